@@ -1,0 +1,1 @@
+"""The models: Gemini, OpenAI-compatible servers and replays, behind one protocol."""

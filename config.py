@@ -1,0 +1,82 @@
+"""Every default and limit. An edit here takes effect everywhere, messages included."""
+
+VERSION = "0.1.0"
+
+# The agent
+MODEL = "gemini-2.5-flash"
+FALLBACK_MODEL = "gemini-3.5-flash-lite"  # takes over, aloud, when MODEL answers 404
+WORKING_DIR = "./calculator"
+MAX_ITERS = 20
+MAX_SECONDS: float | None = None
+MAX_TOKENS: int | None = None
+BACKEND = "gemini"
+TOOLS = "classic"
+WORKSPACE_TOOLS = "full"  # the tool set with -C
+APPROVE = "auto"
+REPEATS_TO_WARN = 3
+REPEATS_TO_STOP = 5
+MAX_PROMPT_CHARS = 1_000_000
+
+# Requests
+REQUEST_SECONDS = 180
+REQUEST_ATTEMPTS = 4
+RETRY_WAIT_SECONDS = 1.0  # doubles with each attempt
+MAX_QUOTA_WAIT_SECONDS = 300
+
+# Ollama and other OpenAI-compatible servers
+OLLAMA_URL = "http://localhost:11434/v1"
+OLLAMA_MODEL = "qwen3:8b"
+OLLAMA_CONTEXT_TOKENS = 4096  # for an Ollama that will not say
+OLLAMA_REQUEST_SECONDS = 900  # a CPU is slow
+REPLY_TOKENS = 1024  # kept free for the reply, or a quarter of a smaller context
+
+# Files
+MAX_CHARS = 10000
+MAX_EDIT_BYTES = 10 * 2**20  # a larger file can be read and searched, but not changed
+MAX_SYNTAX_CHECK_BYTES = 2**19
+MAX_LISTING_ENTRIES = 200
+MAX_SEARCH_MATCHES = 100
+MAX_MATCH_CHARS = 200
+SEARCH_SECONDS = 10
+MAX_OUTLINE_CHARS = 1500
+MAX_AGENTS_MD_CHARS = 4000
+# Left out of outlines, searches and snapshots, whatever .gitignore says.
+SKIPPED_FOLDERS = (
+    ".git", ".hg", ".svn", ".venv", "venv", "node_modules", ".tox",
+    "__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache",
+)  # fmt: skip
+
+# Scripts
+SCRIPT_SECONDS = 30
+CHECK_SECONDS = 300
+SCRIPT_MEMORY_BYTES = 4 * 2**30  # for each confined process
+SANDBOX = "auto"
+SANDBOX_LEVELS = ("bubblewrap", "landlock")  # the first that works is used
+SCRIPT_VARIABLES = (
+    "PATH", "LANG", "LC_ALL", "LC_CTYPE", "TZ", "HOME", "USER", "LOGNAME",
+    "SYSTEMROOT", "WINDIR", "COMSPEC", "PATHEXT", "USERPROFILE", "APPDATA", "LOCALAPPDATA",
+)  # fmt: skip
+
+# Secrets. The names are shell patterns, matched in lower case.
+SECRET_FILES = (
+    ".env", ".env.*", "*.env", ".envrc", ".netrc", "_netrc", ".npmrc", ".pypirc", ".pgpass",
+    ".git-credentials", ".htpasswd", "id_rsa", "id_dsa", "id_ecdsa", "id_ed25519", "id_*_sk",
+    "*.key", "*.p12", "*.pfx", "*.ppk", "*.jks", "*.keystore", "*.kdbx", "*.tfstate",
+    "credentials", "credentials.json", "client_secret*.json", "service[-_]account*.json",
+    "secrets.json", "secrets.toml", "secrets.yaml", "secrets.yml", "kubeconfig",
+)  # fmt: skip
+SECRET_FOLDERS = (".ssh", ".aws", ".gnupg", ".kube")
+NOT_SECRET_FILES = ("*.example", "*.sample", "*.template", "*.dist", "example.env", "sample.env")
+MIN_SECRET_CHARS = 8
+
+# Undo
+MAX_UNDO_FILE_BYTES = 50 * 2**20
+MAX_SNAPSHOT_FILES = 100_000
+MAX_SNAPSHOT_BYTES = 2 * 2**30
+MAX_SCRIPT_DIFFS = 20  # shown as they happen; --diff shows all
+
+# The ops tools
+OPS_WORKING_DIR = "~/agent-lab/readable"
+SHELL_SECONDS = 10
+MAX_SHELL_CHARS = 2000
+SHELL_VARIABLES = ("KUBECONFIG", "XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS")

@@ -1,0 +1,1 @@
+"""The tools: one a file, each with its schema."""

@@ -1,0 +1,12 @@
+"""Entry of the installed `corral` command."""
+
+import os
+import sys
+
+
+def run() -> None:
+    # As `python main.py` does, so that our flat module names win over a project's own.
+    sys.path.insert(0, os.path.dirname(os.path.abspath(__file__)))
+    import main
+
+    sys.exit(main.main())

@@ -1,0 +1,1 @@
+"""The state of a run: events, limits, approval, journal, undo and check."""

@@ -1,0 +1,1 @@
+"""All that touches the workspace: paths, text, processes, confinement and snapshots."""
