@@ -18,6 +18,7 @@ REPEATS_TO_STOP = 5
 MAX_PROMPT_CHARS = 1_000_000
 
 # Requests
+KEY_PAGE = "https://aistudio.google.com/apikey"
 REQUEST_SECONDS = 180
 REQUEST_ATTEMPTS = 4
 RETRY_WAIT_SECONDS = 1.0  # doubles with each attempt
@@ -29,6 +30,7 @@ OLLAMA_MODEL = "qwen3:8b"
 OLLAMA_CONTEXT_TOKENS = 4096  # for an Ollama that will not say
 OLLAMA_REQUEST_SECONDS = 900  # a CPU is slow
 REPLY_TOKENS = 1024  # kept free for the reply, or a quarter of a smaller context
+MAX_REPLY_TOKENS = 8192  # ends a model that rambles
 
 # Files
 MAX_CHARS = 10000

@@ -1,0 +1,103 @@
+"""The commands that run_shell allows. What is not listed here is refused.
+
+An option maps its spellings to a pattern for its value, or to FLAG if it takes none.
+"""
+
+from dataclasses import dataclass
+
+FLAG = None
+_WORD = r"[\w][\w@.:,-]*"
+_UNIT = r"[\w*][\w@.:*\\-]*"
+_COUNT = r"\d{1,5}"
+_TIME = r"-?[\w+][\w :.+-]*"
+_SELECTOR = r"[\w!][\w./=!,() -]*"
+_NAME = r"[a-z0-9][a-z0-9.:-]*"
+# Kinds that are known to be harmless: a list of forbidden ones would miss a spelling of Secrets.
+_KIND = (
+    "(?i:all|pods?|po|services?|svc|deployments?|deploy|replicasets?|rs|statefulsets?|sts"
+    "|daemonsets?|ds|jobs?|cronjobs?|cj|nodes?|no|namespaces?|ns|events?|ev|endpoints|ep"
+    "|endpointslices?|ingress(?:es)?|ing|persistentvolumes?|pv|persistentvolumeclaims?|pvc"
+    "|storageclass(?:es)?|sc|horizontalpodautoscalers?|hpa|poddisruptionbudgets?|pdb"
+    r"|resourcequotas?|quota|networkpolic(?:y|ies)|netpol)(?:\.apps|\.batch)?"
+)
+
+
+@dataclass(frozen=True)
+class Command:
+    usage: str
+    program: str
+    options: dict[str, str | None]
+    verb: str = ""  # the first operand, where there must be one
+    required: str = ""  # an option that must be there, as it is written in `options`
+    operands: str = ""  # a pattern for the other operands, each followed by a space
+    operands_help: str = "none"
+
+
+_SYSTEMCTL = {"--no-pager": FLAG, "-l --full": FLAG, "--user": FLAG, "--system": FLAG}
+
+COMMANDS = (
+    Command(
+        usage="df -h",
+        program="df",
+        options={
+            "-h --human-readable": FLAG, "-H --si": FLAG, "-i --inodes": FLAG, "-a --all": FLAG,
+            "-T --print-type": FLAG, "-l --local": FLAG, "-P --portability": FLAG, "-k": FLAG,
+            "-m": FLAG, "--total": FLAG, "-B --block-size": _WORD, "-t --type": _WORD,
+            "-x --exclude-type": _WORD,
+        },
+        operands=r"((/[\w./@+-]*|\.) )*",
+        operands_help="absolute paths",
+    ),
+    Command(
+        usage="free -h",
+        program="free",
+        options={
+            "-h --human": FLAG, "-b --bytes": FLAG, "-k --kibi": FLAG, "-m --mebi": FLAG,
+            "-g --gibi": FLAG, "-t --total": FLAG, "-w --wide": FLAG, "-l --lohi": FLAG,
+            "--si": FLAG, "--mega": FLAG, "--giga": FLAG,
+        },
+    ),
+    Command(
+        usage="systemctl status UNIT",
+        program="systemctl",
+        verb="status",
+        options={**_SYSTEMCTL, "-n --lines": _COUNT, "-a --all": FLAG, "--failed": FLAG},
+        operands=f"({_UNIT} )*",
+        operands_help="unit names",
+    ),
+    Command(
+        usage="systemctl --failed",
+        program="systemctl",
+        required="--failed",
+        options={
+            **_SYSTEMCTL, "--failed": FLAG, "-a --all": FLAG, "--no-legend": FLAG,
+            "--plain": FLAG, "-t --type": _WORD,
+        },
+        operands="(list-units )?",
+    ),
+    Command(
+        usage="journalctl -n 50 -u UNIT",
+        program="journalctl",
+        required="-n --lines",
+        options={
+            "-n --lines": f"({_COUNT})?", "-u --unit": _UNIT, "--user-unit": _UNIT,
+            "-p --priority": _WORD, "-t --identifier": _WORD, "-o --output": _WORD,
+            "-S --since": _TIME, "-U --until": _TIME, "-b --boot": r"(-?\d{1,3})?",
+            "-k --dmesg": FLAG, "-r --reverse": FLAG, "-x --catalog": FLAG, "-q --quiet": FLAG,
+            "-e --pager-end": FLAG, "--no-pager": FLAG, "--no-hostname": FLAG, "--utc": FLAG,
+            "--user": FLAG, "--system": FLAG,
+        },
+    ),
+    Command(
+        usage="kubectl get pods -n NAMESPACE",
+        program="kubectl",
+        verb="get",
+        options={
+            "-n --namespace": _NAME, "-A --all-namespaces": FLAG, "-l --selector": _SELECTOR,
+            "--field-selector": _SELECTOR, "-o --output": "wide|name|yaml|json",
+            "--sort-by": r"\.?[\w.\[\]]+", "--show-labels": FLAG, "--no-headers": FLAG,
+        },
+        operands=f"{_KIND}(,{_KIND})* ({_NAME} )*|({_KIND}/{_NAME} )+",
+        operands_help="kinds such as pods, services, deployments, nodes or events, then names",
+    ),
+)  # fmt: skip

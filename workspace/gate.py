@@ -1,0 +1,37 @@
+"""What every write and every script passes through. This one is open; a run brings its own."""
+
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Write:
+    """A change to one file, worked out in full before anyone is asked."""
+
+    path: Path
+    old: bytes | None  # None: there is no file yet
+    new: bytes
+    mode: int
+    new_folders: list[Path]  # outermost first
+
+
+class Gate:
+    def approve_write(self, write: Write) -> None:
+        """Raise ToolError to refuse."""
+
+    def approve_command(self, command: str) -> None:
+        """Raise ToolError to refuse."""
+
+    def approve_unconfined(self) -> None:
+        """Asked before a script that nothing on this machine can confine."""
+
+    def warn(self, text: str) -> None:
+        """Tell the user of a gap in the confinement."""
+
+    def writing(self, write: Write) -> AbstractContextManager[None]:
+        return nullcontext()
+
+    def running(self, seconds: float | None) -> AbstractContextManager[None]:
+        """Surrounds code that may change anything in the workspace, for at most `seconds`."""
+        return nullcontext()

@@ -1,0 +1,68 @@
+"""Chooses the Python for scripts, and finds the folders that it needs without running it."""
+
+import glob
+import os
+import re
+import sys
+from pathlib import Path
+
+_EXECUTABLES = ("bin/python", "Scripts/python.exe", "python.exe")
+# Parts of a prefix, never the whole: a prefix such as ~/.local holds much else.
+_PREFIX_PARTS = ("bin", "lib", "lib64", "ssl", "pyvenv.cfg", "share/zoneinfo")
+_MAX_LINKS = 20
+
+
+def choose_python(root: Path) -> str:
+    active = [os.environ.get(name) for name in ("VIRTUAL_ENV", "CONDA_PREFIX")]
+    for prefix in (root / ".venv", root / "venv", *filter(None, active)):
+        if found := python_in(prefix):
+            return found
+    return sys.executable
+
+
+def python_in(prefix: Path | str) -> str | None:
+    candidates = (os.path.abspath(os.path.join(prefix, name)) for name in _EXECUTABLES)
+    return next(filter(os.path.isfile, candidates), None)
+
+
+def link_chain(python: str) -> list[str]:
+    chain = [python]
+    while os.path.islink(chain[-1]) and len(chain) < _MAX_LINKS:
+        link = chain[-1]
+        chain.append(os.path.normpath(os.path.join(os.path.dirname(link), os.readlink(link))))
+    return chain
+
+
+def installation_folders(python: str, root: Path) -> list[str]:
+    """A script can rewrite a .venv, so only what looks like a Python installation is believed."""
+    executables = [*link_chain(python), os.path.realpath(python)]
+    prefixes = [Path(executable).parent.parent for executable in executables]
+    if home := _base_of_venv(prefixes[0]):
+        prefixes += [Path(home).parent, Path(os.path.realpath(home)).parent]
+    folders = glob.glob(os.path.join(glob.escape(user_base()), "lib/python3*/site-packages"))
+    for prefix in dict.fromkeys(prefixes):
+        real = Path(os.path.realpath(prefix))
+        if real.is_relative_to(root) or not _is_installation(prefix):
+            continue
+        # Links may be a script's own work, so none may lead a grant out of the installation.
+        parts = [p for p in _PREFIX_PARTS if Path(os.path.realpath(real / p)).is_relative_to(real)]
+        spellings = [real] if prefix.is_relative_to(root) else [prefix, real]
+        folders += [str(spelling / part) for spelling in spellings for part in parts]
+    return list(dict.fromkeys(folders))
+
+
+def user_base() -> str:
+    """Where `pip install --user` puts packages."""
+    return os.path.expanduser("~/.local")
+
+
+def _is_installation(prefix: Path) -> bool:
+    return os.path.isfile(prefix / "pyvenv.cfg") or any(prefix.glob("lib*/python3*/os.py"))
+
+
+def _base_of_venv(prefix: Path) -> str | None:
+    if not os.path.isfile(prefix / "pyvenv.cfg"):
+        return None
+    with open(prefix / "pyvenv.cfg", encoding="utf-8", errors="replace") as file:
+        match = re.search(r"^home\s*=\s*(/[^\0\n]*)", file.read(4096), re.MULTILINE)
+    return match[1].strip() if match else None

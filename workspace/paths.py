@@ -1,0 +1,115 @@
+"""The one path check, which every tool goes through."""
+
+import difflib
+import itertools
+import os
+import re
+import unicodedata
+from pathlib import Path
+
+from workspace.errors import ToolError
+from workspace.protected import is_secret
+
+_ESCAPE = re.compile(r"\\(?:u[0-9a-f]{4}|U000[0-9a-f]{5}|x[0-9a-f]{2}|[nrt])")
+_NAMES_TO_COMPARE = 2000
+
+
+def root_of(working_directory: str) -> Path:
+    return Path(os.path.realpath(working_directory))
+
+
+def resolve(working_directory: str, path: str, action: str) -> Path:
+    """Return the real place of `path`, or refuse it. `action` is "read", "write to" and so on."""
+    if "\0" in path:
+        raise ToolError(f'Cannot {action} "{printable(path)}" as it holds a NUL character')
+    root = root_of(working_directory)
+    named = root / _without_workspace_name(working_directory, path)
+    if "\\" in path and not os.path.lexists(named):
+        named = _unescaped(named)
+    target = Path(os.path.realpath(named))
+    if not target.is_relative_to(root):
+        raise ToolError(
+            f'Cannot {action} "{path}" as it is outside the permitted working directory'
+        )
+    # realpath gives up at a loop of links, and leaves the links after it unresolved.
+    if any(os.path.islink(step) for step in (target, *target.parents)):
+        raise ToolError(f'Cannot {action} "{path}" as it leads through a loop of symbolic links')
+    spellings = [place for place in (named, target) if place.is_relative_to(root)]
+    if any(is_secret(root, place) for place in spellings):
+        raise ToolError(f'Cannot {action} "{path}" as it may hold secrets. Work without it.')
+    if action == "write to" and any(_is_under_git(root, place) for place in spellings):
+        raise ToolError(f'Cannot write to "{path}" as it belongs to .git')
+    return target
+
+
+def existing_file(working_directory: str, path: str, action: str) -> Path:
+    target = resolve(working_directory, path, action)
+    if not os.path.isfile(target):
+        hint = suggestion(working_directory, target)
+        raise ToolError(f'File not found or is not a regular file: "{path}"{hint}')
+    return target
+
+
+def printable(name: str, ascii_only: bool = False) -> str:
+    """Spell a file name on one line, with escapes that `resolve` understands."""
+    return "".join(
+        char if char.isprintable() and (char.isascii() or not ascii_only) else ascii(char)[1:-1]
+        for char in name
+    )
+
+
+def suggestion(working_directory: str, missing: Path) -> str:
+    """A hint that names the entry nearest to a missing one, or "" if none is near."""
+    root = root_of(working_directory)
+    first, names = _first_missing(root, missing)
+    by_fold = {_fold(name): name for name in names}
+    near = difflib.get_close_matches(_fold(first.name), by_fold, n=1, cutoff=0.75)
+    if not near:
+        return ""
+    guess = first.with_name(by_fold[near[0]]) / missing.relative_to(first)
+    name = guess.relative_to(root).as_posix()
+    if unicodedata.is_normalized("NFC", name) and unicodedata.is_normalized("NFC", first.name):
+        return f'. Did you mean "{printable(name)}"?'
+    return f'. Did you mean "{printable(name)}"? Spell it {printable(name, ascii_only=True)}'
+
+
+def has_twin(working_directory: str, missing: Path) -> bool:
+    """Whether an existing name differs from this one in case or Unicode form alone."""
+    first, names = _first_missing(root_of(working_directory), missing)
+    return _fold(first.name) in map(_fold, names)
+
+
+def _first_missing(root: Path, path: Path) -> tuple[Path, list[str]]:
+    """The first step of `path` that does not exist, and the names that exist beside it."""
+    if os.path.lexists(path) or path == root:
+        return path, []
+    while path.parent != root and not os.path.lexists(path.parent):
+        path = path.parent
+    try:
+        with os.scandir(path.parent) as entries:
+            return path, [entry.name for entry in itertools.islice(entries, _NAMES_TO_COMPARE)]
+    except OSError:
+        return path, []
+
+
+def _fold(name: str) -> str:
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+def _without_workspace_name(working_directory: str, path: str) -> str:
+    first, _, rest = path.replace(os.sep, "/").partition("/")
+    root = root_of(working_directory)
+    own_names = (root.name, os.path.basename(os.path.abspath(working_directory)))
+    if first and first in own_names and not os.path.lexists(root / first):
+        return rest.lstrip("/")
+    return path
+
+
+def _unescaped(named: Path) -> Path:
+    plain = _ESCAPE.sub(lambda match: match[0].encode().decode("unicode_escape"), str(named))
+    return Path(plain) if os.path.lexists(plain) else named
+
+
+def _is_under_git(root: Path, place: Path) -> bool:
+    # Windows ignores trailing dots and spaces; it and macOS ignore case.
+    return any(part.lower().rstrip(". ") == ".git" for part in place.relative_to(root).parts)
