@@ -1,0 +1,66 @@
+"""Decides which changes in a workspace are put down to a script."""
+
+import os
+from pathlib import Path
+
+from workspace.entries import Change, uncovered
+from workspace.restore import in_stages
+from workspace.snapshot import Snapshot, changed_at
+
+_CLOCK_SLACK_NS = 20_000_000  # file times lag the clock by up to a tick
+
+
+def as_recorded(changes: list[Change], snapshot: Snapshot, started: int) -> list[Change]:
+    """Undo must not delete a file that a script moved out of a place that it cannot restore."""
+    if any(change.before and change.before.kind == "uncovered" for change in changes):
+        restorable = {change.before.data for change in changes if change.before}
+
+        def was_moved(change: Change) -> bool:
+            path, before, after = change
+            if before or not after or after.kind != "file" or after.data in restorable:
+                return False
+            return snapshot.stamps[path][2] < started - _CLOCK_SLACK_NS
+
+        moved = uncovered("moved from an uncovered place")
+        changes = [each._replace(after=moved) if was_moved(each) else each for each in changes]
+    return [stage for change in changes for stage in in_stages(change)]
+
+
+def made_between(
+    changes: list[Change], snapshot: Snapshot, root: Path, started: int, ended: int
+) -> list[Change]:
+    """For a script whose end we did not see: the changes that file times place in its life."""
+    times = {path: changed_at(stamp) for path, stamp in snapshot.stamps.items()}
+    times[""] = max(os.stat(root).st_ctime_ns, os.stat(root).st_mtime_ns)
+    started -= _CLOCK_SLACK_NS
+    in_time = {c.path for c in changes if c.after and started <= times[c.path] <= ended}
+    late = {c.path for c in changes if c.after and times[c.path] > ended}
+    holding_its_work = {folder for path in in_time for folder in _folders_above(path)}
+    holding_later_work = {path.rpartition("/")[0] for path in late}
+    deleted = [change.path for change in changes if not change.after]
+    nearest = {path: next(f for f in _folders_above(path) if f in times) for path in deleted}
+    deletions: dict[str, int] = {}
+    for path, folder in nearest.items():
+        deletions[folder] = deletions.get(folder, 0) + (path.rpartition("/")[0] == folder)
+
+    ours: dict[str, Change] = {}
+    for change in changes:  # sorted, so a folder comes before what it holds
+        path = change.path
+        if not change.after:
+            # Only its folder dates a deletion. In doubt the file comes back, which loses nothing.
+            folder = nearest[path]
+            is_ours = (
+                times[folder] <= ended or folder in holding_later_work or deletions[folder] > 1
+            )
+        elif times[path] < started:  # it kept its time, so it moved with its folder
+            is_ours = path.rpartition("/")[0] in ours
+        else:
+            is_ours = path in in_time or (not change.before and path in holding_its_work)
+        if is_ours:
+            ours[path] = change
+    return list(ours.values())
+
+
+def _folders_above(path: str) -> list[str]:
+    parts = path.split("/")
+    return ["/".join(parts[:length]) for length in range(len(parts) - 1, -1, -1)]

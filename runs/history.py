@@ -1,0 +1,103 @@
+"""Builds the turns of a history, and repairs one that was cut short."""
+
+import base64
+import itertools
+from collections.abc import Iterator
+
+from google.genai import types
+
+import prompts
+from runs.events import Events, Message, Result
+from runs.saved import Record, SavedRun
+
+# What Google documents for calls that another model made. These bytes go out as these letters.
+_NO_SIGNATURE = base64.urlsafe_b64decode("skip_thought_signature_validator")
+
+
+def user_text(text: str) -> types.Content:
+    return types.Content(role="user", parts=[types.Part(text=text)])
+
+
+def response_to(call: types.FunctionCall, response: dict[str, str]) -> types.Content:
+    answer = types.FunctionResponse(id=call.id, name=call.name, response=response)
+    return types.Content(role="user", parts=[types.Part(function_response=answer)])
+
+
+def text_of(content: types.Content) -> str:
+    return "".join(part.text or "" for part in content.parts or [] if not part.thought)
+
+
+def calls_in(content: types.Content) -> list[types.FunctionCall]:
+    return [part.function_call for part in content.parts or [] if part.function_call]
+
+
+def responses_in(content: types.Content) -> list[types.FunctionResponse]:
+    return [part.function_response for part in content.parts or [] if part.function_response]
+
+
+def result_text(response: types.FunctionResponse) -> str:
+    return "\n".join(map(str, (response.response or {}).values()))
+
+
+def exchanges(
+    messages: list[types.Content],
+) -> Iterator[tuple[types.FunctionCall, types.FunctionResponse]]:
+    for asked, answered in itertools.pairwise(messages):
+        yield from zip(calls_in(asked), responses_in(answered), strict=False)
+
+
+def add_message(messages: list[types.Content], content: types.Content, events: Events) -> None:
+    events.emit(Message(content.model_dump(mode="json", exclude_none=True)))
+    messages.append(content)
+
+
+def add_response(messages: list[types.Content], response: types.Content) -> None:
+    """The responses to one turn's calls share one user turn."""
+    if messages[-1].role == "model":
+        messages.append(response)
+    else:
+        messages[-1].parts = [*(messages[-1].parts or []), *(response.parts or [])]
+
+
+def answer_open_calls(messages: list[types.Content], events: Events) -> None:
+    """Every call needs a response, also one that was interrupted. None is run again."""
+    for position, call in enumerate(_open_calls(messages)):
+        response = {"result": prompts.NOT_RUN if position else prompts.INTERRUPTED}
+        add_response(messages, response_to(call, response))
+        events.emit(Result(call.name or "", response, call.id))
+
+
+def from_records(saved: SavedRun, records: list[Record]) -> list[types.Content]:
+    try:
+        return _rebuild(records)
+    except (ValueError, LookupError):
+        raise saved.damage("in its conversation") from None
+
+
+def _rebuild(records: list[Record]) -> list[types.Content]:
+    messages: list[types.Content] = []
+    for record in records:
+        if record["type"] == "prompt" and not record.get("resumed"):
+            messages.append(user_text(record["text"]))
+        elif record["type"] == "message":
+            messages.append(types.Content.model_validate(record["content"]))
+        elif record["type"] == "result":
+            add_response(messages, response_to(_open_calls(messages)[0], record["response"]))
+    return messages
+
+
+def _open_calls(messages: list[types.Content]) -> list[types.FunctionCall]:
+    answered = len(responses_in(messages[-1])) if messages else 0
+    return calls_in(messages[-2 if answered else -1])[answered:] if messages else []
+
+
+def replace_signatures(messages: list[types.Content]) -> bool:
+    """Make a history fit for a model that did not write it. Returns whether anything changed."""
+    changed = False
+    for content in messages:
+        first_call = next((part for part in content.parts or [] if part.function_call), None)
+        for part in content.parts or []:
+            signature = _NO_SIGNATURE if part is first_call else None
+            changed |= part.thought_signature != signature
+            part.thought_signature = signature
+    return changed

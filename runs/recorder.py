@@ -1,0 +1,180 @@
+"""Puts every change on record, with the means to take it back, before it can be lost."""
+
+import contextlib
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import config
+from runs.attribution import as_recorded
+from runs.events import Changed, Events
+from runs.journal import Journal
+from runs.state import State, unwritable
+from workspace.atomic import usual_mode, write_atomically
+from workspace.describe import diff_of_change
+from workspace.entries import Change, Entry, permissions
+from workspace.gate import Write
+from workspace.manifest import load_manifest, save_manifest
+from workspace.masking import Masker
+from workspace.paths import printable
+from workspace.snapshot import Snapshot, TooLarge
+from workspace.store import StoreError
+
+_BEAT_SECONDS = 0.1
+_NAMES_IN_A_NOTICE = 5
+
+
+class Recorder:
+    def __init__(self, state: State, journal: Journal, events: Events, masker: Masker) -> None:
+        self.changes: list[Change] = []  # of the current prompt
+        self._state, self._journal, self._events, self._masker = state, journal, events, masker
+        self._snapshot: Snapshot | None = Snapshot(state.root, state.store)  # None: too large
+        self._manifest = ""
+        self._since_manifest: set[str] = set()
+
+    @contextlib.contextmanager
+    def writing(self, write: Write) -> Iterator[None]:
+        root, folder = self._state.root, Entry("folder", permissions(usual_mode(0o777)), "")
+        changes = [Change(p.relative_to(root).as_posix(), None, folder) for p in write.new_folders]
+        before, after = (self._file_entry(data, write.mode) for data in (write.old, write.new))
+        changes.append(Change(write.path.relative_to(root).as_posix(), before, after))
+        self._record("write", changes)
+        try:
+            yield
+        except OSError:
+            self._record("write", [Change(changes[-1].path, after, before)])
+            raise
+
+    @contextlib.contextmanager
+    def running(self, seconds: float | None) -> Iterator[None]:
+        since = self._prepare()
+        if since is None:
+            yield
+            return
+        started = time.time_ns()
+        self._journal.append(
+            "script", True, snapshot=self._manifest, since=since, started=started, seconds=seconds
+        )
+        try:
+            with self._heartbeat():
+                yield
+        finally:
+            with _uninterrupted():
+                changes = self._refresh(after_script=True)
+                if self._snapshot:
+                    changes = as_recorded(changes, self._snapshot, started)
+                self._record("script_end", changes)
+            self._announce(changes)
+
+    def _prepare(self) -> dict[str, Any] | None:
+        """Bring the snapshot up to date, and return how it differs from its manifest."""
+        self._refresh(after_script=False)
+        snapshot = self._snapshot
+        if snapshot is None:
+            return None
+        if not self._manifest:
+            try:
+                self._manifest = save_manifest(snapshot, self._state.store)
+                write_atomically(self._state.index, [self._manifest.encode()], 0o600, durable=False)
+            except (StoreError, OSError) as error:
+                raise unwritable(error) from None
+            self._since_manifest.clear()
+            self._name_uncovered(
+                "Undo does not cover what scripts do to",
+                {p: e for p, e in snapshot.entries.items() if p not in config.SKIPPED_FOLDERS},
+            )
+        return {
+            path: [*entry, *snapshot.stamps[path]]
+            if (entry := snapshot.entries.get(path))
+            else None
+            for path in self._since_manifest
+        }
+
+    def _refresh(self, after_script: bool) -> list[Change]:
+        if self._snapshot is None:
+            return []
+        try:
+            changes = self._snapshot.refresh(
+                after_script, None if self._manifest else self._cache()
+            )
+        except StoreError as error:
+            raise unwritable(error) from None
+        except TooLarge as reason:
+            self._snapshot = None
+            self._events.notice(
+                f"Undo does not cover what scripts change in this workspace: {reason}. "
+                "List bulky folders in .gitignore."
+            )
+            return []
+        self._since_manifest.update(change.path for change in changes)
+        return changes
+
+    def _cache(self) -> Snapshot | None:
+        try:
+            return load_manifest(self._state.index.read_text(), self._state.root, self._state.store)
+        except (OSError, StoreError, ValueError):
+            return None
+
+    def _file_entry(self, data: bytes | None, mode: int) -> Entry | None:
+        if data is None:
+            return None
+        try:
+            return Entry("file", permissions(mode), self._state.store.add(data, durable=True))
+        except StoreError as error:
+            raise unwritable(error) from None
+
+    def _record(self, kind: str, changes: list[Change]) -> None:
+        self._journal.append(kind, durable=bool(changes), changes=changes)
+        self.changes += changes
+
+    def _announce(self, changes: list[Change]) -> None:
+        files = [each for each in changes if not each.is_folder and not each.is_uncovered]
+        for count, change in enumerate(files):
+            shown = count < config.MAX_SCRIPT_DIFFS
+            diff = diff_of_change(change, self._state.store, self._masker) if shown else ""
+            self._events.emit(Changed(change.path, diff))
+        sides = {
+            c.path: s for c in changes for s in (c.before, c.after) if s and s.kind == "uncovered"
+        }
+        self._name_uncovered("Undo cannot take back what the script did to", sides)
+
+    def _name_uncovered(self, lead: str, entries: dict[str, Entry]) -> None:
+        names = sorted(
+            f"{printable(p)} ({e.data})" for p, e in entries.items() if e.kind == "uncovered"
+        )
+        if names:
+            more = len(names) - _NAMES_IN_A_NOTICE
+            listed = ", ".join(names[:_NAMES_IN_A_NOTICE]) + f" and {more} more" * (more > 0)
+            self._events.notice(f"{lead}: {listed}")
+
+    @contextlib.contextmanager
+    def _heartbeat(self) -> Iterator[None]:
+        done = threading.Event()
+
+        def beat() -> None:
+            while not done.wait(_BEAT_SECONDS):
+                self._journal.beat()
+
+        threading.Thread(target=beat, daemon=True).start()
+        try:
+            yield
+        finally:
+            done.set()
+
+
+@contextlib.contextmanager
+def _uninterrupted() -> Iterator[None]:
+    """Hold Ctrl-C back until the block ends."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    pressed = []
+    previous = signal.signal(signal.SIGINT, lambda *_: pressed.append(True))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, previous)
+    if pressed:
+        raise KeyboardInterrupt

@@ -1,0 +1,87 @@
+"""Reads a tool's declaration as JSON Schema, and checks arguments against it."""
+
+import json
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from google.genai import types
+
+from workspace.errors import ToolError
+
+_TYPES: dict[str, type | tuple[type, ...]] = {
+    "string": str,
+    "integer": int,
+    "number": (int, float),
+    "boolean": bool,
+    "array": list,
+    "object": dict,
+}
+
+
+def json_schema(declaration: types.FunctionDeclaration) -> dict[str, Any]:
+    if declaration.parameters_json_schema:
+        return dict(declaration.parameters_json_schema)
+    return _from_sdk(declaration.parameters or types.Schema(type=types.Type.OBJECT))
+
+
+def validate(declaration: types.FunctionDeclaration, args: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the arguments to call the tool with. A null counts as left out."""
+    schema = json_schema(declaration)
+    properties = {k: v for k, v in schema.get("properties", {}).items() if k != "working_directory"}
+    required = [name for name in schema.get("required", []) if name in properties]
+    given = {k: v for k, v in args.items() if v is not None and k != "working_directory"}
+    try:
+        for name in given.keys() - properties.keys():
+            raise ValueError(f'unknown argument "{name}"')
+        for name in set(required) - given.keys():
+            raise ValueError(f'missing argument "{name}"')
+        return {name: _convert(name, value, properties[name]) for name, value in given.items()}
+    except ValueError as error:
+        expected = ", ".join(
+            f"{name} ({_describe(each)}{'' if name in required else ', optional'})"
+            for name, each in properties.items()
+        )
+        raise ToolError(f"{error}. {declaration.name} expects: {expected or 'nothing'}") from None
+
+
+def _from_sdk(schema: types.Schema) -> dict[str, Any]:
+    plain: dict[str, Any] = {"type": schema.type and schema.type.value.lower()}
+    plain |= {name: getattr(schema, name) for name in ("description", "enum", "required")}
+    if schema.items:
+        plain["items"] = _from_sdk(schema.items)
+    if plain["type"] == "object":
+        plain["properties"] = {k: _from_sdk(v) for k, v in (schema.properties or {}).items()}
+    return {key: value for key, value in plain.items() if value is not None}
+
+
+def _convert(name: str, value: Any, schema: dict[str, Any], in_list: bool = False) -> Any:
+    kind = str(schema.get("type"))
+    if isinstance(value, float) and value.is_integer() and kind in ("integer", "string"):
+        value = int(value)  # JSON has one kind of number
+    if kind == "string" and in_list and type(value) in (int, float):
+        value = str(value)
+    elif kind == "string" and isinstance(value, os.PathLike):
+        value = os.fspath(value)
+    elif kind == "array" and isinstance(value, tuple):
+        value = list(value)
+    elif kind in ("integer", "boolean") and isinstance(value, str) and _is_literal(value):
+        value = json.loads(value.lower())  # small models put quotes around everything
+    if kind in _TYPES and (
+        not isinstance(value, _TYPES[kind]) or isinstance(value, bool) != (kind == "boolean")
+    ):
+        raise ValueError(f'{"each item of " * in_list}"{name}" must be of type {_describe(schema)}')
+    if "enum" in schema and value not in schema["enum"]:
+        raise ValueError(f'"{name}" must be one of {schema["enum"]}')
+    if kind == "array":
+        return [_convert(name, item, schema.get("items", {}), in_list=True) for item in value]
+    return value
+
+
+def _is_literal(text: str) -> bool:
+    return text.lower() in ("true", "false", "0") or (text.isdecimal() and text[0] in "123456789")
+
+
+def _describe(schema: dict[str, Any]) -> str:
+    items = f" of {_describe(schema['items'])}" if "items" in schema else ""
+    return f"{schema.get('type', 'any')}{items}"

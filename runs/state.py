@@ -1,0 +1,100 @@
+"""The state folder: where each workspace's saved runs and undo data are kept."""
+
+import contextlib
+import hashlib
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from runs.locks import lock
+from runs.stop import Stop
+from workspace.atomic import open_private
+from workspace.store import Store, StoreError
+
+_DIGEST = re.compile(rb"[0-9a-f]{64}")
+_MANIFEST = re.compile(rb'"snapshot": ?"([0-9a-f]{64})"')
+_LOCK_SECONDS = 30
+
+
+def state_home() -> Path:
+    base = os.environ.get("XDG_STATE_HOME") or "~/.local/state"
+    home = os.environ.get("CORRAL_HOME") or os.path.join(base, "corral")
+    return Path(os.path.realpath(os.path.expanduser(home)))
+
+
+def unwritable(cause: object) -> Stop:
+    return Stop(
+        f"the state folder cannot keep this run, so nothing more will be changed: {cause}. "
+        "Free some space, or set CORRAL_HOME to another folder."
+    )
+
+
+class State:
+    """One workspace's part of the state folder."""
+
+    def __init__(self, root: Path, home: Path) -> None:
+        self.root, self.home = root, home
+        self.folder = home / "workspaces" / hashlib.sha256(os.fsencode(root)).hexdigest()[:16]
+        self.runs = self.folder / "runs"
+        self.store = Store(self.folder / "contents")
+        self.index = self.folder / "index"  # names the latest snapshot; only a cache
+
+    def journals(self) -> list[Path]:
+        """The most recently written comes first."""
+        dated = []
+        for path in self.runs.glob("*.jsonl"):
+            with contextlib.suppress(FileNotFoundError):
+                dated.append((path.stat().st_mtime_ns, path))
+        return [path for _, path in sorted(dated, reverse=True)]
+
+    def find(self, run: str, anywhere: bool = False) -> Path:
+        """Find a run by its name, or by a start or an end of it that fits no other."""
+        for journals in (self.runs.glob("*.jsonl"), self.home.glob("workspaces/*/runs/*.jsonl")):
+            found = [p for p in journals if p.stem.startswith(run) or p.stem.endswith(run)]
+            if len(found) > 1:
+                raise Stop(f'"{run}" fits {len(found)} runs. Give a whole name from --history.')
+            if found and (anywhere or found[0].parent == self.runs):
+                return found[0]
+            if found:
+                raise Stop(f"run {found[0].stem} belongs to another workspace. Name it with -C.")
+        raise Stop(f'there is no run "{run}" for {self.root}. --history lists the runs.')
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        """Held while a run is opened or forgotten, so that the two never overlap."""
+        try:
+            for folder in (
+                self.home,
+                self.folder.parent,
+                self.folder,
+                self.runs,
+                self.store.folder,
+            ):
+                folder.mkdir(0o700, parents=True, exist_ok=True)
+            with open(self.folder / "lock", "ab", opener=open_private) as file:
+                if not lock(file, _LOCK_SECONDS):
+                    raise Stop(f"another command holds {file.name}. Try again when it has ended.")
+                yield
+        except OSError as error:
+            raise unwritable(f"{error.filename or self.home}: {error.strerror}") from None
+
+    def forget(self, journal: Path) -> None:
+        with self.locked():
+            needed: set[bytes] = set()
+            manifests: set[bytes] = set()
+            for path in self.journals():
+                with path.open("rb") as file:
+                    if not lock(file):
+                        raise Stop(f"run {path.stem} is still going. Try again when it has ended.")
+                    file.seek(0)
+                    # By pattern, so that a damaged or newer journal keeps its contents too.
+                    data = b"" if path == journal else file.read()
+                needed.update(_DIGEST.findall(data))
+                manifests.update(_MANIFEST.findall(data))
+            for manifest in manifests:
+                with contextlib.suppress(StoreError):
+                    needed.update(_DIGEST.findall(self.store.read(manifest.decode())))
+            self.index.unlink(missing_ok=True)
+            journal.unlink()
+            self.store.keep_only({digest.decode() for digest in needed})
