@@ -1,0 +1,48 @@
+import heapq
+import os
+
+from google.genai import types
+
+import config
+from functions.tool import tool
+from workspace.errors import ToolError
+from workspace.paths import printable, resolve, suggestion
+
+schema_get_files_info = types.FunctionDeclaration(
+    name="get_files_info",
+    description="List a directory's entries, with their sizes.",
+    parameters=types.Schema(
+        type=types.Type.OBJECT,
+        properties={
+            "directory": types.Schema(type=types.Type.STRING, description='Default: "."'),
+        },
+    ),
+)
+
+
+@tool(schema_get_files_info)
+def get_files_info(working_directory: str, directory: str = ".") -> str:
+    folder = resolve(working_directory, directory, "list")
+    if not folder.is_dir():
+        raise ToolError(f'"{directory}" is not a directory{suggestion(working_directory, folder)}')
+
+    names = os.listdir(folder)
+    lines = []
+    for name in heapq.nsmallest(config.MAX_LISTING_ENTRIES, names):
+        entry = folder / name
+        # A link that dangles, or leads outside, is described as the link that it is.
+        if entry.is_symlink() and not _leads_inside(working_directory, str(entry)):
+            size, is_dir = entry.lstat().st_size, False
+        else:
+            size, is_dir = entry.stat().st_size, entry.is_dir()
+        lines.append(f"- {printable(name)}: file_size={size} bytes, is_dir={is_dir}")
+    if len(names) > len(lines):
+        lines.append(f"[...Listing truncated: {len(names) - len(lines)} more entries not shown]")
+    return "\n".join(lines) or "The directory is empty"
+
+
+def _leads_inside(working_directory: str, link: str) -> bool:
+    try:
+        return os.path.exists(resolve(working_directory, link, "list"))
+    except ToolError:
+        return False

@@ -1,0 +1,32 @@
+from google.genai import types
+
+import config
+from functions.tool import tool
+from runs.run import Run, plain_run
+from workspace.errors import ToolError
+from workspace.pages import read_page
+from workspace.paths import existing_file
+from workspace.runbooks import runbook_list
+
+schema_read_file = types.FunctionDeclaration(
+    name="read_file",
+    description="Read a runbook or another text file.",
+    parameters=types.Schema(
+        type=types.Type.OBJECT,
+        properties={"path": types.Schema(type=types.Type.STRING)},
+        required=["path"],
+    ),
+)
+
+
+@tool(schema_read_file)
+def read_file(working_directory: str, path: str, run: Run | None = None) -> str:
+    run = run or plain_run()
+    try:
+        file = existing_file(working_directory, path, "read")
+    except ToolError as error:
+        # This tool set has no listing, so a wrong guess must lead to the right name.
+        raise ToolError(f"{error}\nRunbooks: {runbook_list(working_directory)}") from None
+    page = read_page(file, 1, 0, config.MAX_CHARS, run.masker)
+    cut = f'[...File "{path}" truncated at {config.MAX_CHARS} characters] search_notes sees it all.'
+    return page.shown + cut * bool(page.following)

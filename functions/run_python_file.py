@@ -1,0 +1,63 @@
+import re
+
+from google.genai import types
+
+from functions.tool import tool
+from runs.run import Run, plain_run
+from workspace.errors import ToolError
+from workspace.paths import resolve, root_of, suggestion
+
+_PROPERTIES = {
+    "file_path": types.Schema(type=types.Type.STRING),
+    "args": types.Schema(type=types.Type.ARRAY, items=types.Schema(type=types.Type.STRING)),
+}
+
+schema_run_python_file = types.FunctionDeclaration(
+    name="run_python_file",
+    description="Run a Python file with optional command-line arguments, and get its output.",
+    parameters=types.Schema(type=types.Type.OBJECT, properties=_PROPERTIES, required=["file_path"]),
+)
+
+# The full tool set's version.
+schema_run_python_file_or_module = types.FunctionDeclaration(
+    name="run_python_file",
+    description="Run a Python file, or else a module such as pytest, and get its output.",
+    parameters=types.Schema(
+        type=types.Type.OBJECT,
+        properties=_PROPERTIES | {"module": types.Schema(type=types.Type.STRING)},
+    ),
+)
+
+
+@tool(schema_run_python_file_or_module)
+def run_python_file(
+    working_directory: str,
+    file_path: str | None = None,
+    args: list[str] | None = None,
+    module: str | None = None,
+    run: Run | None = None,
+) -> str:
+    run = run or plain_run()
+    if file_path is not None and not module:
+        program = [_script(working_directory, file_path)]
+    elif module and not file_path and re.fullmatch(r"\w+(\.\w+)*", module):
+        program = ["-m", module]
+    else:
+        raise ToolError('Give either file_path, or a module name such as "pytest", and any args')
+    if any("\0" in argument for argument in args or []):
+        raise ToolError("An argument cannot hold a NUL character")
+
+    root = root_of(working_directory)
+    outcome = run.scripts.run(root, program + (args or []), run.gate, run.budget.allow)
+    return run.scripts.report(root, outcome, run.masker)
+
+
+def _script(working_directory: str, file_path: str) -> str:
+    path = resolve(working_directory, file_path, "execute")
+    if not path.is_file():
+        hint = suggestion(working_directory, path)
+        raise ToolError(f'"{file_path}" does not exist or is not a regular file{hint}')
+    if path.suffix.lower() != ".py":
+        raise ToolError(f'"{file_path}" is not a Python file')
+    name = str(path.relative_to(root_of(working_directory)))
+    return f"./{name}" if name.startswith("-") else name  # or Python would take it for an option

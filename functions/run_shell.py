@@ -1,0 +1,37 @@
+import shlex
+
+from google.genai import types
+
+import config
+from functions.tool import tool
+from runs.run import Run, plain_run
+from workspace.command_check import USAGES, checked_words
+from workspace.errors import ToolError
+from workspace.helpers import find_program, trusted_path
+from workspace.paths import root_of
+from workspace.processes import Launch, clean_environment, run_process
+
+schema_run_shell = types.FunctionDeclaration(
+    name="run_shell",
+    description=f"Run one read-only command to check this machine. Allowed: {USAGES}",
+    parameters=types.Schema(
+        type=types.Type.OBJECT,
+        properties={"cmd": types.Schema(type=types.Type.STRING)},
+        required=["cmd"],
+    ),
+)
+
+
+@tool(schema_run_shell)
+def run_shell(working_directory: str, cmd: str, run: Run | None = None) -> str:
+    run = run or plain_run()
+    root, words = root_of(working_directory), checked_words(cmd)
+    program = find_program(words[0], root)
+    if program is None:
+        raise ToolError(f'"{words[0]}" is not installed on this machine (not found on PATH)')
+
+    run.gate.approve_command(shlex.join(words))
+    environment = clean_environment([*config.SHELL_VARIABLES, *run.scripts.pass_env])
+    launch = Launch([program, *words[1:]], root.anchor, environment | {"PATH": trusted_path(root)})
+    outcome = run_process(launch, run.budget.allow(config.SHELL_SECONDS))
+    return outcome.report(config.MAX_SHELL_CHARS, run.masker)

@@ -1,0 +1,44 @@
+from google.genai import types
+
+import config
+from functions.tool import tool
+from runs.run import Run, plain_run
+from workspace.errors import ToolError
+from workspace.matchers import matcher_for
+from workspace.paths import resolve, root_of, suggestion
+from workspace.search import glob_filter, search
+
+schema_search_files = types.FunctionDeclaration(
+    name="search_files",
+    description="Find the lines that hold a text, as path:line: text. Case matters.",
+    parameters=types.Schema(
+        type=types.Type.OBJECT,
+        properties={
+            "pattern": types.Schema(type=types.Type.STRING),
+            "directory": types.Schema(type=types.Type.STRING, description='Default: "."'),
+            "glob": types.Schema(type=types.Type.STRING, description='Such as "*.py"'),
+            "regex": types.Schema(type=types.Type.BOOLEAN, description="pattern is a Python regex"),
+        },
+        required=["pattern"],
+    ),
+)
+
+
+@tool(schema_search_files)
+def search_files(
+    working_directory: str,
+    pattern: str,
+    directory: str = ".",
+    glob: str | None = None,
+    regex: bool = False,
+    run: Run | None = None,
+) -> str:
+    run = run or plain_run()
+    root, start = root_of(working_directory), resolve(working_directory, directory, "search")
+    if not start.exists():
+        raise ToolError(f'"{directory}" is not a directory{suggestion(working_directory, start)}')
+
+    wanted = glob_filter(glob, start.relative_to(root).as_posix())
+    seconds = run.budget.allow(config.SEARCH_SECONDS)
+    with matcher_for(pattern, regex, seconds) as matcher:
+        return search(root, start, wanted, matcher, run.masker, seconds)

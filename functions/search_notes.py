@@ -1,0 +1,27 @@
+from google.genai import types
+
+import config
+from functions.tool import tool
+from runs.run import Run, plain_run
+from workspace.matchers import matcher_for
+from workspace.paths import root_of
+from workspace.runbooks import is_note
+from workspace.search import search
+
+schema_search_notes = types.FunctionDeclaration(
+    name="search_notes",
+    description="Search the runbooks for a word, and get the lines that hold it.",
+    parameters=types.Schema(
+        type=types.Type.OBJECT,
+        properties={"query": types.Schema(type=types.Type.STRING)},
+        required=["query"],
+    ),
+)
+
+
+@tool(schema_search_notes)
+def search_notes(working_directory: str, query: str, run: Run | None = None) -> str:
+    run = run or plain_run()
+    root, seconds = root_of(working_directory), run.budget.allow(config.SEARCH_SECONDS)
+    with matcher_for(query.strip(), False, seconds, ignore_case=True) as matcher:
+        return search(root, root, is_note, matcher, run.masker, seconds)
