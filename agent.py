@@ -1,0 +1,39 @@
+"""One turn of the agent: ask the model, then run the tools that it asks for."""
+
+from google import genai
+from google.genai import types
+
+from backends.gemini import GeminiBackend
+from backends.protocol import Backend
+from backends.retry import ask
+from call_function import call_function, offered_schemas
+from runs.events import Turn
+from runs.history import add_message, add_response, answer_open_calls, calls_in, text_of
+from runs.run import Run, plain_run
+
+
+def generate_content(
+    client: genai.Client | Backend,
+    messages: list[types.Content],
+    verbose: bool = False,
+    run: Run | None = None,
+) -> str | None:
+    """Extend `messages` by one turn. Return the answer, or None if the model called tools."""
+    run = run or plain_run(verbose)
+    backend = GeminiBackend(client) if hasattr(client, "models") else client
+    run.budget.turns += 1
+    run.events.emit(Turn(run.budget.turns))
+
+    reply = ask(backend, messages, offered_schemas(run), run)
+    add_message(messages, reply, run.events)  # unchanged, with its ids and thought signatures
+    if not calls_in(reply):
+        return text_of(reply)
+
+    try:
+        for call in calls_in(reply):
+            add_response(messages, call_function(call, verbose, run))
+            run.repeats.check()
+            run.budget.check_time()
+    finally:
+        answer_open_calls(messages, run.events)
+    return None

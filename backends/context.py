@@ -1,0 +1,73 @@
+"""Fits a request into a model's context, by shortening the oldest tool results first."""
+
+import json
+import re
+
+from google.genai import types
+
+import config
+from backends.protocol import Request, TooLong
+from runs.history import calls_in, exchanges, responses_in, result_text, text_of
+from runs.schemas import json_schema
+
+# About one token each, and rather more than fewer: a syllable, an indent, or any other character.
+_PIECE = re.compile(
+    r" ?[A-Z]?[b-df-hj-np-tv-z]{0,2}[aeiouy]{1,2}[a-z]{0,2}| {2,8}| ?[^\d ]|.", re.S
+)
+_TOKENS_PER_MESSAGE = 24  # what a chat template puts around one
+_TOKENS_FOR_TOOLS = 80
+_CUT = "\n[...{} characters left out to fit the model's context...]\n"
+_LEAST_CHARS = 160
+
+
+def tokens_in(text: str) -> int:
+    """An estimate that errs high: we have no tokenizer, and a server cuts what is too long."""
+    extra_bytes = len(text.encode(errors="replace")) - len(text)
+    return _PIECE.subn("", text)[1] + extra_bytes
+
+
+def estimate(request: Request) -> int:
+    tools = [[tool.name, tool.description, json_schema(tool)] for tool in request.tools]
+    texts = [request.system_prompt + json.dumps(tools, separators=(",", ":"))]
+    for content in request.messages:
+        calls = "".join(json.dumps([call.name, call.args]) for call in calls_in(content))
+        texts += filter(None, [text_of(content) + calls, *map(result_text, responses_in(content))])
+    return _TOKENS_FOR_TOOLS + sum(tokens_in(text) + _TOKENS_PER_MESSAGE for text in texts)
+
+
+def ensure_fits(request: Request, context_tokens: int, remedy: str, caution: float = 1) -> int:
+    """Return the tokens that are left for the reply, or raise TooLong."""
+    room = int((context_tokens - min(config.REPLY_TOKENS, context_tokens // 4)) / caution)
+    needed = estimate(request)
+    if needed > room:
+        raise TooLong(room, f"the model's context of {context_tokens} tokens", remedy)
+    return context_tokens - int(needed * caution)
+
+
+def shorten(request: Request, room: int) -> list[types.FunctionCall] | None:
+    """Cut results in place. Returns the calls whose results were cut, or None if it is no use."""
+    excess = estimate(request) - room
+    cuts = []
+    for call, response in exchanges(request.messages):
+        if excess <= 0:
+            break
+        text = result_text(response)
+        size = tokens_in(text)
+        shorter, kept = text, len(text)
+        while kept and len(text) > _LEAST_CHARS and (now := tokens_in(shorter)) > size - excess:
+            kept = max(0, int(kept * min(0.9, (size - excess) / now)))
+            shorter = _cut(text, kept, call)
+        if shorter is not text:
+            excess -= size - tokens_in(shorter)
+            cuts.append((call, response, shorter))
+    if excess > 0:
+        return None
+    for _, response, shorter in cuts:
+        response.response = {next(iter(response.response or ["result"])): shorter}
+    return [call for call, _, _ in cuts]
+
+
+def _cut(text: str, kept: int, call: types.FunctionCall) -> str:
+    # A program's verdict is at its end. A file is better read on from where it was cut.
+    tail = kept // 2 if (call.name or "").startswith("run_") else 0
+    return text[: kept - tail] + _CUT.format(len(text) - kept) + text[len(text) - tail :]

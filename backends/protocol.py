@@ -1,0 +1,56 @@
+"""What a back end is given, and the three things that it can come back with."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+from google.genai import types
+
+import config
+
+
+@dataclass
+class Request:
+    messages: list[types.Content]
+    system_prompt: str
+    tools: list[types.FunctionDeclaration]
+    allow: Callable[[float], float]  # cuts a wait down to the time that the run has left
+    count: Callable[[int, int], None]  # told the prompt and response tokens, even of a bad reply
+    on_text: Callable[[str], None] | None  # None: do not stream
+
+
+@dataclass
+class Reply:
+    content: types.Content  # holds calls, or text that is not blank
+    model: str
+
+
+class Backend(Protocol):
+    def reply(self, request: Request) -> Reply:
+        """Make one attempt. Raises Retry, TooLong, or Stop where no attempt can help."""
+
+
+class Retry(Exception):
+    """Another attempt may work. If none does, the run stops with the problem and the remedy."""
+
+    def __init__(
+        self,
+        problem: str,
+        remedy: str = "Try again later.",
+        attempts: int | None = None,
+        wait: float | None = None,  # None: back off
+        correction: str = "",  # said to the model on the next attempt
+        status: str = "model_error",
+        mended: bool = False,  # the back end removed the cause, which it can do only once
+    ) -> None:
+        super().__init__(problem)
+        self.remedy, self.wait, self.correction, self.status = remedy, wait, correction, status
+        self.attempts, self.mended = attempts or config.REQUEST_ATTEMPTS, mended
+
+
+class TooLong(Exception):
+    """The request must shrink to `room` tokens, as backends.context estimates them."""
+
+    def __init__(self, room: int, limit: str, remedy: str) -> None:
+        super().__init__(limit)
+        self.room, self.remedy = room, remedy
