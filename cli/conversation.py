@@ -1,0 +1,68 @@
+"""A conversation on a terminal: one prompt after another, in one run."""
+
+import contextlib
+import sys
+
+from cli import changes
+from cli.console import ending_for
+from cli.session import Loop, Session
+from cli.settings import checked_prompt
+from cli.terminal import describe_usage
+from runs.recovery import open_run
+from runs.screen import show
+from runs.stop import Stop
+
+_HELP = """\
+Type a task, or one of these:
+  /diff    show what the latest prompt changed
+  /undo    take that back
+  /usage   show the requests and tokens spent
+  /help    show this
+  /exit    leave (or Ctrl-D); --continue comes back here
+Ctrl-C stops the current prompt and keeps the conversation."""
+
+
+def converse(session: Session, loop: Loop) -> int:
+    with contextlib.suppress(ImportError):  # Windows has none, and edits lines by itself
+        import readline
+
+        readline.parse_and_bind("set enable-bracketed-paste on")  # pasted lines stay one prompt
+    session.gives_hints = False
+    show(
+        f"Corral, with {session.model} in {session.state.root}. /help lists the commands.",
+        sys.stderr,
+    )
+    while True:
+        try:
+            line = input("> ").strip()
+        except KeyboardInterrupt:
+            show("")
+            continue
+        except EOFError:
+            show("")
+            return 0
+        if line in ("/exit", "/quit"):
+            return 0
+        try:
+            if line.startswith("/") and line[1:].isalpha():
+                _command(line, session)
+            elif line:
+                session.work(checked_prompt(line), loop)
+        except (Stop, KeyboardInterrupt) as failure:
+            session.console.finish(ending_for(failure))
+
+
+def _command(name: str, session: Session) -> None:
+    state, console = session.state, session.console
+    if name in ("/diff", "/undo"):
+        prompt = open_run(state, session.journal, console.events).latest_changing()
+        if prompt is None:
+            show("No prompt of this conversation has changed a file.")
+        elif name == "/diff":
+            console.finish(changes.show_diff(state, [prompt], console))
+        else:
+            console.finish(changes.take_back(state, session.journal, [prompt], console))
+    elif name == "/usage":
+        show(describe_usage(session.usage))
+    else:
+        show(_HELP if name == "/help" else f"There is no {name}. /help lists the commands.")

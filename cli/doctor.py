@@ -1,0 +1,86 @@
+"""--doctor: what is set up, and what holds on this machine."""
+
+import contextlib
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+import config
+from cli import settings
+from cli.console import Console
+from cli.flags import Options
+from cli.keys import SERVER_KEY, Keys
+from cli.models import ModelChoice, named_model
+from cli.sdk import load_sdk
+from runs.events import End, Report
+from runs.state import state_home
+from runs.stop import Stop
+from workspace.paths import root_of
+from workspace.trial import try_confinement
+
+
+def doctor(options: Options, console: Console) -> End:
+    def report(topic: str, find: Callable[[], str]) -> None:
+        try:
+            finding = find()
+        except Stop as problem:
+            finding = str(problem).replace("\n", "\n" + " " * 14)
+        console.events.emit(
+            Report(f"{topic + ':':<14}{finding}", {"topic": topic, "finding": finding})
+        )
+
+    keys = Keys(console.masker, console.events)
+    choice = ModelChoice(settings.backend_name(options), named_model(options, keys), None)
+    root = Path.cwd()
+    with contextlib.suppress(Stop):
+        root = root_of(settings.working_directory(options))
+    scripts = settings.scripts(options, root)
+
+    report("Corral", lambda: f"{config.VERSION}, on Python {sys.version.split()[0]}")
+    report("Workspace", lambda: str(root_of(settings.working_directory(options))))
+    report("Back end", lambda: f"{choice.backend}, model {choice.model}")
+    if choice.backend == "gemini":
+        report("Key", lambda: f"GEMINI_API_KEY from {keys.gemini_key().source} (not tried)")
+    else:
+        key = keys.get(SERVER_KEY)
+        report(
+            "Key", lambda: f"{SERVER_KEY} from {key.source}" if key else "none (Ollama needs none)"
+        )
+        report("Server", lambda: _server(options, choice.model, key.value if key else None))
+    report("Interpreter", lambda: scripts.interpreter(root))
+    report("Confinement", lambda: try_confinement(scripts, root))
+    report("State folder", _state_folder)
+    return End("ok")
+
+
+def _server(options: Options, model: str, key: str | None) -> str:
+    load_sdk()
+    import httpx2
+
+    from backends.ollama_server import Server
+
+    server = Server(options.base_url, key)
+    try:
+        if not {model, f"{model}:latest"} & set(server.models()):
+            return f"{server.name} lacks {model}. Get it with `ollama pull {model}`."
+        tokens = options.context_tokens or server.context_tokens(model)
+    except httpx2.TransportError:
+        return f"{server.name} does not answer. Start it with `ollama serve`."
+    except (httpx2.HTTPError, ValueError, LookupError, TypeError):
+        return f"{server.name} answers, but would not list its models. Check the address and key."
+    return f"{server.name} has {model}; context: {f'{tokens} tokens' if tokens else 'not told'}"
+
+
+def _state_folder() -> str:
+    home = state_home()
+    size = runs = 0
+    for folder, _, names in os.walk(home):
+        for name in names:
+            with contextlib.suppress(OSError):
+                size += os.lstat(os.path.join(folder, name)).st_size
+                runs += name.endswith(".jsonl")
+    nearest = next(place for place in (home, *home.parents) if os.path.exists(place))
+    usable = os.path.isdir(nearest) and os.access(nearest, os.W_OK)
+    problem = "" if usable else "; it cannot be written, so set CORRAL_HOME"
+    return f"{home} ({runs} runs, {size / 2**20:.1f} MiB used){problem}"

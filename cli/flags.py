@@ -1,0 +1,257 @@
+"""The command line's flags."""
+
+import argparse
+import math
+import os
+import shlex
+import sys
+from typing import NoReturn
+
+import config
+from runs.stop import Stop
+
+Options = argparse.Namespace
+
+_COMMANDS = ("history", "forget", "diff", "undo", "redo", "doctor")
+_MODES = (*_COMMANDS, "replay", "demo")
+# What a resumed run needs to be told again.
+_SETTINGS = (
+    "workspace", "tools", "backend", "base_url", "model", "context_tokens", "approve", "sandbox",
+    "python", "script_seconds", "allow_network", "pass_env",
+)  # fmt: skip
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise Stop(f"{message}. See --help for usage.", "usage")
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = _Parser(
+        prog=program(),
+        usage='%(prog)s [options] ["PROMPT"]',
+        description="A coding agent that works inside one folder, and can take back what it did.",
+        allow_abbrev=False,
+    )
+    add = parser.add_argument
+    add(
+        "prompt",
+        nargs="?",
+        metavar="PROMPT",
+        help="the task; - reads it from standard input; none starts a conversation",
+    )
+    add("--version", action="version", version=f"corral {config.VERSION}")
+
+    add = parser.add_argument_group("output").add_argument
+    add("--verbose", action="store_true", help="trace turns, arguments, results and tokens")
+    add("-q", "--quiet", action="store_true", help="print the answer alone")
+    add("--json", action="store_true", help="print one JSON event a line and nothing else")
+
+    add = parser.add_argument_group("task").add_argument
+    add(
+        "-C",
+        "--workspace",
+        metavar="DIR",
+        type=_text,
+        help=f"the folder that the agent may touch (default: {config.WORKING_DIR})",
+    )
+    add(
+        "--tools",
+        choices=("classic", "full", "ops"),
+        help=f"the tool set (default: {config.TOOLS}; {config.WORKSPACE_TOOLS} with -C)",
+    )
+    add(
+        "--check",
+        metavar='"FILE.py [ARGS]"',
+        type=_text,
+        help='the task is done only when this script, or "-m MODULE", exits 0',
+    )
+    add(
+        "--max-iterations",
+        metavar="N",
+        type=_count,
+        help=f"the most turns for one prompt (default: {config.MAX_ITERS})",
+    )
+    add(
+        "--max-seconds",
+        metavar="S",
+        type=_seconds,
+        default=config.MAX_SECONDS,
+        help="the most time for one prompt",
+    )
+    add(
+        "--max-tokens",
+        metavar="N",
+        type=_count,
+        default=config.MAX_TOKENS,
+        help="send no further request once one prompt has spent this many tokens",
+    )
+
+    add = parser.add_argument_group("model").add_argument
+    add(
+        "--model",
+        metavar="NAME",
+        type=_text,
+        help=f"also CORRAL_MODEL (default: {config.MODEL}; {config.OLLAMA_MODEL} on Ollama)",
+    )
+    add(
+        "--backend",
+        choices=("gemini", "ollama"),
+        help=f"also CORRAL_BACKEND; ollama speaks the OpenAI chat API (default: {config.BACKEND})",
+    )
+    add(
+        "--base-url",
+        metavar="URL",
+        type=_text,
+        help=f"where that API is (default: OLLAMA_HOST, else {config.OLLAMA_URL})",
+    )
+    add(
+        "--context-tokens",
+        metavar="N",
+        type=_count,
+        help="the model's context size (default: asked of the server)",
+    )
+
+    add = parser.add_argument_group("safety").add_argument
+    add(
+        "--approve",
+        choices=("auto", "ask", "read-only"),
+        help=f"who decides on writes and scripts (default: {config.APPROVE})",
+    )
+    add(
+        "--sandbox",
+        choices=("auto", "require", "off"),
+        help=f"confinement of scripts (default: {config.SANDBOX})",
+    )
+    add(
+        "--python",
+        metavar="PATH",
+        type=_text,
+        help="interpreter for scripts (default: the workspace's .venv, the active one, or ours)",
+    )
+    add(
+        "--script-seconds",
+        metavar="S",
+        type=_seconds,
+        help=f"time limit of a script ({config.SCRIPT_SECONDS}) or check ({config.CHECK_SECONDS})",
+    )
+    add("--allow-network", action="store_true", help="let confined scripts use the network")
+    add(
+        "--pass-env",
+        metavar="NAME",
+        action="append",
+        type=_variable,
+        default=[],
+        help="hand scripts this variable (repeatable)",
+    )
+
+    add = (
+        parser.add_argument_group("saved runs, and other commands")
+        .add_mutually_exclusive_group()
+        .add_argument
+    )
+    add(
+        "--continue",
+        dest="resume",
+        action="store_const",
+        const=True,
+        help="go on with this workspace's last run",
+    )
+    add("--resume", metavar="RUN", type=_text, help="go on with a named run")
+    add("--history", action="store_true", help="list this workspace's runs")
+    add("--forget", metavar="RUN", type=_text, help="delete a run, and what only it needs")
+    add(
+        "--diff",
+        metavar="RUN",
+        nargs="?",
+        const=True,
+        type=_text,
+        help="show what a run changed (default: the latest prompt that changed files)",
+    )
+    add("--undo", metavar="RUN", nargs="?", const=True, type=_text, help="take those changes back")
+    add("--redo", action="store_true", help="reverse the last undo")
+    add(
+        "--replay",
+        metavar="RUN|FILE",
+        type=_text,
+        help="play a saved run's model turns through the real tools, with no model",
+    )
+    add(
+        "--demo",
+        action="store_true",
+        help="a scripted model fixes a real bug in a scratch copy of the calculator",
+    )
+    add("--doctor", action="store_true", help="say what is set up, and what holds on this machine")
+    return parser  # fmt: skip
+
+
+def parse(arguments: list[str]) -> Options:
+    parser = build_parser()
+    options, extra = parser.parse_known_args(arguments)
+    if extra:
+        hint = "" if extra[0].startswith("-") else " (put the whole prompt in quotes)"
+        parser.error(f"unrecognized arguments: {' '.join(extra)}{hint}")
+    options.command = next((name for name in _COMMANDS if getattr(options, name)), None)
+    mode = next((name for name in _MODES if getattr(options, name)), None)
+    if mode and options.prompt is not None:
+        parser.error(f"--{mode} takes no prompt")
+    if options.demo and (options.workspace or options.tools or options.check):
+        parser.error("--demo brings its own workspace, tools and check")
+    if options.quiet and options.verbose:
+        parser.error("--quiet and --verbose exclude each other")
+    if options.check and options.tools == "ops":
+        parser.error("--tools ops runs no scripts, so it takes no --check")
+    if options.prompt is None and not (mode or options.resume or can_converse(options)):
+        parser.error('a prompt is required, such as "fix the bug in the calculator"')
+    return options
+
+
+def can_converse(options: Options) -> bool:
+    return bool(sys.stdin) and sys.stdin.isatty() and not options.json
+
+
+def program() -> str:
+    if os.path.basename(sys.argv[0]) != "main.py":
+        return "corral"
+    return f"{'uv run' if 'UV' in os.environ else 'python'} {shlex.quote(sys.argv[0])}"
+
+
+def command_line(options: Options, *words: str, settings: tuple[str, ...] = _SETTINGS) -> str:
+    """A command that the user can paste, with the settings that they gave this time."""
+    flags: list[str] = []
+    for name in settings:
+        value, flag = (
+            getattr(options, name),
+            "-C" if name == "workspace" else f"--{name.replace('_', '-')}",
+        )
+        for each in value if isinstance(value, list) else [value] * bool(value):
+            flags += [flag] if each is True else [flag, str(each)]
+    return f"{program()} {shlex.join([*flags, *words])}"
+
+
+def _text(value: str) -> str:
+    if not value.strip():
+        raise argparse.ArgumentTypeError("it cannot be empty")
+    return value
+
+
+def _variable(value: str) -> str:
+    if not value or "=" in value:
+        raise argparse.ArgumentTypeError("give a variable's name alone, and set it in the shell")
+    return value
+
+
+def _count(value: str) -> int:
+    if not value.isdecimal() or int(value) < 1:
+        raise argparse.ArgumentTypeError(f"{value!r} is not a whole number above 0")
+    return int(value)
+
+
+def _seconds(value: str) -> float:
+    try:
+        seconds = float(value)
+    except ValueError:
+        seconds = math.nan
+    if not 0 < seconds <= 1_000_000:
+        raise argparse.ArgumentTypeError(f"{value!r} is not a number of seconds from 0 to 1000000")
+    return seconds

@@ -1,0 +1,110 @@
+"""Finds the API keys and the model's name, in the environment and in .env files."""
+
+import contextlib
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import config
+from cli.env_file import read_env_file
+from cli.settings import PROGRAM_FOLDER
+from runs.events import Events
+from runs.stop import Stop
+from workspace.errors import ToolError
+from workspace.masking import Masker
+
+GEMINI_KEY, SERVER_KEY, MODEL = "GEMINI_API_KEY", "CORRAL_API_KEY", "CORRAL_MODEL"
+# A .env may come with a stranger's project, so it decides nothing else.
+_FROM_FILES = (GEMINI_KEY, SERVER_KEY, MODEL)
+_OUR_SETTING = re.compile(r"CORRAL_\w+|GOOGLE_GEMINI_BASE_URL|OLLAMA_HOST")
+_PLACEHOLDER = re.compile(r"(your|paste|insert)[-_ ].*|<.*>|\.\.\.", re.IGNORECASE)
+_SHORTEST_KEY = 6  # a shorter one is a stand-in such as "x", whose mask would riddle all text
+
+
+@dataclass(frozen=True)
+class Setting:
+    value: str
+    source: str
+
+
+class Keys:
+    def __init__(self, masker: Masker, events: Events) -> None:
+        self._masker, self._events = masker, events
+        self._found: dict[str, Setting] = {}
+        self._problems: list[str] = []
+        self._take({name: os.environ.get(name, "") for name in _FROM_FILES}, "the environment")
+        for path in env_files():
+            self._read(path)
+
+    def get(self, name: str) -> Setting | None:
+        setting = self._found.get(name)
+        if setting and name != MODEL and not re.fullmatch(r"[!#-&(-~]+", setting.value):
+            raise Stop(
+                f"{name} from {setting.source} holds a space, a quote, a line break or a character "
+                "that is not ASCII. Paste the key again, with nothing around it."
+            )
+        return setting
+
+    def gemini_key(self) -> Setting:
+        if key := self.get(GEMINI_KEY):
+            return key
+        if os.environ.get("GOOGLE_API_KEY"):
+            self._problems.append("GOOGLE_API_KEY is set, but is not read.")
+        advice = (
+            f"Get a key at {config.KEY_PAGE}, then put {GEMINI_KEY}=... in a file named .env, or "
+            "export it. Without a key, try --demo or --backend ollama."
+        )
+        lines = [f"{GEMINI_KEY} environment variable not set", *self._problems, advice]
+        raise Stop("\n".join(lines), "no_key")
+
+    def _read(self, path: Path) -> None:
+        if os.path.isfile(path.with_name(".env.txt")):
+            self._problems.append(f"{path}.txt is not read: its name must be .env")
+        if not os.path.isfile(path):
+            return
+        try:
+            variables, text = read_env_file(path)
+        except (OSError, ToolError) as error:
+            self._problems.append(
+                f"{path} cannot be read as text ({getattr(error, 'strerror', 'binary')})."
+            )
+            return
+        self._take(variables, str(path))
+        _mask_values(variables, self._masker)
+        if not variables.get(GEMINI_KEY) and re.search(f"(?im)^[^#\n]*{GEMINI_KEY}", text):
+            self._problems.append(f"{path} names the key, but not in a line {GEMINI_KEY}=VALUE.")
+        if ignored := [n for n in variables if _OUR_SETTING.fullmatch(n) and n not in _FROM_FILES]:
+            self._events.notice(
+                f"Ignored {', '.join(ignored)} in {path}: a .env supplies keys and {MODEL} only. "
+                "Use a flag or the environment."
+            )
+
+    def _take(self, variables: dict[str, str], source: str) -> None:
+        for name in _FROM_FILES:
+            value = variables.get(name, "").strip().strip("\"'")
+            if _PLACEHOLDER.fullmatch(value):
+                self._problems.append(f"{name} in {source} is still the placeholder.")
+            elif value:
+                self._found.setdefault(name, Setting(value, source))
+                if name != MODEL:
+                    self._masker.add(name, value, _SHORTEST_KEY)
+
+
+def env_files() -> list[Path]:
+    settings = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
+    folders = (Path.cwd(), PROGRAM_FOLDER, Path(settings, "corral"))
+    return [folder / ".env" for folder in dict.fromkeys(folders)]
+
+
+def mask_workspace_secrets(root: Path, masker: Masker) -> None:
+    """A script that can read the workspace's .env may well print from it."""
+    if os.path.isfile(root / ".env"):
+        with contextlib.suppress(OSError, ToolError):
+            _mask_values(read_env_file(root / ".env")[0], masker)
+
+
+def _mask_values(variables: dict[str, str], masker: Masker) -> None:
+    # A stand-in such as "postgres" is an ordinary word in the project's code as well.
+    ordinary = re.compile(f"[a-z]{{0,10}}|(?i:{_PLACEHOLDER.pattern})")
+    masker.add_variables({k: v for k, v in variables.items() if not ordinary.fullmatch(v)})
