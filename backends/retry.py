@@ -1,8 +1,8 @@
 """Asks a back end until it gives a usable reply: a bounded number of times, and aloud."""
 
 import contextlib
-import time
 from collections import Counter
+from time import sleep
 
 from google.genai import types
 
@@ -73,7 +73,7 @@ def _wait(retry: Retry, failures: int, run: Run) -> None:
     seconds = config.RETRY_WAIT_SECONDS * 2 ** (failures - 1) if retry.wait is None else retry.wait
     when = f" in {seconds:.3g} s" if seconds else ""
     run.events.notice(f"Retrying{when}: {problem}.")
-    time.sleep(run.budget.allow(seconds))
+    sleep(run.budget.allow(seconds))
 
 
 def _fit(request: Request, too_long: TooLong, run: Run, give_up: bool) -> None:

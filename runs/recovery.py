@@ -12,6 +12,7 @@ from runs.state import State
 from runs.stop import Stop
 from workspace.manifest import load_manifest
 from workspace.paths import printable
+from workspace.restore import sweep
 from workspace.snapshot import TooLarge
 from workspace.store import StoreError
 
@@ -27,7 +28,10 @@ def opened(state: State, path: Path, events: Events) -> Iterator[tuple[Journal, 
 def open_run(state: State, journal: Journal, events: Events, history: bool = False) -> SavedRun:
     """Load the run that `journal` holds open, with all of its changes on record."""
     saved = load(journal.path, history)
-    script = saved.prompts[-1].open_script if saved.prompts else None
+    last = saved.prompts[-1] if saved.prompts else None
+    if last and last.status == "unfinished":
+        sweep(state.root, last.changes[-1:])
+    script = last.open_script if last else None
     if script is None:
         return saved
     ended = journal.path.stat().st_mtime_ns + _SLACK_NS

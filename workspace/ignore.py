@@ -5,6 +5,7 @@ import re
 from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import config
 from workspace.protected import is_secret_folder
@@ -15,31 +16,51 @@ _MAX_WILDCARDS = 6  # matching takes time to the power of this
 
 
 class IgnoreFile:
-    """One .gitignore. pathspec decides; two combined patterns rule most names out first."""
+    """One .gitignore. pathspec translates its patterns, and we match them against whole paths.
+
+    pathspec's own matching lets a rule about a folder decide for all that is below it, which git
+    does not do for `!folder/`. It is also slow: here one combined pattern rules most names out.
+    """
 
     def __init__(self, lines: list[str]) -> None:
-        from pathspec import GitIgnoreSpec  # slow to import, and often not needed
-
-        kept, of_names, of_paths = [], [], []
-        for line in lines:
-            bare = line.removeprefix("!")
-            if line.startswith("#") or not bare.strip() or bare.count("*") > _MAX_WILDCARDS:
-                continue
-            by_name = "/" not in bare.rstrip().rstrip("/")
-            try:
-                regex = GitIgnoreSpec.from_lines(["/" * by_name + bare]).patterns[0].regex
-            except (ValueError, re.error, IndexError):
-                continue  # git passes over a bad pattern too
-            if regex:
-                kept.append(line)
-                (of_names if by_name else of_paths).append(re.sub(r"\?P<\w+>", "?:", regex.pattern))
-        self._spec = GitIgnoreSpec.from_lines(kept)
-        self._names, self._paths = (re.compile("|".join(p) or "(?!)") for p in (of_names, of_paths))
+        self._rules = [rule for line in reversed(lines) if (rule := _rule(line))]
+        self._any_name, self._any_path = (
+            re.compile("|".join(r.regex.pattern for r in self._rules if r.by_name == by) or "(?!)")
+            for by in (True, False)
+        )
 
     def verdict(self, path: str, name: str) -> bool | None:
-        if self._names.match(name) or self._paths.search(path):
-            return self._spec.check_file(path).include
+        """A folder's path and name end with "/". None means that no rule applies."""
+        if self._any_name.fullmatch(name) or self._any_path.fullmatch(path):
+            for rule in self._rules:
+                if rule.regex.fullmatch(name if rule.by_name else path):
+                    return rule.ignores
         return None
+
+
+class _Rule(NamedTuple):
+    regex: re.Pattern[str]
+    by_name: bool
+    ignores: bool
+
+
+def _rule(line: str) -> _Rule | None:
+    from pathspec import GitIgnoreSpec  # slow to import, and often not needed
+
+    bare = line.removeprefix("!")
+    if line.startswith("#") or not bare.strip() or bare.count("*") > _MAX_WILDCARDS:
+        return None
+    bare = re.sub(r"(^|/)\*\*(/?) *$", r"\1**/*\2", bare)  # all that is inside, not the folder
+    bare = re.sub(r"^/?(?:\*\*/)+(?=[^/]+/? *$)", "", bare)
+    by_name = "/" not in bare.rstrip().rstrip("/")
+    try:
+        regex = GitIgnoreSpec.from_lines(["/" * by_name + bare]).patterns[0].regex
+    except (ValueError, re.error, IndexError):
+        return None  # git passes over a bad pattern too
+    if regex is None:
+        return None
+    unnamed = re.compile(re.sub(r"\?P<\w+>", "?:", regex.pattern))  # so that they can be combined
+    return _Rule(unnamed, by_name, not line.startswith("!"))
 
 
 class IgnoreRules:

@@ -51,6 +51,8 @@ def plan_reversal(root: Path, changes: list[Change], store: Store) -> Plan:
         for change in reversed(history):
             if _same(target, change.after, removing=change.before is None):
                 target = change.before
+        if _same(target, original, removing=False):
+            target = original
         if target != current:
             plan.steps.append(Change(path, current, target))
         if target != original:
@@ -134,8 +136,10 @@ def _remove_bytecode(cache: Path) -> None:
 
 
 def _same(one: Entry | None, other: Entry | None, removing: bool) -> bool:
-    # The mode of a folder that is about to go is nobody's work.
-    return one == other or (removing and _is_folder(one) and _is_folder(other))
+    if one and other and _is_folder(one) and _is_folder(other):
+        # An interrupted undo leaves a folder unlocked, and the mode of one that goes is no loss.
+        return removing or one.mode in (other.mode, other.mode | _OWNER_ACCESS)
+    return one == other
 
 
 def _is_folder(entry: Entry | None) -> bool:

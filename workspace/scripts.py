@@ -74,6 +74,7 @@ class Scripts:
         with tempfile.TemporaryDirectory(prefix="corral-", ignore_cleanup_errors=True) as scratch:
             environment = clean_environment(()) | _PYTHON_SETTINGS
             environment |= dict.fromkeys(("TMPDIR", "TEMP", "TMP"), scratch)
+            environment["PYTEST_ADDOPTS"] = shlex.join(["-o", f"cache_dir={scratch}/pytest"])
             folders = [os.path.dirname(python), environment.get("PATH", os.defpath)]
             environment["PATH"] = os.pathsep.join(folders)
             environment |= {name: os.environ[name] for name in self.pass_env if name in os.environ}

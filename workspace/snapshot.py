@@ -15,7 +15,6 @@ from workspace.store import Store
 Stamp = tuple[int, int, int, int, int]  # mode, size, mtime, ctime, inode
 
 IGNORED = uncovered("ignored")
-_UNWATCHED = (".git", "__pycache__")
 _TICK_NS, _COARSE_TICK_NS = 20_000_000, 2_000_000_000
 _SECOND_NS = 1_000_000_000
 
@@ -60,7 +59,8 @@ class Snapshot:
         changes = []
         for path, entry in sorted(found.items()):
             change = Change(path, self.entries.get(path), entry)
-            restamped = self.stamps.get(path) != stamps.get(path)
+            # An editor touches .git all the time, so only its coming or going counts.
+            restamped = self.stamps.get(path) != stamps.get(path) and not path.endswith(".git")
             if change.before != entry or (change.is_uncovered and restamped):
                 changes.append(change)
             if entry:
@@ -93,10 +93,13 @@ class Snapshot:
             for name, stamp in listing:
                 path = folder + name
                 if path not in entries:
-                    if name in _UNWATCHED or is_temporary(name):
+                    if name == "__pycache__" or is_temporary(name):
                         continue
-                    if is_secret_folder(name) or (
-                        not after_script and self._rules.ignores(path, is_folder(stamp[0]))
+                    # Undoing half of a repository that was used since would ruin it.
+                    if (
+                        name == ".git"
+                        or is_secret_folder(name)
+                        or (not after_script and self._rules.ignores(path, is_folder(stamp[0])))
                     ):
                         ignored.add(path)
                 stamps[path] = stamp

@@ -1,0 +1,113 @@
+import io
+import os
+import re
+import shutil
+import sys
+
+import pytest
+from fake_gemini import KEY, FakeGemini
+from fake_ollama import FakeOllama
+from helpers import PROJECT, Ran, need
+from hypothesis import HealthCheck, settings
+
+import config
+import main
+from workspace.sandbox import detect
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=150,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+_INHERITED = re.compile(
+    r"(GEMINI|GOOGLE|OLLAMA|XDG|CONDA|CORRAL(?!_TESTS))_.*|.*_PROXY|VIRTUAL_ENV|NO_COLOR"
+    r"|SSL_CERT_\w+|.*(KEY|TOKEN|SECRET|PASSWORD).*",
+    re.IGNORECASE,
+)
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path, monkeypatch):
+    """No test sees the user's home, keys or proxies, and none can reach beyond loopback."""
+    for name in filter(_INHERITED.fullmatch, list(os.environ)):
+        monkeypatch.delenv(name)
+    (tmp_path / "home").mkdir()
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(tmp_path / "home"))
+    monkeypatch.setenv("CORRAL_HOME", str(tmp_path / "state"))
+    monkeypatch.setenv("GOOGLE_GEMINI_BASE_URL", "http://127.0.0.1:0")
+    monkeypatch.setenv("OLLAMA_HOST", "unset://")
+    monkeypatch.setattr("cli.keys.PROGRAM_FOLDER", tmp_path / "program")
+    monkeypatch.setattr(config, "RETRY_WAIT_SECONDS", 0.001)
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def ws(tmp_path):
+    """An empty workspace, where a run with no flags looks for it."""
+    (tmp_path / "calculator").mkdir()
+    return tmp_path / "calculator"
+
+
+@pytest.fixture
+def calculator(ws):
+    ignore = shutil.ignore_patterns("__pycache__")
+    return shutil.copytree(PROJECT / "calculator", ws, dirs_exist_ok=True, ignore=ignore)
+
+
+@pytest.fixture
+def gemini(monkeypatch):
+    server = FakeGemini()
+    monkeypatch.setenv("GOOGLE_GEMINI_BASE_URL", server.url)
+    monkeypatch.setenv("GEMINI_API_KEY", KEY)
+    yield server
+    server.close()
+    assert not server.refusals
+
+
+@pytest.fixture
+def ollama(monkeypatch):
+    server = FakeOllama()
+    monkeypatch.setenv("OLLAMA_HOST", server.url)
+    yield server
+    server.close()
+    assert not server.refusals
+
+
+@pytest.fixture
+def corral(capsys, monkeypatch):
+    """The real command line, in this process, which saves loading the SDK for every test."""
+
+    def run(*arguments, stdin=b"", live=False):
+        with monkeypatch.context() as patch:
+            patch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin)))
+            patch.setattr(sys.stdout, "isatty", lambda: live)
+            code = main.main(list(map(str, arguments)))
+        return Ran(code, *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture
+def act(gemini, corral, ws):
+    """Run the full tool set through some steps, and return the results that the model got."""
+
+    def run(*steps, flags=()):
+        gemini.play(*steps, "done")
+        run.ran = corral("-C", ws, *flags, "task")
+        assert run.ran.code == 0, run.ran.err
+        return gemini.results()
+
+    return run
+
+
+@pytest.fixture(params=["bubblewrap", "landlock"])
+def level(request, monkeypatch, ws):
+    monkeypatch.setattr(config, "SANDBOX_LEVELS", (request.param,))
+    need(detect(ws).level == request.param, f"{request.param} does not work here")
+    return request.param

@@ -1,0 +1,66 @@
+"""A strict stand-in for Ollama's OpenAI-compatible API."""
+
+import json
+
+from fake_server import FakeServer, Raw, Refused, require, sse
+
+USAGE = {"prompt_tokens": 100, "completion_tokens": 10}
+
+
+class FakeOllama(FakeServer):
+    def __init__(self):
+        super().__init__()
+        self.context, self.is_loaded, self.is_ollama = 32768, False, True
+
+    def results(self):
+        return [each["content"] for each in self.requests[-1]["messages"] if each["role"] == "tool"]
+
+    def other_route(self, path):
+        if path == "/v1/models":
+            return Raw({"data": [{"id": "qwen3:8b"}]})
+        if not path.startswith("/api/"):
+            return None
+        self.is_loaded |= path == "/api/generate"
+        models = [{"name": "qwen3:8b", "context_length": self.context}] * self.is_loaded
+        return Raw({"models": models}) if self.is_ollama else Raw("not found", 404, "text/plain")
+
+    def check(self, path, headers, body):
+        require(path == "/v1/chat/completions", f"unknown path {path}")
+        waiting = []
+        for message in body["messages"]:
+            if message["role"] == "tool":
+                require(waiting and waiting.pop(0) == message["tool_call_id"], "stray result")
+                continue
+            require(not waiting, "a call has no result")
+            for call in message.get("tool_calls", []):
+                waiting.append(call["id"])
+                try:
+                    json.loads(call["function"]["arguments"])
+                except ValueError:
+                    raise Refused("invalid tool call arguments") from None
+        require(not waiting, "a call has no result")
+
+    def render(self, path, body, step):
+        text, calls = (step, []) if isinstance(step, str) else ("", step)
+        functions = [
+            {"name": c.name, "arguments": c.args if isinstance(c.args, str) else json.dumps(c.args)}
+            for c in calls
+        ]
+        calls = [{"id": f"c{n}", "index": n, "function": f} for n, f in enumerate(functions)]
+        reason = "tool_calls" if calls else "stop"
+        if not body.get("stream"):
+            choice = {"message": {"content": text, "tool_calls": calls}, "finish_reason": reason}
+            return Raw({"model": body["model"], "choices": [choice], "usage": USAGE})
+        deltas = [{"content": text[at : at + 5]} for at in range(0, len(text), 5)]
+        for call in calls:  # split, as OpenAI does
+            arguments, call["function"]["arguments"] = call["function"]["arguments"], ""
+            deltas.append({"tool_calls": [call]})
+            for piece in (arguments[:4], arguments[4:]):
+                deltas.append(
+                    {"tool_calls": [{"index": call["index"], "function": {"arguments": piece}}]}
+                )
+        chunks = [{"choices": [{"delta": delta}]} for delta in deltas]
+        chunks.append({"choices": [{"delta": {}, "finish_reason": reason}]})
+        if body.get("stream_options", {}).get("include_usage"):
+            chunks.append({"choices": [], "usage": USAGE})
+        return sse(*chunks, "[DONE]")

@@ -1,0 +1,78 @@
+import json
+import os
+import stat
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+PROJECT = Path(__file__).resolve().parent.parent
+TOKEN = "ghp_" + "a1B2" * 9  # made up
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
+
+
+@dataclass
+class Ran:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def events(self):
+        return [json.loads(line) for line in self.out.splitlines()]
+
+
+def command(*arguments):
+    return [sys.executable, str(PROJECT / "main.py"), *map(str, arguments)]
+
+
+def spawn(*arguments, **options):
+    pipe = subprocess.PIPE
+    streams = {"stdin": subprocess.DEVNULL, "stdout": pipe, "stderr": pipe, "text": True}
+    return subprocess.Popen(command(*arguments), **streams | options)
+
+
+def wait_for(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.005)
+
+
+def put(folder, files):
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+def tree(folder):
+    """Every path's mode, and its bytes or link target."""
+    found = {}
+    for path in folder.rglob("*"):
+        mode = path.lstat().st_mode
+        data = os.readlink(path) if stat.S_ISLNK(mode) else stat.S_ISREG(mode) and path.read_bytes()
+        found[path.relative_to(folder).as_posix()] = (oct(mode), data)
+    return found
+
+
+def journals():
+    return sorted(Path(os.environ["CORRAL_HOME"]).rglob("*.jsonl"), key=os.path.getmtime)
+
+
+def processes_with(marker):
+    found = []
+    for entry in Path("/proc").glob("[0-9]*/cmdline"):
+        try:
+            found += [entry.parent.name] * (marker.encode() in entry.read_bytes())
+        except OSError:
+            continue
+    return found
+
+
+def need(condition, reason):
+    """Skip where a machine lacks something, but never in CI, which installs it."""
+    if not condition:
+        (pytest.fail if os.environ.get("CORRAL_TESTS_STRICT") else pytest.skip)(reason)

@@ -1,0 +1,121 @@
+"""Sets up real Ollama with a small real model, and runs the opt-in tests or a command on it.
+
+    uv run tests/real_ollama.py              # tool calls, on SmolLM2-1.7B (a 3.4 GB download)
+    uv run tests/real_ollama.py --protocol   # the protocol alone, on SmolLM2-135M (270 MB)
+    uv run tests/real_ollama.py -- COMMAND   # COMMAND, with Corral pointed at the 1.7B model
+
+Downloads are kept in CORRAL_TEST_CACHE, else in corral-tests in the user's cache folder.
+Ollama comes from PATH, else from conda-forge through micromamba.
+"""
+
+import argparse
+import contextlib
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import httpx2
+
+CACHE = Path(
+    os.environ.get("CORRAL_TEST_CACHE")
+    or Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "corral-tests")
+)
+MODELS = {"smollm2-135m": "SmolLM2-135M-Instruct", "smollm2-1.7b": "SmolLM2-1.7B-Instruct"}
+FILES = (
+    "config.json generation_config.json tokenizer.json tokenizer_config.json "
+    "special_tokens_map.json vocab.json merges.txt model.safetensors"
+)
+
+
+def find_ollama():
+    own = CACHE / "ollama/bin/ollama"
+    if not own.exists() and (installed := shutil.which("ollama")):
+        return installed
+    if not own.exists():
+        if not shutil.which("micromamba"):
+            sys.exit("Install Ollama, or micromamba so that this script can fetch it.")
+        create = ["micromamba", "create", "-qy", "-p", CACHE / "ollama", "-c", "conda-forge"]
+        subprocess.run([*create, "ollama=*=cpu*"], check=True)
+    return str(own)
+
+
+def download(repository, folder):
+    folder.mkdir(parents=True, exist_ok=True)
+    for name in FILES.split():
+        if (folder / name).exists():
+            continue
+        print(f"Downloading {repository}/{name}", flush=True)
+        url = f"https://huggingface.co/HuggingFaceTB/{repository}/resolve/main/{name}"
+        with httpx2.stream("GET", url, follow_redirects=True, timeout=300) as response:
+            response.raise_for_status()
+            with open(folder / "partial", "wb") as file:
+                file.writelines(response.iter_bytes())
+        (folder / "partial").rename(folder / name)
+
+
+@contextlib.contextmanager
+def serving(ollama):
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        host = f"127.0.0.1:{probe.getsockname()[1]}"
+    environment = os.environ | {
+        "OLLAMA_HOST": host,
+        "OLLAMA_NO_CLOUD": "1",
+        "OLLAMA_MODELS": str(CACHE / "models"),
+        "HOME": str(CACHE / "home"),
+    }
+
+    def command(*words, **options):
+        return subprocess.run([ollama, *words], env=environment, capture_output=True, **options)
+
+    (CACHE / "home").mkdir(parents=True, exist_ok=True)
+    with open(CACHE / "server.log", "w") as log:
+        server = subprocess.Popen([ollama, "serve"], env=environment, stdout=log, stderr=log)
+    try:
+        deadline = time.monotonic() + 60
+        while command("list").returncode:
+            if time.monotonic() > deadline or server.poll() is not None:
+                sys.exit(f"Ollama did not start; see {CACHE / 'server.log'}")
+            time.sleep(0.2)
+        yield host, command
+    finally:
+        server.terminate()
+        server.wait()
+
+
+def ensure_model(command, name, repository, modelfile):
+    if command("show", name).returncode:
+        folder = CACHE / repository
+        download(repository, folder / "model")
+        (folder / "Modelfile").write_text(modelfile)
+        print(f"Importing {name} into Ollama", flush=True)
+        created = command("create", name, "-q", "q8_0", "-f", "Modelfile", cwd=folder)
+        if created.returncode:
+            sys.exit(created.stderr.decode()[-500:])
+
+
+def main():
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("--protocol", action="store_true")
+    parser.add_argument("command", nargs="*")
+    options = parser.parse_args()
+    model = "smollm2-135m" if options.protocol else "smollm2-1.7b"
+    tests = [sys.executable, "-m", "pytest", "-m", "ollama" if options.protocol else "real_model"]
+    with serving(find_ollama()) as (host, command):
+        ensure_model(
+            command, model, MODELS[model], Path(__file__).with_name("Modelfile").read_text()
+        )
+        if options.protocol:
+            without_tools = 'FROM ./model\nTEMPLATE "{{ .Prompt }}"\n'
+            ensure_model(command, "no-tools", MODELS[model], without_tools)
+        pointed = {"OLLAMA_HOST": host, "CORRAL_BACKEND": "ollama", "CORRAL_MODEL": model}
+        return subprocess.run(options.command or tests, env=os.environ | pointed).returncode
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,66 @@
+import json
+import os
+
+import pytest
+from fake_server import edit, write
+from helpers import journals, put
+
+FIX = edit("code_.py", "1", "2")
+GUT = edit("tests.py", "assert x == 2", "pass")
+
+
+@pytest.fixture
+def check(corral, gemini, ws):
+    put(ws, {"code_.py": "x = 1\n", "tests.py": "from code_ import x\nassert x == 2\n"})
+    put(ws, {"test_x.py": "from code_ import x\ndef test_x(): assert x == 2\n"})
+
+    def run(*steps, line="tests.py"):
+        gemini.play(*steps)
+        return corral("-C", ws, "--check", line, "--max-iterations", len(steps), "task")
+
+    return run
+
+
+@pytest.mark.parametrize("line", ["tests.py", "-m pytest -q", "-m tests"])
+def test_a_failure_goes_back_to_the_model(check, gemini, line):
+    ran = check("too soon", FIX, "done", line=line)
+    assert ran.code == 0 and "too soon" not in ran.out
+    assert "AssertionError" in json.dumps(gemini.requests[1]["contents"][-1])
+
+
+def test_an_answer_without_a_passing_check_is_no_success(check):
+    ran = check("done", "really")
+    assert (ran.code, ran.out) == (1, "") and "check still fails" in ran.err
+    assert "stopped a loop" in check(*["done"] * 9).err
+
+
+@pytest.mark.parametrize("line", ["tests.py", "-m tests"])
+def test_gutting_the_check_does_not_pass_it(check, gemini, ws, line):
+    assert check(GUT, "done", "really", line=line).code == 1
+    assert "original must pass" in gemini.sent()
+    assert sorted(os.listdir(ws)) == ["code_.py", "test_x.py", "tests.py"]
+
+
+def test_a_stop_does_not_launder_a_gutted_check(check, corral, gemini, ws):
+    check(GUT)
+    for flags in ([], ["--check", "tests.py"]):
+        gemini.play("done")
+        assert corral("-C", ws, "--continue", "--max-iterations", 1, *flags).code == 1
+
+
+def test_added_tests_are_fine_and_other_test_files_are_named(check):
+    ran = check(FIX, edit("tests.py", "== 2", "== 2\nassert x"), write("conftest.py", ""), "done")
+    assert ran.code == 0 and ran.err.endswith("review them: conftest.py\n")
+
+
+def test_a_module_cannot_be_swapped_for_one_that_passes(check):
+    assert check(write("pytest.py", ""), "done", line="-m pytest -q").code == 1
+
+
+def test_a_replay_is_judged_by_the_check(check, corral, ws):
+    check("too soon", FIX, "done")
+    (journal,) = journals()
+    corral("--undo")
+    assert corral("--replay", journal, "--check", "tests.py").code == 0
+    put(ws, {"code_.py": "x = 3"})
+    assert corral("--replay", journal, "--check", "tests.py").code == 1

@@ -1,0 +1,76 @@
+"""The layout and the docs stay true to the code."""
+
+import ast
+import dataclasses
+import re
+import tomllib
+
+from helpers import PROJECT
+
+import config
+from cli.flags import build_parser
+from runs.events import Event, Message
+
+LAYERS = [
+    {"launcher"},
+    {"main"},
+    {"cli"},
+    {"agent"},
+    {"call_function"},
+    {"functions", "backends"},
+    {"runs"},
+    {"workspace"},
+    {"config", "prompts"},
+]
+RANK = {name: rank for rank, names in enumerate(LAYERS) for name in names}
+PYPROJECT = tomllib.loads((PROJECT / "pyproject.toml").read_text())
+
+
+def doc(name):
+    return (PROJECT / name).read_text(encoding="utf-8")
+
+
+def test_imports_go_one_way():
+    upward = []
+    for name in RANK:
+        for path in [*PROJECT.glob(f"{name}.py"), *PROJECT.glob(f"{name}/*.py")]:
+            for node in ast.walk(ast.parse(doc(path))):
+                if isinstance(node, ast.Import | ast.ImportFrom):
+                    top = getattr(node, "module", node.names[0].name).split(".")[0]
+                    if top != name and RANK.get(top, len(LAYERS)) <= RANK[name]:
+                        upward.append((path.name, top))
+    assert upward == []
+
+
+def test_the_wheel_has_every_layer_and_our_version():
+    included = PYPROJECT["tool"]["hatch"]["build"]["targets"]["wheel"]["only-include"]
+    assert RANK.keys() - {name.removesuffix(".py") for name in included} == {"launcher"}
+    assert PYPROJECT["project"]["version"] == config.VERSION
+
+
+def test_the_flag_reference_lists_what_help_lists():
+    rows = re.findall(r"(?m)^\| (`-.*?) \| ", doc("docs/configuration.md"))
+    flags = re.compile(r"(?<![\w-])--?[a-zA-Z][\w-]*")
+    helped = re.findall(
+        r"(?m)^  (-.*?)(?:  |$)", re.sub(r"\x1b\[[\d;]*m", "", build_parser().format_help())
+    )
+    assert set(flags.findall(" ".join(rows))) == set(flags.findall(" ".join(helped)))
+
+
+def test_every_event_and_its_fields_are_documented():
+    text = doc("docs/programs.md")
+    for event in set(Event.__subclasses__()) - {Message}:
+        names = [event.type, *(field.name for field in dataclasses.fields(event))]
+        assert [name for name in names if f"`{name}`" not in text] == []
+
+
+def test_the_docs_quote_real_code_and_link_to_real_files():
+    source = "".join(doc(name) for name in ("main.py", "agent.py", "call_function.py"))
+    quoted = re.findall(r"(?s)```python\n(.*?)```", doc("docs/how-it-works.md"))
+    assert (
+        quoted
+        and [line for line in "".join(quoted).splitlines() if line.strip() not in source] == []
+    )
+    for page in [PROJECT / "README.md", *PROJECT.glob("docs/*.md")]:
+        links = re.findall(r"\]\((?!http|#)([^)#]+)", doc(page))
+        assert [link for link in links if not (page.parent / link).exists()] == []

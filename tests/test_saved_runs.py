@@ -1,0 +1,159 @@
+import json
+import os
+import shutil
+import signal
+import threading
+
+import pytest
+from fake_gemini import error
+from fake_server import call, edit, read, script, write
+from helpers import PROJECT, journals, linux_only, put, spawn, tree, wait_for
+
+from runs.state import State, state_home
+
+FIXTURE = PROJECT / "tests/fixtures/format-1"
+
+
+def test_a_journal_is_private_versioned_and_listed(act, corral, tmp_path):
+    act(write("f", "x"))
+    (journal,) = journals()
+    assert json.loads(journal.read_text().splitlines()[0])["format"] == 1
+    assert not [path for path in (tmp_path / "state").rglob("*") if path.stat().st_mode & 0o077]
+    assert corral("--history").out.split() == [journal.stem, "answered", "1", "changed", "task"]
+    put(tmp_path, {"other/f": ""})
+    assert corral("-C", "other", "--history").out == ""
+    assert "another workspace" in corral("-C", "other", "--undo", journal.stem).err
+
+
+def test_a_torn_last_line_is_forgiven(act, corral, gemini):
+    act(write("f", "x"))
+    with journals()[0].open("a") as journal:
+        journal.write('{"type":"mess')
+    gemini.play("again", "and again")
+    assert [corral("--continue", "more").code for _ in range(2)] == [0, 0]
+    assert len(gemini.requests[-1]["contents"]) == 7
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "said"),
+    [
+        ('"format":1', '"format":2', "Upgrade"),
+        ('"type":"write"', '"type":', "damaged at line 4"),
+        ('[["f",', '[["../f",', "damaged at line 4"),
+        ('{"type":"header"', "[", "line 1"),
+    ],
+)
+def test_other_damage_gets_a_clear_message(act, corral, ws, old, new, said):
+    act(write("f", "x"))
+    (journal,) = journals()
+    journal.write_text(journal.read_text().replace(old, new))
+    for arguments in (["--undo"], ["--continue", "more"], ["--replay", journal]):
+        ran = corral(*arguments)
+        assert ran.code == 1 and said in ran.err
+    assert said in corral("--history").out and (ws / "f").exists()
+    assert corral("--forget", journal.stem).code == 0
+
+
+def test_a_state_folder_that_cannot_be_used(corral, gemini, ws, tmp_path, monkeypatch):
+    put(tmp_path, {"file": ""})
+    for place in (tmp_path / "file/state", ws / "state"):
+        monkeypatch.setenv("CORRAL_HOME", str(place))
+        ran = corral("task")
+        assert ran.code == 1 and "CORRAL_HOME" in ran.err and not gemini.requests
+
+
+def test_a_run_in_progress_is_left_in_peace(corral, gemini, ws):
+    may_answer = threading.Event()
+    gemini.play(
+        write("first", "1"), lambda: may_answer.wait(60) and "done", write("second", "2"), "done"
+    )
+    agent = spawn("task")
+    wait_for(lambda: len(gemini.steps) == 2)
+    first = journals()[0].stem
+    for arguments in (["--undo"], ["--continue"], ["--forget", first]):
+        assert "still going" in corral(*arguments).err
+    assert corral("another task").code == 0
+    may_answer.set()
+    agent.communicate()
+    assert [corral("--undo", journal.stem).code for journal in journals()] == [0, 0]
+    assert (agent.returncode, os.listdir(ws)) == (0, [])
+
+
+@linux_only
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
+def test_interrupted_calls_are_answered_and_never_run_again(corral, gemini, ws, ending):
+    put(ws, {"s.py": "import time; open('log', 'a').write('x'); time.sleep(60)", "a": "A"})
+    gemini.play([read("a"), script("s.py"), write("f", "")], "done")
+    agent = spawn("task")
+    wait_for(lambda: (ws / "log").exists() and (ws / "log").read_text())
+    agent.send_signal(ending)
+    assert ("--resume" in agent.communicate()[1]) == (ending == signal.SIGINT)
+    assert corral("--continue").code == 0
+    finished, first, second = gemini.results()
+    assert finished == "A" and "interrupted" in first and "interrupted" in second
+    assert (ws / "log").read_text() == "x" and not (ws / "f").exists()
+
+
+def test_resuming_after_a_spent_quota_on_another_model(corral, gemini, ws):
+    put(ws, {"f": "old"})
+    gemini.play(write("g", "x"), read("f"), error(429, "PerDay"), write("f", "new"), "done")
+    hint = corral("task").err.splitlines()[-1].split()
+    ran = corral(*hint[hint.index("--resume") :], "--model", "gemini-3.8-flash")
+    assert ran.code == 0 and (ws / "f").read_text() == "new" and "Changed: f, g" in ran.err
+    assert corral("--undo").code == 0 and os.listdir(ws) == ["f"]
+
+
+def test_a_finished_run_goes_on_only_with_a_prompt_and_hears_of_an_undo(act, corral, gemini):
+    assert "no saved run" in corral("--continue").err
+    act(write("f", "x"))
+    assert corral("--continue").out == "Response:\ndone\n"
+    corral("--undo")
+    gemini.play("noted", "noted")
+    assert corral("--continue", "more").code == corral("--continue", "more").code == 0
+    assert json.dumps(gemini.requests[-1]).count("undid your changes to: f") == 1
+
+
+def test_a_replay_needs_no_key_notes_differences_and_obeys_approval(
+    act, corral, gemini, ws, tmp_path, monkeypatch
+):
+    put(ws, {"f": "old"})
+    act(call("get_files_info"), edit("f", "old", "new"))
+    gemini.play(write("g", "x"), "second answer")
+    corral("-C", ws, "--continue", "more")
+    (journal,) = journals()
+    monkeypatch.delenv("GEMINI_API_KEY")
+    put(tmp_path, {"fresh/f": "old", "fresh/extra": ""})
+    assert corral("-C", "fresh", "--replay", journal, "--approve", "ask").code == 0
+    assert sorted(os.listdir("fresh")) == ["extra", "f"]
+    ran = corral("-C", "fresh", "--replay", journal.stem)
+    assert ran.code == 0 and "scripted" in ran.err and ran.err.count("differs") == 1
+    assert (
+        ran.out.endswith("second answer\n") and tree(ws).items() <= tree(tmp_path / "fresh").items()
+    )
+
+
+@pytest.fixture
+def released_run(ws):
+    """A run that format 1 saved: it edited notes.txt, then a script made out/ and removed old.txt."""
+    shutil.copytree(FIXTURE / "state", State(ws.resolve(), state_home()).folder)
+    put(ws, {"notes.txt": "final\r\n", "out/result.txt": "42", "build.py": ""})
+    for path in ws.rglob("*"):
+        path.chmod(0o755 if path.is_dir() else 0o644)
+
+
+def test_a_run_saved_in_format_1_opens_whole(released_run, corral, gemini, ws):
+    assert "finish the notes" in corral("--history").out and "+final" in corral("--diff").out
+    assert corral("--undo").code == 0
+    assert {name: data for name, (_, data) in tree(ws).items()} == {
+        "notes.txt": b"draft\r\n",
+        "old.txt": b"old",
+        "build.py": b"",
+    }
+    assert (
+        corral("--replay", journals()[0]).code == 0
+        and (ws / "notes.txt").read_bytes() == b"final\r\n"
+    )
+    gemini.signers = {b"\xfb\xff\xbf signed %d" % turn: None for turn in (1, 2, 3)}
+    gemini.play("done")
+    assert corral("--resume", next(FIXTURE.rglob("*.jsonl")).stem, "more").code == 0
+    assert len(gemini.results()) == 3

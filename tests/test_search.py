@@ -1,0 +1,106 @@
+import shutil
+import subprocess
+
+import pytest
+from helpers import put
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import config
+from functions.search_files import search_files
+
+IGNORING = {
+    ".gitignore": "\ufeff*.log\r\n!keep.log\r\n/top.txt\r\nbuild/\r\ndocs/**/*.tmp\r\n!/src/\r\n\\#x\r\n",
+    "src/.gitignore": "gen/\n!special.log\n/local.txt\n",
+}
+FILES = """a.log keep.log top.txt src/top.txt build/x src/build/x src/a.log src/special.log src/gen/x
+    gen/x src/local.txt src/deep/local.txt docs/a/b.tmp b.tmp other/build #x"""
+
+
+def paths(result):
+    return sorted(line.split(":")[0] for line in result.splitlines())
+
+
+@pytest.mark.skipif(not shutil.which("git"), reason="needs git")
+def test_nested_gitignore_files_mean_what_they_mean_to_git(ws):
+    put(ws, IGNORING | dict.fromkeys(FILES.split(), "needle"))
+    subprocess.run(["git", "init", "-q"], cwd=ws, check=True)
+    listed = subprocess.check_output(
+        ["git", "ls-files", "-o", "--exclude-standard"], cwd=ws, text=True
+    )
+    assert paths(search_files(ws, "needle")) == sorted(set(listed.split()) - IGNORING.keys())
+    assert paths(search_files(ws, "needle", "src/deep")) == ["src/deep/local.txt"]
+
+
+@pytest.mark.parametrize("regex", [False, True])
+def test_every_encoding_is_searched_and_binaries_are_not(ws, regex):
+    text = "one\r\ncafé au lait\r\n"
+    put(ws, {name: text.encode(name) for name in ("utf-8", "utf-16", "cp1252")})
+    put(ws, {"binary": b"\0\1\2 lait caf\xc3\xa9"})
+    expected = "cp1252:2: café au lait\nutf-16:2: café au lait\nutf-8:2: café au lait"
+    assert search_files(ws, "lait", regex=regex) == expected
+    assert search_files(ws, "café", regex=regex) == expected
+
+
+def test_literal_regex_and_glob(ws):
+    put(ws, {"a.py": "f(x)\nfx\n", "sub/b.txt": "f(x)", "sub/c.py": "f(x)"})
+    assert search_files(ws, "^f(x)$", regex=True) == "a.py:2: fx"
+    assert paths(search_files(ws, "f(x)", glob="*.py")) == ["a.py", "sub/c.py"]
+    assert paths(search_files(ws, "f(x)", glob="**/*.py")) == ["a.py", "sub/c.py"]
+    assert paths(search_files(ws, "f(x)", glob="sub/*.{py,txt}")) == ["sub/b.txt", "sub/c.py"]
+    assert "not a valid regular expression" in search_files(ws, "(", regex=True)
+    assert search_files(ws, "x", "nowhere").startswith("Error:")
+
+
+def test_large_files_and_long_lines_keep_true_line_numbers(ws):
+    across_the_cut = "y" * (2**18 - 8192 - 3) + "needle" + "y" * 2**19
+    put(ws, {"lines": "hay\n" * 200_000 + "needle\n", "wide": across_the_cut + "\nneedle"})
+    first, wide, last = search_files(ws, "needle").splitlines()
+    assert (first, last) == ("lines:200001: needle", "wide:2: needle")
+    assert wide.startswith("wide:1: ...y") and "needle" in wide and len(wide) < 250
+
+
+def test_results_are_capped(ws):
+    put(ws, {"f": "x\n" * 500})
+    lines = search_files(ws, "x").splitlines()
+    assert len(lines) == config.MAX_SEARCH_MATCHES + 1 and "truncated" in lines[-1]
+
+
+def test_a_pattern_that_would_run_for_years_is_stopped(ws, monkeypatch):
+    monkeypatch.setattr(config, "SEARCH_SECONDS", 0.5)
+    put(ws, {"f": "a" * 80 + "b"})
+    assert "stopped after 0.5 seconds" in search_files(ws, "(a+)+$", regex=True)
+
+
+@pytest.mark.skipif(not shutil.which("git"), reason="needs git")
+@settings(max_examples=60)
+@given(
+    st.lists(
+        st.tuples(
+            st.sampled_from(["", "!"]),
+            st.sampled_from(["", "/"]),
+            st.lists(st.sampled_from(["a", "b", "*", "**", "*.x"]), min_size=1, max_size=3),
+            st.sampled_from(["", "/"]),
+        ),
+        max_size=4,
+    )
+)
+def test_any_gitignore_means_what_it_means_to_git(ws, rules):
+    if not (ws / ".git").exists():
+        put(
+            ws, dict.fromkeys(["f.x", "a/a", "a/f.x", "a/b/a", "a/b/f.x", "b/b", "b/a/b"], "needle")
+        )
+        subprocess.run(["git", "init", "-q"], cwd=ws, check=True)
+    put(
+        ws,
+        {
+            ".gitignore": "\n".join(
+                no + top + "/".join(steps) + end for no, top, steps, end in rules
+            )
+        },
+    )
+    listed = subprocess.check_output(
+        ["git", "ls-files", "-o", "--exclude-standard"], cwd=ws, text=True
+    )
+    found = search_files(ws, "needle").removeprefix("No matches found")
+    assert paths(found) == sorted(set(listed.split()) - {".gitignore"})
