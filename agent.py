@@ -20,7 +20,7 @@ def generate_content(
 ) -> str | None:
     """Extend `messages` by one turn. Return the answer, or None if the model called tools."""
     run = run or plain_run(verbose)
-    backend = GeminiBackend(client) if hasattr(client, "models") else client
+    backend = client if isinstance(client, Backend) else GeminiBackend(client)
     run.budget.turns += 1
     run.events.emit(Turn(run.budget.turns))
 

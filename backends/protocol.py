@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from google.genai import types
 
@@ -25,6 +25,7 @@ class Reply:
     model: str
 
 
+@runtime_checkable
 class Backend(Protocol):
     def reply(self, request: Request) -> Reply:
         """Make one attempt. Raises Retry, TooLong, or Stop where no attempt can help."""

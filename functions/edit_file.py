@@ -1,6 +1,6 @@
 from google.genai import types
 
-from functions.tool import tool
+from functions.tool import FILE_PATH, tool
 from runs.run import Run, plain_run
 from workspace.errors import ToolError
 from workspace.line_ends import normalise
@@ -14,7 +14,7 @@ schema_edit_file = types.FunctionDeclaration(
     parameters=types.Schema(
         type=types.Type.OBJECT,
         properties={
-            "file_path": types.Schema(type=types.Type.STRING),
+            "file_path": FILE_PATH,
             "old_text": types.Schema(type=types.Type.STRING),
             "new_text": types.Schema(type=types.Type.STRING),
             "replace_all": types.Schema(type=types.Type.BOOLEAN),

@@ -1,7 +1,7 @@
 from google.genai import types
 
 import config
-from functions.tool import tool
+from functions.tool import FILE_PATH, tool
 from runs.run import Run, plain_run
 from workspace.errors import ToolError
 from workspace.pages import read_page
@@ -13,7 +13,7 @@ schema_get_file_content = types.FunctionDeclaration(
     parameters=types.Schema(
         type=types.Type.OBJECT,
         properties={
-            "file_path": types.Schema(type=types.Type.STRING),
+            "file_path": FILE_PATH,
             "start_line": types.Schema(type=types.Type.INTEGER, description="Default: 1"),
             "offset": types.Schema(
                 type=types.Type.INTEGER, description="Characters to skip from that line's start"

@@ -14,7 +14,9 @@ schema_get_files_info = types.FunctionDeclaration(
     parameters=types.Schema(
         type=types.Type.OBJECT,
         properties={
-            "directory": types.Schema(type=types.Type.STRING, description='Default: "."'),
+            "directory": types.Schema(
+                type=types.Type.STRING, description="A relative path, such as . or src"
+            ),
         },
     ),
 )

@@ -13,7 +13,9 @@ schema_read_file = types.FunctionDeclaration(
     description="Read a runbook or another text file.",
     parameters=types.Schema(
         type=types.Type.OBJECT,
-        properties={"path": types.Schema(type=types.Type.STRING)},
+        properties={
+            "path": types.Schema(type=types.Type.STRING, description="Its name, such as notes.md")
+        },
         required=["path"],
     ),
 )

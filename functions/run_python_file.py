@@ -2,13 +2,13 @@ import re
 
 from google.genai import types
 
-from functions.tool import tool
+from functions.tool import FILE_PATH, tool
 from runs.run import Run, plain_run
 from workspace.errors import ToolError
 from workspace.paths import resolve, root_of, suggestion
 
 _PROPERTIES = {
-    "file_path": types.Schema(type=types.Type.STRING),
+    "file_path": FILE_PATH,
     "args": types.Schema(type=types.Type.ARRAY, items=types.Schema(type=types.Type.STRING)),
 }
 
@@ -21,10 +21,16 @@ schema_run_python_file = types.FunctionDeclaration(
 # The full tool set's version.
 schema_run_python_file_or_module = types.FunctionDeclaration(
     name="run_python_file",
-    description="Run a Python file, or else a module such as pytest, and get its output.",
+    description="Run the Python file at file_path, and get its output.",
     parameters=types.Schema(
         type=types.Type.OBJECT,
-        properties=_PROPERTIES | {"module": types.Schema(type=types.Type.STRING)},
+        properties=_PROPERTIES
+        | {
+            "module": types.Schema(
+                type=types.Type.STRING,
+                description="In place of file_path, to run a module such as pytest",
+            )
+        },
     ),
 )
 
@@ -43,7 +49,9 @@ def run_python_file(
     elif module and not file_path and re.fullmatch(r"\w+(\.\w+)*", module):
         program = ["-m", module]
     else:
-        raise ToolError('Give either file_path, or a module name such as "pytest", and any args')
+        raise ToolError(
+            "Give file_path (such as main.py) or else module (such as pytest), not both"
+        )
     if any("\0" in argument for argument in args or []):
         raise ToolError("An argument cannot hold a NUL character")
 

@@ -13,10 +13,14 @@ from workspace.processes import Launch, clean_environment, run_process
 
 schema_run_shell = types.FunctionDeclaration(
     name="run_shell",
-    description=f"Run one read-only command to check this machine. Allowed: {USAGES}",
+    description=f"Check this machine with one of these commands: {USAGES}",
     parameters=types.Schema(
         type=types.Type.OBJECT,
-        properties={"cmd": types.Schema(type=types.Type.STRING)},
+        properties={
+            "cmd": types.Schema(
+                type=types.Type.STRING, description="One allowed command, with no pipes"
+            )
+        },
         required=["cmd"],
     ),
 )

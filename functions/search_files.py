@@ -6,7 +6,7 @@ from runs.run import Run, plain_run
 from workspace.errors import ToolError
 from workspace.matchers import matcher_for
 from workspace.paths import resolve, root_of, suggestion
-from workspace.search import glob_filter, search
+from workspace.search import NO_MATCHES, glob_filter, search
 
 schema_search_files = types.FunctionDeclaration(
     name="search_files",
@@ -14,9 +14,13 @@ schema_search_files = types.FunctionDeclaration(
     parameters=types.Schema(
         type=types.Type.OBJECT,
         properties={
-            "pattern": types.Schema(type=types.Type.STRING),
-            "directory": types.Schema(type=types.Type.STRING, description='Default: "."'),
-            "glob": types.Schema(type=types.Type.STRING, description='Such as "*.py"'),
+            "pattern": types.Schema(type=types.Type.STRING, description="The text to find"),
+            "directory": types.Schema(
+                type=types.Type.STRING, description="A relative path. Default: ."
+            ),
+            "glob": types.Schema(
+                type=types.Type.STRING, description="Optional file filter, such as *.py"
+            ),
             "regex": types.Schema(type=types.Type.BOOLEAN, description="pattern is a Python regex"),
         },
         required=["pattern"],
@@ -41,4 +45,7 @@ def search_files(
     wanted = glob_filter(glob, start.relative_to(root).as_posix())
     seconds = run.budget.allow(config.SEARCH_SECONDS)
     with matcher_for(pattern, regex, seconds) as matcher:
-        return search(root, start, wanted, matcher, run.masker, seconds)
+        found = search(root, start, wanted, matcher, run.masker, seconds)
+    return found + f' in files named "{glob}"; try without glob' * bool(
+        glob and found == NO_MATCHES
+    )

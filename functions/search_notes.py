@@ -13,7 +13,9 @@ schema_search_notes = types.FunctionDeclaration(
     description="Search the runbooks for a word, and get the lines that hold it.",
     parameters=types.Schema(
         type=types.Type.OBJECT,
-        properties={"query": types.Schema(type=types.Type.STRING)},
+        properties={
+            "query": types.Schema(type=types.Type.STRING, description="One word or phrase")
+        },
         required=["query"],
     ),
 )

@@ -12,6 +12,9 @@ from workspace.errors import ToolError
 
 P = ParamSpec("P")
 
+# Without an example, small models invent absolute paths.
+FILE_PATH = types.Schema(type=types.Type.STRING, description="A relative path, such as main.py")
+
 
 def tool(schema: types.FunctionDeclaration) -> Callable[[Callable[P, str]], Callable[P, str]]:
     def decorate(function: Callable[P, str]) -> Callable[P, str]:

@@ -1,6 +1,6 @@
 from google.genai import types
 
-from functions.tool import tool
+from functions.tool import FILE_PATH, tool
 from runs.overwrite import refuse_blind_overwrite
 from runs.run import Run, plain_run
 from workspace.line_ends import normalise, usual_end, with_ends_of
@@ -12,7 +12,7 @@ schema_write_file = types.FunctionDeclaration(
     parameters=types.Schema(
         type=types.Type.OBJECT,
         properties={
-            "file_path": types.Schema(type=types.Type.STRING),
+            "file_path": FILE_PATH,
             "content": types.Schema(type=types.Type.STRING, description="The whole new text"),
         },
         required=["file_path", "content"],

@@ -67,7 +67,8 @@ class FakeGemini(FakeServer):
     def render(self, path, body, step):
         model = _PATH.fullmatch(path)[1]
         if isinstance(step, str):
-            parts = [{"text": piece} for piece in re.findall(r"(?s).{1,9}", step)]
+            pieces = re.findall(r"(?s).{1,9}", step) if "stream" in path else [step]
+            parts = [{"text": piece} for piece in pieces]
         else:
             turn = len(self.requests)
             parts = [

@@ -36,6 +36,7 @@ def test_no_secret_reaches_the_model_the_terminal_or_the_journal(corral, gemini,
     )
     assert ran.code == 0 and "[masked:DB_PASSWORD]" in ran.out
     assert [secret for secret in secrets if secret[:12] in everything] == []
+    assert "Say [masked:" in journals()[0].read_text()
     assert TOKEN in (ws / "f.txt").read_text()
 
 

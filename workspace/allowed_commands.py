@@ -37,7 +37,7 @@ _SYSTEMCTL = {"--no-pager": FLAG, "-l --full": FLAG, "--user": FLAG, "--system":
 
 COMMANDS = (
     Command(
-        usage="df -h",
+        usage="df -h (disk space)",
         program="df",
         options={
             "-h --human-readable": FLAG, "-H --si": FLAG, "-i --inodes": FLAG, "-a --all": FLAG,
@@ -49,7 +49,7 @@ COMMANDS = (
         operands_help="absolute paths",
     ),
     Command(
-        usage="free -h",
+        usage="free -h (memory)",
         program="free",
         options={
             "-h --human": FLAG, "-b --bytes": FLAG, "-k --kibi": FLAG, "-m --mebi": FLAG,
@@ -66,7 +66,7 @@ COMMANDS = (
         operands_help="unit names",
     ),
     Command(
-        usage="systemctl --failed",
+        usage="systemctl --failed (failed systemd units)",
         program="systemctl",
         required="--failed",
         options={

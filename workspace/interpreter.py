@@ -14,13 +14,13 @@ _MAX_LINKS = 20
 
 def choose_python(root: Path) -> str:
     active = [os.environ.get(name) for name in ("VIRTUAL_ENV", "CONDA_PREFIX")]
-    for prefix in (root / ".venv", root / "venv", *filter(None, active)):
-        if found := python_in(prefix):
+    for prefix in (str(root / ".venv"), str(root / "venv"), *active):
+        if prefix and (found := python_in(prefix)):
             return found
     return sys.executable
 
 
-def python_in(prefix: Path | str) -> str | None:
+def python_in(prefix: str) -> str | None:
     candidates = (os.path.abspath(os.path.join(prefix, name)) for name in _EXECUTABLES)
     return next(filter(os.path.isfile, candidates), None)
 

@@ -30,6 +30,7 @@ def resolve(working_directory: str, path: str, action: str) -> Path:
     if not target.is_relative_to(root):
         raise ToolError(
             f'Cannot {action} "{path}" as it is outside the permitted working directory'
+            + ". Use a path relative to it." * os.path.isabs(path)
         )
     # realpath gives up at a loop of links, and leaves the links after it unresolved.
     if any(os.path.islink(step) for step in (target, *target.parents)):

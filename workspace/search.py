@@ -16,6 +16,7 @@ from workspace.paths import printable
 from workspace.protected import is_secret_file
 from workspace.text import BinaryFile, open_text
 
+NO_MATCHES = "No matches found"
 _BLOCK = 2**18
 
 
@@ -46,7 +47,7 @@ def search(
                     found.append(line)
     except _OutOfTime:
         found.append(f"[Search stopped after {seconds:.3g} seconds; narrow or simplify it]")
-    return "\n".join(found) or "No matches found"
+    return "\n".join(found) or NO_MATCHES
 
 
 def glob_filter(glob: str | None, below: str) -> Callable[[str], bool]:

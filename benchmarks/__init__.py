@@ -1,0 +1,1 @@
+"""Measurements of Corral. docs/benchmarks.md has the commands and the results."""

@@ -1,0 +1,75 @@
+"""Times whole processes, and prints tables."""
+
+import compileall
+import os
+import platform
+import subprocess
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+PROJECT = Path(__file__).resolve().parent.parent
+CORRAL = [sys.executable, str(PROJECT / "main.py")]
+
+# A child's peak memory starts at its parent's, so a tiny parent does the measuring.
+_STOPWATCH = """
+import os, sys, time
+started = time.monotonic()
+to_stderr = [(os.POSIX_SPAWN_DUP2, 2, 1)]  # not to /dev/null, for which grep stops early
+child = os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ, file_actions=to_stderr)
+_, status, usage = os.wait4(child, 0)
+print(started, time.monotonic() - started, usage.ru_maxrss / 1024, status)
+"""
+
+
+@dataclass
+class Measurement:
+    started: float
+    seconds: float
+    mebibytes: float  # of the largest single process
+
+
+def measure(command: Sequence[str], folder: Path, environment: dict[str, str]) -> Measurement:
+    ran = subprocess.run(
+        [sys.executable, "-I", "-S", "-c", _STOPWATCH, *command],
+        cwd=folder,
+        env=environment,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        timeout=600,
+    )
+    if ran.returncode or ran.stdout.split()[3] != "0":
+        raise RuntimeError(f"{' '.join(command)} failed: {ran.stderr[-600:]}")
+    return Measurement(*map(float, ran.stdout.split()[:3]))
+
+
+def clean_environment(home: Path, server_url: str) -> dict[str, str]:
+    home.mkdir(parents=True, exist_ok=True)
+    return {
+        "PATH": os.environ["PATH"],
+        "HOME": str(home),
+        "LANG": "C.UTF-8",
+        "GEMINI_API_KEY": "scripted-key",
+        "GOOGLE_GEMINI_BASE_URL": server_url,
+    }
+
+
+def prepare() -> None:
+    """Say what this machine is, and compile our code as any first run would."""
+    compileall.compile_dir(PROJECT, maxlevels=1, quiet=2)
+    lines = Path("/proc/cpuinfo").read_text().splitlines()
+    cpu = next((line.split(": ")[1] for line in lines if line.startswith("model name")), "CPU")
+    print(f"{os.cpu_count()} cores of {cpu}, Python {platform.python_version()}\n")
+
+
+def print_table(rows: Sequence[Sequence[object]]) -> None:
+    for index, row in enumerate(rows):
+        print(
+            "| "
+            + " | ".join(map(str, row))
+            + " |"
+            + ("\n" + "|---" * len(row) + "|") * (index == 0)
+        )
+    print(flush=True)
