@@ -51,7 +51,7 @@ class GeminiBackend:
         self,
         client: genai.Client,
         model: str | None = None,  # None: the default, which alone may give way to the fallback
-        key_source: str = "the client",
+        key_source: str | None = None,  # None: the client is a caller's own
         context_tokens: int | None = None,
     ) -> None:
         self._client, self._key_source, self._context_tokens = client, key_source, context_tokens
@@ -87,6 +87,14 @@ class GeminiBackend:
             automatic_continuation=False,  # it has no bound on requests
         )
         models, history = self._client.models, list(request.messages)
+        if self._key_source and len(history) > 1:
+            # The SDK converts the whole history anew for each request, in Python, far slower than
+            # pydantic's own serialiser. A caller's client may have its own extra body.
+            wire = [
+                each.model_dump(mode="json", by_alias=True, exclude_none=True) for each in history
+            ]
+            settings.http_options = types.HttpOptions(extra_body={"contents": wire})
+            history = history[-1:]
         if request.on_text:
             return models.generate_content_stream(
                 model=self._model, contents=history, config=settings
@@ -106,7 +114,7 @@ class GeminiBackend:
                 "Gemini refused the history's thought signatures; retrying without them",
                 mended=True,
             )
-        return explain(error, self._model, self._key_source, request)
+        return explain(error, self._model, self._key_source or "the client", request)
 
 
 def _takes_temperature(model: str) -> bool:

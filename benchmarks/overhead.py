@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 from collections import defaultdict
+from itertools import pairwise
 from pathlib import Path
 from statistics import median
 
@@ -89,7 +90,7 @@ class Bench:
             self.run(corral, [*scripts, "Done."], "--sandbox", mode, "Run.")
             if self.server.last_request.count(b"No output produced") != SCRIPTS:
                 raise RuntimeError("the scripts did not run")
-            samples[mode].append((self.server.times[-1] - self.server.times[0]) * 1000 / SCRIPTS)
+            samples[mode] += [(b - a) * 1000 for a, b in pairwise(self.server.times)]
 
 
 def report(figures: dict[str, dict[str, float]]) -> None:

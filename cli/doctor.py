@@ -12,6 +12,7 @@ from cli.console import Console
 from cli.flags import Options
 from cli.keys import SERVER_KEY, Keys
 from cli.models import ModelChoice, named_model
+from cli.script_settings import scripts_for
 from cli.sdk import load_sdk
 from runs.events import End, Report
 from runs.state import state_home
@@ -35,7 +36,7 @@ def doctor(options: Options, console: Console) -> End:
     root = Path.cwd()
     with contextlib.suppress(Stop):
         root = root_of(settings.working_directory(options))
-    scripts = settings.scripts(options, root)
+    scripts = scripts_for(options, root)
 
     report("Corral", lambda: f"{config.VERSION}, on Python {sys.version.split()[0]}")
     report("Workspace", lambda: str(root_of(settings.working_directory(options))))

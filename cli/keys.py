@@ -3,8 +3,8 @@
 import contextlib
 import os
 import re
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import config
 from cli.env_file import read_env_file
@@ -22,8 +22,7 @@ _PLACEHOLDER = re.compile(r"(your|paste|insert)[-_ ].*|<.*>|\.\.\.", re.IGNORECA
 _SHORTEST_KEY = 6  # a shorter one is a stand-in such as "x", whose mask would riddle all text
 
 
-@dataclass(frozen=True)
-class Setting:
+class Setting(NamedTuple):
     value: str
     source: str
 

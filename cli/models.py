@@ -1,8 +1,7 @@
 """Chooses the back end and the model, and connects to them."""
 
 import re
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import config
 from cli.flags import Options
@@ -14,8 +13,7 @@ if TYPE_CHECKING:
     from backends.protocol import Backend
 
 
-@dataclass(frozen=True)
-class ModelChoice:
+class ModelChoice(NamedTuple):
     backend: str
     named: str | None  # None: the default
     key: Setting | None

@@ -1,5 +1,6 @@
 """Loads the SDK, which is most of our start-up time, only when it is needed."""
 
+import atexit
 import gc
 import importlib
 import sys
@@ -9,6 +10,8 @@ def load_sdk() -> None:
     """It builds thousands of classes that live for ever, so collecting among them is waste."""
     if "google.genai" not in sys.modules:
         gc.disable()
-        importlib.import_module("google.genai")
+        for module in ("google.genai", "agent"):
+            importlib.import_module(module)
         gc.freeze()
         gc.enable()
+        atexit.register(gc.freeze)  # nor need the rest be collected just before the process ends

@@ -15,6 +15,7 @@ from backends.protocol import Backend
 from cli import settings
 from cli.console import Console, ending_for
 from cli.flags import Options, command_line
+from cli.script_settings import scripts_for
 from runs.approval import Approval
 from runs.briefing import briefing, news_of_undo
 from runs.budget import Budget
@@ -66,7 +67,7 @@ class Session:
         self._check: Check | None = None
 
         tools, approve = settings.tool_set(options), options.approve or config.APPROVE
-        scripts = settings.scripts(options, state.root)
+        scripts = scripts_for(options, state.root)
         self.journal = Journal(state, resumed) if resumed else Journal.create(state, tools=tools)
         masker, self._seen = console.masker, Seen()
         events = Events(masker, partial(save_event, self.journal, self._seen), console.listener)

@@ -1,8 +1,6 @@
 """Settles what flags, environment and config.py say, and refuses what cannot work."""
 
 import os
-import shutil
-import subprocess
 import sys
 from pathlib import Path
 
@@ -11,10 +9,8 @@ from cli.flags import Options
 from runs.state import State, state_home
 from runs.stop import Stop
 from workspace.errors import ToolError
-from workspace.interpreter import python_in
 from workspace.line_ends import normalise
 from workspace.paths import root_of
-from workspace.scripts import Scripts
 from workspace.text import decode
 
 PROGRAM_FOLDER = Path(__file__).resolve().parent.parent
@@ -61,33 +57,6 @@ def backend_name(options: Options) -> str:
             "--base-url needs --backend ollama. For Gemini, set GOOGLE_GEMINI_BASE_URL.", "usage"
         )
     return str(name)
-
-
-def scripts(options: Options, root: Path) -> Scripts:
-    return Scripts(
-        _interpreter(options, root),
-        options.script_seconds or config.SCRIPT_SECONDS,
-        options.sandbox or config.SANDBOX,
-        options.allow_network,
-        options.pass_env,
-    )
-
-
-def _interpreter(options: Options, root: Path) -> str | None:
-    if not options.python:
-        return None
-    named = os.path.expanduser(options.python)
-    found = python_in(named) or shutil.which(named)
-    if not found:
-        raise Stop(
-            f"--python {named}: there is no such program. Give an interpreter's path.", "usage"
-        )
-    found = os.path.abspath(found)
-    # A pyenv or asdf shim is a shell script, which could not find its Python once confined.
-    if Path(found).parent.name == "shims" and not Path(found).resolve().is_relative_to(root):
-        asked = [found, "-I", "-S", "-c", "import sys; print(sys.executable)"]
-        found = subprocess.run(asked, capture_output=True, text=True).stdout.strip() or found
-    return found
 
 
 def prompt_text(options: Options) -> str | None:

@@ -3,9 +3,8 @@
 import fnmatch
 import os
 import shlex
-from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import config
 from runs.events import Checked
@@ -23,8 +22,7 @@ _TEST_FILES = (
 _COPY_PREFIX = "corral_original_"
 
 
-@dataclass(frozen=True)
-class Check:
+class Check(NamedTuple):
     arguments: list[str]  # for python
     script: str | None  # its own file in the workspace; an installed module has none
     original: str | None = None  # the digest of that file before the model's first turn
@@ -55,7 +53,7 @@ class Check:
         return Check(self.arguments, self.script, digest)
 
     def as_record(self) -> dict[str, Any]:
-        return asdict(self)
+        return self._asdict()
 
     def other_tests(self, changed_files: list[str]) -> list[str]:
         def is_test(path: str) -> bool:

@@ -1,17 +1,20 @@
 """What happens in a run. The terminal, --json and the journal all listen to the same events."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, dataclass_transform
 
 from workspace.masking import Masker
 
 
+@dataclass_transform(eq_default=False, field_specifiers=(field,))
 class Event:
     type: ClassVar[str]
 
+    def __init_subclass__(cls) -> None:
+        dataclass(eq=False, repr=False)(cls)  # each generated method costs start-up time
 
-@dataclass
+
 class Start(Event):
     type = "start"
     prompt: str | None  # None: a resumed run goes on from where it stopped
@@ -21,13 +24,11 @@ class Start(Event):
     tools: str
 
 
-@dataclass
 class Turn(Event):
     type = "turn"
     number: int
 
 
-@dataclass
 class Text(Event):
     """A piece of a reply that is still arriving, and may yet break off."""
 
@@ -35,7 +36,6 @@ class Text(Event):
     text: str
 
 
-@dataclass
 class Replied(Event):
     type = "reply"
     text: str
@@ -44,7 +44,6 @@ class Replied(Event):
     response_tokens: int
 
 
-@dataclass
 class Message(Event):
     """A user's or a model's turn joined the history. It is for the journal alone."""
 
@@ -52,7 +51,6 @@ class Message(Event):
     content: dict[str, Any]
 
 
-@dataclass
 class Call(Event):
     type = "call"
     name: str
@@ -60,7 +58,6 @@ class Call(Event):
     id: str | None
 
 
-@dataclass
 class Result(Event):
     type = "result"
     name: str
@@ -68,14 +65,12 @@ class Result(Event):
     id: str | None
 
 
-@dataclass
 class Changed(Event):
     type = "change"
     path: str
     diff: str
 
 
-@dataclass
 class Checked(Event):
     type = "check"
     command: str
@@ -83,13 +78,11 @@ class Checked(Event):
     output: str
 
 
-@dataclass
 class Notice(Event):
     type = "notice"
     text: str
 
 
-@dataclass
 class Report(Event):
     """The output of a command that needs no model."""
 
@@ -98,7 +91,6 @@ class Report(Event):
     data: dict[str, Any] = field(default_factory=dict)
 
 
-@dataclass
 class End(Event):
     type = "end"
     status: str
@@ -129,7 +121,7 @@ class Events:
         self._listeners = listeners
 
     def emit(self, event: Event) -> None:
-        masked = replace(event, **self._masker.mask_all(vars(event)))  # type: ignore[type-var]
+        masked = type(event)(**self._masker.mask_all(vars(event)))
         for listener in self._listeners:
             listener(masked)
 

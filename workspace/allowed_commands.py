@@ -3,7 +3,7 @@
 An option maps its spellings to a pattern for its value, or to FLAG if it takes none.
 """
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 FLAG = None
 _WORD = r"[\w][\w@.:,-]*"
@@ -22,8 +22,7 @@ _KIND = (
 )
 
 
-@dataclass(frozen=True)
-class Command:
+class Command(NamedTuple):
     usage: str
     program: str
     options: dict[str, str | None]

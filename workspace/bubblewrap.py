@@ -14,9 +14,11 @@ def wrap(bwrap: str, command: list[str], grants: Grants, protected: Protected) -
     words += ["--share-net"] * grants.network
     words += ["--dev", "/dev", "--proc", "/proc", "--tmpfs", "/tmp"]
     mounted = [root]
-    for path in sorted(grants.readable()):
+    for path in sorted(grants.readable(), key=lambda path: (os.path.islink(path), path)):
         if not _is_below(path, mounted):
-            words += ["--ro-bind", path, path]
+            # Each mount costs about half a millisecond, and a link costs nothing.
+            is_alias = os.path.islink(path) and _is_below(real := os.path.realpath(path), mounted)
+            words += ["--symlink", real, path] if is_alias else ["--ro-bind", path, path]
             mounted.append(path)
     for link in link_chain(grants.python):
         if os.path.islink(link) and not _is_below(link, mounted):
@@ -43,4 +45,4 @@ def _real_places(paths: list[str], root: str) -> list[str]:
 
 
 def _is_below(path: str, folders: list[str]) -> bool:
-    return any((path + "/").startswith(folder + "/") for folder in folders)
+    return (path + "/").startswith(tuple(folder + "/" for folder in folders))

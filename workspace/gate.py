@@ -1,12 +1,11 @@
 """What every write and every script passes through. This one is open; a run brings its own."""
 
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 
-@dataclass(frozen=True)
-class Write:
+class Write(NamedTuple):
     """A change to one file, worked out in full before anyone is asked."""
 
     path: Path

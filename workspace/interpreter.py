@@ -45,7 +45,7 @@ def installation_folders(python: str, root: Path) -> list[str]:
         if real.is_relative_to(root) or not _is_installation(prefix):
             continue
         # Links may be a script's own work, so none may lead a grant out of the installation.
-        parts = [p for p in _PREFIX_PARTS if Path(os.path.realpath(real / p)).is_relative_to(real)]
+        parts = [part for part in _PREFIX_PARTS if _stays_inside(real, part)]
         spellings = [real] if prefix.is_relative_to(root) else [prefix, real]
         folders += [str(spelling / part) for spelling in spellings for part in parts]
     return list(dict.fromkeys(folders))
@@ -54,6 +54,10 @@ def installation_folders(python: str, root: Path) -> list[str]:
 def user_base() -> str:
     """Where `pip install --user` puts packages."""
     return os.path.expanduser("~/.local")
+
+
+def _stays_inside(prefix: Path, part: str) -> bool:
+    return os.path.exists(prefix / part) and (prefix / part).resolve().is_relative_to(prefix)
 
 
 def _is_installation(prefix: Path) -> bool:

@@ -1,8 +1,7 @@
 """Keeps the start and the end of a process's output, and words its result."""
 
 import codecs
-from dataclasses import dataclass
-from typing import IO
+from typing import IO, NamedTuple
 
 import config
 from workspace.masking import MARGIN, Masker
@@ -37,8 +36,7 @@ class Capture:
         self._tail = (self._tail + text)[-self._kept :]
 
 
-@dataclass(frozen=True)
-class Outcome:
+class Outcome(NamedTuple):
     code: int | None  # None: it ran out of time
     seconds: float
     stdout: Capture

@@ -1,7 +1,7 @@
 """Reads one page of a text file of any size, in constant memory."""
 
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from workspace.errors import ToolError
 from workspace.masking import MARGIN, Masker
@@ -10,8 +10,7 @@ from workspace.text import open_text
 _BLOCK_CHARS = 2**16
 
 
-@dataclass(frozen=True)
-class Page:
+class Page(NamedTuple):
     shown: str  # with secrets masked
     text: str
     start: int  # characters before it in the file

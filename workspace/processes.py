@@ -6,7 +6,7 @@ import subprocess
 import sys
 import threading
 from collections.abc import Iterable
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import config
 from workspace.helpers import helper_command
@@ -15,8 +15,7 @@ from workspace.output import Capture, Outcome
 _GRACE_SECONDS = 5
 
 
-@dataclass(frozen=True)
-class Launch:
+class Launch(NamedTuple):
     command: list[str]
     folder: str
     environment: dict[str, str]

@@ -5,8 +5,8 @@ import os
 import sys
 import tempfile
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import config
 from workspace import bubblewrap, landlock
@@ -19,8 +19,7 @@ from workspace.protected import Protected, find_protected
 _PROBE_SECONDS = 10
 
 
-@dataclass(frozen=True)
-class Sandbox:
+class Sandbox(NamedTuple):
     level: str = "none"  # or "bubblewrap" or "landlock"
     bwrap: str = ""
 
@@ -30,18 +29,17 @@ class Sandbox:
             yield launch
             return
         own_home = {"HOME": grants.scratch, "PYTHONUSERBASE": user_base()}
-        launch = replace(
-            launch,
+        launch = launch._replace(
             environment=launch.environment | own_home,
             memory_bytes=config.SCRIPT_MEMORY_BYTES,
         )
         if self.level == "bubblewrap":
             protected = find_protected(grants.root)
             command = bubblewrap.wrap(self.bwrap, launch.command, grants, protected)
-            yield replace(launch, command=command)
+            yield launch._replace(command=command)
         else:
             with landlock.ruleset(grants) as ruleset:
-                yield replace(launch, landlock_ruleset=ruleset)
+                yield launch._replace(landlock_ruleset=ruleset)
 
     def gaps(self, root: Path, network: bool) -> str:
         """One line on what this level leaves open in this workspace, or ""."""

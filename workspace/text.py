@@ -3,9 +3,8 @@
 import codecs
 import io
 import re
-from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO, TextIO
+from typing import BinaryIO, NamedTuple, TextIO
 
 import config
 from workspace.errors import ToolError
@@ -29,8 +28,7 @@ class BinaryFile(ToolError):
         super().__init__(f"Binary file ({size} bytes); it cannot be shown or changed as text")
 
 
-@dataclass(frozen=True)
-class Encoding:
+class Encoding(NamedTuple):
     name: str = "utf-8"
     bom: bytes = b""
 

@@ -5,8 +5,8 @@ import os
 import stat
 import sys
 import warnings
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import config
 from workspace.atomic import usual_mode, write_atomically
@@ -16,8 +16,7 @@ from workspace.paths import has_twin, resolve, suggestion
 from workspace.text import BinaryFile, Encoding, decode
 
 
-@dataclass(frozen=True)
-class Original:
+class Original(NamedTuple):
     """A file as it is before a change."""
 
     path: Path
