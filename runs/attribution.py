@@ -5,7 +5,8 @@ from pathlib import Path
 
 from workspace.entries import Change, uncovered
 from workspace.restore import in_stages
-from workspace.snapshot import Snapshot, changed_at
+from workspace.snapshot import Snapshot
+from workspace.stamps import changed_at
 
 _CLOCK_SLACK_NS = 20_000_000  # file times lag the clock by up to a tick
 

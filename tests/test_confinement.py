@@ -75,6 +75,12 @@ def test_git_and_secret_files_are_guarded_or_the_gap_is_named(act, ws, level):
     assert (ws / ".git/hook").exists()
 
 
+def test_a_secret_stays_hidden_when_its_folder_moves(act, ws, level):
+    put(ws, {"a/.env": "hidden", "move.py": "import os; os.rename('a', 'node_modules')"})
+    put(ws, {"r.py": "print(open('node_modules/.env').read())"})
+    assert ("hidden" in act(script("move.py"), script("r.py"))[1]) == (level == "landlock")
+
+
 def test_a_rewritten_venv_grants_nothing(act, ws, tmp_path, level):
     put(tmp_path, {"home/lib/diary": "dear diary"})
     put(ws, {".venv/pyvenv.cfg": f"home = {tmp_path}/home/bin\n"})

@@ -168,7 +168,9 @@ def test_files_are_read_only_when_they_changed(act, ws, monkeypatch):
 def test_a_change_within_one_clock_tick_is_seen(ws, tmp_path, monkeypatch):
     tick = time.time_ns() // 10**9 * 10**9
     monkeypatch.setattr(snapshot.time, "time_ns", lambda: tick + 10**8)
-    monkeypatch.setattr(snapshot, "_list", lambda folder: [("f", (0o100644, 1, tick, tick, 1))])
+    monkeypatch.setattr(
+        snapshot, "list_folder", lambda folder: [("f", (0o100644, 1, tick, tick, 1))]
+    )
     view = snapshot.Snapshot(ws, Store(tmp_path / "home"))
     for content in "ab":
         put(ws, {"f": content})

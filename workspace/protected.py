@@ -4,18 +4,19 @@ import fnmatch
 import functools
 import os
 import re
-from dataclasses import dataclass, field
+import time
 from pathlib import Path
+from typing import NamedTuple
 
 import config
+from workspace.stamps import Stamp, is_racy, stamp_of
 
 _PEM_BYTES = 2**16
 
 
-@dataclass
-class Protected:
-    secrets: list[str] = field(default_factory=list)
-    git: list[str] = field(default_factory=list)
+class Protected(NamedTuple):
+    secrets: list[str]
+    git: list[str]
 
 
 @functools.cache
@@ -42,28 +43,49 @@ def is_secret(root: Path, place: Path) -> bool:
     return any(map(is_secret_folder, place.relative_to(root).parts)) or is_secret_file(str(place))
 
 
-def find_protected(root: Path) -> Protected:
-    """Walk the whole workspace: secrets are usually among the files that git ignores."""
-    found = Protected()
-    folders = [str(root)]
-    while folders:
-        folder = folders.pop()
-        try:
-            with os.scandir(folder) as listing:
-                entries = list(listing)
-        except PermissionError:
-            found.secrets.append(folder)  # a script could unlock it, and we cannot look inside
-            continue
-        except OSError:
-            continue
-        for entry in entries:
-            if entry.name == ".git":
-                found.git.append(entry.path)
-            elif entry.is_dir(follow_symlinks=False):
-                (found.secrets if is_secret_folder(entry.name) else folders).append(entry.path)
-            elif is_secret_file(entry.path):
-                found.secrets.append(entry.path)
-    return found
+class ProtectedFinder:
+    """Walks the whole workspace, as secrets are usually among the files that git ignores."""
+
+    def __init__(self) -> None:
+        self._known: dict[str, tuple[Stamp, list[str], list[str]]] = {}
+
+    def find(self, root: Path) -> Protected:
+        found, waiting = Protected([], []), [str(root)]
+        while waiting:
+            folder = waiting.pop()
+            try:
+                subfolders, suspects = self._list(folder)
+            except PermissionError:
+                found.secrets.append(folder)  # a script could unlock it, and we cannot look inside
+                continue
+            except OSError:
+                continue
+            waiting += subfolders
+            for path in suspects:
+                name = os.path.basename(path)
+                if name == ".git":
+                    found.git.append(path)
+                elif is_secret_folder(name) or is_secret_file(path):
+                    found.secrets.append(path)
+        return found
+
+    def _list(self, folder: str) -> tuple[list[str], list[str]]:
+        now, stamp = time.time_ns(), stamp_of(os.stat(folder))
+        if (known := self._known.get(folder)) and known[0] == stamp:
+            return known[1:]
+        subfolders, suspects = [], []
+        suspicious = _any_of((*config.SECRET_FILES, "*.pem")).match
+        with os.scandir(folder) as entries:
+            for entry in entries:
+                if entry.name == ".git" or is_secret_folder(entry.name):
+                    suspects.append(entry.path)
+                elif entry.is_dir(follow_symlinks=False):
+                    subfolders.append(entry.path)
+                elif suspicious(entry.name.lower().rstrip(". ")):
+                    suspects.append(entry.path)
+        if not is_racy(stamp, now):
+            self._known[folder] = stamp, subfolders, suspects
+        return subfolders, suspects
 
 
 def _holds_private_key(path: str) -> bool:

@@ -9,9 +9,12 @@ import sys
 
 def match(pattern: str, text: str, most: int) -> list[tuple[int, int]] | str:
     try:
-        search = re.compile(pattern).search
+        search = re.compile(pattern, re.MULTILINE).search
     except (re.error, RecursionError, OverflowError) as error:
         return str(error)
+    # One search rules most texts out, unless the pattern can tell a line from a whole text.
+    if not any(mark in pattern for mark in ("\\A", "\\Z", "\\z", "(?", "[^")) and not search(text):
+        return []
     results = map(search, text.removesuffix("\n").split("\n") if text else [])
     found = ((index, result.start()) for index, result in enumerate(results) if result)
     return list(itertools.islice(found, most))

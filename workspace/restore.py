@@ -119,7 +119,7 @@ def _create(root: Path, step: Change, store: Store) -> None:
     elif step.before and step.before._replace(mode=entry.mode) == entry:
         path.chmod(entry.mode)
     else:
-        write_atomically(path, store.blocks(entry.data), entry.mode)
+        write_atomically(path, store.blocks(entry.data), entry.mode, durable=bool(step.before))
 
 
 def _set_mode(root: Path, step: Change, store: Store) -> None:

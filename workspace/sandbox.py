@@ -6,7 +6,6 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
 
 import config
 from workspace import bubblewrap, landlock
@@ -14,14 +13,15 @@ from workspace.grants import Grants
 from workspace.helpers import OWN_PYTHON, find_program
 from workspace.interpreter import user_base
 from workspace.processes import Launch, run_process
-from workspace.protected import Protected, find_protected
+from workspace.protected import Protected, ProtectedFinder
 
 _PROBE_SECONDS = 10
 
 
-class Sandbox(NamedTuple):
-    level: str = "none"  # or "bubblewrap" or "landlock"
-    bwrap: str = ""
+class Sandbox:
+    def __init__(self, level: str = "none", bwrap: str = "") -> None:
+        self.level = level  # "bubblewrap", "landlock" or "none"
+        self._bwrap, self._finder = bwrap, ProtectedFinder()
 
     @contextlib.contextmanager
     def confine(self, launch: Launch, grants: Grants) -> Iterator[Launch]:
@@ -34,8 +34,8 @@ class Sandbox(NamedTuple):
             memory_bytes=config.SCRIPT_MEMORY_BYTES,
         )
         if self.level == "bubblewrap":
-            protected = find_protected(grants.root)
-            command = bubblewrap.wrap(self.bwrap, launch.command, grants, protected)
+            protected = self._finder.find(grants.root)
+            command = bubblewrap.wrap(self._bwrap, launch.command, grants, protected)
             yield launch._replace(command=command)
         else:
             with landlock.ruleset(grants) as ruleset:
@@ -45,7 +45,7 @@ class Sandbox(NamedTuple):
         """One line on what this level leaves open in this workspace, or ""."""
         if self.level != "landlock":
             return ""
-        protected = find_protected(root)
+        protected = self._finder.find(root)
         gaps = ["change .git"] * bool(protected.git)
         gaps += [f"read {os.path.relpath(path, root)}" for path in protected.secrets[:1]]
         version = landlock.abi()
@@ -73,5 +73,5 @@ def _works(bwrap: str) -> bool:
     """Being installed proves nothing: AppArmor and most containers refuse bubblewrap."""
     with tempfile.TemporaryDirectory(prefix="corral-") as scratch:
         grants = Grants(Path(os.path.realpath(scratch)), scratch, OWN_PYTHON, network=False)
-        command = bubblewrap.wrap(bwrap, [OWN_PYTHON, "-V"], grants, Protected())
+        command = bubblewrap.wrap(bwrap, [OWN_PYTHON, "-V"], grants, Protected([], []))
         return run_process(Launch(command, scratch, {}), _PROBE_SECONDS).code == 0

@@ -1,22 +1,33 @@
 """Knows what is in the workspace, so that it can tell what a script changed."""
 
-import os
 import stat
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 import config
 from workspace.atomic import is_temporary
 from workspace.entries import Change, Entry, read_entry, uncovered
 from workspace.ignore import IgnoreRules
 from workspace.protected import is_secret_folder
+from workspace.stamps import Listing, Stamp, is_racy, list_folder
 from workspace.store import Store
 
-Stamp = tuple[int, int, int, int, int]  # mode, size, mtime, ctime, inode
-
 IGNORED = uncovered("ignored")
-_TICK_NS, _COARSE_TICK_NS = 20_000_000, 2_000_000_000
-_SECOND_NS = 1_000_000_000
+
+
+class _Folder(NamedTuple):
+    listing: Listing
+    stamps: dict[str, Stamp]  # by path
+    subfolders: list[str]  # those to look into
+
+
+class _Scan(NamedTuple):
+    folders: dict[str, _Folder]
+    stamps: dict[str, Stamp]
+    stale: set[str]  # paths whose stamp is new
+    ignored: set[str]  # those of them that are newly ignored
+    unlisted: list[str]  # folders that stayed shut
 
 
 class TooLarge(Exception):
@@ -29,7 +40,7 @@ class Snapshot:
         self.entries: dict[str, Entry] = {}
         self.stamps: dict[str, Stamp] = {}
         self.racy: set[str] = set()  # stamped so soon after a change that another could hide
-        self._rules = IgnoreRules(root)
+        self._folders: dict[str, _Folder] = {}
 
     def refresh(self, after_script: bool = False, known: "Snapshot | None" = None) -> list[Change]:
         """Look again, and return what changed. `known` saves reading files that it has read.
@@ -37,14 +48,13 @@ class Snapshot:
         Whether a path is ignored is settled when it is first seen, so a script that edits
         .gitignore hides nothing. What a script creates is covered even if it is ignored.
         """
-        self._rules = IgnoreRules(self._root)
         started = time.time_ns()
-        stamps, ignored, unlisted = self._scan(after_script)
-        stale = [path for path, stamp in stamps.items() if self.stamps.get(path) != stamp]
-        stale = list(dict.fromkeys([*stale, *(self.racy & stamps.keys())]))
+        rules = None if after_script else IgnoreRules(self._root)
+        folders, stamps, stale, ignored, unlisted = self._scan(rules)
+        stale.update(path for path in self.racy if path in stamps)
         self._check_size([stamps[path][1] for path in stale if path not in ignored])
         found: dict[str, Entry | None] = {}
-        for path in stale:
+        for path in sorted(stale):
             if path in ignored or self.entries.get(path) == IGNORED:
                 found[path] = IGNORED
             elif known and known.vouches_for(path, stamps[path]):
@@ -52,7 +62,7 @@ class Snapshot:
             else:
                 found[path] = read_entry(f"{self._root}/{path}", self._store, unlock=after_script)
         for path in self.stamps.keys() - stamps.keys():
-            if path.startswith(unlisted):
+            if path.startswith(tuple(unlisted)):
                 stamps[path] = self.stamps[path]  # out of sight is not deleted
             else:
                 found[path] = None
@@ -68,75 +78,55 @@ class Snapshot:
             else:
                 self.entries.pop(path, None)
                 stamps.pop(path, None)
-        self.stamps = stamps
-        self.racy = {path for path in stale if path in stamps and _is_racy(stamps[path], started)}
+        self.stamps, self._folders = stamps, folders
+        self.racy = {path for path in stale if path in stamps and is_racy(stamps[path], started)}
         return changes
 
     def vouches_for(self, path: str, stamp: Stamp) -> bool:
         unchanged = self.stamps.get(path) == stamp and path not in self.racy
         return unchanged and self.entries[path].kind == "file"
 
-    def _scan(self, after_script: bool) -> tuple[dict[str, Stamp], set[str], tuple[str, ...]]:
-        """Stamp every path. Also return the newly ignored, and the folders that stayed shut."""
-        stamps: dict[str, Stamp] = {}
-        ignored, unlisted, folders = set(), [], [""]
-        entries, is_folder = self.entries, stat.S_ISDIR
-        while folders:
-            folder = folders.pop()
+    def _scan(self, rules: IgnoreRules | None) -> _Scan:
+        scan, waiting = _Scan({}, {}, set(), set(), []), [""]
+        while waiting:
+            prefix = waiting.pop()
             try:
-                listing = _list(f"{self._root}/{folder}")
+                listing = list_folder(f"{self._root}/{prefix}")
             except (FileNotFoundError, NotADirectoryError):
                 continue
             except OSError:
-                unlisted.append(folder)
+                scan.unlisted.append(prefix)
                 continue
-            for name, stamp in listing:
-                path = folder + name
-                if path not in entries:
-                    if name == "__pycache__" or is_temporary(name):
-                        continue
-                    # Undoing half of a repository that was used since would ruin it.
-                    if (
-                        name == ".git"
-                        or is_secret_folder(name)
-                        or (not after_script and self._rules.ignores(path, is_folder(stamp[0])))
-                    ):
-                        ignored.add(path)
-                stamps[path] = stamp
-                if is_folder(stamp[0]) and path not in ignored and entries.get(path) != IGNORED:
-                    folders.append(path + "/")
-            if len(stamps) > config.MAX_SNAPSHOT_FILES:
+            folder = self._folders.get(prefix)
+            if folder is None or folder.listing != listing:  # most have not changed
+                folder = self._examine(prefix, listing, rules, scan)
+            scan.folders[prefix] = folder
+            scan.stamps.update(folder.stamps)
+            waiting += folder.subfolders
+            if len(scan.stamps) > config.MAX_SNAPSHOT_FILES:
                 raise TooLarge(f"it holds over {config.MAX_SNAPSHOT_FILES} files")
-        return stamps, ignored, tuple(unlisted)
+        return scan
+
+    def _examine(
+        self, prefix: str, listing: Listing, rules: IgnoreRules | None, scan: _Scan
+    ) -> _Folder:
+        folder = _Folder(listing, {}, [])
+        for name, stamp in listing:
+            path, is_folder = prefix + name, stat.S_ISDIR(stamp[0])
+            if path not in self.entries:
+                if name == "__pycache__" or is_temporary(name):
+                    continue
+                # Undoing half of a repository that was used since would ruin it.
+                is_off_limits = name == ".git" or is_secret_folder(name)
+                if is_off_limits or (rules and rules.ignores(path, is_folder)):
+                    scan.ignored.add(path)
+            folder.stamps[path] = stamp
+            if self.stamps.get(path) != stamp:
+                scan.stale.add(path)
+            if is_folder and path not in scan.ignored and self.entries.get(path) != IGNORED:
+                folder.subfolders.append(path + "/")
+        return folder
 
     def _check_size(self, sizes: list[int]) -> None:
         if sum(s for s in sizes if s <= config.MAX_UNDO_FILE_BYTES) > config.MAX_SNAPSHOT_BYTES:
             raise TooLarge(f"it holds over {config.MAX_SNAPSHOT_BYTES} bytes")
-
-
-def _list(folder: str) -> list[tuple[str, Stamp]]:
-    # Through a descriptor, the kernel does not walk the whole path again for each file.
-    descriptor = os.open(folder, os.O_RDONLY) if os.scandir in os.supports_fd else None
-    listing = []
-    try:
-        with os.scandir(folder if descriptor is None else descriptor) as entries:
-            for entry in entries:
-                try:
-                    s = entry.stat(follow_symlinks=False)
-                except FileNotFoundError:
-                    continue
-                stamp = (s.st_mode, s.st_size, s.st_mtime_ns, s.st_ctime_ns, s.st_ino)
-                listing.append((entry.name, stamp))
-    finally:
-        if descriptor is not None:
-            os.close(descriptor)
-    return listing
-
-
-def changed_at(stamp: Stamp) -> int:
-    return max(stamp[2:4]) if os.name == "nt" else stamp[3]  # ctime is creation on Windows
-
-
-def _is_racy(stamp: Stamp, now: int) -> bool:
-    tick = _TICK_NS if changed_at(stamp) % _SECOND_NS else _COARSE_TICK_NS
-    return changed_at(stamp) > now - tick

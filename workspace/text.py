@@ -3,6 +3,7 @@
 import codecs
 import io
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO, NamedTuple, TextIO
 
@@ -69,24 +70,22 @@ def _detect(file: BinaryIO) -> Encoding:
     raise BinaryFile(file.seek(0, io.SEEK_END))
 
 
-def _candidates(sample: bytes) -> list[Encoding]:
-    for bom, name in _BOMS:
-        if sample.startswith(bom):
-            return [Encoding(name, bom)]
-    if b"\0" in sample:
+def _candidates(sample: bytes) -> Iterator[Encoding]:
+    if marked := next((Encoding(name, bom) for bom, name in _BOMS if sample.startswith(bom)), None):
+        yield marked
+    elif b"\0" in sample:
         for name, high_bytes in (("utf-16-le", sample[1::2]), ("utf-16-be", sample[::2])):
             mostly_latin = high_bytes.count(0) > 0.6 * len(high_bytes)
             if mostly_latin and not _CONTROL.search(sample.decode(name, errors="ignore")):
-                return [Encoding(name)]
-        return []
-    names = ["utf-8"]
-    if sample.startswith(codecs.BOM_UTF8):
-        return [Encoding(name, codecs.BOM_UTF8) for name in ("utf-8", "latin-1")]
-    if declared := _declared_encoding(sample):
-        names.insert(0, declared)
-    if len(_CONTROL.findall(sample.decode("latin-1"))) <= len(sample) // 50:
-        names += ["cp1252", "latin-1"]  # Latin-1 takes any bytes, and gives them back
-    return [Encoding(name) for name in names]
+                yield Encoding(name)
+    else:
+        bom = codecs.BOM_UTF8 if sample.startswith(codecs.BOM_UTF8) else b""
+        if declared := _declared_encoding(sample):
+            yield Encoding(declared)
+        yield Encoding("utf-8", bom)
+        if len(_CONTROL.findall(sample.decode("latin-1"))) <= len(sample) // 50:
+            yield Encoding("cp1252", bom)
+            yield Encoding("latin-1", bom)  # it takes any bytes, and gives them back
 
 
 def _declared_encoding(sample: bytes) -> str | None:
