@@ -9,7 +9,7 @@ from helpers import PROJECT
 
 import config
 from cli.flags import build_parser
-from runs.events import Event, Message
+from runs.events import Event, Message, Text
 
 LAYERS = [
     {"launcher"},
@@ -59,7 +59,7 @@ def test_the_flag_reference_lists_what_help_lists():
 
 def test_every_event_and_its_fields_are_documented():
     text = doc("docs/programs.md")
-    for event in set(Event.__subclasses__()) - {Message}:
+    for event in set(Event.__subclasses__()) - {Message, Text}:
         names = [event.type, *(field.name for field in dataclasses.fields(event))]
         assert [name for name in names if f"`{name}`" not in text] == []
 
