@@ -27,6 +27,7 @@ MAX_QUOTA_WAIT_SECONDS = 300
 # Ollama and other OpenAI-compatible servers
 OLLAMA_URL = "http://localhost:11434/v1"
 OLLAMA_MODEL = "qwen3:8b"
+OLLAMA_TEMPERATURE = 0
 OLLAMA_CONTEXT_TOKENS = 4096  # for an Ollama that will not say
 OLLAMA_REQUEST_SECONDS = 900  # a CPU is slow
 REPLY_TOKENS = 1024  # kept free for the reply, or a quarter of a smaller context

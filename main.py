@@ -43,7 +43,7 @@ def main(arguments: list[str] | None = None) -> int:
         from cli.start import start
 
         return start(options, console, run_agent)
-    except (Stop, KeyboardInterrupt, OSError) as failure:
+    except (Exception, KeyboardInterrupt) as failure:
         return console.finish(ending_for(failure))
 
 

@@ -75,9 +75,10 @@ class OllamaBackend:
             "model": self._model,
             "messages": chat_messages(request),
             "tools": chat_tools(request),
-            "temperature": 0,
             "stream": bool(request.on_text),
         }
+        if self._server.is_ollama():  # some hosted models refuse any temperature
+            body["temperature"] = config.OLLAMA_TEMPERATURE
         if request.on_text:
             body["stream_options"] = {"include_usage": True}
         if self._context_tokens:

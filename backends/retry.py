@@ -14,6 +14,7 @@ from runs.history import text_of, user_text
 from runs.run import Run
 from runs.stop import Stop
 from workspace.errors import ToolError
+from workspace.masking import MARGIN
 from workspace.paths import resolve
 
 
@@ -98,12 +99,14 @@ class _MaskedStream:
 
     def __call__(self, piece: str) -> None:
         self._text += piece
-        self._send(self._run.masker.mask_unfinished(self._text))
+        self._send(self._run.masker.settled_length(self._text))
 
     def finish(self) -> None:
-        self._send(self._run.masker.mask(self._text))
+        self._send(len(self._text))
 
-    def _send(self, masked: str) -> None:
-        if len(masked) > self._sent:
-            self._run.events.emit(Text(masked[self._sent :]))
-            self._sent = len(masked)
+    def _send(self, end: int) -> None:
+        if end > self._sent:
+            masked, end = self._run.masker.mask_window(self._text, self._sent, end)
+            self._run.events.emit(Text(masked))
+            self._sent = min(end, MARGIN)
+            self._text = self._text[end - self._sent :]

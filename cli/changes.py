@@ -9,12 +9,10 @@ from runs.latest import last_changed_run, last_run_with
 from runs.recovery import opened
 from runs.saved import Prompt
 from runs.state import State
-from runs.stop import Stop
 from runs.undo import Reversal, redo, undo
 from workspace.describe import diff_of_change
 from workspace.entries import changed_files, net_changes
 from workspace.paths import printable
-from workspace.store import StoreError
 
 
 def diff_or_undo(options: Options, state: State, console: Console) -> End:
@@ -58,10 +56,7 @@ def show_diff(state: State, prompts: list[Prompt], console: Console) -> End:
     if all(prompt.undone for prompt in prompts):
         console.events.notice("These changes have been undone.")
     for change in changes:
-        try:
-            diff = diff_of_change(change, state.store, console.masker)
-        except StoreError as error:
-            raise Stop(f"cannot show {printable(change.path)}: {error}.") from None
+        diff = diff_of_change(change, state.store, console.masker)
         console.events.emit(Report(diff, {"diff": change.path}))
     return End("ok", changed_files=changed_files(changes))
 

@@ -1,6 +1,7 @@
 """Where a command's events go: to a person, or as JSON to a program."""
 
 import json
+import os
 import sys
 
 from cli.terminal import Terminal
@@ -9,6 +10,7 @@ from runs.events import End, Event, Events, Listener, Message
 from runs.screen import write_raw
 from runs.stop import Stop, exit_code
 from workspace.masking import Masker
+from workspace.store import StoreError
 
 
 class Console:
@@ -32,13 +34,22 @@ class Console:
         return exit_code(end.status)
 
 
-def ending_for(failure: Stop | KeyboardInterrupt | OSError) -> End:
+def ending_for(failure: Exception | KeyboardInterrupt) -> End:
     if isinstance(failure, KeyboardInterrupt):
         return End("interrupted", error="Interrupted.")
+    if isinstance(failure, Stop):
+        return End(
+            failure.status, error=str(failure), partial_answer=failure.partial_answer or None
+        )
+    if isinstance(failure, StoreError):
+        return End("error", error=f"{failure}. Check the state folder, or set CORRAL_HOME.")
     if isinstance(failure, OSError):
         place = f": {failure.filename}" if failure.filename else ""
         return End("error", error=f"{failure.strerror or failure}{place}. Mend that and try again.")
-    return End(failure.status, error=str(failure), partial_answer=failure.partial_answer or None)
+    if os.environ.get("CORRAL_TRACEBACK"):
+        raise failure
+    bug = f"{type(failure).__name__}: {' '.join(str(failure).split())}"
+    return End("error", error=f"a bug in Corral ({bug}). Set CORRAL_TRACEBACK=1 to see where.")
 
 
 def _print_json(event: Event) -> None:

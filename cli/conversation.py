@@ -10,7 +10,6 @@ from cli.settings import checked_prompt
 from cli.terminal import describe_usage
 from runs.recovery import open_run
 from runs.screen import show
-from runs.stop import Stop
 
 _HELP = """\
 Type a task, or one of these:
@@ -47,8 +46,10 @@ def converse(session: Session, loop: Loop) -> int:
             if line.startswith("/") and line[1:].isalpha():
                 _command(line, session)
             elif line:
-                session.work(checked_prompt(line), loop)
-        except (Stop, KeyboardInterrupt) as failure:
+                code = session.work(checked_prompt(line), loop)
+                if session.last_prompt and session.last_prompt.status == "terminated":
+                    return code
+        except (Exception, KeyboardInterrupt) as failure:
             session.console.finish(ending_for(failure))
 
 

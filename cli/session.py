@@ -97,7 +97,7 @@ class Session:
                 end = End("answered", text_of(self.messages[-1]))
             else:
                 end = End("answered", loop(self))
-        except (Stop, KeyboardInterrupt, OSError) as failure:
+        except (Exception, KeyboardInterrupt) as failure:
             end = ending_for(failure)
         return self._finish(end)
 
@@ -142,7 +142,7 @@ class Session:
         run.changes.clear()
         self._check = self._check_for(prompt)
         if last:
-            saved = load(self.journal.path, history=False)
+            saved = open_run(self.state, self.journal, run.events)
             last = saved.prompts[-1]
             if news := news_of_undo(saved):
                 self._tell(news)

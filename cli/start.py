@@ -66,4 +66,4 @@ def start(options: Options, console: Console, loop: "Loop") -> int:
 
 
 def _terminate(number: int, frame: object) -> None:
-    raise Stop("Terminated.", "interrupted")
+    raise Stop("the run was terminated by a signal.", "terminated")

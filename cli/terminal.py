@@ -6,7 +6,19 @@ from typing import TextIO
 
 from cli.spinner import Spinner
 from runs.approval import Decision
-from runs.events import Call, Changed, Checked, End, Event, Notice, Report, Result, Text, Turn
+from runs.events import (
+    Call,
+    Changed,
+    Checked,
+    End,
+    Event,
+    Notice,
+    Replied,
+    Report,
+    Result,
+    Text,
+    Turn,
+)
 from runs.screen import harmless, show, write_raw
 from runs.trace import print_trace
 from workspace.paths import printable
@@ -20,7 +32,7 @@ class Terminal:
         self._verbose, self._quiet = verbose, quiet
         self.is_live = sys.stdout.isatty() and not quiet
         self._spinner = Spinner(enabled=not quiet)
-        self._streamed = ""  # of the current attempt at a reply
+        self._is_streaming = self._was_streamed = False  # this attempt; the last whole reply
         self._line_is_open = False
         self._approved_diff = ""
 
@@ -36,10 +48,12 @@ class Terminal:
             print_trace(event, self._verbose)
         match event:
             case Turn():
-                self._streamed = ""
+                self._is_streaming = self._was_streamed = False
                 self._spinner.start("Waiting for the model")
+            case Replied():
+                self._was_streamed = self._is_streaming
             case Notice():
-                self._streamed = ""
+                self._is_streaming = False
             case Call():
                 self._spinner.start("Working")
             case Changed(_, diff) if self.is_live and diff != self._approved_diff:
@@ -75,18 +89,18 @@ class Terminal:
                 return Decision(False, reason=reason.strip())
 
     def _stream(self, text: str) -> None:
-        if not self._streamed:
+        if not self._is_streaming:
             show("Response:")
-        self._streamed += text
+        self._is_streaming = True
         show(text, end="")
         self._line_is_open = not text.endswith("\n")
 
     def _end(self, end: End) -> None:
         answer = end.partial_answer if end.answer is None else end.answer
-        if answer and not self._streamed:
+        if answer and not (self._is_streaming or self._was_streamed):
             heading = "Response:" if end.answer else "Response (truncated):"
             show(f"{heading}\n" * (not self._quiet) + answer.removesuffix("\n"))
-        self._streamed = ""
+        self._is_streaming = self._was_streamed = False
         if self._verbose and end.model:
             show(f"Total: {describe_usage(end.usage)}\nModel: {end.model}")
         is_command = end.status in ("ok", "incomplete")  # which has named its files itself

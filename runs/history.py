@@ -59,12 +59,13 @@ def add_response(messages: list[types.Content], response: types.Content) -> None
         messages[-1].parts = [*(messages[-1].parts or []), *(response.parts or [])]
 
 
-def answer_open_calls(messages: list[types.Content], events: Events) -> None:
+def answer_open_calls(messages: list[types.Content], events: Events | None) -> None:
     """Every call needs a response, also one that was interrupted. None is run again."""
     for position, call in enumerate(_open_calls(messages)):
         response = {"result": prompts.NOT_RUN if position else prompts.INTERRUPTED}
         add_response(messages, response_to(call, response))
-        events.emit(Result(call.name or "", response, call.id))
+        if events:
+            events.emit(Result(call.name or "", response, call.id))
 
 
 def from_records(saved: SavedRun, records: list[Record]) -> list[types.Content]:
@@ -75,14 +76,19 @@ def from_records(saved: SavedRun, records: list[Record]) -> list[types.Content]:
 
 
 def _rebuild(records: list[Record]) -> list[types.Content]:
+    """An interruption can fall between saving a line and acting on it, so calls are repaired."""
     messages: list[types.Content] = []
     for record in records:
         if record["type"] == "prompt" and not record.get("resumed"):
+            answer_open_calls(messages, None)
             messages.append(user_text(record["text"]))
         elif record["type"] == "message":
+            answer_open_calls(messages, None)
             messages.append(types.Content.model_validate(record["content"]))
         elif record["type"] == "result":
-            add_response(messages, response_to(_open_calls(messages)[0], record["response"]))
+            calls, text = _open_calls(messages), record["response"].get("result")
+            if calls or text not in (prompts.INTERRUPTED, prompts.NOT_RUN):
+                add_response(messages, response_to(calls[0], record["response"]))
     return messages
 
 

@@ -40,6 +40,9 @@ class Recorder:
         changes = [Change(p.relative_to(root).as_posix(), None, folder) for p in write.new_folders]
         before, after = (self._file_entry(data, write.mode) for data in (write.old, write.new))
         changes.append(Change(write.path.relative_to(root).as_posix(), before, after))
+        folder_name, _, name = changes[-1].path.rpartition("/")
+        if name == ".gitignore" and self._snapshot:
+            self._snapshot.pin_rules(folder_name)
         self._record("write", changes)
         try:
             yield
@@ -67,6 +70,8 @@ class Recorder:
                     changes = as_recorded(changes, self._snapshot, started)
                 self._record("script_end", changes)
             self._announce(changes)
+            if self._snapshot and self._snapshot.overflow:
+                self._give_up("this script's new files, or later scripts,", self._snapshot.overflow)
 
     def _prepare(self) -> dict[str, Any] | None:
         """Bring the snapshot up to date, and return how it differs from its manifest."""
@@ -102,14 +107,17 @@ class Recorder:
         except StoreError as error:
             raise unwritable(error) from None
         except TooLarge as reason:
-            self._snapshot = None
-            self._events.notice(
-                f"Undo does not cover what scripts change in this workspace: {reason}. "
-                "List bulky folders in .gitignore."
-            )
+            self._give_up("what scripts change", str(reason))
             return []
         self._since_manifest.update(change.path for change in changes)
         return changes
+
+    def _give_up(self, what: str, reason: str) -> None:
+        self._snapshot = None
+        self._events.notice(
+            f"Undo does not cover {what} in this workspace: {reason}. "
+            "List bulky folders in .gitignore."
+        )
 
     def _cache(self) -> Snapshot | None:
         try:

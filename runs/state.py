@@ -15,6 +15,7 @@ from workspace.store import Store, StoreError
 _DIGEST = re.compile(rb"[0-9a-f]{64}")
 _MANIFEST = re.compile(rb'"snapshot": ?"([0-9a-f]{64})"')
 _LOCK_SECONDS = 30
+_SHORTEST_NAME = 4  # so that a row number is never taken for a name
 
 
 def state_home() -> Path:
@@ -52,6 +53,7 @@ class State:
         """Find a run by its name, or by a start or an end of it that fits no other."""
         for journals in (self.runs.glob("*.jsonl"), self.home.glob("workspaces/*/runs/*.jsonl")):
             found = [p for p in journals if p.stem.startswith(run) or p.stem.endswith(run)]
+            found = found if len(run) >= _SHORTEST_NAME else []
             if len(found) > 1:
                 raise Stop(f'"{run}" fits {len(found)} runs. Give a whole name from --history.')
             if found and (anywhere or found[0].parent == self.runs):

@@ -1,6 +1,6 @@
 """The failure that ends a run."""
 
-_EXIT_CODES = {"answered": 0, "ok": 0, "usage": 2, "interrupted": 130}
+_EXIT_CODES = {"answered": 0, "ok": 0, "usage": 2, "interrupted": 130, "terminated": 130}
 
 
 class Stop(Exception):

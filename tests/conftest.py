@@ -39,6 +39,7 @@ def isolated(tmp_path, monkeypatch):
     (tmp_path / "home").mkdir()
     for name in ("HOME", "USERPROFILE"):
         monkeypatch.setenv(name, str(tmp_path / "home"))
+    monkeypatch.setenv("CORRAL_TRACEBACK", "1")
     monkeypatch.setenv("CORRAL_HOME", str(tmp_path / "state"))
     monkeypatch.setenv("GOOGLE_GEMINI_BASE_URL", "http://127.0.0.1:0")
     monkeypatch.setenv("OLLAMA_HOST", "unset://")

@@ -64,3 +64,10 @@ def test_a_replay_is_judged_by_the_check(check, corral, ws):
     assert corral("--replay", journal, "--check", "tests.py").code == 0
     put(ws, {"code_.py": "x = 3"})
     assert corral("--replay", journal, "--check", "tests.py").code == 1
+
+
+def test_a_streamed_answer_is_not_printed_again_after_the_check(corral, gemini, ws):
+    put(ws, {"tests.py": "", ".env": ""})
+    gemini.play("the answer")
+    ran = corral("--check", "tests.py", "task", live=True)
+    assert ".env (secret)" in ran.err and ran.out == "Response:\nthe answer\n"

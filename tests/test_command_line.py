@@ -185,3 +185,16 @@ def test_each_limit_names_its_reason(corral, gemini, ws, flags, steps, status):
     ran = corral("--json", *flags, "task")
     assert (ran.code, ran.events[-1]["status"], gemini.steps) == (1, status, [])
     assert not (ws / "f").exists()
+
+
+def test_half_a_surrogate_pair_from_the_model_harms_nothing(corral, gemini, ws):
+    gemini.play(write("f", "\ud83d"), read("\ud83d"), "\ud83d", "again")
+    assert corral("--verbose", "task").code == corral("--continue", "more").code == 0
+    assert not (ws / "f").exists()
+
+
+def test_a_bug_of_ours_ends_in_one_line_too(corral, gemini, ws, monkeypatch):
+    monkeypatch.delenv("CORRAL_TRACEBACK")
+    monkeypatch.setattr("agent.ask", None)
+    ran = corral("--json", "task")
+    assert ran.code == 1 and "a bug in Corral" in ran.events[-1]["error"]

@@ -157,3 +157,15 @@ def test_a_run_saved_in_format_1_opens_whole(released_run, corral, gemini, ws):
     gemini.play("done")
     assert corral("--resume", next(FIXTURE.rglob("*.jsonl")).stem, "more").code == 0
     assert len(gemini.results()) == 3
+
+
+@pytest.mark.parametrize("calls", [1, 2])
+def test_a_stop_between_saving_a_result_and_using_it(corral, gemini, ws, monkeypatch, calls):
+    def interrupt(*arguments):
+        raise KeyboardInterrupt
+
+    gemini.play([read("a")] * calls, "done")
+    with monkeypatch.context() as patch:
+        patch.setattr("agent.add_response", interrupt)
+        assert corral("task").code == 130
+    assert corral("--continue").code == 0 and len(gemini.results()) == calls

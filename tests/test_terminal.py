@@ -111,3 +111,12 @@ def test_unconfined_scripts_need_one_yes(terminal, gemini, ws, keys, runs):
     user.answer("unconfined?", keys)
     user.expect("done")
     assert (ws / "ran").exists() == runs
+
+
+def test_a_terminated_conversation_ends(terminal, gemini, ws):
+    gemini.play(HANG)
+    user = terminal()
+    user.answer("> ", "task\r")
+    user.expect("Waiting for the model")
+    user.process.terminate()
+    assert user.process.wait(60) == 130

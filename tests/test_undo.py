@@ -252,3 +252,20 @@ def test_git_can_apply_our_diffs(ws, old, new):
             check=True,
         )
     assert (ws / "f").read_text() == new
+
+
+def test_the_model_cannot_take_cover_away_by_ignoring_files(act, corral, ws):
+    put(ws, {"precious": "x", "s.py": "import os; os.remove('precious')"})
+    before = tree(ws)
+    act(write(".gitignore", "*"), script("s.py"))
+    assert corral("--undo").code == 0 and tree(ws) == before
+
+
+def test_a_script_that_floods_the_tree_still_loses_no_file(act, corral, ws, monkeypatch):
+    monkeypatch.setattr(config, "MAX_SNAPSHOT_FILES", 5)
+    source = "import os; os.remove('precious')\nfor n in range(9): open(str(n), 'w')"
+    put(ws, {"precious": "x", "s.py": source})
+    act(script("s.py"))
+    assert "this script's new files" in act.ran.err
+    corral("--undo")
+    assert (ws / "precious").read_text() == "x"

@@ -3,7 +3,7 @@
 import os
 import re
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -66,8 +66,9 @@ def _rule(line: str) -> _Rule | None:
 class IgnoreRules:
     """Paths are relative, with "/". Ask only about entries of folders that are not ignored."""
 
-    def __init__(self, root: Path) -> None:
-        self._root = root
+    def __init__(self, root: Path, pinned: Mapping[str, list[str]] | None = None) -> None:
+        """`pinned` gives, by folder, lines to use in place of the .gitignore on disk."""
+        self._root, self._pinned = root, pinned or {}
         self._chains: dict[str, list[tuple[int, IgnoreFile]]] = {}
 
     def ignores(self, path: str, is_folder: bool) -> bool:
@@ -84,8 +85,12 @@ class IgnoreRules:
     def _chain(self, folder: str) -> list[tuple[int, IgnoreFile]]:
         """The files that apply in a folder, nearest first."""
         if folder not in self._chains:
-            lines = [] if folder else _lines(self._root / ".git/info/exclude")
-            lines += _lines(self._root / folder / ".gitignore")
+            lines = [] if folder else read_rules(self._root / ".git/info/exclude")
+            lines += (
+                self._pinned[folder]
+                if folder in self._pinned
+                else read_rules(self._root / folder / ".gitignore")
+            )
             own = [(len(folder) + bool(folder), IgnoreFile(lines))] if lines else []
             self._chains[folder] = own + (self._chain(folder.rpartition("/")[0]) if folder else [])
         return self._chains[folder]
@@ -111,7 +116,7 @@ def walk(root: Path, start: Path) -> Iterator[tuple[str, os.DirEntry[str]]]:
                 folders.append(path + "/")
 
 
-def _lines(path: Path) -> list[str]:
+def read_rules(path: Path) -> list[str]:
     if not os.path.isfile(path) or os.path.islink(path):
         return []
     try:

@@ -18,9 +18,11 @@ MARGIN = 8192
 
 _MASK = re.compile(r"\[masked:[^\]\s]{1,80}\]")
 _SECRET_NAME = re.compile(
-    r"SECRET|PASSW|PASSPHRASE|CREDENTIAL|APIKEY|TOKEN(?!IZER)|(^|_)(KEYS?|PASS|PWD|PAT|AUTH|DSN)(_|$)"
+    r"SECRET|WEBHOOK_URL|PASSW|PASSPHRASE|CREDENTIAL|APIKEY|TOKEN(?!IZER)|(^|_)(KEYS?|PASS|PWD|PAT|AUTH|DSN)(_|$)"
 )
-_HARMLESS_NAME = re.compile(r"^PWD$|_(FILE|PATH|DIR|SOCK|URL|URI|HOST|NAME|TYPE|MODE|USER)$")
+_HARMLESS_NAME = re.compile(
+    r"^PWD$|(?<!WEBHOOK)_(FILE|PATH|DIR|SOCK|URL|URI|HOST|NAME|TYPE|MODE|USER)$"
+)
 _URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s@]+)@")
 # Each shape starts with a literal, which keeps the search fast.
 _TOKEN = re.compile(
@@ -80,19 +82,19 @@ class Masker:
         if isinstance(value, dict):
             # A signature is opaque, and must go back to the model unchanged.
             return {
-                self.mask(key): item if key == "thought_signature" else self.mask_all(item)
+                key: item if key == "thought_signature" else self.mask_all(item)
                 for key, item in value.items()
             }
         return [self.mask_all(item) for item in value] if isinstance(value, list) else value
 
-    def mask_unfinished(self, text: str) -> str:
-        """Mask text that is still arriving, less any ending that may yet become a secret."""
+    def settled_length(self, text: str) -> int:
+        """For text that is still arriving: its length, less an ending that may become a secret."""
         open_word = _OPEN_WORD.match(text[: -MARGIN - 1 : -1])
         held = len(open_word[0]) if open_word else 0
         for value in self._masks:
             starts = (size for size in range(len(value), held, -1) if text.endswith(value[:size]))
             held = next(starts, held)
-        return self.mask_window(text, 0, len(text) - held)[0]
+        return len(text) - held
 
     def restore(self, text: str, original: str) -> str:
         """Turn the masks in `text` back into the secrets that they hid in `original`."""

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import config
 from workspace.atomic import is_temporary
 from workspace.entries import Change, Entry, read_entry, uncovered
-from workspace.ignore import IgnoreRules
+from workspace.ignore import IgnoreRules, read_rules
 from workspace.protected import is_secret_folder
 from workspace.stamps import Listing, Stamp, is_racy, list_folder
 from workspace.store import Store
@@ -40,7 +40,13 @@ class Snapshot:
         self.entries: dict[str, Entry] = {}
         self.stamps: dict[str, Stamp] = {}
         self.racy: set[str] = set()  # stamped so soon after a change that another could hide
+        self.overflow = ""  # why the last script's new files could not be taken in
         self._folders: dict[str, _Folder] = {}
+        self._pinned_rules: dict[str, list[str]] = {}
+
+    def pin_rules(self, folder: str) -> None:
+        """Called before the model changes a .gitignore, which must not take cover away."""
+        self._pinned_rules.setdefault(folder, read_rules(self._root / folder / ".gitignore"))
 
     def refresh(self, after_script: bool = False, known: "Snapshot | None" = None) -> list[Change]:
         """Look again, and return what changed. `known` saves reading files that it has read.
@@ -49,10 +55,15 @@ class Snapshot:
         .gitignore hides nothing. What a script creates is covered even if it is ignored.
         """
         started = time.time_ns()
-        rules = None if after_script else IgnoreRules(self._root)
-        folders, stamps, stale, ignored, unlisted = self._scan(rules)
+        rules = None if after_script else IgnoreRules(self._root, self._pinned_rules)
+        try:
+            folders, stamps, stale, ignored, unlisted = self._scan(rules)
+        except TooLarge as reason:
+            if not after_script:
+                raise
+            self.overflow = str(reason)  # what it did to the known files can still be undone
+            folders, stamps, stale, ignored, unlisted = self._scan(rules)
         stale.update(path for path in self.racy if path in stamps)
-        self._check_size([stamps[path][1] for path in stale if path not in ignored])
         found: dict[str, Entry | None] = {}
         for path in sorted(stale):
             if path in ignored or self.entries.get(path) == IGNORED:
@@ -105,6 +116,10 @@ class Snapshot:
             waiting += folder.subfolders
             if len(scan.stamps) > config.MAX_SNAPSHOT_FILES:
                 raise TooLarge(f"it holds over {config.MAX_SNAPSHOT_FILES} files")
+        sizes = (scan.stamps[path][1] for path in scan.stale - scan.ignored)
+        to_copy = sum(size for size in sizes if size <= config.MAX_UNDO_FILE_BYTES)
+        if to_copy > config.MAX_SNAPSHOT_BYTES and not self.overflow:
+            raise TooLarge(f"it holds over {config.MAX_SNAPSHOT_BYTES} bytes")
         return scan
 
     def _examine(
@@ -114,7 +129,7 @@ class Snapshot:
         for name, stamp in listing:
             path, is_folder = prefix + name, stat.S_ISDIR(stamp[0])
             if path not in self.entries:
-                if name == "__pycache__" or is_temporary(name):
+                if self.overflow or name == "__pycache__" or is_temporary(name):
                     continue
                 # Undoing half of a repository that was used since would ruin it.
                 is_off_limits = name == ".git" or is_secret_folder(name)
@@ -126,7 +141,3 @@ class Snapshot:
             if is_folder and path not in scan.ignored and self.entries.get(path) != IGNORED:
                 folder.subfolders.append(path + "/")
         return folder
-
-    def _check_size(self, sizes: list[int]) -> None:
-        if sum(s for s in sizes if s <= config.MAX_UNDO_FILE_BYTES) > config.MAX_SNAPSHOT_BYTES:
-            raise TooLarge(f"it holds over {config.MAX_SNAPSHOT_BYTES} bytes")
