@@ -78,7 +78,8 @@ class OllamaBackend:
             "stream": bool(request.on_text),
         }
         if self._server.is_ollama():  # some hosted models refuse any temperature
-            body["temperature"] = config.OLLAMA_TEMPERATURE
+            # At temperature 0, a model that has made a mistake tends to make it again.
+            body["temperature"] = 0.7 if request.is_correction else config.OLLAMA_TEMPERATURE
         if request.on_text:
             body["stream_options"] = {"include_usage": True}
         if self._context_tokens:

@@ -17,6 +17,7 @@ class Request:
     allow: Callable[[float], float]  # cuts a wait down to the time that the run has left
     count: Callable[[int, int], None]  # told the prompt and response tokens, even of a bad reply
     on_text: Callable[[str], None] | None  # None: do not stream
+    is_correction: bool = False  # the last message corrects a mistake of the model's
 
 
 @dataclass

@@ -40,7 +40,13 @@ def ask(
         budget.check()
         stream = _MaskedStream(run) if run.stream else None
         request = Request(
-            messages + correction, run.system_prompt, tools, budget.allow, count, stream
+            messages + correction,
+            run.system_prompt,
+            tools,
+            budget.allow,
+            count,
+            stream,
+            bool(correction),
         )
         budget.requests += 1
         try:

@@ -63,7 +63,10 @@ def run_python_file(
 def _script(working_directory: str, file_path: str) -> str:
     path = resolve(working_directory, file_path, "execute")
     if not path.is_file():
-        hint = suggestion(working_directory, path)
+        scripts = sorted(each.name for each in root_of(working_directory).glob("*.py"))[:10]
+        hint = suggestion(working_directory, path) or f". Scripts: {', '.join(scripts)}" * bool(
+            scripts
+        )
         raise ToolError(f'"{file_path}" does not exist or is not a regular file{hint}')
     if path.suffix.lower() != ".py":
         raise ToolError(f'"{file_path}" is not a Python file')

@@ -18,7 +18,7 @@ schema_run_shell = types.FunctionDeclaration(
         type=types.Type.OBJECT,
         properties={
             "cmd": types.Schema(
-                type=types.Type.STRING, description="One allowed command, with no pipes"
+                type=types.Type.STRING, description="One allowed command, such as df -h"
             )
         },
         required=["cmd"],

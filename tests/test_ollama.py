@@ -71,6 +71,7 @@ def test_a_run_moves_from_one_back_end_to_the_other(local, corral, gemini, ollam
 def test_a_mistake_gets_a_correction_and_a_bounded_retry(local, ollama, mistake):
     assert local(mistake, read("f"), "done").code == 0
     assert ollama.requests[1]["messages"][-1]["content"].startswith("Your ")
+    assert [request["temperature"] for request in ollama.requests] == [0, 0.7, 0]
     assert "Your " not in json.dumps(ollama.requests[2]["messages"][1:])
     assert local(*[mistake] * 5).code == 1 and len(ollama.steps) == 2
 

@@ -69,9 +69,9 @@ def test_a_real_model_calls_an_ops_tool(real):
 
 
 @pytest.mark.real_model
-def test_a_long_read_is_fitted_and_never_cut_by_the_server(real, calculator):
+def test_a_long_read_is_fitted_to_the_real_token_count(real, calculator):
     put(calculator, {"data.txt": os.urandom(6000).hex(" ", 4)})
-    ran = real("--json", "--max-iterations", 2, "Read the file data.txt")
+    ran = real("--json", "--max-iterations", 2, "--context-tokens", 1600, "Read the file data.txt")
     sizes = [event["prompt_tokens"] for event in ran.events if event["type"] == "reply"]
     assert results_of(ran, "get_file_content") and "Shortened" in ran.out
-    assert 2000 < max(sizes) < 4096
+    assert 800 < max(sizes) < 1600
