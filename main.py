@@ -7,7 +7,7 @@ from cli import flags
 from cli.console import Console, ending_for
 from runs.stop import Stop
 
-# The SDK takes half a second to load, so all that needs it is imported where it is used.
+# The SDK is slow to load, so all that needs it is imported where it is used.
 if TYPE_CHECKING:
     from cli.session import Session
 

@@ -70,4 +70,8 @@ def shorten(request: Request, room: int) -> list[types.FunctionCall] | None:
 def _cut(text: str, kept: int, call: types.FunctionCall) -> str:
     # A program's verdict is at its end. A file is better read on from where it was cut.
     tail = kept // 2 if (call.name or "").startswith("run_") else 0
-    return text[: kept - tail] + _CUT.format(len(text) - kept) + text[len(text) - tail :]
+    args, hint = call.args or {}, ""
+    if kept and call.name == "get_file_content" and str(args.get("offset") or 0).isdecimal():
+        offset = int(args.get("offset") or 0) + kept
+        hint = f"Continue with start_line={args.get('start_line') or 1}, offset={offset}."
+    return text[: kept - tail] + _CUT.format(len(text) - kept) + hint + text[len(text) - tail :]

@@ -2,7 +2,6 @@
 
 from cli.console import Console
 from cli.flags import Options
-from cli.terminal import list_names
 from runs.events import End, Report
 from runs.journal import Journal
 from runs.latest import last_changed_run, last_run_with
@@ -12,7 +11,7 @@ from runs.state import State
 from runs.undo import Reversal, redo, undo
 from workspace.describe import diff_of_change
 from workspace.entries import changed_files, net_changes
-from workspace.paths import printable
+from workspace.paths import list_names, printable
 
 
 def diff_or_undo(options: Options, state: State, console: Console) -> End:

@@ -21,10 +21,9 @@ from runs.events import (
 )
 from runs.screen import harmless, show, write_raw
 from runs.trace import print_trace
-from workspace.paths import printable
+from workspace.paths import list_names
 
 _COLOURS = (("+++ ", 1), ("--- ", 1), ("@@", 36), ("+", 32), ("-", 31))
-_FILES_LISTED = 40
 
 
 class Terminal:
@@ -123,11 +122,6 @@ def show_diff(diff: str, stream: TextIO) -> None:
             if colour := next((code for start, code in _COLOURS if line.startswith(start)), None):
                 lines[index] = f"\x1b[{colour}m{line}\x1b[0m"
     write_raw("\n".join(lines), stream)
-
-
-def list_names(paths: list[str]) -> str:
-    more = len(paths) - _FILES_LISTED
-    return ", ".join(map(printable, paths[:_FILES_LISTED])) + f" and {more} more" * (more > 0)
 
 
 def describe_usage(usage: dict[str, int]) -> str:

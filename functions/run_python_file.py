@@ -5,7 +5,7 @@ from google.genai import types
 from functions.tool import FILE_PATH, tool
 from runs.run import Run, plain_run
 from workspace.errors import ToolError
-from workspace.paths import resolve, root_of, suggestion
+from workspace.paths import list_names, resolve, root_of, suggestion
 
 _PROPERTIES = {
     "file_path": FILE_PATH,
@@ -63,8 +63,8 @@ def run_python_file(
 def _script(working_directory: str, file_path: str) -> str:
     path = resolve(working_directory, file_path, "execute")
     if not path.is_file():
-        scripts = sorted(each.name for each in root_of(working_directory).glob("*.py"))[:10]
-        hint = suggestion(working_directory, path) or f". Scripts: {', '.join(scripts)}" * bool(
+        scripts = sorted(each.name for each in root_of(working_directory).glob("*.py"))
+        hint = suggestion(working_directory, path) or f". Scripts: {list_names(scripts)}" * bool(
             scripts
         )
         raise ToolError(f'"{file_path}" does not exist or is not a regular file{hint}')

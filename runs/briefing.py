@@ -6,10 +6,8 @@ from runs.run import Run
 from runs.saved import SavedRun
 from workspace.entries import changed_files
 from workspace.outline import agents_md, outline
-from workspace.paths import printable
+from workspace.paths import list_names
 from workspace.runbooks import runbook_list
-
-_FILES_NAMED = 50
 
 
 def briefing(run: Run, check: Check | None) -> str:
@@ -34,7 +32,7 @@ def news_of_undo(saved: SavedRun) -> str:
         if record["type"] == "prompt":
             news = []
         elif record["type"] in ("undo", "redo"):
-            files = ", ".join(map(printable, changed_files(record["changes"])[:_FILES_NAMED]))
+            files = list_names(changed_files(record["changes"]))
             wording = prompts.UNDONE if record["type"] == "undo" else prompts.REDONE
             news.append(wording.format(files=files or "some folders"))
     return "\n".join(news)

@@ -18,7 +18,7 @@ from workspace.entries import Change, Entry, permissions
 from workspace.gate import Write
 from workspace.manifest import load_manifest, save_manifest
 from workspace.masking import Masker
-from workspace.paths import printable
+from workspace.paths import list_names
 from workspace.snapshot import Snapshot, TooLarge
 from workspace.store import StoreError
 
@@ -149,13 +149,9 @@ class Recorder:
         self._name_uncovered("Undo cannot take back what the script did to", sides)
 
     def _name_uncovered(self, lead: str, entries: dict[str, Entry]) -> None:
-        names = sorted(
-            f"{printable(p)} ({e.data})" for p, e in entries.items() if e.kind == "uncovered"
-        )
+        names = sorted(f"{p} ({e.data})" for p, e in entries.items() if e.kind == "uncovered")
         if names:
-            more = len(names) - _NAMES_IN_A_NOTICE
-            listed = ", ".join(names[:_NAMES_IN_A_NOTICE]) + f" and {more} more" * (more > 0)
-            self._events.notice(f"{lead}: {listed}")
+            self._events.notice(f"{lead}: {list_names(names, _NAMES_IN_A_NOTICE)}")
 
     @contextlib.contextmanager
     def _heartbeat(self) -> Iterator[None]:

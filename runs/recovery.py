@@ -11,7 +11,7 @@ from runs.saved import SavedRun, entry_from, load
 from runs.state import State
 from runs.stop import Stop
 from workspace.manifest import load_manifest
-from workspace.paths import printable
+from workspace.paths import list_names
 from workspace.restore import sweep
 from workspace.snapshot import TooLarge
 from workspace.store import StoreError
@@ -54,6 +54,6 @@ def open_run(state: State, journal: Journal, events: Events, history: bool = Fal
     changes = as_recorded(ours, snapshot, script["started"])
     journal.append_changes("script_end", changes, died=(ended - _SLACK_NS) / 1e9)
     if later := sorted({c.path for c in found if not c.is_folder} - {c.path for c in ours}):
-        names = ", ".join(map(printable, later[:20])) + ", ..." * (len(later) > 20)
+        names = list_names(later)
         events.notice(f"Changed after the killed script had ended, so not put down to it: {names}")
     return load(journal.path, history)

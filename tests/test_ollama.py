@@ -184,3 +184,11 @@ def test_a_stream_that_ends_early_is_no_answer(local):
 def test_ollama_host_as_people_set_it(monkeypatch, host, url):
     monkeypatch.setenv("OLLAMA_HOST", host)
     assert server_url(None) == url
+
+
+def test_a_page_that_does_not_fit_says_where_to_read_on(local, ollama, ws):
+    ollama.context = 4096
+    put(ws, {"f": "1234567890" * 900})
+    local(read("f", offset=5), "done")
+    shown, _, hint = ollama.results()[0].partition("\n[...")
+    assert hint.endswith(f"start_line=1, offset={5 + len(shown)}.") and len(shown) > 1000

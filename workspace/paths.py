@@ -5,6 +5,7 @@ import itertools
 import os
 import re
 import unicodedata
+from collections.abc import Sequence
 from pathlib import Path
 
 from workspace.errors import ToolError
@@ -57,6 +58,11 @@ def printable(name: str, ascii_only: bool = False) -> str:
         char if char.isprintable() and (char.isascii() or not ascii_only) else ascii(char)[1:-1]
         for char in name
     )
+
+
+def list_names(names: Sequence[str], most: int = 40) -> str:
+    more = len(names) - most
+    return ", ".join(map(printable, names[:most])) + f" and {more} more" * (more > 0)
 
 
 def suggestion(working_directory: str, missing: Path) -> str:
