@@ -1,30 +1,45 @@
 """Decides which changes in a workspace are put down to a script."""
 
 import os
+import stat
 from pathlib import Path
 
+import config
 from workspace.entries import Change, uncovered
 from workspace.restore import in_stages
-from workspace.snapshot import Snapshot
+from workspace.snapshot import IGNORED, Snapshot
 from workspace.stamps import changed_at
 
 _CLOCK_SLACK_NS = 20_000_000  # file times lag the clock by up to a tick
 
 
 def as_recorded(changes: list[Change], snapshot: Snapshot, started: int) -> list[Change]:
-    """Undo must not delete a file that a script moved out of a place that it cannot restore."""
-    if any(change.before and change.before.kind == "uncovered" for change in changes):
-        restorable = {change.before.data for change in changes if change.before}
-
-        def was_moved(change: Change) -> bool:
-            path, before, after = change
-            if before or not after or after.kind != "file" or after.data in restorable:
-                return False
-            return snapshot.stamps[path][2] < started - _CLOCK_SLACK_NS
-
-        moved = uncovered("moved from an uncovered place")
-        changes = [each._replace(after=moved) if was_moved(each) else each for each in changes]
+    moved, mark = _perhaps_moved(changes, snapshot, started), uncovered("it may be the only copy")
+    changes = [each._replace(after=mark) if each.path in moved else each for each in changes]
     return [stage for change in changes for stage in in_stages(change)]
+
+
+def _perhaps_moved(changes: list[Change], snapshot: Snapshot, started: int) -> set[str]:
+    """New files that undo must not delete: they may come from a place that it cannot restore."""
+    older_than_script = {
+        path: after.data
+        for path, before, after in changes
+        if not before and after and after.kind == "file"
+        if snapshot.stamps[path][2] < started - _CLOCK_SLACK_NS
+    }
+    if not older_than_script:
+        return set()
+    earlier = {**snapshot.entries, **{change.path: change.before for change in changes}}
+    unwatched = any(
+        entry == IGNORED
+        and stat.S_ISDIR(snapshot.stamps[path][0])
+        and os.path.basename(path) not in config.SKIPPED_FOLDERS
+        for path, entry in snapshot.entries.items()
+    )
+    if not unwatched and not any(change.before and change.is_uncovered for change in changes):
+        return set()
+    restorable = {entry.data for entry in earlier.values() if entry}
+    return {path for path, digest in older_than_script.items() if digest not in restorable}
 
 
 def made_between(

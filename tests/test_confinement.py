@@ -6,7 +6,7 @@ import socket
 
 import pytest
 from fake_server import call, script
-from helpers import linux_only, put
+from helpers import linux_only, need, put
 
 import config
 from workspace import landlock
@@ -89,6 +89,20 @@ def test_a_rewritten_venv_grants_nothing(act, ws, tmp_path, level):
     (ws / ".venv/lib").symlink_to(tmp_path / "home/lib")
     assert "dear diary" not in act(script("s.py"))[0]
     assert "dear diary" in act(script("s.py"), flags=OFF)[0]
+
+
+@pytest.mark.parametrize(("abi", "gap"), [(2, "use the network"), (6, "send UDP")])
+def test_an_older_landlock_still_confines_and_names_its_gaps(
+    act, ws, tmp_path, monkeypatch, abi, gap
+):
+    need(landlock.abi(), "Landlock does not work here")
+    if landlock.abi() < abi:
+        pytest.skip("this kernel's Landlock is older still")
+    monkeypatch.setattr(config, "SANDBOX_LEVELS", ("landlock",))
+    monkeypatch.setattr(landlock, "abi", lambda: abi)
+    put(ws, {".env": "", "s.py": ORDINARY, "w.py": "open('../made', 'w')"})
+    assert act(script("s.py"), script("w.py"))[0] == "STDOUT:\n[1, 2]\n"
+    assert gap in act.ran.err and not (tmp_path / "made").exists()
 
 
 def test_memory_is_capped(act, ws, level, monkeypatch):

@@ -269,3 +269,13 @@ def test_a_script_that_floods_the_tree_still_loses_no_file(act, corral, ws, monk
     assert "this script's new files" in act.ran.err
     corral("--undo")
     assert (ws / "precious").read_text() == "x"
+
+
+def test_a_file_moved_from_deep_in_an_ignored_folder_stays_and_a_copy_goes(act, corral, ws):
+    source = "import shutil; shutil.move('data/deep/x', 'x'); shutil.copy2('covered', 'copy')"
+    put(ws, {".gitignore": "data/", "data/deep/x": "precious", "covered": "c", "s.py": source})
+    for name in ("data/deep/x", "covered"):
+        os.utime(ws / name, (0, 0))
+    act(script("s.py"))
+    assert "Left alone: x," in corral("--undo").err
+    assert (ws / "x").read_text() == "precious" and not (ws / "copy").exists()
