@@ -13,7 +13,11 @@ from runs.stop import Stop
 
 _THOUGHTS = re.compile(r"\A\s*<think>.*?(?:</think>\s*|\Z)", re.DOTALL)
 _WRAPPING = re.compile(r"\s*(?:</?tool_call>|```(?:json)?|,)?\s*")
-_OTHER_MODEL = "Try again, or try a larger --model."
+
+
+def mistake(problem: str, correction: str) -> Retry:
+    remedy = "Try again, or try a larger --model."
+    return Retry(problem, remedy, attempts=3, wait=0, correction=correction)
 
 
 @dataclass
@@ -66,11 +70,11 @@ class ChatReply:
                 text = ""
         except (ValueError, RecursionError):
             problem = "the model's call had arguments that are not valid JSON"
-            raise Retry(problem, _OTHER_MODEL, 3, 0, prompts.BAD_CALL) from None
+            raise mistake(problem, prompts.BAD_CALL) from None
         parts = [types.Part(text=text)] if text.strip() else []
         parts += [types.Part(function_call=call) for call in calls]
         if not parts:
-            raise Retry("the model sent an empty reply", _OTHER_MODEL, 3, 0, prompts.EMPTY_REPLY)
+            raise mistake("the model sent an empty reply", prompts.EMPTY_REPLY)
         return types.Content(role="model", parts=parts)
 
     def _add_call(self, piece: dict[str, Any], whole: bool) -> None:

@@ -16,11 +16,8 @@ _USUAL_QUOTA_WAIT = 30
 
 def explain(error: errors.APIError, model: str, key_source: str, request: Request) -> Exception:
     # Only the message is ever shown: the rest of the body can echo the key.
-    code, message, body = (
-        error.code or 0,
-        one_line(error.message or ""),
-        json.dumps(error.details, default=str),
-    )
+    code, message = error.code or 0, one_line(error.message or "")
+    body = json.dumps(error.details, default=str)
     said = f"({code} {error.status}: {message})" if message else f"(HTTP {code})"
     if "API_KEY_INVALID" in body or "API key" in message or code == 401:
         return _stop(
@@ -44,9 +41,9 @@ def explain(error: errors.APIError, model: str, key_source: str, request: Reques
             f"Gemini denied the key from {key_source} {said}. Check it at {config.KEY_PAGE}"
         )
     if code == 404:
-        remedy = "Name another with --model" + f", such as {config.FALLBACK_MODEL}" * (
-            model != config.FALLBACK_MODEL
-        )
+        remedy = "Name another with --model"
+        if model != config.FALLBACK_MODEL:
+            remedy += f", such as {config.FALLBACK_MODEL}"
         return _stop(f"model {model} is not available {said}. {remedy}.")
     if code >= 499 or code == 408:
         return Retry(f"Gemini is unavailable {said}", "Try again later, or try another --model.")

@@ -75,8 +75,10 @@ class Collected:
         if self._on_text and part.text and not part.thought:
             self._on_text(part.text)
             # Joined, so that a secret split over two chunks is masked. A signed part stays whole.
-            if self._parts and self._parts[-1].model_fields_set == part.model_fields_set == {
-                "text"
-            }:
+            if self._parts and _is_plain_text(self._parts[-1]) and _is_plain_text(part):
                 part = types.Part(text=f"{self._parts.pop().text}{part.text}")
         self._parts.append(part)
+
+
+def _is_plain_text(part: types.Part) -> bool:
+    return part.model_fields_set == {"text"}

@@ -54,6 +54,6 @@ def network_failure(server: str, error: Exception, seconds: float) -> Retry:
 def one_line(text: object, length: int = 400) -> str:
     """A server's words, cut at a space so that no half of a secret escapes its mask."""
     line = " ".join(str(text).split())
-    return (line if len(line) <= length else line[:length].rpartition(" ")[0] + " [cut]").rstrip(
-        "."
-    )
+    if len(line) > length:
+        return line[:length].rpartition(" ")[0] + " [cut]"
+    return line.rstrip(".")

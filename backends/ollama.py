@@ -9,7 +9,7 @@ import httpx2
 
 import config
 import prompts
-from backends.chat_replies import ChatReply
+from backends.chat_replies import ChatReply, mistake
 from backends.chat_requests import chat_messages, chat_tools
 from backends.context import ensure_fits, estimate
 from backends.network import network_failure, one_line
@@ -122,13 +122,7 @@ class OllamaBackend:
         if code in (401, 403):
             return Stop(f"{said}. Set CORRAL_API_KEY to that server's key.", "model_error")
         if "parsing tool call" in message:
-            return Retry(
-                "the model's call could not be parsed",
-                "Try another --model.",
-                3,
-                0,
-                prompts.BAD_CALL,
-            )
+            return mistake("the model's call could not be parsed", prompts.BAD_CALL)
         if code in (400, 413) and _TOO_LONG.search(message):
             return TooLong(
                 estimate(request) * 2 // 3, "the model's context", "Set --context-tokens."
@@ -141,5 +135,5 @@ class OllamaBackend:
         if not self._context_tokens:
             return "Ask for less at a time."
         larger = max(16384, 2 * self._context_tokens)
-        also = ", and raise --context-tokens" * self._context_is_given
+        also = ", and raise --context-tokens" if self._context_is_given else ""
         return f"To raise it, start Ollama with OLLAMA_CONTEXT_LENGTH={larger}{also}."

@@ -49,9 +49,8 @@ class Server:
 
     def is_ollama(self) -> bool:
         if self._is_ollama is None:
-            self._is_ollama = "models" in self._ask("/api/ps") or "version" in self._ask(
-                "/api/version"
-            )
+            signs = (("/api/ps", "models"), ("/api/version", "version"))
+            self._is_ollama = any(field in self._ask(path) for path, field in signs)
         return self._is_ollama
 
     def context_tokens(self, model: str) -> int | None:

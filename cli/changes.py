@@ -66,7 +66,7 @@ def take_back(state: State, journal: Journal, prompts: list[Prompt], console: Co
 
 def _report(reversal: Reversal, verb: str, lead: str, console: Console) -> End:
     done = net_changes(reversal.done)
-    paths = [change.path + "/" * change.is_folder for change in done]
+    paths = [f"{change.path}/" if change.is_folder else change.path for change in done]
     if paths:
         console.events.emit(Report(f"{lead}: {list_names(paths)}", {"restored": paths}))
     elif not reversal.left:

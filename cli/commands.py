@@ -52,8 +52,8 @@ def _summary(saved: SavedRun) -> Report:
     undone = bool(latest and latest.undone)
     text = " ".join(prompts[0].text[: 10 * _PROMPT_CHARS].split()) if prompts else ""
     text = text if len(text) <= _PROMPT_CHARS else text[: _PROMPT_CHARS - 3] + "..."
-    changed = f"{len(files)} changed" + ", undone" * undone
-    more = f" (+{len(prompts) - 1})" * (len(prompts) > 1)
+    changed = f"{len(files)} changed" + (", undone" if undone else "")
+    more = f" (+{len(prompts) - 1})" if len(prompts) > 1 else ""
     row = {
         "run": saved.name,
         "started": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(saved.records[0]["time"])),

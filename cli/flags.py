@@ -220,11 +220,10 @@ def command_line(options: Options, *words: str, settings: tuple[str, ...] = _SET
     """A command that the user can paste, with the settings that they gave this time."""
     flags: list[str] = []
     for name in settings:
-        value, flag = (
-            getattr(options, name),
-            "-C" if name == "workspace" else f"--{name.replace('_', '-')}",
-        )
-        for each in value if isinstance(value, list) else [value] * bool(value):
+        if not (value := getattr(options, name)):
+            continue
+        flag = "-C" if name == "workspace" else f"--{name.replace('_', '-')}"
+        for each in value if isinstance(value, list) else [value]:
             flags += [flag] if each is True else [flag, str(each)]
     return f"{program()} {shlex.join([*flags, *words])}"
 

@@ -97,8 +97,9 @@ class Terminal:
     def _end(self, end: End) -> None:
         answer = end.partial_answer if end.answer is None else end.answer
         if answer and not (self._is_streaming or self._was_streamed):
-            heading = "Response:" if end.answer else "Response (truncated):"
-            show(f"{heading}\n" * (not self._quiet) + answer.removesuffix("\n"))
+            if not self._quiet:
+                show("Response:" if end.answer else "Response (truncated):")
+            show(answer.removesuffix("\n"))
         self._is_streaming = self._was_streamed = False
         if self._verbose and end.model:
             show(f"Total: {describe_usage(end.usage)}\nModel: {end.model}")
@@ -126,6 +127,6 @@ def show_diff(diff: str, stream: TextIO) -> None:
 
 def describe_usage(usage: dict[str, int]) -> str:
     return (
-        f"{usage['requests']} request{'s' * (usage['requests'] != 1)}, "
+        f"{usage['requests']} request{'' if usage['requests'] == 1 else 's'}, "
         f"{usage['prompt_tokens']} prompt tokens, {usage['response_tokens']} response tokens"
     )

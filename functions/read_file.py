@@ -30,5 +30,9 @@ def read_file(working_directory: str, path: str, run: Run | None = None) -> str:
         # This tool set has no listing, so a wrong guess must lead to the right name.
         raise ToolError(f"{error}\nRunbooks: {runbook_list(working_directory)}") from None
     page = read_page(file, 1, 0, config.MAX_CHARS, run.masker)
-    cut = f'[...File "{path}" truncated at {config.MAX_CHARS} characters] search_notes sees it all.'
-    return page.shown + cut * bool(page.following)
+    if not page.following:
+        return page.shown
+    return (
+        f'{page.shown}[...File "{path}" truncated at {config.MAX_CHARS} characters]'
+        " search_notes sees it all."
+    )

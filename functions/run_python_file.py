@@ -61,14 +61,13 @@ def run_python_file(
 
 
 def _script(working_directory: str, file_path: str) -> str:
-    path = resolve(working_directory, file_path, "execute")
+    root, path = root_of(working_directory), resolve(working_directory, file_path, "execute")
     if not path.is_file():
-        scripts = sorted(each.name for each in root_of(working_directory).glob("*.py"))
-        hint = suggestion(working_directory, path) or f". Scripts: {list_names(scripts)}" * bool(
-            scripts
-        )
+        hint = suggestion(working_directory, path)
+        if not hint and (scripts := sorted(each.name for each in root.glob("*.py"))):
+            hint = f". Scripts: {list_names(scripts)}"
         raise ToolError(f'"{file_path}" does not exist or is not a regular file{hint}')
     if path.suffix.lower() != ".py":
         raise ToolError(f'"{file_path}" is not a Python file')
-    name = str(path.relative_to(root_of(working_directory)))
+    name = str(path.relative_to(root))
     return f"./{name}" if name.startswith("-") else name  # or Python would take it for an option

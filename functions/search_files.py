@@ -46,6 +46,6 @@ def search_files(
     seconds = run.budget.allow(config.SEARCH_SECONDS)
     with matcher_for(pattern, regex, seconds) as matcher:
         found = search(root, start, wanted, matcher, run.masker, seconds)
-    return found + f' in files named "{glob}"; try without glob' * bool(
-        glob and found == NO_MATCHES
-    )
+    if glob and found == NO_MATCHES:
+        return f'{found} in files named "{glob}"; try without glob'
+    return found

@@ -42,7 +42,7 @@ class Check(NamedTuple):
             usage = 'Give "FILE.py [ARGS]" or "-m MODULE [ARGS]".'
             raise Stop(f'--check "{line}": {error}. {usage}', "usage") from None
         script = path.relative_to(root).as_posix()
-        return cls(["./" * script.startswith("-") + script, *words[1:]], script)
+        return cls([f"./{script}" if script.startswith("-") else script, *words[1:]], script)
 
     @property
     def command(self) -> str:

@@ -121,17 +121,15 @@ def _add(saved: SavedRun, record: Record) -> None:
         if not prompts or prompts[-1].number != record["number"]:
             prompts.append(Prompt(record["number"], record["text"], "", record["time"]))
         latest = prompts[-1]
-        latest.model, latest.check, latest.status = (
-            record["model"],
-            record.get("check"),
-            "unfinished",
-        )
+        latest.model, latest.check = record["model"], record.get("check")
+        latest.status = "unfinished"
     elif kind == "end":
         prompts[-1].status = record["status"]
     elif kind == "script":
         prompts[-1].open_script = record
     elif kind in ("write", "script_end"):
-        prompts[-1].open_script = None if kind == "script_end" else prompts[-1].open_script
+        if kind == "script_end":
+            prompts[-1].open_script = None
         prompts[-1].changes += record["changes"]
         if record["changes"]:
             prompts[-1].changed_at = record.get("died") or record["time"]

@@ -70,7 +70,8 @@ def _convert(name: str, value: Any, schema: dict[str, Any], in_list: bool = Fals
     if kind in _TYPES and (
         not isinstance(value, _TYPES[kind]) or isinstance(value, bool) != (kind == "boolean")
     ):
-        raise ValueError(f'{"each item of " * in_list}"{name}" must be of type {_describe(schema)}')
+        subject = f'each item of "{name}"' if in_list else f'"{name}"'
+        raise ValueError(f"{subject} must be of type {_describe(schema)}")
     if "enum" in schema and value not in schema["enum"]:
         raise ValueError(f'"{name}" must be one of {schema["enum"]}')
     if kind == "array":

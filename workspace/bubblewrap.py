@@ -11,7 +11,8 @@ from workspace.protected import Protected
 def wrap(bwrap: str, command: list[str], grants: Grants, protected: Protected) -> list[str]:
     root = str(grants.root)
     words = [bwrap, "--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL"]
-    words += ["--share-net"] * grants.network
+    if grants.network:
+        words.append("--share-net")
     words += ["--dev", "/dev", "--proc", "/proc", "--tmpfs", "/tmp"]
     mounted = [root]
     for path in sorted(grants.readable(), key=lambda path: (os.path.islink(path), path)):
@@ -29,12 +30,8 @@ def wrap(bwrap: str, command: list[str], grants: Grants, protected: Protected) -
     for path in _real_places(protected.secrets, root):
         if os.path.isdir(path):
             words += ["--tmpfs", path, "--remount-ro", path]
-        else:
-            words += [
-                "--dev-bind",
-                os.devnull,
-                path,
-            ]  # reads as empty, so load_dotenv() still works
+        else:  # it reads as empty, so load_dotenv() still works
+            words += ["--dev-bind", os.devnull, path]
     return [*words, "--remount-ro", "/", "--chdir", root, "--", *command]
 
 

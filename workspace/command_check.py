@@ -51,7 +51,8 @@ def _problem(command: Command, words: list[str]) -> str:
         if pattern is None:
             if attached and (len(spelling) > 2 or not rest[0].isalpha()):
                 return f"{spelling} takes no value"
-            words = [f"-{rest}"] * attached + words  # the rest of a cluster such as -hT
+            if attached:  # the rest of a cluster such as -hT
+                words = [f"-{rest}", *words]
         elif attached:
             if not re.fullmatch(pattern, rest.removeprefix("="), re.ASCII):
                 return f"{word} is not allowed"

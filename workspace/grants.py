@@ -29,6 +29,6 @@ class Grants(NamedTuple):
     network: bool
 
     def readable(self) -> list[str]:
-        system = _SYSTEM.split() + _FOR_NETWORK.split() * self.network
+        system = (_SYSTEM + _FOR_NETWORK if self.network else _SYSTEM).split()
         paths = dict.fromkeys(system + installation_folders(self.python, self.root))
         return [path for path in paths if os.path.exists(path)]

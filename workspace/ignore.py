@@ -54,7 +54,7 @@ def _rule(line: str) -> _Rule | None:
     bare = re.sub(r"^/?(?:\*\*/)+(?=[^/]+/? *$)", "", bare)
     by_name = "/" not in bare.rstrip().rstrip("/")
     try:
-        regex = GitIgnoreSpec.from_lines(["/" * by_name + bare]).patterns[0].regex
+        regex = GitIgnoreSpec.from_lines([f"/{bare}" if by_name else bare]).patterns[0].regex
     except (ValueError, re.error, IndexError):
         return None  # git passes over a bad pattern too
     if regex is None:

@@ -13,7 +13,7 @@ def outline(working_directory: str) -> str:
     root = root_of(working_directory)
     lines, room, more = [], config.MAX_OUTLINE_CHARS, ""
     for path, entry in walk(root, root):
-        line = printable(path) + "/" * entry.is_dir(follow_symlinks=False)
+        line = printable(path) + ("/" if entry.is_dir(follow_symlinks=False) else "")
         room -= len(line) + 1
         if room < 0:
             more = "\n[...and more]"

@@ -29,9 +29,9 @@ def resolve(working_directory: str, path: str, action: str) -> Path:
         named = _unescaped(named)
     target = Path(os.path.realpath(named))
     if not target.is_relative_to(root):
+        hint = ". Use a path relative to it." if os.path.isabs(path) else ""
         raise ToolError(
-            f'Cannot {action} "{path}" as it is outside the permitted working directory'
-            + ". Use a path relative to it." * os.path.isabs(path)
+            f'Cannot {action} "{path}" as it is outside the permitted working directory{hint}'
         )
     # realpath gives up at a loop of links, and leaves the links after it unresolved.
     if any(os.path.islink(step) for step in (target, *target.parents)):
@@ -62,7 +62,7 @@ def printable(name: str, ascii_only: bool = False) -> str:
 
 def list_names(names: Sequence[str], most: int = 40) -> str:
     more = len(names) - most
-    return ", ".join(map(printable, names[:most])) + f" and {more} more" * (more > 0)
+    return ", ".join(map(printable, names[:most])) + (f" and {more} more" if more > 0 else "")
 
 
 def suggestion(working_directory: str, missing: Path) -> str:

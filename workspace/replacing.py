@@ -42,7 +42,9 @@ def replace(text: str, old: str, new: str, replace_all: bool) -> tuple[str, list
 
 
 def describe(lines: list[int]) -> str:
-    numbers = ", ".join(map(str, lines[:_LINES_NAMED])) + ", ..." * (len(lines) > _LINES_NAMED)
+    numbers = ", ".join(map(str, lines[:_LINES_NAMED]))
+    if len(lines) > _LINES_NAMED:
+        numbers += ", ..."
     return f"lines {numbers}" if len(lines) > 1 else f"line {numbers}"
 
 

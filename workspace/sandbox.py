@@ -46,7 +46,7 @@ class Sandbox:
         if self.level != "landlock":
             return ""
         protected = self._finder.find(root)
-        gaps = ["change .git"] * bool(protected.git)
+        gaps = ["change .git"] if protected.git else []
         gaps += [f"read {os.path.relpath(path, root)}" for path in protected.secrets[:1]]
         version = landlock.abi()
         if not network and version < landlock.TCP_ABI:

@@ -137,4 +137,6 @@ def _windows(file: TextIO) -> Iterator[tuple[int, str, int, int]]:
 def _clip(line: str, column: int) -> str:
     width = config.MAX_MATCH_CHARS
     start = max(0, min(column - width // 2, len(line) - width))
-    return "..." * (start > 0) + line[start : start + width] + "..." * (start + width < len(line))
+    before = "..." if start > 0 else ""
+    after = "..." if start + width < len(line) else ""
+    return before + line[start : start + width] + after
