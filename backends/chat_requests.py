@@ -28,9 +28,8 @@ def chat_messages(request: Request) -> list[dict[str, Any]]:
     for turn, content in enumerate(request.messages):
         if content.role == "model":
             calls = calls_in(content)
-            ids = [
-                call.id or f"call_{turn}_{n}" for n, call in enumerate(calls)
-            ]  # Gemini may give none
+            # Gemini may have given no id.
+            ids = [call.id or f"call_{turn}_{n}" for n, call in enumerate(calls)]
             messages.append({"role": "assistant", "content": text_of(content)})
             if calls:
                 functions = [{"name": c.name, "arguments": json.dumps(c.args or {})} for c in calls]
@@ -42,9 +41,7 @@ def chat_messages(request: Request) -> list[dict[str, Any]]:
         for id, response in zip(ids, responses_in(content), strict=False):
             text = result_text(response) or "(empty)"
             if "error" in (response.response or {}):
-                text += (
-                    f". The functions are: {', '.join(tool.name or '' for tool in request.tools)}"
-                )
+                text += ". The functions are: " + ", ".join(t.name or "" for t in request.tools)
             messages.append({"role": "tool", "tool_call_id": id, "content": text})
         if text := text_of(content):
             messages.append({"role": "user", "content": text})

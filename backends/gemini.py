@@ -11,6 +11,7 @@ from google import genai
 from google.genai import errors, types
 
 import config
+from backends.certificates import tls_context
 from backends.context import ensure_fits
 from backends.gemini_errors import explain
 from backends.gemini_replies import Collected
@@ -31,12 +32,10 @@ def connect(api_key: str) -> genai.Client:
     if address and not re.fullmatch(r"https?://[^\s/]+\S*", address):
         raise Stop("GOOGLE_GEMINI_BASE_URL is no http:// or https:// address. Correct or unset it.")
     with client_setup():
-        tls = httpx2.create_ssl_context()  # the SDK would make three
-        direct = (
-            {f"all://{httpx2.URL(address).netloc.decode()}": None}
-            if address and is_loopback(address)
-            else {}
-        )
+        tls = tls_context()  # the SDK would make three
+        direct: dict[str, None] = {}
+        if address and is_loopback(address):
+            direct[f"all://{httpx2.URL(address).netloc.decode()}"] = None
         options = types.HttpOptions(
             api_version="v1beta",  # the "-latest" model names exist only there
             timeout=int(max(config.REQUEST_SECONDS, _SHORTEST_SERVER_TIMEOUT) * 1000),

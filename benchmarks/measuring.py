@@ -66,10 +66,7 @@ def prepare() -> None:
 
 def print_table(rows: Sequence[Sequence[object]]) -> None:
     for index, row in enumerate(rows):
-        print(
-            "| "
-            + " | ".join(map(str, row))
-            + " |"
-            + ("\n" + "|---" * len(row) + "|") * (index == 0)
-        )
+        print(f"| {' | '.join(map(str, row))} |")
+        if index == 0:
+            print("|---" * len(row) + "|")
     print(flush=True)

@@ -147,7 +147,7 @@ def report(figures: dict[str, dict[str, float]]) -> None:
 
 def enter_private_network() -> None:
     """Start again in a network namespace that has loopback alone, so no peer can call home."""
-    unshare = ["unshare", "--net", *["--map-root-user"] * bool(os.geteuid())]
+    unshare = ["unshare", "--net", *(["--map-root-user"] if os.geteuid() else [])]
     again = ["sh", "-c", 'ip link set lo up && exec "$@"', "sh", *sys.orig_argv]
     os.execvpe("unshare", [*unshare, *again], os.environ | {"CORRAL_BENCHMARK_INSIDE": "1"})
 

@@ -10,6 +10,9 @@ def load_sdk() -> None:
     """It builds thousands of classes that live for ever, so collecting among them is waste."""
     if "google.genai" not in sys.modules:
         gc.disable()
+        from backends import certificates
+
+        certificates.start_loading()
         for module in ("google.genai", "agent"):
             importlib.import_module(module)
         gc.freeze()

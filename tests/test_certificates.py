@@ -1,0 +1,41 @@
+"""In a process of its own, because only there are the certificates read beside the SDK's import."""
+
+import shutil
+import ssl
+import subprocess
+
+import pytest
+from helpers import need, spawn
+
+
+@pytest.fixture
+def certificate(gemini, tmp_path, monkeypatch):
+    """Puts the server behind TLS, with a certificate that nobody trusts."""
+    need(shutil.which("openssl"), "openssl is not installed")
+    make = (
+        "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -keyout key.pem -out cert.pem "
+        "-addext subjectAltName=IP:127.0.0.1 -addext keyUsage=digitalSignature,keyCertSign"
+    )
+    subprocess.run(make.split(), check=True, capture_output=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain("cert.pem", "key.pem")
+    gemini.use_tls(context)
+    monkeypatch.setenv("GOOGLE_GEMINI_BASE_URL", gemini.url)
+    gemini.play("over TLS")
+    return tmp_path / "cert.pem"
+
+
+def test_the_key_goes_only_to_a_trusted_server(certificate, gemini, ws, monkeypatch):
+    with spawn("task") as agent:
+        said = agent.stderr.readline()
+        agent.kill()  # rather than sit through its retries
+    assert "CERTIFICATE_VERIFY_FAILED" in said and not gemini.requests
+    monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+    assert "over TLS" in spawn("task").communicate()[0]
+
+
+def test_unreadable_certificates_get_one_line(gemini, ws, monkeypatch):
+    monkeypatch.setenv("SSL_CERT_FILE", "missing.pem")
+    agent = spawn("task")
+    (line,) = agent.communicate()[1].splitlines()
+    assert agent.returncode == 1 and "Check SSL_CERT_FILE" in line
