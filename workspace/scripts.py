@@ -16,6 +16,7 @@ from workspace.interpreter import choose_python
 from workspace.masking import Masker
 from workspace.output import Outcome
 from workspace.processes import Launch, clean_environment, run_process
+from workspace.pytest_options import pytest_options
 from workspace.sandbox import Sandbox, detect
 
 _PYTHON_SETTINGS = {
@@ -74,7 +75,7 @@ class Scripts:
         with tempfile.TemporaryDirectory(prefix="corral-", ignore_cleanup_errors=True) as scratch:
             environment = clean_environment(()) | _PYTHON_SETTINGS
             environment |= dict.fromkeys(("TMPDIR", "TEMP", "TMP"), scratch)
-            environment["PYTEST_ADDOPTS"] = shlex.join(["-o", f"cache_dir={scratch}/pytest"])
+            environment["PYTEST_ADDOPTS"] = pytest_options(root, scratch, self.sandbox.level)
             folders = [os.path.dirname(python), environment.get("PATH", os.defpath)]
             environment["PATH"] = os.pathsep.join(folders)
             environment |= {name: os.environ[name] for name in self.pass_env if name in os.environ}
