@@ -7,7 +7,7 @@ from pathlib import Path
 import config
 from workspace.entries import Change, uncovered
 from workspace.restore import in_stages
-from workspace.snapshot import IGNORED, Snapshot
+from workspace.snapshot import UNWATCHED, Snapshot
 from workspace.stamps import changed_at
 
 _CLOCK_SLACK_NS = 20_000_000  # file times lag the clock by up to a tick
@@ -31,7 +31,7 @@ def _perhaps_moved(changes: list[Change], snapshot: Snapshot, started: int) -> s
         return set()
     earlier = {**snapshot.entries, **{change.path: change.before for change in changes}}
     unwatched = any(
-        entry == IGNORED
+        entry in UNWATCHED
         and stat.S_ISDIR(snapshot.stamps[path][0])
         and os.path.basename(path) not in config.SKIPPED_FOLDERS
         for path, entry in snapshot.entries.items()

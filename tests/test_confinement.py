@@ -81,6 +81,15 @@ def test_a_secret_stays_hidden_when_its_folder_moves(act, ws, level):
     assert ("hidden" in act(script("move.py"), script("r.py"))[1]) == (level == "landlock")
 
 
+@pytest.mark.parametrize("mode", [0, 0o100, 0o400])
+def test_a_secret_stays_hidden_when_its_folder_is_shut(act, ws, level, mode):
+    put(ws, {"a/.env": "dear diary", "shut.py": f"import os; os.chmod('a', {mode})"})
+    put(ws, {"r.py": "import os; print('ran'); os.chmod('a', 0o700); print(open('a/.env').read())"})
+    result = act(script("shut.py"), script("r.py"))[1]
+    (ws / "a").chmod(0o700)
+    assert "STDOUT:\nran" in result and ("dear diary" in result) == (level == "landlock")
+
+
 def test_a_rewritten_venv_grants_nothing(act, ws, tmp_path, level):
     put(tmp_path, {"home/lib/diary": "dear diary"})
     put(ws, {".venv/pyvenv.cfg": f"home = {tmp_path}/home/bin\n"})
@@ -117,6 +126,18 @@ def test_ordinary_programs_work(act, ws, level):
     ordinary, tests = act(script("s.py"), call("run_python_file", module="pytest", args=["-q"]))
     assert ordinary == "STDOUT:\n[1, 2]\n"
     assert "1 passed" in tests and not (ws / ".pytest_cache").exists()
+
+
+@pytest.mark.parametrize(
+    ("own", "passes"),
+    [("[project]\nname = 'x'", 1), ("[tool.pytest.ini_options]\npython_files = '*_it.py'", 2)],
+)
+def test_pytest_runs_in_a_part_of_a_larger_project(act, ws, tmp_path, level, own, passes):
+    put(tmp_path, {"pyproject.toml": "[tool.pytest.ini_options]", "conftest.py": "1 / 0"})
+    test = "def test_it(given): pass"
+    fixture = "import pytest\n@pytest.fixture\ndef given(): pass"
+    put(ws, {"pyproject.toml": own, "conftest.py": fixture, "test_it.py": test, "try_it.py": test})
+    assert f"{passes} passed" in act(call("run_python_file", module="pytest", args=["-q"]))[0]
 
 
 def test_a_bubblewrap_that_fails_or_lies_in_the_workspace_is_not_used(

@@ -61,6 +61,40 @@ def test_all_that_a_prompt_did_goes_back_and_forth(act, corral, project, tmp_pat
     assert corral("--undo").code == 0 and not (tmp_path / "f").exists()
 
 
+@pytest.mark.parametrize("mode", [0, 0o300, 0o400, 0o500])
+def test_shutting_a_folder_hides_nothing_from_undo(act, corral, ws, mode):
+    source = f"""import os
+open("a/b/changed", "a").write("more"); open("a/b/new", "w"); os.remove("a/deleted")
+os.chmod("a/b", {mode}); os.chmod("a", {mode})"""
+    put(ws, {"a/b/changed": "x", "a/deleted": "y", "s.py": source, "nothing.py": ""})
+    before = tree(ws)
+    assert act(script("s.py"), script("nothing.py")) == ["No output produced"] * 2
+    assert (ws / "a").stat().st_mode & 0o777 == mode
+    assert corral("--undo").code == 0 and tree(ws) == before
+    assert corral("--redo").code == 0 and (ws / "a").stat().st_mode & 0o777 == mode
+    assert corral("--undo").code == 0 and tree(ws) == before
+
+
+def test_a_file_in_a_read_only_folder_goes_back(act, corral, ws):
+    put(ws, {"a/f": "x", "s.py": "open('a/f', 'a').write('more')"})
+    (ws / "a").chmod(0o555)
+    before = tree(ws)
+    assert act(script("s.py")) == ["No output produced"]
+    assert corral("--undo").code == 0 and tree(ws) == before
+
+
+def test_what_lay_in_a_shut_folder_is_not_taken_for_the_scripts_own(act, corral, ws):
+    source = "import os; os.chmod('a', 0o700); os.rename('a/moved', 'moved')"
+    put(ws, {"a/kept": "mine", "a/moved": "mine too", "s.py": source})
+    os.utime(ws / "a/moved", (0, 0))
+    (ws / "a").chmod(0)
+    is_covered = os.access(ws / "a", os.R_OK)  # as it is for root
+    act(script("s.py"), flags=["--sandbox", "off"])
+    assert ("a (unreadable folder)" in act.ran.err) != is_covered
+    assert corral("--undo").code == (0 if is_covered else 1)
+    assert {b"mine", b"mine too"} <= {data for _, data in tree(ws).values()}
+
+
 def test_the_users_work_is_left_alone_and_named(act, corral, ws):
     put(ws, {"a": "a", "b": "b", "c": "c"})
     act(edit("a", "a", "A"), edit("b", "b", "B"), write("dir/new", "x"))

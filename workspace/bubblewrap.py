@@ -1,7 +1,6 @@
 """Confinement by bubblewrap: the script gets a file system that holds only what is granted."""
 
 import os
-from pathlib import Path
 
 from workspace.grants import Grants
 from workspace.interpreter import link_chain
@@ -38,7 +37,7 @@ def wrap(bwrap: str, command: list[str], grants: Grants, protected: Protected) -
 def _real_places(paths: list[str], root: str) -> list[str]:
     """Mounts follow links, and a link may lead out of the workspace or nowhere."""
     real = sorted({os.path.realpath(path) for path in paths})
-    return [path for path in real if _is_below(path, [root]) and Path(path).exists()]
+    return [path for path in real if _is_below(path, [root]) and os.path.exists(path)]
 
 
 def _is_below(path: str, folders: list[str]) -> bool:

@@ -70,7 +70,8 @@ class ProtectedFinder:
         return found
 
     def _list(self, folder: str) -> tuple[list[str], list[str]]:
-        now, stamp = time.time_ns(), stamp_of(os.stat(folder))
+        # With "/.", a folder that can be listed but not entered is refused too.
+        now, stamp = time.time_ns(), stamp_of(os.stat(f"{folder}/."))
         if (known := self._known.get(folder)) and known[0] == stamp:
             return known[1:]
         subfolders, suspects = [], []

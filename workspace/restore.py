@@ -9,8 +9,7 @@ from pathlib import Path
 from workspace.atomic import link_atomically, remove_leftovers, write_atomically
 from workspace.entries import Change, Entry, read_entry
 from workspace.store import Store, StoreError
-
-_OWNER_ACCESS = 0o700
+from workspace.unlocking import TO_READ, TO_WRITE, way_to
 
 
 @dataclass
@@ -38,8 +37,9 @@ def plan_reversal(root: Path, changes: list[Change], store: Store) -> Plan:
     plan = Plan()
     for path, history in sorted(by_path.items()):
         current = None
-        if _is_reachable(root, path):
-            current = read_entry(str(root / path), store, unlock=True, durable=True)
+        with way_to(root, path, TO_READ):
+            if _is_reachable(root, path):
+                current = read_entry(str(root / path), store, unlock=True, durable=True)
         original, target = history[0].before, current
         gap = next((s for c in history for s in c[1:] if s and s.kind == "uncovered"), None)
         if gap:
@@ -63,21 +63,14 @@ def plan_reversal(root: Path, changes: list[Change], store: Store) -> Plan:
 
 def apply(root: Path, plan: Plan, store: Store) -> list[Change]:
     """Carry the steps out, and return those that worked. The others are added to `plan.left`."""
-    for step in plan.steps:
-        if (
-            _is_folder(step.before)
-            and step.before
-            and step.before.mode & _OWNER_ACCESS != _OWNER_ACCESS
-        ):
-            with contextlib.suppress(OSError):
-                os.chmod(root / step.path, step.before.mode | _OWNER_ACCESS)
     failed = {}
     phases = ((_remove, plan.steps[::-1]), (_create, plan.steps), (_set_mode, plan.steps[::-1]))
     for action, steps in phases:
         for step in steps:
             try:
                 if step.path not in failed:
-                    action(root, step, store)
+                    with way_to(root, step.path, TO_WRITE):
+                        action(root, step, store)
             except StoreError as error:
                 failed[step.path] = str(error)
             except OSError as error:
@@ -98,7 +91,8 @@ def _remove(root: Path, step: Change, store: Store) -> None:
     if step.before and (not step.after or _is_folder(step.before) != _is_folder(step.after)):
         path = root / step.path
         if _is_folder(step.before):
-            _remove_bytecode(path / "__pycache__")
+            with way_to(root, f"{step.path}/", TO_WRITE):
+                _remove_bytecode(path / "__pycache__")
             path.rmdir()
         else:
             path.unlink()
@@ -114,8 +108,8 @@ def _create(root: Path, step: Change, store: Store) -> None:
         link_atomically(path, entry.data)
     elif entry.kind == "folder":
         if not _is_folder(step.before):
-            path.mkdir(entry.mode | _OWNER_ACCESS)
-            path.chmod(entry.mode | _OWNER_ACCESS)
+            path.mkdir(entry.mode | TO_WRITE)
+            path.chmod(entry.mode | TO_WRITE)
     elif step.before and step.before._replace(mode=entry.mode) == entry:
         path.chmod(entry.mode)
     else:
@@ -138,7 +132,7 @@ def _remove_bytecode(cache: Path) -> None:
 def _same(one: Entry | None, other: Entry | None, removing: bool) -> bool:
     if one and other and _is_folder(one) and _is_folder(other):
         # An interrupted undo leaves a folder unlocked, and the mode of one that goes is no loss.
-        return removing or one.mode in (other.mode, other.mode | _OWNER_ACCESS)
+        return removing or one.mode in (other.mode, other.mode | TO_WRITE)
     return one == other
 
 

@@ -1,5 +1,6 @@
 """Knows what is in the workspace, so that it can tell what a script changed."""
 
+import os
 import stat
 import time
 from pathlib import Path
@@ -12,8 +13,10 @@ from workspace.ignore import IgnoreRules, read_rules
 from workspace.protected import is_secret_folder
 from workspace.stamps import Listing, Stamp, is_racy, list_folder
 from workspace.store import Store
+from workspace.unlocking import TO_READ, way_to
 
-IGNORED = uncovered("ignored")
+IGNORED, SHUT = uncovered("ignored"), uncovered("unreadable folder")
+UNWATCHED = (IGNORED, SHUT)  # once a path is either, it is never looked into
 
 
 class _Folder(NamedTuple):
@@ -26,8 +29,9 @@ class _Scan(NamedTuple):
     folders: dict[str, _Folder]
     stamps: dict[str, Stamp]
     stale: set[str]  # paths whose stamp is new
-    ignored: set[str]  # those of them that are newly ignored
-    unlisted: list[str]  # folders that stayed shut
+    unwatched: dict[str, Entry]  # those of them that are newly unwatched
+    shut: list[str]  # folders that had to be unlocked
+    unlisted: list[str]  # folders that would not open even so
 
 
 class TooLarge(Exception):
@@ -57,21 +61,25 @@ class Snapshot:
         started = time.time_ns()
         rules = None if after_script else IgnoreRules(self._root, self._pinned_rules)
         try:
-            folders, stamps, stale, ignored, unlisted = self._scan(rules)
+            scan = self._scan(rules)
         except TooLarge as reason:
             if not after_script:
                 raise
             self.overflow = str(reason)  # what it did to the known files can still be undone
-            folders, stamps, stale, ignored, unlisted = self._scan(rules)
+            scan = self._scan(rules)
+        folders, stamps, stale, unwatched, shut, unlisted = scan
         stale.update(path for path in self.racy if path in stamps)
         found: dict[str, Entry | None] = {}
         for path in sorted(stale):
-            if path in ignored or self.entries.get(path) == IGNORED:
-                found[path] = IGNORED
+            if path in unwatched or self.entries.get(path) in UNWATCHED:
+                found[path] = unwatched.get(path) or self.entries[path]
             elif known and known.vouches_for(path, stamps[path]):
                 found[path] = known.entries[path]
+            elif path.startswith(tuple(shut)):
+                with way_to(self._root, path, TO_READ):
+                    found[path] = self._read(path, after_script)
             else:
-                found[path] = read_entry(f"{self._root}/{path}", self._store, unlock=after_script)
+                found[path] = self._read(path, after_script)
         for path in self.stamps.keys() - stamps.keys():
             if path.startswith(tuple(unlisted)):
                 stamps[path] = self.stamps[path]  # out of sight is not deleted
@@ -97,12 +105,23 @@ class Snapshot:
         unchanged = self.stamps.get(path) == stamp and path not in self.racy
         return unchanged and self.entries[path].kind == "file"
 
+    def _read(self, path: str, unlock: bool) -> Entry | None:
+        return read_entry(f"{self._root}/{path}", self._store, unlock)
+
+    def _list(self, prefix: str, scan: _Scan) -> Listing:
+        try:
+            return list_folder(f"{self._root}/{prefix}")
+        except PermissionError:
+            scan.shut.append(prefix)
+            with way_to(self._root, prefix, TO_READ):
+                return list_folder(f"{self._root}/{prefix}")
+
     def _scan(self, rules: IgnoreRules | None) -> _Scan:
-        scan, waiting = _Scan({}, {}, set(), set(), []), [""]
+        scan, waiting = _Scan({}, {}, set(), {}, [], []), [""]
         while waiting:
             prefix = waiting.pop()
             try:
-                listing = list_folder(f"{self._root}/{prefix}")
+                listing = self._list(prefix, scan)
             except (FileNotFoundError, NotADirectoryError):
                 continue
             except OSError:
@@ -116,7 +135,7 @@ class Snapshot:
             waiting += folder.subfolders
             if len(scan.stamps) > config.MAX_SNAPSHOT_FILES:
                 raise TooLarge(f"it holds over {config.MAX_SNAPSHOT_FILES} files")
-        sizes = (scan.stamps[path][1] for path in scan.stale - scan.ignored)
+        sizes = (scan.stamps[path][1] for path in scan.stale - scan.unwatched.keys())
         to_copy = sum(size for size in sizes if size <= config.MAX_UNDO_FILE_BYTES)
         if to_copy > config.MAX_SNAPSHOT_BYTES and not self.overflow:
             raise TooLarge(f"it holds over {config.MAX_SNAPSHOT_BYTES} bytes")
@@ -134,10 +153,13 @@ class Snapshot:
                 # Undoing half of a repository that was used since would ruin it.
                 is_off_limits = name == ".git" or is_secret_folder(name)
                 if is_off_limits or (rules and rules.ignores(path, is_folder)):
-                    scan.ignored.add(path)
+                    scan.unwatched[path] = IGNORED
+                # If a script opened it, all that it holds would pass for the script's own work.
+                elif rules and is_folder and not os.access(self._root / path, os.R_OK | os.X_OK):
+                    scan.unwatched[path] = SHUT
             folder.stamps[path] = stamp
             if self.stamps.get(path) != stamp:
                 scan.stale.add(path)
-            if is_folder and path not in scan.ignored and self.entries.get(path) != IGNORED:
+            if is_folder and path not in scan.unwatched and self.entries.get(path) not in UNWATCHED:
                 folder.subfolders.append(path + "/")
         return folder
