@@ -36,18 +36,13 @@ def redo(state: State, journal: Journal, saved: SavedRun) -> Reversal:
 def _reverse(
     state: State, journal: Journal, kind: str, numbers: list[int], changes: list[Change]
 ) -> Reversal:
-    reversal = Reversal([], {})
-    while True:
-        sweep(state.root, changes)
-        try:
-            plan = plan_reversal(state.root, changes, state.store)
-        except StoreError as error:
-            raise unwritable(error) from None
-        if plan.steps:
-            stages = [stage for step in plan.steps for stage in in_stages(step)]
-            journal.append_changes(kind, stages, prompts=numbers)
-        done = apply(state.root, plan, state.store)
-        reversal = Reversal(reversal.done + done, plan.left)
-        # A folder that has its mode back may let us reach what could not be reached before.
-        if not (plan.left and any(step.is_folder and step.before for step in done)):
-            return reversal
+    sweep(state.root, changes)
+    try:
+        plan = plan_reversal(state.root, changes, state.store)
+    except StoreError as error:
+        raise unwritable(error) from None
+    if plan.steps:
+        stages = [stage for step in plan.steps for stage in in_stages(step)]
+        journal.append_changes(kind, stages, prompts=numbers)
+    done = apply(state.root, plan, state.store)
+    return Reversal(done, plan.left)

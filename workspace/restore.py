@@ -21,12 +21,8 @@ class Plan:
 def in_stages(change: Change) -> list[Change]:
     """A folder cannot replace a file in one step, so the state between must be on record too."""
     path, before, after = change
-    if before and after and (before.kind == "folder") != (after.kind == "folder"):
-        return (
-            [change]
-            if change.is_uncovered
-            else [Change(path, before, None), Change(path, None, after)]
-        )
+    if before and after and _is_folder(before) != _is_folder(after) and not change.is_uncovered:
+        return [Change(path, before, None), Change(path, None, after)]
     return [change]
 
 
