@@ -6,13 +6,14 @@ import importlib
 import sys
 
 
-def load_sdk() -> None:
+def load_sdk(for_gemini: bool = False) -> None:
     """It builds thousands of classes that live for ever, so collecting among them is waste."""
     if "google.genai" not in sys.modules:
         gc.disable()
-        from backends import certificates
+        if for_gemini:
+            from backends import certificates
 
-        certificates.start_loading()
+            certificates.start_loading()
         for module in ("google.genai", "agent"):
             importlib.import_module(module)
         gc.freeze()

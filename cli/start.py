@@ -45,7 +45,7 @@ def start(options: Options, console: Console, loop: "Loop") -> int:
             raise Stop(f"there is no saved run to continue in {state.root}. Give a prompt alone.")
     mask_workspace_secrets(state.root, console.masker)
 
-    load_sdk()
+    load_sdk(for_gemini=choice.backend == "gemini")
     from cli.session import Session
 
     session = Session(
