@@ -13,6 +13,7 @@ from runs.stop import Stop
 from workspace.atomic import write_atomically
 from workspace.errors import ToolError
 from workspace.paths import resolve, root_of
+from workspace.reading import start_of
 from workspace.store import Store
 
 _TEST_FILES = (
@@ -75,7 +76,7 @@ class Check(NamedTuple):
         except ToolError as refusal:
             raise Stop(f"the check cannot run. {refusal}", "check_failed") from None
         original = store.read(self.original) if self.original else None
-        if self.script and original is not None and _content(root / self.script) != original:
+        if self.script and original is not None and _has_changed(root / self.script, original):
             lead = f"You changed {self.script}, but its original must pass too, and does not.\n"
             if failure := self._run_original(run, root / self.script, original, seconds):
                 return lead + failure
@@ -114,8 +115,5 @@ def _module_file(root: Path, module: str) -> str | None:
     return next((path for path in candidates if os.path.isfile(root / path)), None)
 
 
-def _content(path: Path) -> bytes | None:
-    if not os.path.isfile(path):
-        return None
-    with path.open("rb") as file:
-        return file.read(config.MAX_UNDO_FILE_BYTES)
+def _has_changed(script: Path, original: bytes) -> bool:
+    return start_of(script, config.MAX_UNDO_FILE_BYTES) != original

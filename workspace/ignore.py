@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import config
 from workspace.protected import is_secret_folder
+from workspace.reading import start_of
 from workspace.text import BinaryFile, decode
 
 _MAX_BYTES = 2**20
@@ -117,10 +118,9 @@ def walk(root: Path, start: Path) -> Iterator[tuple[str, os.DirEntry[str]]]:
 
 
 def read_rules(path: Path) -> list[str]:
-    if not os.path.isfile(path) or os.path.islink(path):
+    if os.path.islink(path):
         return []
     try:
-        with path.open("rb") as file:
-            return decode(file.read(_MAX_BYTES))[0].splitlines()
+        return decode(start_of(path, _MAX_BYTES) or b"")[0].splitlines()
     except (OSError, BinaryFile):
         return []

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import config
+from workspace.reading import start_of
 from workspace.stamps import Stamp, is_racy, stamp_of
 
 _PEM_BYTES = 2**16
@@ -90,10 +91,7 @@ class ProtectedFinder:
 
 
 def _holds_private_key(path: str) -> bool:
-    if not os.path.isfile(path):
-        return False
     try:
-        with open(path, "rb") as file:
-            return b"PRIVATE KEY" in file.read(_PEM_BYTES)
+        return b"PRIVATE KEY" in (start_of(path, _PEM_BYTES) or b"")
     except OSError:
         return True

@@ -5,6 +5,8 @@ import re
 import shlex
 from pathlib import Path
 
+from workspace.reading import start_of
+
 # The files that pytest takes its settings from, with the section that each must have.
 _SETTINGS_FILES = {
     "pytest.toml": b"",
@@ -35,10 +37,8 @@ def _has_settings(root: Path) -> bool:
 
 
 def _holds(path: Path, section: bytes) -> bool:
-    if not os.path.isfile(path):
-        return False
     try:
-        with open(path, "rb") as file:
-            return bool(re.search(section, file.read(_MAX_SETTINGS_BYTES)))
+        data = start_of(path, _MAX_SETTINGS_BYTES)
     except OSError:
         return False
+    return data is not None and bool(re.search(section, data))
