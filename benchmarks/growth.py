@@ -15,6 +15,7 @@ from benchmarks.measuring import (
     CORRAL,
     Measurement,
     clean_environment,
+    lay_out,
     measure,
     prepare,
     print_table,
@@ -37,9 +38,7 @@ class Bench:
     def fresh(self, files: dict[str, str]) -> None:
         for folder in (self.folder, self.state):
             shutil.rmtree(folder, ignore_errors=True)
-        for name, text in files.items():
-            (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
-            (self.folder / name).write_text(text)
+        lay_out(self.folder, files)
 
     def corral(self, *words: str) -> Measurement:
         return measure([*CORRAL, "-C", ".", *words], self.folder, self.environment)

@@ -1,4 +1,4 @@
-"""Times whole processes, and prints tables."""
+"""Sets the scene for whole processes, times them, and prints tables."""
 
 import compileall
 import os
@@ -54,6 +54,14 @@ def clean_environment(home: Path, server_url: str) -> dict[str, str]:
         "GEMINI_API_KEY": "scripted-key",
         "GOOGLE_GEMINI_BASE_URL": server_url,
     }
+
+
+def lay_out(folder: Path, files: dict[str, str]) -> None:
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(
+            text.encode("latin-1" if "coding: latin-1" in text else "utf-8")
+        )
 
 
 def prepare() -> None:

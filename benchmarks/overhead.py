@@ -17,6 +17,7 @@ from benchmarks.measuring import (
     CORRAL,
     Measurement,
     clean_environment,
+    lay_out,
     measure,
     prepare,
     print_table,
@@ -51,9 +52,7 @@ class Bench:
 
     def run(self, agent: Agent, steps: list[Step], *words: str) -> Measurement:
         home = self._scratch / agent.name.replace(" ", "-")
-        for name, text in agent.home_files.items():
-            (home / name).parent.mkdir(parents=True, exist_ok=True)
-            (home / name).write_text(text)
+        lay_out(home, agent.home_files)
         environment = clean_environment(home, self.server.url) | agent.environment
         self.server.play(steps)
         # With no flags, Corral works in ./calculator.

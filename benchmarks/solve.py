@@ -11,20 +11,12 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks.measuring import CORRAL
-from benchmarks.tasks import TASKS, Files, Task
+from benchmarks.measuring import CORRAL, lay_out
+from benchmarks.tasks import TASKS, Task
 from workspace.gate import Gate
 from workspace.scripts import Scripts
 
 _CHECK_SECONDS = 60
-
-
-def lay_out(folder: Path, files: Files) -> None:
-    for name, text in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_bytes(
-            text.encode("latin-1" if "coding: latin-1" in text else "utf-8")
-        )
 
 
 def passes(task: Task, folder: Path, answer: str) -> bool:

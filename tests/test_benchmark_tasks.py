@@ -1,7 +1,8 @@
 import pytest
 from fake_server import write
 
-from benchmarks.solve import attempt, lay_out, passes
+from benchmarks.measuring import lay_out
+from benchmarks.solve import attempt, passes
 from benchmarks.tasks import LONG, TASKS
 
 
