@@ -182,7 +182,7 @@ def build_parser() -> argparse.ArgumentParser:
         help="a scripted model fixes a real bug in a scratch copy of the calculator",
     )
     add("--doctor", action="store_true", help="say what is set up, and what holds on this machine")
-    return parser  # fmt: skip
+    return parser
 
 
 def parse(arguments: list[str]) -> Options:

@@ -8,9 +8,7 @@ import config
 from workspace.entries import Change, uncovered
 from workspace.restore import in_stages
 from workspace.snapshot import UNWATCHED, Snapshot
-from workspace.stamps import changed_at
-
-_CLOCK_SLACK_NS = 20_000_000  # file times lag the clock by up to a tick
+from workspace.stamps import TICK_NS, changed_at
 
 
 def as_recorded(changes: list[Change], snapshot: Snapshot, started: int) -> list[Change]:
@@ -25,11 +23,10 @@ def _perhaps_moved(changes: list[Change], snapshot: Snapshot, started: int) -> s
         path: after.data
         for path, before, after in changes
         if not before and after and after.kind == "file"
-        if snapshot.stamps[path][2] < started - _CLOCK_SLACK_NS
+        if snapshot.stamps[path][2] < started - TICK_NS
     }
     if not older_than_script:
         return set()
-    earlier = {**snapshot.entries, **{change.path: change.before for change in changes}}
     unwatched = any(
         entry in UNWATCHED
         and stat.S_ISDIR(snapshot.stamps[path][0])
@@ -38,6 +35,7 @@ def _perhaps_moved(changes: list[Change], snapshot: Snapshot, started: int) -> s
     )
     if not unwatched and not any(change.before and change.is_uncovered for change in changes):
         return set()
+    earlier = {**snapshot.entries, **{change.path: change.before for change in changes}}
     restorable = {entry.data for entry in earlier.values() if entry}
     return {path for path, digest in older_than_script.items() if digest not in restorable}
 
@@ -48,7 +46,7 @@ def made_between(
     """For a script whose end we did not see: the changes that file times place in its life."""
     times = {path: changed_at(stamp) for path, stamp in snapshot.stamps.items()}
     times[""] = max(os.stat(root).st_ctime_ns, os.stat(root).st_mtime_ns)
-    started -= _CLOCK_SLACK_NS
+    started -= TICK_NS
     in_time = {c.path for c in changes if c.after and started <= times[c.path] <= ended}
     late = {c.path for c in changes if c.after and times[c.path] > ended}
     holding_its_work = {folder for path in in_time for folder in _folders_above(path)}

@@ -7,7 +7,8 @@ Stamp = tuple[int, int, int, int, int]
 Listing = list[tuple[str, Stamp]]
 
 stamp_of = operator.attrgetter("st_mode", "st_size", "st_mtime_ns", "st_ctime_ns", "st_ino")
-_TICK_NS, _COARSE_TICK_NS = 20_000_000, 2_000_000_000
+TICK_NS = 20_000_000  # file times lag the clock by up to this
+_COARSE_TICK_NS = 2_000_000_000
 _SECOND_NS = 1_000_000_000
 
 
@@ -34,5 +35,5 @@ def changed_at(stamp: Stamp) -> int:
 
 def is_racy(stamp: Stamp, taken: int) -> bool:
     """Whether another change, in the same tick of the file system's clock, would not show."""
-    tick = _TICK_NS if changed_at(stamp) % _SECOND_NS else _COARSE_TICK_NS
+    tick = TICK_NS if changed_at(stamp) % _SECOND_NS else _COARSE_TICK_NS
     return changed_at(stamp) > taken - tick
