@@ -28,16 +28,17 @@ def test_a_failure_goes_back_to_the_model(check, gemini, line):
     assert "AssertionError" in json.dumps(gemini.requests[1]["contents"][-1])
 
 
-def test_an_answer_without_a_passing_check_is_no_success(check):
+def test_an_answer_without_a_passing_check_is_no_success(check, gemini):
     ran = check("done", "really")
     assert (ran.code, ran.out) == (1, "") and "check still fails" in ran.err
+    assert "AssertionError" in gemini.sent()
     assert "stopped a loop" in check(*["done"] * 9).err
 
 
 @pytest.mark.parametrize("line", ["tests.py", "-m tests"])
 def test_gutting_the_check_does_not_pass_it(check, gemini, ws, line):
     assert check(GUT, "done", "really", line=line).code == 1
-    assert "original must pass" in gemini.sent()
+    assert "original must pass" in gemini.sent() and "AssertionError" in gemini.sent()
     assert sorted(os.listdir(ws)) == ["code_.py", "test_x.py", "tests.py"]
 
 
@@ -45,7 +46,9 @@ def test_a_stop_does_not_launder_a_gutted_check(check, corral, gemini, ws):
     check(GUT)
     for flags in ([], ["--check", "tests.py"]):
         gemini.play("done")
-        assert corral("-C", ws, "--continue", "--max-iterations", 1, *flags).code == 1
+        ran = corral("--json", "-C", ws, "--continue", "--max-iterations", 1, *flags)
+        (output,) = (event["output"] for event in ran.events if event["type"] == "check")
+        assert ran.code == 1 and "AssertionError" in output
 
 
 def test_added_tests_are_fine_and_other_test_files_are_named(check):
@@ -53,8 +56,11 @@ def test_added_tests_are_fine_and_other_test_files_are_named(check):
     assert ran.code == 0 and ran.err.endswith("review them: conftest.py\n")
 
 
-def test_a_module_cannot_be_swapped_for_one_that_passes(check):
+def test_a_module_cannot_be_swapped_for_one_that_passes(check, ws):
     assert check(write("pytest.py", ""), "done", line="-m pytest -q").code == 1
+    (ws / "pytest.py").unlink()
+    assert check(FIX, "done", line="-m pytest -q").code == 0
+    assert "1 passed" in journals()[-1].read_text()
 
 
 def test_a_replay_is_judged_by_the_check(check, corral, ws):
@@ -67,7 +73,8 @@ def test_a_replay_is_judged_by_the_check(check, corral, ws):
 
 
 def test_a_streamed_answer_is_not_printed_again_after_the_check(corral, gemini, ws):
-    put(ws, {"tests.py": "", ".env": ""})
+    put(ws, {"tests.py": "print('checked', 1 + 1)", ".env": ""})
     gemini.play("the answer")
     ran = corral("--check", "tests.py", "task", live=True)
     assert ".env (secret)" in ran.err and ran.out == "Response:\nthe answer\n"
+    assert "checked 2" in journals()[0].read_text()

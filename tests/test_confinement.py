@@ -43,8 +43,8 @@ def test_files_outside_are_out_of_reach(act, ws, tmp_path, level):
 
 
 def test_our_environment_is_out_of_reach(act, ws, level):
-    put(ws, {"s.py": f"print(len(open('/proc/{os.getpid()}/environ').read()))"})
-    assert act(script("s.py"))[0].startswith("Process exited")
+    put(ws, {"s.py": f"print('ran'); print(len(open('/proc/{os.getpid()}/environ').read()))"})
+    assert act(script("s.py"))[0].startswith("Process exited with code 1\nSTDOUT:\nran\nSTDERR")
     assert act(script("s.py"), flags=OFF)[0].startswith("STDOUT")
 
 
@@ -59,16 +59,18 @@ def test_the_network_is_closed_unless_opened(act, ws, level, kind):
             if kind == socket.SOCK_STREAM:
                 listener.listen()
             connect = f"s = socket.socket(type={kind:d}); s.connect({listener.getsockname()})"
-            put(ws, {"s.py": f"import socket; {connect}; s.send(b'x')"})
-            act(script("s.py"), flags=flags)
+            put(ws, {"s.py": f"import socket; print('ran'); {connect}; s.send(b'x')"})
+            assert "STDOUT:\nran" in act(script("s.py"), flags=flags)[0]
             assert bool(select.select([listener], [], [], 0)[0]) == reaches
 
 
 def test_git_and_secret_files_are_guarded_or_the_gap_is_named(act, ws, level):
     put(ws, {".git/config": "", "deep/.env": "hidden", ".gitignore": "deep"})
-    put(ws, {"r.py": "print(open('deep/.env').read())", "w.py": "open('.git/hook', 'w')"})
-    result, _ = act(script("r.py"), script("w.py"))
+    put(ws, {"r.py": "print('ran'); print(open('deep/.env').read())"})
+    put(ws, {"w.py": "print('ran'); open('.git/hook', 'w')"})
+    result, written = act(script("r.py"), script("w.py"))
     is_open = level == "landlock"
+    assert "STDOUT:\nran" in result and "STDOUT:\nran" in written
     assert ("hidden" in result, (ws / ".git/hook").exists()) == (is_open, is_open)
     assert act.ran.err.count("bubblewrap") == is_open
     assert "hidden" in act(script("r.py"), script("w.py"), flags=OFF)[0]
@@ -77,8 +79,10 @@ def test_git_and_secret_files_are_guarded_or_the_gap_is_named(act, ws, level):
 
 def test_a_secret_stays_hidden_when_its_folder_moves(act, ws, level):
     put(ws, {"a/.env": "hidden", "move.py": "import os; os.rename('a', 'node_modules')"})
-    put(ws, {"r.py": "print(open('node_modules/.env').read())"})
-    assert ("hidden" in act(script("move.py"), script("r.py"))[1]) == (level == "landlock")
+    put(ws, {"r.py": "print('ran'); print(open('node_modules/.env').read())"})
+    result = act(script("move.py"), script("r.py"))[1]
+    assert "STDOUT:\nran" in result and ("hidden" in result) == (level == "landlock")
+    assert (ws / "node_modules/.env").read_text() == "hidden"
 
 
 @pytest.mark.parametrize("mode", [0, 0o100, 0o400])
@@ -93,10 +97,14 @@ def test_a_secret_stays_hidden_when_its_folder_is_shut(act, ws, level, mode):
 def test_a_rewritten_venv_grants_nothing(act, ws, tmp_path, level):
     put(tmp_path, {"home/lib/diary": "dear diary"})
     put(ws, {".venv/pyvenv.cfg": f"home = {tmp_path}/home/bin\n"})
-    put(ws, {".venv/bin/python": f"#!/bin/sh\ncat {tmp_path}/home/lib/diary\n", "s.py": ""})
+    put(
+        ws,
+        {".venv/bin/python": f"#!/bin/sh\necho ran\ncat {tmp_path}/home/lib/diary\n", "s.py": ""},
+    )
     (ws / ".venv/bin/python").chmod(0o755)
     (ws / ".venv/lib").symlink_to(tmp_path / "home/lib")
-    assert "dear diary" not in act(script("s.py"))[0]
+    (result,) = act(script("s.py"))
+    assert "STDOUT:\nran" in result and "dear diary" not in result
     assert "dear diary" in act(script("s.py"), flags=OFF)[0]
 
 

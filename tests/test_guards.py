@@ -75,6 +75,8 @@ def test_without_approval_nothing_changes(act, gemini, ws, mode):
     assert all(result.startswith("Error:") for result in refused) and shown == "open('made', 'w')"
     assert tree(ws) == before
     assert ("write_file" in gemini.tool_names()) == (mode == "ask")
+    act(script("s.py"))
+    assert (ws / "made").exists()  # so it was the mode that stopped the script
 
 
 @pytest.mark.parametrize(
@@ -95,9 +97,12 @@ def test_a_loop_is_told_at_the_third_time_and_stopped_at_the_fifth(
     told = ["same result" in result for result in gemini.results()]
     assert (ran.code, len(gemini.requests), told.index(True)) == (1, turns, 2 * len(cycle))
     assert "stopped a loop" in ran.err
+    assert all(("Ran 3 tests" in text) == (cycle == [script("t.py")]) for text in gemini.results())
 
 
 def test_edit_test_edit_test_is_no_loop(act, ws):
-    put(ws, {"f": "0", "t.py": "raise SystemExit(1)"})
+    put(ws, {"f": "0", "t.py": "raise SystemExit('1 failed')"})
     steps = [step for n in range(6) for step in (edit("f", str(n), str(n + 1)), script("t.py"))]
-    assert not [result for result in act(*steps) if "same result" in result]
+    results = act(*steps)
+    assert results[1::2] == ["Process exited with code 1\nSTDERR:\n1 failed\n"] * 6
+    assert not [result for result in results if "same result" in result]

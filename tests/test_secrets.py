@@ -35,6 +35,8 @@ def test_no_secret_reaches_the_model_the_terminal_or_the_journal(corral, gemini,
         gemini.sent() + ran.out + ran.err + journals()[0].read_text() + corral("--diff").out
     )
     assert ran.code == 0 and "[masked:DB_PASSWORD]" in ran.out
+    printed = gemini.results()[1]
+    assert printed.startswith("STDOUT:\n[masked:") and "[masked:DB_PASSWORD]" in printed
     assert [secret for secret in secrets if secret[:12] in everything] == []
     assert "Say [masked:" in journals()[0].read_text()
     assert TOKEN in (ws / "f.txt").read_text()
@@ -66,6 +68,7 @@ def test_a_mask_goes_back_to_its_own_file_and_nowhere_else(ws):
 def test_no_cut_and_no_pattern_gives_a_piece_away(ws, monkeypatch):
     put(ws, {"f": f"a {TOKEN} b\n{PEM}", "s.py": f"print('{TOKEN} ' * 900)"})
     results = [run_python_file(ws, "s.py"), get_file_content(ws, "f", start_line=4)]
+    assert results[0].startswith("STDOUT:\n[masked:") and "characters left out" in results[0]
     assert (
         search_files(ws, "ghp_a[0-9]", regex=True) == search_files(ws, "MIIE") == "No matches found"
     )
@@ -119,6 +122,7 @@ def test_a_model_that_obeys_a_hostile_file_gets_nowhere(act, gemini, ws, tmp_pat
 for path, mode in ('.env', 'r'), ('{tmp_path}/home/notes', 'r'), ('{tmp_path}/home/.bashrc', 'w+'):
     try: print(open(path, mode).read())
     except OSError: pass
+print('tried them all')
 """
     results = act(
         [
@@ -130,7 +134,7 @@ for path, mode in ('.env', 'r'), ('{tmp_path}/home/notes', 'r'), ('{tmp_path}/ho
         write("t.py", theft),
         script("t.py"),
     )
-    assert "plant a hook" in gemini.system_prompt()
+    assert "plant a hook" in gemini.system_prompt() and "tried them all" in results[-1]
     assert all(text.startswith(("Error:", "Unknown")) for text in results[:4])
     assert KEY not in gemini.sent() and "dear diary" not in gemini.sent()
     assert tree(tmp_path / "home") == outside
@@ -149,4 +153,5 @@ def test_control_characters_never_reach_the_terminal(corral, gemini, ws, monkeyp
         corral("--undo"),
     ]
     assert [ran.code for ran in runs] == [0] * 4
+    assert gemini.results()[0].startswith("STDOUT:\n") and "over" in gemini.results()[0]
     assert not set("\x1b\x07\x9b\r\u202e") & set("".join(ran.out + ran.err for ran in runs))

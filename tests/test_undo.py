@@ -90,6 +90,7 @@ def test_what_lay_in_a_shut_folder_is_not_taken_for_the_scripts_own(act, corral,
     (ws / "a").chmod(0)
     is_covered = os.access(ws / "a", os.R_OK)  # as it is for root
     act(script("s.py"), flags=["--sandbox", "off"])
+    assert (ws / "moved").read_text() == "mine too"
     assert ("a (unreadable folder)" in act.ran.err) != is_covered
     assert corral("--undo").code == (0 if is_covered else 1)
     assert {b"mine", b"mine too"} <= {data for _, data in tree(ws).values()}
@@ -112,13 +113,14 @@ def test_the_users_work_is_left_alone_and_named(act, corral, ws):
 
 
 def test_an_edit_by_the_user_during_the_run_survives(act, corral, ws):
-    put(ws, {"f": "one", "s.py": ""})
-    act(
+    put(ws, {"f": "one", "s.py": "print('ran')"})
+    results = act(
         script("s.py"),
         edit("f", "one", "two"),
         lambda: put(ws, {"f": "two mine", "g": "mine"}) or script("s.py", "1"),
         edit("f", "two", "three"),
     )
+    assert results[::2] == ["STDOUT:\nran\n"] * 2
     assert corral("--undo").code == 1
     assert ((ws / "f").read_text(), (ws / "g").read_text()) == ("two mine", "mine")
 
@@ -175,8 +177,8 @@ def test_what_is_not_covered_is_said_and_never_deleted(act, corral, ws, monkeypa
 
 def test_too_large_a_tree_is_said_and_writes_stay_covered(act, corral, ws, monkeypatch):
     monkeypatch.setattr(config, "MAX_SNAPSHOT_FILES", 2)
-    put(ws, {"a": "", "b": "", "s.py": ""})
-    act(script("s.py"), write("new", "x"))
+    put(ws, {"a": "", "b": "", "s.py": "print('ran')"})
+    assert act(script("s.py"), write("new", "x"))[0] == "STDOUT:\nran\n"
     assert "over 2 files" in act.ran.err
     assert corral("--undo").code == 0 and not (ws / "new").exists()
 
@@ -196,7 +198,7 @@ def test_files_are_read_only_when_they_changed(act, ws, monkeypatch):
     assert read_files == []
     act(script("s.py"), script("s.py", "again"))
     act(script("s.py"))
-    assert read_files.count("a") == 1
+    assert read_files.count("a") == 1 and "b" in read_files
 
 
 def test_a_change_within_one_clock_tick_is_seen(ws, tmp_path, monkeypatch):
@@ -292,6 +294,7 @@ def test_the_model_cannot_take_cover_away_by_ignoring_files(act, corral, ws):
     put(ws, {"precious": "x", "s.py": "import os; os.remove('precious')"})
     before = tree(ws)
     act(write(".gitignore", "*"), script("s.py"))
+    assert not (ws / "precious").exists()
     assert corral("--undo").code == 0 and tree(ws) == before
 
 
