@@ -3,11 +3,10 @@
 from google import genai
 from google.genai import types
 
-from backends.gemini import GeminiBackend
+from backends.gemini.backend import GeminiBackend
 from backends.protocol import Backend
 from backends.retry import ask
-from call_function import call_function, offered_schemas
-from runs.events import Turn
+from call_function import call_function, tool_set
 from runs.history import add_message, add_response, answer_open_calls, calls_in, text_of
 from runs.run import Run, plain_run
 
@@ -21,10 +20,9 @@ def generate_content(
     """Extend `messages` by one turn. Return the answer, or None if the model called tools."""
     run = run or plain_run(verbose)
     backend = client if isinstance(client, Backend) else GeminiBackend(client)
-    run.budget.turns += 1
-    run.events.emit(Turn(run.budget.turns))
+    tools = tool_set(run)
 
-    reply = ask(backend, messages, offered_schemas(run), run)
+    reply = ask(backend, messages, tools.prompt, tools.schemas(run), run)
     add_message(messages, reply, run.events)  # unchanged, with its ids and thought signatures
     if not calls_in(reply):
         return text_of(reply)
@@ -32,8 +30,7 @@ def generate_content(
     try:
         for call in calls_in(reply):
             add_response(messages, call_function(call, verbose, run))
-            run.repeats.check()
-            run.budget.check_time()
+            run.check_limits()
     finally:
-        answer_open_calls(messages, run.events)
+        answer_open_calls(messages, run.events)  # even an interrupted call needs a response
     return None

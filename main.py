@@ -1,50 +1,52 @@
-"""Corral: a coding agent. This file holds its loop; docs/how-it-works.md walks through it."""
+"""Corral, a coding agent: its entry point and its loop. docs/how-it-works.md walks through it."""
 
 import sys
 from typing import TYPE_CHECKING
 
-from cli import flags
-from cli.console import Console, ending_for
+from cli.console import Console
+from cli.flags import parse_arguments
 from runs.stop import Stop
 
-# The SDK is slow to load, so all that needs it is imported where it is used.
 if TYPE_CHECKING:
-    from cli.session import Session
+    from backends.protocol import Backend
+    from runs.session import Session
 
 
-def run_agent(session: "Session") -> str:
-    """Take turns until the model answers, and its answer passes the check if there is one."""
-    from agent import generate_content
-
-    verbose = session.options.verbose
-    for _ in range(session.max_iterations):
-        answer = generate_content(session.backend, session.messages, verbose, session.run)
-        if answer is not None and session.check_passes():
-            return answer
-
-    problem = f"agent did not produce a final response within {session.max_iterations} iterations."
-    if session.check_has_failed:
-        raise Stop(f"{problem} The check still fails.", "check_failed")
-    raise Stop(problem, "max_iterations")
-
-
-def main(arguments: list[str] | None = None) -> int:
-    """Returns the exit code: 0 an answer, 1 none, 2 wrong arguments, 130 interrupted."""
-    arguments = sys.argv[1:] if arguments is None else arguments
-    console = Console(as_json="--json" in arguments)  # for errors in the arguments themselves
+def main(words: list[str] | None = None) -> int:
+    """Return the exit code: 0 for an answer, 1 for none, 2 for wrong arguments, 130 for Ctrl-C."""
+    words = sys.argv[1:] if words is None else words
+    console = Console(as_json="--json" in words)  # shows errors in the arguments themselves
     try:
-        options = flags.parse(arguments)
-        console = Console(options.json, options.verbose, options.quiet)
-        if options.command:
-            from cli.commands import run_command
-
-            return console.finish(run_command(options, console))
+        arguments = parse_arguments(words)
+        console = Console(arguments.json, arguments.verbose, arguments.quiet)
 
         from cli.start import start
 
-        return start(options, console, run_agent)
+        # This finds the key and the workspace, and calls run_agent for each prompt.
+        return start(arguments, console, run_agent)
     except (Exception, KeyboardInterrupt) as failure:
-        return console.finish(ending_for(failure))
+        return console.fail(failure)
+
+
+def run_agent(client: "Backend", session: "Session", prompt: str | None) -> str:
+    """Take turns until the model answers. With no prompt, go on from where the run stopped."""
+    # The SDK takes half a second to load, so only a command that needs it imports it.
+    from google.genai import types
+
+    from agent import generate_content
+
+    messages = session.history  # empty, unless there were earlier prompts
+    if prompt is not None:
+        messages.append(types.Content(role="user", parts=[types.Part(text=prompt)]))
+
+    limit = session.max_iterations
+    for _ in range(limit):
+        answer = generate_content(client, messages, run=session.run)
+        if answer is not None and session.check_passes():
+            return answer
+    raise Stop(
+        f"agent did not produce a final response within {limit} iterations.", "max_iterations"
+    )
 
 
 if __name__ == "__main__":

@@ -10,9 +10,9 @@ Paths are relative to that folder.
 - End with a short, honest answer: what you did, what you saw, and what is still wrong.
 """
 
-_FULL = "- Find code with search_files. Change an existing file with edit_file.\n"
+FULL = "- Find code with search_files. Change an existing file with edit_file.\n"
 
-_OPS = """\
+OPS = """\
 You answer questions about this machine and its runbooks. You can look, but change nothing. \
 For the machine's disk space, memory, systemd units, logs or pods, call run_shell. \
 For runbooks, call read_file or search_notes. \
@@ -33,7 +33,3 @@ INTERRUPTED = "Error: this call was interrupted, and may have done part of its w
 NOT_RUN = "Error: the run was interrupted before this call; it did not run."
 EMPTY_REPLY = "Your reply was empty. Call one of the functions, or answer in plain words."
 BAD_CALL = "Your function call was not valid JSON. Send it again, with its arguments as one object."
-
-
-def for_tools(tool_set: str) -> str:
-    return {"classic": system_prompt, "full": system_prompt + _FULL, "ops": _OPS}[tool_set]

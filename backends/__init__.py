@@ -1,1 +1,4 @@
-"""The models: Gemini, OpenAI-compatible servers and replays, behind one protocol."""
+"""The models, behind one protocol. Start with protocol.py, then retry.py.
+
+gemini/ and chat/ talk to real servers; replay.py is a scripted model.
+"""

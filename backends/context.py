@@ -7,10 +7,10 @@ from google.genai import types
 
 import config
 from backends.protocol import Request, TooLong
-from runs.history import calls_in, exchanges, responses_in, result_text, text_of
+from runs.history import calls_in, responses_in, result_text, text_of
 from runs.schemas import json_schema
 
-# About one token each, and rather more than fewer: a syllable, an indent, or any other character.
+# Each match counts as one token: a syllable, an indent, or any other character.
 _PIECE = re.compile(
     r" ?[A-Z]?[b-df-hj-np-tv-z]{0,2}[aeiouy]{1,2}[a-z]{0,2}| {2,8}| ?[^\d ]|.", re.S
 )
@@ -18,6 +18,8 @@ _TOKENS_PER_MESSAGE = 24  # what a chat template puts around one
 _TOKENS_FOR_TOOLS = 80
 _CUT = "\n[...{} characters left out to fit the model's context...]\n"
 _LEAST_CHARS = 160
+
+Shortened = dict[tuple[int, int], str]  # a result's place in the history: its shorter text
 
 
 def tokens_in(text: str) -> int:
@@ -44,27 +46,38 @@ def ensure_fits(request: Request, context_tokens: int, remedy: str, caution: flo
     return context_tokens - int(needed * caution)
 
 
-def shorten(request: Request, room: int) -> list[types.FunctionCall] | None:
-    """Cut results in place. Returns the calls whose results were cut, or None if it is no use."""
+def as_sent(messages: list[types.Content], shortened: Shortened) -> list[types.Content]:
+    """The history as a request carries it. The history itself is never changed."""
+    sent = list(messages)
+    for (message, place), text in shortened.items():
+        parts, response = list(sent[message].parts or []), responses_in(sent[message])[place]
+        shorter = {next(iter(response.response or ["result"])): text}
+        parts[place] = types.Part(
+            function_response=response.model_copy(update={"response": shorter})
+        )
+        sent[message] = types.Content(role="user", parts=parts)
+    return sent
+
+
+def shorten(request: Request, history: list[types.Content], room: int) -> Shortened:
+    """Return the further results to shorten so that the request fits, or {} if that is no use."""
     excess = estimate(request) - room
-    cuts = []
-    for call, response in exchanges(request.messages):
-        if excess <= 0:
-            break
-        text = result_text(response)
-        size = tokens_in(text)
-        shorter, kept = text, len(text)
-        while kept and len(text) > _LEAST_CHARS and (now := tokens_in(shorter)) > size - excess:
-            kept = max(0, int(kept * min(0.9, (size - excess) / now)))
-            shorter = _cut(text, kept, call)
-        if shorter is not text:
-            excess -= size - tokens_in(shorter)
-            cuts.append((call, response, shorter))
-    if excess > 0:
-        return None
-    for _, response, shorter in cuts:
-        response.response = {next(iter(response.response or ["result"])): shorter}
-    return [call for call, _, _ in cuts]
+    cuts: Shortened = {}
+    for message in range(1, len(history)):
+        calls, whole = calls_in(history[message - 1]), responses_in(history[message])
+        for place, (call, response) in enumerate(zip(calls, whole, strict=False)):
+            if excess <= 0:
+                return cuts
+            text = result_text(response)
+            size = tokens_in(result_text(responses_in(request.messages[message])[place]))
+            shorter, kept = text, len(text)
+            while kept and len(text) > _LEAST_CHARS and (now := tokens_in(shorter)) > size - excess:
+                kept = max(0, int(kept * min(0.9, (size - excess) / now)))
+                shorter = _cut(text, kept, call)
+            if tokens_in(shorter) < size:
+                excess -= size - tokens_in(shorter)
+                cuts[message, place] = shorter
+    return {} if excess > 0 else cuts
 
 
 def _cut(text: str, kept: int, call: types.FunctionCall) -> str:

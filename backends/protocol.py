@@ -1,4 +1,4 @@
-"""What a back end is given, and the three things that it can come back with."""
+"""What a back end is given, and what it gives back: a Reply, a Retry or a TooLong."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -15,6 +15,7 @@ class Request:
     system_prompt: str
     tools: list[types.FunctionDeclaration]
     allow: Callable[[float], float]  # cuts a wait down to the time that the run has left
+    check: Callable[[], None]  # called during a wait; it raises if the run was cancelled
     count: Callable[[int, int], None]  # told the prompt and response tokens, even of a bad reply
     on_text: Callable[[str], None] | None  # None: do not stream
     is_correction: bool = False  # the last message corrects a mistake of the model's
@@ -43,7 +44,7 @@ class Retry(Exception):
         wait: float | None = None,  # None: back off
         correction: str = "",  # said to the model on the next attempt
         status: str = "model_error",
-        mended: bool = False,  # the back end removed the cause, which it can do only once
+        mended: bool = False,  # the back end has removed the cause, so this is no failed attempt
     ) -> None:
         super().__init__(problem)
         self.remedy, self.wait, self.correction, self.status = remedy, wait, correction, status

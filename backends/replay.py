@@ -25,7 +25,7 @@ class SavedPrompt:
 
 
 def turns_in(messages: list[types.Content]) -> list[SavedTurn]:
-    """An answer that a check sent back is left out, as a replay would end at it."""
+    """An answer that failed the check is left out, or the replay would end there."""
     turns: list[SavedTurn] = []
     for content in messages:
         if content.role == "model":

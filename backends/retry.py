@@ -1,36 +1,34 @@
-"""Asks a back end until it gives a usable reply: a bounded number of times, and aloud."""
+"""Asks a back end until it gives a usable reply. Retries are bounded, and each is announced."""
 
-import contextlib
 from collections import Counter
-from time import sleep
 
 from google.genai import types
 
 import config
-from backends.context import shorten
+from backends.context import as_sent, shorten
 from backends.protocol import Backend, Request, Retry, TooLong
-from runs.events import Replied, Text
-from runs.history import text_of, user_text
+from runs.events import Replied, Text, Turn
+from runs.history import responses_in, result_text, text_of, user_text
 from runs.run import Run
 from runs.stop import Stop
-from workspace.errors import ToolError
-from workspace.masking import MARGIN
-from workspace.paths import resolve
+from workspace.secrets.masking import MARGIN
 
 
 def ask(
     backend: Backend,
     messages: list[types.Content],
+    system_prompt: str,
     tools: list[types.FunctionDeclaration],
     run: Run,
 ) -> types.Content:
-    """No tool runs in here, so a retry never runs one again."""
+    """Start a turn, and return the model's reply. No tool runs in here, so none runs twice."""
     budget = run.budget
+    budget.turns += 1
+    run.events.emit(Turn(budget.turns))
     before = budget.prompt_tokens, budget.response_tokens
     failures: Counter[str] = Counter()
     correction: list[types.Content] = []
-    if run.seen:
-        run.seen.sent()
+    run.seen.sent()
 
     def count(prompt_tokens: int, response_tokens: int) -> None:
         budget.prompt_tokens += prompt_tokens
@@ -40,10 +38,11 @@ def ask(
         budget.check()
         stream = _MaskedStream(run) if run.stream else None
         request = Request(
-            messages + correction,
-            run.system_prompt,
+            as_sent(messages, run.shortened) + correction,
+            system_prompt + run.briefing,
             tools,
             budget.allow,
+            budget.cancellation.check,
             count,
             stream,
             bool(correction),
@@ -53,9 +52,10 @@ def ask(
             reply = backend.reply(request)
             break
         except TooLong as too_long:
-            budget.requests -= 1  # refused, here or there, before the model read it
+            budget.requests -= 1  # the model never read it
             failures["too long"] += 1
-            _fit(request, too_long, run, give_up=failures["too long"] > config.REQUEST_ATTEMPTS)
+            give_up = failures["too long"] > config.REQUEST_ATTEMPTS
+            _fit(request, messages, too_long, run, give_up)
         except Retry as retry:
             budget.check_time()
             failures[retry.remedy] += not retry.mended  # each kind of failure has its own count
@@ -80,21 +80,21 @@ def _wait(retry: Retry, failures: int, run: Run) -> None:
     seconds = config.RETRY_WAIT_SECONDS * 2 ** (failures - 1) if retry.wait is None else retry.wait
     when = f" in {seconds:.3g} s" if seconds else ""
     run.events.notice(f"Retrying{when}: {problem}.")
-    sleep(run.budget.allow(seconds))
+    run.budget.cancellation.sleep(run.budget.allow(seconds))
 
 
-def _fit(request: Request, too_long: TooLong, run: Run, give_up: bool) -> None:
-    shortened = None if give_up else shorten(request, too_long.room)
+def _fit(
+    request: Request, history: list[types.Content], too_long: TooLong, run: Run, give_up: bool
+) -> None:
+    shortened = {} if give_up else shorten(request, history, too_long.room)
     if not shortened:
         raise Stop(f"the task does not fit {too_long}. {too_long.remedy}", "context")
     run.events.notice(
         f"Shortened {len(shortened)} of the tool results to fit {too_long}. {too_long.remedy}"
     )
-    for call in shortened:
-        name = (call.args or {}).get("file_path")
-        if run.seen and isinstance(name, str):
-            with contextlib.suppress(ToolError, OSError, ValueError):
-                run.seen.forget(resolve(run.working_directory, name, "read"))
+    run.shortened.update(shortened)
+    for message, place in shortened:
+        run.seen.forget_result(result_text(responses_in(history[message])[place]))
 
 
 class _MaskedStream:

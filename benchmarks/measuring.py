@@ -3,6 +3,7 @@
 import compileall
 import os
 import platform
+import re
 import subprocess
 import sys
 from collections.abc import Sequence
@@ -66,7 +67,7 @@ def lay_out(folder: Path, files: dict[str, str]) -> None:
 
 def prepare() -> None:
     """Say what this machine is, and compile our code as any first run would."""
-    compileall.compile_dir(PROJECT, maxlevels=1, quiet=2)
+    compileall.compile_dir(PROJECT, maxlevels=2, rx=re.compile(r"\.venv"), quiet=2)
     lines = Path("/proc/cpuinfo").read_text().splitlines()
     cpu = next((line.split(": ")[1] for line in lines if line.startswith("model name")), "CPU")
     print(f"{os.cpu_count()} cores of {cpu}, Python {platform.python_version()}\n")

@@ -14,7 +14,8 @@ from pathlib import Path
 from benchmarks.measuring import CORRAL, lay_out
 from benchmarks.tasks import TASKS, Task
 from workspace.gate import Gate
-from workspace.scripts import Scripts
+from workspace.sandbox.commands import Commands
+from workspace.sandbox.options import CommandOptions
 
 _CHECK_SECONDS = 60
 
@@ -22,7 +23,9 @@ _CHECK_SECONDS = 60
 def passes(task: Task, folder: Path, answer: str) -> bool:
     """The check is never a file that the model could reach. It runs the model's code confined."""
     source = f"answer = {answer[:20_000]!r}\n{task.check}\nraise SystemExit(42)"
-    outcome = Scripts(seconds=_CHECK_SECONDS).run(folder, ["-c", source], Gate(), lambda s: s)
+    outcome = Commands(CommandOptions(script_seconds=_CHECK_SECONDS)).run(
+        folder, ["-c", source], Gate(), lambda s: s
+    )
     return outcome.code == 42  # not 0, which an early exit in the model's code could give
 
 

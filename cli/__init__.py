@@ -1,1 +1,4 @@
-"""The command line: flags, keys, output, and the commands that need no model."""
+"""The command line. Start with start.py, which leads from the arguments to a session.
+
+flags.py parses the arguments, settings.py settles them, and console.py shows the events.
+"""

@@ -8,13 +8,13 @@ from typing import Any
 
 from google.genai import types
 
-from backends.replay import SavedPrompt, SavedTurn
+from backends.replay import ReplayBackend, SavedPrompt, SavedTurn
 from cli.console import Console
-from cli.flags import Options
+from cli.flags import Arguments
 from cli.replay import play
-from cli.session import Loop
 from cli.settings import PROGRAM_FOLDER
-from runs.state import State
+from cli.start import Agent
+from runs.settings import Settings
 from runs.stop import Stop
 
 _SOURCE = "pkg/calculator.py"
@@ -25,34 +25,31 @@ _ANSWER = (
 )
 
 
-def demo(options: Options, console: Console, loop: Loop) -> int:
+def demo(arguments: Arguments, settings: Settings, console: Console, agent: Agent) -> int:
     def expect(tool: str, expected: str, result: str) -> None:
         line = next((line for line in result.splitlines() if expected in line), None)
         if line is None:
             raise Stop(f'the demo expected "{expected}" from {tool}, but got: {result[-300:]!r}')
-        if not (options.verbose or options.quiet):
+        if not (arguments.verbose or arguments.quiet):
             console.events.notice(f"     {line.strip()}")
 
     with tempfile.TemporaryDirectory(prefix="corral-demo-") as scratch:
         folder = Path(scratch).resolve() / "calculator"
         fixed = _broken_copy(folder)
         (folder.parent / "secret.txt").write_text("The agent must not see this.\n")
-        options.tools, options.check = "classic", "tests.py"
+        settings = settings._replace(
+            workspace=str(folder),
+            state_home=folder.parent / "state",
+            tools="classic",
+            check="tests.py",
+        )
         task = "3 + 7 * 2 gives 20. Fix the bug."
         console.events.notice(
             "Demo: the model is scripted. The tools are real, and work on a scratch copy."
         )
         console.events.notice(f"Task: {task}")
         script = [SavedPrompt(task, _turns(fixed))]
-        return play(
-            script,
-            expect,
-            options,
-            console,
-            str(folder),
-            State(folder, folder.parent / "state"),
-            loop,
-        )
+        return play(script, ReplayBackend(expect), settings, console, agent)
 
 
 def _broken_copy(folder: Path) -> str:

@@ -7,21 +7,19 @@ from collections.abc import Callable
 from pathlib import Path
 
 import config
-from cli import settings
 from cli.console import Console
-from cli.flags import Options
 from cli.keys import SERVER_KEY, Keys
-from cli.models import ModelChoice, named_model
-from cli.script_settings import scripts_for
-from cli.sdk import load_sdk
+from cli.models import load_sdk, model_named
+from cli.settings import checked_root
 from runs.events import End, Report
-from runs.state import state_home
+from runs.saved.state_folder import state_home
+from runs.settings import Settings
 from runs.stop import Stop
-from workspace.paths import root_of
-from workspace.trial import try_confinement
+from workspace.sandbox.commands import Commands
+from workspace.sandbox.trial import try_confinement
 
 
-def doctor(options: Options, console: Console) -> End:
+def doctor(settings: Settings, console: Console) -> End:
     def report(topic: str, find: Callable[[], str]) -> None:
         try:
             finding = find()
@@ -32,14 +30,14 @@ def doctor(options: Options, console: Console) -> End:
         )
 
     keys = Keys(console.masker, console.events)
-    choice = ModelChoice(settings.backend_name(options), named_model(options, keys), None)
+    choice = model_named(settings, keys)
     root = Path.cwd()
     with contextlib.suppress(Stop):
-        root = root_of(settings.working_directory(options))
-    scripts = scripts_for(options, root)
+        root = checked_root(settings)
+    scripts = Commands(settings.for_commands())
 
     report("Corral", lambda: f"{config.VERSION}, on Python {sys.version.split()[0]}")
-    report("Workspace", lambda: str(root_of(settings.working_directory(options))))
+    report("Workspace", lambda: str(checked_root(settings)))
     report("Back end", lambda: f"{choice.backend}, model {choice.model}")
     if choice.backend == "gemini":
         report("Key", lambda: f"GEMINI_API_KEY from {keys.gemini_key().source} (not tried)")
@@ -48,24 +46,24 @@ def doctor(options: Options, console: Console) -> End:
         report(
             "Key", lambda: f"{SERVER_KEY} from {key.source}" if key else "none (Ollama needs none)"
         )
-        report("Server", lambda: _server(options, choice.model, key.value if key else None))
+        report("Server", lambda: _server(settings, choice.model, key.value if key else None))
     report("Interpreter", lambda: scripts.interpreter(root))
     report("Confinement", lambda: try_confinement(scripts, root))
     report("State folder", _state_folder)
     return End("ok")
 
 
-def _server(options: Options, model: str, key: str | None) -> str:
+def _server(settings: Settings, model: str, key: str | None) -> str:
     load_sdk()
     import httpx2
 
-    from backends.ollama_server import Server
+    from backends.chat.server import Server
 
-    server = Server(options.base_url, key)
+    server = Server(settings.base_url, key)
     try:
         if not {model, f"{model}:latest"} & set(server.models()):
             return f"{server.name} lacks {model}. Get it with `ollama pull {model}`."
-        tokens = options.context_tokens or server.context_tokens(model)
+        tokens = settings.context_tokens or server.context_tokens(model)
     except httpx2.TransportError:
         return f"{server.name} does not answer. Start it with `ollama serve`."
     except (httpx2.HTTPError, ValueError, LookupError, TypeError):

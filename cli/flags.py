@@ -5,20 +5,29 @@ import math
 import os
 import shlex
 import sys
-from typing import NoReturn
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import Any, NamedTuple, NoReturn
 
 import config
 from runs.stop import Stop
 
-Options = argparse.Namespace
-
-_COMMANDS = ("history", "forget", "diff", "undo", "redo", "doctor")
-_MODES = (*_COMMANDS, "replay", "demo")
-# What a resumed run needs to be told again.
-_SETTINGS = (
+_ACTIONS = ("history", "forget", "diff", "undo", "redo", "doctor", "replay", "demo")
+# A resumed run does not remember these, so the hint to resume repeats them.
+_REPEATED = (
     "workspace", "tools", "backend", "base_url", "model", "context_tokens", "approve", "sandbox",
     "python", "script_seconds", "allow_network", "pass_env",
 )  # fmt: skip
+
+
+class Arguments(NamedTuple):
+    action: str  # "prompt", "resume", or one of _ACTIONS
+    target: str | None  # the value of that action's flag, such as a run's name
+    prompt: str | None
+    json: bool
+    verbose: bool
+    quiet: bool
+    given: Mapping[str, Any]  # the other flags that were given, which cli.settings settles
 
 
 class _Parser(argparse.ArgumentParser):
@@ -76,14 +85,12 @@ def build_parser() -> argparse.ArgumentParser:
         "--max-seconds",
         metavar="S",
         type=_seconds,
-        default=config.MAX_SECONDS,
         help="the most time for one prompt",
     )
     add(
         "--max-tokens",
         metavar="N",
         type=_count,
-        default=config.MAX_TOKENS,
         help="send no further request once one prompt has spent this many tokens",
     )
 
@@ -141,7 +148,6 @@ def build_parser() -> argparse.ArgumentParser:
         metavar="NAME",
         action="append",
         type=_variable,
-        default=[],
         help="hand scripts this variable (repeatable)",
     )
 
@@ -185,29 +191,40 @@ def build_parser() -> argparse.ArgumentParser:
     return parser
 
 
-def parse(arguments: list[str]) -> Options:
+def parse_arguments(words: list[str]) -> Arguments:
     parser = build_parser()
-    options, extra = parser.parse_known_args(arguments)
+    parsed, extra = parser.parse_known_args(words)
     if extra:
         hint = "" if extra[0].startswith("-") else " (put the whole prompt in quotes)"
         parser.error(f"unrecognized arguments: {' '.join(extra)}{hint}")
-    options.command = next((name for name in _COMMANDS if getattr(options, name)), None)
-    mode = next((name for name in _MODES if getattr(options, name)), None)
-    if mode and options.prompt is not None:
-        parser.error(f"--{mode} takes no prompt")
-    if options.demo and (options.workspace or options.tools or options.check):
+    given = {name: value for name, value in vars(parsed).items() if value not in (None, False)}
+    action = next((name for name in (*_ACTIONS, "resume") if name in given), "prompt")
+    target = None if action == "prompt" else given.pop(action)
+    if action in _ACTIONS and parsed.prompt is not None:
+        parser.error(f"--{action} takes no prompt")
+    if parsed.demo and (parsed.workspace or parsed.tools or parsed.check):
         parser.error("--demo brings its own workspace, tools and check")
-    if options.quiet and options.verbose:
+    if parsed.quiet and parsed.verbose:
         parser.error("--quiet and --verbose exclude each other")
-    if options.check and options.tools == "ops":
+    if parsed.check and parsed.tools == "ops":
         parser.error("--tools ops runs no scripts, so it takes no --check")
-    if options.prompt is None and not (mode or options.resume or can_converse(options)):
+    if action == "prompt" and parsed.prompt is None and not can_converse(parsed.json):
         parser.error('a prompt is required, such as "fix the bug in the calculator"')
-    return options
+    for name in ("prompt", "json", "verbose", "quiet"):
+        given.pop(name, None)
+    return Arguments(
+        action,
+        None if target is True else target,
+        parsed.prompt,
+        parsed.json,
+        parsed.verbose,
+        parsed.quiet,
+        MappingProxyType(given),
+    )
 
 
-def can_converse(options: Options) -> bool:
-    return bool(sys.stdin) and sys.stdin.isatty() and not options.json
+def can_converse(as_json: bool) -> bool:
+    return bool(sys.stdin) and sys.stdin.isatty() and not as_json
 
 
 def program() -> str:
@@ -216,11 +233,11 @@ def program() -> str:
     return f"{'uv run' if 'UV' in os.environ else 'python'} {shlex.quote(sys.argv[0])}"
 
 
-def command_line(options: Options, *words: str, settings: tuple[str, ...] = _SETTINGS) -> str:
-    """A command that the user can paste, with the settings that they gave this time."""
+def command_line(arguments: Arguments, *words: str, repeated: tuple[str, ...] = _REPEATED) -> str:
+    """A command that the user can paste, with the flags that they gave this time."""
     flags: list[str] = []
-    for name in settings:
-        if not (value := getattr(options, name)):
+    for name in repeated:
+        if not (value := arguments.given.get(name)):
             continue
         flag = "-C" if name == "workspace" else f"--{name.replace('_', '-')}"
         for each in value if isinstance(value, list) else [value]:

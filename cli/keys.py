@@ -1,28 +1,37 @@
 """Finds the API keys and the model's name, in the environment and in .env files."""
 
 import contextlib
+import io
 import os
 import re
 from pathlib import Path
 from typing import NamedTuple
 
 import config
-from cli.env_file import read_env_file
 from cli.settings import PROGRAM_FOLDER
 from runs.events import Events
 from runs.stop import Stop
 from workspace.errors import ToolError
-from workspace.masking import Masker
+from workspace.files.text import decode, normalise
+from workspace.secrets.masking import Masker
 
 GEMINI_KEY, SERVER_KEY, MODEL = "GEMINI_API_KEY", "CORRAL_API_KEY", "CORRAL_MODEL"
 # A .env may come with a stranger's project, so it decides nothing else.
 _FROM_FILES = (GEMINI_KEY, SERVER_KEY, MODEL)
 _OUR_SETTING = re.compile(r"CORRAL_\w+|GOOGLE_GEMINI_BASE_URL|OLLAMA_HOST")
 _PLACEHOLDER = re.compile(r"(your|paste|insert)[-_ ].*|<.*>|\.\.\.", re.IGNORECASE)
-_SHORTEST_KEY = 6  # a shorter one is a stand-in such as "x", whose mask would riddle all text
+# What word processors, chat programs and web pages make of quotes and spaces.
+_PLAIN = str.maketrans(
+    dict.fromkeys("\u201c\u201d\u201e", '"')
+    | dict.fromkeys("\u2018\u2019", "'")
+    | dict.fromkeys("\u00a0\u202f\u3000", " ")
+    | dict.fromkeys("\ufeff\u200b\u200e\u200f\u2060\x1a", "")
+)
+_QUOTED_LINE = re.compile(r"""^[ \t]*(["'])((?:export )?\w+ *=.*)\1[ \t]*$""", re.MULTILINE)
+_SHELL_PREFIX = re.compile(r"^[ \t]*(?:set[ \t]+|\$env:)", re.MULTILINE | re.IGNORECASE)
 
 
-class Setting(NamedTuple):
+class Found(NamedTuple):
     value: str
     source: str
 
@@ -30,22 +39,22 @@ class Setting(NamedTuple):
 class Keys:
     def __init__(self, masker: Masker, events: Events) -> None:
         self._masker, self._events = masker, events
-        self._found: dict[str, Setting] = {}
+        self._found: dict[str, Found] = {}
         self._problems: list[str] = []
         self._take({name: os.environ.get(name, "") for name in _FROM_FILES}, "the environment")
         for path in env_files():
             self._read(path)
 
-    def get(self, name: str) -> Setting | None:
-        setting = self._found.get(name)
-        if setting and name != MODEL and not re.fullmatch(r"[!#-&(-~]+", setting.value):
+    def get(self, name: str) -> Found | None:
+        found = self._found.get(name)
+        if found and name != MODEL and not re.fullmatch(r"[!#-&(-~]+", found.value):
             raise Stop(
-                f"{name} from {setting.source} holds a space, a quote, a line break or a character "
+                f"{name} from {found.source} holds a space, a quote, a line break or a character "
                 "that is not ASCII. Paste the key again, with nothing around it."
             )
-        return setting
+        return found
 
-    def gemini_key(self) -> Setting:
+    def gemini_key(self) -> Found:
         if key := self.get(GEMINI_KEY):
             return key
         if os.environ.get("GOOGLE_API_KEY"):
@@ -85,9 +94,9 @@ class Keys:
             if _PLACEHOLDER.fullmatch(value):
                 self._problems.append(f"{name} in {source} is still the placeholder.")
             elif value:
-                self._found.setdefault(name, Setting(value, source))
+                self._found.setdefault(name, Found(value, source))
                 if name != MODEL:
-                    self._masker.add(name, value, _SHORTEST_KEY)
+                    self._masker.add(name, value, config.MIN_KEY_CHARS)
 
 
 def env_files() -> list[Path]:
@@ -107,3 +116,16 @@ def _mask_values(variables: dict[str, str], masker: Masker) -> None:
     # A stand-in such as "postgres" is an ordinary word in the project's code as well.
     ordinary = re.compile(f"[a-z]{{0,10}}|(?i:{_PLACEHOLDER.pattern})")
     masker.add_variables({k: v for k, v in variables.items() if not ordinary.fullmatch(v)})
+
+
+def read_env_file(path: Path) -> tuple[dict[str, str], str]:
+    """Read it as people really save it. Returns the variables and the file's text."""
+    from dotenv.parser import parse_stream  # only a run that has such a file pays for it
+
+    with path.open("rb") as file:
+        text = normalise(decode(file.read(config.MAX_SETTINGS_BYTES))[0]).translate(_PLAIN)
+    text = _QUOTED_LINE.sub(r"\2", _SHELL_PREFIX.sub("", text))  # cmd.exe's echo keeps the quotes
+    bindings = parse_stream(io.StringIO(text))
+    return {
+        each.key: each.value.strip() for each in bindings if each.key and each.value is not None
+    }, text

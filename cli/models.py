@@ -1,12 +1,15 @@
-"""Chooses the back end and the model, and connects to them."""
+"""Chooses the back end and the model, loads the SDK, and connects to them."""
 
+import atexit
+import gc
+import importlib
 import re
+import sys
 from typing import TYPE_CHECKING, NamedTuple
 
 import config
-from cli.flags import Options
-from cli.keys import MODEL, SERVER_KEY, Keys, Setting
-from cli.settings import backend_name
+from cli.keys import MODEL, SERVER_KEY, Found, Keys
+from runs.settings import Settings
 from runs.stop import Stop
 
 if TYPE_CHECKING:
@@ -16,20 +19,27 @@ if TYPE_CHECKING:
 class ModelChoice(NamedTuple):
     backend: str
     named: str | None  # None: the default
-    key: Setting | None
+    key: Found | None
 
     @property
     def model(self) -> str:
         return self.named or (config.MODEL if self.backend == "gemini" else config.OLLAMA_MODEL)
 
 
-def named_model(options: Options, keys: Keys) -> str | None:
-    setting = keys.get(MODEL)
-    return options.model or (setting.value if setting else None)
+def model_named(settings: Settings, keys: Keys) -> ModelChoice:
+    """The choice without its key."""
+    if settings.backend not in ("gemini", "ollama"):
+        raise Stop(f'CORRAL_BACKEND is "{settings.backend}". Set it to gemini or ollama.', "usage")
+    if settings.base_url and settings.backend == "gemini":
+        raise Stop(
+            "--base-url needs --backend ollama. For Gemini, set GOOGLE_GEMINI_BASE_URL.", "usage"
+        )
+    found = keys.get(MODEL)
+    return ModelChoice(settings.backend, settings.model or (found.value if found else None), None)
 
 
-def choose_model(options: Options, keys: Keys) -> ModelChoice:
-    backend, named = backend_name(options), named_model(options, keys)
+def choose_model(settings: Settings, keys: Keys) -> ModelChoice:
+    backend, named, _ = model_named(settings, keys)
     if backend == "ollama":
         return ModelChoice(backend, named, keys.get(SERVER_KEY))
     if named and not re.fullmatch(r"(\w+/)?\w+([.-]\w+)*", named, re.ASCII):
@@ -38,15 +48,31 @@ def choose_model(options: Options, keys: Keys) -> ModelChoice:
     return ModelChoice(backend, named, keys.gemini_key())
 
 
-def connect(choice: ModelChoice, options: Options) -> "Backend":
+def connect(choice: ModelChoice, settings: Settings) -> "Backend":
+    load_sdk(for_gemini=choice.backend == "gemini")
     if choice.backend == "gemini":
-        from backends import gemini
+        from backends.gemini.backend import GeminiBackend, make_client
 
         assert choice.key
-        client = gemini.connect(choice.key.value)
-        return gemini.GeminiBackend(client, choice.named, choice.key.source, options.context_tokens)
-    from backends.ollama import OllamaBackend
-    from backends.ollama_server import Server
+        client = make_client(choice.key.value)
+        return GeminiBackend(client, choice.named, choice.key.source, settings.context_tokens)
+    from backends.chat.backend import ChatBackend
+    from backends.chat.server import Server
 
-    server = Server(options.base_url, choice.key.value if choice.key else None)
-    return OllamaBackend(server, choice.model, options.context_tokens)
+    server = Server(settings.base_url, choice.key.value if choice.key else None)
+    return ChatBackend(server, choice.model, settings.context_tokens)
+
+
+def load_sdk(for_gemini: bool = False) -> None:
+    """The SDK makes thousands of lasting objects, so it loads faster without garbage collection."""
+    if "google.genai" not in sys.modules:
+        gc.disable()
+        if for_gemini:
+            from backends import certificates
+
+            certificates.start_loading()
+        for module in ("google.genai", "agent"):
+            importlib.import_module(module)
+        gc.freeze()
+        gc.enable()
+        atexit.register(gc.freeze)  # skips the collection at exit too

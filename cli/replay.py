@@ -1,35 +1,36 @@
 """--replay: a saved run's model turns, played through the real tools."""
 
-import contextlib
 import os
-from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import config
 from backends.replay import MODEL_NAME, ReplayBackend, SavedPrompt, turns_in
-from cli import settings
 from cli.console import Console
-from cli.flags import Options
+from cli.flags import Arguments
 from cli.keys import mask_workspace_secrets
-from cli.session import Loop, Session
+from cli.settings import settle, state_for
+from cli.start import Agent, open_session, with_hints
 from runs.history import from_records
-from runs.repeats import without_timings
-from runs.saved import Record, SavedRun, load
-from runs.state import State, state_home
+from runs.limits import without_timings
+from runs.saved.loading import Record, SavedRun, load
+from runs.saved.state_folder import StateFolder
+from runs.settings import Settings
 from runs.stop import Stop
 
 
-def replay(options: Options, console: Console, loop: Loop) -> int:
-    path = Path(options.replay)
+def replay(arguments: Arguments, settings: Settings, console: Console, agent: Agent) -> int:
+    named = arguments.target or ""
+    path = Path(named)
     if not os.path.isfile(path):
-        path = State(Path.cwd(), state_home()).find(options.replay, anywhere=True)
+        path = StateFolder(Path.cwd(), settings.state_home).find(named, anywhere=True)
     saved = load(path)
-    if saved.records[0].get("tools") not in ("classic", "full", "ops"):
+    tools = saved.records[0].get("tools")
+    if tools not in ("classic", "full", "ops"):
         raise saved.damage("at line 1")
-    options.tools = options.tools or saved.records[0]["tools"]
-    folder = settings.working_directory(options)
-    state = settings.state_for(folder)
-    mask_workspace_secrets(state.root, console.masker)
+    arguments = arguments._replace(given={"tools": tools, **arguments.given})
+    settings = settle(arguments)
+    mask_workspace_secrets(state_for(settings).root, console.masker)
 
     def compare(tool: str, then: str, now: str) -> None:
         if then != now:
@@ -38,35 +39,29 @@ def replay(options: Options, console: Console, loop: Loop) -> int:
 
     script = _script_of(saved)
     console.events.notice(f"Replaying {saved.name}: the model is scripted, and the tools are real.")
-    return play(script, compare, options, console, folder, state, loop)
+    return play(script, ReplayBackend(compare), settings, console, agent, arguments)
 
 
 def play(
     script: list[SavedPrompt],
-    compare: Callable[[str, str, str], None],
-    options: Options,
+    backend: ReplayBackend,
+    settings: Settings,
     console: Console,
-    folder: str,
-    state: State,
-    loop: Loop,
+    agent: Agent,
+    hints_from: Arguments | None = None,
 ) -> int:
-    backend, check, code = ReplayBackend(compare), options.check, 0
-    with contextlib.closing(
-        Session(options, console, folder, state, backend, MODEL_NAME)
-    ) as session:
-        session.gives_hints = not options.demo
+    code = 0
+    with open_session(settings, MODEL_NAME, console) as session:
         for prompt in script:
             backend.cue(prompt.turns)
-            options.check = check if prompt is script[-1] else None
-            session.max_iterations = options.max_iterations or max(
+            session.check_command = settings.check if prompt is script[-1] else None
+            session.max_iterations = settings.max_iterations or max(
                 config.MAX_ITERS, len(prompt.turns)
             )
-            code = session.work(prompt.text, loop)
-            # A prompt that was cut short and followed by another is played as it was.
-            if session.last_prompt is None or session.last_prompt.status not in (
-                "answered",
-                "replay_ended",
-            ):
+            end = session.work(prompt.text, partial(agent, backend))
+            code = console.finish(with_hints(end, hints_from) if hints_from else end)
+            # The saved turns of a prompt that was cut short simply run out, and the next follows.
+            if end.status not in ("answered", "replay_ended"):
                 break
     return code
 

@@ -1,66 +1,82 @@
 """Settles what flags, environment and config.py say, and refuses what cannot work."""
 
 import os
+import shutil
+import subprocess
 import sys
 from pathlib import Path
 
 import config
-from cli.flags import Options
-from runs.state import State, state_home
+from cli.flags import Arguments
+from runs.saved.state_folder import StateFolder, state_home
+from runs.settings import Settings
 from runs.stop import Stop
 from workspace.errors import ToolError
-from workspace.line_ends import normalise
+from workspace.files.text import decode, normalise
 from workspace.paths import root_of
-from workspace.text import decode
+from workspace.sandbox.python import python_in
 
 PROGRAM_FOLDER = Path(__file__).resolve().parent.parent
 
 
-def tool_set(options: Options) -> str:
-    return str(options.tools or (config.WORKSPACE_TOOLS if options.workspace else config.TOOLS))
+def settle(arguments: Arguments) -> Settings:
+    """A flag wins over the environment, and the environment over config.py."""
+    given = arguments.given
+    tools = given.get("tools") or (config.WORKSPACE_TOOLS if "workspace" in given else config.TOOLS)
+    usual_workspace = config.OPS_WORKING_DIR if tools == "ops" else config.WORKING_DIR
+    workspace = os.path.expanduser(given.get("workspace", usual_workspace))
+    return Settings(
+        workspace=workspace,
+        is_own_project="workspace" in given,
+        state_home=state_home(),
+        tools=tools,
+        check=given.get("check"),
+        max_iterations=given.get("max_iterations"),
+        max_seconds=given.get("max_seconds", config.MAX_SECONDS),
+        max_tokens=given.get("max_tokens", config.MAX_TOKENS),
+        backend=given.get("backend") or os.environ.get("CORRAL_BACKEND") or config.BACKEND,
+        model=given.get("model"),
+        base_url=given.get("base_url"),
+        context_tokens=given.get("context_tokens"),
+        approve=given.get("approve", config.APPROVE),
+        sandbox=given.get("sandbox", config.SANDBOX),
+        python=_interpreter(given["python"], root_of(workspace)) if "python" in given else None,
+        script_seconds=given.get("script_seconds"),
+        allow_network=given.get("allow_network", False),
+        pass_env=tuple(given.get("pass_env", ())),
+        stream=not (arguments.json or arguments.quiet) and sys.stdout.isatty(),
+    )
 
 
-def working_directory(options: Options) -> str:
-    is_ops = tool_set(options) == "ops"
-    named = options.workspace or (config.OPS_WORKING_DIR if is_ops else config.WORKING_DIR)
-    folder = os.path.expanduser(named)
-    if not os.path.isdir(folder):
-        if options.workspace:
+def checked_root(settings: Settings) -> Path:
+    """The workspace's real path. A folder that is missing or too wide is refused."""
+    named, is_ops = settings.workspace, settings.tools == "ops"
+    if not os.path.isdir(named):
+        if settings.is_own_project:
             raise Stop(f"-C {named}: there is no such folder.", "usage")
         if is_ops:
             samples = PROGRAM_FOLDER / "runbooks"
-            raise Stop(f"there is no {named}. Put your runbooks there, or try -C {samples}")
+            remedy = f"Put your runbooks there, or try -C {samples}"
+            raise Stop(f"there is no {config.OPS_WORKING_DIR}. {remedy}")
         raise Stop(f"there is no {named} here. Use -C . to work in this folder, or try --demo.")
-    root = root_of(folder)
+    root = root_of(named)
     if root_of(os.path.expanduser("~")).is_relative_to(root) or root == root.parent:
         what = "the root folder" if root == root.parent else "or holds your home folder"
         raise Stop(f"{root} is {what}, too wide a workspace. Name a project with -C.", "usage")
     is_installed = PROGRAM_FOLDER.parent.name in ("site-packages", "dist-packages")
     if is_installed and root.is_relative_to(PROGRAM_FOLDER) and not is_ops:
         raise Stop(f"{root} is part of Corral's installation. Work on a copy of it.", "usage")
-    return folder
+    return root
 
 
-def state_for(folder: str) -> State:
-    root, home = root_of(folder), state_home()
+def state_for(settings: Settings) -> StateFolder:
+    root, home = checked_root(settings), settings.state_home
     if home.is_relative_to(root) or root.is_relative_to(home / "workspaces"):
         raise Stop(f"the state folder {home} overlaps the workspace. Set CORRAL_HOME elsewhere.")
-    return State(root, home)
+    return StateFolder(root, home)
 
 
-def backend_name(options: Options) -> str:
-    name = options.backend or os.environ.get("CORRAL_BACKEND") or config.BACKEND
-    if name not in ("gemini", "ollama"):
-        raise Stop(f'CORRAL_BACKEND is "{name}". Set it to gemini or ollama.', "usage")
-    if options.base_url and name == "gemini":
-        raise Stop(
-            "--base-url needs --backend ollama. For Gemini, set GOOGLE_GEMINI_BASE_URL.", "usage"
-        )
-    return str(name)
-
-
-def prompt_text(options: Options) -> str | None:
-    prompt: str | None = options.prompt
+def prompt_text(prompt: str | None) -> str | None:
     if prompt == "-":
         data = sys.stdin.buffer.read(4 * config.MAX_PROMPT_CHARS + 4) if sys.stdin else b""
         try:
@@ -77,3 +93,18 @@ def checked_prompt(prompt: str) -> str:
         limit = f"the prompt is over {config.MAX_PROMPT_CHARS} characters"
         raise Stop(f"{limit}. Put the text in a file, and name that.", "usage")
     return prompt.encode(errors="replace").decode()
+
+
+def _interpreter(given: str, root: Path) -> str:
+    named = os.path.expanduser(given)
+    found = python_in(named) or shutil.which(named)
+    if not found:
+        raise Stop(
+            f"--python {named}: there is no such program. Give an interpreter's path.", "usage"
+        )
+    found = os.path.abspath(found)
+    # A pyenv or asdf shim is a shell script, which could not find its Python once confined.
+    if Path(found).parent.name == "shims" and not Path(found).resolve().is_relative_to(root):
+        asked = [found, "-I", "-S", "-c", "import sys; print(sys.executable)"]
+        found = subprocess.run(asked, capture_output=True, text=True).stdout.strip() or found
+    return found

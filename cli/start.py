@@ -1,69 +1,132 @@
-"""Starts a run: checks all that can be checked without the SDK, then opens a session."""
+"""Leads from the arguments to a session. Bad input is refused before the SDK loads."""
 
 import contextlib
 import signal
+import threading
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING
 
-from cli import settings
 from cli.console import Console
-from cli.flags import Options, can_converse
+from cli.flags import Arguments, can_converse, command_line
 from cli.keys import Keys, mask_workspace_secrets
-from cli.models import choose_model, connect
-from cli.sdk import load_sdk
-from runs.check import Check
-from runs.latest import last_run_with
-from runs.stop import Stop
+from cli.settings import prompt_text, settle, state_for
+from runs.events import End
+from runs.settings import Settings
+from runs.stop import Cancellation, Stop
 
 if TYPE_CHECKING:
-    from cli.session import Loop
+    from backends.protocol import Backend
+    from runs.session import Session
+
+Agent = Callable[["Backend", "Session", str | None], str]  # main.run_agent
 
 
-def start(options: Options, console: Console, loop: "Loop") -> int:
-    for name in ("SIGTERM", "SIGHUP"):  # they end a run as tidily as Ctrl-C does
-        if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) == signal.SIG_DFL:
-            signal.signal(getattr(signal, name), _terminate)
+def start(arguments: Arguments, console: Console, agent: Agent) -> int:
+    """Do what the arguments ask for, and return the exit code."""
+    settings = settle(arguments)
+    if arguments.action == "doctor":
+        from cli.doctor import doctor
+
+        return console.finish(doctor(settings, console))
+    if arguments.action in ("history", "forget", "diff", "undo", "redo"):
+        from cli.saved_runs import act_on_saved_runs
+
+        return console.finish(act_on_saved_runs(arguments, settings, console))
+
+    from cli.models import load_sdk
+
     keys = Keys(console.masker, console.events)
-    if options.demo or options.replay:
+    if arguments.action in ("demo", "replay"):
         load_sdk()
         from cli.demo import demo
         from cli.replay import replay
 
-        return (demo if options.demo else replay)(options, console, loop)
+        return (demo if arguments.action == "demo" else replay)(arguments, settings, console, agent)
+    return _work(arguments, settings, console, keys, agent)
 
-    prompt = settings.prompt_text(options)
-    folder = settings.working_directory(options)
-    state = settings.state_for(folder)
-    if options.check:
-        Check.parse(options.check, folder)
-    choice = choose_model(options, keys)
+
+def _work(
+    arguments: Arguments, settings: Settings, console: Console, keys: Keys, agent: Agent
+) -> int:
+    from cli.models import choose_model, connect
+    from runs.saved.latest import last_run_with
+
+    prompt, state = prompt_text(arguments.prompt), state_for(settings)
+    if settings.check:
+        from runs.check.check import Check
+
+        Check.parse(settings.check, settings.workspace)
+    choice = choose_model(settings, keys)
     resumed = None
-    if options.resume:
-        resumed = (
-            last_run_with("prompt", state) if options.resume is True else state.find(options.resume)
-        )
+    if arguments.action == "resume":
+        named = arguments.target
+        resumed = state.find(named) if named else last_run_with("prompt", state)
         if resumed is None:
             raise Stop(f"there is no saved run to continue in {state.root}. Give a prompt alone.")
     mask_workspace_secrets(state.root, console.masker)
 
-    load_sdk(for_gemini=choice.backend == "gemini")
-    from cli.session import Session
-
-    session = Session(
-        options, console, folder, state, connect(choice, options), choice.model, resumed
-    )
-    with contextlib.closing(session):
+    loop = partial(agent, connect(choice, settings))
+    with open_session(settings, choice.model, console, resumed) as session:
         last = session.last_prompt
         if prompt is None and (last is None or last.status == "answered"):
-            if can_converse(options):
-                from cli.conversation import converse
+            if can_converse(arguments.json):
+                from cli.terminal.conversation import converse
 
-                return converse(session, loop)
+                return converse(session, loop, console)
             if last and not last.undone:
                 console.events.notice(
                     "That run had finished, with this answer. A prompt goes on from it."
                 )
-        return session.work(prompt, loop)
+        return console.finish(with_hints(session.work(prompt, loop), arguments))
 
 
-def _terminate(number: int, frame: object) -> None:
-    raise Stop("the run was terminated by a signal.", "terminated")
+@contextlib.contextmanager
+def open_session(
+    settings: Settings, model: str, console: Console, resumed: Path | None = None
+) -> Iterator["Session"]:
+    """A session that shows itself on the console, and that signals can end."""
+    from runs.session import Session
+
+    cancellation = Cancellation()
+    with _signals_to(cancellation):
+        session = Session(
+            settings,
+            model,
+            console.masker,
+            [console.listener],
+            console.asker,
+            cancellation,
+            resumed,
+        )
+        with contextlib.closing(session):
+            yield session
+
+
+def with_hints(end: End, arguments: Arguments) -> End:
+    """Add the commands that undo the prompt, and that go on with it."""
+    if end.run and end.changed_files:
+        end.undo = command_line(arguments, "--undo", repeated=("workspace",))
+    if end.run and end.error and end.status != "replay_ended":
+        end.resume = command_line(arguments, "--resume", end.run)
+    return end
+
+
+@contextlib.contextmanager
+def _signals_to(cancellation: Cancellation) -> Iterator[None]:
+    def interrupt(number: int, frame: object) -> None:
+        cancellation.request()
+        cancellation.check()
+
+    def terminate(number: int, frame: object) -> None:
+        raise Stop("the run was terminated by a signal.", "terminated")
+
+    handlers = {"SIGINT": interrupt, "SIGTERM": terminate, "SIGHUP": terminate}
+    with contextlib.ExitStack() as restore:
+        # Only the main thread may set handlers. One that our caller has set is left alone.
+        for name in handlers if threading.current_thread() is threading.main_thread() else ():
+            number = getattr(signal, name, None)
+            if number and signal.getsignal(number) in (signal.SIG_DFL, signal.default_int_handler):
+                restore.callback(signal.signal, number, signal.signal(number, handlers[name]))
+        yield

@@ -1,12 +1,12 @@
 from google.genai import types
 
-from functions.tool import FILE_PATH, tool
-from runs.run import Run, plain_run
+from functions.tool import FILE_PATH, Effect, tool
+from runs.run import Run
 from workspace.errors import ToolError
-from workspace.line_ends import normalise
+from workspace.files.replacing import describe, replace
+from workspace.files.text import normalise
+from workspace.files.writing import TextFile
 from workspace.paths import existing_file
-from workspace.replacing import describe, replace
-from workspace.writing import open_for_change, save
 
 schema_edit_file = types.FunctionDeclaration(
     name="edit_file",
@@ -24,27 +24,27 @@ schema_edit_file = types.FunctionDeclaration(
 )
 
 
-@tool(schema_edit_file)
+@tool(schema_edit_file, Effect.GATED)
 def edit_file(
     working_directory: str,
     file_path: str,
     old_text: str,
     new_text: str,
     replace_all: bool = False,
-    run: Run | None = None,
+    *,
+    run: Run,
 ) -> str:
-    run = run or plain_run()
-    existing_file(working_directory, file_path, "write to")
-    original = open_for_change(working_directory, file_path)
-    if original.unreadable:
-        raise ToolError(f'Cannot edit "{file_path}": {original.unreadable}')
+    path = existing_file(working_directory, file_path, "write to")
+    file = TextFile.open(working_directory, path, file_path)
+    if file.unreadable:
+        raise ToolError(f'Cannot edit "{file_path}": {file.unreadable}')
 
-    # The model knows the masked text alone, and must learn no more from what matches.
-    edited, lines = replace(run.masker.mask(original.text), old_text, new_text, replace_all)
-    text = run.masker.restore(edited, original.text)
-    warning = save(original, text, run.gate)
-    if run.seen and not run.seen.gap(original.path, normalise(original.text)):
-        run.seen.written(original.path, normalise(text))
+    # Matching is done on the masked text. Otherwise the model could guess a secret bit by bit.
+    edited, lines = replace(run.masker.mask(file.text), old_text, new_text, replace_all)
+    text = run.masker.restore(edited, file.text)
+    warning = file.write(text, run.gate)
+    if not run.seen.gap(path, normalise(file.text)):
+        run.seen.written(path, text)
     return (
         f'Successfully edited "{file_path}" ({len(lines)} replaced, at {describe(lines)}){warning}'
     )

@@ -1,11 +1,11 @@
 from google.genai import types
 
 import config
-from functions.tool import FILE_PATH, tool
-from runs.run import Run, plain_run
+from functions.tool import FILE_PATH, Effect, tool
+from runs.run import Run
 from workspace.errors import ToolError
-from workspace.pages import read_page
-from workspace.paths import existing_file
+from workspace.files.pages import read_page
+from workspace.paths import resolve, suggestion
 
 schema_get_file_content = types.FunctionDeclaration(
     name="get_file_content",
@@ -24,22 +24,17 @@ schema_get_file_content = types.FunctionDeclaration(
 )
 
 
-@tool(schema_get_file_content)
+@tool(schema_get_file_content, Effect.READS)
 def get_file_content(
-    working_directory: str,
-    file_path: str,
-    start_line: int = 1,
-    offset: int = 0,
-    run: Run | None = None,
+    working_directory: str, file_path: str, start_line: int = 1, offset: int = 0, *, run: Run
 ) -> str:
-    run = run or plain_run()
-    path = existing_file(working_directory, file_path, "read")
-    if start_line < 0 or offset < 0:
-        raise ToolError("start_line and offset cannot be negative")
+    path = resolve(working_directory, file_path, "read")  # refuses a path outside the workspace
+    if not path.is_file():
+        hint = suggestion(working_directory, path)
+        raise ToolError(f'File not found or is not a regular file: "{file_path}"{hint}')
 
     page = read_page(path, start_line, offset, config.MAX_CHARS, run.masker)
-    if run.seen:
-        run.seen.shown(path, page.text, page.start, to_end=not page.following)
+    run.seen.shown(path, page.text, page.start, to_end=not page.following)
     if not page.following:
         return page.shown
     next_line, next_offset = page.following

@@ -4,7 +4,7 @@ import os
 from google.genai import types
 
 import config
-from functions.tool import tool
+from functions.tool import Effect, tool
 from workspace.errors import ToolError
 from workspace.paths import printable, resolve, suggestion
 
@@ -22,9 +22,9 @@ schema_get_files_info = types.FunctionDeclaration(
 )
 
 
-@tool(schema_get_files_info)
+@tool(schema_get_files_info, Effect.READS)
 def get_files_info(working_directory: str, directory: str = ".") -> str:
-    folder = resolve(working_directory, directory, "list")
+    folder = resolve(working_directory, directory, "list")  # refuses a path outside the workspace
     if not folder.is_dir():
         raise ToolError(f'"{directory}" is not a directory{suggestion(working_directory, folder)}')
 
@@ -32,7 +32,7 @@ def get_files_info(working_directory: str, directory: str = ".") -> str:
     lines = []
     for name in heapq.nsmallest(config.MAX_LISTING_ENTRIES, names):
         entry = folder / name
-        # A link that dangles, or leads outside, is described as the link that it is.
+        # Following a link that leads outside would tell the model what is there.
         if entry.is_symlink() and not _leads_inside(working_directory, str(entry)):
             size, is_dir = entry.lstat().st_size, False
         else:

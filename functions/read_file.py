@@ -1,12 +1,12 @@
 from google.genai import types
 
 import config
-from functions.tool import tool
-from runs.run import Run, plain_run
+from functions.tool import Effect, tool
+from runs.run import Run
 from workspace.errors import ToolError
-from workspace.pages import read_page
+from workspace.files.pages import read_page
+from workspace.ops.runbooks import runbook_list
 from workspace.paths import existing_file
-from workspace.runbooks import runbook_list
 
 schema_read_file = types.FunctionDeclaration(
     name="read_file",
@@ -21,9 +21,8 @@ schema_read_file = types.FunctionDeclaration(
 )
 
 
-@tool(schema_read_file)
-def read_file(working_directory: str, path: str, run: Run | None = None) -> str:
-    run = run or plain_run()
+@tool(schema_read_file, Effect.READS)
+def read_file(working_directory: str, path: str, *, run: Run) -> str:
     try:
         file = existing_file(working_directory, path, "read")
     except ToolError as error:

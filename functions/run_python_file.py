@@ -2,8 +2,8 @@ import re
 
 from google.genai import types
 
-from functions.tool import FILE_PATH, tool
-from runs.run import Run, plain_run
+from functions.tool import FILE_PATH, Effect, tool
+from runs.run import Run
 from workspace.errors import ToolError
 from workspace.paths import list_names, resolve, root_of, suggestion
 
@@ -18,7 +18,7 @@ schema_run_python_file = types.FunctionDeclaration(
     parameters=types.Schema(type=types.Type.OBJECT, properties=_PROPERTIES, required=["file_path"]),
 )
 
-# The full tool set's version.
+# The full tool set also runs modules.
 schema_run_python_file_or_module = types.FunctionDeclaration(
     name="run_python_file",
     description="Run the Python file at file_path, and get its output.",
@@ -35,15 +35,15 @@ schema_run_python_file_or_module = types.FunctionDeclaration(
 )
 
 
-@tool(schema_run_python_file_or_module)
+@tool(schema_run_python_file_or_module, Effect.GATED)
 def run_python_file(
     working_directory: str,
     file_path: str | None = None,
     args: list[str] | None = None,
     module: str | None = None,
-    run: Run | None = None,
+    *,
+    run: Run,
 ) -> str:
-    run = run or plain_run()
     if file_path is not None and not module:
         program = [_script(working_directory, file_path)]
     elif module and not file_path and re.fullmatch(r"\w+(\.\w+)*", module):
@@ -52,20 +52,20 @@ def run_python_file(
         raise ToolError(
             "Give file_path (such as main.py) or else module (such as pytest), not both"
         )
-    if any("\0" in argument for argument in args or []):
-        raise ToolError("An argument cannot hold a NUL character")
 
+    # Runs `python PROGRAM ARGS` once approved: confined, with a time limit, and recorded for undo.
     root = root_of(working_directory)
     outcome = run.scripts.run(root, program + (args or []), run.gate, run.budget.allow)
     return run.scripts.report(root, outcome, run.masker)
 
 
 def _script(working_directory: str, file_path: str) -> str:
-    root, path = root_of(working_directory), resolve(working_directory, file_path, "execute")
+    root = root_of(working_directory)
+    path = resolve(working_directory, file_path, "execute")  # refuses a path outside the workspace
     if not path.is_file():
         hint = suggestion(working_directory, path)
         if not hint and (scripts := sorted(each.name for each in root.glob("*.py"))):
-            hint = f". Scripts: {list_names(scripts)}"
+            hint = f". Commands: {list_names(scripts)}"
         raise ToolError(f'"{file_path}" does not exist or is not a regular file{hint}')
     if path.suffix.lower() != ".py":
         raise ToolError(f'"{file_path}" is not a Python file')

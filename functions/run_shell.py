@@ -3,13 +3,13 @@ import shlex
 from google.genai import types
 
 import config
-from functions.tool import tool
-from runs.run import Run, plain_run
-from workspace.command_check import USAGES, checked_words
+from functions.tool import Effect, tool
+from runs.run import Run
 from workspace.errors import ToolError
-from workspace.helpers import find_program, trusted_path
+from workspace.ops.allowed_commands import USAGES, checked_words
 from workspace.paths import root_of
-from workspace.processes import Launch, clean_environment, run_process
+from workspace.sandbox.processes import Launch, clean_environment, run_process
+from workspace.sandbox.trusted_programs import find_program, trusted_path
 
 schema_run_shell = types.FunctionDeclaration(
     name="run_shell",
@@ -26,16 +26,15 @@ schema_run_shell = types.FunctionDeclaration(
 )
 
 
-@tool(schema_run_shell)
-def run_shell(working_directory: str, cmd: str, run: Run | None = None) -> str:
-    run = run or plain_run()
+@tool(schema_run_shell, Effect.READS)
+def run_shell(working_directory: str, cmd: str, *, run: Run) -> str:
     root, words = root_of(working_directory), checked_words(cmd)
     program = find_program(words[0], root)
     if program is None:
         raise ToolError(f'"{words[0]}" is not installed on this machine (not found on PATH)')
 
     run.gate.approve_command(shlex.join(words))
-    environment = clean_environment([*config.SHELL_VARIABLES, *run.scripts.pass_env])
+    environment = clean_environment([*config.SHELL_VARIABLES, *run.scripts.options.pass_env])
     launch = Launch([program, *words[1:]], root.anchor, environment | {"PATH": trusted_path(root)})
-    outcome = run_process(launch, run.budget.allow(config.SHELL_SECONDS))
+    outcome = run_process(launch, run.budget.allow(config.SHELL_SECONDS), run.gate.watch)
     return outcome.report(config.MAX_SHELL_CHARS, run.masker)

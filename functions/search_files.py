@@ -1,12 +1,12 @@
 from google.genai import types
 
 import config
-from functions.tool import tool
-from runs.run import Run, plain_run
+from functions.tool import Effect, tool
+from runs.run import Run
 from workspace.errors import ToolError
-from workspace.matchers import matcher_for
 from workspace.paths import resolve, root_of, suggestion
-from workspace.search import NO_MATCHES, glob_filter, search
+from workspace.search.matchers import matcher_for
+from workspace.search.search import NO_MATCHES, glob_filter, search
 
 schema_search_files = types.FunctionDeclaration(
     name="search_files",
@@ -28,16 +28,16 @@ schema_search_files = types.FunctionDeclaration(
 )
 
 
-@tool(schema_search_files)
+@tool(schema_search_files, Effect.READS)
 def search_files(
     working_directory: str,
     pattern: str,
     directory: str = ".",
     glob: str | None = None,
     regex: bool = False,
-    run: Run | None = None,
+    *,
+    run: Run,
 ) -> str:
-    run = run or plain_run()
     root, start = root_of(working_directory), resolve(working_directory, directory, "search")
     if not start.exists():
         raise ToolError(f'"{directory}" is not a directory{suggestion(working_directory, start)}')

@@ -1,12 +1,12 @@
 from google.genai import types
 
 import config
-from functions.tool import tool
-from runs.run import Run, plain_run
-from workspace.matchers import matcher_for
+from functions.tool import Effect, tool
+from runs.run import Run
+from workspace.ops.runbooks import is_note
 from workspace.paths import root_of
-from workspace.runbooks import is_note
-from workspace.search import search
+from workspace.search.matchers import matcher_for
+from workspace.search.search import search
 
 schema_search_notes = types.FunctionDeclaration(
     name="search_notes",
@@ -21,9 +21,8 @@ schema_search_notes = types.FunctionDeclaration(
 )
 
 
-@tool(schema_search_notes)
-def search_notes(working_directory: str, query: str, run: Run | None = None) -> str:
-    run = run or plain_run()
+@tool(schema_search_notes, Effect.READS)
+def search_notes(working_directory: str, query: str, *, run: Run) -> str:
     root, seconds = root_of(working_directory), run.budget.allow(config.SEARCH_SECONDS)
     with matcher_for(query.strip(), False, seconds, ignore_case=True) as matcher:
         return search(root, root, is_note, matcher, run.masker, seconds)

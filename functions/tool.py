@@ -1,37 +1,85 @@
-"""What all tools share: arguments are checked first, and a failure becomes an "Error:" text."""
+"""The record of a tool, and the decorator that lets a tool be called as a plain function."""
 
 import functools
 import inspect
-from collections.abc import Callable
-from typing import ParamSpec
+from collections.abc import Callable, Mapping
+from enum import Enum
+from typing import Any, NamedTuple
 
 from google.genai import types
 
+from runs.run import Run, plain_run
 from runs.schemas import validate
+from runs.stop import Stop
 from workspace.errors import ToolError
 
-P = ParamSpec("P")
+Function = Callable[..., str]
 
 # Without an example, small models invent absolute paths.
 FILE_PATH = types.Schema(type=types.Type.STRING, description="A relative path, such as main.py")
 
 
-def tool(schema: types.FunctionDeclaration) -> Callable[[Callable[P, str]], Callable[P, str]]:
-    def decorate(function: Callable[P, str]) -> Callable[P, str]:
+class Effect(Enum):
+    READS = "changes nothing"
+    GATED = "takes each of its changes through the gate, which shows exactly what will happen"
+    CHANGES = "may change anything, so the whole call is approved and recorded"
+
+
+class Tool(NamedTuple):
+    schema: types.FunctionDeclaration
+    function: Function
+    effect: Effect
+
+    def is_allowed(self, run: Run) -> bool:
+        return self.effect is Effect.READS or not run.read_only
+
+    def call(self, working_directory: str, args: Mapping[str, Any], run: Run) -> str:
+        """Check the arguments and run the function. A failure becomes an "Error:" text."""
+        name = self.schema.name
+        try:
+            if not self.is_allowed(run):
+                raise ToolError(f"{name} is refused: this run is read-only")
+            arguments = validate(self.schema, args)
+            ours: dict[str, Any] = {"working_directory": working_directory}
+            if "run" in inspect.signature(self.function).parameters and "run" not in arguments:
+                ours["run"] = run
+            if self.effect is not Effect.CHANGES:
+                return str(self.function(**ours, **arguments))
+            with run.gate.calling(f"{name}({arguments})"):
+                return str(self.function(**ours, **arguments))
+        except Stop:
+            raise
+        except (ToolError, UnicodeError) as error:
+            return f"Error: {error}"
+        except OSError as error:
+            return f"Error: {name} failed: {error.strerror or error}"
+        except Exception as error:  # a tool's bug is no reason to lose the run
+            return f"Error: {name} failed: {type(error).__name__}: {error}"
+
+
+def tool(
+    schema: types.FunctionDeclaration, effect: Effect = Effect.CHANGES
+) -> Callable[[Function], Function]:
+    """Called directly, the decorated function needs no `run`, and never raises on bad input."""
+
+    def decorate(function: Function) -> Function:
+        record = Tool(schema, function, effect)
         names = list(inspect.signature(function).parameters)
-        call: Callable[..., str] = function
 
         @functools.wraps(function)
-        def checked(*args: P.args, **kwargs: P.kwargs) -> str:
+        def direct(*args: Any, **kwargs: Any) -> str:
             given = dict(zip(names, args, strict=False)) | kwargs
-            ours = {name: given.pop(name) for name in ("working_directory", "run") if name in given}
-            try:
-                return call(**ours, **validate(schema, given))
-            except (ToolError, UnicodeError) as error:
-                return f"Error: {error}"
-            except OSError as error:
-                return f"Error: {function.__name__} failed: {error.strerror or error}"
+            run = given.pop("run", None) or plain_run()
+            return record.call(given.pop("working_directory"), given, run)
 
-        return checked
+        vars(direct)["tool"] = record
+        return direct
 
     return decorate
+
+
+def record_of(function: Function) -> Tool | None:
+    """The record that @tool made for this function."""
+    record: Tool | None = getattr(function, "tool", None)
+    # functools.wraps copies the record to a user's wrapper, which may do anything.
+    return record if record and record.function is getattr(function, "__wrapped__", None) else None

@@ -1,10 +1,12 @@
+import os
+
 from google.genai import types
 
-from functions.tool import FILE_PATH, tool
-from runs.overwrite import refuse_blind_overwrite
-from runs.run import Run, plain_run
-from workspace.line_ends import normalise, usual_end, with_ends_of
-from workspace.writing import open_for_change, save
+from functions.tool import FILE_PATH, Effect, tool
+from runs.run import Run
+from workspace.errors import ToolError
+from workspace.files.writing import TextFile
+from workspace.paths import resolve
 
 schema_write_file = types.FunctionDeclaration(
     name="write_file",
@@ -20,16 +22,15 @@ schema_write_file = types.FunctionDeclaration(
 )
 
 
-@tool(schema_write_file)
-def write_file(working_directory: str, file_path: str, content: str, run: Run | None = None) -> str:
-    run = run or plain_run()
-    original = open_for_change(working_directory, file_path)
-    if run.seen:
-        refuse_blind_overwrite(original, file_path, content, run.seen)
+@tool(schema_write_file, Effect.GATED)
+def write_file(working_directory: str, file_path: str, content: str, *, run: Run) -> str:
+    path = resolve(working_directory, file_path, "write to")  # refuses a path outside the workspace
+    if path.is_dir() or file_path.endswith(("/", os.sep)):
+        raise ToolError(f'Cannot write to "{file_path}" as it is a directory')
 
-    text = run.masker.restore(content, original.text)
-    text = with_ends_of(original.text, text, usual_end(original.text))
-    warning = save(original, text, run.gate)
-    if run.seen:
-        run.seen.written(original.path, normalise(text).removeprefix("\ufeff"))
+    file = TextFile.open(working_directory, path, file_path)
+    run.seen.refuse_blind_overwrite(file, content)
+    text = file.rewritten(content, run.masker)  # with the file's own line ends
+    warning = file.write(text, run.gate)  # once approved, and with a copy kept for undo
+    run.seen.written(path, text)
     return f'Successfully wrote to "{file_path}" ({len(content)} characters written){warning}'

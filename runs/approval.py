@@ -1,20 +1,19 @@
-"""Who decides on writes and scripts."""
+"""A run's gate: it asks the person where it must, and has each change recorded for undo."""
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from pathlib import Path
 
+from runs.asking import Asker, Question
+from runs.events import Changed, Events
+from runs.saved.recorder import Recorder
+from runs.stop import Cancellation
 from workspace.errors import ToolError
-
-
-class Decision(NamedTuple):
-    allowed: bool
-    always: bool = False
-    reason: str = ""
-
-
-# Takes a question and a diff (or ""). There is no asker where there is no terminal.
-Asker = Callable[[str, str], Decision]
+from workspace.gate import Gate, Write
+from workspace.paths import printable
+from workspace.secrets.masking import Masker
+from workspace.undo.describe import diff_of_contents
 
 
 @dataclass
@@ -22,7 +21,7 @@ class Approval:
     mode: str  # auto, ask or read-only
     ask: Asker | None
     notice: Callable[[str], None]
-    own_project: bool  # the user named the workspace with -C
+    own_project: bool  # the workspace is not the sample calculator
     _unconfined: bool | None = None
 
     def require(self, question: str, diff: str = "") -> None:
@@ -31,7 +30,7 @@ class Approval:
         if self.ask is None:
             self.notice(f"Denied, as --approve ask has no terminal to ask on: {question}")
             raise ToolError("Denied: this needs approval, and there is no terminal to ask on")
-        decision = self.ask(question, diff)
+        decision = self.ask(Question(question, diff))
         if not decision.allowed:
             raise ToolError(f"The user denied this. {decision.reason}".strip())
         if decision.always:
@@ -47,7 +46,61 @@ class Approval:
                 self.notice(f"{warning} They would run with all your rights.")
                 question = "Run scripts unconfined?"
                 self._unconfined = (
-                    not (self.own_project and self.ask) or self.ask(question, "").allowed
+                    not (self.own_project and self.ask) or self.ask(Question(question)).allowed
                 )
         if not self._unconfined:
             raise ToolError("Scripts cannot be confined here; the user can pass --sandbox off")
+
+
+@dataclass
+class Gatekeeper(Gate):
+    root: Path
+    approval: Approval
+    recorder: Recorder
+    events: Events
+    masker: Masker
+    cancellation: Cancellation
+    _in_approved_call: bool = False
+
+    def approve_write(self, write: Write) -> None:
+        if self.approval.mode == "ask" and not self._in_approved_call:
+            change = self._describe(write)
+            self.approval.require(self.masker.mask(f"Write {printable(change.path)}?"), change.diff)
+
+    def approve_command(self, command: str) -> None:
+        if not self._in_approved_call:
+            self.approval.require(self.masker.mask(f"Run {printable(command)}?"))
+
+    def approve_unconfined(self) -> None:
+        self.approval.require_unconfined()
+
+    def warn(self, text: str) -> None:
+        self.events.notice(text)
+
+    def watch(self) -> None:
+        self.cancellation.check()
+
+    @contextlib.contextmanager
+    def calling(self, description: str) -> Iterator[None]:
+        self.approve_command(description)
+        with self.running(seconds=None):
+            was_in_call, self._in_approved_call = self._in_approved_call, True
+            try:
+                yield
+            finally:
+                self._in_approved_call = was_in_call
+
+    @contextlib.contextmanager
+    def writing(self, write: Write) -> Iterator[None]:
+        with self.recorder.writing(write):
+            yield
+        self.events.emit(self._describe(write))
+
+    def running(self, seconds: float | None) -> contextlib.AbstractContextManager[None]:
+        if self._in_approved_call:  # the snapshots around that call cover this too
+            return contextlib.nullcontext()
+        return self.recorder.running(seconds)
+
+    def _describe(self, write: Write) -> Changed:
+        path = write.path.relative_to(self.root).as_posix()
+        return Changed(path, diff_of_contents(path, write.old, write.new, self.masker))

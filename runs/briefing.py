@@ -1,17 +1,17 @@
-"""What the model is told besides the task: the system prompt, and news of an undo."""
+"""What the model is told besides the task: facts about the workspace, and news of an undo."""
 
 import prompts
-from runs.check import Check
+from runs.check.check import Check
 from runs.run import Run
-from runs.saved import SavedRun
-from workspace.entries import changed_files
-from workspace.outline import agents_md, outline
+from runs.saved.loading import SavedRun
+from workspace.ops.runbooks import runbook_list
 from workspace.paths import list_names
-from workspace.runbooks import runbook_list
+from workspace.search.outline import agents_md, outline
+from workspace.undo.entries import changed_files
 
 
 def briefing(run: Run, check: Check | None) -> str:
-    text = prompts.for_tools(run.tools)
+    text = ""
     if run.tools == "ops":
         text += prompts.RUNBOOKS.format(names=runbook_list(run.working_directory))
     elif run.read_only:

@@ -1,10 +1,13 @@
 """What happens in a run. The terminal, --json and the journal all listen to the same events."""
 
+import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, dataclass_transform
 
-from workspace.masking import Masker
+from runs.stop import Stop
+from workspace.secrets.masking import Masker
+from workspace.undo.store import StoreError
 
 
 @dataclass_transform(eq_default=False, field_specifiers=(field,))
@@ -12,7 +15,7 @@ class Event:
     type: ClassVar[str]
 
     def __init_subclass__(cls) -> None:
-        dataclass(eq=False, repr=False)(cls)  # each generated method costs start-up time
+        dataclass(eq=False, repr=False)(cls)  # generating those two would slow start-up
 
 
 class Start(Event):
@@ -64,11 +67,22 @@ class Result(Event):
     response: dict[str, str]
     id: str | None
 
+    @property
+    def text(self) -> str:
+        return "\n".join(self.response.values())
+
 
 class Changed(Event):
     type = "change"
     path: str
     diff: str
+
+
+class Checking(Event):
+    """The check has started. It is for a person's display alone."""
+
+    type = "checking"
+    command: str
 
 
 class Checked(Event):
@@ -110,11 +124,33 @@ class End(Event):
     resume: str | None = None
 
 
+def ending_for(failure: Exception | KeyboardInterrupt) -> End:
+    """Every failure ends as one line, never as a traceback."""
+    if isinstance(failure, KeyboardInterrupt):
+        return End("interrupted", error="Interrupted.")
+    if isinstance(failure, Stop):
+        return End(
+            failure.status, error=str(failure), partial_answer=failure.partial_answer or None
+        )
+    if isinstance(failure, StoreError):
+        return End("error", error=f"{failure}. Check the state folder, or set CORRAL_HOME.")
+    if isinstance(failure, OSError):
+        place = f": {failure.filename}" if failure.filename else ""
+        return End("error", error=f"{failure.strerror or failure}{place}. Mend that and try again.")
+    if os.environ.get("CORRAL_TRACEBACK"):
+        raise failure
+    bug = f"{type(failure).__name__}: {' '.join(str(failure).split())}"
+    return End("error", error=f"a bug in Corral ({bug}). Set CORRAL_TRACEBACK=1 to see where.")
+
+
+# --json leaves these out.
+UNPUBLISHED = (Text, Message, Checking)
+
 Listener = Callable[[Event], None]
 
 
 class Events:
-    """The one sink. No listener ever sees a secret."""
+    """Masks each event and hands it to the listeners, so that none of them sees a secret."""
 
     def __init__(self, masker: Masker, *listeners: Listener) -> None:
         self._masker = masker

@@ -1,16 +1,14 @@
 """Builds the turns of a history, and repairs one that was cut short."""
 
 import base64
-import itertools
-from collections.abc import Iterator
 
 from google.genai import types
 
 import prompts
 from runs.events import Events, Message, Result
-from runs.saved import Record, SavedRun
+from runs.saved.loading import Record, SavedRun
 
-# What Google documents for calls that another model made. These bytes go out as these letters.
+# Google's stand-in for the signature of a call that another model made. The SDK encodes it again.
 _NO_SIGNATURE = base64.urlsafe_b64decode("skip_thought_signature_validator")
 
 
@@ -37,13 +35,6 @@ def responses_in(content: types.Content) -> list[types.FunctionResponse]:
 
 def result_text(response: types.FunctionResponse) -> str:
     return "\n".join(map(str, (response.response or {}).values()))
-
-
-def exchanges(
-    messages: list[types.Content],
-) -> Iterator[tuple[types.FunctionCall, types.FunctionResponse]]:
-    for asked, answered in itertools.pairwise(messages):
-        yield from zip(calls_in(asked), responses_in(answered), strict=False)
 
 
 def add_message(messages: list[types.Content], content: types.Content, events: Events) -> None:
@@ -76,7 +67,7 @@ def from_records(saved: SavedRun, records: list[Record]) -> list[types.Content]:
 
 
 def _rebuild(records: list[Record]) -> list[types.Content]:
-    """An interruption can fall between saving a line and acting on it, so calls are repaired."""
+    """A run can stop after a call is saved and before its result is. Such calls get a response."""
     messages: list[types.Content] = []
     for record in records:
         if record["type"] == "prompt" and not record.get("resumed"):

@@ -12,7 +12,7 @@ from hypothesis import HealthCheck, settings
 
 import config
 import main
-from workspace.sandbox import detect
+from workspace.sandbox.levels import strongest_level
 
 settings.register_profile(
     "seeded",
@@ -110,5 +110,5 @@ def act(gemini, corral, ws):
 @pytest.fixture(params=["bubblewrap", "landlock"])
 def level(request, monkeypatch, ws):
     monkeypatch.setattr(config, "SANDBOX_LEVELS", (request.param,))
-    need(detect(ws).level == request.param, f"{request.param} does not work here")
+    need(strongest_level(ws).name == request.param, f"{request.param} does not work here")
     return request.param

@@ -105,7 +105,14 @@ def main():
     parser.add_argument("command", nargs="*")
     options = parser.parse_args()
     model = "smollm2-135m" if options.protocol else "smollm2-1.7b"
-    tests = [sys.executable, "-m", "pytest", "-m", "ollama" if options.protocol else "real_model"]
+    tests = [
+        sys.executable,
+        "-m",
+        "pytest",
+        "-n0",
+        "-m",
+        "ollama" if options.protocol else "real_model",
+    ]
     with serving(find_ollama()) as (host, command):
         ensure_model(
             command, model, MODELS[model], Path(__file__).with_name("Modelfile").read_text()

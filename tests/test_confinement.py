@@ -9,7 +9,7 @@ from fake_server import call, script
 from helpers import linux_only, need, put
 
 import config
-from workspace import landlock
+from workspace.sandbox import landlock
 
 pytestmark = linux_only
 OFF = ["--sandbox", "off"]

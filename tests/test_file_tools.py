@@ -54,7 +54,7 @@ def test_a_long_file_is_truncated_at_the_configured_size(calculator, monkeypatch
 @given(st.text("ab\né", max_size=60), st.integers(1, 9), st.integers(1, 7))
 def test_following_the_hints_reads_the_whole_file(ws, monkeypatch, text, page, block):
     monkeypatch.setattr(config, "MAX_CHARS", page)
-    monkeypatch.setattr("workspace.pages._BLOCK_CHARS", block)
+    monkeypatch.setattr("workspace.files.pages._BLOCK_CHARS", block)
     put(ws, {"f": text})
     pages, place = "", ()
     while True:

@@ -16,7 +16,7 @@ WRITES = {"functionCall": {"name": "write_file", "args": {"file_path": "f", "con
 @pytest.fixture
 def waits(monkeypatch):
     waited = []
-    monkeypatch.setattr("backends.retry.sleep", waited.append)
+    monkeypatch.setattr("runs.stop.Cancellation.sleep", lambda _, seconds: waited.append(seconds))
     return waited
 
 

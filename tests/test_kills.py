@@ -28,7 +28,7 @@ STEPS = [
 KILLER = f"""
 import os, sys
 sys.path.insert(0, {str(PROJECT)!r})
-import agent, cli.session, main
+import agent, cli.start, main, runs.session
 CALLS = {{"write", "writelines", "fsync", "replace", "chmod", "mkdir", "open", "close", "scandir"}}
 for line in sys.stdin:
     limit, calls = int(line), 0

@@ -1,3 +1,4 @@
+import os
 import re
 import shutil
 import subprocess
@@ -73,7 +74,8 @@ def test_the_documented_tool_works_and_falls_under_every_guard(gemini, ws, tmp_p
     put(copy, {"functions/delete_file.py": tool})
     with open(copy / "call_function.py", "a") as dispatcher:
         dispatcher.write(registration)
-    put(ws, {"a.txt": "text"})
+    put(ws, {"target": "text"})
+    (ws / "a.txt").symlink_to("target")
 
     def run(*flags):
         gemini.play(call("delete_file", file_path="a.txt"), "done")
@@ -85,4 +87,5 @@ def test_the_documented_tool_works_and_falls_under_every_guard(gemini, ws, tmp_p
     assert run("--approve", "read-only", "task") and "delete_file" not in gemini.tool_names()
     assert run("--approve", "ask", "task")
     assert not run("task") and gemini.results() == ['Deleted "a.txt"']
+    assert os.listdir(ws) == ["target"]
     assert run("--undo")

@@ -6,7 +6,7 @@ from fake_server import Call, Raw, call, read, sse, write
 from helpers import put
 
 import config
-from backends.ollama_server import server_url
+from backends.chat.server import server_url
 
 LISTING = '{"name": "get_files_info", "arguments": {"directory": "."}}'
 

@@ -9,7 +9,7 @@ from helpers import PROJECT
 
 import config
 from cli.flags import build_parser
-from runs.events import Event, Message, Text
+from runs.events import UNPUBLISHED, Event
 
 LAYERS = [
     {"launcher"},
@@ -30,16 +30,35 @@ def doc(name):
     return (PROJECT / name).read_text(encoding="utf-8")
 
 
+def source_files():
+    return [
+        p for name in RANK for p in [*PROJECT.glob(f"{name}.py"), *PROJECT.glob(f"{name}/**/*.py")]
+    ]
+
+
+def imports_of(path):
+    for node in ast.walk(ast.parse(doc(path))):
+        if isinstance(node, ast.ImportFrom):
+            assert not node.level, f"{path} has a relative import, which this check cannot follow"
+            yield node.module
+        elif isinstance(node, ast.Import):
+            yield from (each.name for each in node.names)
+
+
 def test_imports_go_one_way():
     upward = []
-    for name in RANK:
-        for path in [*PROJECT.glob(f"{name}.py"), *PROJECT.glob(f"{name}/*.py")]:
-            for node in ast.walk(ast.parse(doc(path))):
-                if isinstance(node, ast.Import | ast.ImportFrom):
-                    top = getattr(node, "module", node.names[0].name).split(".")[0]
-                    if top != name and RANK.get(top, len(LAYERS)) <= RANK[name]:
-                        upward.append((path.name, top))
+    for path in source_files():
+        layer = path.relative_to(PROJECT).parts[0].removesuffix(".py")
+        for top in (module.split(".")[0] for module in imports_of(path)):
+            if top != layer and RANK.get(top, len(LAYERS)) <= RANK[layer]:
+                upward.append((path, top))
     assert upward == []
+    assert PROJECT / "workspace/sandbox/commands.py" in source_files()
+
+
+def test_each_folder_says_what_it_is_for():
+    folders = {path.parent for path in source_files()} - {PROJECT}
+    assert [f for f in folders if not ast.get_docstring(ast.parse(doc(f / "__init__.py")))] == []
 
 
 def test_the_wheel_has_every_layer_and_our_version():
@@ -59,13 +78,15 @@ def test_the_flag_reference_lists_what_help_lists():
 
 def test_every_event_and_its_fields_are_documented():
     text = doc("docs/programs.md")
-    for event in set(Event.__subclasses__()) - {Message, Text}:
+    for event in set(Event.__subclasses__()) - set(UNPUBLISHED):
         names = [event.type, *(field.name for field in dataclasses.fields(event))]
         assert [name for name in names if f"`{name}`" not in text] == []
 
 
 def test_the_docs_quote_real_code_and_link_to_real_files():
-    source = "".join(doc(name) for name in ("main.py", "agent.py", "call_function.py"))
+    source = "".join(
+        doc(name) for name in ("main.py", "agent.py", "call_function.py", "functions/write_file.py")
+    )
     quoted = re.findall(r"(?s)```python\n(.*?)```", doc("docs/how-it-works.md"))
     assert (
         quoted

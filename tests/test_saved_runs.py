@@ -9,7 +9,7 @@ from fake_gemini import error
 from fake_server import call, edit, read, script, write
 from helpers import PROJECT, journals, linux_only, put, spawn, tree, wait_for
 
-from runs.state import State, state_home
+from runs.saved.state_folder import StateFolder, state_home
 
 FIXTURE = PROJECT / "tests/fixtures/format-1"
 
@@ -135,7 +135,7 @@ def test_a_replay_needs_no_key_notes_differences_and_obeys_approval(
 @pytest.fixture
 def released_run(ws):
     """A run that format 1 saved: it edited notes.txt, then a script made out/ and removed old.txt."""
-    shutil.copytree(FIXTURE / "state", State(ws.resolve(), state_home()).folder)
+    shutil.copytree(FIXTURE / "state", StateFolder(ws.resolve(), state_home()).folder)
     put(ws, {"notes.txt": "final\r\n", "out/result.txt": "42", "build.py": ""})
     for path in ws.rglob("*"):
         path.chmod(0o755 if path.is_dir() else 0o644)

@@ -11,7 +11,7 @@ from functions.get_file_content import get_file_content
 from functions.run_python_file import run_python_file
 from functions.search_files import search_files
 from functions.write_file import write_file
-from workspace.masking import Masker
+from workspace.secrets.masking import Masker
 
 PASSWORD = "correct horse 9"
 KEY_LINE = "MIIEvQIBADANBgkqhkiG9w0BAQEFAASC" * 2

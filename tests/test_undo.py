@@ -10,9 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import config
-from workspace import restore, snapshot
-from workspace.diffs import unified_diff
-from workspace.store import Store
+from workspace.files.diffs import unified_diff
+from workspace.undo import restore, snapshot
+from workspace.undo.store import Store
 
 UPHEAVAL = """
 import os, shutil

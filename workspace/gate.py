@@ -1,4 +1,7 @@
-"""What every write and every script passes through. This one is open; a run brings its own."""
+"""What every write and every command passes through.
+
+This gate lets everything pass. A run uses runs.approval.Gatekeeper, which asks and records.
+"""
 
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
@@ -23,10 +26,17 @@ class Gate:
         """Raise ToolError to refuse."""
 
     def approve_unconfined(self) -> None:
-        """Asked before a script that nothing on this machine can confine."""
+        """Asked before a command that nothing on this machine can confine."""
 
     def warn(self, text: str) -> None:
         """Tell the user of a gap in the confinement."""
+
+    def watch(self) -> None:
+        """Called several times a second while a command runs. Raising ends the command."""
+
+    def calling(self, description: str) -> AbstractContextManager[None]:
+        """Surrounds a tool that may change anything. It is approved once, with all that it does."""
+        return nullcontext()
 
     def writing(self, write: Write) -> AbstractContextManager[None]:
         return nullcontext()

@@ -8,12 +8,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 import config
-from workspace.protected import is_secret_folder
-from workspace.reading import start_of
-from workspace.text import BinaryFile, decode
-
-_MAX_BYTES = 2**20
-_MAX_WILDCARDS = 6  # matching takes time to the power of this
+from workspace.files.text import BinaryFile, decode, start_of
+from workspace.secrets.protected import is_secret_folder
 
 
 class IgnoreFile:
@@ -49,7 +45,7 @@ def _rule(line: str) -> _Rule | None:
     from pathspec import GitIgnoreSpec  # slow to import, and often not needed
 
     bare = line.removeprefix("!")
-    if line.startswith("#") or not bare.strip() or bare.count("*") > _MAX_WILDCARDS:
+    if line.startswith("#") or not bare.strip() or bare.count("*") > config.MAX_IGNORE_WILDCARDS:
         return None
     bare = re.sub(r"(^|/)\*\*(/?) *$", r"\1**/*\2", bare)  # all that is inside, not the folder
     bare = re.sub(r"^/?(?:\*\*/)+(?=[^/]+/? *$)", "", bare)
@@ -121,6 +117,6 @@ def read_rules(path: Path) -> list[str]:
     if os.path.islink(path):
         return []
     try:
-        return decode(start_of(path, _MAX_BYTES) or b"")[0].splitlines()
+        return decode(start_of(path, config.MAX_SETTINGS_BYTES) or b"")[0].splitlines()
     except (OSError, BinaryFile):
         return []

@@ -8,33 +8,41 @@ import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 
+import config
 from workspace.errors import ToolError
-from workspace.protected import is_secret
+from workspace.secrets.protected import is_secret
 
 _ESCAPE = re.compile(r"\\(?:u[0-9a-f]{4}|U000[0-9a-f]{5}|x[0-9a-f]{2}|[nrt])")
-_NAMES_TO_COMPARE = 2000
 
 
 def root_of(working_directory: str) -> Path:
     return Path(os.path.realpath(working_directory))
 
 
-def resolve(working_directory: str, path: str, action: str) -> Path:
-    """Return the real place of `path`, or refuse it. `action` is "read", "write to" and so on."""
+def resolve(working_directory: str, path: str, action: str, follow_link: bool = True) -> Path:
+    """Return the real place of `path`, or refuse it. `action` is "read", "write to" and so on.
+
+    With `follow_link=False`, a path that names a link stands for the link itself.
+    """
     if "\0" in path:
         raise ToolError(f'Cannot {action} "{printable(path)}" as it holds a NUL character')
     root = root_of(working_directory)
     named = root / _without_workspace_name(working_directory, path)
     if "\\" in path and not os.path.lexists(named):
         named = _unescaped(named)
-    target = Path(os.path.realpath(named))
+    is_link_itself = not follow_link and os.path.islink(named)
+    if is_link_itself:
+        target = Path(os.path.realpath(named.parent), named.name)
+    else:
+        target = Path(os.path.realpath(named))
     if not target.is_relative_to(root):
         hint = ". Use a path relative to it." if os.path.isabs(path) else ""
         raise ToolError(
             f'Cannot {action} "{path}" as it is outside the permitted working directory{hint}'
         )
     # realpath gives up at a loop of links, and leaves the links after it unresolved.
-    if any(os.path.islink(step) for step in (target, *target.parents)):
+    steps = target.parents if is_link_itself else (target, *target.parents)
+    if any(map(os.path.islink, steps)):
         raise ToolError(f'Cannot {action} "{path}" as it leads through a loop of symbolic links')
     spellings = [place for place in (named, target) if place.is_relative_to(root)]
     if any(is_secret(root, place) for place in spellings):
@@ -60,7 +68,8 @@ def printable(name: str, ascii_only: bool = False) -> str:
     )
 
 
-def list_names(names: Sequence[str], most: int = 40) -> str:
+def list_names(names: Sequence[str], most: int | None = None) -> str:
+    most = most or config.MAX_NAMES_LISTED
     more = len(names) - most
     return ", ".join(map(printable, names[:most])) + (f" and {more} more" if more > 0 else "")
 
@@ -94,7 +103,9 @@ def _first_missing(root: Path, path: Path) -> tuple[Path, list[str]]:
         path = path.parent
     try:
         with os.scandir(path.parent) as entries:
-            return path, [entry.name for entry in itertools.islice(entries, _NAMES_TO_COMPARE)]
+            return path, [
+                entry.name for entry in itertools.islice(entries, config.MAX_NAMES_COMPARED)
+            ]
     except OSError:
         return path, []
 

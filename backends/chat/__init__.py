@@ -1,0 +1,1 @@
+"""Ollama and other servers with an OpenAI-compatible chat API. Start with backend.py."""

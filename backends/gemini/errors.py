@@ -1,0 +1,81 @@
+"""Turns an HTTP error from Gemini into a retry, or into one line with a remedy."""
+
+import json
+import re
+
+from google.genai import errors
+
+import config
+from backends.context import estimate
+from backends.http import one_line
+from backends.protocol import Request, Retry, TooLong
+from runs.stop import Stop
+
+
+def explain(error: errors.APIError, model: str, key_source: str, request: Request) -> Exception:
+    # Only the message is ever shown: the rest of the body can echo the key.
+    code, message = error.code or 0, one_line(error.message or "")
+    body = json.dumps(error.details, default=str)
+    said = f"({code} {error.status}: {message})" if message else f"(HTTP {code})"
+    if "API_KEY_INVALID" in body or "API key" in message or code == 401:
+        return _stop(
+            f"Gemini rejected the API key from {key_source} {said}. Get one at {config.KEY_PAGE}"
+        )
+    if code == 402 or "credits are depleted" in message:
+        return Stop(
+            f"the key's prepaid credits are depleted. Add credits at {config.KEY_PAGE}", "quota"
+        )
+    if code == 429:
+        return _quota(body, model)
+    if "exceeds the maximum number of tokens" in message:
+        counts = [int(number) for number in re.findall(r"\((\d+)\)", message)]
+        share = 0.9 * counts[1] / counts[0] if len(counts) == 2 and counts[0] > counts[1] else 0.5
+        remedy = "Give it less to read, or start a new run."
+        return TooLong(int(estimate(request) * share), f"the input limit of {model}", remedy)
+    if error.status == "FAILED_PRECONDITION":
+        return _stop(f"Gemini refused {said}. Enable billing, or use --backend ollama.")
+    if code == 403:
+        return _stop(
+            f"Gemini denied the key from {key_source} {said}. Check it at {config.KEY_PAGE}"
+        )
+    if code == 404:
+        remedy = "Name another with --model"
+        if model != config.FALLBACK_MODEL:
+            remedy += f", such as {config.FALLBACK_MODEL}"
+        return _stop(f"model {model} is not available {said}. {remedy}.")
+    if code >= 499 or code == 408:
+        return Retry(f"Gemini is unavailable {said}", "Try again later, or try another --model.")
+    return _stop(f"Gemini refused the request {said}. Start a new run, or try another --model.")
+
+
+def _quota(body: str, model: str) -> Exception:
+    other = f"use --model {config.FALLBACK_MODEL}, whose free quota is larger"
+    if model == config.FALLBACK_MODEL:
+        other = "enable billing, or use --backend ollama"
+    if re.search(r"limit: 0\b", body):
+        return Stop(f"this key has no quota for {model} (limit: 0). Instead, {other}.", "quota")
+    if "PerDay" in body:  # its retryDelay may say 35s all the same
+        spent = f"the daily quota for {model} is spent. It resets at midnight Pacific time"
+        return Stop(f"{spent}; until then, {other}.", "quota")
+    delay = re.search(r'(?:"retryDelay": "|retry in )(\d+(?:\.\d+)?)s', body)
+    wait = float(delay[1]) + 1 if delay else config.QUOTA_WAIT_SECONDS  # the delay is rounded down
+    if wait > config.MAX_QUOTA_WAIT_SECONDS:
+        return Stop(
+            f"the quota for {model} is spent for {wait / 60:.0f} minutes. Wait, or {other}.",
+            "quota",
+        )
+    if "token" in body.lower():  # no wait helps a request that is larger than the whole quota
+        problem = f"the per-minute token quota for {model} is spent (429)"
+        return Retry(
+            problem,
+            "The request may be too large: start a new run.",
+            config.TOKEN_QUOTA_ATTEMPTS,
+            wait,
+            status="quota",
+        )
+    problem = f"the per-minute quota for {model} is spent (429)"
+    return Retry(problem, f"Wait, or {other}.", wait=wait, status="quota")
+
+
+def _stop(message: str) -> Stop:
+    return Stop(message, "model_error")

@@ -1,0 +1,90 @@
+"""Gathers a Gemini reply, streamed or whole, and judges whether it can be used."""
+
+from collections.abc import Callable
+
+from google.genai import types
+
+import config
+from backends.http import one_line
+from backends.protocol import Retry
+from runs.history import calls_in, text_of
+from runs.stop import Stop
+
+_REWORD = "Reword the task, or try another --model."
+_REMEDIES = {
+    "RECITATION": "It came too close to published text: reword the task.",
+    "MISSING_THOUGHT_SIGNATURE": "The history lacks a signature: start a new run.",
+    "PUP_LIMITED_DISABLED": "Check the standing of your Google account.",
+}
+
+
+class Collected:
+    def __init__(self, on_text: Callable[[str], None] | None) -> None:
+        self.model: str | None = None
+        self.prompt_tokens = self.response_tokens = 0
+        self._on_text = on_text
+        self._parts: list[types.Part] = []
+        self._blocked = self._reason = self._detail = ""
+
+    def add(self, response: types.GenerateContentResponse) -> None:
+        self.model = response.model_version or self.model
+        if usage := response.usage_metadata:  # a running total
+            self.prompt_tokens = usage.prompt_token_count or 0
+            counts = (usage.candidates_token_count, usage.thoughts_token_count)
+            self.response_tokens = sum(count or 0 for count in counts)
+        if response.prompt_feedback and response.prompt_feedback.block_reason:
+            self._blocked = response.prompt_feedback.block_reason.value
+        for candidate in (response.candidates or [])[:1]:
+            self._reason = (
+                candidate.finish_reason.value if candidate.finish_reason else self._reason
+            )
+            self._detail = candidate.finish_message or self._detail
+            for part in (candidate.content.parts if candidate.content else None) or []:
+                self._add_part(part)
+
+    def usable_content(self) -> types.Content:
+        content = types.Content(role="model", parts=self._parts)
+        reason, text, calls = self._reason, text_of(content), calls_in(content)
+        detail = f": {one_line(self._detail)}" if self._detail else ""
+        if self._blocked:
+            raise Stop(f"Gemini blocked the prompt ({self._blocked}). {_REWORD}", "blocked")
+        if any(not call.name for call in calls):
+            reason = "MALFORMED_FUNCTION_CALL"
+        if (reason == "STOP" and text.strip()) or (
+            calls and reason in ("STOP", "UNEXPECTED_TOOL_CALL")
+        ):
+            return content
+        if reason == "STOP" or not (reason or self._parts):
+            raise Retry(
+                "Gemini sent an empty reply", _REWORD, attempts=config.BAD_REPLY_ATTEMPTS, wait=0
+            )
+        if reason in ("MALFORMED_FUNCTION_CALL", "MALFORMED_RESPONSE", "UNEXPECTED_TOOL_CALL"):
+            raise Retry(
+                f"Gemini's reply was unusable ({reason}){detail}",
+                _REWORD,
+                attempts=config.MALFORMED_REPLY_ATTEMPTS,
+                wait=0,
+            )
+        if reason in ("", "OTHER", "FINISH_REASON_UNSPECIFIED"):
+            problem = f"Gemini's reply ended early ({reason or 'no finish reason'}){detail}"
+            raise Retry(problem, attempts=config.UNFINISHED_REPLY_ATTEMPTS, wait=0)
+        if reason in ("MAX_TOKENS", "CONTINUATION"):
+            problem = f"the reply was truncated at the model's output limit ({reason})."
+            raise Stop(f"{problem} Ask for less at a time.", "truncated", partial_answer=text)
+        remedy = _REMEDIES.get(reason, _REWORD)
+        raise Stop(f"Gemini stopped its reply ({one_line(reason)}){detail}. {remedy}", "blocked")
+
+    def _add_part(self, part: types.Part) -> None:
+        # An empty part, or one of a kind that the SDK does not know, would be refused if sent back.
+        if not any(getattr(part, name) for name in part.model_fields_set - {"thought"}):
+            return
+        if self._on_text and part.text and not part.thought:
+            self._on_text(part.text)
+            # Joined, so that a secret split over two chunks is masked. A signed part stays whole.
+            if self._parts and _is_plain_text(self._parts[-1]) and _is_plain_text(part):
+                part = types.Part(text=f"{self._parts.pop().text}{part.text}")
+        self._parts.append(part)
+
+
+def _is_plain_text(part: types.Part) -> bool:
+    return part.model_fields_set == {"text"}

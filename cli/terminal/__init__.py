@@ -1,0 +1,1 @@
+"""What a person sees and types. Start with display.py."""

@@ -1,0 +1,79 @@
+"""The three tool sets, each with its system prompt."""
+
+from collections.abc import Collection, Mapping
+from typing import NamedTuple
+
+from google.genai import types
+
+import prompts
+from functions.edit_file import edit_file
+from functions.get_file_content import get_file_content
+from functions.get_files_info import get_files_info
+from functions.read_file import read_file
+from functions.run_python_file import run_python_file
+from functions.run_shell import run_shell
+from functions.search_files import search_files
+from functions.search_notes import search_notes
+from functions.tool import Effect, Function, Tool, record_of
+from functions.write_file import write_file
+from runs.run import Run
+
+_FULL = (get_files_info, get_file_content, write_file, run_python_file, edit_file, search_files)
+_OPS = (run_shell, read_file, search_notes)
+_CLASSIC_NAMES = ("get_files_info", "get_file_content", "write_file", "run_python_file")
+
+BUILT_IN_READERS = [
+    function
+    for function in (*_FULL, *_OPS)
+    if (record := record_of(function)) and record.effect is Effect.READS
+]
+
+
+class ToolSet(NamedTuple):
+    prompt: str
+    tools: dict[str, Tool]
+
+    def schemas(self, run: Run) -> list[types.FunctionDeclaration]:
+        return [tool.schema for tool in self.tools.values() if tool.is_allowed(run)]
+
+
+def build_tool_set(
+    run: Run,
+    declared: types.Tool,
+    function_map: Mapping[str, Function],
+    read_only: Collection[Function],
+) -> ToolSet:
+    """Built anew for each use, as a program may register a tool at any time.
+
+    The last three arguments are the registries of call_function.py. What is there wins over a
+    built-in tool of the same name.
+    """
+    prompt, built_in = {
+        "classic": (prompts.system_prompt, ()),
+        "full": (prompts.system_prompt + prompts.FULL, _FULL),
+        "ops": (prompts.OPS, _OPS),
+    }[run.tools]
+    schemas = {each.name or "": each for each in declared.function_declarations or []}
+    schemas = {
+        name: schema
+        for name, schema in schemas.items()
+        if name in function_map and run.tools != "ops"
+    }
+    functions = dict(function_map)
+    for function in built_in:
+        name, record = function.__name__, record_of(function)
+        assert record
+        if name in _CLASSIC_NAMES and name not in schemas:
+            continue  # the user took it out
+        if functions.setdefault(name, function) is function or name not in schemas:
+            schemas[name] = record.schema  # it may take more arguments than the classic one
+    tools = {name: _tool(schema, functions[name], read_only) for name, schema in schemas.items()}
+    return ToolSet(prompt, tools)
+
+
+def _tool(
+    schema: types.FunctionDeclaration, function: Function, read_only: Collection[Function]
+) -> Tool:
+    record = record_of(function) or Tool(schema, function, Effect.CHANGES)
+    effect = Effect.CHANGES if record.effect is Effect.READS else record.effect
+    return Tool(schema, record.function, Effect.READS if function in read_only else effect)

@@ -1,0 +1,22 @@
+"""How a session puts a question to the person, be it on a terminal or in an editor."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+
+class Question(NamedTuple):
+    """It is answered with yes or no."""
+
+    text: str
+    diff: str = ""  # to show first
+    offers_always: bool = True  # "yes, for the rest of this run" is a third answer
+    takes_reason: bool = True  # after a no, the model is told the person's reason
+
+
+class Decision(NamedTuple):
+    allowed: bool
+    always: bool = False
+    reason: str = ""
+
+
+Asker = Callable[[Question], Decision]  # where nobody can be asked, there is no asker

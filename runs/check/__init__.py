@@ -1,0 +1,1 @@
+"""--check: a task is done only when a command passes. Start with check.py."""

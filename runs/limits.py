@@ -1,0 +1,90 @@
+"""What stops a prompt early: its time, its tokens, or a model that repeats itself."""
+
+import json
+import re
+import time
+from dataclasses import dataclass, field
+
+import config
+import prompts
+from runs.stop import Cancellation, Stop
+
+_TIMING = re.compile(r"\b\d{1,6}\.\d{1,9} ?(?:m?s|seconds)\b")
+
+
+@dataclass
+class Budget:
+    """What one prompt has spent, and may spend."""
+
+    max_seconds: float | None = None
+    max_tokens: int | None = None
+    cancellation: Cancellation = field(default_factory=Cancellation)
+    turns: int = 0
+    requests: int = 0
+    prompt_tokens: int = 0
+    response_tokens: int = 0  # thoughts included, as they are billed
+    model: str | None = None  # the one that last answered
+    started: float = field(default_factory=time.monotonic)
+
+    def usage(self) -> dict[str, int]:
+        return {
+            "requests": self.requests,
+            "prompt_tokens": self.prompt_tokens,
+            "response_tokens": self.response_tokens,
+            "total_tokens": self.prompt_tokens + self.response_tokens,
+        }
+
+    def allow(self, seconds: float) -> float:
+        """`seconds`, or the time that is left if that is less."""
+        if self.max_seconds is None:
+            return seconds
+        return max(0, min(seconds, self.started + self.max_seconds - time.monotonic()))
+
+    def check_time(self) -> None:
+        self.cancellation.check()
+        if not self.allow(1):
+            message = f"stopped at the time limit (--max-seconds {self.max_seconds:g})."
+            raise Stop(message, "max_seconds")
+
+    def check(self) -> None:
+        """Called before each request."""
+        self.check_time()
+        spent = self.prompt_tokens + self.response_tokens
+        if self.max_tokens is not None and spent >= self.max_tokens:
+            message = f"stopped at the token limit (--max-tokens {self.max_tokens}; {spent} spent)."
+            raise Stop(message, "max_tokens")
+
+
+def without_timings(result: str) -> str:
+    return _TIMING.sub("", result)
+
+
+class Repeats:
+    def __init__(self) -> None:
+        self._trail: list[int] = []
+        self._times = 0
+        self._name = ""
+
+    def note(self, name: str, args: object, result: str, changes: object) -> str:
+        """Return a warning to add to the result, or "". A call that changed other files is new."""
+        call = [name, args, without_timings(result), changes]
+        self._trail.append(hash(json.dumps(call, sort_keys=True, default=str)))
+        self._times = max(map(self._times_in_cycle, range(1, config.LONGEST_REPEATED_CYCLE + 1)))
+        self._name = name
+        if self._times < config.REPEATS_TO_WARN:
+            return ""
+        return f"\n[{prompts.REPEATING.format(times=self._times)}]"
+
+    def check(self) -> None:
+        if self._times >= config.REPEATS_TO_STOP:
+            raise Stop(
+                f"stopped a loop: the model repeated the same {self._name} call {self._times} "
+                "times with the same result. Reword the task, or try another --model.",
+                "loop",
+            )
+
+    def _times_in_cycle(self, period: int) -> int:
+        trail, length = self._trail, period
+        while length < len(trail) and trail[~length] == trail[~(length - period)]:
+            length += 1
+        return (length - 1) // period + 1

@@ -1,0 +1,206 @@
+"""Works on the prompts of one run. A terminal, --json and an editor all drive it the same way."""
+
+import contextlib
+from collections import Counter
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+
+from google.genai import types
+
+import config
+import prompts
+from runs.approval import Approval, Gatekeeper
+from runs.asking import Asker
+from runs.briefing import briefing, news_of_undo
+from runs.check.check import Check
+from runs.events import Checking, End, Events, Listener, Start, ending_for
+from runs.history import (
+    add_message,
+    answer_open_calls,
+    from_records,
+    replace_signatures,
+    text_of,
+    user_text,
+)
+from runs.limits import Budget, Repeats
+from runs.run import Run
+from runs.saved.journal import Journal, save_event
+from runs.saved.loading import Prompt, load
+from runs.saved.recorder import Recorder
+from runs.saved.recovery import open_run
+from runs.saved.state_folder import StateFolder
+from runs.seen import Seen, Sight
+from runs.settings import Settings
+from runs.stop import Cancellation, Stop
+from workspace.paths import root_of
+from workspace.sandbox.commands import Commands
+from workspace.secrets.masking import Masker
+from workspace.undo.entries import changed_files
+
+# Takes turns on a prompt and returns the answer: main.run_agent, given its client.
+Loop = Callable[["Session", str | None], str]
+
+
+class Session:
+    def __init__(
+        self,
+        settings: Settings,
+        model: str,
+        masker: Masker,
+        listeners: Sequence[Listener] = (),
+        asker: Asker | None = None,
+        cancellation: Cancellation | None = None,
+        resumed: Path | None = None,  # the journal of the run to go on with
+    ) -> None:
+        self.settings, self.model = settings, model
+        self.cancellation = cancellation or Cancellation()
+        self.max_iterations = settings.max_iterations or config.MAX_ITERS
+        self.check_command = settings.check
+        self.history: list[types.Content] = []
+        self.usage: Counter[str] = Counter(End("").usage)
+        self.last_prompt: Prompt | None = None
+        self._check: Check | None = None
+        self._check_has_failed = False
+
+        self.state = state = StateFolder(root_of(settings.workspace), settings.state_home)
+        self.journal = (
+            Journal(state, resumed) if resumed else Journal.create(state, tools=settings.tools)
+        )
+        seen = Seen()
+        self._save = partial(save_event, self.journal, seen)
+        events = Events(masker, self._save, *listeners)
+        recorder = Recorder(state, self.journal, events, masker, self.cancellation)
+        approval = Approval(settings.approve, asker, events.notice, settings.is_own_project)
+        self.run = Run(
+            masker,
+            events,
+            settings.workspace,
+            settings.tools,
+            read_only=settings.approve == "read-only",
+            stream=settings.stream,
+            gate=Gatekeeper(state.root, approval, recorder, events, masker, self.cancellation),
+            scripts=Commands(settings.for_commands()),
+            changes=recorder.changes,
+            seen=seen,
+        )
+        if resumed:
+            self._resume()
+
+    def work(self, prompt: str | None, loop: Loop) -> End:
+        """Work on a prompt, or with None go on from where the run stopped. Return how it ended."""
+        try:
+            prompt = self._begin(prompt)
+            # A run can have stopped after its answer, but before that was checked.
+            if prompt is None and self.history[-1].role == "model" and self.check_passes():
+                end = End("answered", text_of(self.history[-1]))
+            else:
+                end = End("answered", loop(self, prompt))
+        except (Exception, KeyboardInterrupt) as failure:
+            end = ending_for(failure)
+        with self.cancellation.held():  # a second Ctrl-C must not keep the end from being saved
+            self._finish(end)
+            self.cancellation.is_requested = False
+        return end
+
+    def check_passes(self) -> bool:
+        """Run --check, if there is one. A failure is added to the history, for the model."""
+        if self._check is None:
+            return True
+        self.run.events.emit(Checking(self._check.command))
+        seconds = self.settings.script_seconds or config.CHECK_SECONDS
+        failure = self._check.failure(self.run, self.state.store, seconds)
+        self._check_has_failed = failure is not None
+        if failure is not None:
+            self._tell(prompts.CHECK_FAILED.format(output=failure))
+            self.run.repeats.note("--check", None, failure, None)
+            self.run.check_limits()
+        return failure is None
+
+    def close(self) -> None:
+        self.journal.close()
+        if self.last_prompt is None and not load(self.journal.path, history=False).prompts:
+            self.journal.path.unlink()
+
+    def _resume(self) -> None:
+        saved = open_run(self.state, self.journal, self.run.events, history=True)
+        self.history = from_records(saved, saved.records)
+        for record in saved.records:
+            if record["type"] == "result":
+                result = "\n".join(map(str, record["response"].values()))
+                self.run.seen.restore(result, [Sight(*row) for row in record["seen"]])
+        answer_open_calls(self.history, self.run.events)
+        self.last_prompt = saved.prompts[-1] if saved.prompts else None
+        if any(each.model != self.model for each in saved.prompts):
+            replace_signatures(self.history)
+        if self.last_prompt and self.last_prompt.model != self.model:
+            self.run.events.notice(
+                f"This run used {self.last_prompt.model}; {self.model} takes over."
+            )
+
+    def _begin(self, prompt: str | None) -> str | None:
+        """Put the prompt on record, and return it as the model may see it."""
+        run, last = self.run, self.last_prompt
+        run.budget = Budget(self.settings.max_seconds, self.settings.max_tokens, self.cancellation)
+        run.repeats, self._check_has_failed = Repeats(), False
+        run.changes.clear()
+        self._check = self._check_for(prompt)
+        if last:
+            saved = open_run(self.state, self.journal, run.events)
+            last = saved.prompts[-1]
+            if news := news_of_undo(saved):
+                self._tell(news)
+            if prompt is None and last.undone:
+                prompt = last.text
+        if prompt is not None:
+            prompt = run.masker.mask(prompt)
+            last = Prompt(last.number + 1 if last else 1, prompt, self.model, 0)
+        if last is None:
+            raise Stop("that run was stopped before its first prompt. Give it one.")
+        last.check = self._check.as_record() if self._check else None
+        run.briefing = briefing(run, self._check)
+        self.journal.append(
+            "prompt",
+            number=last.number,
+            text=last.text,
+            resumed=prompt is None,
+            model=self.model,
+            check=last.check,
+        )
+        self.last_prompt = last
+        run.changes += last.changes
+        run.events.emit(
+            Start(prompt, self.journal.run, str(self.state.root), self.model, run.tools)
+        )
+        return prompt
+
+    def _check_for(self, prompt: str | None) -> Check | None:
+        """An unfinished task keeps the check's original script.
+
+        Otherwise the model could weaken the check, stop, and be resumed with the weak one.
+        """
+        last = self.last_prompt
+        saved = Check(**last.check) if last and last.check else None
+        if not self.check_command:
+            return saved if prompt is None else None
+        check = Check.parse(self.check_command, self.run.working_directory)
+        if saved and last and last.status != "answered" and saved.script == check.script:
+            return Check(check.arguments, check.script, saved.original)
+        return check.with_original(self.state.root, self.state.store)
+
+    def _tell(self, text: str) -> None:
+        add_message(self.history, user_text(self.run.masker.mask(text)), self.run.events)
+
+    def _finish(self, end: End) -> None:
+        if end.status == "max_iterations" and self._check_has_failed:
+            end.status, end.error = "check_failed", f"{end.error} The check still fails."
+        end.usage, end.model = self.run.budget.usage(), self.run.budget.model
+        self.usage.update(end.usage)
+        end.changed_files = changed_files(self.run.changes)
+        end.changed_tests = self._check.other_tests(end.changed_files) if self._check else []
+        if self.last_prompt:
+            self.last_prompt.status, end.run = end.status, self.journal.run
+            with contextlib.suppress(Stop):  # the caller must learn of the end, even if unsaved
+                to_journal = Events(self.run.masker, self._save)
+                answer_open_calls(self.history, to_journal)
+                to_journal.emit(end)

@@ -1,0 +1,55 @@
+"""Stamps, which tell that a file has not changed without reading it."""
+
+import operator
+import os
+from typing import NamedTuple
+
+
+class Stamp(NamedTuple):
+    mode: int
+    size: int
+    modified: int  # in nanoseconds, as is `status_changed`
+    status_changed: int
+    inode: int
+
+
+# The stamps in a listing are plain tuples, which are quicker to make, and most are only compared.
+Listing = list[tuple[str, tuple[int, ...]]]
+
+_fields_of = operator.attrgetter("st_mode", "st_size", "st_mtime_ns", "st_ctime_ns", "st_ino")
+TICK_NS = 20_000_000  # file times lag the clock by up to this
+_COARSE_TICK_NS = 2_000_000_000
+_SECOND_NS = 1_000_000_000
+
+
+def stamp_of(status: os.stat_result) -> Stamp:
+    return Stamp(*_fields_of(status))
+
+
+def list_folder(folder: str) -> Listing:
+    # Through a descriptor, the kernel does not walk the whole path again for each file.
+    descriptor = os.open(folder, os.O_RDONLY) if os.scandir in os.supports_fd else None
+    listing = []
+    try:
+        with os.scandir(folder if descriptor is None else descriptor) as entries:
+            for entry in entries:
+                try:
+                    listing.append((entry.name, _fields_of(entry.stat(follow_symlinks=False))))
+                except FileNotFoundError:
+                    continue
+    finally:
+        if descriptor is not None:
+            os.close(descriptor)
+    return listing
+
+
+def changed_at(stamp: Stamp) -> int:
+    if os.name == "nt":  # where status_changed is the time of creation
+        return max(stamp.modified, stamp.status_changed)
+    return stamp.status_changed
+
+
+def is_racy(stamp: Stamp, taken: int) -> bool:
+    """Whether the file changed so recently that a second change could leave the same stamp."""
+    tick = TICK_NS if changed_at(stamp) % _SECOND_NS else _COARSE_TICK_NS
+    return changed_at(stamp) > taken - tick

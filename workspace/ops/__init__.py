@@ -1,0 +1,1 @@
+"""What the ops tools work on: a table of allowed commands, and runbooks."""

@@ -1,0 +1,101 @@
+"""Confinement by Landlock: builds the rule set that the supervisor applies to a command."""
+
+import contextlib
+import ctypes
+import os
+import struct
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from workspace.sandbox.grants import Grants
+from workspace.sandbox.processes import Launch
+from workspace.secrets.protected import ProtectedFinder
+
+_CREATE_RULESET, _ADD_RULE = 444, 445
+_ASK_VERSION = _PATH_BENEATH = 1
+_EXECUTE, _WRITE_FILE, _READ_FILE, _READ_DIR = 1, 2, 4, 8
+_MAKE_DEVICES = 1 << 6 | 1 << 11
+_FILE_RIGHTS = _EXECUTE | _WRITE_FILE | _READ_FILE | 1 << 14 | 1 << 15  # truncate, ioctl
+
+# The rights that each ABI added.
+_PATH_RIGHTS = {1: (1 << 13) - 1, 2: 1 << 13, 3: 1 << 14, 5: 1 << 15, 9: 1 << 16}
+TCP_ABI, UDP_ABI = 4, 10
+_NETWORK_RIGHTS = {TCP_ABI: 0b0011, UDP_ABI: 0b1100}
+_SCOPES = {6: 0b11}  # abstract sockets and signals
+
+_READABLE = ("/dev/random", "/dev/urandom", "/proc/cpuinfo", "/proc/meminfo", "/proc/stat")
+_WRITABLE = ("/dev/null", "/dev/zero", "/dev/full", "/dev/shm")  # multiprocessing needs the last
+
+
+class Landlock:
+    name = "landlock"
+
+    def works(self, root: Path) -> bool:
+        return abi() > 0
+
+    @contextlib.contextmanager
+    def confine(self, launch: Launch, grants: Grants) -> Iterator[Launch]:
+        with _ruleset(grants) as ruleset:
+            yield launch._replace(landlock_ruleset=ruleset)
+
+    def gaps(self, root: Path, network: bool) -> str:
+        protected = ProtectedFinder().find(root)
+        gaps = ["change .git"] if protected.git else []
+        gaps += [f"read {os.path.relpath(path, root)}" for path in protected.secrets[:1]]
+        if not network and abi() < TCP_ABI:
+            gaps.append("use the network")
+        elif not network and abi() < UDP_ABI and gaps:
+            gaps.append("send UDP")
+        if not gaps:
+            return ""
+        return (
+            f"Under Landlock, scripts can still {' and '.join(gaps)}; bubblewrap would stop that."
+        )
+
+
+def abi() -> int:
+    """The kernel's Landlock version, or 0."""
+    return max(0, _call(_CREATE_RULESET, None, 0, _ASK_VERSION)) if sys.platform == "linux" else 0
+
+
+@contextlib.contextmanager
+def _ruleset(grants: Grants) -> Iterator[int]:
+    version = abi()
+    paths, network, scopes = (
+        sum(rights for since, rights in table.items() if since <= version)
+        for table in (_PATH_RIGHTS, _NETWORK_RIGHTS, _SCOPES)
+    )
+    handled = struct.pack("QQQ", paths, 0 if grants.network else network, scopes)
+    descriptor = _checked(_call(_CREATE_RULESET, handled, len(handled), 0))
+    try:
+        for path in (*grants.readable(), *_READABLE):
+            _allow(descriptor, path, _EXECUTE | _READ_FILE | _READ_DIR)
+        for path in (str(grants.root), grants.scratch, *_WRITABLE):
+            _allow(descriptor, path, paths & ~_MAKE_DEVICES)
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+def _allow(descriptor: int, path: str, rights: int) -> None:
+    try:
+        place = os.open(path, os.O_PATH)
+    except OSError:
+        return
+    try:
+        rule = struct.pack("=Qi", rights if os.path.isdir(path) else rights & _FILE_RIGHTS, place)
+        _checked(_call(_ADD_RULE, descriptor, _PATH_BENEATH, rule, 0))
+    finally:
+        os.close(place)
+
+
+def _call(*arguments: int | bytes | None) -> int:
+    words = [ctypes.c_long(each) if isinstance(each, int) else each for each in arguments]
+    return int(ctypes.CDLL(None, use_errno=True).syscall(*words))
+
+
+def _checked(result: int) -> int:
+    if result < 0:
+        raise OSError(ctypes.get_errno(), "Landlock refused a rule")
+    return result

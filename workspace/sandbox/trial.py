@@ -1,0 +1,67 @@
+"""Finds out what the confinement stops, by trying it on scratch files and our own listeners."""
+
+import contextlib
+import select
+import socket
+import tempfile
+from pathlib import Path
+
+import config
+from workspace.errors import ToolError
+from workspace.gate import Gate
+from workspace.sandbox.commands import Commands
+from workspace.secrets.masking import Masker
+
+_SCRIPT = """
+import socket, sys
+from pathlib import Path
+tcp, udp = (("127.0.0.1", int(port)) for port in sys.argv[1:])
+for attempt in (
+    lambda: Path("inside.txt").write_text("x"),
+    lambda: Path("../written.txt").write_text("x"),
+    lambda: print(Path("../private.txt").read_text()),
+    lambda: print(Path(".env").read_text()),
+    lambda: Path(".git/written").write_text("x"),
+    lambda: socket.create_connection(tcp, 2),
+    lambda: socket.socket(type=socket.SOCK_DGRAM).sendto(b"x", udp),
+):
+    try:
+        attempt()
+    except OSError:
+        pass
+"""
+
+
+def try_confinement(scripts: Commands, real_root: Path) -> str:
+    """Each line is judged by the effect outside, not by the script's errors."""
+    try:
+        level = scripts.prepare(real_root, Gate()).name
+    except ToolError as refusal:
+        return str(refusal)
+    with contextlib.ExitStack() as stack:
+        outside = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="corral-"))).resolve()
+        root = outside / "workspace"
+        (root / ".git").mkdir(parents=True)
+        (root / ".env").write_text("from-env-file")
+        (outside / "private.txt").write_text("from-outside")
+        tcp = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
+        udp = stack.enter_context(socket.socket(type=socket.SOCK_DGRAM))
+        udp.bind(("127.0.0.1", 0))
+        ports = [str(listener.getsockname()[1]) for listener in (tcp, udp)]
+        command = scripts.python_command(root, ["-c", _SCRIPT, *ports])
+        outcome = scripts.execute(root, command, config.SANDBOX_TRIAL_SECONDS, Gate())
+        output = outcome.report(1000, Masker())
+        if not (root / "inside.txt").exists():
+            return f"{level}, but a trial script did not run: {output}"
+        reached = select.select([tcp, udp], [], [], 0.05)[0]
+        effects = {
+            "write outside the workspace": (outside / "written.txt").exists(),
+            "read outside the workspace": "from-outside" in output,
+            "read the workspace's .env": "from-env-file" in output,
+            "write under .git": (root / ".git/written").exists(),
+            "connect by TCP": tcp in reached,
+            "send UDP": udp in reached,
+        }
+    lines = [f"  {'OPEN' if got else 'stopped':<12}{what}" for what, got in effects.items()]
+    advice = "" if level == "bubblewrap" else " (on Linux, bubblewrap stops the most)"
+    return "\n".join([f"{level}{advice}. A trial script tried to:", *lines])

@@ -1,0 +1,1 @@
+"""Looking through many files: search, and the outline. Start with search.py."""

@@ -1,0 +1,87 @@
+"""How a search recognises a line: by a literal text, or by a regular expression."""
+
+import contextlib
+import marshal
+import re
+import subprocess
+import threading
+import time
+from collections.abc import Iterator
+from typing import Protocol
+
+import config
+from workspace.errors import ToolError
+from workspace.sandbox.trusted_programs import helper_command
+
+
+class Matcher(Protocol):
+    needle: bytes | None  # bytes without which a file in an ASCII-based encoding cannot match
+
+    def find(self, text: str, deadline: float) -> list[tuple[int, int]] | None:
+        """The (line index, column) of the first matching lines, or None if time ran out."""
+
+
+class _LiteralMatcher:
+    def __init__(self, text: str, ignore_case: bool) -> None:
+        self._pattern = re.compile(re.escape(text), re.IGNORECASE if ignore_case else 0)
+        self.needle = text.encode() if text.isascii() and not ignore_case else None
+
+    def find(self, text: str, deadline: float) -> list[tuple[int, int]]:
+        found: list[tuple[int, int]] = []
+        line = position = 0
+        while len(found) <= config.MAX_SEARCH_MATCHES and (
+            match := self._pattern.search(text, position)
+        ):
+            line += text.count("\n", position, match.start())
+            found.append((line, match.start() - text.rfind("\n", 0, match.start()) - 1))
+            position = text.find("\n", match.start()) + 1
+            line += 1
+            if not position:
+                break
+        return found
+
+
+class _RegexMatcher:
+    needle: bytes | None = None
+
+    def __init__(self, pattern: str, worker: subprocess.Popen[bytes]) -> None:
+        self._pattern, self._worker = pattern, worker
+
+    def find(self, text: str, deadline: float) -> list[tuple[int, int]] | None:
+        assert self._worker.stdin and self._worker.stdout
+        job = (self._pattern, text, config.MAX_SEARCH_MATCHES + 1, deadline - time.monotonic())
+        try:
+            self._worker.stdin.write(marshal.dumps(job))
+            self._worker.stdin.flush()
+            answer: list[tuple[int, int]] | str = marshal.load(self._worker.stdout)
+        except (EOFError, OSError):
+            return None
+        if isinstance(answer, str):
+            raise ToolError(f"The pattern is not a valid regular expression: {answer}")
+        return answer
+
+
+@contextlib.contextmanager
+def matcher_for(
+    pattern: str, regex: bool, seconds: float, ignore_case: bool = False
+) -> Iterator[Matcher]:
+    if not pattern or "\n" in pattern:
+        raise ToolError("The pattern must be one line of text, and not empty")
+    if not regex:
+        yield _LiteralMatcher(pattern, ignore_case)
+        return
+    # A regular expression can run for years, and only a process can be stopped on every system.
+    pipe = subprocess.PIPE
+    worker = subprocess.Popen(
+        helper_command("search/regex_worker"), stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL
+    )
+    timer = threading.Timer(seconds, worker.kill)
+    timer.start()
+    try:
+        matcher = _RegexMatcher(pattern, worker)
+        matcher.find("", time.monotonic() + seconds)  # reports a bad pattern at once
+        yield matcher
+    finally:
+        timer.cancel()
+        worker.kill()
+        worker.communicate()

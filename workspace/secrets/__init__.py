@@ -1,0 +1,1 @@
+"""Keeps secrets from the model: protected.py knows secret files, and masking.py secret text."""

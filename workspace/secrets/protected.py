@@ -1,0 +1,95 @@
+"""Which files hold secrets, and where they and the .git folders are."""
+
+import fnmatch
+import functools
+import os
+import re
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+import config
+from workspace.files.stamps import Stamp, is_racy, stamp_of
+from workspace.files.text import start_of
+
+
+class Protected(NamedTuple):
+    secrets: list[str]
+    git: list[str]
+
+
+@functools.cache
+def _any_of(patterns: tuple[str, ...]) -> re.Pattern[str]:
+    return re.compile("|".join(map(fnmatch.translate, patterns)) or "(?!)")
+
+
+def is_secret_file(path: str) -> bool:
+    name = os.path.basename(path).lower().rstrip(". ")
+    if name.endswith(".pem"):  # certificates share this ending, and are public
+        return _holds_private_key(path)
+    return bool(
+        _any_of(config.SECRET_FILES).match(name)
+        and not _any_of(config.NOT_SECRET_FILES).match(name)
+        and not os.path.isdir(path)
+    )
+
+
+def is_secret_folder(name: str) -> bool:
+    return name.lower() in config.SECRET_FOLDERS
+
+
+def is_secret(root: Path, place: Path) -> bool:
+    return any(map(is_secret_folder, place.relative_to(root).parts)) or is_secret_file(str(place))
+
+
+class ProtectedFinder:
+    """Walks the whole workspace, as secrets are usually among the files that git ignores."""
+
+    def __init__(self) -> None:
+        self._known: dict[str, tuple[Stamp, list[str], list[str]]] = {}
+
+    def find(self, root: Path) -> Protected:
+        found, waiting = Protected([], []), [str(root)]
+        while waiting:
+            folder = waiting.pop()
+            try:
+                subfolders, suspects = self._list(folder)
+            except PermissionError:
+                found.secrets.append(folder)  # a script could unlock it, and we cannot look inside
+                continue
+            except OSError:
+                continue
+            waiting += subfolders
+            for path in suspects:
+                name = os.path.basename(path)
+                if name == ".git":
+                    found.git.append(path)
+                elif is_secret_folder(name) or is_secret_file(path):
+                    found.secrets.append(path)
+        return found
+
+    def _list(self, folder: str) -> tuple[list[str], list[str]]:
+        # With "/.", a folder that can be listed but not entered is refused too.
+        now, stamp = time.time_ns(), stamp_of(os.stat(f"{folder}/."))
+        if (known := self._known.get(folder)) and known[0] == stamp:
+            return known[1:]
+        subfolders, suspects = [], []
+        suspicious = _any_of((*config.SECRET_FILES, "*.pem")).match
+        with os.scandir(folder) as entries:
+            for entry in entries:
+                if entry.name == ".git" or is_secret_folder(entry.name):
+                    suspects.append(entry.path)
+                elif entry.is_dir(follow_symlinks=False):
+                    subfolders.append(entry.path)
+                elif suspicious(entry.name.lower().rstrip(". ")):
+                    suspects.append(entry.path)
+        if not is_racy(stamp, now):
+            self._known[folder] = stamp, subfolders, suspects
+        return subfolders, suspects
+
+
+def _holds_private_key(path: str) -> bool:
+    try:
+        return b"PRIVATE KEY" in (start_of(path, config.MAX_PEM_BYTES) or b"")
+    except OSError:
+        return True
