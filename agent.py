@@ -32,5 +32,6 @@ def generate_content(
             add_response(messages, call_function(call, verbose, run))
             run.check_limits()
     finally:
-        answer_open_calls(messages, run.events)  # even an interrupted call needs a response
+        # Even an interrupted call needs a response.
+        answer_open_calls(messages, run.events, run.abandon_call())
     return None

@@ -38,7 +38,7 @@ def ask(
         budget.check()
         stream = _MaskedStream(run) if run.stream else None
         request = Request(
-            as_sent(messages, run.shortened) + correction,
+            as_sent(messages, run.window.shortened) + correction,
             system_prompt + run.briefing,
             tools,
             budget.allow,
@@ -92,7 +92,7 @@ def _fit(
     run.events.notice(
         f"Shortened {len(shortened)} of the tool results to fit {too_long}. {too_long.remedy}"
     )
-    run.shortened.update(shortened)
+    run.window.shortened.update(shortened)
     for message, place in shortened:
         run.seen.forget_result(result_text(responses_in(history[message])[place]))
 

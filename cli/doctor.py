@@ -9,7 +9,7 @@ from pathlib import Path
 import config
 from cli.console import Console
 from cli.keys import SERVER_KEY, Keys
-from cli.models import load_sdk, model_named
+from cli.models import describe_server, model_named
 from cli.settings import checked_root
 from runs.events import End, Report
 from runs.saved.state_folder import state_home
@@ -46,29 +46,13 @@ def doctor(settings: Settings, console: Console) -> End:
         report(
             "Key", lambda: f"{SERVER_KEY} from {key.source}" if key else "none (Ollama needs none)"
         )
-        report("Server", lambda: _server(settings, choice.model, key.value if key else None))
+        report(
+            "Server", lambda: describe_server(settings, choice.model, key.value if key else None)
+        )
     report("Interpreter", lambda: scripts.interpreter(root))
     report("Confinement", lambda: try_confinement(scripts, root))
     report("State folder", _state_folder)
     return End("ok")
-
-
-def _server(settings: Settings, model: str, key: str | None) -> str:
-    load_sdk()
-    import httpx2
-
-    from backends.chat.server import Server
-
-    server = Server(settings.base_url, key)
-    try:
-        if not {model, f"{model}:latest"} & set(server.models()):
-            return f"{server.name} lacks {model}. Get it with `ollama pull {model}`."
-        tokens = settings.context_tokens or server.context_tokens(model)
-    except httpx2.TransportError:
-        return f"{server.name} does not answer. Start it with `ollama serve`."
-    except (httpx2.HTTPError, ValueError, LookupError, TypeError):
-        return f"{server.name} answers, but would not list its models. Check the address and key."
-    return f"{server.name} has {model}; context: {f'{tokens} tokens' if tokens else 'not told'}"
 
 
 def _state_folder() -> str:

@@ -12,11 +12,13 @@ from typing import Any, NamedTuple, NoReturn
 import config
 from runs.stop import Stop
 
-_ACTIONS = ("history", "forget", "diff", "undo", "redo", "doctor", "replay", "demo")
+_ACTIONS = ("history", "forget", "diff", "undo", "redo", "prune", "doctor", "replay", "demo")
 # A resumed run does not remember these, so the hint to resume repeats them.
 _REPEATED = (
     "workspace", "tools", "backend", "base_url", "model", "context_tokens", "approve", "sandbox",
-    "python", "script_seconds", "allow_network", "pass_env",
+    "python", "script_seconds", "allow_network", "pass_env", "allow_read", "allow_write",
+    "allow_host", "tests", "protect", "request_seconds", "max_iterations", "max_seconds",
+    "max_tokens",
 )  # fmt: skip
 
 
@@ -71,9 +73,21 @@ def build_parser() -> argparse.ArgumentParser:
     )
     add(
         "--check",
-        metavar='"FILE.py [ARGS]"',
+        metavar='"COMMAND"',
         type=_text,
-        help='the task is done only when this script, or "-m MODULE", exits 0',
+        help='the task is done only when this shell line, "FILE.py" or "-m MODULE" exits 0',
+    )
+    add(
+        "--tests",
+        choices=("keep", "may-change"),
+        help="whether the check must also pass on the tests as they were (default: keep)",
+    )
+    add(
+        "--protect",
+        metavar="GLOB",
+        action="append",
+        type=_text,
+        help="count these files as tests too (repeatable)",
     )
     add(
         "--max-iterations",
@@ -103,8 +117,8 @@ def build_parser() -> argparse.ArgumentParser:
     )
     add(
         "--backend",
-        choices=("gemini", "ollama"),
-        help=f"also CORRAL_BACKEND; ollama speaks the OpenAI chat API (default: {config.BACKEND})",
+        choices=("gemini", "ollama", "openai"),
+        help=f"also CORRAL_BACKEND; openai is any server at --base-url (default: {config.BACKEND})",
     )
     add(
         "--base-url",
@@ -118,17 +132,18 @@ def build_parser() -> argparse.ArgumentParser:
         type=_count,
         help="the model's context size (default: asked of the server)",
     )
+    add("--request-seconds", metavar="S", type=_seconds, help="how long a server may stay silent")
 
     add = parser.add_argument_group("safety").add_argument
     add(
         "--approve",
         choices=("auto", "ask", "read-only"),
-        help=f"who decides on writes and scripts (default: {config.APPROVE})",
+        help=f"who decides on writes and commands (default: {config.APPROVE})",
     )
     add(
         "--sandbox",
         choices=("auto", "require", "off"),
-        help=f"confinement of scripts (default: {config.SANDBOX})",
+        help=f"confinement of commands (default: {config.SANDBOX})",
     )
     add(
         "--python",
@@ -142,13 +157,34 @@ def build_parser() -> argparse.ArgumentParser:
         type=_seconds,
         help=f"time limit of a script ({config.SCRIPT_SECONDS}) or check ({config.CHECK_SECONDS})",
     )
-    add("--allow-network", action="store_true", help="let confined scripts use the network")
+    add(
+        "--allow-read",
+        metavar="PATH",
+        action="append",
+        type=_text,
+        help="let commands read this place too (repeatable)",
+    )
+    add(
+        "--allow-write",
+        metavar="PATH",
+        action="append",
+        type=_text,
+        help="let commands write there too; undo does not reach there (repeatable)",
+    )
+    add(
+        "--allow-host",
+        metavar="NAME[:PORT]",
+        action="append",
+        type=_text,
+        help="let commands reach this host; localhost:PORT forwards that port (repeatable)",
+    )
+    add("--allow-network", action="store_true", help="let commands use the whole network")
     add(
         "--pass-env",
         metavar="NAME",
         action="append",
         type=_variable,
-        help="hand scripts this variable (repeatable)",
+        help="hand commands this variable (repeatable)",
     )
 
     add = (
@@ -175,7 +211,20 @@ def build_parser() -> argparse.ArgumentParser:
         help="show what a run changed (default: the latest prompt that changed files)",
     )
     add("--undo", metavar="RUN", nargs="?", const=True, type=_text, help="take those changes back")
-    add("--redo", action="store_true", help="reverse the last undo")
+    add(
+        "--redo",
+        metavar="RUN",
+        nargs="?",
+        const=True,
+        type=_text,
+        help="reverse the last undo, or that of a named run",
+    )
+    add(
+        "--prune",
+        metavar="DAYS",
+        type=_days,
+        help="forget the runs of all workspaces that are older than this",
+    )
     add(
         "--replay",
         metavar="RUN|FILE",
@@ -261,6 +310,12 @@ def _count(value: str) -> int:
     if not value.isdecimal() or int(value) < 1:
         raise argparse.ArgumentTypeError(f"{value!r} is not a whole number above 0")
     return int(value)
+
+
+def _days(value: str) -> str:
+    if not value.isdecimal():
+        raise argparse.ArgumentTypeError(f"{value!r} is not a whole number of days")
+    return value
 
 
 def _seconds(value: str) -> float:

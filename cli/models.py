@@ -76,3 +76,26 @@ def load_sdk(for_gemini: bool = False) -> None:
         gc.freeze()
         gc.enable()
         atexit.register(gc.freeze)  # skips the collection at exit too
+
+
+def context_tokens(client: "Backend", settings: Settings) -> int | None:
+    """The model's context size, where it is known before the first request."""
+    return settings.context_tokens
+
+
+def describe_server(settings: Settings, model: str, key: str | None) -> str:
+    load_sdk()
+    import httpx2
+
+    from backends.chat.server import Server
+
+    server = Server(settings.base_url, key)
+    try:
+        if not {model, f"{model}:latest"} & set(server.models()):
+            return f"{server.name} lacks {model}. Get it with `ollama pull {model}`."
+        tokens = settings.context_tokens or server.context_tokens(model)
+    except httpx2.TransportError:
+        return f"{server.name} does not answer. Start it with `ollama serve`."
+    except (httpx2.HTTPError, ValueError, LookupError, TypeError):
+        return f"{server.name} answers, but would not list its models. Check the address and key."
+    return f"{server.name} has {model}; context: {f'{tokens} tokens' if tokens else 'not told'}"

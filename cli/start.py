@@ -30,7 +30,7 @@ def start(arguments: Arguments, console: Console, agent: Agent) -> int:
         from cli.doctor import doctor
 
         return console.finish(doctor(settings, console))
-    if arguments.action in ("history", "forget", "diff", "undo", "redo"):
+    if arguments.action in ("history", "forget", "diff", "undo", "redo", "prune"):
         from cli.saved_runs import act_on_saved_runs
 
         return console.finish(act_on_saved_runs(arguments, settings, console))
@@ -50,14 +50,12 @@ def start(arguments: Arguments, console: Console, agent: Agent) -> int:
 def _work(
     arguments: Arguments, settings: Settings, console: Console, keys: Keys, agent: Agent
 ) -> int:
-    from cli.models import choose_model, connect
+    from cli.models import choose_model, connect, context_tokens
+    from runs.preflight import refuse_bad_options
     from runs.saved.latest import last_run_with
 
     prompt, state = prompt_text(arguments.prompt), state_for(settings)
-    if settings.check:
-        from runs.check.check import Check
-
-        Check.parse(settings.check, settings.workspace)
+    refuse_bad_options(settings)
     choice = choose_model(settings, keys)
     resumed = None
     if arguments.action == "resume":
@@ -67,8 +65,10 @@ def _work(
             raise Stop(f"there is no saved run to continue in {state.root}. Give a prompt alone.")
     mask_workspace_secrets(state.root, console.masker)
 
-    loop = partial(agent, connect(choice, settings))
+    client = connect(choice, settings)
+    loop = partial(agent, client)
     with open_session(settings, choice.model, console, resumed) as session:
+        session.run.window.limit = context_tokens(client, settings)
         last = session.last_prompt
         if prompt is None and (last is None or last.status == "answered"):
             if can_converse(arguments.json):

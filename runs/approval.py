@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from runs.asking import Asker, Question
-from runs.events import Changed, Events
+from runs.events import Changed, Events, Output
 from runs.saved.recorder import Recorder
 from runs.stop import Cancellation
 from workspace.errors import ToolError
@@ -61,6 +61,10 @@ class Gatekeeper(Gate):
     masker: Masker
     cancellation: Cancellation
     _in_approved_call: bool = False
+    _shown_output: str = ""
+
+    def begin_call(self) -> None:
+        self.has_acted = False
 
     def approve_write(self, write: Write) -> None:
         if self.approval.mode == "ask" and not self._in_approved_call:
@@ -77,8 +81,11 @@ class Gatekeeper(Gate):
     def warn(self, text: str) -> None:
         self.events.notice(text)
 
-    def watch(self) -> None:
+    def watch(self, last_output: Callable[[Masker], str]) -> None:
         self.cancellation.check()
+        if (output := last_output(self.masker)) != self._shown_output:
+            self._shown_output = output
+            self.events.emit(Output(output))
 
     @contextlib.contextmanager
     def calling(self, description: str) -> Iterator[None]:
@@ -93,13 +100,16 @@ class Gatekeeper(Gate):
     @contextlib.contextmanager
     def writing(self, write: Write) -> Iterator[None]:
         with self.recorder.writing(write):
+            self.has_acted = True
             yield
         self.events.emit(self._describe(write))
 
-    def running(self, seconds: float | None) -> contextlib.AbstractContextManager[None]:
-        if self._in_approved_call:  # the snapshots around that call cover this too
-            return contextlib.nullcontext()
-        return self.recorder.running(seconds)
+    @contextlib.contextmanager
+    def running(self, seconds: float | None) -> Iterator[None]:
+        # Inside an approved call, the snapshots around that call cover this too.
+        with contextlib.nullcontext() if self._in_approved_call else self.recorder.running(seconds):
+            self.has_acted, self._shown_output = True, ""
+            yield
 
     def _describe(self, write: Write) -> Changed:
         path = write.path.relative_to(self.root).as_posix()

@@ -1,7 +1,8 @@
 """What the model is told besides the task: facts about the workspace, and news of an undo."""
 
+from google.genai import types
+
 import prompts
-from runs.check.check import Check
 from runs.run import Run
 from runs.saved.loading import SavedRun
 from workspace.ops.runbooks import runbook_list
@@ -10,7 +11,8 @@ from workspace.search.outline import agents_md, outline
 from workspace.undo.entries import changed_files
 
 
-def briefing(run: Run, check: Check | None) -> str:
+def briefing(run: Run) -> str:
+    """What follows the tool set's system prompt."""
     text = ""
     if run.tools == "ops":
         text += prompts.RUNBOOKS.format(names=runbook_list(run.working_directory))
@@ -20,9 +22,16 @@ def briefing(run: Run, check: Check | None) -> str:
         text += prompts.OUTLINE.format(outline=outline(run.working_directory))
         if notes := agents_md(run.working_directory, run.masker):
             text += prompts.AGENTS_MD.format(text=notes)
-    if check:
-        text += prompts.CHECK.format(command=check.command)
     return run.masker.mask(text)
+
+
+def opening_notes(run: Run, prompt: str, is_first: bool) -> str:
+    """A message that goes just before the person's prompt, or ""."""
+    return ""
+
+
+def restore_briefing(run: Run, history: list[types.Content]) -> None:
+    """Take note of what a resumed run has already been told."""
 
 
 def news_of_undo(saved: SavedRun) -> str:

@@ -78,6 +78,21 @@ class Changed(Event):
     diff: str
 
 
+class Output(Event):
+    """The last of what a running command has printed. It is for a person's display alone."""
+
+    type = "output"
+    text: str
+
+
+class Compacted(Event):
+    """From now on, requests carry this summary in place of the first `messages` messages."""
+
+    type = "compact"
+    summary: str
+    messages: int
+
+
 class Checking(Event):
     """The check has started. It is for a person's display alone."""
 
@@ -120,6 +135,10 @@ class End(Event):
     )
     changed_files: list[str] = field(default_factory=list)
     changed_tests: list[str] = field(default_factory=list)
+    line_counts: dict[str, list[int]] = field(default_factory=dict)  # path: [added, removed]
+    warnings: list[str] = field(default_factory=list)  # such as what undo cannot take back
+    check_passed: bool | None = None  # None: no check was run
+    seconds: float | None = None
     undo: str | None = None
     resume: str | None = None
 
@@ -144,7 +163,7 @@ def ending_for(failure: Exception | KeyboardInterrupt) -> End:
 
 
 # --json leaves these out.
-UNPUBLISHED = (Text, Message, Checking)
+UNPUBLISHED = (Text, Message, Output, Checking)
 
 Listener = Callable[[Event], None]
 

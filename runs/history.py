@@ -50,10 +50,13 @@ def add_response(messages: list[types.Content], response: types.Content) -> None
         messages[-1].parts = [*(messages[-1].parts or []), *(response.parts or [])]
 
 
-def answer_open_calls(messages: list[types.Content], events: Events | None) -> None:
+def answer_open_calls(
+    messages: list[types.Content], events: Events | None, first_has_acted: bool = False
+) -> None:
     """Every call needs a response, also one that was interrupted. None is run again."""
     for position, call in enumerate(_open_calls(messages)):
-        response = {"result": prompts.NOT_RUN if position else prompts.INTERRUPTED}
+        has_acted = first_has_acted and not position
+        response = {"result": prompts.INTERRUPTED if has_acted else prompts.NOT_RUN}
         add_response(messages, response_to(call, response))
         if events:
             events.emit(Result(call.name or "", response, call.id))
@@ -69,18 +72,28 @@ def from_records(saved: SavedRun, records: list[Record]) -> list[types.Content]:
 def _rebuild(records: list[Record]) -> list[types.Content]:
     """A run can stop after a call is saved and before its result is. Such calls get a response."""
     messages: list[types.Content] = []
+    has_acted = False
     for record in records:
         if record["type"] == "prompt" and not record.get("resumed"):
-            answer_open_calls(messages, None)
+            answer_open_calls(messages, None, has_acted)
             messages.append(user_text(record["text"]))
         elif record["type"] == "message":
-            answer_open_calls(messages, None)
+            answer_open_calls(messages, None, has_acted)
             messages.append(types.Content.model_validate(record["content"]))
         elif record["type"] == "result":
             calls, text = _open_calls(messages), record["response"].get("result")
             if calls or text not in (prompts.INTERRUPTED, prompts.NOT_RUN):
                 add_response(messages, response_to(calls[0], record["response"]))
+        has_acted = call_has_acted([record], has_acted)
     return messages
+
+
+def call_has_acted(records: list[Record], before: bool = False) -> bool:
+    """Whether a write or a script had started since the last turn or result was saved."""
+    for record in reversed(records):
+        if record["type"] in ("message", "result", "write", "script"):
+            return record["type"] in ("write", "script")
+    return before
 
 
 def _open_calls(messages: list[types.Content]) -> list[types.FunctionCall]:

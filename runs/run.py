@@ -10,6 +10,7 @@ from runs.events import Call, Events, Result
 from runs.limits import Budget, Repeats
 from runs.printing import print_trace
 from runs.seen import Seen
+from runs.window import Window
 from workspace.gate import Gate
 from workspace.sandbox.commands import Commands
 from workspace.secrets.masking import Masker
@@ -31,12 +32,13 @@ class Run:
     repeats: Repeats = field(default_factory=Repeats)
     changes: list[Change] = field(default_factory=list)  # of the current prompt
     seen: Seen = field(default_factory=lambda: Seen(enforced=False))
-    # What is sent in place of a tool result that does not fit, by (message, part) in the history.
-    shortened: dict[tuple[int, int], str] = field(default_factory=dict)
+    window: Window = field(default_factory=Window)
+    _in_call: bool = False
     _changes_before_call: int = 0
 
     def begin_call(self, call: types.FunctionCall) -> None:
-        self._changes_before_call = len(self.changes)
+        self._in_call, self._changes_before_call = True, len(self.changes)
+        self.gate.begin_call()
         self.events.emit(Call(call.name or "", call.args or {}, call.id))
 
     def end_call(self, call: types.FunctionCall, key: str, text: str) -> dict[str, str]:
@@ -45,7 +47,13 @@ class Run:
         text += self.repeats.note(name, call.args or {}, text, changes)
         response = {key: self.masker.mask(text).encode(errors="backslashreplace").decode()}
         self.events.emit(Result(name, response, call.id))
+        self._in_call = False
         return response
+
+    def abandon_call(self) -> bool:
+        """After an interruption: whether a call was under way, and may have changed something."""
+        was_in_call, self._in_call = self._in_call, False
+        return was_in_call and self.gate.has_acted
 
     def check_limits(self) -> None:
         """Raise Stop if the model is going round in circles, or the time is up."""

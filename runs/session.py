@@ -1,6 +1,7 @@
 """Works on the prompts of one run. A terminal, --json and an editor all drive it the same way."""
 
 import contextlib
+import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -11,13 +12,14 @@ from google.genai import types
 import config
 import prompts
 from runs.approval import Approval, Gatekeeper
-from runs.asking import Asker
-from runs.briefing import briefing, news_of_undo
+from runs.asking import Asker, Question
+from runs.briefing import briefing, news_of_undo, opening_notes, restore_briefing
 from runs.check.check import Check
 from runs.events import Checking, End, Events, Listener, Start, ending_for
 from runs.history import (
     add_message,
     answer_open_calls,
+    call_has_acted,
     from_records,
     replace_signatures,
     text_of,
@@ -36,7 +38,6 @@ from runs.stop import Cancellation, Stop
 from workspace.paths import root_of
 from workspace.sandbox.commands import Commands
 from workspace.secrets.masking import Masker
-from workspace.undo.entries import changed_files
 
 # Takes turns on a prompt and returns the answer: main.run_agent, given its client.
 Loop = Callable[["Session", str | None], str]
@@ -61,7 +62,9 @@ class Session:
         self.usage: Counter[str] = Counter(End("").usage)
         self.last_prompt: Prompt | None = None
         self._check: Check | None = None
-        self._check_has_failed = False
+        self._check_passed: bool | None = None
+        self._is_briefed = False
+        self.asks_to_go_on = asker is not None  # at the turn limit
 
         self.state = state = StateFolder(root_of(settings.workspace), settings.state_home)
         self.journal = (
@@ -70,8 +73,10 @@ class Session:
         seen = Seen()
         self._save = partial(save_event, self.journal, seen)
         events = Events(masker, self._save, *listeners)
-        recorder = Recorder(state, self.journal, events, masker, self.cancellation)
-        approval = Approval(settings.approve, asker, events.notice, settings.is_own_project)
+        self._recorder = recorder = Recorder(state, self.journal, events, masker, self.cancellation)
+        self.approval = approval = Approval(
+            settings.approve, asker, events.notice, settings.is_own_project
+        )
         self.run = Run(
             masker,
             events,
@@ -90,18 +95,22 @@ class Session:
     def work(self, prompt: str | None, loop: Loop) -> End:
         """Work on a prompt, or with None go on from where the run stopped. Return how it ended."""
         try:
-            prompt = self._begin(prompt)
-            # A run can have stopped after its answer, but before that was checked.
-            if prompt is None and self.history[-1].role == "model" and self.check_passes():
-                end = End("answered", text_of(self.history[-1]))
-            else:
-                end = End("answered", loop(self, prompt))
+            end = End("answered", self._answer(self._begin(prompt), loop))
         except (Exception, KeyboardInterrupt) as failure:
             end = ending_for(failure)
         with self.cancellation.held():  # a second Ctrl-C must not keep the end from being saved
             self._finish(end)
             self.cancellation.is_requested = False
         return end
+
+    def use_model(self, model: str) -> None:
+        if model != self.model:
+            replace_signatures(self.history)
+        self.model = model
+
+    def use_approval(self, mode: str) -> None:
+        self.approval.mode, self.run.read_only = mode, mode == "read-only"
+        self.run.briefing = briefing(self.run)
 
     def check_passes(self) -> bool:
         """Run --check, if there is one. A failure is added to the history, for the model."""
@@ -110,7 +119,7 @@ class Session:
         self.run.events.emit(Checking(self._check.command))
         seconds = self.settings.script_seconds or config.CHECK_SECONDS
         failure = self._check.failure(self.run, self.state.store, seconds)
-        self._check_has_failed = failure is not None
+        self._check_passed = failure is None
         if failure is not None:
             self._tell(prompts.CHECK_FAILED.format(output=failure))
             self.run.repeats.note("--check", None, failure, None)
@@ -118,6 +127,7 @@ class Session:
         return failure is None
 
     def close(self) -> None:
+        self._recorder.close()
         self.journal.close()
         if self.last_prompt is None and not load(self.journal.path, history=False).prompts:
             self.journal.path.unlink()
@@ -125,11 +135,19 @@ class Session:
     def _resume(self) -> None:
         saved = open_run(self.state, self.journal, self.run.events, history=True)
         self.history = from_records(saved, saved.records)
+        window = self.run.window
+        window.prompts += [each.text for each in saved.prompts]
         for record in saved.records:
             if record["type"] == "result":
                 result = "\n".join(map(str, record["response"].values()))
                 self.run.seen.restore(result, [Sight(*row) for row in record["seen"]])
-        answer_open_calls(self.history, self.run.events)
+            elif record["type"] == "message" and "seen" in record:
+                note = text_of(types.Content.model_validate(record["content"]))
+                self.run.seen.restore(note, [Sight(*row) for row in record["seen"]])
+            elif record["type"] == "compact":
+                window.summary, window.summarised = record["summary"], record["messages"]
+        answer_open_calls(self.history, self.run.events, call_has_acted(saved.records))
+        restore_briefing(self.run, self.history)
         self.last_prompt = saved.prompts[-1] if saved.prompts else None
         if any(each.model != self.model for each in saved.prompts):
             replace_signatures(self.history)
@@ -142,9 +160,12 @@ class Session:
         """Put the prompt on record, and return it as the model may see it."""
         run, last = self.run, self.last_prompt
         run.budget = Budget(self.settings.max_seconds, self.settings.max_tokens, self.cancellation)
-        run.repeats, self._check_has_failed = Repeats(), False
+        run.repeats, self._check_passed = Repeats(), None
         run.changes.clear()
         self._check = self._check_for(prompt)
+        run.window.check = self._check.command if self._check else None
+        if not self._is_briefed:  # once, so that the start of each request stays the same
+            run.briefing, self._is_briefed = briefing(run), True
         if last:
             saved = open_run(self.state, self.journal, run.events)
             last = saved.prompts[-1]
@@ -154,11 +175,11 @@ class Session:
                 prompt = last.text
         if prompt is not None:
             prompt = run.masker.mask(prompt)
+            self._introduce(prompt, last)
             last = Prompt(last.number + 1 if last else 1, prompt, self.model, 0)
         if last is None:
             raise Stop("that run was stopped before its first prompt. Give it one.")
         last.check = self._check.as_record() if self._check else None
-        run.briefing = briefing(run, self._check)
         self.journal.append(
             "prompt",
             number=last.number,
@@ -168,11 +189,44 @@ class Session:
             check=last.check,
         )
         self.last_prompt = last
-        run.changes += last.changes
+        may_run_commands = run.tools != "ops" and not run.read_only
+        self._recorder.begin_prompt(last.changes, run.budget, may_run_commands)
         run.events.emit(
             Start(prompt, self.journal.run, str(self.state.root), self.model, run.tools)
         )
         return prompt
+
+    def _introduce(self, prompt: str, previous: Prompt | None) -> None:
+        """Tell the model what it should know before it reads this prompt."""
+        self.run.window.prompts.append(prompt)
+        notes = [opening_notes(self.run, prompt, is_first=previous is None)]
+        if previous and previous.status == "interrupted":
+            notes.insert(0, prompts.CANCELLED)
+        if self._check:
+            notes.append(prompts.CHECK.format(command=self._check.command))
+        if text := "\n\n".join(filter(None, notes)):
+            self._tell(text)
+
+    def _answer(self, prompt: str | None, loop: Loop) -> str:
+        # A run can have stopped after its answer, but before that was checked.
+        if prompt is None and self.history[-1].role == "model" and self.check_passes():
+            return text_of(self.history[-1])
+        while True:
+            try:
+                return loop(self, prompt)
+            except Stop as stop:
+                if stop.status != "max_iterations" or not self._person_says_go_on():
+                    raise
+            prompt = None
+
+    def _person_says_go_on(self) -> bool:
+        text = (
+            f"No answer after {self.run.budget.turns} turns. Go on for {self.max_iterations} more?"
+        )
+        question = Question(text, offers_always=False, takes_reason=False)
+        return bool(
+            self.asks_to_go_on and self.approval.ask and self.approval.ask(question).allowed
+        )
 
     def _check_for(self, prompt: str | None) -> Check | None:
         """An unfinished task keeps the check's original script.
@@ -192,11 +246,13 @@ class Session:
         add_message(self.history, user_text(self.run.masker.mask(text)), self.run.events)
 
     def _finish(self, end: End) -> None:
-        if end.status == "max_iterations" and self._check_has_failed:
+        if end.status == "max_iterations" and self._check_passed is False:
             end.status, end.error = "check_failed", f"{end.error} The check still fails."
         end.usage, end.model = self.run.budget.usage(), self.run.budget.model
         self.usage.update(end.usage)
-        end.changed_files = changed_files(self.run.changes)
+        end.check_passed = self._check_passed
+        end.seconds = round(time.monotonic() - self.run.budget.started, 3)
+        self._recorder.describe(end)
         end.changed_tests = self._check.other_tests(end.changed_files) if self._check else []
         if self.last_prompt:
             self.last_prompt.status, end.run = end.status, self.journal.run

@@ -14,6 +14,8 @@ class Settings(NamedTuple):
     state_home: Path
     tools: str
     check: str | None
+    tests: str | None
+    protect: tuple[str, ...]
     max_iterations: int | None
     max_seconds: float | None
     max_tokens: int | None
@@ -21,11 +23,15 @@ class Settings(NamedTuple):
     model: str | None
     base_url: str | None
     context_tokens: int | None
+    request_seconds: float | None
     approve: str
     sandbox: str
     python: str | None
     script_seconds: float | None
     allow_network: bool
+    allow_read: tuple[str, ...]
+    allow_write: tuple[str, ...]
+    allow_host: tuple[str, ...]
     pass_env: tuple[str, ...]
     stream: bool  # emit a reply's text as it arrives
 

@@ -3,9 +3,12 @@
 This gate lets everything pass. A run uses runs.approval.Gatekeeper, which asks and records.
 """
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import NamedTuple
+
+from workspace.secrets.masking import Masker
 
 
 class Write(NamedTuple):
@@ -19,6 +22,11 @@ class Write(NamedTuple):
 
 
 class Gate:
+    has_acted = True  # whether the current call has got as far as a write or a command
+
+    def begin_call(self) -> None:
+        pass
+
     def approve_write(self, write: Write) -> None:
         """Raise ToolError to refuse."""
 
@@ -31,7 +39,7 @@ class Gate:
     def warn(self, text: str) -> None:
         """Tell the user of a gap in the confinement."""
 
-    def watch(self) -> None:
+    def watch(self, last_output: Callable[[Masker], str]) -> None:
         """Called several times a second while a command runs. Raising ends the command."""
 
     def calling(self, description: str) -> AbstractContextManager[None]:

@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from runs.events import Checked, End, Event, Message, Result
+from runs.events import Checked, Compacted, End, Event, Message, Result
 from runs.saved.state_folder import StateFolder, lock, unwritable
 from runs.stop import Stop
 from workspace.files.atomic import open_private, write_atomically
@@ -79,7 +79,11 @@ def save_event(journal: Journal, seen: "Seen", event: Event) -> None:
     """The listener that saves a run's events."""
     if isinstance(event, Result):
         journal.append(event.type, **vars(event), seen=seen.end_call(event.text))
-    elif isinstance(event, Message | Checked):
+    elif isinstance(event, Message):
+        text = "".join(part.get("text", "") for part in event.content.get("parts", ()))
+        sights = seen.end_call(text)  # a note to the model can hold files
+        journal.append(event.type, **vars(event) | ({"seen": sights} if sights else {}))
+    elif isinstance(event, Checked | Compacted):
         journal.append(event.type, **vars(event))
     elif isinstance(event, End):
         kept = ("status", "error", "model", "usage", "changed_files")

@@ -22,6 +22,7 @@ _FIELDS: dict[str, dict[str, type | tuple[type, ...]]] = {
     "script_end": {"changes": list},
     "undo": {"prompts": list, "changes": list},
     "redo": {"prompts": list, "changes": list},
+    "compact": {"summary": str, "messages": int},
     "check": {"passed": bool},
     "end": {"status": str},
 }

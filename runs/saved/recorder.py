@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from typing import Any
 
 import config
-from runs.events import Changed, Events
+from runs.events import Changed, End, Events
+from runs.limits import Budget
 from runs.saved.journal import Journal
 from runs.saved.state_folder import StateFolder, unwritable
 from runs.stop import Cancellation
@@ -17,7 +18,7 @@ from workspace.paths import list_names
 from workspace.secrets.masking import Masker
 from workspace.undo.attribution import as_recorded
 from workspace.undo.describe import diff_of_change
-from workspace.undo.entries import Change, Entry, permissions
+from workspace.undo.entries import Change, Entry, changed_files, permissions
 from workspace.undo.snapshot import Snapshot, TooLarge, load_manifest, save_manifest
 from workspace.undo.store import StoreError
 
@@ -39,6 +40,17 @@ class Recorder:
         self._snapshot: Snapshot | None = Snapshot(state.root, state.store)  # None: too large
         self._manifest = ""
         self._since_manifest: set[str] = set()
+
+    def begin_prompt(self, earlier: list[Change], budget: "Budget", may_run_commands: bool) -> None:
+        """`earlier` holds what this prompt changed before it was stopped and resumed."""
+        self.changes[:] = earlier
+
+    def describe(self, end: End) -> None:
+        """Add what the prompt changed to its ending."""
+        end.changed_files = changed_files(self.changes)
+
+    def close(self) -> None:
+        pass
 
     @contextlib.contextmanager
     def writing(self, write: Write) -> Iterator[None]:

@@ -1,6 +1,7 @@
 """Keeps the start and the end of a process's output, and words its result."""
 
 import codecs
+import time
 from typing import IO, NamedTuple
 
 import config
@@ -12,7 +13,7 @@ _LABEL_CHARS = 200  # room for the lines around the output
 
 class Capture:
     def __init__(self) -> None:
-        self.length = 0
+        self.length, self.written_at = 0, 0.0
         self._head = self._tail = ""
         self._kept = config.MAX_CHARS + MARGIN
 
@@ -30,10 +31,23 @@ class Capture:
         end = masker.mask_window(self._tail, len(self._tail) - size // 2, len(self._tail))[0]
         return f"{start}\n[...{self.length - size // 2 * 2} characters left out...]\n{end}"
 
+    def last(self, size: int, masker: Masker) -> str:
+        """The end of text that is still arriving, short of what may become a secret."""
+        tail = self._tail
+        end = masker.settled_length(tail)
+        return masker.mask_window(tail, max(0, end - size), end)[0]
+
     def _add(self, text: str) -> None:
+        self.written_at = time.monotonic()
         self.length += len(text)
         self._head += text[: self._kept - len(self._head)]
         self._tail = (self._tail + text)[-self._kept :]
+
+
+def last_output(stdout: Capture, stderr: Capture, masker: Masker) -> str:
+    """The end of the stream that was written last, for a person to watch."""
+    latest = max(stdout, stderr, key=lambda capture: capture.written_at)
+    return latest.last(config.LIVE_OUTPUT_CHARS, masker)
 
 
 class Outcome(NamedTuple):

@@ -7,13 +7,17 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import NamedTuple
 
 import config
-from workspace.sandbox.output import Capture, Outcome
+from workspace.sandbox.output import Capture, Outcome, last_output
 from workspace.sandbox.trusted_programs import helper_command
+from workspace.secrets.masking import Masker
 
 _POLL_SECONDS = 0.1
+
+Watch = Callable[[Callable[[Masker], str]], None]  # as Gate.watch
 
 
 class Launch(NamedTuple):
@@ -30,7 +34,7 @@ def clean_environment(extra_names: Iterable[str]) -> dict[str, str]:
     return {name: os.environ[name] for name in names if name in os.environ}
 
 
-def run_process(launch: Launch, seconds: float, watch: Callable[[], None] | None = None) -> Outcome:
+def run_process(launch: Launch, seconds: float, watch: Watch | None = None) -> Outcome:
     """`watch` is called while the process runs, and may raise to end it."""
     process = _start(launch)
     stdout, stderr = Capture(), Capture()
@@ -47,7 +51,7 @@ def run_process(launch: Launch, seconds: float, watch: Callable[[], None] | None
         while waiter.is_alive() and (left := deadline - time.monotonic()) > 0:
             waiter.join(min(left, _POLL_SECONDS))
             if watch:
-                watch()
+                watch(partial(last_output, stdout, stderr))
         code = process.returncode
     finally:
         _end(process)
