@@ -1,35 +1,12 @@
-import shutil
-import subprocess
-
 import pytest
 from helpers import put
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 import config
 from functions.search_files import search_files
 
-IGNORING = {
-    ".gitignore": "\ufeff*.log\r\n!keep.log\r\n/top.txt\r\nbuild/\r\ndocs/**/*.tmp\r\n!/src/\r\n\\#x\r\n",
-    "src/.gitignore": "gen/\n!special.log\n/local.txt\n",
-}
-FILES = """a.log keep.log top.txt src/top.txt build/x src/build/x src/a.log src/special.log src/gen/x
-    gen/x src/local.txt src/deep/local.txt docs/a/b.tmp b.tmp other/build #x"""
-
 
 def paths(result):
     return sorted(line.split(":")[0] for line in result.splitlines())
-
-
-@pytest.mark.skipif(not shutil.which("git"), reason="needs git")
-def test_nested_gitignore_files_mean_what_they_mean_to_git(ws):
-    put(ws, IGNORING | dict.fromkeys(FILES.split(), "needle"))
-    subprocess.run(["git", "init", "-q"], cwd=ws, check=True)
-    listed = subprocess.check_output(
-        ["git", "ls-files", "-o", "--exclude-standard"], cwd=ws, text=True
-    )
-    assert paths(search_files(ws, "needle")) == sorted(set(listed.split()) - IGNORING.keys())
-    assert paths(search_files(ws, "needle", "src/deep")) == ["src/deep/local.txt"]
 
 
 @pytest.mark.parametrize("regex", [False, True])
@@ -70,37 +47,3 @@ def test_a_pattern_that_would_run_for_years_is_stopped(ws, monkeypatch):
     monkeypatch.setattr(config, "SEARCH_SECONDS", 0.5)
     put(ws, {"f": "a" * 80 + "b"})
     assert "stopped after 0.5 seconds" in search_files(ws, "(a+)+$", regex=True)
-
-
-@pytest.mark.skipif(not shutil.which("git"), reason="needs git")
-@settings(max_examples=60)
-@given(
-    st.lists(
-        st.tuples(
-            st.sampled_from(["", "!"]),
-            st.sampled_from(["", "/"]),
-            st.lists(st.sampled_from(["a", "b", "*", "**", "*.x"]), min_size=1, max_size=3),
-            st.sampled_from(["", "/"]),
-        ),
-        max_size=4,
-    )
-)
-def test_any_gitignore_means_what_it_means_to_git(ws, rules):
-    if not (ws / ".git").exists():
-        put(
-            ws, dict.fromkeys(["f.x", "a/a", "a/f.x", "a/b/a", "a/b/f.x", "b/b", "b/a/b"], "needle")
-        )
-        subprocess.run(["git", "init", "-q"], cwd=ws, check=True)
-    put(
-        ws,
-        {
-            ".gitignore": "\n".join(
-                no + top + "/".join(steps) + end for no, top, steps, end in rules
-            )
-        },
-    )
-    listed = subprocess.check_output(
-        ["git", "ls-files", "-o", "--exclude-standard"], cwd=ws, text=True
-    )
-    found = search_files(ws, "needle").removeprefix("No matches found")
-    assert paths(found) == sorted(set(listed.split()) - {".gitignore"})

@@ -1,100 +1,206 @@
-"""Nested .gitignore rules, and a walk that follows them."""
+"""Which files git ignores, as gitignore(5) describes it, and a walk that passes over them."""
 
+import functools
 import os
 import re
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 import config
-from workspace.files.text import BinaryFile, decode, start_of
+from workspace.files.text import start_of
+from workspace.globs import compile_glob, literal_parts
+from workspace.repository import (
+    common_folder,
+    git_folder,
+    git_settings,
+    repository_root,
+    tracked_files,
+    user_git_folder,
+)
 from workspace.secrets.protected import is_secret_folder
+
+_Trigram = tuple[str, str, str]
+
+
+class _Rule:
+    def __init__(self, line: str, number: int) -> None:
+        self.number = number
+        self.ignores = not line.startswith("!")
+        self.folders_only = line.endswith("/")
+        glob = line.removeprefix("!").removesuffix("/")
+        self._by_name = "/" not in glob
+        self._glob = glob.removeprefix("/")
+        self.literals = literal_parts(self._glob)
+
+    @functools.cached_property
+    def _regex(self) -> re.Pattern[str]:
+        return compile_glob(self._glob)
+
+    def matches(self, path: str, name: str) -> bool:
+        """Both begin and end with "/"."""
+        subject = name if self._by_name else path
+        for literal in self.literals:
+            if literal not in subject:
+                return False
+        return bool(self._regex.fullmatch(subject, 1))
 
 
 class IgnoreFile:
-    """One .gitignore. pathspec translates its patterns, and we match them against whole paths.
-
-    pathspec's own matching lets a rule about a folder decide for all that is below it, which git
-    does not do for `!folder/`. It is also slow: here one combined pattern rules most names out.
+    """One .gitignore. It may hold thousands of rules, so each is filed under three characters that
+    any match must hold, and a path is tried only against the rules filed under its own.
     """
 
-    def __init__(self, lines: list[str]) -> None:
-        self._rules = [rule for line in reversed(lines) if (rule := _rule(line))]
-        self._any_name, self._any_path = (
-            re.compile("|".join(r.regex.pattern for r in self._rules if r.by_name == by) or "(?!)")
-            for by in (True, False)
-        )
+    def __init__(self, lines: list[str], ignore_case: bool = False) -> None:
+        self._ignore_case = ignore_case
+        self._filed: dict[_Trigram, list[_Rule]] = {}
+        self._unfiled: list[_Rule] = []
+        for number, line in enumerate(lines):
+            if not line.startswith("#") and (line := _without_trailing_spaces(line)):
+                self._file(_Rule(line.lower() if ignore_case else line, number))
 
-    def verdict(self, path: str, name: str) -> bool | None:
-        """A folder's path and name end with "/". None means that no rule applies."""
-        if self._any_name.fullmatch(name) or self._any_path.fullmatch(path):
-            for rule in self._rules:
-                if rule.regex.fullmatch(name if rule.by_name else path):
-                    return rule.ignores
-        return None
+    def _file(self, rule: _Rule) -> None:
+        keys = [key for literal in rule.literals for key in _trigrams(literal)]
+        if keys:
+            rarest = min(keys, key=lambda key: len(self._filed.get(key, ())))
+            self._filed.setdefault(rarest, []).append(rule)
+        else:
+            self._unfiled.append(rule)
+
+    def verdict(self, path: str, is_folder: bool) -> bool | None:
+        """Whether the last rule that matches ignores the path. None means that no rule matches."""
+        path = f"/{path.lower() if self._ignore_case else path}/"
+        name = path[path.rfind("/", 0, -1) :]
+        last: _Rule | None = None
+        for rules in (self._unfiled, *filter(None, map(self._filed.get, _trigrams(path)))):
+            for rule in rules:
+                applies = is_folder or not rule.folders_only
+                if applies and rule.matches(path, name) and (not last or rule.number > last.number):
+                    last = rule
+        return last.ignores if last else None
 
 
-class _Rule(NamedTuple):
-    regex: re.Pattern[str]
-    by_name: bool
-    ignores: bool
+class _Repository:
+    """What a repository adds to its .gitignore files. `base` is the first folder that we see."""
+
+    def __init__(self, top: Path, base: Path) -> None:
+        self._base = base
+        settings = git_settings(top)
+        self.ignores_case = settings.get("core.ignorecase", "no").lower() in ("", "true", "yes")
+        own = settings.get("core.excludesfile", str(user_git_folder() / "ignore"))
+        files = [top / os.path.expanduser(own), (common_folder(top) or top) / "info/exclude"]
+        self.excludes = [line for file in files for line in _lines_of(file)]
+
+    @functools.cached_property
+    def tracked(self) -> set[str]:
+        """The tracked files and the folders that hold them, relative to `base`."""
+        paths: set[str] = set()
+        for path in tracked_files(self._base):
+            while path and path not in paths:
+                paths.add(path)
+                path = path.rpartition("/")[0]
+        return paths
 
 
-def _rule(line: str) -> _Rule | None:
-    from pathspec import GitIgnoreSpec  # slow to import, and often not needed
+class _Scope(NamedTuple):
+    """All that decides about the entries of one folder."""
 
-    bare = line.removeprefix("!")
-    if line.startswith("#") or not bare.strip() or bare.count("*") > config.MAX_IGNORE_WILDCARDS:
-        return None
-    bare = re.sub(r"(^|/)\*\*(/?) *$", r"\1**/*\2", bare)  # all that is inside, not the folder
-    bare = re.sub(r"^/?(?:\*\*/)+(?=[^/]+/? *$)", "", bare)
-    by_name = "/" not in bare.rstrip().rstrip("/")
-    try:
-        regex = GitIgnoreSpec.from_lines([f"/{bare}" if by_name else bare]).patterns[0].regex
-    except (ValueError, re.error, IndexError):
-        return None  # git passes over a bad pattern too
-    if regex is None:
-        return None
-    unnamed = re.compile(re.sub(r"\?P<\w+>", "?:", regex.pattern))  # so that they can be combined
-    return _Rule(unnamed, by_name, not line.startswith("!"))
+    # Nearest first. Each has this folder's path as seen from that file, ending in "/" or empty.
+    files: list[tuple[str, IgnoreFile]]
+    repository: _Repository | None = None
+    below_base: str = ""  # this folder's path in `repository.tracked`, spelled likewise
+    is_excluded: bool = False  # then only tracked files count
+
+    def excludes(self, name: str, is_folder: bool) -> bool:
+        if self.is_excluded:
+            return True
+        for prefix, file in self.files:
+            if (verdict := file.verdict(prefix + name, is_folder)) is not None:
+                return verdict
+        return False
+
+    def inside(self, name: str) -> "_Scope":
+        files = [(f"{prefix}{name}/", file) for prefix, file in self.files]
+        is_excluded = self.excludes(name, True)
+        return _Scope(files, self.repository, f"{self.below_base}{name}/", is_excluded)
+
+    def with_rules(self, lines: list[str]) -> "_Scope":
+        if not lines:
+            return self
+        file = IgnoreFile(lines, bool(self.repository and self.repository.ignores_case))
+        return self._replace(files=[("", file), *self.files])
 
 
 class IgnoreRules:
-    """Paths are relative, with "/". Ask only about entries of folders that are not ignored."""
+    """Paths are relative, with "/". What git tracks is never ignored, nor is its folder."""
 
     def __init__(self, root: Path, pinned: Mapping[str, list[str]] | None = None) -> None:
         """`pinned` gives, by folder, lines to use in place of the .gitignore on disk."""
         self._root, self._pinned = root, pinned or {}
-        self._chains: dict[str, list[tuple[int, IgnoreFile]]] = {}
+        self._scopes: dict[str, _Scope] = {}
 
     def ignores(self, path: str, is_folder: bool) -> bool:
         folder, _, name = path.rpartition("/")
-        if is_folder:
-            if name in config.SKIPPED_FOLDERS:
-                return True
-            path, name = path + "/", name + "/"
-        for prefix_length, rules in self._chain(folder):
-            if (verdict := rules.verdict(path[prefix_length:], name)) is not None:
-                return verdict
-        return False
+        scope = self._scope(folder)
+        if not ((is_folder and name in config.SKIPPED_FOLDERS) or scope.excludes(name, is_folder)):
+            return False
+        return not (scope.repository and scope.below_base + name in scope.repository.tracked)
 
-    def _chain(self, folder: str) -> list[tuple[int, IgnoreFile]]:
-        """The files that apply in a folder, nearest first."""
-        if folder not in self._chains:
-            lines = [] if folder else read_rules(self._root / ".git/info/exclude")
-            lines += (
-                self._pinned[folder]
-                if folder in self._pinned
-                else read_rules(self._root / folder / ".gitignore")
-            )
-            own = [(len(folder) + bool(folder), IgnoreFile(lines))] if lines else []
-            self._chains[folder] = own + (self._chain(folder.rpartition("/")[0]) if folder else [])
-        return self._chains[folder]
+    def _scope(self, folder: str) -> _Scope:
+        missing, above = [], folder
+        while above not in self._scopes:
+            missing.append(above)
+            if not above:
+                break
+            above = above.rpartition("/")[0]
+        for each in reversed(missing):
+            self._scopes[each] = self._new_scope(each)
+        return self._scopes[folder]
+
+    def _new_scope(self, folder: str) -> _Scope:
+        place = self._root / folder
+        parent, _, name = folder.rpartition("/")
+        if not folder:
+            scope = _scope_from_above(place)
+        else:
+            scope = self._scopes[parent].inside(name)
+            if name in config.SKIPPED_FOLDERS and self.ignores(folder, True):
+                scope = scope._replace(is_excluded=True)
+            if git_folder(place) and not self.ignores(folder, True):
+                scope = _scope_from_above(place)  # no outer rule reaches into another repository
+        if folder in self._pinned:
+            return scope.with_rules(self._pinned[folder])
+        return scope.with_rules(read_rules(place / ".gitignore"))
 
 
-def walk(root: Path, start: Path) -> Iterator[tuple[str, os.DirEntry[str]]]:
-    """Yield what is not ignored, in order of depth and then of name. Links are not followed."""
+def _scope_from_above(base: Path) -> _Scope:
+    """The rules that reach a folder from its repository and from the folders above it."""
+    top = repository_root(base)
+    if top is None:
+        return _Scope([])
+    repository = _Repository(top, base)
+    scope = _Scope([], repository).with_rules(repository.excludes)
+    for name in base.relative_to(top).parts:
+        scope = scope.with_rules(read_rules(top / ".gitignore")).inside(name)
+        top /= name
+    # A workspace in an ignored folder is a project of its own. Otherwise it would look empty.
+    if scope.excludes("any name", is_folder=False):
+        return _Scope([], repository)
+    return scope._replace(below_base="")
+
+
+def walk(
+    root: Path,
+    start: Path,
+    passed_over: Callable[[str, bool], None] | None = None,
+    with_ignored: bool = False,
+) -> Iterator[tuple[str, os.DirEntry[str]]]:
+    """Yield what is not ignored, in order of depth and then of name. Links are not followed.
+
+    `passed_over` is told each path that is left out or cannot be listed, and whether it is a
+    folder. `with_ignored` leaves out only SKIPPED_FOLDERS and folders of secrets.
+    """
     rules = IgnoreRules(root)
     folders = deque(["" if start == root else start.relative_to(root).as_posix() + "/"])
     while folders:
@@ -103,10 +209,20 @@ def walk(root: Path, start: Path) -> Iterator[tuple[str, os.DirEntry[str]]]:
             with os.scandir(root / folder) as listing:
                 entries = sorted(listing, key=lambda entry: entry.name)
         except OSError:
+            if passed_over:
+                passed_over(folder.rstrip("/") or ".", True)
             continue
         for entry in entries:
             path, is_folder = folder + entry.name, entry.is_dir(follow_symlinks=False)
-            if rules.ignores(path, is_folder) or (is_folder and is_secret_folder(entry.name)):
+            if entry.name == ".git":
+                continue
+            if with_ignored:
+                is_ignored = is_folder and entry.name in config.SKIPPED_FOLDERS
+            else:
+                is_ignored = rules.ignores(path, is_folder)
+            if is_ignored or (is_folder and is_secret_folder(entry.name)):
+                if passed_over:
+                    passed_over(path, is_folder)
                 continue
             yield path, entry
             if is_folder:
@@ -114,9 +230,24 @@ def walk(root: Path, start: Path) -> Iterator[tuple[str, os.DirEntry[str]]]:
 
 
 def read_rules(path: Path) -> list[str]:
-    if os.path.islink(path):
-        return []
+    return [] if os.path.islink(path) else _lines_of(path)  # git follows no link here either
+
+
+def _lines_of(path: Path) -> list[str]:
     try:
-        return decode(start_of(path, config.MAX_SETTINGS_BYTES) or b"")[0].splitlines()
-    except (OSError, BinaryFile):
+        data = start_of(path, config.MAX_SETTINGS_BYTES) or b""
+    except OSError:
         return []
+    text = data.decode("utf-8-sig", errors="surrogateescape")
+    # Only one carriage return belongs to the line end: macOS has files named "Icon\r".
+    return [line.removesuffix("\r") for line in text.split("\n")] if text else []
+
+
+def _without_trailing_spaces(line: str) -> str:
+    bare = line.rstrip(" ")
+    is_escaped = (len(bare) - len(bare.rstrip("\\"))) % 2
+    return line[: len(bare) + is_escaped]
+
+
+def _trigrams(text: str) -> Iterator[_Trigram]:
+    return zip(text, text[1:], text[2:], strict=False)
