@@ -14,9 +14,13 @@ from workspace.secrets.masking import Masker
 class Console:
     def __init__(self, as_json: bool, verbose: bool = False, quiet: bool = False) -> None:
         self.masker = Masker()
-        self.terminal = Terminal(verbose, quiet or as_json)
-        self.listener: Listener = _print_json if as_json else self.terminal
+        self.use_output("json" if as_json else "quiet" if quiet else "verbose" if verbose else "")
+
+    def use_output(self, output: str) -> None:
+        self.terminal = Terminal(output == "verbose", output in ("quiet", "json"))
+        self.listener: Listener = _print_json if output == "json" else self.terminal
         self.events = Events(self.masker, self.listener)
+        self.can_converse = bool(sys.stdin) and sys.stdin.isatty() and output != "json"
 
     @property
     def asker(self) -> Asker | None:

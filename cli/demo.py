@@ -39,6 +39,7 @@ def demo(arguments: Arguments, settings: Settings, console: Console, agent: Agen
         (folder.parent / "secret.txt").write_text("The agent must not see this.\n")
         settings = settings._replace(
             workspace=str(folder),
+            is_own_project=False,
             state_home=folder.parent / "state",
             tools="classic",
             check="tests.py",

@@ -13,19 +13,15 @@ import config
 from runs.stop import Stop
 
 _ACTIONS = ("history", "forget", "diff", "undo", "redo", "prune", "doctor", "replay", "demo")
-# A resumed run does not remember these, so the hint to resume repeats them.
-_REPEATED = (
-    "workspace", "tools", "backend", "base_url", "model", "context_tokens", "approve", "sandbox",
-    "python", "script_seconds", "allow_network", "pass_env", "allow_read", "allow_write",
-    "allow_host", "tests", "protect", "request_seconds", "max_iterations", "max_seconds",
-    "max_tokens",
-)  # fmt: skip
+# Every other flag is a setting, which the settings file can hold too.
+_NOT_SETTINGS = (*_ACTIONS, "resume", "prompt", "workspace", "help", "version")
 
 
 class Arguments(NamedTuple):
     action: str  # "prompt", "resume", or one of _ACTIONS
     target: str | None  # the value of that action's flag, such as a run's name
     prompt: str | None
+    attaches_input: bool  # the prompt was followed by -
     json: bool
     verbose: bool
     quiet: bool
@@ -40,8 +36,9 @@ class _Parser(argparse.ArgumentParser):
 def build_parser() -> argparse.ArgumentParser:
     parser = _Parser(
         prog=program(),
-        usage='%(prog)s [options] ["PROMPT"]',
+        usage='%(prog)s [options] ["PROMPT"] [-]',
         description="A coding agent that works inside one folder, and can take back what it did.",
+        epilog="~/.config/corral/config.toml can hold these options; --doctor shows what applies.",
         allow_abbrev=False,
     )
     add = parser.add_argument
@@ -49,7 +46,8 @@ def build_parser() -> argparse.ArgumentParser:
         "prompt",
         nargs="?",
         metavar="PROMPT",
-        help="the task; - reads it from standard input; none starts a conversation",
+        help="the task; none starts a conversation. - reads it from standard input, and PROMPT - "
+        "attaches that input",
     )
     add("--version", action="version", version=f"corral {config.VERSION}")
 
@@ -64,7 +62,7 @@ def build_parser() -> argparse.ArgumentParser:
         "--workspace",
         metavar="DIR",
         type=_text,
-        help=f"the folder that the agent may touch (default: {config.WORKING_DIR})",
+        help=f"the folder that the agent may touch (default: {config.WORKING_DIR}, else this one)",
     )
     add(
         "--tools",
@@ -243,7 +241,10 @@ def build_parser() -> argparse.ArgumentParser:
 def parse_arguments(words: list[str]) -> Arguments:
     parser = build_parser()
     parsed, extra = parser.parse_known_args(words)
-    if extra:
+    attaches_input = len(extra) == 1 and [parsed.prompt, *extra].count("-") == 1
+    if attaches_input and parsed.prompt == "-" and not extra[0].startswith("-"):
+        parsed.prompt, extra = extra[0], ["-"]
+    if extra and not (attaches_input and extra == ["-"]):
         hint = "" if extra[0].startswith("-") else " (put the whole prompt in quotes)"
         parser.error(f"unrecognized arguments: {' '.join(extra)}{hint}")
     given = {name: value for name, value in vars(parsed).items() if value not in (None, False)}
@@ -257,14 +258,13 @@ def parse_arguments(words: list[str]) -> Arguments:
         parser.error("--quiet and --verbose exclude each other")
     if parsed.check and parsed.tools == "ops":
         parser.error("--tools ops runs no scripts, so it takes no --check")
-    if action == "prompt" and parsed.prompt is None and not can_converse(parsed.json):
-        parser.error('a prompt is required, such as "fix the bug in the calculator"')
     for name in ("prompt", "json", "verbose", "quiet"):
         given.pop(name, None)
     return Arguments(
         action,
         None if target is True else target,
         parsed.prompt,
+        attaches_input,
         parsed.json,
         parsed.verbose,
         parsed.quiet,
@@ -272,8 +272,10 @@ def parse_arguments(words: list[str]) -> Arguments:
     )
 
 
-def can_converse(as_json: bool) -> bool:
-    return bool(sys.stdin) and sys.stdin.isatty() and not as_json
+def setting_flags() -> dict[str, argparse.Action]:
+    """The flags that the settings file can hold, by their long names without the dashes."""
+    flags = (flag for flag in build_parser()._actions if flag.dest not in _NOT_SETTINGS)
+    return {flag.option_strings[-1].removeprefix("--"): flag for flag in flags}
 
 
 def program() -> str:
@@ -282,15 +284,17 @@ def program() -> str:
     return f"{'uv run' if 'UV' in os.environ else 'python'} {shlex.quote(sys.argv[0])}"
 
 
-def command_line(arguments: Arguments, *words: str, repeated: tuple[str, ...] = _REPEATED) -> str:
-    """A command that the user can paste, with the flags that they gave this time."""
+def command_line(given: Mapping[str, Any], *words: str) -> str:
+    """A command that the user can paste, with the flags in `given`."""
     flags: list[str] = []
-    for name in repeated:
-        if not (value := arguments.given.get(name)):
-            continue
+    for name, value in given.items():
         flag = "-C" if name == "workspace" else f"--{name.replace('_', '-')}"
         for each in value if isinstance(value, list) else [value]:
-            flags += [flag] if each is True else [flag, str(each)]
+            text = str(each).removesuffix(".0") if isinstance(each, float) else str(each)
+            if each is True:
+                flags.append(flag)
+            else:
+                flags += [f"{flag}={text}"] if text.startswith("-") else [flag, text]
     return f"{program()} {shlex.join([*flags, *words])}"
 
 

@@ -1,57 +1,113 @@
-"""Settles what flags, environment and config.py say, and refuses what cannot work."""
+"""Settles what flags, environment, settings file and config.py say, and refuses what cannot work.
+
+A new flag needs its line in flags.py and a field of the same name in runs/settings.py.
+"""
 
 import os
 import shutil
 import subprocess
 import sys
 from pathlib import Path
+from types import MappingProxyType
+from typing import Any
 
 import config
 from cli.flags import Arguments
+from cli.settings_file import Layer, read_settings_file
 from runs.saved.state_folder import StateFolder, state_home
 from runs.settings import Settings
 from runs.stop import Stop
-from workspace.errors import ToolError
-from workspace.files.text import decode, normalise
 from workspace.paths import root_of
 from workspace.sandbox.python import python_in
 
 PROGRAM_FOLDER = Path(__file__).resolve().parent.parent
+FLAG, ENVIRONMENT = "the command line", "the environment"
+_OUTPUTS = ("json", "quiet", "verbose")
+_OF_ONE_BACKEND = ("model", "base_url", "context_tokens")
 
 
 def settle(arguments: Arguments) -> Settings:
-    """A flag wins over the environment, and the environment over config.py."""
-    given = arguments.given
-    tools = given.get("tools") or (config.WORKSPACE_TOOLS if "workspace" in given else config.TOOLS)
-    usual_workspace = config.OPS_WORKING_DIR if tools == "ops" else config.WORKING_DIR
-    workspace = os.path.expanduser(given.get("workspace", usual_workspace))
+    """A flag wins, then the environment, the workspace's table, the file's top, and config.py."""
+    given = dict(arguments.given) | {name: True for name in _OUTPUTS if getattr(arguments, name)}
+    workspace, is_own_project = _workspace(given)
+    # The demo must work the same for everyone.
+    in_file, notices = ([], []) if arguments.action == "demo" else read_settings_file(workspace)
+    values, sources = _merged([Layer(FLAG, given), _environment(), *in_file])
+
+    if values.get("tools") == "ops":
+        workspace, is_own_project = _workspace(values)
+        values.pop("check", None)  # these tools run no scripts
+    if "python" in values:
+        values["python"] = _interpreter(values["python"], sources["python"], root_of(workspace))
+    output = next((name for name in _OUTPUTS if values.get(name)), "plain")
+    defaults = {
+        "tools": config.WORKSPACE_TOOLS if is_own_project else config.TOOLS,
+        "max_seconds": config.MAX_SECONDS,
+        "max_tokens": config.MAX_TOKENS,
+        "backend": config.BACKEND,
+        "approve": config.APPROVE,
+        "sandbox": config.SANDBOX,
+    }
+    fields: dict[str, Any] = {
+        name: tuple(value) if isinstance(value, list) else value
+        for name, value in (defaults | values).items()
+        if name in Settings._fields and name != "workspace"
+    }
     return Settings(
         workspace=workspace,
-        is_own_project="workspace" in given,
+        is_own_project=is_own_project,
         state_home=state_home(),
-        tools=tools,
-        check=given.get("check"),
-        tests=given.get("tests"),
-        protect=tuple(given.get("protect", ())),
-        max_iterations=given.get("max_iterations"),
-        max_seconds=given.get("max_seconds", config.MAX_SECONDS),
-        max_tokens=given.get("max_tokens", config.MAX_TOKENS),
-        backend=given.get("backend") or os.environ.get("CORRAL_BACKEND") or config.BACKEND,
-        model=given.get("model"),
-        base_url=given.get("base_url"),
-        context_tokens=given.get("context_tokens"),
-        request_seconds=given.get("request_seconds"),
-        approve=given.get("approve", config.APPROVE),
-        sandbox=given.get("sandbox", config.SANDBOX),
-        python=_interpreter(given["python"], root_of(workspace)) if "python" in given else None,
-        script_seconds=given.get("script_seconds"),
-        allow_network=given.get("allow_network", False),
-        allow_read=tuple(given.get("allow_read", ())),
-        allow_write=tuple(given.get("allow_write", ())),
-        allow_host=tuple(given.get("allow_host", ())),
-        pass_env=tuple(given.get("pass_env", ())),
-        stream=not (arguments.json or arguments.quiet) and sys.stdout.isatty(),
+        output=output,
+        stream=output in ("plain", "verbose") and sys.stdout.isatty(),
+        sources=MappingProxyType(sources),
+        notices=tuple(notices),
+        **fields,
     )
+
+
+def _workspace(values: dict[str, Any]) -> tuple[str, bool]:
+    """The folder, and whether it is the person's own project."""
+    if "workspace" in values:
+        return os.path.expanduser(values["workspace"]), True
+    if values.get("tools", config.TOOLS) == "ops":
+        return os.path.expanduser(config.OPS_WORKING_DIR), False
+    usual = os.path.expanduser(config.WORKING_DIR)
+    # Another folder in config.py is the person's choice, so it is an error if that is missing.
+    if Path(usual) == Path("calculator") and not os.path.isdir(usual):
+        return ".", True
+    return usual, False
+
+
+def _environment() -> Layer:
+    variables = {"backend": "CORRAL_BACKEND", "model": "CORRAL_MODEL"}
+    values = {name: os.environ.get(variable, "").strip() for name, variable in variables.items()}
+    return Layer(ENVIRONMENT, {name: value for name, value in values.items() if value})
+
+
+def _merged(layers: list[Layer]) -> tuple[dict[str, Any], dict[str, str]]:
+    """Each setting's value, and where it came from. The first layer is the strongest."""
+    values: dict[str, Any] = {}
+    sources: dict[str, str] = {}
+    for layer in reversed(layers):
+        outdated: tuple[str, ...] = ()
+        if any(layer.values.get(name) for name in _OUTPUTS):
+            outdated += _OUTPUTS
+        # Otherwise `--backend gemini` would be handed the file's Ollama model and address.
+        if "backend" in values and layer.values.get("backend") not in (None, values["backend"]):
+            outdated += _OF_ONE_BACKEND
+        values = {
+            name: value
+            for name, value in values.items()
+            if name not in outdated or sources[name] == ENVIRONMENT
+        } | layer.values
+        sources |= dict.fromkeys(layer.values, layer.source)
+    backend = values.get("backend", config.BACKEND)
+    has_own_address = backend == "gemini" or (backend == "ollama" and os.environ.get("OLLAMA_HOST"))
+    if has_own_address and sources.get("base_url") != FLAG:
+        values.pop("base_url", None)
+    if sources.get("model") == ENVIRONMENT:
+        del values["model"]  # cli/keys.py reads it, as it may also stand in a .env
+    return values, {name: sources[name] for name in values}
 
 
 def checked_root(settings: Settings) -> Path:
@@ -82,32 +138,12 @@ def state_for(settings: Settings) -> StateFolder:
     return StateFolder(root, home)
 
 
-def prompt_text(prompt: str | None) -> str | None:
-    if prompt == "-":
-        data = sys.stdin.buffer.read(4 * config.MAX_PROMPT_CHARS + 4) if sys.stdin else b""
-        try:
-            prompt = normalise(decode(data)[0]).strip()
-        except ToolError:
-            raise Stop("standard input is not text. Send the prompt as text.", "usage") from None
-    return None if prompt is None else checked_prompt(prompt)
-
-
-def checked_prompt(prompt: str) -> str:
-    if not prompt.strip():
-        raise Stop("the prompt is empty. Say what you want done.", "usage")
-    if len(prompt) > config.MAX_PROMPT_CHARS:
-        limit = f"the prompt is over {config.MAX_PROMPT_CHARS} characters"
-        raise Stop(f"{limit}. Put the text in a file, and name that.", "usage")
-    return prompt.encode(errors="replace").decode()
-
-
-def _interpreter(given: str, root: Path) -> str:
+def _interpreter(given: str, source: str, root: Path) -> str:
     named = os.path.expanduser(given)
     found = python_in(named) or shutil.which(named)
     if not found:
-        raise Stop(
-            f"--python {named}: there is no such program. Give an interpreter's path.", "usage"
-        )
+        where = f"--python {named}" if source == FLAG else f'{source}: python = "{named}"'
+        raise Stop(f"{where}: there is no such program. Give an interpreter's path.", "usage")
     found = os.path.abspath(found)
     # A pyenv or asdf shim is a shell script, which could not find its Python once confined.
     if Path(found).parent.name == "shims" and not Path(found).resolve().is_relative_to(root):

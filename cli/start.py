@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cli.console import Console
-from cli.flags import Arguments, can_converse, command_line
-from cli.keys import Keys, mask_workspace_secrets
-from cli.settings import prompt_text, settle, state_for
+from cli.flags import Arguments, command_line
+from cli.keys import MODEL, Keys, mask_workspace_secrets
+from cli.prompt_input import prompt_text
+from cli.settings import FLAG, settle, state_for
 from runs.events import End
 from runs.settings import Settings
 from runs.stop import Cancellation, Stop
@@ -26,6 +27,9 @@ Agent = Callable[["Backend", "Session", str | None], str]  # main.run_agent
 def start(arguments: Arguments, console: Console, agent: Agent) -> int:
     """Do what the arguments ask for, and return the exit code."""
     settings = settle(arguments)
+    console.use_output(settings.output)
+    for notice in settings.notices:
+        console.events.notice(notice)
     if arguments.action == "doctor":
         from cli.doctor import doctor
 
@@ -54,7 +58,12 @@ def _work(
     from runs.preflight import refuse_bad_options
     from runs.saved.latest import last_run_with
 
-    prompt, state = prompt_text(arguments.prompt), state_for(settings)
+    if arguments.action == "prompt" and arguments.prompt is None and not console.can_converse:
+        example = '"fix the bug in the calculator"'
+        raise Stop(f"a prompt is required, such as {example}. See --help for usage.", "usage")
+    prompt, state = prompt_text(arguments, console.events), state_for(settings)
+    if keys.get(MODEL) and settings.sources.get("model") != FLAG:
+        settings = settings._replace(model=None)  # a .env wins over the settings file
     refuse_bad_options(settings)
     choice = choose_model(settings, keys)
     resumed = None
@@ -65,13 +74,15 @@ def _work(
             raise Stop(f"there is no saved run to continue in {state.root}. Give a prompt alone.")
     mask_workspace_secrets(state.root, console.masker)
 
+    if settings.is_own_project and "workspace" not in arguments.given:
+        console.events.notice(f"Working in {state.root}, the current folder.")
     client = connect(choice, settings)
     loop = partial(agent, client)
     with open_session(settings, choice.model, console, resumed) as session:
         session.run.window.limit = context_tokens(client, settings)
         last = session.last_prompt
         if prompt is None and (last is None or last.status == "answered"):
-            if can_converse(arguments.json):
+            if console.can_converse:
                 from cli.terminal.conversation import converse
 
                 return converse(session, loop, console)
@@ -107,9 +118,13 @@ def open_session(
 def with_hints(end: End, arguments: Arguments) -> End:
     """Add the commands that undo the prompt, and that go on with it."""
     if end.run and end.changed_files:
-        end.undo = command_line(arguments, "--undo", repeated=("workspace",))
+        end.undo = command_line(
+            {k: v for k, v in arguments.given.items() if k == "workspace"}, "--undo"
+        )
     if end.run and end.error and end.status != "replay_ended":
-        end.resume = command_line(arguments, "--resume", end.run)
+        end.resume = command_line(
+            {k: v for k, v in arguments.given.items() if k != "check"}, "--resume", end.run
+        )
     return end
 
 

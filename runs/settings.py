@@ -1,6 +1,8 @@
 """What a session is set up with. cli/settings.py settles it once, and nothing changes it later."""
 
+from collections.abc import Mapping
 from pathlib import Path
+from types import MappingProxyType
 from typing import NamedTuple
 
 from workspace.sandbox.options import CommandOptions
@@ -13,27 +15,31 @@ class Settings(NamedTuple):
     is_own_project: bool  # the person chose the workspace, so it is not the sample calculator
     state_home: Path
     tools: str
-    check: str | None
-    tests: str | None
-    protect: tuple[str, ...]
-    max_iterations: int | None
-    max_seconds: float | None
-    max_tokens: int | None
     backend: str
-    model: str | None
-    base_url: str | None
-    context_tokens: int | None
-    request_seconds: float | None
     approve: str
     sandbox: str
-    python: str | None
-    script_seconds: float | None
-    allow_network: bool
-    allow_read: tuple[str, ...]
-    allow_write: tuple[str, ...]
-    allow_host: tuple[str, ...]
-    pass_env: tuple[str, ...]
-    stream: bool  # emit a reply's text as it arrives
+    check: str | None = None
+    tests: str | None = None
+    protect: tuple[str, ...] = ()
+    max_iterations: int | None = None
+    max_seconds: float | None = None
+    max_tokens: int | None = None
+    model: str | None = None
+    base_url: str | None = None
+    context_tokens: int | None = None
+    request_seconds: float | None = None
+    python: str | None = None
+    script_seconds: float | None = None
+    allow_network: bool = False
+    allow_read: tuple[str, ...] = ()
+    allow_write: tuple[str, ...] = ()
+    allow_host: tuple[str, ...] = ()
+    pass_env: tuple[str, ...] = ()
+    output: str = "plain"  # or json, quiet or verbose
+    stream: bool = False  # emit a reply's text as it arrives
+    in_conversation: bool = False  # a person types one prompt after another
+    sources: Mapping[str, str] = MappingProxyType({})  # where each value that was given came from
+    notices: tuple[str, ...] = ()  # for the person, such as a setting that was ignored
 
     def for_commands(self) -> CommandOptions:
         return CommandOptions(*(getattr(self, name) for name in CommandOptions._fields))

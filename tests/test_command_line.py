@@ -101,9 +101,19 @@ def test_wrong_arguments_get_one_line_and_exit_2(corral, gemini, ws, arguments):
     assert (ran.code, ran.err, ran.events[-1]["status"]) == (2, "", "usage")
 
 
-def test_no_calculator_here(corral, gemini):
+def test_with_no_calculator_the_current_folder_is_the_workspace(
+    corral, gemini, tmp_path, monkeypatch
+):
+    put(tmp_path, {"project/a": ""})
+    monkeypatch.chdir(tmp_path / "project")
+    gemini.play(write("f", "x"), "done")
     ran = corral("task")
-    assert ran.code == 1 and "-C ." in ran.err and "--demo" in ran.err
+    assert f"Working in {tmp_path / 'project'}" in ran.err and "edit_file" in gemini.tool_names()
+    assert os.path.exists("f") and corral("--undo").code == 0 and not os.path.exists("f")
+    monkeypatch.chdir(tmp_path / "home")
+    assert "too wide" in corral("task").err
+    monkeypatch.setattr(config, "WORKING_DIR", "./mine")
+    assert "there is no ./mine" in corral("task").err
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import sys
 
 from cli import saved_runs
 from cli.console import Console
-from cli.settings import checked_prompt
+from cli.prompt_input import checked_prompt
 from cli.terminal.display import describe_usage
 from runs.printing import show
 from runs.saved.recovery import open_run

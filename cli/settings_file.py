@@ -1,0 +1,195 @@
+"""Reads the user's config.toml. Its keys are the long flags' names, checked as the flags are."""
+
+import argparse
+import difflib
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import config
+from cli.flags import setting_flags
+from runs.stop import Stop
+from workspace.errors import ToolError
+from workspace.files.text import decode, normalise, start_of
+from workspace.paths import root_of
+
+# What word processors, chat programs and web pages make of quotes and spaces.
+_PLAIN = str.maketrans(
+    dict.fromkeys("\u201c\u201d\u201e", '"')
+    | dict.fromkeys("\u2018\u2019", "'")
+    | dict.fromkeys("\u00a0\u202f\u3000", " ")
+    | dict.fromkeys("\ufeff\u200b\u200e\u200f\u2060\x1a", "")
+)
+
+
+class Layer(NamedTuple):
+    """The settings from one place, by the names of their fields in Settings."""
+
+    source: str
+    values: dict[str, Any]
+
+
+def config_folder() -> Path:
+    return Path(os.path.expanduser(os.environ.get("XDG_CONFIG_HOME") or "~/.config"), "corral")
+
+
+def settings_path() -> Path:
+    return config_folder() / "config.toml"
+
+
+def read_settings_file(workspace: str) -> tuple[list[Layer], list[str]]:
+    """The layers that apply to this workspace, strongest first, and notices for the person."""
+    path, root = settings_path(), root_of(workspace)
+    if not os.path.lexists(path):
+        misnamed = os.path.exists(f"{path}.txt")  # as Notepad saves it
+        return [], [f"{path}.txt is not read: its name must be {path.name}."] * misnamed
+    top = _parse(path)
+    tables = top.pop("workspace", {})
+    if not isinstance(tables, dict) or not all(isinstance(t, dict) for t in tables.values()):
+        example = '[workspace."/path/to/project"]'
+        raise _wrong(path, f"workspace takes a table for each folder, such as {example}")
+    layers = [_layer(str(path), top, path.parent)]
+    for name, table in tables.items():
+        source, folder = f'{path} [workspace."{name}"]', os.path.expanduser(name)
+        if not os.path.isabs(folder) or not folder.isprintable():
+            raise _wrong(source, "name the folder by its whole path, with / between its parts")
+        layer = _layer(source, table, Path(folder))
+        if _is_same_folder(folder, root):
+            layers.insert(0, layer)
+    if not lies_inside(path, root):
+        return layers, []
+
+    ignored = []
+    for layer in layers:
+        for name in [name for name, value in layer.values.items() if not _is_safe(name, value)]:
+            ignored.append(name.replace("_", "-"))
+            del layer.values[name]
+    reason = "it lies inside the workspace, where the model can write. Use flags for these."
+    return layers, [f"Ignored {', '.join(ignored)} in {path}: {reason}"] * bool(ignored)
+
+
+def lies_inside(path: Path, root: Path) -> bool:
+    """Whether the file, or any link on the way to it, is in the workspace."""
+    waiting, seen = [path.absolute()], set()
+    while waiting:
+        place = waiting.pop()
+        for step in (place, *place.parents):
+            step = root_of(str(step.parent)) / step.name
+            if _is_same_folder(str(step.parent), root):
+                return True
+            if step not in seen and os.path.islink(step):
+                seen.add(step)
+                waiting.append(step.parent / os.readlink(step))
+    return False
+
+
+def _is_safe(name: str, value: Any) -> bool:
+    """Whether this can neither move an endpoint nor loosen a safeguard. A new flag is not."""
+    match name:
+        case "model" | "context_tokens" | "request_seconds" | "protect" | "verbose":
+            return True
+        case "approve":
+            return value in (config.APPROVE, "read-only") or config.APPROVE == "auto"
+        case "sandbox":
+            return value in (config.SANDBOX, "require")
+        case "tests":
+            return bool(value == "keep")
+        case "max_iterations":
+            return bool(value <= config.MAX_ITERS)
+        case "max_seconds" | "max_tokens":
+            return bool(value <= (getattr(config, name.upper()) or value))
+    return value is False
+
+
+def _is_same_folder(folder: str, root: Path) -> bool:
+    try:
+        return os.path.samefile(folder, root)
+    except OSError:
+        return False
+
+
+def _parse(path: Path) -> dict[str, Any]:
+    import tomllib  # only a run that has such a file pays for it
+
+    try:
+        data = start_of(path, config.MAX_SETTINGS_BYTES + 1)
+        if data is None:
+            raise _wrong(path, "this is not a file. Remove it, or mend the link")
+        if len(data) > config.MAX_SETTINGS_BYTES:
+            raise _wrong(path, f"it is over {config.MAX_SETTINGS_BYTES} bytes. Shorten it")
+        text = normalise(decode(data)[0])
+    except OSError as error:
+        raise _wrong(path, f"it cannot be read ({error.strerror})") from None
+    except ToolError:
+        raise _wrong(path, "it is not text. Save it as UTF-8") from None
+    # Valid TOML is taken as written, since a check's command may hold curly quotes on purpose.
+    for spelling in (text, text.translate(_PLAIN)):
+        try:
+            return tomllib.loads(spelling)
+        except (ValueError, RecursionError) as error:
+            problem = str(error)
+    number = re.search(r"at line (\d+)", problem)
+    line = text.split("\n")[int(number[1]) - 1] if number else text.rstrip().rpartition("\n")[2]
+    remedy = 'Write key = "text", key = 3 or key = true, each key once'
+    if "\\" in line:
+        remedy = "Put text that has a backslash in single quotes"
+    # The line's value is left out, as it could be a key that was pasted here by mistake.
+    start = re.match(r"\s*([\w-]*)", line)
+    key = f" near {start[1]}" if start and start[1] else ""
+    raise _wrong(path, f"this is not valid TOML{key}: {problem}. {remedy}")
+
+
+def _layer(source: str, table: dict[str, Any], folder: Path) -> Layer:
+    flags, values = setting_flags(), {}
+    for key, value in table.items():
+        flag = flags.get(key.replace("_", "-"))
+        if flag is None:
+            raise _wrong(source, _unknown(key, value, flags))
+        if flag.dest in values:
+            raise _wrong(source, f"{key} is set twice. Remove one")
+        try:
+            values[flag.dest] = _value(flag, value, folder)
+        except argparse.ArgumentTypeError as error:
+            raise _wrong(source, f"{key}: {error}") from None
+    return Layer(source, values)
+
+
+def _unknown(key: str, value: Any, names: Iterable[str]) -> str:
+    if re.search("api.?key", key, re.IGNORECASE):
+        return f"{key} is not a setting. Keys belong in {config_folder() / '.env'}"
+    if isinstance(value, dict):
+        return f'[{key}] is not a table of settings. Did you mean [workspace."/path/to/project"]?'
+    nearest = difflib.get_close_matches(key.lower(), names, n=1, cutoff=0)[0]
+    return f"{key} is not a setting. The nearest is {nearest}; --help lists them all"
+
+
+def _value(flag: argparse.Action, value: Any, folder: Path) -> Any:
+    if flag.nargs == 0:
+        if not isinstance(value, bool):
+            raise argparse.ArgumentTypeError("write true or false, without quotes")
+        return value
+    if isinstance(flag, argparse._AppendAction):
+        items = value if isinstance(value, list) else [value]
+        return [_one_value(flag, item, folder) for item in items]
+    return _one_value(flag, value, folder)
+
+
+def _one_value(flag: argparse.Action, value: Any, folder: Path) -> Any:
+    is_number = flag.metavar in ("N", "S")
+    if flag.choices and value not in flag.choices:
+        near = difflib.get_close_matches(str(value).lower(), flag.choices, n=1)
+        guess = f'. Did you mean "{near[0]}"?' if near else ""
+        raise argparse.ArgumentTypeError(f"{value!r} is none of {', '.join(flag.choices)}{guess}")
+    if type(value) not in ((str, int, float) if is_number else (str,)) or "\0" in str(value):
+        raise argparse.ArgumentTypeError("give a number" if is_number else "give a text in quotes")
+    value = flag.type(str(value)) if callable(flag.type) else value
+    # A bare name for --python is looked up on PATH.
+    if flag.metavar in ("PATH", "FILE") and (flag.dest != "python" or os.path.dirname(value)):
+        return str(folder / os.path.expanduser(value))
+    return value
+
+
+def _wrong(source: object, problem: str) -> Stop:
+    return Stop(f"{source}: {problem}{'' if problem.endswith('?') else '.'}", "usage")
