@@ -11,7 +11,7 @@ from runs.events import End, Report
 from runs.saved.journal import Journal
 from runs.saved.latest import last_changed_run, last_run_with
 from runs.saved.loading import Prompt, SavedRun, load
-from runs.saved.recovery import opened
+from runs.saved.recovery import open_run, opened
 from runs.saved.state_folder import StateFolder
 from runs.saved.undo import Reversal, redo, undo
 from runs.settings import Settings
@@ -64,6 +64,32 @@ def _redo_last(arguments: Arguments, state: StateFolder, console: Console) -> En
         end = _report(redo(state, journal, saved), "redo", "Redid the changes to", console)
         end.run = saved.name
         return end
+
+
+def undo_latest_prompt(state: StateFolder, journal: Journal, console: Console) -> End:
+    """/undo: each call steps one prompt further back."""
+    prompts = open_run(state, journal, console.events).prompts
+    standing = [each for each in prompts if net_changes(each.changes) and not each.undone]
+    if not standing:
+        console.events.notice("Nothing to undo in this conversation.")
+        return End("ok")
+    return take_back(state, journal, standing[-1:], console)
+
+
+def redo_prompt(state: StateFolder, journal: Journal, console: Console) -> End:
+    saved = open_run(state, journal, console.events)
+    if not saved.last_time_of("undo"):
+        console.events.notice("Nothing to redo in this conversation.")
+        return End("ok")
+    return _report(redo(state, journal, saved), "redo", "Redid the changes to", console)
+
+
+def diff_latest_prompt(state: StateFolder, journal: Journal, console: Console) -> End:
+    prompt = open_run(state, journal, console.events).latest_changing()
+    if prompt is None:
+        console.events.notice("No prompt of this conversation has changed a file.")
+        return End("ok")
+    return show_diff(state, [prompt], console)
 
 
 def show_diff(state: StateFolder, prompts: list[Prompt], console: Console) -> End:
