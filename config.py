@@ -26,7 +26,14 @@ MAX_NAMES_IN_A_NOTICE = 5
 
 # Requests
 KEY_PAGE = "https://aistudio.google.com/apikey"
-REQUEST_SECONDS = 180
+REQUEST_SECONDS = 180  # how long a server may stay silent
+MAX_REQUEST_SECONDS = 3600  # for a reply that never falls silent
+MAX_REPLY_BYTES = 32 * 2**20  # as sent, with the framing of a stream
+MAX_REPLY_CHARS = 2_000_000  # of its text
+MAX_ARGUMENT_DEPTH = 50
+OVERLOAD_ATTEMPTS = 9  # their waits add up to about two minutes
+MAX_RETRY_WAIT_FACTOR = 30  # the wait stops doubling at this many times the first
+MAX_NUDGES = 2  # in one turn, for a reply that talks of work and does none
 CONNECT_SECONDS = 10
 REQUEST_ATTEMPTS = 4
 TIMEOUT_ATTEMPTS = 3
@@ -48,6 +55,17 @@ OLLAMA_CONTEXT_TOKENS = 4096  # for an Ollama that will not say
 OLLAMA_REQUEST_SECONDS = 900  # a CPU is slow
 REPLY_TOKENS = 1024  # kept free for the reply, or a quarter of a smaller context
 MAX_REPLY_TOKENS = 8192  # ends a model that rambles
+OLLAMA_WANTED_CONTEXT_TOKENS = 16384  # asked for where Ollama's own default is smaller
+SMALL_MODEL_PARAMETERS = 10e9  # a smaller model is also nudged when it only describes a change
+
+# Long work. A share is a part of the room that the context has for messages.
+RECENT_SHARE = 0.35  # the latest turns, which stay whole
+FREED_SHARE = 0.3  # if dropping old results frees less, old turns are summarised
+SUMMARY_SHARE = 0.15
+PROMPTS_SHARE = 0.5  # the person's earlier prompts, which stay word for word
+MAX_SUMMARY_TOKENS = 2000
+SUMMARY_ATTEMPTS = 2
+STALE_CHARS = 200  # what may be left of an old result or argument
 
 # Files
 MAX_CHARS = 10000
@@ -62,10 +80,13 @@ MAX_LINES_NAMED = 10  # in the result of an edit
 MAX_NEAREST_LINES = 30  # shown after a failed edit
 MAX_LINES_SEARCHED_FOR_NEAREST = 20_000
 DIFF_CONTEXT_LINES = 3
-MAX_COMPARED_LINES = 5000  # past this, a diff is correct but not the shortest
-MAX_IGNORE_WILDCARDS = 6  # in one .gitignore pattern; more could take hours to match
-MAX_OUTLINE_CHARS = 1500
-MAX_AGENTS_MD_CHARS = 4000
+MAX_COMPARED_LINES = 200  # longer stretches are first split at lines that occur once
+MAX_RANGE_CHARS = 50_000  # of a read with end_line, and of a notebook's cells
+MAX_NOTEBOOK_BYTES = 64 * 2**20  # a larger notebook is read as plain JSON
+MAX_OUTPUT_LINES_SHOWN = 5  # of each notebook cell
+MAX_SEARCH_CONTEXT_LINES = 50
+MAX_GLOB_CHOICES = 256  # that the braces of one glob may stand for
+MIN_LINES_BEHIND_A_COMMENT = 10  # a lone comment in place of this much code counts as a placeholder
 # Left out of outlines, searches and snapshots, whatever .gitignore says.
 SKIPPED_FOLDERS = (
     ".git", ".hg", ".svn", ".venv", "venv", "node_modules", ".tox",
@@ -94,9 +115,16 @@ SECRET_FILES = (
     "*.key", "*.p12", "*.pfx", "*.ppk", "*.jks", "*.keystore", "*.kdbx", "*.tfstate",
     "credentials", "credentials.json", "client_secret*.json", "service[-_]account*.json",
     "secrets.json", "secrets.toml", "secrets.yaml", "secrets.yml", "kubeconfig",
+    ".env-*", ".env_*", ".dev.vars", ".flaskenv", "id_rsa[-_]*", "id_ecdsa[-_]*", "id_ed25519[-_]*",
+    "secrets.*.json", "secrets.*.toml", "secrets.*.yaml", "secrets.*.yml", ".secrets", ".vault-token",
+    ".my.cnf", ".s3cfg", ".dockercfg", "*.kubeconfig", "*.p8",
 )  # fmt: skip
 SECRET_FOLDERS = (".ssh", ".aws", ".gnupg", ".kube")
-NOT_SECRET_FILES = ("*.example", "*.sample", "*.template", "*.dist", "example.env", "sample.env")
+NOT_SECRET_FILES = (
+    "*[-._]example", "*[-._]sample", "*[-._]template", "*[-._]dist", "*.example.*", "*.sample.*",
+    "*.template.*", "example.env", "sample.env", "*.pub",
+)  # fmt: skip
+MAX_FILES_SEARCHED_FOR_WORDS = 2000  # to tell whether a value in .env is a word of the project
 MIN_SECRET_CHARS = 8
 MIN_KEY_CHARS = 6  # masking a stand-in key such as "x" would garble all text
 MAX_PEM_BYTES = 2**16  # read of a .pem file, to see whether it holds a private key
@@ -105,10 +133,36 @@ MAX_PEM_BYTES = 2**16  # read of a .pem file, to see whether it holds a private 
 LOCK_SECONDS = 30
 MIN_RUN_NAME_CHARS = 4  # so that a row number is never taken for a name
 HISTORY_PROMPT_CHARS = 50
-MAX_UNDO_FILE_BYTES = 50 * 2**20
-MAX_SNAPSHOT_FILES = 100_000
-MAX_SNAPSHOT_BYTES = 2 * 2**30
+MAX_UNDO_FILE_BYTES = 50 * 2**20  # a larger file is kept by a hard link, not copied
+MAX_SNAPSHOT_FILES = 100_000  # and as many again in ignored folders
+MAX_SNAPSHOT_BYTES = 2 * 2**30  # copied in all; the rest is kept by hard links
+MAX_IGNORED_COPY_BYTES = 256 * 2**20  # of that, for ignored files where a hard link would work
+MAX_FILES_COUNTED = 200  # for the lines added and removed, and to find renames with edits
+PROGRESS_SECONDS = 2  # a longer wait for a snapshot is reported
+# A folder is generated, and so not copied for undo, if it shows two of three signs:
+# it is ignored, its name fits one of these shell patterns, or it holds one of the markers.
+DEPENDENCY_FOLDERS = (
+    ".venv*", "venv*", "node_modules", ".tox", ".nox", "__pypackages__", "bower_components",
+    "Pods", "vendor", "__pycache__",
+)  # fmt: skip
+BUILD_FOLDERS = (
+    "build", "build-*", "_build", ".build", "cmake-build-*", "dist", "target", "obj", "coverage",
+    "htmlcov", "*.egg-info", ".gradle", ".next", ".nuxt", ".svelte-kit", ".turbo", ".parcel-cache",
+    ".nyc_output", ".hypothesis", ".zig-cache",
+)  # fmt: skip
+DEPENDENCY_MARKERS = ("pyvenv.cfg", "conda-meta")
+BUILD_MARKERS = ("CACHEDIR.TAG", "CMakeCache.txt", "build.ninja")
 MAX_SCRIPT_DIFFS = 20  # shown as they happen; --diff shows all
+
+# The terminal
+LIVE_OUTPUT_LINES = 5  # of a running command
+FAILURE_LINES = 12  # kept on the screen after a failure
+FOLDED_DIFF_LINES = 40  # a longer diff is folded; --diff and /diff show all
+RECAP_PROMPTS = 3  # shown on coming back to a conversation
+RECAP_ANSWER_LINES = 12
+MAX_HISTORY_PROMPTS = 1000  # that the Up key brings back
+MAX_COMPLETIONS = 50
+MAX_NAMES_COMPLETED = 20_000  # searched to complete an @path
 
 # The ops tools
 OPS_WORKING_DIR = "~/agent-lab/readable"

@@ -3,9 +3,12 @@
 import sys
 from typing import TYPE_CHECKING
 
-from cli.console import Console
-from cli.flags import parse_arguments
-from runs.stop import Stop
+try:
+    from cli.console import Console
+    from cli.flags import parse_arguments
+    from runs.stop import Stop
+except KeyboardInterrupt:
+    sys.exit(130)
 
 if TYPE_CHECKING:
     from backends.protocol import Backend
@@ -15,10 +18,9 @@ if TYPE_CHECKING:
 def main(words: list[str] | None = None) -> int:
     """Return the exit code: 0 for an answer, 1 for none, 2 for wrong arguments, 130 for Ctrl-C."""
     words = sys.argv[1:] if words is None else words
-    console = Console(as_json="--json" in words)  # shows errors in the arguments themselves
+    console = Console(as_json="--json" in words)
     try:
         arguments = parse_arguments(words)
-        console = Console(arguments.json, arguments.verbose, arguments.quiet)
 
         from cli.start import start
 

@@ -187,6 +187,7 @@ class Session:
             resumed=prompt is None,
             model=self.model,
             check=last.check,
+            conversation=self.settings.in_conversation,
         )
         self.last_prompt = last
         may_run_commands = run.tools != "ops" and not run.read_only
