@@ -93,6 +93,16 @@ SKIPPED_FOLDERS = (
     "__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache",
 )  # fmt: skip
 
+# What the model is shown before its first turn. A small context shrinks these.
+MAX_OUTLINE_CHARS = 1500
+MAX_OUTLINE_FILES = 20_000  # looked at for the outline
+MAX_AGENTS_MD_CHARS = 32 * 2**10  # of the project's instructions together
+INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md", "GEMINI.md")  # in each folder, the first is used
+MAX_NAMED_FILES_BYTES = 16_000  # of the files that a prompt names, together
+MAX_TINY_PROJECT_BYTES = 8000  # a project up to this size is sent whole
+MAX_TINY_PROJECT_FILES = 12
+MAX_ATTACHED_BYTES = 100_000  # of the files that a prompt names with @, together
+
 # Commands
 SCRIPT_SECONDS = 30
 CHECK_SECONDS = 300
@@ -116,8 +126,8 @@ SECRET_FILES = (
     "credentials", "credentials.json", "client_secret*.json", "service[-_]account*.json",
     "secrets.json", "secrets.toml", "secrets.yaml", "secrets.yml", "kubeconfig",
     ".env-*", ".env_*", ".dev.vars", ".flaskenv", "id_rsa[-_]*", "id_ecdsa[-_]*", "id_ed25519[-_]*",
-    "secrets.*.json", "secrets.*.toml", "secrets.*.yaml", "secrets.*.yml", ".secrets", ".vault-token",
-    ".my.cnf", ".s3cfg", ".dockercfg", "*.kubeconfig", "*.p8",
+    "secrets.*.json", "secrets.*.toml", "secrets.*.yaml", "secrets.*.yml", ".secrets",
+    ".vault-token", ".my.cnf", ".s3cfg", ".dockercfg", "*.kubeconfig", "*.p8",
 )  # fmt: skip
 SECRET_FOLDERS = (".ssh", ".aws", ".gnupg", ".kube")
 NOT_SECRET_FILES = (

@@ -65,7 +65,7 @@ def _script(working_directory: str, file_path: str) -> str:
     if not path.is_file():
         hint = suggestion(working_directory, path)
         if not hint and (scripts := sorted(each.name for each in root.glob("*.py"))):
-            hint = f". Commands: {list_names(scripts)}"
+            hint = f". Scripts: {list_names(scripts)}"
         raise ToolError(f'"{file_path}" does not exist or is not a regular file{hint}')
     if path.suffix.lower() != ".py":
         raise ToolError(f'"{file_path}" is not a Python file')
