@@ -48,7 +48,7 @@ TOO_DEEP = "Your function call's arguments were nested more than {depth} deep. S
 THOUGHT_TOO_LONG = "Your thinking used up the reply. Think less, and call a function or answer."
 CALL_IN_TEXT = (
     "Your call was inside your text, so it did not run. "
-    "Send it now as a real function call, with no other text."
+    "Send it now as a real function call, with no other text. If you only quoted it, say so."
 )
 ONLY_ANNOUNCED = (
     "You said what you would do, but called no function, so nothing happened. "

@@ -1,7 +1,9 @@
-"""Fits a request into a model's context, by shortening the oldest tool results first."""
+"""Estimates the size of a request, and knows how much a model's context can hold."""
 
 import json
 import re
+from collections.abc import Iterable
+from functools import lru_cache
 
 from google.genai import types
 
@@ -9,6 +11,7 @@ import config
 from backends.protocol import Request, TooLong
 from runs.history import calls_in, responses_in, result_text, text_of
 from runs.schemas import json_schema
+from runs.stop import Stop
 
 # Each match counts as one token: a syllable, an indent, or any other character.
 _PIECE = re.compile(
@@ -16,75 +19,99 @@ _PIECE = re.compile(
 )
 _TOKENS_PER_MESSAGE = 24  # what a chat template puts around one
 _TOKENS_FOR_TOOLS = 80
-_CUT = "\n[...{} characters left out to fit the model's context...]\n"
-_LEAST_CHARS = 160
+# How servers name their limit when they refuse a request.
+_STATED_LIMIT = re.compile(
+    r"(?:context (?:length|size|window)|n_ctx|limit|maximum(?: \w+ \w* ?(?:length|tokens))?)"
+    r"(?: is| of| only| allowed|[ :=(\"])*(\d[\d,]{2,9})\b"
+    r"|\b(\d{3,9}) (?:tokens? )?(?:maximum|limit)",
+    re.IGNORECASE,
+)
 
-Shortened = dict[tuple[int, int], str]  # a result's place in the history: its shorter text
 
-
+@lru_cache(maxsize=4096)  # most of a request was in the one before
 def tokens_in(text: str) -> int:
     """An estimate that errs high: we have no tokenizer, and a server cuts what is too long."""
     extra_bytes = len(text.encode(errors="replace")) - len(text)
     return _PIECE.subn("", text)[1] + extra_bytes
 
 
-def estimate(request: Request) -> int:
+def size_of(messages: Iterable[types.Content]) -> int:
+    texts: list[str] = []
+    for content in messages:
+        unspoken = [[call.name, call.args] for call in calls_in(content)]
+        unspoken += [[part.part_metadata] for part in content.parts or [] if part.part_metadata]
+        said = text_of(content) + "".join(json.dumps(each, default=str) for each in unspoken)
+        texts += [said] if said else []
+        texts += map(result_text, responses_in(content))
+    return sum(tokens_in(text) + _TOKENS_PER_MESSAGE for text in texts)
+
+
+def overhead(request: Request) -> int:
+    """The size of a request without its messages."""
     tools = [[tool.name, tool.description, json_schema(tool)] for tool in request.tools]
-    texts = [request.system_prompt + json.dumps(tools, separators=(",", ":"))]
-    for content in request.messages:
-        calls = "".join(json.dumps([call.name, call.args]) for call in calls_in(content))
-        texts += filter(None, [text_of(content) + calls, *map(result_text, responses_in(content))])
-    return _TOKENS_FOR_TOOLS + sum(tokens_in(text) + _TOKENS_PER_MESSAGE for text in texts)
+    text = request.system_prompt + json.dumps(tools, separators=(",", ":"))
+    return _TOKENS_FOR_TOOLS + _TOKENS_PER_MESSAGE + tokens_in(text)
 
 
-def ensure_fits(request: Request, context_tokens: int, remedy: str, caution: float = 1) -> int:
-    """Return the tokens that are left for the reply, or raise TooLong."""
-    room = int((context_tokens - min(config.REPLY_TOKENS, context_tokens // 4)) / caution)
-    needed = estimate(request)
-    if needed > room:
-        raise TooLong(room, f"the model's context of {context_tokens} tokens", remedy)
-    return context_tokens - int(needed * caution)
+def estimate(request: Request) -> int:
+    return overhead(request) + size_of(request.messages)
 
 
-def as_sent(messages: list[types.Content], shortened: Shortened) -> list[types.Content]:
-    """The history as a request carries it. The history itself is never changed."""
-    sent = list(messages)
-    for (message, place), text in shortened.items():
-        parts, response = list(sent[message].parts or []), responses_in(sent[message])[place]
-        shorter = {next(iter(response.response or ["result"])): text}
-        parts[place] = types.Part(
-            function_response=response.model_copy(update={"response": shorter})
-        )
-        sent[message] = types.Content(role="user", parts=parts)
-    return sent
+def room_in(context_tokens: int) -> int:
+    """What a request may take. The rest is kept for the reply."""
+    for_reply = min(max(config.REPLY_TOKENS, context_tokens // 8), config.MAX_REPLY_TOKENS)
+    return context_tokens - min(for_reply, context_tokens // 4)
 
 
-def shorten(request: Request, history: list[types.Content], room: int) -> Shortened:
-    """Return the further results to shorten so that the request fits, or {} if that is no use."""
-    excess = estimate(request) - room
-    cuts: Shortened = {}
-    for message in range(1, len(history)):
-        calls, whole = calls_in(history[message - 1]), responses_in(history[message])
-        for place, (call, response) in enumerate(zip(calls, whole, strict=False)):
-            if excess <= 0:
-                return cuts
-            text = result_text(response)
-            size = tokens_in(result_text(responses_in(request.messages[message])[place]))
-            shorter, kept = text, len(text)
-            while kept and len(text) > _LEAST_CHARS and (now := tokens_in(shorter)) > size - excess:
-                kept = max(0, int(kept * min(0.9, (size - excess) / now)))
-                shorter = _cut(text, kept, call)
-            if tokens_in(shorter) < size:
-                excess -= size - tokens_in(shorter)
-                cuts[message, place] = shorter
-    return {} if excess > 0 else cuts
+class Context:
+    """A model's context. What the server reports corrects both its size and our estimate."""
 
+    def __init__(self, tokens: int | None, remedy: str) -> None:
+        self.tokens, self.remedy = tokens, remedy
+        self._caution = 1.0  # real tokens for each one that we estimate
 
-def _cut(text: str, kept: int, call: types.FunctionCall) -> str:
-    # A program's verdict is at its end. A file is better read on from where it was cut.
-    tail = kept // 2 if (call.name or "").startswith("run_") else 0
-    args, hint = call.args or {}, ""
-    if kept and call.name == "get_file_content" and str(args.get("offset") or 0).isdecimal():
-        offset = int(args.get("offset") or 0) + kept
-        hint = f"Continue with start_line={args.get('start_line') or 1}, offset={offset}."
-    return text[: kept - tail] + _CUT.format(len(text) - kept) + hint + text[len(text) - tail :]
+    def ensure_fits(self, request: Request) -> int | None:
+        """Return the tokens that are left for the reply, or raise TooLong."""
+        if not self.tokens:
+            return None
+        needed = estimate(request)
+        if needed > (too_long := self._too_long(self.tokens)).room:
+            raise too_long
+        return self.tokens - int(needed * self._caution)
+
+    def counted(self, request: Request, prompt_tokens: int) -> None:
+        """Take in the server's own count. Raises TooLong if it has cut the request to fit."""
+        if self.tokens and prompt_tokens:
+            self._caution = max(self._caution, prompt_tokens / estimate(request))
+            if prompt_tokens >= self.tokens:
+                self._caution *= 1.25
+                self.ensure_fits(request)
+
+    def refused(self, request: Request, message: str) -> TooLong:
+        """The server found the request too long. Later requests are fitted before they go."""
+        size, stated = estimate(request), _STATED_LIMIT.search(message)
+        limit = int((stated[1] or stated[2]).replace(",", "")) if stated else 0
+        if limit and self.tokens and limit < self.tokens:
+            self.tokens = limit
+        elif limit:
+            numbers = map(int, re.findall(r"\b\d{3,9}\b", message.replace(",", "")))
+            real = min((n for n in numbers if n > limit), default=max(size, 1.1 * limit))
+            self.tokens, self._caution = min(limit, self.tokens or limit), real / size
+        elif self.tokens:
+            self._caution = max(self._caution, room_in(self.tokens) / size) * 1.33
+        else:
+            self.tokens = size
+        return self._too_long(self.tokens)
+
+    def cramped(self, request: Request, truncated: Stop) -> Exception:
+        """A reply was cut off. If the request took most of the context, a shorter one may help."""
+        if self.tokens and self.tokens - estimate(request) < config.MAX_REPLY_TOKENS:
+            too_long = self._too_long(self.tokens)
+            too_long.room, too_long.truncated = too_long.room // 2, truncated
+            if estimate(request) > too_long.room:
+                return too_long
+        return truncated
+
+    def _too_long(self, tokens: int) -> TooLong:
+        room = int(room_in(tokens) / self._caution)
+        return TooLong(room, f"the model's context of {tokens} tokens", self.remedy, tokens)

@@ -1,13 +1,10 @@
-"""What the back ends share about HTTP: proxies, network failures, and waiting for a reply."""
+"""What the back ends share about HTTP: proxies, network failures, and busy servers."""
 
 import contextlib
 import ipaddress
-import queue
 import ssl
-import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
-from typing import TypeVar
+from collections.abc import Iterator, Mapping
 
 import httpx2
 
@@ -15,9 +12,13 @@ import config
 from backends.protocol import Retry
 from runs.stop import Stop
 
-T = TypeVar("T")
-
-_POLL_SECONDS = 0.1
+BUSY = (429, 502, 503, 504, 529)  # these statuses can last for a minute or two, and then pass
+# The last four are how code fails on a body that is not what the API promises.
+FAILURES = (
+    httpx2.HTTPError, httpx2.SSEError, TimeoutError,
+    ValueError, TypeError, AttributeError, LookupError,
+)  # fmt: skip
+_CHECK_NETWORK = "Check the network, any proxy, and the server's address."
 
 
 def is_loopback(url: str) -> bool:
@@ -33,11 +34,6 @@ def client_setup() -> Iterator[None]:
     """Surrounds the making of an HTTP client, which reads settings from the environment."""
     try:
         yield
-    except ImportError:
-        raise Stop(
-            "a SOCKS proxy is set, and the socksio package is missing. Install socksio, or unset "
-            "ALL_PROXY and HTTPS_PROXY."
-        ) from None
     except (OSError, ssl.SSLError) as error:
         raise Stop(
             f"cannot load certificates ({error}). Check SSL_CERT_FILE and SSL_CERT_DIR."
@@ -49,19 +45,47 @@ def client_setup() -> Iterator[None]:
         ) from None
 
 
-def network_failure(server: str, error: Exception, seconds: float) -> Retry:
-    remedy = "Check the network, any proxy, and the server's address."
-    if isinstance(error, TimeoutError | httpx2.TimeoutException):
-        return Retry(
-            f"the request to {server} timed out after {seconds:.3g} s",
-            remedy,
-            attempts=config.TIMEOUT_ATTEMPTS,
+def network_failure(
+    server: str, error: Exception, was_reached: bool, how_to_start: str = ""
+) -> Retry | Stop:
+    if isinstance(error, TimeoutError):
+        remedy = "Try again later, or allow more silence with --request-seconds."
+        return Retry(f"the request to {server} {error}", remedy, config.TIMEOUT_ATTEMPTS)
+    if "CERTIFICATE_VERIFY_FAILED" in str(error):
+        return Stop(
+            f"the certificate of {server} is not trusted ({error}). If your network has its own "
+            "authority, name its certificate's file in SSL_CERT_FILE.",
+            "model_error",
         )
-    if isinstance(error, httpx2.ConnectError | httpx2.ProxyError):
-        return Retry(f"cannot connect to {server}: {error}", remedy)
+    if isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError):
+        problem, remedy = f"cannot connect to {server} ({error})", how_to_start or _CHECK_NETWORK
+        # A server that has answered before may only be restarting.
+        return (
+            Retry(problem, remedy) if was_reached else Stop(f"{problem}. {remedy}", "model_error")
+        )
     if isinstance(error, httpx2.HTTPError):
-        return Retry(f"the connection to {server} broke ({type(error).__name__})", remedy)
-    return Retry(f"{server} sent a reply that cannot be read", remedy)
+        return Retry(f"the connection to {server} broke ({type(error).__name__})", _CHECK_NETWORK)
+    return Retry(f"{server} sent a reply that cannot be read", _CHECK_NETWORK)
+
+
+def busy(problem: str, remedy: str, headers: Mapping[str, str], status: str) -> Retry | Stop:
+    """Be patient, and wait as long as the server asks."""
+    wait = retry_after(headers)
+    if wait and wait > config.MAX_QUOTA_WAIT_SECONDS:
+        return Stop(f"{problem}. It asks for a wait of {wait / 60:.0f} minutes. {remedy}", status)
+    return Retry(problem, remedy, config.OVERLOAD_ATTEMPTS, wait, status=status)
+
+
+def retry_after(headers: Mapping[str, str]) -> float | None:
+    """The header holds seconds, or a date."""
+    from email.utils import parsedate_to_datetime
+
+    value = headers.get("Retry-After", "").strip()
+    if value.replace(".", "", 1).isdecimal():
+        return float(value)
+    with contextlib.suppress(ValueError, OverflowError):
+        return max(0, parsedate_to_datetime(value).timestamp() - time.time())
+    return None
 
 
 def one_line(text: object, length: int = 400) -> str:
@@ -70,42 +94,3 @@ def one_line(text: object, length: int = 400) -> str:
     if len(line) > length:
         return line[:length].rpartition(" ")[0] + " [cut]"
     return line.rstrip(".")
-
-
-def within(
-    seconds: float, produce: Callable[[], Iterable[T]], check: Callable[[], None]
-) -> Iterator[T]:
-    """Yield what `produce` yields on another thread. Raises TimeoutError after `seconds`.
-
-    HTTP's own timeouts limit each read, not the whole reply. `check` may raise to end the wait.
-    """
-    arrivals: queue.SimpleQueue[tuple[T] | BaseException | None] = queue.SimpleQueue()
-    abandoned = threading.Event()
-
-    def work() -> None:
-        try:
-            for item in produce():
-                if abandoned.is_set():
-                    return
-                arrivals.put((item,))
-            arrivals.put(None)
-        except BaseException as error:
-            arrivals.put(error)
-
-    deadline = time.monotonic() + seconds
-    threading.Thread(target=work, daemon=True).start()
-    try:
-        while (left := deadline - time.monotonic()) > 0:
-            check()
-            try:
-                arrival = arrivals.get(timeout=min(left, _POLL_SECONDS))
-            except queue.Empty:
-                continue
-            if arrival is None:
-                return
-            if isinstance(arrival, BaseException):
-                raise arrival
-            yield arrival[0]
-        raise TimeoutError
-    finally:
-        abandoned.set()

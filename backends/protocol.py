@@ -7,6 +7,7 @@ from typing import Protocol, runtime_checkable
 from google.genai import types
 
 import config
+from runs.stop import Stop
 
 
 @dataclass
@@ -17,14 +18,18 @@ class Request:
     allow: Callable[[float], float]  # cuts a wait down to the time that the run has left
     check: Callable[[], None]  # called during a wait; it raises if the run was cancelled
     count: Callable[[int, int], None]  # told the prompt and response tokens, even of a bad reply
-    on_text: Callable[[str], None] | None  # None: do not stream
-    is_correction: bool = False  # the last message corrects a mistake of the model's
+    notice: Callable[[str], None]  # tells the person something
+    on_text: Callable[[str], None] | None = None  # None: do not stream
+    may_think: bool = True  # False once thinking has used up a reply
 
 
 @dataclass
 class Reply:
     content: types.Content  # holds calls, or text that is not blank
     model: str
+    context_tokens: int | None = None  # the model's context size, where it is known
+    is_from_small_model: bool = False
+    is_scripted: bool = False
 
 
 @runtime_checkable
@@ -33,27 +38,35 @@ class Backend(Protocol):
         """Make one attempt. Raises Retry, TooLong, or Stop where no attempt can help."""
 
 
+@dataclass(eq=False)
 class Retry(Exception):
     """Another attempt may work. If none does, the run stops with the problem and the remedy."""
 
-    def __init__(
-        self,
-        problem: str,
-        remedy: str = "Try again later.",
-        attempts: int | None = None,
-        wait: float | None = None,  # None: back off
-        correction: str = "",  # said to the model on the next attempt
-        status: str = "model_error",
-        mended: bool = False,  # the back end has removed the cause, so this is no failed attempt
-    ) -> None:
-        super().__init__(problem)
-        self.remedy, self.wait, self.correction, self.status = remedy, wait, correction, status
-        self.attempts, self.mended = attempts or config.REQUEST_ATTEMPTS, mended
+    problem: str
+    remedy: str = "Try again later."
+    attempts: int | None = None  # None: config.REQUEST_ATTEMPTS
+    wait: float | None = None  # None: back off
+    kind: str = ""  # each kind has its own count of attempts. By default, the remedy tells it
+    correction: str = ""  # said to the model on the next attempt
+    corrected: str = ""  # the reply that the correction is about
+    may_think: bool = True
+    status: str = "model_error"
+    mended: bool = False  # the back end has removed the cause, so this is no failed attempt
 
 
+def mistake(problem: str, correction: str, reply: str = "") -> Retry:
+    """The model, not the server, is at fault."""
+    remedy = "Try again, or try a larger --model."
+    return Retry(problem, remedy, config.BAD_REPLY_ATTEMPTS, 0, problem, correction, reply)
+
+
+@dataclass(eq=False)
 class TooLong(Exception):
     """The request must shrink to `room` tokens, as backends.context estimates them."""
 
-    def __init__(self, room: int, limit: str, remedy: str) -> None:
-        super().__init__(limit)
-        self.room, self.remedy = room, remedy
+    room: int
+    limit: str  # what it does not fit, in words
+    remedy: str
+    context_tokens: int | None = None
+    # Set where the request fitted but its reply did not: how to end if no room can be made.
+    truncated: Stop | None = None

@@ -54,4 +54,4 @@ class ReplayBackend:
             raise Stop("the saved run has no more turns, and no answer that holds.", "replay_ended")
         turn = self._turns.pop(0)
         self._expected = turn.results
-        return Reply(turn.content, MODEL_NAME)
+        return Reply(turn.content, MODEL_NAME, is_scripted=True)

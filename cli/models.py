@@ -13,6 +13,7 @@ from runs.settings import Settings
 from runs.stop import Stop
 
 if TYPE_CHECKING:
+    from backends.chat.backend import ChatBackend
     from backends.protocol import Backend
 
 
@@ -23,24 +24,36 @@ class ModelChoice(NamedTuple):
 
     @property
     def model(self) -> str:
-        return self.named or (config.MODEL if self.backend == "gemini" else config.OLLAMA_MODEL)
+        # A server with one model, such as llama.cpp's, takes any name.
+        defaults = {"gemini": config.MODEL, "ollama": config.OLLAMA_MODEL, "openai": "default"}
+        return self.named or defaults[self.backend]
 
 
 def model_named(settings: Settings, keys: Keys) -> ModelChoice:
     """The choice without its key."""
-    if settings.backend not in ("gemini", "ollama"):
-        raise Stop(f'CORRAL_BACKEND is "{settings.backend}". Set it to gemini or ollama.', "usage")
-    if settings.base_url and settings.backend == "gemini":
+    backend, url = settings.backend, settings.base_url
+    if backend not in ("gemini", "ollama", "openai"):
+        raise Stop(f'CORRAL_BACKEND is "{backend}". Set it to gemini, ollama or openai.', "usage")
+    if url and backend == "gemini":
         raise Stop(
-            "--base-url needs --backend ollama. For Gemini, set GOOGLE_GEMINI_BASE_URL.", "usage"
+            "--base-url needs --backend openai or --backend ollama. For Gemini, set "
+            "GOOGLE_GEMINI_BASE_URL.",
+            "usage",
         )
+    if backend == "openai" and not url:
+        raise Stop("--backend openai needs --base-url, such as https://api.openai.com/v1", "usage")
     found = keys.get(MODEL)
-    return ModelChoice(settings.backend, settings.model or (found.value if found else None), None)
+    usual = found.value if found else None
+    # CORRAL_MODEL stays set when --backend changes. Ollama's own Gemini names have a tag.
+    is_for_gemini = usual and re.fullmatch(r"(models/)?gemini-[^:]*", usual)
+    if is_for_gemini and backend == "ollama" and not (url or "").startswith("https:"):
+        usual = None
+    return ModelChoice(backend, settings.model or usual, None)
 
 
 def choose_model(settings: Settings, keys: Keys) -> ModelChoice:
     backend, named, _ = model_named(settings, keys)
-    if backend == "ollama":
+    if backend != "gemini":
         return ModelChoice(backend, named, keys.get(SERVER_KEY))
     if named and not re.fullmatch(r"(\w+/)?\w+([.-]\w+)*", named, re.ASCII):
         hint = "Add --backend ollama for a local model." if ":" in named else f"Try {config.MODEL}."
@@ -50,17 +63,23 @@ def choose_model(settings: Settings, keys: Keys) -> ModelChoice:
 
 def connect(choice: ModelChoice, settings: Settings) -> "Backend":
     load_sdk(for_gemini=choice.backend == "gemini")
-    if choice.backend == "gemini":
-        from backends.gemini.backend import GeminiBackend, make_client
+    if choice.backend != "gemini":
+        return _chat_backend(settings, choice.model, choice.key.value if choice.key else None)
+    from backends.gemini.backend import GeminiBackend, make_client
+    from backends.line import Line
 
-        assert choice.key
-        client = make_client(choice.key.value)
-        return GeminiBackend(client, choice.named, choice.key.source, settings.context_tokens)
+    assert choice.key
+    line = Line(settings.request_seconds or config.REQUEST_SECONDS)
+    client = make_client(choice.key.value, line)
+    return GeminiBackend(client, choice.named, choice.key.source, settings.context_tokens, line)
+
+
+def _chat_backend(settings: Settings, model: str, key: str | None) -> "ChatBackend":
     from backends.chat.backend import ChatBackend
     from backends.chat.server import Server
 
-    server = Server(settings.base_url, choice.key.value if choice.key else None)
-    return ChatBackend(server, choice.model, settings.context_tokens)
+    server = Server(settings.base_url, key, settings.request_seconds, settings.backend == "ollama")
+    return ChatBackend(server, model, settings.context_tokens)
 
 
 def load_sdk(for_gemini: bool = False) -> None:
@@ -80,22 +99,13 @@ def load_sdk(for_gemini: bool = False) -> None:
 
 def context_tokens(client: "Backend", settings: Settings) -> int | None:
     """The model's context size, where it is known before the first request."""
-    return settings.context_tokens
+    if settings.backend == "gemini" or settings.context_tokens:
+        return settings.context_tokens
+    from backends.chat.backend import ChatBackend
+
+    return client.expected_context() if isinstance(client, ChatBackend) else None
 
 
 def describe_server(settings: Settings, model: str, key: str | None) -> str:
     load_sdk()
-    import httpx2
-
-    from backends.chat.server import Server
-
-    server = Server(settings.base_url, key)
-    try:
-        if not {model, f"{model}:latest"} & set(server.models()):
-            return f"{server.name} lacks {model}. Get it with `ollama pull {model}`."
-        tokens = settings.context_tokens or server.context_tokens(model)
-    except httpx2.TransportError:
-        return f"{server.name} does not answer. Start it with `ollama serve`."
-    except (httpx2.HTTPError, ValueError, LookupError, TypeError):
-        return f"{server.name} answers, but would not list its models. Check the address and key."
-    return f"{server.name} has {model}; context: {f'{tokens} tokens' if tokens else 'not told'}"
+    return _chat_backend(settings, model, key).describe()

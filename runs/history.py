@@ -1,6 +1,7 @@
 """Builds the turns of a history, and repairs one that was cut short."""
 
 import base64
+from typing import Any
 
 from google.genai import types
 
@@ -9,7 +10,8 @@ from runs.events import Events, Message, Result
 from runs.saved.loading import Record, SavedRun
 
 # Google's stand-in for the signature of a call that another model made. The SDK encodes it again.
-_NO_SIGNATURE = base64.urlsafe_b64decode("skip_thought_signature_validator")
+NO_SIGNATURE = "skip_thought_signature_validator"
+SERVER_FIELDS = "chat_server"  # a key in the metadata of a turn's first part
 
 
 def user_text(text: str) -> types.Content:
@@ -35,6 +37,19 @@ def responses_in(content: types.Content) -> list[types.FunctionResponse]:
 
 def result_text(response: types.FunctionResponse) -> str:
     return "\n".join(map(str, (response.response or {}).values()))
+
+
+def server_fields(content: types.Content) -> dict[str, Any]:
+    """What a chat server sent with this turn, and wants back: its reasoning, for example."""
+    metadata = content.parts[0].part_metadata if content.parts else None
+    return dict((metadata or {}).get(SERVER_FIELDS, {}))
+
+
+def without_server_fields(content: types.Content) -> types.Content:
+    if not (content.parts and server_fields(content)):
+        return content
+    first = content.parts[0].model_copy(update={"part_metadata": None})
+    return types.Content(role=content.role, parts=[first, *content.parts[1:]])
 
 
 def add_message(messages: list[types.Content], content: types.Content, events: Events) -> None:
@@ -107,7 +122,7 @@ def replace_signatures(messages: list[types.Content]) -> bool:
     for content in messages:
         first_call = next((part for part in content.parts or [] if part.function_call), None)
         for part in content.parts or []:
-            signature = _NO_SIGNATURE if part is first_call else None
+            signature = base64.urlsafe_b64decode(NO_SIGNATURE) if part is first_call else None
             changed |= part.thought_signature != signature
             part.thought_signature = signature
     return changed

@@ -10,6 +10,23 @@ import prompts
 from runs.stop import Cancellation, Stop
 
 _TIMING = re.compile(r"\b\d{1,6}\.\d{1,9} ?(?:m?s|seconds)\b")
+# What differs between two runs of one program, although nothing has changed.
+_INCIDENTAL = re.compile(
+    "|".join(
+        (
+            r"\b\d{1,9}(?:\.\d{1,9})? ?(?:[mun\u00b5]?s|secs?|seconds?|milliseconds)\b",
+            r"\bduration_ms:? [\d.]+",
+            r"\b\d\d?:\d\d:\d\d(?:[.,]\d+)?",
+            r"\b0x[0-9a-f]{6,16}\b|(?<=\w)@[0-9a-f]{6,8}\b",  # addresses, also Java's
+            r"\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b",
+            r"(?:[/\\](?:te?mp|var/folders)[/\\]|\bpytest-(?:of-|\d)|\.?\btmp(?=\w{6}))[^\s'\":]*",
+            r"\b(?:pid|process|thread|goroutine|seed|port|node)[ :=#-]{1,3}\d+|==\d+==",
+            r"(?<=' )\(\d+\)(?= panicked)",  # Rust's thread number
+            r"(?:localhost|127\.0\.0\.1):\d{4,5}\b",
+        )
+    ),
+    re.IGNORECASE,
+)
 
 
 @dataclass
@@ -59,6 +76,11 @@ def without_timings(result: str) -> str:
     return _TIMING.sub("", result)
 
 
+def _is_output(name: str) -> bool:
+    """Text that was read from files is the same each time, and needs no such care."""
+    return name not in ("get_file_content", "read_file", "search_files", "search_notes")
+
+
 class Repeats:
     def __init__(self) -> None:
         self._trail: list[int] = []
@@ -67,7 +89,7 @@ class Repeats:
 
     def note(self, name: str, args: object, result: str, changes: object) -> str:
         """Return a warning to add to the result, or "". A call that changed other files is new."""
-        call = [name, args, without_timings(result), changes]
+        call = [name, args, _INCIDENTAL.sub("", result) if _is_output(name) else result, changes]
         self._trail.append(hash(json.dumps(call, sort_keys=True, default=str)))
         self._times = max(map(self._times_in_cycle, range(1, config.LONGEST_REPEATED_CYCLE + 1)))
         self._name = name

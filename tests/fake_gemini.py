@@ -43,7 +43,8 @@ class FakeGemini(FakeServer):
         route = _PATH.fullmatch(path)
         require(route, f"unknown path {path}")
         require(headers.get("x-goog-api-key"), "no key")
-        require(int(headers.get("X-Server-Timeout", 10)) >= 10, "deadline too short")
+        require("X-Server-Timeout" not in headers, "a deadline would end a long reply")
+        require(all(tool.get("functionDeclarations") for tool in body.get("tools", [])), "no tools")
         if not route[1].startswith("gemini-2."):
             require("temperature" not in body.get("generationConfig", {}), "temperature")
         require(body["contents"][-1]["role"] == "user", "history ends with a model turn")

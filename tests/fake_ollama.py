@@ -1,4 +1,4 @@
-"""A strict stand-in for Ollama's OpenAI-compatible API."""
+"""Strict stand-ins for Ollama: for its OpenAI-compatible API alone, and with its own API too."""
 
 import json
 
@@ -26,6 +26,7 @@ class FakeOllama(FakeServer):
 
     def check(self, path, headers, body):
         require(path == "/v1/chat/completions", f"unknown path {path}")
+        require(body.get("tools") != [], "tools must not be empty")
         waiting = []
         for message in body["messages"]:
             if message["role"] == "tool":
@@ -64,3 +65,38 @@ class FakeOllama(FakeServer):
         if body.get("stream_options", {}).get("include_usage"):
             chunks.append({"choices": [], "usage": USAGE})
         return sse(*chunks, "[DONE]")
+
+
+class FakeWholeOllama(FakeOllama):
+    """As installed: it gives a model 4,096 tokens unless a request to its own API asks for more."""
+
+    def __init__(self):
+        super().__init__()
+        self.context = 4096
+        self.shown = {"model_info": {"qwen3.context_length": 40960}}
+
+    def other_route(self, path):
+        known = {"/api/version": Raw({"version": "0.24.0"}), "/api/show": Raw(self.shown)}
+        return None if path == "/api/chat" else known.get(path) or super().other_route(path)
+
+    def check(self, path, headers, body):
+        require(path == "/api/chat", f"unknown path {path}")
+        calls = [call for message in body["messages"] for call in message.get("tool_calls", [])]
+        require(all(isinstance(c["function"]["arguments"], dict) for c in calls), "not an object")
+        names = [message["tool_name"] for message in body["messages"] if message["role"] == "tool"]
+        require(names == [call["function"]["name"] for call in calls], "a call has no result")
+
+    def render(self, path, body, step):
+        if isinstance(step, str):
+            return lines(*({"content": step[at : at + 5]} for at in range(0, len(step), 5)))
+        calls = [{"function": {"name": each.name, "arguments": each.args}} for each in step]
+        thoughts = [{"thinking": "Hm, "}, {"thinking": "a call."}]
+        return lines(*thoughts, *({"tool_calls": [call]} for call in calls))
+
+
+def lines(*messages, reason="stop"):
+    """A reply of Ollama's own API."""
+    chunks = [{"message": {"role": "assistant", "content": ""} | each} for each in messages]
+    chunks.append({"done": True, "done_reason": reason, "prompt_eval_count": 100, "eval_count": 10})
+    text = "".join(json.dumps(chunk, ensure_ascii=False) + "\n" for chunk in chunks)
+    return Raw(text, 200, "application/x-ndjson")

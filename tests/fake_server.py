@@ -2,8 +2,10 @@
 
 import contextlib
 import json
+import select
 import threading
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 HANG, DROP = object(), object()
@@ -11,9 +13,10 @@ HANG, DROP = object(), object()
 
 @dataclass
 class Raw:
-    body: bytes | str | dict | list
+    body: object  # bytes, text or JSON; or an iterator of texts, each sent as it comes
     status: int = 200
     content_type: str = "application/json"
+    headers: dict = field(default_factory=dict)
 
 
 @dataclass
@@ -42,13 +45,16 @@ def script(path, *args):
     return call("run_python_file", file_path=path, **({"args": list(args)} if args else {}))
 
 
+def event(chunk):
+    return f"data: {chunk if isinstance(chunk, str) else json.dumps(chunk)}\r\n\r\n"
+
+
 def sse(*chunks):
-    lines = (each if isinstance(each, str) else json.dumps(each) for each in chunks)
-    return Raw("".join(f"data: {line}\r\n\r\n" for line in lines), 200, "text/event-stream")
+    return Raw("".join(map(event, chunks)), 200, "text/event-stream")
 
 
 class Refused(Exception):
-    pass
+    """A request that is plainly wrong. The fixtures fail a test in which there was one."""
 
 
 def require(condition, message):
@@ -62,6 +68,7 @@ class FakeServer:
     def __init__(self):
         self.steps, self.refusals = [], []
         self.requests, self.paths, self.headers, self.sizes = [], [], [], []
+        self.hung_up = threading.Event()  # the client has closed a connection that got HANG
         self._closing = threading.Event()
         outer = self
 
@@ -77,18 +84,26 @@ class FakeServer:
                 size = int(self.headers.get("Content-Length", 0))
                 data = self.rfile.read(size)
                 reply = outer._answer(self.path, self.headers, data) if len(data) == size else DROP
-                if reply is HANG:
-                    outer._closing.wait()
+                while reply is HANG and not outer._closing.is_set():
+                    if select.select([self.connection], [], [], 0.02)[0]:
+                        outer.hung_up.set()
+                        break
                 if reply in (HANG, DROP):
                     self.close_connection = True
-                    return
+                else:
+                    self.send(reply)
+
+            def send(self, reply):
                 body = json.dumps(reply.body) if isinstance(reply.body, dict | list) else reply.body
                 body = body.encode() if isinstance(body, str) else body
                 self.send_response(reply.status)
-                self.send_header("Content-Type", reply.content_type)
-                self.send_header("Content-Length", str(len(body)))
+                in_pieces = isinstance(body, Iterator)
+                end = {"Connection": "close"} if in_pieces else {"Content-Length": str(len(body))}
+                for header in ({"Content-Type": reply.content_type} | end | reply.headers).items():
+                    self.send_header(*header)
                 self.end_headers()
-                self.wfile.write(body)
+                for piece in map(str.encode, body) if in_pieces else [body]:
+                    self.wfile.write(piece)
 
             do_GET = do_POST
 
@@ -117,6 +132,10 @@ class FakeServer:
     def other_route(self, path):
         return None
 
+    def complaint(self, body):
+        """The error for a request that only this server would refuse. It takes no step."""
+        return
+
     def _answer(self, path, headers, data):
         if other := self.other_route(path):
             return other
@@ -125,6 +144,8 @@ class FakeServer:
         self.paths.append(path)
         self.headers.append(headers)
         self.sizes.append(len(data))
+        if complaint := self.complaint(body):
+            return complaint
         try:
             self.check(path, headers, body)
             require(self.steps, "the script has no more steps")

@@ -26,10 +26,8 @@ def certificate(gemini, tmp_path, monkeypatch):
 
 
 def test_the_key_goes_only_to_a_trusted_server(certificate, gemini, ws, monkeypatch):
-    with spawn("task") as agent:
-        said = agent.stderr.readline()
-        agent.kill()  # rather than sit through its retries
-    assert "CERTIFICATE_VERIFY_FAILED" in said and not gemini.requests
+    said = spawn("task").communicate()[1]
+    assert "SSL_CERT_FILE" in said and "Retrying" not in said and not gemini.requests
     monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
     assert "over TLS" in spawn("task").communicate()[0]
 

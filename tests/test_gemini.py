@@ -60,10 +60,10 @@ def test_parallel_calls_are_answered_in_one_turn_with_ids_and_signatures(corral,
         (Raw(reply(WRITES, reason="OTHER")), 2, "OTHER"),
         (Raw(reply(TEXT, reason=None)), 2, "ended early"),
         (Raw("<html>", 200, "text/html"), 4, "cannot be read"),
-        (Raw(b"\xff\xfe", 502, "text/html"), 4, "502"),
+        (Raw(b"\xff\xfe", 502, "text/html"), 9, "502"),
         (Raw({"candidates": 7}), 4, "cannot be read"),
         (DROP, 4, "broke"),
-        (error(503, "high demand", "UNAVAILABLE"), 4, "high demand"),
+        (error(503, "high demand", "UNAVAILABLE"), 9, "high demand"),
         (error(500, "oops", "INTERNAL"), 4, "oops"),
         (quota("RequestsPerMinute"), 4, "per-minute"),
         (quota("InputTokensPerModelPerMinute"), 3, "too large"),
@@ -110,6 +110,7 @@ def test_a_passing_fault_is_retried_aloud_and_within_bounds(
         (error(401, "unsupported", "UNAUTHENTICATED"), "key from the environment"),
         (error(400, "User location is not supported", "FAILED_PRECONDITION"), "location"),
         (error(429, "Your prepayment credits are depleted"), "credits"),
+        (error(429, "Your project has exceeded its monthly spending cap."), "monthly spending cap"),
         (error(403, "disabled", "PERMISSION_DENIED"), "disabled"),
         (
             quota("RequestsPerDay"),
@@ -175,13 +176,14 @@ def test_refused_signatures_are_replaced_once(corral, gemini, ws):
     assert "skip_thought_signature_validator" in json.dumps(gemini.requests[2])
 
 
-def test_too_long_an_input_is_fitted_and_its_files_count_as_unread(act, ws):
+def test_too_long_an_input_is_fitted_and_its_files_count_as_unread(act, gemini, ws):
     put(ws, {"old": "old text " * 1000, "new": "new text " * 100})
     too_long = error(
         400, "The input token count (200) exceeds the maximum number of tokens allowed (150)."
     )
-    old, new, written = act(read("old"), read("new"), too_long, write("old", "x"))
-    assert "left out" in old and new == "new text " * 100 and "not read" in written
+    written = act(read("old"), read("new"), too_long, write("old", "x"))[-1]
+    fitted = json.dumps(gemini.requests[3])
+    assert "left out" in fitted and "new text " * 100 in fitted and "not read" in written
 
 
 def test_the_environment_cannot_send_requests_elsewhere(corral, gemini, ws, monkeypatch):
@@ -194,10 +196,35 @@ def test_the_environment_cannot_send_requests_elsewhere(corral, gemini, ws, monk
     assert gemini.headers[0]["x-goog-api-key"] == KEY
 
 
-def test_a_socks_proxy_gets_one_line(corral, gemini, ws, monkeypatch):
-    monkeypatch.setenv("ALL_PROXY", "socks5://127.0.0.1:0")
-    (line,) = corral("task").err.splitlines()
-    assert "socksio" in line and "ALL_PROXY" in line
+def test_an_overload_is_outlasted_for_two_minutes(corral, gemini, ws, waits, monkeypatch):
+    monkeypatch.setattr(config, "RETRY_WAIT_SECONDS", 1)
+    gemini.play(*[error(503, "high demand", "UNAVAILABLE")] * 8, "done")
+    ran = corral("task")
+    assert ran.code == 0 and ran.err.count("Retrying in") == 8
+    assert 120 < sum(waits) < 160 and len(set(waits)) == 8
+
+
+def test_each_kind_of_bad_reply_has_its_own_count(corral, gemini, ws):
+    malformed = Raw(reply(reason="MALFORMED_FUNCTION_CALL"))
+    gemini.play(malformed, malformed, Raw(reply()), "done")
+    assert corral("task").code == 0
+
+
+def test_a_rerouted_model_gets_one_notice_and_its_own_advice(corral, gemini, ws):
+    gemini.signers[b"sig"] = None
+    part = {"functionCall": {"name": "get_files_info"}, "thoughtSignature": "c2ln"}
+    gemini.play(*[Raw(reply(part, model=config.FALLBACK_MODEL))] * 2, quota("RequestsPerDay"))
+    notice, failure, _ = corral("task").err.splitlines()
+    assert f"for {config.MODEL} with {config.FALLBACK_MODEL}" in notice
+    assert f"quota for {config.FALLBACK_MODEL}" in failure and "--model" not in failure
+    gemini.play(Raw(reply(TEXT, model=f"{config.MODEL}-preview-09-2025")))
+    assert corral("task").err == ""
+
+
+def test_a_request_larger_than_the_quota_is_fitted_at_once(act, ws, waits):
+    put(ws, {"f": "1234567890" * 900})
+    over = quota("InputTokensPerMinute", message="metric: x_input_token_count, limit: 6000")
+    assert "left out" in act(read("f"), over)[0] and not waits
 
 
 def test_an_answer_streams_once_and_a_broken_stream_is_no_answer(corral, gemini, ws):

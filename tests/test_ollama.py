@@ -2,10 +2,12 @@ import json
 
 import pytest
 from fake_gemini import KEY
+from fake_ollama import FakeWholeOllama, lines
 from fake_server import Call, Raw, call, read, sse, write
 from helpers import put
 
 import config
+import prompts
 from backends.chat.server import server_url
 
 LISTING = '{"name": "get_files_info", "arguments": {"directory": "."}}'
@@ -71,7 +73,7 @@ def test_a_run_moves_from_one_back_end_to_the_other(local, corral, gemini, ollam
 def test_a_mistake_gets_a_correction_and_a_bounded_retry(local, ollama, mistake):
     assert local(mistake, read("f"), "done").code == 0
     assert ollama.requests[1]["messages"][-1]["content"].startswith("Your ")
-    assert [request["temperature"] for request in ollama.requests] == [0, 0.7, 0]
+    assert "temperature" not in ollama.sent()
     assert "Your " not in json.dumps(ollama.requests[2]["messages"][1:])
     assert local(*[mistake] * 5).code == 1 and len(ollama.steps) == 2
 
@@ -192,3 +194,94 @@ def test_a_page_that_does_not_fit_says_where_to_read_on(local, ollama, ws):
     local(read("f", offset=5), "done")
     shown, _, hint = ollama.results()[0].partition("\n[...")
     assert hint.endswith(f"start_line=1, offset={5 + len(shown)}.") and len(shown) > 1000
+
+
+def test_a_bad_call_that_ends_a_stream_is_corrected(local, ollama):
+    assert local(sse({"choices": [{"delta": {"content": ""}}]}), "done", live=True).code == 0
+    assert ollama.requests[1]["messages"][-1]["content"] == prompts.BAD_CALL
+
+
+def test_a_correction_shows_the_reply_that_it_is_about(local, ollama):
+    local(Call("write_file", '{"file_path": oops'), "done")
+    shown, correction = ollama.requests[1]["messages"][-2:]
+    assert (shown["role"], correction["role"]) == ("assistant", "user")
+    assert '{"file_path": oops' in shown["content"]
+
+
+def test_a_context_that_is_smaller_than_given_is_noticed(local, ollama, ws):
+    ollama.context = 4096
+    put(ws, {"f": "1234567890" * 900})
+    ran = local(read("f"), "done", flags=["--context-tokens", 32000])
+    assert "only 4096" in ran.err and "left out" in ollama.results()[0]
+
+
+def test_a_gemini_model_in_the_env_file_is_not_sent_to_ollama(local, ollama, tmp_path):
+    put(tmp_path, {".env": "CORRAL_MODEL=gemini-3.8-flash"})
+    assert local("done").code == 0 and ollama.requests[0]["model"] == "qwen3:8b"
+
+
+class TestItsOwnApi:
+    @pytest.fixture
+    def ollama(self, monkeypatch):
+        server = FakeWholeOllama()
+        monkeypatch.setenv("OLLAMA_HOST", server.url)
+        yield server
+        server.close()
+        assert not server.refusals
+
+    def test_a_stock_install_gets_room_for_real_files(self, local, ollama, ws):
+        put(ws, {"f": "1234567890" * 900})
+        ran = local([read("f"), write("g", "a\u2028b")], "done", flags=["--verbose"])
+        assert (ran.code, ollama.results()[0]) == (0, "1234567890" * 900)
+        assert "200 prompt tokens" in ran.out and (ws / "g").read_text("utf-8") == "a\u2028b"
+        last = ollama.requests[-1]
+        assert last["options"].keys() == {"num_ctx", "num_predict"} and not last["truncate"]
+        assert last["messages"][2]["thinking"] == "Hm, a call."
+
+    @pytest.mark.parametrize(
+        ("server", "shown", "flags", "asked"),
+        [
+            (4096, {}, [], 16384),
+            (32768, {}, [], 32768),
+            (4096, {"parameters": "stop x\nnum_ctx    6000"}, [], 6000),
+            (4096, {"model_info": {"llama.context_length": 8192}}, [], 8192),
+            (4096, {}, ["--context-tokens", 20000], 20000),
+            (4096, {}, ["--context-tokens", 90000], 40960),
+        ],
+    )
+    def test_the_context_that_is_asked_for(self, local, ollama, server, shown, flags, asked):
+        ollama.context, ollama.shown = server, ollama.shown | shown
+        ran = local("done", flags=flags)
+        assert ollama.requests[0]["options"]["num_ctx"] == asked
+        assert ("only 40960" in ran.err) == (90000 in flags)
+
+    def test_a_cloud_model_has_its_whole_context(self, local, ollama, ws):
+        put(ws, dict.fromkeys("abc", "1234567890" * 900))
+        ran = local([read(name) for name in "abc"], "done", flags=["--model", "big:cloud"])
+        assert ran.err == "" and "num_ctx" not in ollama.requests[0]["options"]
+
+    def test_a_reply_that_thinking_used_up_is_tried_without(self, local, ollama):
+        assert local(lines({"thinking": "hm"}, reason="length"), read("f"), "done").code == 0
+        assert [request.get("think") for request in ollama.requests] == [None, False, None]
+
+    def test_an_error_in_mid_stream(self, local, ollama):
+        broken = Raw('{"error": "error parsing tool call"}\n', 200, "application/x-ndjson")
+        assert local(broken, "done").code == 0
+        assert ollama.requests[1]["messages"][-1]["content"] == prompts.BAD_CALL
+
+    def test_a_proxy_that_hides_it(self, local, ollama, monkeypatch):
+        monkeypatch.setattr(ollama, "check", lambda *_: None)
+        answer = Raw({"choices": [{"message": {"content": "done"}}]})
+        assert local(Raw("404 page not found", 404), answer).code == 0
+        assert ollama.paths == ["/api/chat", "/v1/chat/completions"]
+
+    @pytest.mark.parametrize(("parameters", "requests"), [(3e9, 3), (30e9, 1)])
+    def test_only_a_small_model_is_told_that_nothing_changed(
+        self, corral, ollama, ws, parameters, requests
+    ):
+        ollama.shown["model_info"]["general.parameter_count"] = parameters
+        ollama.play("I fixed it.", write("f", "x"), "I fixed it.")
+        assert corral("--backend", "ollama", "f is wrong. Fix it.").code == 0
+        assert len(ollama.requests) == requests
+        ollama.play("Change its first line.")
+        assert corral("--backend", "ollama", "How would I fix f?").err == ""

@@ -1,144 +1,175 @@
 """The back end for Ollama and any other server that speaks the OpenAI-compatible chat API."""
 
+import contextlib
 import json
-import re
 from collections.abc import Iterator
-from typing import Any
 
 import httpx2
 
 import config
-import prompts
-from backends.chat.replies import ChatReply, mistake
+from backends.attempts import too_deep
+from backends.chat import ollama
+from backends.chat.dialect import Dialect
+from backends.chat.errors import Refusal, explain
+from backends.chat.replies import ChatReply
 from backends.chat.requests import chat_messages, chat_tools
-from backends.chat.server import Server
-from backends.context import ensure_fits, estimate
-from backends.http import network_failure, one_line, within
-from backends.protocol import Reply, Request, Retry, TooLong
+from backends.chat.server import Json, Server
+from backends.context import Context
+from backends.http import FAILURES, network_failure
+from backends.protocol import Reply, Request, Retry
 from runs.stop import Stop
-
-_TOO_LONG = re.compile(r"context (length|size|window)|too many tokens", re.IGNORECASE)
+from workspace.paths import list_names
 
 
 class ChatBackend:
     def __init__(self, server: Server, model: str, context_tokens: int | None = None) -> None:
-        self._server, self._model = server, model
-        self._context_tokens, self._context_is_given = context_tokens, bool(context_tokens)
-        self._context_is_known = self._context_is_given
-        self._caution = 1.0  # grows if our estimate of tokens proves too low
+        self._server, self._model, self._given_tokens = server, model, context_tokens
+        advice = "Raise --context-tokens if it has more." if context_tokens else ""
+        self._context = Context(context_tokens, advice or "Ask for less at a time.")
+        self._dialect = Dialect()
+        self._ollama: ollama.Model | None = None  # None: the server is no Ollama
+        self._is_prepared = False
 
     def reply(self, request: Request) -> Reply:
-        reply = ChatReply(request)
-        seconds = request.allow(config.OLLAMA_REQUEST_SECONDS)
+        server, reply = self._server, ChatReply(request)
+        body: Json = {}
         try:
-            if not self._context_is_known:
-                list(within(seconds, self._learn_context, request.check))
+            if not self._is_prepared:
+                for notice in server.line.listen(self._prepare, request):
+                    request.notice(notice)
             body = self._body(request)
-            for chunk in within(
-                request.allow(seconds), lambda: self._send(body, request), request.check
-            ):
-                if chunk.get("error"):
-                    raise self._explain(500, chunk, request)
-                reply.add(chunk)
-        except httpx2.ConnectError as error:
-            raise Stop(
-                f"cannot connect to {self._server.name} ({error}). Start it with `ollama serve`, "
-                "or name another with --base-url.",
-                "model_error",
-            ) from None
-        except (
-            httpx2.HTTPError,
-            httpx2.SSEError,
-            TimeoutError,
-            ValueError,
-            TypeError,
-            AttributeError,
-        ) as error:
-            raise network_failure(self._server.name, error, seconds) from None
+            with contextlib.closing(
+                server.line.listen(lambda: self._send(body), request)
+            ) as chunks:
+                for chunk in chunks:
+                    reply.add(chunk)
+        except Refusal as refusal:
+            raise self._recover(refusal, body, request) from None
+        except RecursionError:
+            raise too_deep() from None
+        except FAILURES as error:
+            reached, remedy = server.line.was_reached, server.how_to_start()
+            raise network_failure(server.name, error, reached, remedy) from None
         finally:
             request.count(reply.prompt_tokens, reply.response_tokens)
-        if self._context_tokens and reply.prompt_tokens:
-            self._caution = max(self._caution, reply.prompt_tokens / estimate(request))
-            if reply.prompt_tokens >= self._context_tokens:  # the front was cut off after all
-                self._caution *= 1.25
-                ensure_fits(request, self._context_tokens, self._remedy(), self._caution)
-        return Reply(reply.usable_content(self._remedy()), reply.model or self._model)
+        self._context.counted(request, reply.prompt_tokens)
+        try:
+            origin = server.origin(self._model)
+            content = reply.usable_content(origin, self._context.remedy, bool(self._ollama))
+        except Stop as stop:
+            is_cut = stop.status == "truncated"
+            raise (self._context.cramped(request, stop) if is_cut else stop) from None
+        is_small = bool(self._ollama and self._ollama.is_small)
+        return Reply(content, reply.model or self._model, self._context.tokens, is_small)
 
-    def _learn_context(self) -> list[None]:
-        told = self._server.context_tokens(self._model)
-        is_ollama = self._server.is_ollama()
-        self._context_tokens = told or (config.OLLAMA_CONTEXT_TOKENS if is_ollama else None)
-        self._context_is_known = bool(told) or not is_ollama
-        return []
+    def expected_context(self) -> int | None:
+        """A quick answer, which does not wait for Ollama to load the model."""
+        with contextlib.suppress(*FAILURES):  # the first request will meet it again, and report it
+            return self._ask_context(may_load=False)
+        return None
 
-    def _body(self, request: Request) -> dict[str, Any]:
-        body: dict[str, Any] = {
-            "model": self._model,
-            "messages": chat_messages(request),
-            "tools": chat_tools(request),
-            "stream": bool(request.on_text),
-        }
-        if self._server.is_ollama():  # some hosted models refuse any temperature
-            # At temperature 0, a model that has made a mistake tends to make it again.
-            body["temperature"] = (
-                config.CORRECTION_TEMPERATURE
-                if request.is_correction
-                else config.OLLAMA_TEMPERATURE
+    def describe(self) -> str:
+        server, model = self._server, self._model
+        try:
+            if not {model, f"{model}:latest", f"models/{model}"} & set(names := server.models()):
+                if server.is_ollama():
+                    return f"{server.name} lacks {model}. Get it with `ollama pull {model}`."
+                return f"{server.name} does not list {model}. It has: {list_names(names)}"
+            tokens = self._ask_context(may_load=True)
+        except httpx2.TransportError as error:
+            return f"{server.name} does not answer ({error}). {server.how_to_start()}"
+        except FAILURES:
+            return (
+                f"{server.name} answers, but would not list its models. Check the address and key."
             )
-        if request.on_text:
-            body["stream_options"] = {"include_usage": True}
-        if self._context_tokens:
-            # A reply that outgrew the context would push the task out of it too.
-            left = ensure_fits(request, self._context_tokens, self._remedy(), self._caution)
-            body["max_tokens"] = min(left, config.MAX_REPLY_TOKENS)
-        return body
+        return f"{server.name} has {model}; context: {f'{tokens} tokens' if tokens else 'not told'}"
 
-    def _send(self, body: dict[str, Any], request: Request) -> Iterator[dict[str, Any]]:
-        with self._server.client.stream(
-            "POST",
-            f"{self._server.url}/chat/completions",
-            content=json.dumps(body),
-            headers={"Content-Type": "application/json"},
+    def _ask_context(self, may_load: bool) -> int | None:
+        server, name, given = self._server, self._model, self._given_tokens
+        if not server.is_ollama():
+            return given
+        self._ollama = self._ollama or ollama.look_up(server, name)
+        return ollama.context_size(server, name, self._ollama, given, may_load)
+
+    def _prepare(self) -> Iterator[str]:
+        """Settle the context size. Yields what the person should know of it."""
+        tokens, given, model = self._ask_context(may_load=True), self._given_tokens, self._ollama
+        self._is_prepared = True
+        if not model:
+            return
+        tokens = self._context.tokens = tokens or (
+            None if model.is_remote else config.OLLAMA_CONTEXT_TOKENS
+        )
+        if tokens and tokens != model.largest_context and not model.is_remote:
+            larger = max(config.OLLAMA_WANTED_CONTEXT_TOKENS, 2 * tokens)
+            how = f"start Ollama with OLLAMA_CONTEXT_LENGTH={larger}"
+            how += ", and raise --context-tokens" if given else ""
+            how = f"pass --context-tokens {larger}" if model.has_own_api else how
+            self._context.remedy = f"To raise it, {how}."
+        if given and tokens and given > tokens:
+            yield f"--context-tokens is {given}, but Ollama gives {self._model} only {tokens}."
+
+    def _body(self, request: Request) -> Json:
+        """No temperature is sent: some models refuse any, and others loop at a low one."""
+        body: Json = {
+            "model": self._model,
+            "messages": chat_messages(request, self._server.origin(self._model)),
+            "stream": bool(request.on_text) or self._server.line.has_timed_out,
+        }
+        if request.tools:
+            body["tools"] = chat_tools(request)
+        if body["stream"]:
+            body["stream_options"] = {"include_usage": True}
+        if self._ollama and not request.may_think:
+            body["reasoning_effort"] = "none"
+        # A reply that outgrew the context would push the task out of it too.
+        if left := self._context.ensure_fits(request):
+            body["max_tokens"] = min(
+                left, config.MAX_REPLY_TOKENS * (1 if request.may_think else 4)
+            )
+        return self._dialect.adapted(body)
+
+    def _send(self, body: Json) -> Iterator[Json]:
+        server, model = self._server, self._ollama
+        url = f"{server.url}/chat/completions"
+        if is_own_api := model is not None and model.has_own_api:
+            tokens = None if model and model.is_remote else self._context.tokens
+            url, body = f"{server.root}/api/chat", ollama.own_request(body, tokens)
+        headers = {"Content-Type": "application/json"}
+        with server.client.stream(
+            "POST", url, content=json.dumps(body), headers=headers
         ) as response:
             if not response.is_success:
-                try:
-                    details = json.loads(response.read())
-                except ValueError:
-                    details = {"error": response.text}
-                raise self._explain(response.status_code, details, request)
-            if "event-stream" not in response.headers.get("Content-Type", ""):
-                yield json.loads(response.read())
-                return
-            for event in httpx2.EventSource(response):
-                if event.data.strip() not in ("", "[DONE]"):
-                    yield json.loads(event.data)
+                text = response.read().decode(errors="replace")
+                raise Refusal(response.status_code, text, response.headers)
+            chunks = ollama.compatible_chunks(response) if is_own_api else _chunks(response)
+            for chunk in chunks:
+                for holder in (chunk, *(chunk.get("choices") or [])):
+                    if holder.get("error"):
+                        raise Refusal(200, holder)
+                yield chunk
 
-    def _explain(self, code: int, details: Any, request: Request) -> Exception:
-        error = details.get("error", details) if isinstance(details, dict) else details
-        message = one_line(error.get("message", error) if isinstance(error, dict) else error)
-        said = f"{self._server.name} answered {code}: {message}"
-        if "does not support tools" in message:
-            problem = f"model {self._model} does not support tools. Use one that does"
-            fix = f"`ollama pull {config.OLLAMA_MODEL}`, then --model {config.OLLAMA_MODEL}"
-            return Stop(f"{problem}: {fix}", "model_error")
-        if code == 404 and "model" in message.lower():
-            fix = f"Get it with `ollama pull {self._model}`, or name another with --model."
-            return Stop(f"model {self._model} is not on {self._server.name}. {fix}", "model_error")
-        if code in (401, 403):
-            return Stop(f"{said}. Set CORRAL_API_KEY to that server's key.", "model_error")
-        if "parsing tool call" in message:
-            return mistake("the model's call could not be parsed", prompts.BAD_CALL)
-        if code in (400, 413) and _TOO_LONG.search(message):
-            return TooLong(
-                estimate(request) * 2 // 3, "the model's context", "Set --context-tokens."
-            )
-        if code >= 500 or code in (408, 429):
-            return Retry(said, "See the server's log.")
-        return Stop(f"{said}. Check --base-url and --model.", "model_error")
+    def _recover(self, refusal: Refusal, body: Json, request: Request) -> Exception:
+        if refusal.is_overflow:
+            return self._context.refused(request, refusal.complaint)
+        is_unknown_path = refusal.code in (404, 405, 501) and "model" not in refusal.complaint
+        if is_unknown_path and self._ollama and self._ollama.has_own_api:
+            self._ollama, self._is_prepared = self._ollama._replace(has_own_api=False), False
+            return Retry(f"{self._server.name} has only the compatible API", mended=True)
+        if refusal.code in (400, 422, 500) and (
+            change := self._dialect.learn(refusal.complaint, body)
+        ):
+            return Retry(f"As {self._server.name} asks, requests now go {change}", mended=True)
+        return explain(refusal, self._server, self._model)
 
-    def _remedy(self) -> str:
-        if not self._context_tokens:
-            return "Ask for less at a time."
-        larger = max(16384, 2 * self._context_tokens)
-        also = ", and raise --context-tokens" if self._context_is_given else ""
-        return f"To raise it, start Ollama with OLLAMA_CONTEXT_LENGTH={larger}{also}."
+
+def _chunks(response: httpx2.Response) -> Iterator[Json]:
+    if "event-stream" not in response.headers.get("Content-Type", ""):
+        whole = json.loads(response.read())
+        yield {"error": whole} if isinstance(whole, list) else whole
+        return
+    for event in httpx2.EventSource(response):
+        if event.event == "error":
+            raise Refusal(200, event.data)
+        if event.data.strip() not in ("", "[DONE]"):
+            yield json.loads(event.data)

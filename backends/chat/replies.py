@@ -1,24 +1,35 @@
-"""Gathers a chat reply, streamed or whole, and makes the best of a small model's mistakes."""
+"""Gathers a chat reply, streamed or whole, and judges whether it can be used."""
 
 import json
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from google.genai import types
 
 import config
 import prompts
-from backends.protocol import Request, Retry
+from backends.attempts import too_deep
+from backends.chat.server import Json
+from backends.chat.text import (
+    ENDS_THINKING,
+    calls_written_as_text,
+    function_call,
+    is_thinking,
+    without_thinking,
+)
+from backends.http import one_line
+from backends.line import endless
+from backends.protocol import Request, Retry, mistake
+from runs.history import SERVER_FIELDS
 from runs.stop import Stop
 
-_THOUGHTS = re.compile(r"\A\s*<think>.*?(?:</think>\s*|\Z)", re.DOTALL)
-_WRAPPING = re.compile(r"\s*(?:</?tool_call>|```(?:json)?|,)?\s*")
-
-
-def mistake(problem: str, correction: str) -> Retry:
-    remedy = "Try again, or try a larger --model."
-    return Retry(problem, remedy, attempts=config.BAD_REPLY_ATTEMPTS, wait=0, correction=correction)
+# Any other finish reason means half a reply.
+_FINISHED = re.compile(
+    r"stop(_sequence)?|tool_(calls?|use)|function_call|eos(_token)?|end(_turn)?|completed?"
+)
+_COMES_IN_PIECES = re.compile(r"reason|think|thought|text|content|summary")
+_LONGEST_TAG = 40
 
 
 @dataclass
@@ -26,104 +37,164 @@ class _Call:
     id: str = ""
     name: str = ""
     arguments: str = ""
+    extras: Json = field(default_factory=dict)
 
 
 class ChatReply:
     def __init__(self, request: Request) -> None:
         self.model: str | None = None
-        self.prompt_tokens = self.response_tokens = 0
+        self.prompt_tokens = self.response_tokens = self._chars = 0
         self._request = request
-        self._text, self._reason, self._streamed = "", "", 0
+        self._text = self._reason = ""
+        self._extras: Json = {}  # all else that came with the turn, such as its reasoning
         self._calls: list[_Call] = []
         self._by_index: dict[int, _Call] = {}
+        self._is_streamed: bool | None = None  # None: too early to tell
+        self._is_thinking = False
 
-    def add(self, chunk: dict[str, Any]) -> None:
+    def add(self, chunk: Json) -> None:
         self.model = chunk.get("model") or self.model
         if usage := chunk.get("usage"):
             self.prompt_tokens = int(usage.get("prompt_tokens") or 0)
             self.response_tokens = int(usage.get("completion_tokens") or 0)
         for choice in (chunk.get("choices") or [])[:1]:
-            whole = "message" in choice
-            message = choice.get("message" if whole else "delta") or {}
-            self._reason = choice.get("finish_reason") or ("stop" if whole else self._reason)
-            self._text += message.get("content") or ""
-            for piece in message.get("tool_calls") or []:
+            whole = not choice.get("delta") and bool(choice.get("message"))
+            message = dict(choice.get("message" if whole else "delta") or {})
+            reason = choice.get("finish_reason") or self._reason or ("stop" if whole else "")
+            self._reason = str(reason).lower()
+            self._chars += _characters(message)
+            if self._chars > config.MAX_REPLY_CHARS:
+                raise endless(f"{config.MAX_REPLY_CHARS} characters")
+            self._add_content(message.pop("content", None) or "")
+            for piece in message.pop("tool_calls", None) or []:
                 self._add_call(piece, whole)
-        text = _THOUGHTS.sub("", self._text)
-        # Text that starts like a call is held back until we know that it is none.
-        if self._request.on_text and text.lstrip()[:1] not in ("", "{", "[", "<", "`"):
-            self._request.on_text(text[self._streamed :])
-            self._streamed = len(text)
+            _merge(self._extras, message, skip=("role", "index"))
 
-    def usable_content(self, length_remedy: str) -> types.Content:
-        text = _THOUGHTS.sub("", self._text).encode(errors="replace").decode()
-        if not self._reason:
-            raise Retry(
-                "the reply ended early (no finish reason)",
-                attempts=config.UNFINISHED_REPLY_ATTEMPTS,
-                wait=0,
-            )
-        if self._reason == "length":
-            raise Stop(
-                f"the reply was truncated at the model's limit. {length_remedy}", "truncated", text
-            )
-        if self._reason == "content_filter":
-            raise Stop("the server's content filter stopped the reply. Reword the task.", "blocked")
+    def usable_content(self, origin: str, length_remedy: str, is_ollama: bool) -> types.Content:
+        text = without_thinking(self._text).encode(errors="replace").decode()
+        self._ensure_finished(text, length_remedy, is_ollama)
         try:
-            calls = [_function_call(call.name, call.arguments, call.id) for call in self._calls]
-            if not calls and (calls := self._calls_written_as_text(text)):
+            calls = [function_call(call.name, call.arguments, call.id) for call in self._calls]
+            known = [tool.name for tool in self._request.tools]
+            if known and not calls and (calls := calls_written_as_text(text, known)):
                 text = ""
-        except (ValueError, RecursionError):
+        except RecursionError:
+            raise too_deep() from None
+        except ValueError:
             problem = "the model's call had arguments that are not valid JSON"
-            raise mistake(problem, prompts.BAD_CALL) from None
+            written = (f'{{"name": "{c.name}", "arguments": {c.arguments}}}' for c in self._calls)
+            shown = "\n".join(written).encode(errors="replace").decode() or text
+            raise mistake(problem, prompts.BAD_CALL, shown) from None
         parts = [types.Part(text=text)] if text.strip() else []
         parts += [types.Part(function_call=call) for call in calls]
+        if not parts and (refusal := self._extras.get("refusal")):
+            raise Stop(f"the model refused: {one_line(refusal)}. Reword the task.", "blocked")
         if not parts:
             raise mistake("the model sent an empty reply", prompts.EMPTY_REPLY)
+        parts[0].part_metadata = {SERVER_FIELDS: self._server_fields(origin, text)}
         return types.Content(role="model", parts=parts)
 
-    def _add_call(self, piece: dict[str, Any], whole: bool) -> None:
-        """Ollama streams a call in one piece; other servers split its arguments over many."""
+    def _ensure_finished(self, text: str, length_remedy: str, is_ollama: bool) -> None:
+        reason = self._reason
+        if reason in ("length", "model_length", "max_tokens", "model_context_window_exceeded"):
+            if self._request.may_think and not text.strip() and not self._calls:
+                retry = mistake("thinking used up the model's reply", prompts.THOUGHT_TOO_LONG)
+                retry.may_think = False
+                raise retry
+            problem = "the reply was truncated at the model's limit"
+            raise Stop(f"{problem}. {length_remedy}", "truncated", text)
+        if reason == "content_filter":
+            raise Stop("the server's content filter stopped the reply. Reword the task.", "blocked")
+        if not _FINISHED.fullmatch(reason):
+            problem = f"the reply ended early ({one_line(reason) or 'no finish reason'})"
+            if reason:
+                raise Retry(problem, kind="broken off")
+            # Ollama's compatible API just ends the stream when it cannot parse a call.
+            correction = prompts.BAD_CALL if is_ollama else ""
+            attempts = config.UNFINISHED_REPLY_ATTEMPTS
+            raise Retry(problem, attempts=attempts, wait=0, correction=correction, corrected=text)
+
+    def _server_fields(self, origin: str, text: str) -> Json:
+        message = dict(self._extras)
+        if "content" in message and text:
+            message["content"] = [*message["content"], {"type": "text", "text": text}]
+        calls = [call.extras for call in self._calls]
+        fields = {"origin": origin, "message": message, "calls": calls if any(calls) else None}
+        kept = json.dumps(
+            {key: value for key, value in fields.items() if value}, ensure_ascii=False
+        )
+        return dict(json.loads(kept.encode(errors="replace")))  # half a character cannot be saved
+
+    def _add_content(self, content: str | list[Json]) -> None:
+        if isinstance(content, list):  # parts: of text, or of thinking that must go back
+            _merge(self._extras, {"content": [p for p in content if p.get("type") != "text"]})
+            content = "".join(part["text"] for part in content if part.get("type") == "text")
+        self._text += content
+        if content and self._request.on_text and (piece := self._to_stream(content)):
+            self._request.on_text(piece)
+
+    def _to_stream(self, piece: str) -> str:
+        """Thinking is never shown, and text that starts like a call is held back."""
+        if self._is_streamed is not None:
+            return piece if self._is_streamed else ""
+        if self._is_thinking and not ENDS_THINKING.search(self._text[-len(piece) - _LONGEST_TAG :]):
+            return ""
+        self._is_thinking, text = is_thinking(self._text), without_thinking(self._text)
+        if text.lstrip()[:1] not in ("", "{", "[", "<", "`", "\u25c1"):
+            self._is_streamed = True
+            return text
+        if len(text) > _LONGEST_TAG:
+            self._is_streamed = False
+        return ""
+
+    def _add_call(self, piece: Json, whole: bool) -> None:
+        """Some servers stream a call in one piece, and others split its arguments over many."""
         function, index = piece.get("function") or {}, piece.get("index") or 0
-        call = self._by_index.get(index)
-        if call is None or whole or (function.get("name") and piece.get("id") != call.id):
-            call = self._by_index[index] = _Call(piece.get("id") or "")
+        call, id = self._by_index.get(index), piece.get("id") or ""
+        if call is None or whole or (function.get("name") and _starts_another(call, id)):
+            call = self._by_index[index] = _Call(id)
             self._calls.append(call)
         call.name = function.get("name") or call.name
         arguments = function.get("arguments") or ""
         call.arguments += arguments if isinstance(arguments, str) else json.dumps(arguments)
-
-    def _calls_written_as_text(self, text: str) -> list[types.FunctionCall]:
-        """Only a message that is nothing but calls counts: one that quotes a call is an answer."""
-        tagged = text.lstrip().startswith("<tool_call>")
-        values: list[Any] = []
-        position = 0
-        while position < len(text):
-            wrapping = _WRAPPING.match(text, position)
-            if wrapping and wrapping.end() > position:
-                position = wrapping.end()
-                continue
-            try:
-                value, position = json.JSONDecoder(strict=False).raw_decode(text, position)
-            except ValueError:
-                if tagged and not values:
-                    raise
-                return []
-            values += value if isinstance(value, list) else [value]
-        known = [tool.name for tool in self._request.tools]
-        if tagged and not values:
-            raise ValueError("an empty call")
-        if not all(isinstance(v, dict) and (tagged or v.get("name") in known) for v in values):
-            return []
-        return [
-            _function_call(v.get("name"), v.get("arguments", v.get("parameters"))) for v in values
-        ]
+        _merge(call.extras, piece, skip=("id", "index", "type", "function"))
 
 
-def _function_call(name: object, arguments: object, id: str = "") -> types.FunctionCall:
-    if isinstance(arguments, str):
-        arguments = json.loads(arguments.strip() or "{}", strict=False, parse_constant=str)
-    if not name or not isinstance(name, str) or not isinstance(arguments, dict | None):
-        raise ValueError("not a call")
-    json.dumps([name, arguments], ensure_ascii=False).encode()  # refuses half a surrogate pair
-    return types.FunctionCall(id=id or None, name=name, args=arguments or {})
+def _starts_another(call: _Call, id: str) -> bool:
+    """Some servers give every call the same index, and no id."""
+    return id != call.id if id else call.arguments.rstrip().endswith("}")
+
+
+def _merge(whole: Json, piece: Json, skip: tuple[str, ...] = ()) -> None:
+    """Put a streamed field together as it would have come in one piece."""
+    for key, value in piece.items():
+        old = whole.get(key)
+        if key in skip or value is None or value == []:
+            continue
+        if isinstance(value, str) and isinstance(old, str):
+            whole[key] = (
+                old + value
+                if _COMES_IN_PIECES.search(key) and "signature" not in key
+                else value or old
+            )
+        elif isinstance(value, dict) and isinstance(old, dict):
+            _merge(old, value)
+        elif isinstance(value, list) and isinstance(old, list):
+            if _continues(old[-1], value[0]):
+                _merge(old[-1], value[0])
+                value = value[1:]
+            old += value
+        else:
+            whole[key] = value
+
+
+def _continues(block: Any, piece: Any) -> bool:
+    if not (isinstance(block, dict) and isinstance(piece, dict)) or "data" in block:
+        return False  # encrypted data comes whole
+    return all(block.get(key) == piece.get(key) for key in ("type", "index"))
+
+
+def _characters(value: Any) -> int:
+    if isinstance(value, dict | list):
+        return sum(map(_characters, value.values() if isinstance(value, dict) else value))
+    return len(value) if isinstance(value, str) else 0

@@ -1,14 +1,14 @@
 """Translates our history and schemas into the OpenAI-compatible chat format."""
 
 import json
-from typing import Any
 
+from backends.chat.server import Json
 from backends.protocol import Request
-from runs.history import calls_in, responses_in, result_text, text_of
+from runs.history import calls_in, responses_in, result_text, server_fields, text_of
 from runs.schemas import json_schema
 
 
-def chat_tools(request: Request) -> list[dict[str, Any]]:
+def chat_tools(request: Request) -> list[Json]:
     return [
         {
             "type": "function",
@@ -22,21 +22,26 @@ def chat_tools(request: Request) -> list[dict[str, Any]]:
     ]
 
 
-def chat_messages(request: Request) -> list[dict[str, Any]]:
-    messages: list[dict[str, Any]] = [{"role": "system", "content": request.system_prompt}]
+def chat_messages(request: Request, origin: str) -> list[Json]:
+    """What a server sent with a turn goes back to it, and to no other."""
+    messages: list[Json] = [{"role": "system", "content": request.system_prompt}]
     ids: list[str] = []
     for turn, content in enumerate(request.messages):
         if content.role == "model":
-            calls = calls_in(content)
-            # Gemini may have given no id.
-            ids = [call.id or f"call_{turn}_{n}" for n, call in enumerate(calls)]
-            messages.append({"role": "assistant", "content": text_of(content)})
-            if calls:
-                functions = [{"name": c.name, "arguments": json.dumps(c.args or {})} for c in calls]
-                messages[-1]["tool_calls"] = [
-                    {"id": id, "type": "function", "function": function}
-                    for id, function in zip(ids, functions, strict=True)
-                ]
+            fields = server_fields(content)
+            is_own = fields.get("origin") == origin
+            message: Json = {"role": "assistant", "content": text_of(content)}
+            message |= fields.get("message", {}) if is_own else {}
+            extras = dict(enumerate(fields.get("calls", []) if is_own else []))
+            ids = []
+            for n, call in enumerate(calls_in(content)):
+                # Nine letters or digits suit every server. Another server's ids may not.
+                ids.append(call.id if is_own and call.id else f"c{turn:05}{n:03}")
+                arguments = json.dumps(call.args or {}, ensure_ascii=False)
+                function = {"name": call.name, "arguments": arguments}
+                sent = {"id": ids[-1], "type": "function", "function": function}
+                message.setdefault("tool_calls", []).append(sent | extras.get(n, {}))
+            messages.append(message)
             continue
         for id, response in zip(ids, responses_in(content), strict=False):
             text = result_text(response) or "(empty)"

@@ -1,5 +1,6 @@
-"""The connection to Ollama or another OpenAI-compatible server, and what it can tell of itself."""
+"""The connection to Ollama or another OpenAI-compatible server."""
 
+import hashlib
 import os
 import re
 from typing import Any
@@ -8,7 +9,10 @@ import httpx2
 
 import config
 from backends.http import client_setup, is_loopback
+from backends.line import Line
 from runs.stop import Stop
+
+Json = dict[str, Any]
 
 
 def server_url(base_url: str | None) -> str:
@@ -34,56 +38,60 @@ def server_url(base_url: str | None) -> str:
 
 
 class Server:
-    def __init__(self, base_url: str | None, api_key: str | None) -> None:
+    def __init__(
+        self,
+        base_url: str | None,
+        api_key: str | None,
+        silence_seconds: float | None = None,
+        named_ollama: bool = True,  # the person said --backend ollama
+    ) -> None:
         self.url = server_url(base_url)
+        self.root = self.url.removesuffix("/v1")  # where Ollama has its own API
         self.name = str(httpx2.URL(self.url).copy_with(userinfo=b""))
-        self._is_ollama = None if base_url else True
+        may_be_local = named_ollama or is_loopback(self.url) or self.url.startswith("http:")
+        self._is_ollama = True if not base_url else None if may_be_local else False
+        self._named_ollama = named_ollama
+        usual = config.OLLAMA_REQUEST_SECONDS if may_be_local else config.REQUEST_SECONDS
+        self.line = Line(silence_seconds or usual)
         with client_setup():
             self.client = httpx2.Client(
                 headers={"Authorization": f"Bearer {api_key}"} if api_key else {},
                 trust_env=not is_loopback(self.url),  # loopback never goes through a proxy
-                timeout=httpx2.Timeout(
-                    config.OLLAMA_REQUEST_SECONDS, connect=config.CONNECT_SECONDS
-                ),
+                timeout=None,
+                event_hooks=self.line.hooks(),
             )
+
+    def origin(self, model: str) -> str:
+        """Marks what this server and model sent. It is a digest, as an address can hold a key."""
+        return hashlib.sha256(f"{self.name} {model}".encode(errors="replace")).hexdigest()[:12]
 
     def is_ollama(self) -> bool:
         if self._is_ollama is None:
             signs = (("/api/ps", "models"), ("/api/version", "version"))
-            self._is_ollama = any(field in self._ask(path) for path, field in signs)
+            self._is_ollama = any(field in self.ask(path) for path, field in signs)
         return self._is_ollama
 
-    def context_tokens(self, model: str) -> int | None:
-        """Ollama tells the context of a loaded model only, so this may have to load it."""
-        if not self.is_ollama():
-            return None
-        if not (tokens := self._loaded_context(model)):
-            self._ask("/api/generate", {"model": model, "stream": False})
-        return tokens or self._loaded_context(model)
+    def how_to_start(self) -> str:
+        if self._named_ollama and self._is_ollama is not False:
+            return "Start Ollama's app or `ollama serve`, or name another server with --base-url."
+        return "Check that it runs, and check --base-url, the network and any proxy."
 
     def models(self) -> list[str]:
         """Raises if the server does not answer."""
         response = self.client.get(f"{self.url}/models", timeout=config.SERVER_QUESTION_SECONDS)
         return [str(model["id"]) for model in response.raise_for_status().json()["data"] or []]
 
-    def _loaded_context(self, model: str) -> int | None:
-        for loaded in self._ask("/api/ps").get("models") or []:
-            names = (str(loaded.get(key)).lower() for key in ("name", "model"))
-            if {model.lower(), f"{model.lower()}:latest"} & set(names):
-                return int(loaded.get("context_length") or 0) or None
-        return None
-
-    def _ask(self, path: str, body: dict[str, Any] | None = None) -> dict[str, Any]:
+    def ask(self, path: str, body: Json | None = None, seconds: float | None = None) -> Json:
         """Ask Ollama's own API. Another server will not know it, and the answer is then {}."""
-        url = self.url.removesuffix("/v1") + path
         try:
-            response = (
-                self.client.post(url, json=body)
-                if body
-                else self.client.get(url, timeout=config.SERVER_QUESTION_SECONDS)
+            response = self.client.request(
+                "POST" if body else "GET",
+                self.root + path,
+                json=body,
+                timeout=seconds or config.SERVER_QUESTION_SECONDS,
             )
             answer = response.raise_for_status().json()
-        except (httpx2.ConnectError, httpx2.ConnectTimeout):
+        except (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError):
             raise
         except (httpx2.HTTPError, ValueError):
             return {}

@@ -5,25 +5,26 @@ import os
 import re
 import warnings
 from collections.abc import Iterable
+from contextlib import closing
 
 import httpx2
 from google import genai
 from google.genai import errors, types
 
 import config
+from backends.attempts import too_deep
 from backends.certificates import tls_context
-from backends.context import ensure_fits
-from backends.gemini.errors import explain
+from backends.context import Context
+from backends.gemini.errors import explain, input_limit
 from backends.gemini.replies import Collected
-from backends.http import client_setup, is_loopback, network_failure, within
+from backends.http import FAILURES, client_setup, is_loopback, network_failure, one_line
+from backends.line import Line
 from backends.protocol import Reply, Request, Retry
-from runs.history import replace_signatures
+from runs.history import replace_signatures, without_server_fields
 from runs.stop import Stop
 
-_SHORTEST_SERVER_TIMEOUT = 10  # the API refuses less
 
-
-def make_client(api_key: str) -> genai.Client:
+def make_client(api_key: str, line: Line) -> genai.Client:
     # The SDK's remarks would reach stderr raw; we word each case ourselves.
     logging.getLogger("google_genai").setLevel(logging.CRITICAL)
     warnings.filterwarnings("ignore", module=r"google\.genai")
@@ -37,8 +38,7 @@ def make_client(api_key: str) -> genai.Client:
             direct[f"all://{httpx2.URL(address).netloc.decode()}"] = None
         options = types.HttpOptions(
             api_version="v1beta",  # the "-latest" model names exist only there
-            timeout=int(max(config.REQUEST_SECONDS, _SHORTEST_SERVER_TIMEOUT) * 1000),
-            client_args={"verify": tls, "mounts": direct},
+            client_args={"verify": tls, "mounts": direct, "event_hooks": line.hooks()},
             async_client_args={"verify": tls, "ssl": tls},
         )
         return genai.Client(api_key=api_key, vertexai=False, http_options=options)
@@ -51,40 +51,43 @@ class GeminiBackend:
         model: str | None = None,  # None: the default. Only that is swapped for the fallback
         key_source: str | None = None,  # None: the client is a caller's own
         context_tokens: int | None = None,
+        line: Line | None = None,  # the one that the client was made with
     ) -> None:
-        self._client, self._key_source, self._context_tokens = client, key_source, context_tokens
-        self._model = model or config.MODEL
+        self._client, self._key_source = client, key_source
+        self._line = line or Line(config.REQUEST_SECONDS)
+        advice = "Raise --context-tokens." if context_tokens else "Give it less to read."
+        self._context = Context(context_tokens, advice)
+        self._model = self._answering = model or config.MODEL
         self._may_fall_back = model is None and self._model != config.FALLBACK_MODEL
-        self._rerouted = False
 
     def reply(self, request: Request) -> Reply:
-        if self._context_tokens:
-            ensure_fits(request, self._context_tokens, "Raise --context-tokens.")
+        self._context.ensure_fits(request)
         collected = Collected(request.on_text)
-        seconds = request.allow(config.REQUEST_SECONDS)
         try:
-            for response in within(seconds, lambda: self._send(request), request.check):
-                collected.add(response)
+            with closing(self._line.listen(lambda: self._send(request), request)) as responses:
+                for response in responses:
+                    collected.add(response)
         except errors.APIError as error:
             raise self._recover(error, request) from None
-        except (httpx2.HTTPError, TimeoutError, ValueError, TypeError, AttributeError) as error:
-            # The last three are how the SDK fails on a body that is not Gemini's.
-            raise network_failure("Gemini", error, seconds) from None
+        except RecursionError:
+            raise too_deep() from None
+        except FAILURES as error:
+            raise network_failure("Gemini", error, self._line.was_reached) from None
         finally:
             request.count(collected.prompt_tokens, collected.response_tokens)
-        answered_by = collected.model or self._model
-        self._rerouted |= not _takes_temperature(answered_by)
-        return Reply(collected.usable_content(), answered_by)
+        self._note_who_answers(collected.model or self._answering, request)
+        return Reply(collected.usable_content(), self._answering, self._context.tokens)
 
     def _send(self, request: Request) -> Iterable[types.GenerateContentResponse]:
+        takes_temperature = all(map(_takes_temperature, (self._model, self._answering)))
         settings = types.GenerateContentConfig(
             system_instruction=request.system_prompt,
-            tools=[types.Tool(function_declarations=request.tools)],
-            temperature=0 if _takes_temperature(self._model) and not self._rerouted else None,
+            tools=[types.Tool(function_declarations=request.tools)] if request.tools else None,
+            temperature=0 if takes_temperature else None,
             automatic_function_calling=types.AutomaticFunctionCallingConfig(disable=True),
             automatic_continuation=False,  # it could send any number of requests
         )
-        models, history = self._client.models, list(request.messages)
+        models, history = self._client.models, list(map(without_server_fields, request.messages))
         if self._key_source and len(history) > 1:
             # The SDK's conversion of the history is slow, so we send pydantic's as extra_body.
             # Not with a caller's own client, which may be using extra_body already.
@@ -93,15 +96,24 @@ class GeminiBackend:
             ]
             settings.http_options = types.HttpOptions(extra_body={"contents": wire})
             history = history[-1:]
-        if request.on_text:
+        if request.on_text or self._line.has_timed_out:
             return models.generate_content_stream(
                 model=self._model, contents=history, config=settings
             )
         return [models.generate_content(model=self._model, contents=history, config=settings)]
 
+    def _note_who_answers(self, model: str, request: Request) -> None:
+        """Google reroutes a retired model's requests, and only the reply's model shows it."""
+        asked, answers = (name.removeprefix("models/") for name in (self._model, model))
+        is_same = re.fullmatch(rf"{re.escape(asked)}(-(preview|exp|\d+))*", answers)
+        if model != self._answering and not is_same and not asked.endswith("-latest"):
+            request.notice(f"Google answers requests for {asked} with {one_line(answers)}.")
+        self._answering = model
+
     def _recover(self, error: errors.APIError, request: Request) -> Exception:
         if error.code == 404 and self._may_fall_back:
-            retired, self._model, self._may_fall_back = self._model, config.FALLBACK_MODEL, False
+            retired, self._may_fall_back = self._model, False
+            self._model = self._answering = config.FALLBACK_MODEL
             replace_signatures(request.messages)
             return Retry(
                 f"Model {retired} is not available, so {self._model} takes over", mended=True
@@ -112,7 +124,10 @@ class GeminiBackend:
                 "Gemini refused the history's thought signatures; retrying without them",
                 mended=True,
             )
-        return explain(error, self._model, self._key_source or "the client", request)
+        if limit := input_limit(error, request):
+            return self._context.refused(request, limit)
+        model = self._answering if error.code == 429 else self._model
+        return explain(error, model, self._key_source or "the client")
 
 
 def _takes_temperature(model: str) -> bool:

@@ -7,12 +7,23 @@ from google.genai import errors
 
 import config
 from backends.context import estimate
-from backends.http import one_line
-from backends.protocol import Request, Retry, TooLong
+from backends.http import BUSY, busy, one_line, retry_after
+from backends.protocol import Request, Retry
 from runs.stop import Stop
 
 
-def explain(error: errors.APIError, model: str, key_source: str, request: Request) -> Exception:
+def input_limit(error: errors.APIError, request: Request) -> str:
+    """If the request was too long, the words that say so."""
+    message = error.message or ""
+    if "exceeds the maximum number of tokens" in message:
+        return message
+    # No wait helps a request that is larger than a whole minute's quota.
+    quota = re.search(r"input_token_count, (limit: ([1-9]\d*))", message)
+    is_per_minute = error.code == 429 and "PerDay" not in str(error.details)
+    return quota[1] if quota and is_per_minute and estimate(request) > int(quota[2]) else ""
+
+
+def explain(error: errors.APIError, model: str, key_source: str) -> Exception:
     # Only the message is ever shown: the rest of the body can echo the key.
     code, message = error.code or 0, one_line(error.message or "")
     body = json.dumps(error.details, default=str)
@@ -25,13 +36,13 @@ def explain(error: errors.APIError, model: str, key_source: str, request: Reques
         return Stop(
             f"the key's prepaid credits are depleted. Add credits at {config.KEY_PAGE}", "quota"
         )
+    headers = getattr(error.response, "headers", None) or {}
+    if code == 429 and re.search(r"spend(ing)? (cap|limit)", message, re.IGNORECASE):
+        return Stop(f"Gemini refused {said}. Raise the cap, or use --backend ollama.", "quota")
     if code == 429:
-        return _quota(body, model)
-    if "exceeds the maximum number of tokens" in message:
-        counts = [int(number) for number in re.findall(r"\((\d+)\)", message)]
-        share = 0.9 * counts[1] / counts[0] if len(counts) == 2 and counts[0] > counts[1] else 0.5
-        remedy = "Give it less to read, or start a new run."
-        return TooLong(int(estimate(request) * share), f"the input limit of {model}", remedy)
+        # The quota's own model is the one that really answers, even on the first request.
+        named = re.search(r'\bmodel"?: "?(gemini-[\w.-]*\w)', body)
+        return _quota(body, named[1] if named else model, retry_after(headers))
     if error.status == "FAILED_PRECONDITION":
         return _stop(f"Gemini refused {said}. Enable billing, or use --backend ollama.")
     if code == 403:
@@ -44,13 +55,16 @@ def explain(error: errors.APIError, model: str, key_source: str, request: Reques
             remedy += f", such as {config.FALLBACK_MODEL}"
         return _stop(f"model {model} is not available {said}. {remedy}.")
     if code >= 499 or code == 408:
-        return Retry(f"Gemini is unavailable {said}", "Try again later, or try another --model.")
+        problem, remedy = f"Gemini is unavailable {said}", "Try again later, or another --model."
+        if code in BUSY:
+            return busy(problem, remedy, headers, "model_error")
+        return Retry(problem, remedy, kind="fault")
     return _stop(f"Gemini refused the request {said}. Start a new run, or try another --model.")
 
 
-def _quota(body: str, model: str) -> Exception:
+def _quota(body: str, model: str, asked_wait: float | None) -> Exception:
     other = f"use --model {config.FALLBACK_MODEL}, whose free quota is larger"
-    if model == config.FALLBACK_MODEL:
+    if model.startswith(config.FALLBACK_MODEL):
         other = "enable billing, or use --backend ollama"
     if re.search(r"limit: 0\b", body):
         return Stop(f"this key has no quota for {model} (limit: 0). Instead, {other}.", "quota")
@@ -58,13 +72,14 @@ def _quota(body: str, model: str) -> Exception:
         spent = f"the daily quota for {model} is spent. It resets at midnight Pacific time"
         return Stop(f"{spent}; until then, {other}.", "quota")
     delay = re.search(r'(?:"retryDelay": "|retry in )(\d+(?:\.\d+)?)s', body)
-    wait = float(delay[1]) + 1 if delay else config.QUOTA_WAIT_SECONDS  # the delay is rounded down
+    # The delay is rounded down.
+    wait = float(delay[1]) + 1 if delay else asked_wait or config.QUOTA_WAIT_SECONDS
     if wait > config.MAX_QUOTA_WAIT_SECONDS:
         return Stop(
             f"the quota for {model} is spent for {wait / 60:.0f} minutes. Wait, or {other}.",
             "quota",
         )
-    if "token" in body.lower():  # no wait helps a request that is larger than the whole quota
+    if "token" in body.lower():
         problem = f"the per-minute token quota for {model} is spent (429)"
         return Retry(
             problem,

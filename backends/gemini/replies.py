@@ -6,6 +6,7 @@ from google.genai import types
 
 import config
 from backends.http import one_line
+from backends.line import endless
 from backends.protocol import Retry
 from runs.history import calls_in, text_of
 from runs.stop import Stop
@@ -21,7 +22,7 @@ _REMEDIES = {
 class Collected:
     def __init__(self, on_text: Callable[[str], None] | None) -> None:
         self.model: str | None = None
-        self.prompt_tokens = self.response_tokens = 0
+        self.prompt_tokens = self.response_tokens = self._chars = 0
         self._on_text = on_text
         self._parts: list[types.Part] = []
         self._blocked = self._reason = self._detail = ""
@@ -55,15 +56,15 @@ class Collected:
         ):
             return content
         if reason == "STOP" or not (reason or self._parts):
-            raise Retry(
-                "Gemini sent an empty reply", _REWORD, attempts=config.BAD_REPLY_ATTEMPTS, wait=0
-            )
+            problem = "Gemini sent an empty reply"
+            raise Retry(problem, _REWORD, config.BAD_REPLY_ATTEMPTS, wait=0, kind="empty")
         if reason in ("MALFORMED_FUNCTION_CALL", "MALFORMED_RESPONSE", "UNEXPECTED_TOOL_CALL"):
             raise Retry(
                 f"Gemini's reply was unusable ({reason}){detail}",
                 _REWORD,
                 attempts=config.MALFORMED_REPLY_ATTEMPTS,
                 wait=0,
+                kind="malformed",
             )
         if reason in ("", "OTHER", "FINISH_REASON_UNSPECIFIED"):
             problem = f"Gemini's reply ended early ({reason or 'no finish reason'}){detail}"
@@ -78,8 +79,12 @@ class Collected:
         # An empty part, or one of a kind that the SDK does not know, would be refused if sent back.
         if not any(getattr(part, name) for name in part.model_fields_set - {"thought"}):
             return
-        if self._on_text and part.text and not part.thought:
-            self._on_text(part.text)
+        self._chars += len(part.text or "")
+        if self._chars > config.MAX_REPLY_CHARS:
+            raise endless(f"{config.MAX_REPLY_CHARS} characters")
+        if part.text and not part.thought:
+            if self._on_text:
+                self._on_text(part.text)
             # Joined, so that a secret split over two chunks is masked. A signed part stays whole.
             if self._parts and _is_plain_text(self._parts[-1]) and _is_plain_text(part):
                 part = types.Part(text=f"{self._parts.pop().text}{part.text}")

@@ -1,0 +1,116 @@
+"""Reads a chat server's error, whatever its shape, and turns it into a retry or one clear line."""
+
+import json
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import config
+import prompts
+from backends.chat.server import Server
+from backends.http import BUSY, busy, one_line
+from backends.protocol import Retry, mistake
+from runs.stop import Stop
+
+_TOO_LONG = re.compile(
+    r"context[ _-]?(length|size|window|limit|overflow)|exceed_context|n_ctx|max_model_len"
+    r"|too many (input )?tokens|(prompt|input|request|messages?)[ _](\w+ ){0,2}too[ _](long|large)"
+    r"|max(imum)? (allowed )?(prompt|input|model|sequence) (length|tokens)|token limit"
+    r"|(prompt|input) exceeds"
+    r"|exceeds? (the )?(maximum number of tokens|limit of \d+|available context)"
+    r"|reduce the length|range of input length|tokens? \+ .max_new_tokens",
+    re.IGNORECASE,
+)
+_NO_CREDIT = re.compile(
+    r"insufficient[ _](quota|balance|credit)|spend(ing)? (cap|limit)|credits are depleted",
+    re.IGNORECASE,
+)
+_BAD_CALL = re.compile(
+    r"pars(e|ing) tool call|tool_use_failed|Failed to parse input", re.IGNORECASE
+)
+
+
+class Refusal(Exception):
+    """An error from the server, with a status or in the midst of a reply."""
+
+    def __init__(self, code: int, body: Any, headers: Mapping[str, str] | None = None) -> None:
+        body = _parsed(body)
+        self.headers = headers or {}
+        self.error = _innermost(body)
+        inner_code = str(self.error.get("code"))
+        self.code = (
+            int(inner_code) if code == 200 and re.fullmatch(r"[45]\d\d", inner_code) else code
+        )
+        self.message = one_line(_words(body))
+        # All that may name the cause. The rest of a body can echo the request, or the key.
+        labels = (self.error.get(name) for name in ("code", "type", "param"))
+        self.complaint = " ".join([_words(body), *map(str, filter(None, labels))])
+
+    @property
+    def is_overflow(self) -> bool:
+        if self.code == 429:  # it passes, unless this one request is over the whole quota
+            return "request too large" in self.complaint.lower()
+        return self.code == 413 or bool(_TOO_LONG.search(self.complaint))
+
+
+def explain(refusal: Refusal, server: Server, model: str) -> Exception:
+    code, complaint = refusal.code, refusal.complaint
+    verb = "broke off its reply" if code == 200 else f"answered {code}"
+    said = f"{server.name} {verb}: {refusal.message}"
+    if re.search(r"does not support tools|support tool use", complaint):
+        fix = "Name one that does with --model."
+        if server.is_ollama():
+            usual = config.OLLAMA_MODEL
+            fix = f"Use one that does: `ollama pull {usual}`, then --model {usual}"
+        return _stop(f"model {model} does not support tools. {fix}")
+    if "v1/responses" in complaint:
+        return _stop(f"{said}. Corral does not speak the Responses API: name another --model.")
+    if code == 404 and "model" in complaint.lower() and server.is_ollama():
+        fix = f"Get it with `ollama pull {model}`, or name another with --model."
+        return _stop(f"model {model} is not on {server.name}. {fix}")
+    if code == 402 or _NO_CREDIT.search(complaint):
+        return Stop(f"{said}. Add credit to that account, or use another server.", "quota")
+    if code in (401, 403):
+        return _stop(f"{said}. Set CORRAL_API_KEY to that server's key.")
+    if _BAD_CALL.search(complaint):
+        written = str(refusal.error.get("failed_generation") or "")
+        return mistake("the model's call could not be parsed", prompts.BAD_CALL, written)
+    if code in BUSY:
+        status = "quota" if code == 429 else "model_error"
+        return busy(said, "Try again later, or another --model.", refusal.headers, status)
+    if code >= 500 or code in (200, 408):
+        return Retry(said, "Try again, or see the server's log.")
+    return _stop(f"{said}. Check --base-url and --model.")
+
+
+def _parsed(body: Any) -> Any:
+    try:
+        return json.loads(body)
+    except (ValueError, TypeError):
+        return body
+
+
+def _innermost(body: Any) -> dict[str, Any]:
+    if isinstance(body, list) and body:  # Gemini's
+        return _innermost(body[0])
+    if not isinstance(body, dict):
+        return {}
+    return _innermost(body["error"]) if isinstance(body.get("error"), dict) else body
+
+
+def _words(body: Any) -> str:
+    """The message for people. A router has the real one in metadata.raw, often as JSON again."""
+    body = _parsed(body)
+    if isinstance(body, list):
+        return "; ".join(map(_words, body))
+    if not isinstance(body, dict):
+        return str(body)
+    metadata = body.get("metadata")
+    raw = metadata.get("raw") if isinstance(metadata, dict) else None
+    said = next(filter(None, map(body.get, ("error", "message", "detail", "msg"))), "no message")
+    place = ".".join(map(str, body["loc"])) if isinstance(body.get("loc"), list) else None
+    return ": ".join(map(_words, filter(None, [said, raw, place])))
+
+
+def _stop(message: str) -> Stop:
+    return Stop(message, "model_error")

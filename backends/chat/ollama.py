@@ -1,0 +1,121 @@
+"""Ollama's own API. Unlike its compatible one, it can set the context size and refuse to cut."""
+
+import itertools
+import json
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import httpx2
+
+import config
+from backends.chat.server import Json, Server
+
+
+class Model(NamedTuple):
+    """What Ollama tells of a model."""
+
+    has_own_api: bool = False  # False behind a proxy that passes on the compatible API alone
+    is_remote: bool = False  # it runs in Ollama's cloud, always with its largest context
+    is_small: bool = False
+    largest_context: int | None = None
+    own_context: int | None = None  # set in its Modelfile
+
+
+def look_up(server: Server, model: str) -> Model:
+    shown = server.ask("/api/show", {"model": model})
+    facts = shown.get("model_info") or {}
+    sizes = [
+        int(value) for key, value in facts.items() if re.fullmatch(r"[^.]*\.context_length", key)
+    ]
+    own = re.search(r"(?m)^num_ctx\s+(\d+)", str(shown.get("parameters")))
+    return Model(
+        has_own_api="version" in server.ask("/api/version"),
+        is_remote=bool(shown.get("remote_host") or re.search(r"[:-]cloud$", model)),
+        is_small=0 < (facts.get("general.parameter_count") or 0) < config.SMALL_MODEL_PARAMETERS,
+        largest_context=max(sizes, default=None),
+        own_context=int(own[1]) if own else None,
+    )
+
+
+def context_size(
+    server: Server, name: str, model: Model, given: int | None, may_load: bool
+) -> int | None:
+    """The context that requests will really get. None: Ollama does not say."""
+    if model.is_remote:
+        size = given or model.largest_context
+    elif model.has_own_api:
+        # A larger size that the server is set to is kept.
+        size = given or model.own_context
+        size = size or max(
+            _loaded(server, name, may_load) or 0, config.OLLAMA_WANTED_CONTEXT_TOKENS
+        )
+    else:
+        sizes = (given, _loaded(server, name, may_load))
+        size = min(filter(None, sizes), default=None)
+    return size and min(size, model.largest_context or size)
+
+
+def _loaded(server: Server, name: str, may_load: bool) -> int | None:
+    """Ollama tells the context that it gives a model only while that model is loaded."""
+    for loaded in server.ask("/api/ps").get("models") or []:
+        names = (str(loaded.get(key)).lower() for key in ("name", "model"))
+        if {name.lower(), f"{name.lower()}:latest"} & set(names):
+            return int(loaded.get("context_length") or 0) or None
+    if not may_load:
+        return None
+    server.ask("/api/generate", {"model": name, "stream": False}, server.line.silence_seconds)
+    return _loaded(server, name, may_load=False)
+
+
+def own_request(body: Json, context_tokens: int | None) -> Json:
+    """Translates a request in the compatible format."""
+    messages, names = [], {}
+    for message in map(dict, body["messages"]):
+        if calls := message.get("tool_calls"):
+            names = {call["id"]: call["function"]["name"] for call in calls}
+            message["tool_calls"] = [_own_call(call) for call in calls]
+        elif message["role"] == "tool":
+            message["tool_name"] = names[message["tool_call_id"]]
+        messages.append(message)
+    options = {"num_ctx": context_tokens, "num_predict": body.get("max_tokens")}
+    own = {
+        "model": body["model"],
+        "messages": messages,
+        "tools": body.get("tools", []),
+        "stream": True,
+        "truncate": False,  # else old messages are dropped without a word
+        "options": {name: value for name, value in options.items() if value},
+    }
+    return own | ({"think": False} if body.get("reasoning_effort") == "none" else {})
+
+
+def _own_call(call: Json) -> Json:
+    function = call["function"] | {"arguments": json.loads(call["function"]["arguments"])}
+    return {"id": call["id"], "function": function}
+
+
+def compatible_chunks(response: httpx2.Response) -> Iterator[Json]:
+    """Translates a reply to the compatible format."""
+    numbers = itertools.count()
+    for chunk in map(json.loads, filter(bytes.strip, _lines(response))):
+        delta = chunk.get("message") or {}
+        for call in delta.get("tool_calls") or []:
+            call["index"] = next(numbers)
+        choice = {"delta": delta}
+        if chunk.get("done"):
+            choice["finish_reason"] = chunk.get("done_reason") or "stop"
+            chunk["usage"] = {
+                "prompt_tokens": chunk.get("prompt_eval_count"),
+                "completion_tokens": chunk.get("eval_count"),
+            }
+        yield chunk | {"choices": [choice]}
+
+
+def _lines(response: httpx2.Response) -> Iterator[bytes]:
+    """Not iter_lines(), which also splits at line breaks that JSON allows inside a string."""
+    rest = b""
+    for data in response.iter_bytes():
+        *lines, rest = (rest + data).split(b"\n")
+        yield from lines
+    yield rest

@@ -1,0 +1,88 @@
+"""Spots a reply that talks of work in place of doing it. Nothing in such a reply is ever run.
+
+A wrong guess costs a request, so the rules are narrow, and the widest is for small models alone.
+"""
+
+import re
+from typing import NamedTuple
+
+import config
+import prompts
+from backends.protocol import Reply, Request
+from runs.history import calls_in, text_of
+from runs.run import Run
+
+_CODE_BLOCK = re.compile(r"```.*?(?:```|\Z)", re.DOTALL)
+_QUOTED = re.compile(r"`[^`\n]*`|\"[^\"\n]*\"|\u201c[^\u201d\n]*\u201d|^ *>.*", re.MULTILINE)
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n+")
+_LIST_ITEM = re.compile(r"^[ \t]*(?:\d+[.)]|[-*]) .*", re.MULTILINE)
+_INTENT = re.compile(
+    r"\b(?:I(?:'ll| will| am going to|'m going to| need to)|let me|let's|we(?:'ll| will))"
+    r"(?: (?:now|first|then|next|also|just|need to|try to|go ahead and|proceed to))* "
+    r"(?:start|begin|proceed|read|open|look|take a look|check|inspect|examine|review|search|find"
+    r"|list|run|execute|test|verify|call|use|fix|edit|change|update|modify|correct|replace|rename"
+    r"|write|create|add|remove|apply|implement|make|do|try|investigate)\b",
+    re.IGNORECASE,
+)
+# An offer, a question or a promise for later is a proper end of an answer.
+_WAITS = re.compile(
+    r"\?|\b(?:if|once|when|unless|after you|let me know|from now on|in (?:the )?future|next time"
+    r"|going forward|later|make sure)\b",
+    re.IGNORECASE,
+)
+_EXPLAINS = re.compile(
+    r"\b(?:examples?|for instance|e\.g|looks? like|format|contains|says|did not|didn't|won't)\b",
+    re.IGNORECASE,
+)
+_ASKS_FOR_CHANGE = re.compile(
+    r"(?:^|[.,;:!\n] *|\b(?:and|please|then|you) )(?:fix|repair|correct|change|edit|update|modify"
+    r"|rename|replace|add|create|write|implement|make|remove|delete|refactor|move|convert|set)\b",
+    re.IGNORECASE,
+)
+
+
+class Nudge(NamedTuple):
+    problem: str  # for the person
+    correction: str  # for the model
+    times: int
+
+
+def nudge_for(reply: Reply, request: Request, run: Run) -> Nudge | None:
+    if reply.is_scripted or calls_in(reply.content) or not request.tools:
+        return None
+    text = text_of(reply.content).replace("\u2019", "'")
+    prose = _QUOTED.sub("_", _CODE_BLOCK.sub("", text))
+    means_it = reply.is_from_small_model or _INTENT.search(prose) or "<tool_call>" in prose
+    if _holds_call(text, request) and means_it and not _EXPLAINS.search(prose):
+        problem = "the model wrote a call in its text, where it does not run"
+        return Nudge(problem, prompts.CALL_IN_TEXT, config.MAX_NUDGES)
+    if _ends_with_intent(prose) and not run.read_only:
+        problem = "the model announced a step and did not take it"
+        return Nudge(problem, prompts.ONLY_ANNOUNCED, config.MAX_NUDGES)
+    if reply.is_from_small_model and _change_is_owed(run):
+        return Nudge("the model has changed no file", prompts.NOTHING_CHANGED, config.MAX_NUDGES)
+    return None
+
+
+def _holds_call(text: str, request: Request) -> bool:
+    names = "|".join(re.escape(tool.name or "") for tool in request.tools)
+    as_json = rf'"name"\s*:\s*"(?:{names})"\s*,\s*"(?:arguments|parameters|args)"'
+    return bool(re.search(rf"{as_json}|<function=(?:{names})>|^(?:{names})\(", text, re.MULTILINE))
+
+
+def _ends_with_intent(prose: str) -> bool:
+    """The last sentence counts, and so does the one that leads into a closing list."""
+    for text in (prose, _LIST_ITEM.sub("", prose)):
+        last = _SENTENCE_END.split(text.strip()[-1000:])[-1]
+        if _WAITS.search(last):
+            return False
+        if _INTENT.search(last):
+            return True
+    return False
+
+
+def _change_is_owed(run: Run) -> bool:
+    """Whether the person asked for a change that the model could make, and none is made yet."""
+    if run.changes or run.read_only or run.tools == "ops" or not run.window.prompts:
+        return False
+    return bool(_ASKS_FOR_CHANGE.search(run.window.prompts[-1]))

@@ -1,0 +1,232 @@
+"""--backend openai, against stand-ins for the servers that people use."""
+
+import json
+
+import fake_hosted
+import pytest
+from fake_hosted import FakeHosted, refusal, streamed, turns, whole
+from fake_server import Raw, call, read, sse
+from google.genai import types
+from helpers import put
+
+import prompts
+from call_function import available_functions, function_map
+
+FUNCTION = {"name": "get_files_info", "arguments": "{}"}
+CALL = {"id": "abc123XYZ", "type": "function", "function": FUNCTION}
+
+
+@pytest.fixture
+def serve(corral, ws):
+    """Starts a server, whose run() plays some steps on it."""
+    servers = []
+
+    def start(kind=FakeHosted):
+        servers.append(server := kind())
+
+        def run(*steps, flags=(), **options):
+            server.play(*steps)
+            there = ["--backend", "openai", "--base-url", f"{server.url}/v1", "--model", "m"]
+            return corral(*there, *flags, "the task", **options)
+
+        server.run = run
+        return server
+
+    yield start
+    for server in servers:
+        server.close()
+    assert not any(server.refusals for server in servers)
+
+
+@pytest.fixture
+def waits(monkeypatch):
+    waited = []
+    monkeypatch.setattr("runs.stop.Cancellation.sleep", lambda _, seconds: waited.append(seconds))
+    return waited
+
+
+def detail(**fields):
+    return {"reasoning_details": [{"type": "reasoning.text", "index": 0, **fields}]}
+
+
+def thinking(text):
+    return {"content": [{"type": "thinking", "thinking": [{"type": "text", "text": text}]}]}
+
+
+@pytest.mark.parametrize(
+    ("pieces", "kept"),
+    [
+        (
+            [{"reasoning_content": "Po"}, {"reasoning_content": "nder"}],
+            {"reasoning_content": "Ponder"},
+        ),
+        (
+            [{"reasoning": "Po", "role": "assistant"}, {"reasoning": "nder"}],
+            {"reasoning": "Ponder"},
+        ),
+        (
+            [detail(text="Po"), detail(text="nder"), detail(signature="sig")],
+            detail(text="Ponder", signature="sig"),
+        ),
+        ([thinking("Po"), thinking("nder")], thinking("Ponder")),
+        (
+            [],
+            {"tool_calls": [CALL | {"extra_content": {"google": {"thought_signature": "Ponder"}}}]},
+        ),
+    ],
+)
+@pytest.mark.parametrize("live", [False, True])
+def test_what_came_with_a_turn_goes_back_there_alone(serve, corral, gemini, pieces, kept, live):
+    server, other = serve(), serve()
+    turn = {"role": "assistant", "content": "", "tool_calls": [CALL]} | kept
+    step = streamed(*pieces, {"tool_calls": turn["tool_calls"]}) if live else whole(turn)
+    assert "Ponder" not in server.run(step, "one", live=live).out
+    other.run("two", flags=["--continue"])
+    gemini.play("three")
+    assert corral("--continue", "more").code == 0
+    server.run("four", flags=["--continue"])
+    assert [turns(request)[0] for request in server.requests[1:]] == [turn, turn]
+    assert "Ponder" not in other.sent() + gemini.sent() and "chat_server" not in gemini.sent()
+
+
+@pytest.mark.parametrize(
+    ("kind", "refused"),
+    [
+        (fake_hosted.OpenAI, 2),
+        (fake_hosted.DeepSeek, 1),
+        (fake_hosted.CompatibleGemini, 1),
+        (fake_hosted.Mistral, 3),
+        (fake_hosted.Groq, 1),
+    ],
+)
+def test_a_complaint_is_heeded_once_even_in_a_run_begun_elsewhere(
+    serve, corral, gemini, kind, refused
+):
+    gemini.play(read("a"))
+    corral("--max-iterations", 1, "task")
+    server, flags = serve(kind), ["--continue", "--context-tokens", 32000]
+    marked = streamed({"channel": "analysis", "tool_calls": [CALL]})
+    ran = server.run(marked, read("b"), read("c"), "done", flags=flags, live=True)
+    assert (ran.code, len(server.requests)) == (0, 4 + refused)
+    assert ran.err.count("requests now go") == refused
+
+
+def test_a_model_that_needs_the_responses_api(serve):
+    ran = serve(fake_hosted.OpenAI).run(flags=["--model", "newest"])
+    assert ran.code == 1 and "does not speak the Responses API" in ran.err
+
+
+@pytest.mark.parametrize("reason", ["error", "insufficient_system_resource", "model_length", "new"])
+def test_half_an_answer_is_never_success(serve, reason):
+    ran = serve().run(*[whole({"content": "half"}, reason)] * 4)
+    assert ran.code == 1 and "Response:" not in ran.out
+
+
+@pytest.mark.parametrize(
+    ("bad", "said"),
+    [
+        (
+            refusal("Provider error", metadata={"raw": '{"error": {"message": "the cause"}}'}),
+            "the cause",
+        ),
+        (Raw([{"error": {"message": "the cause"}}], 400), "400: the cause. Check"),
+        (refusal("The model m does not exist", 404), "Check --base-url and --model"),
+        (refusal("You exceeded your quota", 429, code="insufficient_quota"), "Add credit"),
+        (refusal("Slow down", 429, {"Retry-After": "7200"}), "120 minutes"),
+        (whole({"content": None, "refusal": "I cannot"}), "I cannot"),
+    ],
+)
+def test_a_lasting_fault_names_its_cause(serve, bad, said):
+    ran = serve().run(bad)
+    assert ran.code == 1 and said in ran.err.splitlines()[0] and "ollama" not in ran.err.lower()
+
+
+def test_retry_after_is_honoured(serve, waits):
+    told = ["7", "0.5", "Wed, 21 Oct 2015 07:28:00 GMT"]
+    steps = [refusal("Rate limit", 429, {"Retry-After": value}) for value in told]
+    assert serve().run(*steps, "done").code == 0 and waits == [7, 0.5, 0]
+
+
+def test_a_call_that_the_server_could_not_parse_is_corrected(serve):
+    server = serve()
+    server.run(refusal("Failed", code="tool_use_failed", failed_generation="<oops"), "done")
+    sent = [message["content"] for message in server.requests[1]["messages"][-2:]]
+    assert sent == ["<oops", prompts.BAD_CALL]
+
+
+LM_STUDIO = (
+    "Trying to keep the first 9000 tokens. The model is loaded with context length of only 8192"
+)
+
+
+@pytest.mark.parametrize(
+    "overflow",
+    [
+        Raw(
+            f"event: error\ndata: {json.dumps({'message': LM_STUDIO})}\n\n",
+            200,
+            "text/event-stream",
+        ),
+        sse({"error": {"message": LM_STUDIO}}),
+        Raw({"error": LM_STUDIO}),
+        refusal("This model's maximum context length is 8192 tokens. You requested 9,900 tokens"),
+        refusal("request (9100 tokens) exceeds the available context size (8192 tokens)", 500),
+        refusal("prompt is too long: 9100 tokens > 8192 maximum"),
+        refusal("Input length 9100 exceeds the maximum allowed input length of 8192 tokens", 422),
+        refusal("Request too large on tokens per minute: Limit 8000, Requested 9100", 429),
+        refusal("No", code="context_length_exceeded"),
+        Raw("", 413),
+    ],
+)
+def test_overflow_is_recognised_and_remembered(serve, ws, overflow):
+    put(ws, dict.fromkeys("ab", "1234567890" * 900))
+    server = serve()
+    ran = server.run(read("a"), overflow, read("b"), "done")
+    assert ran.code == 0 and all("left out" in result for result in server.results())
+    assert len(server.results()[1]) > 3000
+
+
+@pytest.mark.parametrize("live", [False, True])
+@pytest.mark.parametrize(
+    "thought",
+    [
+        "<think>hm</think>\n",
+        "<thinking>a > b</thinking>",
+        "<thought>hm</thought>",
+        "[THINK]hm[/THINK]",
+        "\u25c1think\u25b7hm\u25c1/think\u25b7",
+        "<|channel|>analysis<|message|>hm<|end|><|start|>assistant<|channel|>final<|message|>",
+    ],
+)
+def test_thinking_in_the_text_is_no_part_of_the_answer(serve, thought, live):
+    assert serve().run(thought + "Four.", live=live).out.split() == ["Response:", "Four."]
+
+
+def test_a_closing_tag_alone_ends_thinking_unless_it_is_quoted(serve):
+    server = serve()
+    assert server.run("hm, so\n</think>\n\nFour.", flags=["-q"]).out == "Four.\n"
+    for quote in ("It ends with `</think>`.", "Like so:\n```\n</think>\n```"):
+        assert server.run(quote, flags=["-q"]).out == quote + "\n"
+
+
+def test_it_needs_an_address(corral, ws):
+    ran = corral("--backend", "openai", "task")
+    assert ran.code == 2 and "--base-url" in ran.err
+
+
+def test_a_json_schema_reaches_every_back_end_as_it_is(serve, corral, gemini, monkeypatch):
+    schema = {
+        "type": "object",
+        "properties": {"max_n": {"anyOf": [{"type": "integer"}, {"$ref": "#/$defs/all"}]}},
+        "$defs": {"all": {"const": "all"}},
+        "additionalProperties": False,
+    }
+    declared = [types.FunctionDeclaration(name="count", parameters_json_schema=schema)]
+    monkeypatch.setattr(available_functions, "function_declarations", declared)
+    monkeypatch.setitem(function_map, "count", lambda working_directory, max_n: "three")
+    server = serve()
+    server.run(call("count", max_n=3), "done")
+    assert server.requests[0]["tools"][0]["function"]["parameters"] == schema
+    gemini.play("done")
+    corral("task")
+    assert schema in gemini.requests[0]["tools"][0]["functionDeclarations"][0].values()
