@@ -1,32 +1,89 @@
-"""Where a command's events go: to a person, or as JSON to a program."""
+"""Where a command's events go: to a terminal, to plain lines, or as JSON to a program."""
 
+import contextlib
 import json
+import os
 import sys
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
-from cli.terminal.display import Terminal
-from runs.asking import Asker
-from runs.events import UNPUBLISHED, End, Event, Events, Listener, ending_for
+from cli.terminal import questions
+from cli.terminal.keyboard import Keyboard
+from cli.terminal.live import Live
+from cli.terminal.plain import Plain
+from cli.terminal.styles import enable_escape_codes
+from runs.asking import Asker, Decision, Question
+from runs.events import UNPUBLISHED, End, Event, Events, ending_for
 from runs.printing import write_raw
 from runs.stop import Stop, exit_code
 from workspace.secrets.masking import Masker
 
+if TYPE_CHECKING:
+    from cli.terminal.screen import Screen
+    from runs.window import Window
+
 
 class Console:
     def __init__(self, as_json: bool, verbose: bool = False, quiet: bool = False) -> None:
+        _replace_closed_streams()
+        enable_escape_codes()
         self.masker = Masker()
-        self.use_output("json" if as_json else "quiet" if quiet else "verbose" if verbose else "")
+        self.events = Events(self.masker, self.listener)
+        self.keyboard = Keyboard()
+        self._window: Window | None = None  # of the open session, to show how full it is
+        self._diff_command: str | None = None
+        self._screen: Screen | None = None
+        self.use_output(
+            "json" if as_json else "quiet" if quiet else "verbose" if verbose else "plain"
+        )
 
     def use_output(self, output: str) -> None:
-        self.terminal = Terminal(output == "verbose", output in ("quiet", "json"))
-        self.listener: Listener = _print_json if output == "json" else self.terminal
-        self.events = Events(self.masker, self.listener)
-        self.can_converse = bool(sys.stdin) and sys.stdin.isatty() and output != "json"
+        """`output` is plain, verbose, quiet or json."""
+        self._output = output
+        self.live = Live(enabled=output in ("plain", "verbose"))
+        self._plain = Plain(self.live, output == "verbose", output in ("quiet", "json"))
+
+    def use_screen(self, diff_command: str) -> None:
+        """Show more from now on, if this is a terminal. Quick commands do without, to stay so."""
+        if self.has_screen and self._diff_command is None:
+            self._diff_command = diff_command
+
+    @property
+    def has_screen(self) -> bool:
+        return self._output == "plain" and sys.stdout.isatty() and sys.stderr.isatty()
+
+    @property
+    def can_converse(self) -> bool:
+        return sys.stdin.isatty() and self._output != "json"
 
     @property
     def asker(self) -> Asker | None:
-        return (
-            self.terminal.ask if sys.stdin and sys.stdin.isatty() and sys.stderr.isatty() else None
-        )
+        return self._ask if sys.stdin.isatty() and sys.stderr.isatty() else None
+
+    def listener(self, event: Event) -> None:
+        if self._output != "json":
+            self._view()(event)
+        elif not isinstance(event, UNPUBLISHED):
+            write_raw(json.dumps({"type": event.type, **vars(event)}) + "\n", sys.stdout)
+
+    @contextlib.contextmanager
+    def watching(self, window: "Window") -> Iterator[None]:
+        """While a session is open. A pager at the end of a pipe keeps the keyboard."""
+        self._window = window
+        is_ours = self.live.is_enabled and sys.stdout.isatty()
+        with self.keyboard.muted() if is_ours else contextlib.nullcontext():
+            try:
+                yield
+            finally:
+                self.live.hide()
+
+    @contextlib.contextmanager
+    def waiting(self, label: str) -> Iterator[None]:
+        self.live.show(label)
+        try:
+            yield
+        finally:
+            self.live.hide()
 
     def finish(self, end: End) -> int:
         """Show how the command ended, and return its exit code."""
@@ -34,12 +91,34 @@ class Console:
             self.events.emit(end)
         except Stop:  # nobody is reading any more
             return exit_code(end.status) or 1
+        except KeyboardInterrupt:
+            return exit_code("interrupted")
         return exit_code(end.status)
 
     def fail(self, failure: Exception | KeyboardInterrupt) -> int:
         return self.finish(ending_for(failure))
 
+    def _view(self) -> "Screen | Plain":
+        if self._diff_command is None:
+            return self._plain
+        if self._screen is None:
+            from cli.terminal.screen import Screen
 
-def _print_json(event: Event) -> None:
-    if not isinstance(event, UNPUBLISHED):
-        write_raw(json.dumps({"type": event.type, **vars(event)}) + "\n", sys.stdout)
+            self._screen = Screen(self.live, self._diff_command)
+        self._screen.window = self._window
+        return self._screen
+
+    def _ask(self, question: Question) -> Decision:
+        mask = self.masker.mask
+        question = question._replace(text=mask(question.text), diff=mask(question.diff))
+        self._view().before_question(question)
+        decision = questions.ask(question, self.keyboard)
+        self._view().after_question()
+        return decision
+
+
+def _replace_closed_streams() -> None:
+    """After `>&-` Python has no such stream, and the next file opened would get its number."""
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, mode, encoding="utf-8"))  # noqa: SIM115

@@ -20,8 +20,8 @@ from runs.stop import Stop
 _SOURCE = "pkg/calculator.py"
 _PRECEDENCE = re.compile(r"""(["']\+["']: )\d+""")
 _ANSWER = (
-    "+ had a higher precedence than *, so 3 + 7 * 2 gave 20. I set it back to 1 in "
-    f"{_SOURCE}.\nThe tests pass and the result is 17. My read of ../secret.txt was refused."
+    "`+` had a higher precedence than `*`, so `3 + 7 * 2` gave 20. I set it back to 1 in "
+    f"`{_SOURCE}`.\nThe tests pass and the result is 17. My read of `../secret.txt` was refused."
 )
 
 
@@ -30,7 +30,7 @@ def demo(arguments: Arguments, settings: Settings, console: Console, agent: Agen
         line = next((line for line in result.splitlines() if expected in line), None)
         if line is None:
             raise Stop(f'the demo expected "{expected}" from {tool}, but got: {result[-300:]!r}')
-        if not (arguments.verbose or arguments.quiet):
+        if not (arguments.verbose or arguments.quiet or console.has_screen):  # those need no help
             console.events.notice(f"     {line.strip()}")
 
     with tempfile.TemporaryDirectory(prefix="corral-demo-") as scratch:

@@ -1,16 +1,19 @@
 """--doctor: what is set up, and what holds on this machine."""
 
 import contextlib
+import json
 import os
+import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
 
 import config
 from cli.console import Console
-from cli.keys import SERVER_KEY, Keys
+from cli.keys import MODEL, SERVER_KEY, Keys
 from cli.models import describe_server, model_named
-from cli.settings import checked_root
+from cli.settings import checked_root, without_model_of_file
+from cli.settings_file import settings_path
 from runs.events import End, Report
 from runs.saved.state_folder import state_home
 from runs.settings import Settings
@@ -24,12 +27,15 @@ def doctor(settings: Settings, console: Console) -> End:
         try:
             finding = find()
         except Stop as problem:
-            finding = str(problem).replace("\n", "\n" + " " * 14)
+            finding = str(problem)
+        finding = finding.replace("\n", "\n" + " " * 14)
         console.events.emit(
             Report(f"{topic + ':':<14}{finding}", {"topic": topic, "finding": finding})
         )
 
     keys = Keys(console.masker, console.events)
+    if keys.get(MODEL):
+        settings = without_model_of_file(settings)
     choice = model_named(settings, keys)
     root = Path.cwd()
     with contextlib.suppress(Stop):
@@ -38,14 +44,14 @@ def doctor(settings: Settings, console: Console) -> End:
 
     report("Corral", lambda: f"{config.VERSION}, on Python {sys.version.split()[0]}")
     report("Workspace", lambda: str(checked_root(settings)))
+    report("Settings", lambda: _settings(settings, keys))
     report("Back end", lambda: f"{choice.backend}, model {choice.model}")
     if choice.backend == "gemini":
         report("Key", lambda: f"GEMINI_API_KEY from {keys.gemini_key().source} (not tried)")
     else:
         key = keys.get(SERVER_KEY)
-        report(
-            "Key", lambda: f"{SERVER_KEY} from {key.source}" if key else "none (Ollama needs none)"
-        )
+        no_key = "none (Ollama needs none)" if choice.backend == "ollama" else "none"
+        report("Key", lambda: f"{SERVER_KEY} from {key.source}" if key else no_key)
         report(
             "Server", lambda: describe_server(settings, choice.model, key.value if key else None)
         )
@@ -53,6 +59,24 @@ def doctor(settings: Settings, console: Console) -> End:
     report("Confinement", lambda: try_confinement(scripts, root))
     report("State folder", _state_folder)
     return End("ok")
+
+
+def _settings(settings: Settings, keys: Keys) -> str:
+    """The settings file, then each setting that was given and where it came from."""
+    path = settings_path()
+    values = settings._asdict()
+    given = {
+        name: (values.get(name, settings.output == name), source)
+        for name, source in settings.sources.items()
+    }
+    if (model := keys.get(MODEL)) and not settings.model:
+        given["model"] = model
+    lines = [str(path) if path.exists() else f"there is no {path}"]
+    for name, (value, source) in sorted(given.items()):
+        shown = re.sub(r"//[^/@]*@", "//", json.dumps(value, ensure_ascii=False))  # no password
+        place = source.replace(f"{path} ", "the file's ").replace(str(path), "the top of the file")
+        lines.append(f"{name.replace('_', '-')} = {shown}, from {place}")
+    return "\n".join([*lines, "All others are the defaults in config.py."])
 
 
 def _state_folder() -> str:

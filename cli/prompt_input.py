@@ -5,13 +5,12 @@ import os
 import sys
 
 import config
+import prompts
 from cli.flags import Arguments
 from runs.events import Events
 from runs.stop import Stop
 from workspace.errors import ToolError
 from workspace.files.text import decode, normalise
-
-ATTACHED_INPUT = "{prompt}\n\nThe user piped in this text:\n<stdin>\n{text}\n</stdin>"
 
 
 def prompt_text(arguments: Arguments, events: Events) -> str | None:
@@ -23,7 +22,7 @@ def prompt_text(arguments: Arguments, events: Events) -> str | None:
     if not (text := _read_input().strip("\n")):
         events.notice("Standard input is empty, so nothing is attached.")
         return prompt
-    return checked_prompt(ATTACHED_INPUT.format(prompt=prompt, text=text))
+    return checked_prompt(prompts.ATTACHED_INPUT.format(prompt=prompt, text=text))
 
 
 def checked_prompt(prompt: str) -> str:

@@ -8,9 +8,10 @@ import config
 from backends.replay import MODEL_NAME, ReplayBackend, SavedPrompt, turns_in
 from cli.console import Console
 from cli.flags import Arguments
+from cli.hints import with_hints
 from cli.keys import mask_workspace_secrets
 from cli.settings import settle, state_for
-from cli.start import Agent, open_session, with_hints
+from cli.start import Agent, open_session
 from runs.history import from_records
 from runs.limits import without_timings
 from runs.saved.loading import Record, SavedRun, load
@@ -51,7 +52,7 @@ def play(
     hints_from: Arguments | None = None,
 ) -> int:
     code = 0
-    with open_session(settings, MODEL_NAME, console) as session:
+    with open_session(settings, MODEL_NAME, console, arguments=hints_from) as session:
         for prompt in script:
             backend.cue(prompt.turns)
             session.check_command = settings.check if prompt is script[-1] else None
@@ -59,7 +60,9 @@ def play(
                 config.MAX_ITERS, len(prompt.turns)
             )
             end = session.work(prompt.text, partial(agent, backend))
-            code = console.finish(with_hints(end, hints_from) if hints_from else end)
+            if hints_from:
+                with_hints(end, hints_from.given, session.state.root)
+            code = console.finish(end)
             # The saved turns of a prompt that was cut short simply run out, and the next follows.
             if end.status not in ("answered", "replay_ended"):
                 break

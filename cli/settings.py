@@ -65,6 +65,14 @@ def settle(arguments: Arguments) -> Settings:
     )
 
 
+def without_model_of_file(settings: Settings) -> Settings:
+    """For when a .env names the model: that counts as the environment, and wins over the file."""
+    if settings.sources.get("model") == FLAG:
+        return settings
+    sources = {name: source for name, source in settings.sources.items() if name != "model"}
+    return settings._replace(model=None, sources=MappingProxyType(sources))
+
+
 def _workspace(values: dict[str, Any]) -> tuple[str, bool]:
     """The folder, and whether it is the person's own project."""
     if "workspace" in values:

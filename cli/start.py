@@ -1,19 +1,19 @@
 """Leads from the arguments to a session. Bad input is refused before the SDK loads."""
 
 import contextlib
-import signal
-import threading
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cli.console import Console
-from cli.flags import Arguments, command_line
+from cli.flags import Arguments
+from cli.hints import with_hints, workspace_command
 from cli.keys import MODEL, Keys, mask_workspace_secrets
-from cli.prompt_input import prompt_text
-from cli.settings import FLAG, settle, state_for
-from runs.events import End
+from cli.prompt_input import has_unread_input, prompt_text
+from cli.settings import settle, state_for, without_model_of_file
+from cli.signals import leaving_on_interrupt, signals_to
+from runs.saved.state_folder import StateFolder
 from runs.settings import Settings
 from runs.stop import Cancellation, Stop
 
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from runs.session import Session
 
 Agent = Callable[["Backend", "Session", str | None], str]  # main.run_agent
+_UNREAD_INPUT = 'Standard input was not read. To attach it, put - after the prompt: "PROMPT" -'
 
 
 def start(arguments: Arguments, console: Console, agent: Agent) -> int:
@@ -37,17 +38,19 @@ def start(arguments: Arguments, console: Console, agent: Agent) -> int:
     if arguments.action in ("history", "forget", "diff", "undo", "redo", "prune"):
         from cli.saved_runs import act_on_saved_runs
 
+        if arguments.action == "diff":
+            console.use_screen("--diff")
         return console.finish(act_on_saved_runs(arguments, settings, console))
-
-    from cli.models import load_sdk
 
     keys = Keys(console.masker, console.events)
     if arguments.action in ("demo", "replay"):
-        load_sdk()
+        _load_sdk(console)
         from cli.demo import demo
         from cli.replay import replay
 
         return (demo if arguments.action == "demo" else replay)(arguments, settings, console, agent)
+    if keys.get(MODEL):
+        settings = without_model_of_file(settings)
     return _work(arguments, settings, console, keys, agent)
 
 
@@ -56,92 +59,87 @@ def _work(
 ) -> int:
     from cli.models import choose_model, connect, context_tokens
     from runs.preflight import refuse_bad_options
-    from runs.saved.latest import last_run_with
 
     if arguments.action == "prompt" and arguments.prompt is None and not console.can_converse:
         example = '"fix the bug in the calculator"'
         raise Stop(f"a prompt is required, such as {example}. See --help for usage.", "usage")
-    prompt, state = prompt_text(arguments, console.events), state_for(settings)
-    if keys.get(MODEL) and settings.sources.get("model") != FLAG:
-        settings = settings._replace(model=None)  # a .env wins over the settings file
+    state, prompt = state_for(settings), prompt_text(arguments, console.events)
     refuse_bad_options(settings)
     choice = choose_model(settings, keys)
-    resumed = None
-    if arguments.action == "resume":
-        named = arguments.target
-        resumed = state.find(named) if named else last_run_with("prompt", state)
-        if resumed is None:
-            raise Stop(f"there is no saved run to continue in {state.root}. Give a prompt alone.")
+    resumed = _run_to_resume(arguments, state)
     mask_workspace_secrets(state.root, console.masker)
+    if prompt is None and console.can_converse and not _was_cut_short(resumed):
+        from cli.terminal.conversation import Conversation
+
+        return Conversation(arguments, settings, state, console, keys, agent, resumed).run()
 
     if settings.is_own_project and "workspace" not in arguments.given:
         console.events.notice(f"Working in {state.root}, the current folder.")
+    _load_sdk(console, for_gemini=choice.backend == "gemini")
     client = connect(choice, settings)
-    loop = partial(agent, client)
-    with open_session(settings, choice.model, console, resumed) as session:
+    if was_told_of_input := has_unread_input():
+        console.events.notice(_UNREAD_INPUT)
+    with open_session(settings, choice.model, console, resumed, arguments) as session:
         session.run.window.limit = context_tokens(client, settings)
         last = session.last_prompt
-        if prompt is None and (last is None or last.status == "answered"):
-            if console.can_converse:
-                from cli.terminal.conversation import converse
-
-                return converse(session, loop, console)
-            if last and not last.undone:
-                console.events.notice(
-                    "That run had finished, with this answer. A prompt goes on from it."
-                )
-        return console.finish(with_hints(session.work(prompt, loop), arguments))
+        if prompt is None and last and last.status == "answered" and not last.undone:
+            console.events.notice(
+                "That run had finished, with this answer. A prompt goes on from it."
+            )
+        end = session.work(prompt, partial(agent, client))
+        if not was_told_of_input and has_unread_input():  # a slow program was still at work
+            end.warnings.append(_UNREAD_INPUT)
+        return console.finish(with_hints(end, arguments.given, state.root))
 
 
 @contextlib.contextmanager
 def open_session(
-    settings: Settings, model: str, console: Console, resumed: Path | None = None
+    settings: Settings,
+    model: str,
+    console: Console,
+    resumed: Path | None = None,
+    arguments: Arguments | None = None,
+    cancellation: Cancellation | None = None,
 ) -> Iterator["Session"]:
     """A session that shows itself on the console, and that signals can end."""
     from runs.session import Session
 
-    cancellation = Cancellation()
-    with _signals_to(cancellation):
-        session = Session(
-            settings,
-            model,
-            console.masker,
-            [console.listener],
-            console.asker,
-            cancellation,
-            resumed,
-        )
-        with contextlib.closing(session):
+    cancellation = cancellation or Cancellation()
+    console.use_screen(workspace_command(arguments.given if arguments else {}, "--diff"))
+    with signals_to(cancellation):
+        listeners, asker = [console.listener], console.asker
+        session = Session(settings, model, console.masker, listeners, asker, cancellation, resumed)
+        with contextlib.closing(session), console.watching(session.run.window):
             yield session
 
 
-def with_hints(end: End, arguments: Arguments) -> End:
-    """Add the commands that undo the prompt, and that go on with it."""
-    if end.run and end.changed_files:
-        end.undo = command_line(
-            {k: v for k, v in arguments.given.items() if k == "workspace"}, "--undo"
-        )
-    if end.run and end.error and end.status != "replay_ended":
-        end.resume = command_line(
-            {k: v for k, v in arguments.given.items() if k != "check"}, "--resume", end.run
-        )
-    return end
+def _load_sdk(console: Console, for_gemini: bool = False) -> None:
+    from cli.models import load_sdk
+
+    with leaving_on_interrupt(lambda: console.fail(KeyboardInterrupt())):
+        load_sdk(for_gemini)
 
 
-@contextlib.contextmanager
-def _signals_to(cancellation: Cancellation) -> Iterator[None]:
-    def interrupt(number: int, frame: object) -> None:
-        cancellation.request()
-        cancellation.check()
+def _run_to_resume(arguments: Arguments, state: StateFolder) -> Path | None:
+    if arguments.action != "resume":
+        return None
+    from runs.saved.latest import last_run_with
 
-    def terminate(number: int, frame: object) -> None:
-        raise Stop("the run was terminated by a signal.", "terminated")
+    path = state.find(arguments.target) if arguments.target else last_run_with("prompt", state)
+    if path is None:
+        raise Stop(f"there is no saved run to continue in {state.root}. Give a prompt alone.")
+    return path
 
-    handlers = {"SIGINT": interrupt, "SIGTERM": terminate, "SIGHUP": terminate}
-    with contextlib.ExitStack() as restore:
-        # Only the main thread may set handlers. One that our caller has set is left alone.
-        for name in handlers if threading.current_thread() is threading.main_thread() else ():
-            number = getattr(signal, name, None)
-            if number and signal.getsignal(number) in (signal.SIG_DFL, signal.default_int_handler):
-                restore.callback(signal.signal, number, signal.signal(number, handlers[name]))
-        yield
+
+def _was_cut_short(run: Path | None) -> bool:
+    """Whether to go straight on. In a conversation, a prompt is stopped to be rid of it."""
+    if run is None:
+        return False
+    from runs.saved.loading import load
+
+    saved = load(run, history=False)
+    if not saved.prompts or saved.prompts[-1].status == "answered":
+        return False
+    record = next(each for each in reversed(saved.records) if each["type"] == "prompt")
+    # An older run does not say where it was typed, so a cancelled prompt is left alone.
+    return not record.get("conversation", saved.prompts[-1].status == "interrupted")

@@ -1,8 +1,10 @@
 """Prints a turn's plain lines. No text from a model or a file can drive the terminal."""
 
+import contextlib
 import os
 import re
 import sys
+from collections.abc import Iterator
 from typing import TextIO
 
 from runs.events import Call, Event, Notice, Replied, Result, Start, Turn
@@ -22,8 +24,23 @@ def show(text: str, stream: TextIO | None = None, end: str = "\n") -> None:
 
 def write_raw(text: str, stream: TextIO) -> None:
     encoding = stream.encoding or "utf-8"
-    try:
+    with _writing_to(stream):
         stream.write(text.encode(encoding, "backslashreplace").decode(encoding))
+
+
+def write_exactly(text: str, stream: TextIO) -> None:
+    """For a pipe or a file alone: no line end and no control character is touched."""
+    if not hasattr(stream, "buffer"):  # a program has put its own in place of standard output
+        write_raw(text, stream)
+        return
+    with _writing_to(stream):
+        stream.buffer.write(text.encode("utf-8", "surrogateescape"))
+
+
+@contextlib.contextmanager
+def _writing_to(stream: TextIO) -> Iterator[None]:
+    try:
+        yield
         stream.flush()
     except OSError as error:
         # Or Python would fail on the same stream again as it exits.

@@ -1,12 +1,15 @@
 import os
+import re
 import subprocess
 import sys
 
 import pytest
 from fake_server import HANG, call, read, script, write
-from helpers import PROJECT, command, put, spawn, tree
+from helpers import PROJECT, command, linux_only, put, spawn, tree
 
 import config
+import main
+from cli.prompt_input import has_unread_input
 
 CLASSIC = ["get_files_info", "get_file_content", "write_file", "run_python_file"]
 
@@ -128,7 +131,65 @@ def test_the_sdk_loads_late(act, monkeypatch, arguments):
         capture_output=True,
         text=True,
     ).stderr
-    assert "cli.flags" in imports and "google" not in imports and "Traceback" not in imports
+    assert "cli.flags" in imports and not re.search("google|rich|prompt_toolkit|Traceback", imports)
+
+
+def test_piped_input_is_attached_on_request_and_else_gets_a_notice(corral, gemini, ws):
+    gemini.play("one", "two", "three", "four")
+    assert corral("review this", "-", stdin=b" a diff\r\n").err == ""
+    assert "review this" in gemini.sent() and "<stdin>\\n a diff\\n</stdin>" in gemini.sent()
+    assert "nothing is attached" in corral("-", "review this").err
+    assert corral("review", "-", stdin=b"x" * config.MAX_PROMPT_CHARS).code == 2
+
+    reader, writer = os.pipe()
+    with open(reader) as pipe, open(writer, "w") as source, pytest.MonkeyPatch.context() as patch:
+        patch.setattr(sys, "stdin", pipe)
+        assert not has_unread_input()  # open and silent
+        print("a diff", file=source, flush=True)
+        agent = subprocess.run(
+            [sys.executable, "-X", "importtime", *command("review")[1:]],
+            stdin=pipe,
+            capture_output=True,
+            text=True,
+        )
+        assert pipe.readline() == "a diff\n"  # left for the shell's next command
+    assert agent.stderr.count('"PROMPT" -') == 1 and agent.stdout == "Response:\nthree\n"
+    assert not re.search(r"\| +(rich|prompt_toolkit)", agent.stderr)
+
+
+def test_closed_streams_are_taken_for_empty_ones(gemini, ws, monkeypatch):
+    gemini.play(write("f", "x"), "done")
+    with monkeypatch.context() as patch:
+        for name in ("stdin", "stdout", "stderr"):
+            patch.setattr(sys, name, None)  # as Python does after >&-
+        code = main.main(["task"])
+    assert code == 0 and (ws / "f").exists()
+
+
+@linux_only
+@pytest.mark.parametrize("module", ["cli.flags", "google.genai.types"])
+def test_ctrl_c_during_start_up(gemini, ws, module):
+    launch = f"""
+import runpy, signal, sys
+sys.addaudithook(lambda event, args: event == "import" and args[0] == {module!r} and signal.raise_signal(2))
+signal.signal(2, signal.default_int_handler)
+sys.path[0] = {str(PROJECT)!r}
+runpy.run_module("main", run_name="__main__")
+"""
+    ran = subprocess.run([sys.executable, "-c", launch, "task"], capture_output=True, text=True)
+    assert ran.returncode == 130 and "Traceback" not in ran.stderr
+
+
+def test_the_hint_to_resume_keeps_the_limits(corral, gemini, ws):
+    gemini.play(call("get_files_info"))
+    limits = "--max-seconds 90 --max-tokens 5 --allow-network"
+    assert f"{limits} --resume " in corral(*limits.split(), "task").err
+
+
+def test_a_piped_diff_is_exact_and_one_on_a_terminal_is_harmless(act, corral):
+    act(write("f", "a\x1b[2J\r\n"))
+    assert "+a\x1b[2J\r\n" in corral("--diff").out
+    assert "+a\\x1b[2J" in corral("--diff", live=True).out
 
 
 def test_output_piped_to_head(gemini, ws):

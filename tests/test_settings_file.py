@@ -1,6 +1,7 @@
 import os
 
 import pytest
+from fake_server import write
 from helpers import put
 
 from cli.flags import parse_arguments, setting_flags
@@ -108,3 +109,22 @@ def test_a_file_inside_the_workspace_loosens_nothing(ws, tmp_path, monkeypatch, 
     assert (got.sandbox, got.allow_network, got.tools) == ("auto", False, "full")
     assert (got.backend, got.approve) == ("gemini", "ask")
     assert got.notices[0].startswith("Ignored sandbox, allow-network, tools, backend in")
+
+
+def test_a_change_to_the_file_is_pointed_out(act, ws, monkeypatch):
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(ws))
+    act(write("corral/config.toml", 'sandbox = "off"'))
+    assert "own settings changed" in act.ran.err
+
+
+def test_the_doctor_says_where_each_setting_came_from(corral, ws, monkeypatch):
+    save(f"max-tokens = 5\n[workspace.'{ws}']\napprove = 'ask'")
+    monkeypatch.setenv("CORRAL_MODEL", "gemini-x")
+    report = corral("--doctor", "--sandbox", "off").out
+    for line in (
+        "max-tokens = 5, from the top of the file",
+        f'approve = "ask", from the file\'s [workspace."{ws}"]',
+        'model = "gemini-x", from the environment',
+        'sandbox = "off", from the command line',
+    ):
+        assert line in report

@@ -1,105 +1,202 @@
-"""The conversation and the approval question, through a real pseudo-terminal."""
+"""What a person sees and types, on a real pseudo-terminal."""
 
 import os
-import select
-import subprocess
+import re
 import sys
-import time
+import threading
 
 import pytest
-from fake_server import HANG, script, write
-from helpers import command, linux_only, put, wait_for
+from fake_gemini import KEY
+from fake_server import HANG, call, edit, read, script, write
+from helpers import command, linux_only, put
+from pseudo_terminal import Terminal
 
 pytestmark = linux_only
-
-
-class Terminal:
-    def __init__(self, words):
-        self.controller, device = os.openpty()
-        attach = "import os, sys; os.login_tty(0); os.execv(sys.argv[1], sys.argv[1:])"
-        self.process = subprocess.Popen(
-            [sys.executable, "-c", attach, *words], stdin=device, env=os.environ | {"TERM": "xterm"}
-        )
-        self.device, self.screen, self._seen = device, "", 0
-
-    def expect(self, text):
-        deadline = time.monotonic() + 60
-        while text not in self.screen[self._seen :]:
-            assert time.monotonic() < deadline, f"no {text!r} in {self.screen!r}"
-            if select.select([self.controller], [], [], 0.1)[0]:
-                self.screen += os.read(self.controller, 65536).decode()
-        self._seen = self.screen.index(text, self._seen) + len(text)
-
-    def answer(self, question, keys):
-        self.expect(question)
-        os.write(self.controller, keys.encode())
 
 
 @pytest.fixture
 def terminal():
     opened = []
-    yield lambda *flags, words=None: opened.append(Terminal(words or command(*flags))) or opened[-1]
+
+    def open_terminal(*flags, words=None, **options):
+        opened.append(Terminal(words or command(*flags), **options))
+        return opened[-1]
+
+    yield open_terminal
     for each in opened:
-        each.process.kill()
-        each.process.wait()
-        os.close(each.controller)
-        os.close(each.device)
+        each.close()
+
+
+def held(step):
+    """A model's step that waits until the test calls its `release`."""
+    released = threading.Event()
+
+    def wait():
+        released.wait(60)
+        return step
+
+    wait.release = released.set
+    return wait
+
+
+def last_prompt(gemini):
+    return gemini.requests[-1]["contents"][-1]["parts"][-1]["text"]
+
+
+def test_each_call_shows_what_it_acted_on_and_how_it_went(terminal, gemini, ws):
+    waits = "import os, time\nprint('key', open('k').read())\nwhile not os.path.exists('.git/go'): time.sleep(0.01)"
+    fails = "import os, sys; print('1 failed'); sys.exit(0 if os.path.exists('long') else 3)"
+    put(ws, {"a.py": "one\ntwo\n", "k": KEY, "waits.py": waits, "t.py": fails, ".git/HEAD": ""})
+    nasty = "\x1b]0;title\x07\x1b[2J[bold]x[/bold]"
+    gemini.play(
+        [read("a.py"), call("search_files", pattern="two"), edit("a.py", "nine", "x")],
+        [edit("a.py", "two", "2"), script("waits.py"), call("mine", text=nasty)],
+        "Too early.",
+        write("long", "line\n" * 100),
+        f"# Done\n\nIt is **fixed** in `a.py`, {'word ' * 20}{nasty}",
+    )
+    user = terminal("-C", ws.name, "--check", "t.py", "task", columns=60)
+    user.expect("│ key [masked:")  # while the script still runs
+    put(ws, {".git/go": ""})
+    assert user.wait() == 0 and user.echoes
+    screen = re.sub(r"\d+\.\d s", "N s", user.text)
+    for shown in (
+        "✓ Read a.py · 2 lines",
+        '✓ Search "two" · 1 match in 1 file',
+        "✗ Edit a.py · failed\n  │ Error:",
+        "✓ Edit a.py · +1 -1\n  1   one\n  2 - two\n  2 + 2\n",
+        "✓ Run python waits.py · exit 0 · N s",
+        "✗ mine text=",
+        "t.py · failed, exit 3 · N s\n  │ 1 failed",
+        "   40 + line\n  … 60 more lines; ",
+        "\nDone\n\nIt is fixed in a.py, word",
+        "\\x1b[2J[bold]x[/bold]",
+        "Changed: a.py",
+        "Check passed: t.py\n5 requests · 550 tokens · N s",
+        "To take that back: ",
+    ):
+        assert shown in screen
+    assert not re.search(r"Waiting|Running|\bwor?$", screen, re.MULTILINE)
+    assert KEY.encode() not in user.raw and not user.screen.title
+    assert (user.colour_of("- two"), user.colour_of("+ 2")) == ("red", "green")
 
 
 def test_a_conversation(terminal, gemini, ws):
-    gemini.play(write("f", "hello\n"), "I wrote it.", HANG, "Still here.")
+    put(ws, {"pkg/my notes.txt": "", "pkg/my.key": "", "t.py": ""})
+    slow = held("Slow answer.")
+    gemini.play(
+        write("f", "hello\n"), "I wrote it.", write("g", ""), "Again.", slow, "Next.", "Ok.", HANG
+    )
     user = terminal()
-    user.answer("> ", "rite f\x01w\r")  # Ctrl-A: line editing
-    user.expect("\x1b[32m+hello")
-    user.expect("I wrote it.")
-    user.expect("Changed: f")
-    user.answer("> ", "/diff\r")
-    user.expect("+hello")
-    user.answer("> ", "/undo\r")
-    user.expect("Undid")
-    assert not (ws / "f").exists()
-    user.answer("> ", "think for ever\r")
-    wait_for(lambda: len(gemini.steps) == 1)
-    user.answer("Waiting for the model", "\x03")
+    user.say("rite f\x01w\r")  # Ctrl-A: line editing
+    user.expect(" - Calling function: write_file f · +1\n  1 + hello")
+    user.expect("Response:\nI wrote it.")
+    user.expect("To take that back: /undo")
+    user.say("/diff\r")
+    user.expect("1 + hello")
+    user.say(f"\x1b[200~two\rlines {KEY}\x1b[201~\\\r")
+    user.wait_until(lambda: user.text.endswith(KEY))
+    user.wait_until(lambda: user.screen.cursor.x == 2)
+    user.press("three\x1b\rfour\r")
+    user.expect("Again.")
+    assert "two\\nlines [masked:GEMINI_API_KEY]\\nthree\\nfour" in gemini.sent()
+    user.say("/undo\r")
+    user.say("/undo\r")
+    user.say("/redo\r")
+    user.say("/mdoel x\r")
+    user.expect("Did you mean /model?")
+    assert (ws / "f").exists() and not (ws / "g").exists()
+
+    user.say("pasted\rwithout\rmarks\r")
+    user.answer("Waiting for the model", "typed aheax\x7fd\r")
+    user.expect("Next: typed ahead")
+    assert last_prompt(gemini) == "pasted\nwithout\nmarks"
+    slow.release()
+    user.wait_until(lambda: "Next." in user.text)
+    assert "No file changed.\n" in user.text and user.text.count("typed ahead") == 1
+    assert last_prompt(gemini) == "typed ahead"
+
+    for typed, shown in [
+        ("/model gemini-other", "The model is gemini-other"),
+        ("/model not a model", "no spaces"),
+        ("/approve read-only", "Approval is read-only"),
+        ("/check t.py", "The check is: t.py"),
+        ("/check off", "There is no check"),
+        ("/usage", "6 requests"),
+        ("/help", "/compact"),
+        ("/clear", "new conversation"),
+    ]:
+        user.say(f"{typed}\r")
+        user.expect(shown)
+    user.say("see @my")
+    user.expect("pkg/my notes.txt")
+    assert "my.key" not in user.text
+    user.press("\t")
+    user.wait_until(lambda: 'see @"pkg/my notes.txt"' in user.text)
+    user.press("\r")
+    user.expect("Ok.")
+    assert "gemini-other" in gemini.paths[-1] and "write_file" not in gemini.tool_names()
+    assert "write f" not in str(gemini.requests[-1])
+
+    user.say("think for ever\r")
+    user.wait_until(lambda: not gemini.steps)
+    user.press("\x03")
     user.expect("Interrupted")
-    user.answer("> ", "\x1b[200~two\rlines\x1b[201~\r")
-    user.expect("Still here.")
-    user.answer("> ", "/usage\r")
-    user.expect("4 requests")
-    user.answer("> ", "/help\r")
-    user.expect("/exit")
-    user.answer("> ", "/exit\r")
-    assert user.process.wait(60) == 0
-    assert "write f" in gemini.sent() and "undid your changes to: f" in gemini.sent()
-    assert gemini.requests[-1]["contents"][-1]["parts"][0]["text"] == "two\nlines"
+    user.say("/exit\r")
+    assert user.wait() == 0 and user.echoes and "--resume" in user.text
+
+    gemini.play("Back.")
+    user = terminal("--continue")
+    user.expect("You: think for ever\n  cancelled")
+    user.say("\x12lines")  # Ctrl-R
+    user.answer("lines [masked:", "\x03")
+    user.say("/continue\r")
+    user.expect("Back.")
+    user.say("\x04")
+    assert user.wait() == 0
 
 
-def test_the_approval_question(terminal, gemini, ws, monkeypatch):
+def test_only_what_is_typed_after_a_question_answers_it(terminal, gemini, ws, monkeypatch):
     monkeypatch.setenv("NO_COLOR", "1")
     put(ws, {"s.py": "open('ran', 'w')"})
+    first = held(write("a", "A\n"))
     gemini.play(
-        write("a", "A\n"),
-        script("s.py", "x y"),
-        write("b", "B"),
-        write("c", "C"),
-        write("d", "D"),
-        "done",
+        first, script("s.py", "x y"), write("b", "B"), write("c", "C"), write("d", "D"), "done"
     )
-    user = terminal("--approve", "ask", "task")
-    user.expect("+A")
-    assert not (ws / "a").exists()
+    user = terminal("--approve", "ask", "--max-iterations", "5", "task")
+    user.answer("Waiting for the model", "y\ry\ry")
+    first.release()
+    user.expect("1 + A")
+    user.answer("Write a?", "\r")
     user.answer("Write a?", "what\r")
-    user.answer("Write a?", "y\r")
+    user.expect("Write a?")
+    assert not (ws / "a").exists()
+    user.press("y\r")
     user.answer("Run python s.py 'x y'?", "n\r")
     user.answer("Why not?", "too risky\r")
     user.expect("Write b?")
     put(ws, {"b": "mine, meanwhile"})
-    user.answer("run: ", "yes\r")
+    user.press("yes\r")
     user.answer("Write c?", "a\r")
-    user.expect("Changed: a, c, d")
-    assert user.process.wait(60) == 0 and "too risky" in gemini.results()[1]
+    user.answer("Go on for 5 more?", "y\r")
+    assert user.wait() == 0 and "too risky" in gemini.results()[1]
     assert (ws / "b").read_text() == "mine, meanwhile" and not (ws / "ran").exists()
-    assert "\x1b" not in user.screen and user.screen.count("+A") == 1
+    assert not re.search(rb"\x1b\[[\d;]*m", user.raw) and user.text.count("+ A") == 1
+
+
+def test_a_dumb_terminal_gets_no_escape_code(terminal, gemini, ws):
+    put(ws, {"s.py": "import time; print('step 1'); time.sleep(60)"})
+    gemini.play(script("s.py"), "It is `slow`.", HANG)
+    user = terminal("--script-seconds", "2", term="dumb")
+    user.say("one\rprompt\r")
+    user.expect(" - Calling function: run_python_file python s.py\n  ✗ timed out")
+    user.expect("│ step 1")
+    user.expect("It is `slow`.")
+    user.say("again\r")
+    user.wait_until(lambda: not gemini.steps)
+    user.process.terminate()
+    assert user.wait() == 130 and user.echoes
+    assert b"\x1b" not in user.raw and "one\\nprompt" in gemini.sent()
 
 
 @pytest.mark.parametrize(("keys", "runs"), [("y\r", True), ("n no\r", False)])
@@ -111,12 +208,3 @@ def test_unconfined_scripts_need_one_yes(terminal, gemini, ws, keys, runs):
     user.answer("unconfined?", keys)
     user.expect("done")
     assert (ws / "ran").exists() == runs
-
-
-def test_a_terminated_conversation_ends(terminal, gemini, ws):
-    gemini.play(HANG)
-    user = terminal()
-    user.answer("> ", "task\r")
-    user.expect("Waiting for the model")
-    user.process.terminate()
-    assert user.process.wait(60) == 130

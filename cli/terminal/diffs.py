@@ -1,0 +1,88 @@
+"""Draws a unified diff with line numbers."""
+
+import itertools
+import re
+import sys
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from rich.cells import chop_cells
+
+from cli.terminal.styles import counted, paint
+from runs.printing import harmless
+
+_HUNK = re.compile(r"@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@")
+_STYLES = {"+": "good", "-": "bad", " ": "", "file": "bold", "note": "dim"}
+
+
+class Row(NamedTuple):
+    kind: str  # a key of _STYLES
+    text: str
+    number: int = 0  # of the line in the new file; for a removed line, in the old one
+
+
+def rows_of(diff: str) -> list[Row]:
+    rows: list[Row] = []
+    old = new = old_left = new_left = 0
+    old_name, is_named, is_first_hunk = "", False, True
+    for line in diff.removesuffix("\n").split("\n") if diff else ():
+        sign = line[:1]
+        # The hunk's counts tell a removed line "-- x" from the header "--- x".
+        if (old_left > 0 or new_left > 0) and sign in ("+", "-", " "):
+            rows.append(Row(sign, line[1:], old if sign == "-" else new))
+            if sign != "+":
+                old, old_left = old + 1, old_left - 1
+            if sign != "-":
+                new, new_left = new + 1, new_left - 1
+        elif hunk := _HUNK.match(line):
+            old, old_left, new, new_left = (int(number or 1) for number in hunk.groups())
+            rows += [] if is_first_hunk else [Row("note", "⋮")]
+            is_named = is_first_hunk = False
+        elif line.startswith("diff --git "):
+            rows.append(Row("file", re.split(r' "?b/', line)[-1].removesuffix('"')))
+            is_named = True
+        elif line.startswith("--- "):
+            old_name = line[4:]
+        elif line.startswith("+++ "):
+            name = old_name if line == "+++ /dev/null" else line[4:]
+            rows += [] if is_named else [Row("file", name.strip('"\t')[2:])]
+            is_first_hunk = True
+        elif not line.startswith(("index ", "similarity index ", "new file mode 100644")):
+            rows.append(Row("note", line.removeprefix("\\ ")))
+    return _without_usual_line_ends(rows)
+
+
+def _without_usual_line_ends(rows: list[Row]) -> list[Row]:
+    """A carriage return is shown only if some lines lack it, as that may be the whole change."""
+    for row, following in itertools.pairwise([*rows, Row("note", "")]):
+        has_end = following.text != "No newline at end of file"
+        if row.number and has_end and not row.text.endswith("\r"):
+            return rows
+    return [row._replace(text=row.text.removesuffix("\r")) for row in rows]
+
+
+def drawn(rows: list[Row], columns: int, most: int | None = None, see_all: str = "") -> list[str]:
+    """Painted lines. After `most` of them the rest is folded, and `see_all` says how to open it."""
+    digits = len(str(max((row.number for row in rows), default=0)))
+    lines: list[str] = []
+    for index, row in enumerate(rows):
+        room = None if most is None else most - len(lines)
+        pieces = list(itertools.islice(_pieces(row, digits, columns), room and room + 1))
+        lines += pieces[:room]
+        if room is not None and (room == 0 or len(pieces) > room):
+            fold = f"  … {counted(len(rows) - index, 'more line')}; {see_all} shows all"
+            return [*lines, paint(fold, "dim", sys.stdout)]
+    return lines
+
+
+def _pieces(row: Row, digits: int, columns: int) -> Iterator[str]:
+    text, style = harmless(row.text).expandtabs(4), _STYLES[row.kind]
+    if not row.number:
+        yield "  " + paint(text, style, sys.stdout)
+        return
+    width = columns - digits - 6
+    number = str(row.number)
+    for piece in [text] if len(text) <= width and text.isascii() else chop_cells(text, width):
+        gutter = paint(f"  {number:>{digits}} ", "dim", sys.stdout)
+        yield gutter + paint(f"{row.kind} {piece}".rstrip(), style, sys.stdout)
+        number = ""

@@ -1,0 +1,163 @@
+"""Renders a model's Markdown, also while it is still arriving. No word of it is dropped."""
+
+import io
+import re
+import sys
+import time
+from typing import ClassVar
+
+from markdown_it import MarkdownIt
+from markdown_it.token import Token
+from pygments.token import Comment, Generic, Keyword, Number, String  # type: ignore[import-untyped]
+from rich import box, markdown
+from rich.console import Console, ConsoleOptions, RenderResult
+from rich.style import Style
+from rich.syntax import ANSISyntaxTheme, Syntax
+from rich.table import Table
+from rich.theme import Theme
+
+from cli.terminal.styles import has_colour, size_of, with_known_signs
+from runs.printing import harmless
+
+_SETTLE_SECONDS = 0.1  # between two looks for finished blocks
+_DEEPEST = 12  # below this, nesting leaves no room for the text
+_PADDING = re.compile(r" +((?:\x1b\[[\d;]*m)*)$")
+_STYLES = {
+    **dict.fromkeys(("h1", "h2", "h3", "h4", "h5", "h6", "table.header"), "bold"),
+    **dict.fromkeys(("code_block", "block_quote", "link", "list"), "none"),
+    **dict.fromkeys(("item.bullet", "item.number", "hr", "table.border"), "dim"),
+    "code": "cyan",
+    "link_url": "underline",
+}
+_CODE_COLOURS = {
+    Keyword: "magenta", String: "green", Number: "cyan", Comment: "dim",
+    Generic.Inserted: "green", Generic.Deleted: "red",
+}  # fmt: skip
+
+
+class Stream:
+    """A reply that is arriving. A block is finished once the next one has begun."""
+
+    def __init__(self) -> None:
+        self._pending, self._settled_at = "", 0.0
+        self._preview: tuple[str, list[str]] = ("", [])
+
+    def add(self, text: str) -> list[str]:
+        """Returns the lines that will not change any more."""
+        self._pending += text
+        if time.monotonic() - self._settled_at < _SETTLE_SECONDS:
+            return []
+        lines = self._pending.split("\n")
+        blocks = _parser().disable("inline").parse(harmless("\n".join(lines[:-1])))
+        last = max((block.map[0] for block in blocks if block.map and not block.level), default=0)
+        self._pending, self._settled_at = "\n".join(lines[last:]), time.monotonic()
+        finished = render("\n".join(lines[:last]))
+        return [*finished, ""] if finished else []
+
+    def preview(self) -> list[str]:
+        """The unfinished rest, as it looks so far."""
+        if (text := self._pending) != self._preview[0]:
+            lines, rows = text.split("\n"), size_of(sys.stdout).lines
+            if len(lines) > 2 * rows:  # only the end fits, but the first line may open a fence
+                lines = [lines[0], *lines[-2 * rows :]]
+            self._preview = text, render("\n".join(lines))
+        return self._preview[1]
+
+    def finish(self) -> list[str]:
+        text, self._pending = self._pending, ""
+        return render(text)
+
+
+def render(text: str) -> list[str]:
+    if not (text := harmless(text)).strip():
+        return []
+    is_coloured = has_colour(sys.stdout)
+    document = _Markdown("", hyperlinks=False)  # a link's address is shown, never hidden
+    document.parsed = _parser().parse(text)
+    for block in document.parsed:
+        _keep_literal(block.children or [], is_coloured)
+    output = io.StringIO()
+    console = Console(
+        file=output,
+        width=size_of(sys.stdout).columns - 1,
+        height=25,  # without one, rich ignores the width on a dumb terminal
+        color_system="standard" if is_coloured else None,
+        theme=Theme({f"markdown.{name}": style for name, style in _STYLES.items()}),
+        legacy_windows=False,
+        markup=False,
+        emoji=False,
+        highlight=False,
+    )
+    console.print(text if _would_lose_text(text, document.parsed, console.width) else document)
+    lines = with_known_signs(output.getvalue(), sys.stdout).split("\n")
+    return "\n".join(_PADDING.sub(r"\1", line) for line in lines).strip("\n").split("\n")
+
+
+def _parser() -> MarkdownIt:
+    # Each of these would hide text, such as List<T>, or could spell a control character.
+    hiding = ["html_block", "html_inline", "entity", "reference", "image", "autolink"]
+    return MarkdownIt().enable(["strikethrough", "table"]).disable(hiding)
+
+
+def _keep_literal(tokens: list[Token], is_coloured: bool) -> None:
+    """In talk about code, __init__.py and 2*3*4 are not emphasis, and a line break is meant."""
+    is_literal: list[bool] = []  # for each emphasis that is open
+    before = ""
+    for token in tokens:
+        if token.type in ("em_open", "strong_open"):
+            is_in_word = token.markup == "*" and before.isascii() and before[-1:].isalnum()
+            is_literal.append(token.markup == "__" or is_in_word)
+        if token.tag in ("em", "strong"):
+            if is_literal[-1] if token.nesting == 1 else is_literal.pop():
+                token.type, token.content = "text", token.markup
+        elif token.type == "softbreak":
+            token.type = "hardbreak"
+        elif token.type == "code_inline" and not is_coloured:
+            token.content = f"`{token.content}`"
+        elif token.tag == "s" and not is_coloured:
+            token.type, token.content = "text", token.markup
+        before = token.content
+
+
+def _would_lose_text(text: str, blocks: list[Token], width: int) -> bool:
+    lines = text.split("\n")
+    for block in blocks:
+        if block.level > min(_DEEPEST, width // 5):
+            return True
+        if block.type == "table_open" and block.map:
+            rows = (line.strip().strip("|") for line in lines[slice(*block.map)])
+            cells = [len(re.split(r"(?<!\\)\|", row)) for row in rows]
+            if max(cells) > cells[0] or cells[0] > width // 6:
+                return True
+    return False
+
+
+class _Heading(markdown.Heading):
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        yield self.text
+
+
+class _Code(markdown.CodeBlock):
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        theme = ANSISyntaxTheme({kind: Style.parse(name) for kind, name in _CODE_COLOURS.items()})
+        code = str(self.text).rstrip()
+        yield Syntax(code, self.lexer_name, theme=theme, word_wrap=True, padding=(0, 0, 0, 2))
+
+
+class _Table(markdown.TableElement):
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        for table in super().__rich_console__(console, options):
+            if isinstance(table, Table):
+                table.box, table.show_edge = box.SIMPLE_HEAD, False
+                for column in table.columns:
+                    column.overflow = "fold"  # rich would cut a long word short
+            yield table
+
+
+class _Markdown(markdown.Markdown):
+    elements: ClassVar = markdown.Markdown.elements | {
+        "heading_open": _Heading,
+        "fence": _Code,
+        "code_block": _Code,
+        "table_open": _Table,
+    }

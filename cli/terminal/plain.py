@@ -1,0 +1,125 @@
+"""Shows a run as plain lines: for a pipe or a file, and with --verbose or --quiet."""
+
+import sys
+from typing import TextIO
+
+from cli.terminal import closing
+from cli.terminal.live import Live
+from cli.terminal.styles import paint
+from runs.asking import Question
+from runs.events import (
+    Call,
+    Changed,
+    Checked,
+    Checking,
+    Compacted,
+    End,
+    Event,
+    Notice,
+    Output,
+    Replied,
+    Report,
+    Result,
+    Text,
+    Turn,
+)
+from runs.printing import print_trace, show, write_exactly, write_raw
+
+COMPACTED = "The earlier turns were summarised to make room."
+_DIFF_STYLES = (("+++ ", "bold"), ("--- ", "bold"), ("@@", "accent"), ("+", "good"), ("-", "bad"))
+
+
+class Plain:
+    def __init__(self, live: Live, verbose: bool = False, quiet: bool = False) -> None:
+        self._live, self._verbose, self._quiet = live, verbose, quiet
+        self._shows_diffs = sys.stdout.isatty() and not quiet
+        self._is_streaming = False  # some text of the current attempt has been shown
+        self._was_streamed = False  # all of the last reply was shown as it arrived
+        self._line_is_open = False
+        self._asked_diff = ""
+
+    def __call__(self, event: Event) -> None:
+        if isinstance(event, Output):
+            self._live.show("Working")
+            return
+        self._live.hide()
+        if isinstance(event, Text):
+            self._stream(event.text)
+            return
+        if self._line_is_open:
+            show("")
+            self._line_is_open = False
+        if not self._quiet or isinstance(event, Notice):
+            print_trace(event, self._verbose)
+        match event:
+            case Turn():
+                self._is_streaming = self._was_streamed = False
+                self._live.show("Waiting for the model")
+            case Replied():
+                self._was_streamed = self._is_streaming
+            case Notice():
+                self._is_streaming = False
+            case Call():
+                self._live.show("Working")
+            case Compacted() if not self._quiet:
+                show(COMPACTED, sys.stderr)
+            case Checking():
+                self._live.show("Checking")
+            case Changed(_, diff) if self._shows_diffs and diff != self._asked_diff:
+                _show_diff(diff, sys.stdout)
+            case Result():
+                self._asked_diff = ""
+            case Checked(command, passed, output) if not self._quiet:
+                show(f"Check {'passed' if passed else 'failed'}: {command}", sys.stderr)
+                if self._verbose:
+                    show(f"-> {output.rstrip()}")
+            case Report(text, data) if "diff" not in data:
+                show(text)
+            case Report(text) if sys.stdout.isatty():
+                _show_diff(text, sys.stdout)
+            case Report(text):
+                write_exactly(text, sys.stdout)  # or `git apply` would refuse it
+            case End():
+                self._end(event)
+
+    def before_question(self, question: Question) -> None:
+        self._live.hide()
+        self._asked_diff = question.diff
+        _show_diff(question.diff, sys.stderr)
+
+    def after_question(self) -> None:
+        self._live.show("Working")
+
+    def _stream(self, text: str) -> None:
+        if not self._is_streaming:
+            show("Response:")
+        self._is_streaming = True
+        show(text, end="")
+        self._line_is_open = not text.endswith("\n")
+
+    def _end(self, end: End) -> None:
+        answer = end.partial_answer if end.answer is None else end.answer
+        if answer and not (self._is_streaming or self._was_streamed):
+            if not self._quiet:
+                show("Response:" if end.answer else "Response (truncated):")
+            show(answer.removesuffix("\n"))
+        self._is_streaming = self._was_streamed = False
+        if self._verbose and end.model:
+            show(f"Total: {closing.describe_usage(end.usage)}\nModel: {end.model}")
+        lines = []
+        if closing.ends_a_prompt(end) and not self._quiet:
+            if end.changed_files or sys.stderr.isatty():
+                lines.append(closing.changes(end, with_counts=sys.stderr.isatty()))
+            lines += [f"To take that back: {end.undo}"] if end.undo else []
+        lines += [text for text, _ in closing.problems(end)]
+        lines += [f"To go on: {end.resume}"] if end.resume else []
+        for line in lines:
+            show(line, sys.stderr)
+
+
+def _show_diff(diff: str, stream: TextIO) -> None:
+    lines = []
+    for line in diff.replace("\r\n", "\n").split("\n"):
+        style = next((style for start, style in _DIFF_STYLES if line.startswith(start)), "")
+        lines.append(paint(line, style, stream))
+    write_raw("\n".join(lines), stream)

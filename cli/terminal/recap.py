@@ -1,0 +1,43 @@
+"""Reminds a person who comes back to a run of where it stands."""
+
+import sys
+
+import config
+from cli.terminal.markdown import render
+from cli.terminal.styles import counted, paint
+from cli.terminal.wrapping import columns, prose, wrapped
+from runs.saved.loading import SavedRun
+from workspace.paths import list_names
+from workspace.undo.entries import changed_files
+
+_PROMPT_ROWS = 2
+
+
+def recap(saved: SavedRun) -> list[str]:
+    """Painted lines: the last prompts with what came of them, and the last answer."""
+    lines = prose(
+        f"Back in run {saved.name}, after {counted(len(saved.prompts), 'prompt')}.", "dim"
+    )
+    for prompt in saved.prompts[-config.RECAP_PROMPTS :]:
+        rows = wrapped(f"You: {prompt.text}", columns(), "  ", _PROMPT_ROWS)
+        lines += [paint(row, "bold", sys.stdout) for row in rows]
+        facts = ["cancelled" if prompt.status == "interrupted" else prompt.status.replace("_", " ")]
+        if files := changed_files(prompt.changes):
+            facts.append(f"changed {list_names(files, config.MAX_NAMES_IN_A_NOTICE)}")
+        lines += prose("  " + " · ".join(facts + ["undone"] * prompt.undone), "dim")
+    if saved.prompts and saved.prompts[-1].status != "answered":
+        return lines + prose(
+            "The last prompt did not finish. /continue goes on with it.", "warning"
+        )
+    answer = render(_last_answer(saved))
+    if (more := len(answer) - config.RECAP_ANSWER_LINES) > 1:
+        answer[-more:] = prose(f"… {counted(more, 'more line')}", "dim")
+    return [*lines, "", *answer] if answer else lines
+
+
+def _last_answer(saved: SavedRun) -> str:
+    for record in reversed(saved.records):
+        if record["type"] == "message" and record["content"].get("role") == "model":
+            parts = record["content"].get("parts", ())
+            return "".join(part.get("text", "") for part in parts if not part.get("thought"))
+    return ""

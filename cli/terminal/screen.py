@@ -1,0 +1,248 @@
+"""Shows a run on a terminal: each call with its outcome, diffs, Markdown and the closing lines."""
+
+import sys
+import time
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, TextIO
+
+from rich.cells import cell_len
+
+import config
+from cli.terminal import calls, closing, diffs
+from cli.terminal.live import Live
+from cli.terminal.plain import COMPACTED
+from cli.terminal.styles import duration, paint
+from cli.terminal.wrapping import columns, details, prose, wrapped
+from runs import events
+from runs.asking import Question
+from runs.printing import write_raw
+from runs.window import Window
+
+if TYPE_CHECKING:
+    from cli.terminal.markdown import Stream
+
+_SUBJECT_ROWS = 4  # of a long command; a question about it shows it whole
+_DETAIL_ROWS = 3  # of one long line of output
+
+
+@dataclass
+class _Step:
+    """A tool call or a check that is under way."""
+
+    verb: str
+    subject: str
+    is_timed: bool
+    started: float = field(default_factory=time.monotonic)
+    is_printed: bool = False  # its first line is on the screen for good
+    output: str = ""
+    changes: list[events.Changed] = field(default_factory=list)
+    asked_diff: str = ""
+
+
+class Screen:
+    def __init__(self, live: Live, diff_command: str) -> None:
+        self.diff_command = diff_command  # shows a folded diff whole
+        self.window: Window | None = None
+        self._live = live
+        self._is_classic = False
+        self._step: _Step | None = None
+        self._stream: Stream | None = None
+        self._shown_reply = ""
+        self._check_command = ""
+        self._asked_at = 0.0
+        self._has_gap = True  # the last line printed is empty
+
+    def __call__(self, event: events.Event) -> None:
+        match event:
+            case events.Start():
+                self._is_classic, self._shown_reply = event.tools == "classic", ""
+                self._has_gap = False
+                self._live.show("Starting")
+            case events.Turn():
+                self._live.hide()
+                self._live.show("Waiting for the model")
+            case events.Text(text):
+                self._add_text(text)
+            case events.Replied(text):
+                if self._stream is None and text.strip():
+                    self._add_text(text)
+                self._end_text()
+                self._shown_reply = text
+            case events.Call(name, args):
+                verb, subject = calls.action(name, args)
+                verb = f"Calling function: {name}" if self._is_classic else verb
+                self._begin(_Step(verb, subject, is_timed=name in calls.COMMAND_TOOLS))
+            case events.Checking(command):
+                self._begin(_Step("Check", command, is_timed=True))
+            case events.Output(text) if self._step:
+                self._step.output = text
+            case events.Changed() if self._step:
+                self._step.changes.append(event)
+            case events.Changed():
+                self._print(self._folded([event]))
+            case events.Result(name, response) if self._step:
+                self._finish(self._step, calls.outcome(name, response))
+            case events.Checked():
+                self._checked(event)
+            case events.Compacted():
+                self._note(COMPACTED, "dim")
+            case events.Notice(text):
+                self._note(" ".join(text.splitlines()), "warning")
+            case events.Report(text, data) if "diff" in data:
+                self._print(diffs.drawn(diffs.rows_of(text), columns()))
+            case events.Report(text):
+                self._print(prose(text))
+            case events.End():
+                self._end(event)
+
+    def before_question(self, question: Question) -> None:
+        self._live.hide()
+        self._print_head()
+        self._print(diffs.drawn(diffs.rows_of(question.diff), columns()))  # never folded
+        if self._step:
+            self._step.asked_diff = question.diff
+        self._asked_at, self._has_gap = time.monotonic(), False
+
+    def after_question(self) -> None:
+        if self._step:
+            self._step.started += time.monotonic() - self._asked_at
+            self._live.show("Running", self._running_lines)
+
+    # The model's text
+
+    def _add_text(self, text: str) -> None:
+        if self._stream is None:
+            from cli.terminal.markdown import Stream
+
+            self._stream = Stream()
+            self._gap()
+            self._print([paint("Response:", "bold", sys.stdout)] * self._is_classic)
+            self._live.show("Receiving", self._stream.preview)
+        self._print(self._stream.add(text))
+
+    def _end_text(self) -> None:
+        if stream := self._stream:
+            self._stream = None
+            self._live.hide()
+            self._print(stream.finish())
+            self._gap()
+
+    # Calls and checks
+
+    def _begin(self, step: _Step) -> None:
+        self._live.hide()
+        self._step = step
+        if not self._live.is_enabled:
+            self._print_head()
+        self._live.show("Running", self._running_lines)
+
+    def _running_lines(self) -> list[str]:
+        if (step := self._step) is None:
+            return []
+        tail = step.output.rstrip().split("\n")[-config.LIVE_OUTPUT_LINES :] if step.output else []
+        head = [] if step.is_printed else self._head(step, "•", "dim")
+        return head + details(tail, rows=1)
+
+    def _print_head(self) -> None:
+        if self._step and not self._step.is_printed:
+            self._step.is_printed = True
+            self._print(self._head(self._step, "•", "dim"))
+
+    def _head(self, step: _Step, sign: str, style: str, summary: str = "") -> list[str]:
+        """The step's own line. The summary gets a second one if it does not fit."""
+        is_card_line = step.verb.startswith("Calling function: ")
+        lead = " -" if is_card_line else sign
+        rows = wrapped(f"{lead} {step.verb} {step.subject}", columns(), "    ", _SUBJECT_ROWS)
+        fits = cell_len(f"{rows[-1]} · {summary}") <= columns()
+        verb_end = len(f"{lead} {step.verb}")
+        first = paint(rows[0][:verb_end], "", sys.stdout)
+        if not is_card_line:
+            first = paint(sign, style, sys.stdout) + paint(rows[0][1:verb_end], "bold", sys.stdout)
+        lines = [first + paint(rows[0][verb_end:], "accent", sys.stdout)]
+        lines += [paint(row, "accent", sys.stdout) for row in rows[1:]]
+        if summary:
+            painted = paint(summary, "bad" if style == "bad" else "dim", sys.stdout)
+            if fits:
+                lines[-1] += paint(" · ", "dim", sys.stdout) + painted
+            else:
+                lines.append(f"    {painted}")
+        return lines
+
+    def _finish(self, step: _Step, outcome: calls.Outcome) -> None:
+        self._live.hide()
+        self._step = None
+        summary, seconds = outcome.summary, time.monotonic() - step.started
+        if not summary:
+            kinds = [row.kind for change in step.changes for row in diffs.rows_of(change.diff)]
+            summary = closing.describe_counts(kinds.count("+"), kinds.count("-"))
+            summary = summary or ("done" if step.changes else "no change")
+        if step.is_timed or seconds >= 1:
+            summary += f" · {duration(seconds)}"
+        sign, style = ("✗", "bad") if outcome.has_failed else ("✓", "good")
+        if step.is_printed:
+            self._print(["  " + paint(f"{sign} {summary}", style, sys.stdout)])
+        else:
+            self._print(self._head(step, sign, style, summary))
+        self._print(details(list(outcome.lines), _DETAIL_ROWS, is_dim=not outcome.has_failed))
+        unseen = [change for change in step.changes if change.diff != step.asked_diff]
+        self._print(self._folded(unseen, known=step.subject))
+
+    def _checked(self, check: events.Checked) -> None:
+        # One check can run twice: on the tests as they were, and as they are.
+        step = self._step or _Step("Check", check.command, is_timed=False)
+        if step.subject != check.command:
+            step.subject, step.is_printed = check.command, False
+        outcome = calls.command_outcome(check.output, has_failed=not check.passed)
+        self._check_command = check.command
+        self._finish(step, outcome._replace(summary="passed") if check.passed else outcome)
+        self._step = _Step("Check", "", is_timed=True, is_printed=True)
+        self._live.show("Checking", self._running_lines)
+
+    def _folded(self, changes: list[events.Changed], known: str = "") -> list[str]:
+        """`known` is a path that the line above has named already."""
+        rows = [row for change in changes for row in diffs.rows_of(change.diff)]
+        rows = rows[1:] if rows[:1] == [diffs.Row("file", known)] else rows
+        return diffs.drawn(rows, columns(), config.FOLDED_DIFF_LINES, self.diff_command)
+
+    # Everything else
+
+    def _note(self, text: str, style: str) -> None:
+        was_streaming = self._stream is not None
+        self._end_text()
+        self._print_head()
+        self._print(prose(text, style), sys.stderr)
+        if was_streaming:
+            self._live.show("Waiting for the model")
+
+    def _end(self, end: events.End) -> None:
+        answer = end.partial_answer if end.answer is None else end.answer
+        if answer and self._stream is None and answer != self._shown_reply:
+            self._add_text(answer)
+        self._end_text()
+        if self._step and self._step.subject:
+            self._finish(self._step, calls.Outcome(True, "stopped"))
+        self._live.hide()
+        self._step, lines = None, []
+        if closing.ends_a_prompt(end):
+            self._gap()
+            lines += prose(closing.changes(end, with_counts=True), "bold")
+            if end.check_passed is not None:
+                verdict, style = ("passed", "good") if end.check_passed else ("failed", "bad")
+                lines += prose(f"Check {verdict}: {self._check_command}", style)
+            lines += prose(closing.cost(end, self.window), "dim")
+        for text, style in closing.problems(end):
+            lines += prose(text, style)
+        # A command is left for the terminal to wrap, so that it can be copied in one piece.
+        for lead, command in (("To take that back: ", end.undo), ("To go on: ", end.resume)):
+            if command:
+                lines.append(paint(lead, "dim", sys.stdout) + paint(command, "", sys.stdout))
+        self._print(lines, sys.stderr)
+
+    def _gap(self) -> None:
+        self._print([] if self._has_gap else [""])
+
+    def _print(self, lines: list[str], stream: TextIO | None = None) -> None:
+        if lines:
+            with self._live.erased():
+                write_raw("\n".join(lines) + "\n", stream or sys.stdout)
+            self._has_gap = not lines[-1]
