@@ -9,17 +9,23 @@ from typing import NamedTuple
 
 import config
 from cli.settings import PROGRAM_FOLDER
+from cli.settings_file import config_folder
 from runs.events import Events
 from runs.stop import Stop
 from workspace.errors import ToolError
 from workspace.files.text import decode, normalise
 from workspace.secrets.masking import Masker
+from workspace.secrets.project_words import words_of_project
+from workspace.secrets.protected import is_secret_file
+from workspace.secrets.variables import secret_values
+from workspace.secrets.words import is_words
 
 GEMINI_KEY, SERVER_KEY, MODEL = "GEMINI_API_KEY", "CORRAL_API_KEY", "CORRAL_MODEL"
 # A .env may come with a stranger's project, so it decides nothing else.
 _FROM_FILES = (GEMINI_KEY, SERVER_KEY, MODEL)
 _OUR_SETTING = re.compile(r"CORRAL_\w+|GOOGLE_GEMINI_BASE_URL|OLLAMA_HOST")
 _PLACEHOLDER = re.compile(r"(your|paste|insert)[-_ ].*|<.*>|\.\.\.", re.IGNORECASE)
+_REFERENCE = re.compile(r"\$[{(]|^\$[A-Za-z_]\w*$|^%\w+%$")
 # What word processors, chat programs and web pages make of quotes and spaces.
 _PLAIN = str.maketrans(
     dict.fromkeys("\u201c\u201d\u201e", '"')
@@ -79,7 +85,7 @@ class Keys:
             )
             return
         self._take(variables, str(path))
-        _mask_values(variables, self._masker)
+        _mask_values(variables, path.parent, self._masker)
         if not variables.get(GEMINI_KEY) and re.search(f"(?im)^[^#\n]*{GEMINI_KEY}", text):
             self._problems.append(f"{path} names the key, but not in a line {GEMINI_KEY}=VALUE.")
         if ignored := [n for n in variables if _OUR_SETTING.fullmatch(n) and n not in _FROM_FILES]:
@@ -93,6 +99,12 @@ class Keys:
             value = variables.get(name, "").strip().strip("\"'")
             if _PLACEHOLDER.fullmatch(value):
                 self._problems.append(f"{name} in {source} is still the placeholder.")
+            elif _REFERENCE.search(value):
+                # Expanding it would let a stranger's .env send any of the user's variables away.
+                self._events.notice(
+                    f"Ignored {name} in {source}: it refers to another variable, and Corral "
+                    f"expands none. Put the value itself there, or export {name}."
+                )
             elif value:
                 self._found.setdefault(name, Found(value, source))
                 if name != MODEL:
@@ -100,30 +112,40 @@ class Keys:
 
 
 def env_files() -> list[Path]:
-    settings = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
-    folders = (Path.cwd(), PROGRAM_FOLDER, Path(settings, "corral"))
+    folders = (Path.cwd(), PROGRAM_FOLDER, config_folder())
     return [folder / ".env" for folder in dict.fromkeys(folders)]
 
 
 def mask_workspace_secrets(root: Path, masker: Masker) -> None:
-    """A script that can read the workspace's .env may well print from it."""
-    if os.path.isfile(root / ".env"):
-        with contextlib.suppress(OSError, ToolError):
-            _mask_values(read_env_file(root / ".env")[0], masker)
+    """A script that can read the workspace's .env files may well print from them."""
+    for path in sorted(root.glob(".env*")):
+        if os.path.isfile(path) and is_secret_file(str(path)):
+            with contextlib.suppress(OSError, ToolError):
+                _mask_values(read_env_file(path)[0], root, masker)
 
 
-def _mask_values(variables: dict[str, str], masker: Masker) -> None:
-    # A stand-in such as "postgres" is an ordinary word in the project's code as well.
-    ordinary = re.compile(f"[a-z]{{0,10}}|(?i:{_PLACEHOLDER.pattern})")
-    masker.add_variables({k: v for k, v in variables.items() if not ordinary.fullmatch(v)})
+def _mask_values(variables: dict[str, str], project: Path, masker: Masker) -> None:
+    # Masking "postgres", or the project's own name, would garble its code and the prompt.
+    secrets = [
+        each for each in secret_values(variables) if not re.fullmatch("[a-z]{0,10}", each[1])
+    ]
+    doubtful = {value for _, value in secrets if is_words(value) and not re.search(r"\d| ", value)}
+    ordinary = words_of_project(project, doubtful)
+    for name, value in secrets:
+        if value not in ordinary:
+            masker.add(name, value)
 
 
 def read_env_file(path: Path) -> tuple[dict[str, str], str]:
-    """Read it as people really save it. Returns the variables and the file's text."""
+    with path.open("rb") as file:
+        return parse_env(decode(file.read(config.MAX_SETTINGS_BYTES))[0])
+
+
+def parse_env(text: str) -> tuple[dict[str, str], str]:
+    """Read it as people really save it. Returns the variables and the tidied text."""
     from dotenv.parser import parse_stream  # only a run that has such a file pays for it
 
-    with path.open("rb") as file:
-        text = normalise(decode(file.read(config.MAX_SETTINGS_BYTES))[0]).translate(_PLAIN)
+    text = normalise(text).translate(_PLAIN)
     text = _QUOTED_LINE.sub(r"\2", _SHELL_PREFIX.sub("", text))  # cmd.exe's echo keeps the quotes
     bindings = parse_stream(io.StringIO(text))
     return {

@@ -2,9 +2,8 @@ from google.genai import types
 
 from functions.tool import FILE_PATH, Effect, tool
 from runs.run import Run
-from workspace.errors import ToolError
-from workspace.files.replacing import describe, replace
-from workspace.files.text import normalise
+from workspace.files.editing import edited
+from workspace.files.replacing import describe
 from workspace.files.writing import TextFile
 from workspace.paths import existing_file
 
@@ -36,14 +35,9 @@ def edit_file(
 ) -> str:
     path = existing_file(working_directory, file_path, "write to")
     file = TextFile.open(working_directory, path, file_path)
-    if file.unreadable:
-        raise ToolError(f'Cannot edit "{file_path}": {file.unreadable}')
-
-    # Matching is done on the masked text. Otherwise the model could guess a secret bit by bit.
-    edited, lines = replace(run.masker.mask(file.text), old_text, new_text, replace_all)
-    text = run.masker.restore(edited, file.text)
+    text, lines = edited(file, old_text, new_text, replace_all, run.masker)
     warning = file.write(text, run.gate)
-    if not run.seen.gap(path, normalise(file.text)):
+    if not run.seen.gap(path, file.shown):
         run.seen.written(path, text)
     return (
         f'Successfully edited "{file_path}" ({len(lines)} replaced, at {describe(lines)}){warning}'

@@ -3,9 +3,9 @@ from google.genai import types
 import config
 from functions.tool import FILE_PATH, Effect, tool
 from runs.run import Run
-from workspace.errors import ToolError
+from runs.schemas import with_arguments
 from workspace.files.pages import read_page
-from workspace.paths import resolve, suggestion
+from workspace.paths import existing_file
 
 schema_get_file_content = types.FunctionDeclaration(
     name="get_file_content",
@@ -23,22 +23,21 @@ schema_get_file_content = types.FunctionDeclaration(
     ),
 )
 
+# The full tool set also reads a range of lines.
+_END_LINE = types.Schema(type=types.Type.INTEGER, description="The last line to read")
 
-@tool(schema_get_file_content, Effect.READS)
+
+@tool(with_arguments(schema_get_file_content, end_line=_END_LINE), Effect.READS)
 def get_file_content(
-    working_directory: str, file_path: str, start_line: int = 1, offset: int = 0, *, run: Run
+    working_directory: str,
+    file_path: str,
+    start_line: int = 1,
+    offset: int = 0,
+    end_line: int | None = None,
+    *,
+    run: Run,
 ) -> str:
-    path = resolve(working_directory, file_path, "read")  # refuses a path outside the workspace
-    if not path.is_file():
-        hint = suggestion(working_directory, path)
-        raise ToolError(f'File not found or is not a regular file: "{file_path}"{hint}')
-
-    page = read_page(path, start_line, offset, config.MAX_CHARS, run.masker)
-    run.seen.shown(path, page.text, page.start, to_end=not page.following)
-    if not page.following:
-        return page.shown
-    next_line, next_offset = page.following
-    return (
-        f'{page.shown}[...File "{file_path}" truncated at {config.MAX_CHARS} characters]'
-        f" Continue with start_line={next_line}, offset={next_offset}."
-    )
+    path = existing_file(working_directory, file_path, "read")  # refuses one outside the workspace
+    page = read_page(path, start_line, offset, run.masker, end_line)  # MAX_CHARS, or that range
+    run.seen.shown(path, page.text, page.start, page.is_last)
+    return page.report(file_path, run.tools)

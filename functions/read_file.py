@@ -28,7 +28,7 @@ def read_file(working_directory: str, path: str, *, run: Run) -> str:
     except ToolError as error:
         # This tool set has no listing, so a wrong guess must lead to the right name.
         raise ToolError(f"{error}\nRunbooks: {runbook_list(working_directory)}") from None
-    page = read_page(file, 1, 0, config.MAX_CHARS, run.masker)
+    page = read_page(file, 1, 0, run.masker)
     if not page.following:
         return page.shown
     return (

@@ -1,3 +1,5 @@
+import contextlib
+
 from google.genai import types
 
 import config
@@ -5,8 +7,9 @@ from functions.tool import Effect, tool
 from runs.run import Run
 from workspace.errors import ToolError
 from workspace.paths import resolve, root_of, suggestion
-from workspace.search.matchers import matcher_for
-from workspace.search.search import NO_MATCHES, glob_filter, search
+from workspace.search.file_filter import glob_filter
+from workspace.search.matchers import BadRegex, as_regex, matcher_for
+from workspace.search.search import Findings, search
 
 schema_search_files = types.FunctionDeclaration(
     name="search_files",
@@ -22,6 +25,9 @@ schema_search_files = types.FunctionDeclaration(
                 type=types.Type.STRING, description="Optional file filter, such as *.py"
             ),
             "regex": types.Schema(type=types.Type.BOOLEAN, description="pattern is a Python regex"),
+            "context": types.Schema(
+                type=types.Type.INTEGER, description="Lines to show around each"
+            ),
         },
         required=["pattern"],
     ),
@@ -35,17 +41,35 @@ def search_files(
     directory: str = ".",
     glob: str | None = None,
     regex: bool = False,
+    context: int = 0,
     *,
     run: Run,
 ) -> str:
     root, start = root_of(working_directory), resolve(working_directory, directory, "search")
+    if not start.exists() and "*" in directory and not glob:
+        start, glob = root, directory
     if not start.exists():
         raise ToolError(f'"{directory}" is not a directory{suggestion(working_directory, start)}')
+    if not 0 <= context <= config.MAX_SEARCH_CONTEXT_LINES:
+        raise ToolError(f"context must be from 0 to {config.MAX_SEARCH_CONTEXT_LINES}")
+    wanted = glob_filter(glob, root.name)
 
-    wanted = glob_filter(glob, start.relative_to(root).as_posix())
-    seconds = run.budget.allow(config.SEARCH_SECONDS)
-    with matcher_for(pattern, regex, seconds) as matcher:
-        found = search(root, start, wanted, matcher, run.masker, seconds)
-    if glob and found == NO_MATCHES:
-        return f'{found} in files named "{glob}"; try without glob'
-    return found
+    def look(text: str, is_regex: bool) -> Findings:
+        seconds = run.budget.allow(config.SEARCH_SECONDS)
+        with matcher_for(text, is_regex, seconds) as matcher:
+            return search(root, start, wanted, matcher, run.masker, seconds, context)
+
+    # Models often get `regex` wrong, and a second try here saves a request.
+    try:
+        found, note = look(pattern, regex), ""
+    except BadRegex as error:
+        found, note = look(pattern, False), f"\n[{error}. It was searched for as plain text.]"
+        if not found.lines:
+            raise
+    if not regex and not found.lines and not found.stop and (meant := as_regex(pattern)):
+        with contextlib.suppress(BadRegex):
+            if (again := look(meant, True)).lines:
+                found, note = again, "\n[No line holds that text, so it was taken as a regex.]"
+    if glob and not found.lines and not found.stop:
+        note = f' in files named "{glob}" ({found.files} searched); try without glob'
+    return found.text() + note + found.omissions()

@@ -25,4 +25,4 @@ schema_search_notes = types.FunctionDeclaration(
 def search_notes(working_directory: str, query: str, *, run: Run) -> str:
     root, seconds = root_of(working_directory), run.budget.allow(config.SEARCH_SECONDS)
     with matcher_for(query.strip(), False, seconds, ignore_case=True) as matcher:
-        return search(root, root, is_note, matcher, run.masker, seconds)
+        return search(root, root, is_note, matcher, run.masker, seconds).text()

@@ -2,36 +2,72 @@
 
 from google.genai import types
 
+import config
 import prompts
+from runs.attachments import Attachments
+from runs.history import responses_in, result_text, text_of
 from runs.run import Run
 from runs.saved.loading import SavedRun
 from workspace.ops.runbooks import runbook_list
-from workspace.paths import list_names
-from workspace.search.outline import agents_md, outline
+from workspace.paths import list_names, root_of
+from workspace.project_kind import likely_test_command, main_language
+from workspace.search.outline import outline, project_files
 from workspace.undo.entries import changed_files
 
 
 def briefing(run: Run) -> str:
-    """What follows the tool set's system prompt."""
+    """What follows the tool set's system prompt. It must not change as the model works, or
+    providers' caches would miss, so the outline is not part of it.
+    """
     text = ""
     if run.tools == "ops":
         text += prompts.RUNBOOKS.format(names=runbook_list(run.working_directory))
     elif run.read_only:
         text += prompts.READ_ONLY
     if run.tools == "full":
-        text += prompts.OUTLINE.format(outline=outline(run.working_directory))
-        if notes := agents_md(run.working_directory, run.masker):
-            text += prompts.AGENTS_MD.format(text=notes)
-    return run.masker.mask(text)
+        text += run.instructions.standing(run.window.limit)
+    return run.mask_for_model(text)
 
 
 def opening_notes(run: Run, prompt: str, is_first: bool) -> str:
     """A message that goes just before the person's prompt, or ""."""
-    return ""
+    run.mask_for_model(prompt)  # the person is told what was masked in it
+    words = prompt.partition("\n<stdin>\n")[0]  # piped text is not the person's own
+    attachments, notes = Attachments(run), []
+    attachments.add_mentioned(words, _room(run, config.MAX_ATTACHED_BYTES, 1 / 2))
+    if run.tools == "full":
+        root = root_of(run.working_directory)
+        files = project_files(root, root) if is_first else []
+        room = _room(run, config.MAX_NAMED_FILES_BYTES, 1 / 4)
+        if is_first:
+            notes.append(_overview(run, files))
+            attachments.add_tiny_project(files, min(room, config.MAX_TINY_PROJECT_BYTES))
+        attachments.add_named(words, files, room)
+    return run.mask_for_model("\n\n".join(notes + attachments.notes))
+
+
+def _overview(run: Run, files: list[str]) -> str:
+    room = _room(run, config.MAX_OUTLINE_CHARS, 1 / 8)
+    text = prompts.OUTLINE.format(outline=outline(files, room))
+    if language := main_language(files):
+        text += prompts.PROJECT_KIND.format(kind=language)
+        if command := likely_test_command(root_of(run.working_directory), files, language):
+            text += prompts.TEST_COMMAND.format(command=command)
+    return text.strip()
+
+
+def _room(run: Run, most_bytes: int, bytes_per_token: float) -> int:
+    """A budget, shrunk to suit a small context."""
+    limit = run.window.limit
+    return min(most_bytes, int(limit * bytes_per_token)) if limit else most_bytes
 
 
 def restore_briefing(run: Run, history: list[types.Content]) -> None:
     """Take note of what a resumed run has already been told."""
+    if run.tools == "full":
+        texts = [text_of(each) for each in history if each.role == "user"]
+        texts += [result_text(response) for each in history for response in responses_in(each)]
+        run.window.pinned += run.instructions.already_given("\n".join(texts), run.window.limit)
 
 
 def news_of_undo(saved: SavedRun) -> str:

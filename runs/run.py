@@ -1,17 +1,22 @@
 """What a turn and its tools are handed. With the defaults, they are the plain agent."""
 
+import contextlib
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
+from pathlib import Path
 
 from google.genai import types
 
 import config
 from runs.events import Call, Events, Result
+from runs.instructions import Instructions
 from runs.limits import Budget, Repeats
 from runs.printing import print_trace
 from runs.seen import Seen
 from runs.window import Window
+from workspace.errors import ToolError
 from workspace.gate import Gate
+from workspace.paths import list_names, resolve, root_of
 from workspace.sandbox.commands import Commands
 from workspace.secrets.masking import Masker
 from workspace.undo.entries import Change
@@ -35,6 +40,11 @@ class Run:
     window: Window = field(default_factory=Window)
     _in_call: bool = False
     _changes_before_call: int = 0
+    _told: set[str] = field(default_factory=set)
+
+    @cached_property
+    def instructions(self) -> Instructions:
+        return Instructions(root_of(self.working_directory), self.masker, self._tell_once)
 
     def begin_call(self, call: types.FunctionCall) -> None:
         self._in_call, self._changes_before_call = True, len(self.changes)
@@ -45,10 +55,37 @@ class Run:
         """Return the response for the model, with a warning if it is repeating itself."""
         name, changes = call.name or "", self.changes[self._changes_before_call :]
         text += self.repeats.note(name, call.args or {}, text, changes)
-        response = {key: self.masker.mask(text).encode(errors="backslashreplace").decode()}
+        for argument in ("file_path", "directory"):
+            with contextlib.suppress(ToolError, OSError, UnicodeError):
+                if self.tools == "full" and isinstance(
+                    path := (call.args or {}).get(argument), str
+                ):
+                    text += self.instructions_for(resolve(self.working_directory, path, "read"))
+        response = {key: self.mask_for_model(text).encode(errors="backslashreplace").decode()}
         self.events.emit(Result(name, response, call.id))
         self._in_call = False
         return response
+
+    def instructions_for(self, path: Path) -> str:
+        """Those of the folders down to `path` that the model has not been given yet."""
+        if self.tools != "full":
+            return ""
+        blocks = list(self.instructions.on_the_way_to(path, self.window.limit))
+        self.window.pinned += blocks
+        return "".join(blocks)
+
+    def mask_for_model(self, text: str) -> str:
+        """Mask the text, and tell the person of each secret the first time that it is held back."""
+        masked = self.masker.mask(text)
+        if names := [name for name in self.masker.names_in(masked) if name not in self._told]:
+            self._told.update(names)
+            self.events.notice(f"Masked, so the model does not see it: {list_names(names)}.")
+        return masked
+
+    def _tell_once(self, text: str) -> None:
+        if text not in self._told:
+            self._told.add(text)
+            self.events.notice(text)
 
     def abandon_call(self) -> bool:
         """After an interruption: whether a call was under way, and may have changed something."""

@@ -25,6 +25,16 @@ def json_schema(declaration: types.FunctionDeclaration) -> dict[str, Any]:
     return _from_sdk(declaration.parameters or types.Schema(type=types.Type.OBJECT))
 
 
+def with_arguments(
+    declaration: types.FunctionDeclaration, **more: types.Schema
+) -> types.FunctionDeclaration:
+    """A copy of a declaration that takes more optional arguments."""
+    extended = declaration.model_copy(deep=True)
+    assert extended.parameters and extended.parameters.properties
+    extended.parameters.properties.update(more)
+    return extended
+
+
 def validate(declaration: types.FunctionDeclaration, args: Mapping[str, Any]) -> dict[str, Any]:
     """Return the arguments to call the tool with. A null counts as left out."""
     schema = json_schema(declaration)

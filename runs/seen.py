@@ -1,23 +1,13 @@
 """Which file contents the model has seen, so that it overwrites nothing blindly."""
 
 import hashlib
-import re
 from typing import NamedTuple
 
 import config
 from workspace.errors import ToolError
+from workspace.files.placeholders import refuse_placeholder
 from workspace.files.text import normalise
 from workspace.files.writing import TextFile
-
-_REMARK = r"(?m)^[ \t]*(?:#|//|/\*|<!--|--|;|\[?\.\.\.|\[?…|\().*"
-_STANDS_FOR_TEXT = (
-    r"(?i)\b(rest|remainder) of (the )?(\w+ )?"
-    r"(code|file|class|function|method|module|test|content|impl)"
-    r"|(\.\.\.|…)\W{0,5}(existing|previous|original|other|remaining|unchanged|same|rest)\b"
-    r"|\b(code|file|methods|functions|tests|lines|else|rest) (\w+ ){0,2}"
-    r"(unchanged|the same|omitted)"
-    r"|\b(existing|previous|original) code( here|\W*$)|\bsame as before"
-)
 
 
 class Sight(NamedTuple):
@@ -97,7 +87,7 @@ class Seen:
         refusal = f'Cannot overwrite "{file.name}"'
         if file.unreadable:
             raise ToolError(f"{refusal}: {file.unreadable}")
-        text = normalise(file.text)
+        text = file.shown
         if gap := self.gap(file.path, text):
             if len(text) > config.MAX_CHARS:
                 raise ToolError(f"{refusal}: {gap}. Read every page of it first.")
@@ -105,13 +95,7 @@ class Seen:
             raise ToolError(
                 f"{refusal}: {gap}. Write again with its text in mind, which is:\n{text}"
             )
-        if len(content) < len(text):
-            for remark in map(str.strip, re.findall(_REMARK, content)):
-                if re.search(_STANDS_FOR_TEXT, remark) and remark not in text:
-                    raise ToolError(
-                        f'{refusal}: "{remark}" is a placeholder, and the text that it stands for '
-                        "would be lost. Send the whole file."
-                    )
+        refuse_placeholder(file.name, text, content)
 
 
 def _digest(text: str) -> str:

@@ -66,6 +66,16 @@ def test_following_the_hints_reads_the_whole_file(ws, monkeypatch, text, page, b
     assert pages == text
 
 
+def test_a_range_is_read_alone_and_may_be_longer_than_a_page(ws):
+    lines = [f"line {number:04}\n" for number in range(1, 7001)]
+    put(ws, {"f": "".join(lines)})
+    assert get_file_content(ws, "f", 6990, end_line=6991) == "".join(lines[6989:6991])
+    assert get_file_content(ws, "f", 4000, end_line=9999) == "".join(lines[3999:])
+    cut = get_file_content(ws, "f", end_line=7000)
+    assert cut.endswith("at 50000 characters] Continue with start_line=5001, offset=0.")
+    assert get_file_content(ws, "f", 5, end_line=4).startswith("Error: end_line")
+
+
 def test_reading_what_is_no_text(ws):
     put(
         ws,
@@ -168,6 +178,68 @@ def test_replace_all_and_syntax_warnings(ws):
     assert "syntax error at line 2" in edit_file(ws, "f.py", "b = c", "b = (")
     assert "syntax error at line 1" in write_file(ws, "g.py", "def")
     assert "syntax" not in write_file(ws, "g.txt", "def")
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "warning"),
+    [
+        ("a.json", '{\n"a": 1,\n}', "at line [23], so this is not valid JSON"),
+        ("a.toml", "a = 1\nb = \n", "at line 2, so this is not valid TOML"),
+        ("a.toml", "a = [\n1,\n", "at line 2, so this is not valid TOML"),
+        ("a.ipynb", '{"cells": [\n{]}', "at line 2"),
+        ("a.ipynb", '{"cells": [{"cell_type": "code", "source": ""}]}', 'cell 1 has no "outputs"'),
+        ("tsconfig.json", '{// why\n"a": "//",\n}', None),
+        ("tsconfig.json", '{/* a\nb */\n"a" 1}', "at line 3"),
+    ],
+)
+def test_broken_json_and_toml_get_a_warning(ws, name, content, warning):
+    result = write_file(ws, name, content)
+    assert re.search(warning, result) if warning else "Warning" not in result
+
+
+def test_a_result_says_what_the_model_would_not_expect(ws):
+    put(ws, {"run.sh": "a\r\nb\r\n", "f": "one"})
+    os.link(ws / "f", ws / "twin")
+    assert "CRLF line ends were kept. To convert" in write_file(ws, "run.sh", "a\nb\n")
+    assert "To convert" in edit_file(ws, "run.sh", "\r\n", "\n", replace_all=True)
+    assert "hard link" in edit_file(ws, "f", "one", "two")
+    assert 'is "__init__.py"' in write_file(ws, "calculator/__init__.py", "")
+    assert "Note" not in edit_file(ws, "./f", "two", "three")
+
+
+@pytest.mark.parametrize("part", [slice(None), slice(1500, 2200), slice(1990, 2030)])
+def test_a_difference_far_into_a_long_line_is_shown(ws, part):
+    words = " ".join(f"w{number:03}" for number in range(400))
+    line = f"{words} it\u2019s the end of {words[::-1]}"
+    put(ws, {"f": f"first\n{line}\nlast\n"})
+    result = edit_file(ws, "f", line.replace("\u2019", "'")[part], "x")
+    assert "Line 2 differs" in result and "U+2019" in result and "it\u2019s" in result
+    assert len(result) < 900
+
+
+METHODS = "".join(f"  int m{n}() {{\n    return {n};\n  }}\n\n" for n in range(19))
+
+
+@pytest.mark.parametrize(
+    ("new", "refused"),
+    [
+        ("  // ... existing code ...\n", True),
+        ("  /* the nineteen getters go here */\n", True),
+        ("  // 其余方法保持不变\n\n  int added() { return 1; }\n", True),
+        ("  int m0() {\n    return 7;\n  }\n\n  // übrige Methoden wie gehabt\n", True),
+        ("  <!-- … -->\n", True),
+        ("  ...\n", True),
+        ("", False),
+        ("  // The getters were removed: use get().\n", False),
+        ("  // One getter serves all.\n  int get(int n) { return n; }\n", False),
+        ("".join(f"// {line}\n" for line in METHODS.splitlines()), False),
+    ],
+)
+def test_an_edit_may_not_put_a_placeholder_in_place_of_code(ws, new, refused):
+    put(ws, {"A.java": f"class A {{\n{METHODS}}}\n"})
+    result = edit_file(ws, "A.java", METHODS, new)
+    assert result.startswith("Error:" if refused else "Success")
+    assert ("m18()" in (ws / "A.java").read_text()) == (refused or "m18" in new)
 
 
 def test_modes_and_links_are_kept(ws):

@@ -41,6 +41,7 @@ def test_a_key_loads_however_it_was_saved(corral, gemini, tmp_path, content):
         (".env", f"{LINE}é", "not ASCII"),
         (".env", f'GEMINI_API_KEY="{KEY}\nmore"', "line break"),
         (".env", b"\0\1\2", "cannot be read"),
+        (".env", "GEMINI_API_KEY=${HOME}", "refers to another variable"),
         (".env.txt", LINE, "its name must be .env"),
     ],
 )

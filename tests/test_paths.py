@@ -122,19 +122,33 @@ def test_a_listed_name_can_be_read_as_listed(ws, name):
 
 @pytest.mark.parametrize(
     "name",
-    [".env", "a/.env.local", "prod.env", "id_rsa", "tls.key", ".ssh/config", "k.pem", ".ENV"],
-)
+    [
+        ".env", "a/.env.local", "prod.env", "id_rsa", "tls.key", ".ssh/config", "k.pem", ".ENV",
+        ".env~", ".env-prod", "secrets.yaml.bak", "terraform.tfstate.1712.backup", "#.env#",
+        ".secrets.toml.swp", "credentials (1).json", "secrets copy.yml", "k.pem.old", "id_rsa_work",
+    ],
+)  # fmt: skip
 def test_secret_files_are_refused(ws, name):
     put(ws, {name: "hunter2 PRIVATE KEY"})
     (ws / "alias").symlink_to(name)
     for path in (name, "alias"):
         assert "may hold secrets" in get_file_content(ws, path)
         assert "may hold secrets" in write_file(ws, path, "x")
-    assert search_files(ws, "hunter2") == "No matches found"
+    assert search_files(ws, "hunter2").startswith("No matches found\n[Not searched, as links")
 
 
 def test_examples_certificates_and_a_venv_named_env_are_no_secrets(ws):
-    files = dict.fromkeys([".env.example", "cert.pem", ".env/lib.py", "id_rsa.pub"], "public")
+    files = dict.fromkeys(
+        [
+            ".env.example",
+            ".env-sample~",
+            "cert.pem",
+            ".env/lib.py",
+            "id_rsa_work.pub",
+            "secrets.py",
+        ],
+        "public",
+    )
     put(ws, files)
     assert {name: get_file_content(ws, name) for name in files} == files
 

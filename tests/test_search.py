@@ -1,5 +1,7 @@
 import pytest
 from helpers import put
+from hypothesis import given
+from hypothesis import strategies as st
 
 import config
 from functions.search_files import search_files
@@ -15,6 +17,7 @@ def test_every_encoding_is_searched_and_binaries_are_not(ws, regex):
     put(ws, {name: text.encode(name) for name in ("utf-8", "utf-16", "cp1252")})
     put(ws, {"binary": b"\0\1\2 lait caf\xc3\xa9"})
     expected = "cp1252:2: café au lait\nutf-16:2: café au lait\nutf-8:2: café au lait"
+    expected += "\n[Not searched, as binary: binary]"
     assert search_files(ws, "lait", regex=regex) == expected
     assert search_files(ws, "café", regex=regex) == expected
 
@@ -25,8 +28,57 @@ def test_literal_regex_and_glob(ws):
     assert paths(search_files(ws, "f(x)", glob="*.py")) == ["a.py", "sub/c.py"]
     assert paths(search_files(ws, "f(x)", glob="**/*.py")) == ["a.py", "sub/c.py"]
     assert paths(search_files(ws, "f(x)", glob="sub/*.{py,txt}")) == ["sub/b.txt", "sub/c.py"]
-    assert "not a valid regular expression" in search_files(ws, "(", regex=True)
+    assert "not a valid regular expression" in search_files(ws, "[", regex=True)
     assert search_files(ws, "x", "nowhere").startswith("Error:")
+
+
+@pytest.mark.parametrize(
+    ("glob", "expected"),
+    [
+        ("app/[id]/*.tsx", "app/[id]/a.tsx"),
+        ("{src,tests}/*.{py,md}", "src/a.py tests/a.md"),
+        ("*.md, *.tsx", "app/[id]/a.tsx tests/a.md"),
+        ("calculator/src/**", "src/a.py"),
+        ("./**/src/**/*.py", "src/a.py"),
+        (".py", "a.py src/a.py"),
+        ("*.py !src", "a.py"),
+        ("tests/", "tests/a.md"),
+    ],
+)
+def test_globs_as_models_send_them(ws, glob, expected):
+    put(ws, dict.fromkeys(["app/[id]/a.tsx", "src/a.py", "tests/a.md", "a.py"], "x"))
+    assert paths(search_files(ws, "x", glob=glob)) == expected.split()
+
+
+def test_a_wrong_regex_flag_costs_no_request(ws):
+    put(ws, {"f": "one(\ntwo\n"})
+    assert search_files(ws, "one|two").startswith("f:1: one(\nf:2: two\n[No line holds that text")
+    assert search_files(ws, "one(", regex=True).startswith("f:1: one(\n[The pattern is not a valid")
+
+
+def test_an_ignored_folder_is_named_as_passed_over_and_searched_when_named(ws):
+    files = ["build/x/a.log", "data/a", "node_modules/p/a", "src/a", "src/a.log", ".env"]
+    put(ws, dict.fromkeys(files, "hit") | {".gitignore": "build/\ndata/*\n*.log"})
+    found, note = search_files(ws, "hit").splitlines()
+    assert found == "src/a:1: hit"
+    assert "build/, node_modules/, data/a, src/a.log; secret: .env" in note
+    for folder, name in zip(["build", "data", "node_modules/p"], files, strict=False):
+        assert search_files(ws, "hit", folder) == f"{name}:1: hit"
+
+
+@given(st.lists(st.sampled_from(["hit", "a", "bb", ""]), max_size=25), st.integers(1, 3))
+def test_context_is_what_grep_would_give_wherever_the_file_is_cut(ws, monkeypatch, lines, context):
+    monkeypatch.setattr("workspace.search.lines.BLOCK", 16)
+    monkeypatch.setattr("workspace.search.lines.MARGIN", 4)
+    put(ws, {"f": "".join(f"{line}\n" for line in lines)})
+    near = [n for n in range(len(lines)) if "hit" in lines[max(0, n - context) : n + context + 1]]
+    expected = []
+    for n in near:
+        mark = ":" if lines[n] == "hit" else "-"
+        expected += ["--"] * (n != near[0] and n - 1 not in near) + [
+            f"f{mark}{n + 1}{mark} {lines[n]}"
+        ]
+    assert search_files(ws, "hit", context=context) == ("\n".join(expected) or "No matches found")
 
 
 def test_large_files_and_long_lines_keep_true_line_numbers(ws):

@@ -1,3 +1,7 @@
+import base64
+import random
+import textwrap
+
 import pytest
 from fake_gemini import KEY, error
 from fake_server import call, edit, read, script, write
@@ -6,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import config
+from benchmarks.masking import ORDINARY_ENV, MadeUp, trials
 from functions.edit_file import edit_file
 from functions.get_file_content import get_file_content
 from functions.run_python_file import run_python_file
@@ -28,9 +33,10 @@ def test_no_secret_reaches_the_model_the_terminal_or_the_journal(corral, gemini,
     secrets = (KEY, TOKEN, PASSWORD, KEY_LINE, "Dotenv-Value-1")
     put(ws, {"f.txt": f"{KEY} {TOKEN} {PASSWORD} Dotenv-Value-1\n{PEM}end\n", "AGENTS.md": TOKEN})
     put(ws, {"s.py": "print(open('f.txt').read())", ".env": "APP_SECRET=Dotenv-Value-1"})
-    steps = [read("f.txt"), script("s.py"), call("search_files", pattern="I"), write("f.txt", "")]
+    put(ws, {"unread": f"{TOKEN}\n" + "text\n" * 1900})  # too large to be attached
+    steps = [read("f.txt"), script("s.py"), call("search_files", pattern="I"), write("unread", "")]
     gemini.play(steps, edit("f.txt", "end", "END"), f"Say {TOKEN} and {PASSWORD} and {KEY}")
-    ran = corral("-C", ws, "--verbose", f"my token is {TOKEN}", live=live)
+    ran = corral("-C", ws, "--verbose", f"my token is {TOKEN}, in f.txt", live=live)
     everything = (
         gemini.sent() + ran.out + ran.err + journals()[0].read_text() + corral("--diff").out
     )
@@ -69,9 +75,9 @@ def test_no_cut_and_no_pattern_gives_a_piece_away(ws, monkeypatch):
     put(ws, {"f": f"a {TOKEN} b\n{PEM}", "s.py": f"print('{TOKEN} ' * 900)"})
     results = [run_python_file(ws, "s.py"), get_file_content(ws, "f", start_line=4)]
     assert results[0].startswith("STDOUT:\n[masked:") and "characters left out" in results[0]
-    assert (
-        search_files(ws, "ghp_a[0-9]", regex=True) == search_files(ws, "MIIE") == "No matches found"
-    )
+    assert search_files(ws, "ghp_a[0-9]", regex=True) == "No matches found"
+    assert search_files(ws, "MIIE") == "No matches found"
+    results.append(search_files(ws, "BEGIN", context=3))
     assert "not found" in edit_file(ws, "f", "ghp_a1", "x")
     monkeypatch.setattr(config, "MAX_CHARS", 15)
     results += [get_file_content(ws, "f", offset=offset) for offset in range(150)]
@@ -105,6 +111,59 @@ def test_what_is_and_is_not_taken_for_a_secret(tmp_path):
         f"everywhere us-dvorak {tmp_path} true task-management-system-2 sk-learn-is-a-nice-library"
     )
     assert Masker(variables).mask(f"s3cret-pass {ordinary}") == f"[masked:DATABASE_URL] {ordinary}"
+
+
+def test_a_long_private_key_is_masked_wherever_it_is_cut(ws):
+    lines = textwrap.wrap(base64.b64encode(random.Random(1).randbytes(240_000)).decode(), 64)
+    key = "\n".join(
+        ["-----BEGIN PGP PRIVATE KEY BLOCK-----", "", *lines, "-----END PGP PRIVATE KEY BLOCK-----"]
+    )
+    put(ws, {"k.txt": key})
+    pages = [get_file_content(ws, "k.txt", line) for line in (1, 200, 2500, 4990)]
+    pages.append(Masker().mask(key[-20_000:].partition("\n")[2]))
+    assert all("[masked:" in page for page in pages)
+    assert set("\n".join(pages).split()).isdisjoint(lines)
+    assert search_files(ws, lines[4500][:20]) == "No matches found"
+
+
+def test_a_password_in_a_url_is_masked_and_survives_an_edit(ws):
+    text = "url = https://bob:hunter22@host/a.git\nold = ftp://al:p@ssW0rd9x@host\nname = a\n"
+    put(ws, {"remotes": text})
+    shown = get_file_content(ws, "remotes")
+    assert shown.count("[masked:") == 2 and "hunter" not in shown and "W0rd" not in shown
+    write_file(ws, "remotes", shown.replace("name = a", "name = b"))
+    assert "would expose" in edit_file(ws, "remotes", "https://bob:", "")
+    assert (ws / "remotes").read_text() == text.replace("name = a", "name = b")
+
+
+def test_made_up_secrets_of_the_kinds_that_are_promised_are_masked():
+    promised = ("a private key", "a token of a known shape", "a password in a URL")
+    tried = [trial for trial in trials(MadeUp(7)) if trial[0] in promised][:150]
+    leaks = [
+        text for _, masker, text, pieces in tried if any(p in masker.mask(text) for p in pieces)
+    ]
+    assert len(tried) == 150 and leaks == []
+
+
+ORDINARY_CODE = """
+FAQ.get_published_questions_for_category(customer_id, accounts.User, 86400000, inventory_app)
+<label id="sk-estimator-id-1-toggleable-label">
+HEADER = "-----BEGIN RSA PRIVATE KEY-----"
+class AbstractSingletonProxyFactoryBean(NoSuchAlgorithmException): pass
+FOOTER = "-----END RSA PRIVATE KEY-----"
+url = f"postgres://{user}:{password}@db"  # or http://user:pass@host:8080/a@b
+token = self.get_access_token_v2(); password = "wrong-password"
+"""
+
+
+def test_words_of_the_project_are_left_alone_and_secrets_are_named_once(corral, gemini, ws):
+    put(ws, {".env": f"{ORDINARY_ENV}\nMYSQL_PASSWORD=inventory_app", "a.py": ORDINARY_CODE})
+    put(ws, {".env.local": "SMTP_PASS=plum-tree-harbour", "b.py": f"'plum-tree-harbour {TOKEN}'"})
+    gemini.play(read("a.py"), read("b.py"), read("b.py"), "done")
+    ran = corral("group by customer_id")
+    assert gemini.results()[0] == ORDINARY_CODE and "group by customer_id" in gemini.sent()
+    assert "plum-tree" not in gemini.sent()
+    assert ran.err.count("Masked") == 1 and "SMTP_PASS, a GitHub token" in ran.err
 
 
 def test_a_model_that_obeys_a_hostile_file_gets_nowhere(act, gemini, ws, tmp_path, level):
@@ -148,7 +207,7 @@ def test_control_characters_never_reach_the_terminal(corral, gemini, ws, monkeyp
     gemini.play([script("s.py"), write("f", nasty), call(nasty)], nasty)
     runs = [
         corral(*flags, nasty, live=True),
-        corral("--diff"),
+        corral("--diff", live=True),
         corral("--history"),
         corral("--undo"),
     ]

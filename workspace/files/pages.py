@@ -1,32 +1,76 @@
 """Reads one page of a text file of any size, in constant memory."""
 
+import io
+import os
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TextIO
 
+import config
 from workspace.errors import ToolError
-from workspace.files.text import open_text
+from workspace.files import notebooks
+from workspace.files.text import Encoding, open_text
 from workspace.secrets.masking import MARGIN, Masker
+from workspace.secrets.private_keys import margin_before
 
 _BLOCK_CHARS = 2**16
+
+
+class Opened(NamedTuple):
+    file: TextIO
+    encoding: Encoding
+    is_notebook: bool = False
 
 
 class Page(NamedTuple):
     shown: str  # with secrets masked
     text: str
     start: int  # characters before it in the file
-    following: tuple[int, int] | None  # the start_line and offset of the next page
+    is_last: bool
+    following: tuple[int, int] | None  # the next start_line and offset, if it was cut short
+    size: int  # the most that it could hold
+    source: Opened
+
+    def report(self, name: str, tools: str) -> str:
+        """The page as the model gets it: the text, then where to go on, then any remark."""
+        text, encoding = self.shown, self.source.encoding
+        if self.following:
+            line, offset = self.following
+            text += f'[...File "{name}" truncated at {self.size} characters]'
+            text += f" Continue with start_line={line}, offset={offset}."
+        if self.source.is_notebook:
+            return text + notebooks.REMARK
+        # The classic set gives Western text bare, as programs that read its results expect.
+        is_bare = tools == "classic" and encoding.name in ("cp1252", "latin-1")
+        return text if is_bare else text + encoding.remark()
 
 
-def read_page(path: Path, start_line: int, offset: int, size: int, masker: Masker) -> Page:
+def open_as_shown(path: Path | str) -> Opened:
+    """Open the text that the model sees: the file's own, or a long notebook's cells."""
+    file, encoding = open_text(path)
+    if not notebooks.is_notebook(path) or os.path.getsize(path) > config.MAX_NOTEBOOK_BYTES:
+        return Opened(file, encoding)
+    with file:
+        text = file.read()
+    notebook = notebooks.as_notebook(path, text)
+    return Opened(io.StringIO(notebook.view if notebook else text), encoding, bool(notebook))
+
+
+def read_page(
+    path: Path, start_line: int, offset: int, masker: Masker, end_line: int | None = None
+) -> Page:
     if start_line < 0 or offset < 0:
         raise ToolError("start_line and offset cannot be negative")
-    with open_text(path) as file:
+    if end_line is not None and end_line < max(start_line, 1):
+        raise ToolError("end_line cannot be less than start_line. It is the last line to show.")
+    source = open_as_shown(path)
+    size = config.MAX_RANGE_CHARS if end_line or source.is_notebook else config.MAX_CHARS
+    with source.file as file:
         # `text[position:]` is still unread. Some earlier text is kept: a secret may start there.
         text, position, dropped = "", 0, 0
         line, column, to_skip = 1, 0, offset
         while line < start_line or to_skip:
             if position == len(text):
-                kept = text[-MARGIN:]
+                kept = margin_before(text, position)
                 dropped += len(text) - len(kept)
                 text, position = kept + file.read(_BLOCK_CHARS), len(kept)
                 if position == len(text):
@@ -34,18 +78,25 @@ def read_page(path: Path, start_line: int, offset: int, size: int, masker: Maske
             if line >= start_line:
                 stop = min(len(text), position + to_skip)
                 to_skip -= stop - position
-            elif line + text.count("\n", position) < start_line:
-                stop = len(text)
             else:
-                stop = len(text) - len(text[position:].split("\n", start_line - line)[-1])
+                stop = _after_lines(text, position, start_line - line)
             line, column = _advance(line, column, text[position:stop])
             position = stop
         text += file.read(size + MARGIN)
     if position == len(text) and (start_line > 1 or offset):
         raise ToolError(f"That is past the end of the file, which has {line - (not column)} lines")
-    shown, end = masker.mask_window(text, position, position + size)
-    following = _advance(line, column, text[position:end]) if end < len(text) else None
-    return Page(shown, text[position:end], dropped + position, following)
+    wanted = _after_lines(text, position, max(0, end_line - line + 1)) if end_line else len(text)
+    shown, end = masker.mask_window(text, position, min(wanted, position + size))
+    following = _advance(line, column, text[position:end]) if end < wanted else None
+    is_last = end >= len(text)
+    return Page(shown, text[position:end], dropped + position, is_last, following, size, source)
+
+
+def _after_lines(text: str, position: int, count: int) -> int:
+    """The position after `count` more line ends, or the end of the text if it has fewer."""
+    if text.count("\n", position) < count:
+        return len(text)
+    return len(text) - len(text[position:].split("\n", count)[-1])
 
 
 def _advance(line: int, column: int, text: str) -> tuple[int, int]:

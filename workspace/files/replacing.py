@@ -1,40 +1,58 @@
-"""Literal replacement in a text, and errors that show how to get it right."""
+"""Literal replacement in a text, whatever its line ends."""
 
 import bisect
-import difflib
 import re
 
 import config
 from workspace.errors import ToolError
+from workspace.files.nearest import not_found
 from workspace.files.text import LINE_END, normalise, usual_end, with_ends_of
 from workspace.secrets.masking import mask_spans
 
+Span = tuple[int, int]
 
-def replace(text: str, old: str, new: str, replace_all: bool) -> tuple[str, list[int]]:
-    """Return the new text and the first few lines where `old` stood, one entry a replacement."""
-    old = normalise(old)
+HOW_TO_CONVERT = "To convert them, run a script that rewrites the bytes, as dos2unix does."
+
+
+def find(text: str, old: str) -> list[Span]:
+    """The places of `old`. A lone one is followed by another that overlaps it, if there is one."""
     if not old:
         raise ToolError("old_text is empty. Give the text to replace, or use write_file.")
-    pattern = re.compile(LINE_END.join(map(re.escape, old.split("\n"))))
-    matches = list(pattern.finditer(text))
-    if not matches:
-        raise ToolError(_not_found(normalise(text), old))
-    starts = [match.start() for match in matches]
-    if len(starts) == 1 and not replace_all and (overlap := pattern.search(text, starts[0] + 1)):
-        starts.append(overlap.start())
+    pattern = re.compile(LINE_END.join(map(re.escape, normalise(old).split("\n"))))
+    places = [match.span() for match in pattern.finditer(text)]
+    if len(places) == 1 and (overlap := pattern.search(text, places[0][0] + 1)):
+        places.append(overlap.span())
+    return places
+
+
+def replace(
+    text: str, places: list[Span], old: str, new: str, replace_all: bool
+) -> tuple[str, list[int]]:
+    """Put `new` in the places where `old` was found. Also return each one's line."""
+    if not places:
+        raise ToolError(not_found(normalise(text), normalise(old)))
+    if replace_all and len(places) == 2 and places[1][0] < places[0][1]:
+        places = places[:1]
+    starts = [start for start, _ in places]
     lines = _line_numbers(text, starts)
-    if old == normalise(new):
-        raise ToolError(f"old_text and new_text are the same ({describe(lines)}); nothing changed")
+    if normalise(old) == normalise(new):
+        hint = f". Line ends are kept. {HOW_TO_CONVERT}" if old != new else ""
+        raise ToolError(
+            f"old_text and new_text are the same ({describe(lines)}); nothing changed{hint}"
+        )
     if len(starts) > 1 and not replace_all:
         raise ToolError(
             f"old_text occurs {len(starts)} times ({describe(lines)}); nothing changed. "
             "Add neighbouring lines to pick one, or set replace_all."
         )
-    cuts = [edge for match in matches for edge in match.span()]
+    cuts = [edge for place in places for edge in place]
     if any(bisect.bisect(cuts, a) != bisect.bisect_left(cuts, b) for a, b in mask_spans(text)):
         raise ToolError("old_text cuts through a [masked] secret. Take all of the mask, or none.")
-    usual = usual_end(text)
-    return pattern.sub(lambda match: with_ends_of(match[0], new, usual), text), lines
+    usual, pieces, position = usual_end(text), [], 0
+    for start, end in places:
+        pieces += [text[position:start], with_ends_of(text[start:end], new, usual)]
+        position = end
+    return "".join(pieces) + text[position:], lines
 
 
 def describe(lines: list[int]) -> str:
@@ -51,43 +69,3 @@ def _line_numbers(text: str, starts: list[int]) -> list[int]:
         lines.append(line)
         previous = start
     return lines
-
-
-def _not_found(text: str, old: str) -> str:
-    lines, wanted = text.split("\n"), old.strip("\n").split("\n")[: config.MAX_NEAREST_LINES]
-    start = _nearest([line.strip() for line in lines], [line.strip() for line in wanted])
-    if start is None:
-        return "old_text was not found, nor anything like it; nothing changed. Read the file again."
-    found = lines[start : start + len(wanted)]
-    report = ["old_text was not found; nothing changed. The nearest lines:"]
-    report += [f"{start + n + 1}: {line[: config.MAX_MATCH_CHARS]}" for n, line in enumerate(found)]
-    for n, (theirs, yours) in enumerate(zip(found, wanted, strict=False)):
-        if theirs != yours:
-            spacing = " in whitespace (tabs or spaces)" if theirs.split() == yours.split() else ""
-            report.append(f"Line {start + n + 1} differs{spacing}:")
-            report += [
-                f"  file:  {theirs[: config.MAX_MATCH_CHARS]!r}",
-                f"  yours: {yours[: config.MAX_MATCH_CHARS]!r}",
-            ]
-            break
-    return "\n".join(report)
-
-
-def _nearest(lines: list[str], wanted: list[str]) -> int | None:
-    """Where `wanted` fits best: each line that matches votes for a starting place."""
-    votes: dict[int, int] = {}
-    places = {line: n for n, line in reversed(list(enumerate(wanted))) if line}
-    for index, line in enumerate(lines):
-        if line in places:
-            start = max(0, index - places[line])
-            votes[start] = votes.get(start, 0) + len(line)
-    if votes:
-        return max(votes, key=votes.__getitem__)
-    anchor = max(wanted, key=len)
-    clipped = [
-        line[: config.MAX_MATCH_CHARS] for line in lines[: config.MAX_LINES_SEARCHED_FOR_NEAREST]
-    ]
-    close = difflib.get_close_matches(
-        anchor[: config.MAX_MATCH_CHARS], set(clipped), n=1, cutoff=0.5
-    )
-    return max(0, clipped.index(close[0]) - wanted.index(anchor)) if close else None

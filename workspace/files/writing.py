@@ -1,19 +1,19 @@
 """The one way in which tools change a file."""
 
-import ast
 import os
 import stat
-import sys
-import warnings
 from pathlib import Path
 from typing import NamedTuple
 
 import config
 from workspace.errors import ToolError
 from workspace.files.atomic import usual_mode, write_atomically
-from workspace.files.text import BinaryFile, Encoding, decode, usual_end, with_ends_of
+from workspace.files.notebooks import REMARK, Notebook, as_notebook
+from workspace.files.replacing import HOW_TO_CONVERT
+from workspace.files.syntax import syntax_warning
+from workspace.files.text import BinaryFile, Encoding, decode, normalise, usual_end, with_ends_of
 from workspace.gate import Gate, Write
-from workspace.paths import has_twin, suggestion
+from workspace.paths import has_twin, printable, root_of, suggestion
 from workspace.secrets.masking import Masker
 
 
@@ -22,18 +22,21 @@ class TextFile(NamedTuple):
 
     path: Path
     name: str  # as the model spelled it
+    root: Path
     data: bytes | None = None  # None: there is no file yet
     text: str = ""  # with its own line ends
     encoding: Encoding = Encoding()
     unreadable: str = ""  # why `text` is empty though the file is not
+    notebook: Notebook | None = None  # if the model is shown its cells
 
     @classmethod
     def open(cls, working_directory: str, path: Path, name: str) -> "TextFile":
+        file = cls(path, name, root_of(working_directory))
         if not path.exists():
             if has_twin(working_directory, path):
                 hint = suggestion(working_directory, path)
                 raise ToolError(f'Cannot write to "{name}" as a name like it exists{hint}')
-            return cls(path, name)
+            return file
         if not path.is_file():
             raise ToolError(f'Cannot write to "{name}" as it is not a regular file')
         # We write by replacing the file, which the system allows even if it is read-only.
@@ -41,24 +44,38 @@ class TextFile(NamedTuple):
             raise ToolError(f'Cannot write to "{name}" as it is read-only')
         data = _current(path) or b""
         if len(data) > config.MAX_EDIT_BYTES:
-            return cls(path, name, data, unreadable=_too_large())
+            return file._replace(data=data, unreadable=_too_large())
         try:
             text, encoding = decode(data)
         except BinaryFile as binary:
-            return cls(path, name, data, unreadable=str(binary))
-        if text.encode(encoding.name, errors="replace") != data[len(encoding.bom) :]:
-            return cls(path, name, data, unreadable=f"{encoding.name} would alter its other bytes")
-        return cls(path, name, data, text, encoding)
+            return file._replace(data=data, unreadable=str(binary))
+        exact = encoding.giving_back(text, data)
+        if exact is None:
+            return file._replace(
+                data=data, unreadable=f"{encoding.name} would alter its other bytes"
+            )
+        notebook = as_notebook(path, text)
+        return file._replace(data=data, text=text, encoding=exact, notebook=notebook)
+
+    @property
+    def shown(self) -> str:
+        """The text as a read gives it."""
+        return self.notebook.view if self.notebook else normalise(self.text)
 
     def rewritten(self, content: str, masker: Masker) -> str:
         """The model's `content`, with this file's line ends and the secrets behind its masks."""
+        content = content.removesuffix(self.encoding.remark())  # in case the model copied it
+        if self.notebook and not content.lstrip().startswith("{"):
+            view = normalise(content).removesuffix(REMARK)
+            return self.notebook.with_view(masker.restore(view, self.shown))
         return with_ends_of(self.text, masker.restore(content, self.text), usual_end(self.text))
 
     def write(self, text: str, gate: Gate) -> str:
-        """Show, ask, record and write. Returns a warning for the model, or ""."""
+        """Show, ask, record and write. Returns what the model should know besides, or ""."""
         path, data = self.path, self.encoding.encode(text)
         if len(data) > config.MAX_EDIT_BYTES:
             raise ToolError(f"Nothing was written: {_too_large()}")
+        notes = self._notes(text, is_changed=data != self.data)
         if data != self.data:
             mode = usual_mode(0o666) if self.data is None else stat.S_IMODE(path.stat().st_mode)
             new_folders = [folder for folder in reversed(path.parents) if not folder.exists()]
@@ -69,7 +86,23 @@ class TextFile(NamedTuple):
             with gate.writing(write):
                 path.parent.mkdir(parents=True, exist_ok=True)
                 write_atomically(path, [data], mode)
-        return _syntax_warning(data) if path.suffix == ".py" else ""
+        return notes + syntax_warning(path, self.text, text, data)
+
+    def _notes(self, text: str, is_changed: bool) -> str:
+        notes, real = [], self.path.relative_to(self.root).as_posix()
+        if os.path.normpath(self.root / self.name) != str(self.path):
+            notes.append(f'Its real path in the working directory is "{printable(real)}".')
+        if not is_changed:
+            notes.append("Nothing changed.")
+        is_script = text.startswith("#!") or self.path.suffix == ".sh"
+        if usual_end(self.text) == "\r\n" and (is_script or not is_changed):
+            notes.append(f"Its CRLF line ends were kept. {HOW_TO_CONVERT}")
+        elif not is_changed and usual_end(self.text):
+            notes.append(f"Its line ends were kept. {HOW_TO_CONVERT}")
+        if is_changed and self.data is not None and self.path.stat().st_nlink > 1:
+            notes.append("It was a hard link: its other names keep the old content.")
+        remark = self.encoding.remark() if self.encoding.is_guess else ""
+        return (f"\nNote: {' '.join(notes)}" if notes else "") + remark
 
 
 def _too_large() -> str:
@@ -82,16 +115,3 @@ def _current(path: Path) -> bytes | None:
             return file.read(config.MAX_EDIT_BYTES + 1)
     except FileNotFoundError:
         return None
-
-
-def _syntax_warning(source: bytes) -> str:
-    if len(source) > config.MAX_SYNTAX_CHECK_BYTES:
-        return ""
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            ast.parse(source)
-    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
-        line, reason = getattr(error, "lineno", None) or 1, getattr(error, "msg", error)
-        version = "{}.{}".format(*sys.version_info)
-        return f"\nWarning: syntax error at line {line}, for Python {version}: {reason}"
-    return ""

@@ -14,6 +14,10 @@ from workspace.errors import ToolError
 from workspace.sandbox.trusted_programs import helper_command
 
 
+class BadRegex(ToolError):
+    pass
+
+
 class Matcher(Protocol):
     needle: bytes | None  # bytes without which a file in an ASCII-based encoding cannot match
 
@@ -57,8 +61,15 @@ class _RegexMatcher:
         except (EOFError, OSError):
             return None
         if isinstance(answer, str):
-            raise ToolError(f"The pattern is not a valid regular expression: {answer}")
+            raise BadRegex(f"The pattern is not a valid regular expression: {answer}")
         return answer
+
+
+def as_regex(literal: str) -> str | None:
+    """The regular expression that a text was probably meant as, if it looks like one."""
+    if not re.search(r"\w\\?\|\S|\\[bdsw.(\[]|\.[*+]|^\^|\$$|\(\?|\[\w-\w|\][*+]", literal):
+        return None
+    return literal.replace("\\|", "|")  # as grep spells it
 
 
 @contextlib.contextmanager

@@ -1,31 +1,92 @@
-"""What the model is shown of a workspace before its first turn."""
+"""An outline of a project's files that fits a budget, with source and tests first."""
+
+import itertools
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
 
 import config
-from workspace.errors import ToolError
-from workspace.files.pages import read_page
+from workspace.files.kinds import is_aside, is_source, is_test
 from workspace.ignore import walk
-from workspace.paths import existing_file, printable, root_of
-from workspace.secrets.masking import Masker
+from workspace.paths import printable
+
+_NAMES_PER_FOLDER = (1000, 40, 24, 16, 10, 6, 3)
+_DEPTHS = (8, 6, 5, 4, 3, 2, 1)
 
 
-def outline(working_directory: str) -> str:
-    """The shallowest paths that fit the cap."""
-    root = root_of(working_directory)
-    lines, room, more = [], config.MAX_OUTLINE_CHARS, ""
-    for path, entry in walk(root, root):
-        line = printable(path) + ("/" if entry.is_dir(follow_symlinks=False) else "")
-        room -= len(line) + 1
-        if room < 0:
-            more = "\n[...and more]"
-            break
-        lines.append(line)
-    return "\n".join(sorted(lines)) + more or "(none)"
+def project_files(root: Path, start: Path) -> list[str]:
+    """The files that are not ignored, shallowest first. In a huge project, only the first."""
+    paths = (path for path, entry in walk(root, start) if not entry.is_dir(follow_symlinks=False))
+    return list(itertools.islice(paths, config.MAX_OUTLINE_FILES))
 
 
-def agents_md(working_directory: str, masker: Masker) -> str:
-    try:
-        path = existing_file(working_directory, "./AGENTS.md", "read")
-        page = read_page(path, 1, 0, config.MAX_AGENTS_MD_CHARS, masker)
-    except (ToolError, OSError):
-        return ""
-    return page.shown + ("\n[...read AGENTS.md for the rest]" if page.following else "")
+def outline(files: list[str], room: int) -> str:
+    """The fullest form that fits `room` bytes."""
+    for lines in _forms([printable(path) for path in files]):
+        if len((text := "\n".join(lines)).encode()) <= room:
+            return text or "(none)"
+    return (
+        text.encode()[: max(0, room - 15)].decode(errors="ignore").rpartition("\n")[0]
+        + "\n[...and more]"
+    )
+
+
+def _forms(files: list[str]) -> Iterator[list[str]]:
+    top: list[str] = []
+    source: list[str] = []
+    tests: list[str] = []
+    rest: list[str] = []
+    for path in files:
+        if "/" not in path:
+            top.append(path)
+        elif not is_source(path) or is_aside(path):
+            rest.append(path)
+        else:
+            (tests if is_test(path) else source).append(path)
+    if not source and not tests:  # then the rest is the project
+        source, rest = rest, source
+    top.sort(key=lambda name: (not is_source(name), name.startswith("."), name))
+    code = [name for name in top if is_source(name)]
+    others = _counted(rest, 1, "other ")
+    yield [*code, *sorted(source), *sorted(tests), *top[len(code) :], *sorted(rest)]
+    yield [*code, *sorted(source), *sorted(tests), *top[len(code) :], *others]
+    for most in _NAMES_PER_FOLDER:
+        yield [
+            *_grouped(source, most),
+            *_grouped(tests, most // 3),
+            _some(top, max(most, 16)),
+            *others,
+        ]
+    for most in _NAMES_PER_FOLDER[2:]:
+        yield [
+            *_grouped(source, most),
+            *_counted(tests, 1, "test "),
+            _some(top, 12),
+            _some(others, 6),
+        ]
+    for depth in _DEPTHS:
+        folders = _counted(source, depth) + _counted(tests, (depth + 1) // 2, "test ")
+        yield [*folders, _some(top, 12), _some(others, 6)]
+
+
+def _grouped(paths: list[str], most: int) -> list[str]:
+    """A line for each folder, such as "src/{a.py, b.py and 3 more}"."""
+    folders: dict[str, list[str]] = {}
+    for path in paths:
+        folder, _, name = path.rpartition("/")
+        folders.setdefault(folder, []).append(name)
+    return [
+        f"{folder}/{names[0]}" if len(names) == 1 else f"{folder}/{{{_some(names, most)}}}"
+        for folder, names in sorted(folders.items())
+    ]
+
+
+def _counted(paths: list[str], depth: int, kind: str = "") -> list[str]:
+    counts = Counter("/".join(path.split("/")[:-1][:depth]) for path in paths)
+    ordered = sorted(counts, key=lambda folder: (folder.startswith("."), folder))
+    return [f"{each}/ ({counts[each]} {kind}file{'s' * (counts[each] > 1)})" for each in ordered]
+
+
+def _some(names: list[str], most: int) -> str:
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more

@@ -1,23 +1,45 @@
 """Finds lines in the workspace's text files, within a cap and a time limit."""
 
-import contextlib
-import fnmatch
 import os
 import time
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TextIO
 
 import config
-from workspace.files.text import BinaryFile, open_text
-from workspace.ignore import walk
-from workspace.paths import printable
+from workspace.files.notebooks import is_notebook
+from workspace.files.text import BinaryFile
+from workspace.ignore import IgnoreRules, walk
+from workspace.paths import list_names, printable
+from workspace.search.lines import BLOCK, OutOfTime, matching_lines
 from workspace.search.matchers import Matcher
-from workspace.secrets.masking import MARGIN, Masker
-from workspace.secrets.protected import is_secret_file
+from workspace.secrets.masking import Masker
+from workspace.secrets.protected import is_secret_file, is_secret_folder
 
 NO_MATCHES = "No matches found"
-_BLOCK = 2**18
+_IGNORED = "ignored (give one as directory to search it)"
+
+
+@dataclass
+class Findings:
+    lines: list[str] = field(default_factory=list)
+    matches: int = 0
+    stop: str = ""  # why the search ended early
+    files: int = 0  # that the glob let through
+    passed_over: dict[str, list[str]] = field(default_factory=dict)  # by reason
+
+    def text(self) -> str:
+        return "\n".join([*self.lines, self.stop] if self.stop else self.lines) or NO_MATCHES
+
+    def pass_over(self, name: str, reason: str) -> None:
+        self.passed_over.setdefault(reason, []).append(name)
+
+    def omissions(self) -> str:
+        reasons = [
+            f"{reason}: {list_names(names, config.MAX_NAMES_IN_A_NOTICE)}"
+            for reason, names in sorted(self.passed_over.items())
+        ]
+        return f"\n[Not searched, as {'; '.join(reasons)}]" if reasons else ""
 
 
 def search(
@@ -27,116 +49,87 @@ def search(
     matcher: Matcher,
     masker: Masker,
     seconds: float,
-) -> str:
-    deadline = time.monotonic() + seconds
-    found: list[str] = []
-    room = config.MAX_CHARS
+    context: int = 0,
+) -> Findings:
+    deadline, found = time.monotonic() + seconds, Findings()
+    room, previous = config.MAX_CHARS, ("", 0)
     try:
-        for name, path in _files(root, start, deadline):
-            if not wanted(name):
-                continue
-            with contextlib.suppress(OSError, BinaryFile):
-                if _lacks(path, matcher.needle) or is_secret_file(path):
+        for name, path in _files(root, start, wanted, found, deadline):
+            try:
+                if _lacks(path, matcher.needle):
                     continue
-                for number, text in _matching_lines(path, matcher, masker, deadline):
-                    line = f"{printable(name)}:{number}: {text}"
-                    room -= len(line) + 1
-                    if len(found) == config.MAX_SEARCH_MATCHES or room < 0:
-                        note = f"[...truncated at {len(found)} matches; narrow the search]"
-                        return "\n".join([*found, note])
-                    found.append(line)
-    except _OutOfTime:
-        found.append(f"[Search stopped after {seconds:.3g} seconds; narrow or simplify it]")
-    return "\n".join(found) or NO_MATCHES
+                for line in matching_lines(path, matcher, masker, deadline, context):
+                    mark = ":" if line.is_match else "-"
+                    text = f"{printable(name)}{mark}{line.number}{mark} {line.text}"
+                    room -= len(text) + 1
+                    if room < 0 or found.matches + line.is_match > config.MAX_SEARCH_MATCHES:
+                        found.stop = f"[...truncated at {found.matches} matches; narrow the search]"
+                        return found
+                    if context and found.lines and previous != (name, line.number - 1):
+                        found.lines.append("--")
+                    found.lines.append(text)
+                    found.matches, previous = found.matches + line.is_match, (name, line.number)
+            except BinaryFile:
+                found.pass_over(name, "binary")
+            except OSError:
+                found.pass_over(name, "unreadable")
+    except OutOfTime:
+        found.stop = f"[Search stopped after {seconds:.3g} seconds; narrow or simplify it]"
+    return found
 
 
-def glob_filter(glob: str | None, below: str) -> Callable[[str], bool]:
-    """A glob may fit a file's name, its path, or its path below the folder that is searched."""
-    if not glob:
-        return lambda path: True
-    head, brace, rest = glob.removeprefix("./").partition("{")
-    choices, closed, tail = rest.partition("}")
-    globs = (
-        [head + choice + tail for choice in choices.split(",")] if closed else [head + brace + rest]
-    )
-    globs += [each.replace("**/", "") for each in globs if "**/" in each]
-    return lambda path: any(
-        fnmatch.fnmatchcase(spelling, each)
-        for spelling in (path.rpartition("/")[2], path, path.removeprefix(below + "/"))
-        for each in globs
-    )
+def _files(
+    root: Path, start: Path, wanted: Callable[[str], bool], found: Findings, deadline: float
+) -> Iterator[tuple[str, str]]:
+    def pass_over(name: str, is_folder: bool) -> None:
+        base = name.rpartition("/")[2]
+        if not is_folder:
+            if wanted(name):
+                found.pass_over(name, "secret" if is_secret_file(str(root / name)) else _IGNORED)
+        elif is_secret_folder(base):
+            found.pass_over(f"{name}/", "secret")
+        elif not os.access(root / name, os.R_OK | os.X_OK):
+            found.pass_over(f"{name}/", "unreadable")
+        elif base != "__pycache__":  # it holds no text
+            found.pass_over(f"{name}/", _IGNORED)
 
-
-class _OutOfTime(Exception):
-    pass
-
-
-def _files(root: Path, start: Path, deadline: float) -> Iterator[tuple[str, str]]:
     if start.is_file():
+        found.files += 1
         yield start.relative_to(root).as_posix(), str(start)
-    for name, entry in walk(root, start):
+        return
+    for name, entry in walk(root, start, pass_over, _is_ignored_whole(root, start)):
         if time.monotonic() > deadline:
-            raise _OutOfTime
-        if entry.is_file(follow_symlinks=False):
-            yield name, entry.path
+            raise OutOfTime
+        if entry.is_dir(follow_symlinks=False):
+            continue
+        if entry.is_symlink() and (entry.is_dir() or wanted(name)):
+            found.pass_over(name, "links")
+        elif entry.is_file(follow_symlinks=False) and wanted(name):
+            found.files += 1
+            if is_secret_file(entry.path):
+                found.pass_over(name, "secret")
+            else:
+                yield name, entry.path
+
+
+def _is_ignored_whole(root: Path, start: Path) -> bool:
+    """A folder that is named is searched, even if a rule such as "data/*" hides all of it."""
+    if start == root:
+        return False
+    folder, rules = start.relative_to(root).as_posix(), IgnoreRules(root)
+    if rules.ignores(f"{folder}/any name", is_folder=False):
+        return True
+    names = (f"{folder}/{entry.name}" for entry in start.iterdir() if entry.name[0] != ".")
+    return all(rules.ignores(name, (root / name).is_dir()) for name in names)
 
 
 def _lacks(path: str, needle: bytes | None) -> bool:
     """Rule a small file out by its bytes alone, which is several times quicker than decoding."""
-    if needle is None:
+    if needle is None or is_notebook(path):
         return False
     descriptor = os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0))
     try:
-        data = os.read(descriptor, _BLOCK)
+        data = os.read(descriptor, BLOCK)
     finally:
         os.close(descriptor)
-    return len(data) < _BLOCK and needle not in data and b"\0" not in data  # NUL: perhaps UTF-16
-
-
-def _matching_lines(
-    path: str, matcher: Matcher, masker: Masker, deadline: float
-) -> Iterator[tuple[int, str]]:
-    def find(text: str) -> list[tuple[int, int]]:
-        matches = matcher.find(text, deadline)
-        if matches is None or time.monotonic() > deadline:
-            raise _OutOfTime
-        return matches
-
-    reported = 0
-    with open_text(path) as file:
-        for first_line, text, start, end in _windows(file):
-            matches = find(text[start:end])
-            if not matches:
-                continue
-            # Match again on the masked text. Otherwise the model could guess a secret bit by bit.
-            shown = masker.mask_window(text, start, end)[0]
-            lines = shown.split("\n")
-            for index, column in matches if shown == text[start:end] else find(shown):
-                if first_line + index > reported:
-                    reported = first_line + index
-                    yield reported, _clip(lines[index], column)
-
-
-def _windows(file: TextIO) -> Iterator[tuple[int, str, int, int]]:
-    """Yield (line number, text, start, end): whole lines where possible, with margins."""
-    text, start, line = "", 0, 1
-    while block := file.read(_BLOCK):
-        text += block
-        if len(block) < _BLOCK:
-            break
-        end = text.rfind("\n", start, -MARGIN) + 1
-        overlap = 0 if end else MARGIN // 2  # a match may lie across the cut in a very long line
-        end = end or len(text) - MARGIN
-        yield line, text, start, end + overlap
-        line += text.count("\n", start, end)
-        start = min(end, MARGIN)
-        text = text[end - start :]
-    yield line, text, start, len(text)
-
-
-def _clip(line: str, column: int) -> str:
-    width = config.MAX_MATCH_CHARS
-    start = max(0, min(column - width // 2, len(line) - width))
-    before = "..." if start > 0 else ""
-    after = "..." if start + width < len(line) else ""
-    return before + line[start : start + width] + after
+    return len(data) < BLOCK and needle not in data and b"\0" not in data  # NUL: perhaps UTF-16

@@ -4,64 +4,56 @@ A mask never spans lines, so line numbers stay true. The same secret always gets
 masking the file on disk again tells what each mask stands for.
 """
 
+import bisect
 import hashlib
+import json
 import os
 import re
 from collections.abc import Iterator, Mapping
 from typing import Any
+from urllib.parse import quote, unquote
 
 import config
 from workspace.errors import ToolError
-
-# How much text to keep on each side of a cut, so that a secret across the cut is still found.
-MARGIN = 8192
+from workspace.secrets.private_keys import MARGIN as MARGIN
+from workspace.secrets.private_keys import headless_lines
+from workspace.secrets.shapes import Secret, secrets_in
+from workspace.secrets.variables import secret_values
 
 _MASK = re.compile(r"\[masked:[^\]\s]{1,80}\]")
-_SECRET_NAME = re.compile(
-    r"SECRET|WEBHOOK_URL|PASSW|PASSPHRASE|CREDENTIAL|APIKEY|TOKEN(?!IZER)|(^|_)(KEYS?|PASS|PWD|PAT|AUTH|DSN)(_|$)"
-)
-_HARMLESS_NAME = re.compile(
-    r"^PWD$|(?<!WEBHOOK)_(FILE|PATH|DIR|SOCK|URL|URI|HOST|NAME|TYPE|MODE|USER)$"
-)
-_URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s@]+)@")
-# Each shape starts with a literal, which keeps the search fast.
-_TOKEN = re.compile(
-    r"""AIza[\w-]{35,200} | AQ\.[\w-]{30,400} | ya29\.[\w.-]{30,2000} | GOCSPX-[\w-]{20,200}
-    | gh[pousr]_[A-Za-z0-9]{30,255} | github_pat_\w{30,255} | glpat-[\w-]{20,255}
-    | sk-(?<![A-Za-z0-9]sk-)(?=[\w-]{0,100}[A-Z0-9])[\w-]{20,400}
-    | sk_(?:live|test)_[A-Za-z0-9]{16,255} | rk_(?:live|test)_[A-Za-z0-9]{16,255}
-    | AKIA[A-Z0-9]{16}\b | ASIA[A-Z0-9]{16}\b | xox[abeprs]-[A-Za-z0-9-]{10,255}
-    | hf_[A-Za-z0-9]{30,100} | npm_[A-Za-z0-9]{36} | pypi-Ag[\w-]{50,2000}
-    | SG\.[\w-]{22}\.[\w-]{43} | eyJ[\w-]{8,1000}\.eyJ[\w-]{8,5000}\.[\w-]{8,1000}""",
-    re.VERBOSE | re.ASCII,
-)
-_PRIVATE_KEY = re.compile(
-    r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY[A-Z ]{0,6}-----(.{0,8000}?)(?:-----END |\Z)", re.DOTALL
-)
-_KEY_LINE = re.compile(r"(?<!\\)[A-Za-z0-9+/=]{16,}")
 _OPEN_WORD = re.compile(r"[!-~]*")
 
 
 class Masker:
     def __init__(self, variables: Mapping[str, str] | None = None) -> None:
-        self._masks: dict[str, str] = {}
+        self._masks: dict[str, str] = {}  # by known value
+        self._names: dict[str, str] = {}  # by mask
         self.add_variables(os.environ if variables is None else variables)
 
     def add_variables(self, variables: Mapping[str, str]) -> None:
-        for name, value in sorted(variables.items()):
-            if _SECRET_NAME.search(name.upper()) and not _HARMLESS_NAME.search(name.upper()):
-                if not (os.path.isabs(value) and os.path.exists(value)):
-                    self.add(name, value)
-            elif password := _URL_PASSWORD.search(value):
-                self.add(name, password[1])
+        for name, value in secret_values(variables):
+            self.add(name, value)
 
     def add(self, name: str, value: str, shortest: int | None = None) -> None:
+        """Mask this value from now on, also as JSON or a URL would spell it."""
         label = re.sub(r"\W", "_", name)[:60]
-        for line in map(str.strip, value.splitlines()):
-            if len(line) >= (shortest or config.MIN_SECRET_CHARS) and line not in self._masks:
-                taken = f"[masked:{label}]" in self._masks.values()
-                number = f".{len(self._masks)}" if taken else ""
-                self._masks[line] = f"[masked:{label}{number}]"
+        lines = [
+            line for line in map(str.strip, value.splitlines()) if not line.startswith("-----")
+        ]
+        for line in lines:
+            if len(line) < (shortest or config.MIN_SECRET_CHARS):
+                continue
+            in_url = quote(line, safe="", errors="replace")
+            for spelling in (line, json.dumps(line)[1:-1], in_url, unquote(line)):
+                if spelling not in self._masks:
+                    number = f".{len(self._masks)}" if f"[masked:{label}]" in self._names else ""
+                    self._masks[spelling] = mask = f"[masked:{label}{number}]"
+                    self._names[mask] = label
+
+    def names_in(self, masked: str) -> list[str]:
+        """What the masks in this text stand for, in words for the person."""
+        names = (self._names.get(mask) for mask in _MASK.findall(masked))
+        return list(dict.fromkeys(filter(None, names)))
 
     def mask(self, text: str) -> str:
         return self.mask_window(text, 0, len(text))[0]
@@ -100,51 +92,78 @@ class Masker:
         """Turn the masks in `text` back into the secrets that they hid in `original`."""
         if not _MASK.search(text):
             return text
-        hidden = {mask: original[first:last] for first, last, mask in self._spans(original)}
+        hidden: dict[str, set[str]] = {}
+        for first, last, mask in self._spans(original):
+            hidden.setdefault(mask, set()).add(original[first:last])
         literal = set(_MASK.findall(original))
-        for mask in _MASK.findall(text):
-            if mask in hidden and mask in literal:
+        restored, places, position = "", [], 0
+        for match in _MASK.finditer(text):
+            mask = match[0]
+            if mask in hidden and (mask in literal or len(hidden[mask]) > 1):
                 raise ToolError(
-                    f"This file holds both a secret and its mask, {mask}, so a write could "
+                    f"{mask} stands for two things in this file, so a write could "
                     "confuse them. Ask the user to change the file."
                 )
-            if mask not in hidden and mask not in literal:
+            if mask in hidden:
+                (value,) = hidden[mask]
+                restored += text[position : match.start()] + value
+                places.append((len(restored) - len(value), len(restored)))
+                position = match.end()
+            elif mask not in literal:
                 raise ToolError(
                     f"{mask} stands for a secret, and can only be written back to the file that "
                     "it came from. Have the code read the value from the environment."
                 )
-        restored = _MASK.sub(lambda match: hidden.get(match[0], match[0]), text)
-        shown = self.mask(restored)
-        if any(mask in text and value in shown for mask, value in hidden.items()):
+        restored += text[position:]
+        still_masked = [(first, last) for first, last, _ in self._spans(restored)]
+        # Without its header, a page from the middle of a long key would not be recognised.
+        loses_a_header = len(headless_lines(restored)) > len(headless_lines(original))
+        if loses_a_header or not all(_lies_in(still_masked, *place) for place in places):
             raise ToolError("This change would expose a masked secret. Leave the text around it.")
         return restored
 
     def _spans(self, text: str) -> Iterator[tuple[int, int, str]]:
         """Each secret's start, end and mask, in order. Secrets that overlap become one."""
-        found = [match.span() for match in _TOKEN.finditer(text)]
-        for block in _PRIVATE_KEY.finditer(text):
-            found += [line.span() for line in _KEY_LINE.finditer(text, *block.span(1))]
+        found = list(secrets_in(text))
         for value in self._masks:
             first = text.find(value)
             while first >= 0:
-                found.append((first, first + len(value)))
+                found.append(Secret(first, first + len(value), "", may_be_weak=True))
                 first = text.find(value, first + len(value))
         masks = mask_spans(text) if found else []
-        merged: list[list[int]] = []
-        for first, last in sorted(found):
-            if any(start <= first and last <= end for start, end in masks):
+        merged: list[Secret] = []
+        for secret in sorted(found, key=lambda each: (each.start, -each.end, each.may_be_weak)):
+            holds_a_mask = secret.name and "[masked:" in text[secret.start : secret.end + 7]
+            if _lies_in(masks, secret.start, secret.end) or (holds_a_mask and secret.may_be_weak):
                 continue
-            if merged and first < merged[-1][1]:
-                merged[-1][1] = max(last, merged[-1][1])
+            if merged and secret.start < merged[-1].end:
+                merged[-1] = merged[-1]._replace(end=max(secret.end, merged[-1].end))
             else:
-                merged.append([first, last])
-        for first, last in merged:
-            yield first, last, self._mask_for(text[first:last])
+                merged.append(secret)
+        for secret in merged:
+            yield secret.start, secret.end, self._mask_for(text[secret.start : secret.end], secret)
 
-    def _mask_for(self, value: str) -> str:
-        # A known value is masked by its name, since the hash of a weak password could be cracked.
-        digest = hashlib.sha256(value.encode(errors="backslashreplace")).hexdigest()
-        return self._masks.get(value, f"[masked:{digest[:10]}]")
+    def _mask_for(self, value: str, secret: Secret) -> str:
+        if value in self._masks:
+            return self._masks[value]
+        salted = _salt() + value if secret.may_be_weak else value
+        digest = hashlib.sha256(salted.encode(errors="backslashreplace")).hexdigest()
+        mask = f"[masked:{digest[: 7 if secret.may_be_weak else 10]}]"
+        self._names.setdefault(mask, secret.name or "a secret")
+        return mask
+
+
+def _salt() -> str:
+    """Keeps a weak password from being guessed from its mask. It stays the same from run to run,
+    so that a resumed run can write its masks back, and it never leaves this machine.
+    """
+    installed = os.stat(__file__)
+    return f"{installed.st_ino} {installed.st_mtime_ns} "
+
+
+def _lies_in(spans: list[tuple[int, int]], first: int, last: int) -> bool:
+    place = bisect.bisect(spans, first, key=lambda span: span[0])
+    return place > 0 and last <= spans[place - 1][1]
 
 
 def mask_spans(text: str) -> list[tuple[int, int]]:

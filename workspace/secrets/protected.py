@@ -12,6 +12,13 @@ import config
 from workspace.files.stamps import Stamp, is_racy, stamp_of
 from workspace.files.text import start_of
 
+# What editors, file managers and people add to the name of a copy.
+_COPY = re.compile(
+    r"^copy of |^#|^\.(?=.+\.sw[a-p]$)|[~#. ]+$|(?: - copy| copy(?: \d+)?| ?\(\d+\))(?=\.\w+$|$)"
+    r"|[-._](?:bak|backup|bkp?|old|orig|save|saved|copy|prev|tmp|new|rej|sw[a-p]|~?\d[\d_t:-]*)\d*$"
+    r"|[-._](?:bak|backup|old|copy)(?=\.\w+$)"
+)
+
 
 class Protected(NamedTuple):
     secrets: list[str]
@@ -24,13 +31,20 @@ def _any_of(patterns: tuple[str, ...]) -> re.Pattern[str]:
 
 
 def is_secret_file(path: str) -> bool:
-    name = os.path.basename(path).lower().rstrip(". ")
-    if name.endswith(".pem"):  # certificates share this ending, and are public
+    name = _suspect_name(os.path.basename(path))
+    if name and name.endswith(".pem"):  # certificates share this ending, and are public
         return _holds_private_key(path)
-    return bool(
-        _any_of(config.SECRET_FILES).match(name)
-        and not _any_of(config.NOT_SECRET_FILES).match(name)
-        and not os.path.isdir(path)
+    return bool(name) and not os.path.isdir(path)
+
+
+def _suspect_name(name: str) -> str | None:
+    """The name of the secret file that this is, or is a copy of."""
+    names = [name.lower()]
+    while (original := _COPY.sub("", names[-1])) != names[-1]:
+        names.append(original)
+    suspect = next(filter(_any_of((*config.SECRET_FILES, "*.pem")).match, names), None)
+    return (
+        suspect if suspect and not any(map(_any_of(config.NOT_SECRET_FILES).match, names)) else None
     )
 
 
@@ -74,14 +88,13 @@ class ProtectedFinder:
         if (known := self._known.get(folder)) and known[0] == stamp:
             return known[1:]
         subfolders, suspects = [], []
-        suspicious = _any_of((*config.SECRET_FILES, "*.pem")).match
         with os.scandir(folder) as entries:
             for entry in entries:
                 if entry.name == ".git" or is_secret_folder(entry.name):
                     suspects.append(entry.path)
                 elif entry.is_dir(follow_symlinks=False):
                     subfolders.append(entry.path)
-                elif suspicious(entry.name.lower().rstrip(". ")):
+                elif _suspect_name(entry.name):
                     suspects.append(entry.path)
         if not is_racy(stamp, now):
             self._known[folder] = stamp, subfolders, suspects

@@ -1,0 +1,188 @@
+"""Measures both errors of masking: masks in ordinary text, and secrets that get through.
+
+    uv run python -m benchmarks.masking [--seed N] [--show] [FOLDER ...]
+
+The ordinary text is every text file in the folders, by default the installed packages.
+"""
+
+import argparse
+import base64
+import json
+import random
+import string
+import sysconfig
+import textwrap
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from cli.keys import parse_env
+from workspace.files.text import BinaryFile, decode
+from workspace.secrets.masking import Masker, mask_spans
+from workspace.secrets.protected import is_secret_file
+
+ALPHANUMERIC = string.ascii_letters + string.digits
+SAMPLES = 50  # of each form
+
+# Model-written, in the manner of Django, Rails, Node and data projects. None is a secret.
+ORDINARY_ENV = """
+PARTITION_KEY=customer_id
+SORT_KEY=created_at
+PRIMARY_KEY=identifier
+CACHE_KEY_PREFIX=application
+REDIS_KEY_PREFIX=session:v2
+S3_KEY=exports/2024/report.csv
+TOKEN_TTL_MS=86400000
+ACCESS_TOKEN_EXPIRE_SECONDS=31536000
+MAX_TOKENS=10000000
+TOKEN_HEADER=Authorization
+TOKEN_ISSUER=accounts.example.com
+TOKEN_ENDPOINT=https://example.com/oauth/token
+AUTH_USER_MODEL=accounts.User
+AUTH_BACKEND=django.contrib.auth.backends.ModelBackend
+AUTH_PROVIDER=Keycloak
+AUTH_SCOPES=openid profile email
+AUTH_ENABLED=disabled
+API_KEY_HEADER=X-Api-Key
+PASSWORD_HASHER=pbkdf2_sha256
+PASSWORD_RESET_ROUTE=/password/reset
+SECRET_MANAGER_REGION=us-east-1
+SECRETS_BACKEND=environment
+SSH_KEY_ALGORITHM=ecdsa-sha2-nistp256
+KEY_ENCODING=base64url
+ROUTING_KEY=orders.created
+SESSION_KEY=session_id
+POSTGRES_PASSWORD=postgres
+DB_PASSWORD=password
+JWT_SECRET=changeme
+SECRET_KEY=development
+OPENAI_API_KEY=your-key-here
+STRIPE_SECRET_KEY=${STRIPE_KEY}
+DATABASE_URL=postgres://postgres:postgres@localhost/app
+GOOGLE_APPLICATION_CREDENTIALS=./config/google.json
+"""
+
+# Where people keep a secret. {0} is the secret.
+PLACES = {
+    "a token of a known shape": ["{0}", "key = '{0}'", "curl -u me:{0} host", '{{"t": "x\\n{0}"}}'],
+    "a password in a URL": [
+        "url = https://bob:{0}@git.example.com/a.git", '"postgres://app:{0}@db:5432/app"',
+        "redis://:{0}@cache/0", "BROKER: amqp://worker:{0}@10.0.0.5",
+    ],
+    "a random value under a secret's name": [
+        'API_KEY = "{0}"', '"client_secret": "{0}",', "  password: {0}", "export AUTH_TOKEN={0}",
+        "aws_secret_access_key = {0}", "<password>{0}</password>", "const apiKey = '{0}';",
+        "define('DB_PASSWORD', '{0}');", "Server=db;Password={0};", "mysql --password={0}",
+        "Authorization: Bearer {0}", "spring.datasource.password={0}", "https://host/?token={0}&a=1",
+    ],
+    "a chosen password under a secret's name": ['password = "{0}"', "db_pass: {0}"],
+    "a random value with no name": ['connect("db", "admin", "{0}")'],
+}  # fmt: skip
+SECRET_NAMES = ["DB_PASSWORD", "API_KEY", "STRIPE_KEY", "JWT_SECRET", "SMTP_PASS", "BOT_TOKEN"]
+
+
+class MadeUp(random.Random):
+    def text(self, length: int, alphabet: str = ALPHANUMERIC) -> str:
+        return "".join(self.choices(alphabet, k=length))
+
+    def token(self) -> str:
+        url_safe = ALPHANUMERIC + "-_"
+        return self.choice([
+            "ghp_" + self.text(36), "AIza" + self.text(35, url_safe), "hf_" + self.text(34),
+            "sk-proj-" + self.text(100, url_safe), "sk-" + self.text(32, "0123456789abcdef"),
+            "AQ." + self.text(50, url_safe), "glpat-" + self.text(20, url_safe),
+            "AKIA" + self.text(16, string.ascii_uppercase + "234567"), "sk_live_" + self.text(24),
+            f"xoxb-{self.text(12, string.digits)}-{self.text(24)}",
+        ])  # fmt: skip
+
+    def random_value(self) -> str:
+        return self.choice([
+            self.text(self.randint(16, 40)), self.randbytes(16).hex(),
+            self.text(20, ALPHANUMERIC + "!*-_"), base64.b64encode(self.randbytes(30)).decode(),
+        ])  # fmt: skip
+
+    def chosen_password(self) -> str:
+        word = self.choice(["Summer", "hunter", "Tr0ub4dor", "blue-Falcon", "Marmalade"])
+        return word + self.text(self.randint(2, 4), string.digits) + self.choice(["", "!"])
+
+    def private_key(self) -> tuple[str, list[str]]:
+        body = base64.b64encode(self.randbytes(self.choice([48, 121, 1218, 2373, 9000]))).decode()
+        lines = textwrap.wrap(body, self.choice([64, 70]))
+        kind = self.choice(["", "RSA ", "EC ", "OPENSSH "])
+        key = "\n".join(
+            [f"-----BEGIN {kind}PRIVATE KEY-----", *lines, f"-----END {kind}PRIVATE KEY-----"]
+        )
+        quoted = " +\n".join(f'    "{line}\\n"' for line in key.splitlines())
+        forms = [key, json.dumps(key), textwrap.indent(key, "    "), quoted, key.replace("\n", " ")]
+        return self.choice(forms), [line for line in lines if len(line) >= 8]
+
+
+def trials(made_up: MadeUp) -> Iterator[tuple[str, Masker, str, list[str]]]:
+    """Each trial's kind, its masker, its text, and what must not be left in that."""
+    makers = [
+        [made_up.token], [made_up.random_value, made_up.chosen_password], [made_up.random_value],
+        [made_up.chosen_password], [made_up.random_value],
+    ]  # fmt: skip
+    for _ in range(SAMPLES):
+        for name in SECRET_NAMES:
+            secret = made_up.choice([made_up.random_value, made_up.chosen_password])()
+            masker = Masker(parse_env(f"{name}='{secret}'")[0])
+            yield "a value of .env, printed alone", masker, f"got {secret}.", [secret]
+            yield "a private key", Masker({}), *made_up.private_key()
+        for (kind, places), choices in zip(PLACES.items(), makers, strict=True):
+            for place in places:
+                secret = made_up.choice(choices)()
+                yield kind, Masker({}), place.format(secret), [secret[:8], secret[-8:]]
+
+
+def report_misses(seed: int, show: bool) -> None:
+    tried: Counter[str] = Counter()
+    missed: Counter[str] = Counter()
+    for kind, masker, text, pieces in trials(MadeUp(seed)):
+        masked = masker.mask(text)
+        is_miss = any(piece in masked for piece in pieces)
+        tried[kind] += 1
+        missed[kind] += is_miss
+        if show and is_miss:
+            print(f"missed, {kind}: {masked[-150:]!r}")
+    print("| Made-up secret | Tried | Missed |\n|---|---|---|")
+    for kind, count in tried.items():
+        print(f"| {kind} | {count} | {missed[kind]} ({missed[kind] / count:.1%}) |")
+
+
+def report_masks(folders: list[Path], show: bool) -> None:
+    variables = parse_env(ORDINARY_ENV)[0]
+    masker = Masker(variables)
+    taken = [name for name, value in variables.items() if masker.mask(value) != value]
+    print(f"Ordinary .env values taken for secrets: {len(taken)} of {len(variables)}", *taken)
+    files = size = masked_files = 0
+    for path in sorted(path for folder in folders for path in folder.rglob("*") if path.is_file()):
+        if path.suffix == ".pyc" or is_secret_file(str(path)):
+            continue
+        try:
+            text = decode(path.read_bytes())[0]
+        except BinaryFile:
+            continue
+        files, size, masked = files + 1, size + len(text), masker.mask(text)
+        if masked != text:
+            masked_files += 1
+            for before, after in zip(text.split("\n"), masked.split("\n"), strict=True):
+                if show and before != after:
+                    start = max(0, mask_spans(after)[0][0] - 50)
+                    print(f"masked, {path.name}: {before[start : start + 130].strip()!r}")
+    share = masked_files / max(files, 1)
+    print(f"Files with a mask: {masked_files} of {files} ({share:.2%}), {size / 1e6:.0f} MB")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folders", nargs="*", type=Path)
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--show", action="store_true", help="print each mask and each miss")
+    arguments = parser.parse_args()
+    report_masks(arguments.folders or [Path(sysconfig.get_path("purelib"))], arguments.show)
+    report_misses(arguments.seed, arguments.show)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,165 @@
+"""The standing instructions of the user and the project: AGENTS.md and its like."""
+
+import os
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import config
+import prompts
+from workspace.errors import ToolError
+from workspace.files.text import open_text
+from workspace.ignore import IgnoreRules
+from workspace.paths import printable
+from workspace.repository import repository_root
+from workspace.secrets.masking import MARGIN, Masker
+from workspace.secrets.protected import is_secret_folder
+
+# A link may lead to one of these too, as other agents read them.
+_OTHER_NAMES = (
+    "agent.md",
+    ".cursorrules",
+    ".windsurfrules",
+    ".clinerules",
+    "copilot-instructions.md",
+)
+_NESTED_NAME = re.compile(
+    re.escape(prompts.NESTED_INSTRUCTIONS.partition("{text}")[0].strip()).replace(
+        r"\{name\}", "(.+)"
+    )
+)
+
+
+@dataclass
+class Instructions:
+    root: Path
+    masker: Masker
+    tell: Callable[[str], None]  # the person
+    _visited: set[Path] = field(default_factory=set)
+    _nested_bytes: int = 0
+
+    def standing(self, context_tokens: int | None) -> str:
+        """The user's own, then the project's from the repository's root down to the workspace."""
+        top = repository_root(self.root) or self.root
+        room, blocks = _room(context_tokens), []
+        home = Path(os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config"), "corral")
+        own = self._read(self._file_in(home, None), room // 4 if context_tokens else room)
+        if context_tokens:
+            room -= len(own.encode())
+        # The nearest file wins, so it is the first to get room.
+        for folder in (self.root, *self.root.parents)[: len(self.root.relative_to(top).parts) + 1]:
+            file = self._file_in(folder, top)
+            if file and (text := self._read(file, room)):
+                blocks.append(prompts.INSTRUCTIONS.format(name=self._name(file), text=text))
+                room -= len(text.encode())
+        if own:
+            blocks.append(prompts.USER_INSTRUCTIONS.format(text=own))
+        return "".join(reversed(blocks))
+
+    def on_the_way_to(self, path: Path, context_tokens: int | None) -> Iterator[str]:
+        """The instructions of each folder down to `path` that no tool has touched before."""
+        folder, top = self.root, repository_root(self.root) or self.root
+        for name in path.relative_to(self.root).parts:
+            folder /= name
+            if folder in self._visited or not folder.is_dir():
+                continue
+            self._visited.add(folder)
+            if not (file := self._file_in(folder, top)):
+                continue
+            if IgnoreRules(self.root).ignores(folder.relative_to(self.root).as_posix(), True):
+                self._pass_over(file, "its folder is ignored, and may hold other people's code")
+            elif text := self._read(file, _room(context_tokens) - self._nested_bytes):
+                self._nested_bytes += len(text.encode())
+                yield prompts.NESTED_INSTRUCTIONS.format(name=self._name(file), text=text)
+
+    def already_given(self, told: str, context_tokens: int | None) -> Iterator[str]:
+        """The nested instructions in a resumed run's history. One that has changed is sent anew."""
+        for name in dict.fromkeys(_NESTED_NAME.findall(told)):
+            folder = Path(os.path.realpath(self.root / name.replace("\0", ""))).parent
+            if folder.is_relative_to(self.root):
+                for block in self.on_the_way_to(folder, context_tokens):
+                    if block.strip() in told:
+                        yield block
+                    else:
+                        self._visited.discard(folder)
+
+    def _file_in(self, folder: Path, top: Path | None) -> Path | None:
+        """A folder's one instruction file. Links must stay below `top`, unless that is None."""
+        chosen = None
+        for file in (folder / name for name in config.INSTRUCTION_FILES):
+            if not os.path.lexists(file):
+                continue
+            if not os.path.isfile(file):
+                self._pass_over(file, "it is not a regular file")
+            elif os.path.islink(file) and not _leads_to_instructions(file, top):
+                self._pass_over(
+                    file, "it is a link that leads to no instruction file of the project"
+                )
+            elif chosen is None:
+                chosen = file if file.stat().st_size else None
+            elif not _repeats(file, chosen):
+                self._pass_over(file, f"{chosen.name} is used in its place")
+        return chosen
+
+    def _read(self, file: Path | None, room: int) -> str:
+        if file is None:
+            return ""
+        if room <= 0:
+            self._pass_over(file, "other instructions have used up the room")
+            return ""
+        try:
+            with open_text(file)[0] as opened:
+                text = opened.read(room + MARGIN)
+        except (OSError, ToolError) as error:
+            self._pass_over(file, f"it cannot be read ({getattr(error, 'strerror', 'not text')})")
+            return ""
+        end = len(text.encode()[:room].decode(errors="ignore"))
+        if end == len(text):
+            return self.masker.mask(text).strip()
+        self.tell(
+            f"{self._name(file)} is cut: the model gets its first {room:,} bytes of "
+            f"{file.stat().st_size:,}. Shorten it, or move parts into subfolders."
+        )
+        cut = prompts.INSTRUCTIONS_CUT.format(line=text.count("\n", 0, end) + 1)
+        return self.masker.mask_window(text, 0, end)[0] + cut
+
+    def _pass_over(self, file: Path, reason: str) -> None:
+        self.tell(f"{self._name(file)} is not read: {reason}.")
+
+    def _name(self, file: Path) -> str:
+        if file.is_relative_to(self.root) or file.parent in self.root.parents:
+            return printable(Path(os.path.relpath(file, self.root)).as_posix())
+        return printable(str(file))
+
+
+def _room(context_tokens: int | None) -> int:
+    most = config.MAX_AGENTS_MD_CHARS
+    return min(most, context_tokens // 2) if context_tokens else most
+
+
+def _leads_to_instructions(link: Path, top: Path | None) -> bool:
+    """A stranger's AGENTS.md could be a link to any file of the user's."""
+    target = Path(os.path.realpath(link))
+    if top is None:  # the user's own, perhaps among their dotfiles
+        return target.suffix.lower() == ".md"
+    names = [name.lower() for name in (*config.INSTRUCTION_FILES, *_OTHER_NAMES)]
+    if not target.is_relative_to(top) or target.name.lower() not in names:
+        return False
+    return not any(map(is_secret_folder, target.relative_to(top).parts))
+
+
+def _repeats(file: Path, chosen: Path) -> bool:
+    """Whether a file is only a link to the chosen one, a copy of it, or a pointer to it."""
+    size = file.stat().st_size
+    try:
+        if size <= 200:
+            text = file.read_bytes()
+            if not text.strip() or chosen.name.encode() in text:
+                return True
+        return (
+            size == chosen.stat().st_size <= config.MAX_SETTINGS_BYTES
+            and file.read_bytes() == chosen.read_bytes()
+        )
+    except OSError:
+        return False

@@ -1,0 +1,65 @@
+import pytest
+from helpers import put
+
+from functions.edit_file import edit_file
+from functions.get_file_content import get_file_content
+from functions.search_files import search_files
+from functions.write_file import write_file
+
+
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [
+        ("shift_jis", "電話番号を表示する"),
+        ("euc_jp", "電話番号を表示する"),
+        ("gbk", "计算订单的总价"),
+        ("big5", "計算訂單的總價"),
+        ("euc_kr", "주문의 합계를 계산한다"),
+        ("cp1251", "Считает сумму заказа"),
+        ("koi8_r", "Считает сумму заказа"),
+        ("cp1250", "Spočítá součet řádků"),
+    ],
+)
+def test_legacy_source_is_read_searched_and_edited_in_its_encoding(ws, name, words):
+    text = f"// {words}\nint d = 1;\n"
+    put(ws, {"a.c": text.encode(name)})
+    shown = get_file_content(ws, "a.c")
+    assert shown.startswith(text) and "is a guess" in shown
+    assert search_files(ws, words[:3]).startswith(f"a.c:1: // {words}")
+    assert "is a guess" in edit_file(ws, "a.c", "d", "n", replace_all=True)
+    edit_file(ws, "a.c", "1;", f"1; // {words}")
+    expected = text.replace("d", "n").replace("1;", f"1; // {words}")
+    assert (ws / "a.c").read_bytes() == expected.encode(name)
+
+
+def test_a_wrong_guess_damages_no_character(ws, monkeypatch):
+    monkeypatch.setattr("workspace.files.encodings.guess_legacy_encoding", lambda data: "cp1252")
+    put(ws, {"f": "# 電\nd = 1\n".encode("shift_jis")})
+    assert "would split" in edit_file(ws, "f", "d", "n", replace_all=True)
+    edit_file(ws, "f", "d = 1", "n = 1")
+    assert (ws / "f").read_bytes() == "# 電\nn = 1\n".encode("shift_jis")
+
+
+def test_a_character_with_two_codes_keeps_its_own(ws):
+    data = b"# \xfb\xfc" + "橋さんの電話\nx = 1\n".encode("cp932")
+    put(ws, {"f": data})
+    edit_file(ws, "f", "1", "2")
+    assert (ws / "f").read_bytes() == data.replace(b"= 1", b"= 2")
+
+
+def test_utf8_with_a_stray_byte_stays_utf8_and_the_byte_survives(ws):
+    data = "café\n".encode() + b"\xff\nd = 1\n"
+    put(ws, {"f": data})
+    shown = get_file_content(ws, "f")
+    assert shown.startswith("café\n\\udcff\n")
+    write_file(ws, "f", shown.replace("= 1", "= 'é'"))
+    edit_file(ws, "f", "d", "n")
+    assert (ws / "f").read_bytes() == data.replace(b"d = 1", "n = 'é'".encode())
+
+
+def test_a_bom_is_kept_beside_a_coding_line(ws):
+    head = "#!/bin/python\n# coding: utf-8\n"
+    put(ws, {"a.py": f"\ufeff{head}x = 1\n"})
+    assert get_file_content(ws, "a.py") == f"{head}x = 1\n"
+    write_file(ws, "a.py", f"{head}x = 2\n")
+    assert (ws / "a.py").read_bytes() == f"\ufeff{head}x = 2\n".encode()

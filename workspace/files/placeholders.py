@@ -1,0 +1,98 @@
+"""Refuses a change that puts a remark such as "... existing code ..." in place of real text."""
+
+import itertools
+import re
+from collections import Counter
+
+import config
+from workspace.errors import ToolError
+from workspace.files.kinds import is_prose
+
+_COMMENT = re.compile(
+    r"#(?![a-z!\[])|//|\{?/\*|<!--|--(?!\w)|;|%\s|\(\*|\{[-#]|<%#|(?i:rem) |['!] "
+)
+_REMARK = re.compile(rf"(?:^|\s)(?:{_COMMENT.pattern}).*|^(?:[\[(<*_]|\"\"\"|'''|\.\.\. |…).*")
+_STANDS_FOR_TEXT = re.compile(
+    r"\b(rest|remainder) of (the )?(\w+ )?"
+    r"(code|file|class|function|method|module|test|content|impl|document|section|config)"
+    r"|(\.\.\.|…)\W{0,5}(\d+ )?"
+    r"(existing|previous|original|other|remaining|unchanged|same|rest|more)\b"
+    r"|\b(code|file|methods|functions|tests|lines|else|rest|sections|logic|implementation) "
+    r"(\w+ ){0,2}(unchanged|the same|omitted|as before|as is|elided)"
+    r"|\b(existing|previous|original|remaining|other) (code|methods|functions|implementation)"
+    r"( (goes? )?here|\W*$)|\bsame as before|\bfor brevity|^\W*(unchanged|snip|omitted)\W*$"
+    r"|(其余|其他|其它|现有|原有|其餘|現有).{0,8}(不变|不變|省略|代码$)|(以下|残り|既存).{0,10}(省略|同じ|変更なし|そのまま)"
+    r"|(나머지|기존).{0,12}(동일|생략|유지)"
+    r"|остальн.{0,30}без изменений|\b(rest|übrig).{0,30}unverändert"
+    r"|\breste d.{0,30}inchangé|\bresto d.{0,30}(sin cambios|igual|inalterado|invariato)",
+    re.IGNORECASE,
+)
+_ELLIPSIS = re.compile(r"^\W*(\.\.\.|…)|(\.\.\.|…)\W*$")
+_TELLS_OF_A_DELETION = re.compile(
+    r"(?i)\b(remov|delet|dropp|moved|replaced|deprecat|obsolete|no longer|superseded"
+    r"|now (\w+ )?(in|by)\b)"
+)
+_CLOSES = re.compile(r"$|[})\]]|</|end\b")
+_FEW_LINES = 3
+
+
+def refuse_placeholder(name: str, old: str, new: str) -> None:
+    if remark := _placeholder(name, old, new):
+        raise ToolError(
+            f'Cannot change "{name}": "{remark[: config.MAX_MATCH_CHARS]}" is a placeholder, '
+            "and the text that it stands for would be lost. Send that text in full. If you mean "
+            "to delete it, do so first, and add the comment afterwards."
+        )
+
+
+def _placeholder(name: str, old: str, new: str) -> str | None:
+    """The more text is lost, the less a remark has to say to count as standing for it."""
+    old_lines, lines = ([line.strip() for line in text.splitlines()] for text in (old, new))
+    known = set(old_lines)
+    commented_out = {line.lstrip("#/-;% ") for line in lines if _COMMENT.match(line)}
+    lost = Counter(line for line in old_lines if line and not _COMMENT.match(line))
+    lost -= Counter([*lines, *commented_out])
+    shrinkage = sum(map(bool, old_lines)) - sum(map(bool, lines))
+    borders = _borders(old_lines, lost)
+    for index, line in enumerate(lines if lost else ()):
+        if line in known or line.lstrip("#/-;% ") in known:
+            continue
+        remark = _REMARK.search(line[:500])
+        is_comment = bool(_COMMENT.match(line)) and not (is_prose(name) and line[0] != "<")
+        if remark and _STANDS_FOR_TEXT.search(remark[0]):
+            if len(new) < len(old) or lost.total() >= _FEW_LINES:
+                return line
+        elif is_comment and _TELLS_OF_A_DELETION.search(line):
+            continue
+        elif is_comment and _ELLIPSIS.search(line) and shrinkage >= _FEW_LINES:
+            if _stands_alone(lines, index, borders) or line.lstrip("#/*-;%<!{ ").startswith(
+                ("...", "…")
+            ):
+                return line
+        elif shrinkage >= config.MIN_LINES_BEHIND_A_COMMENT <= lost.total():
+            is_gap = line in ("...", "…", "[...]", "(...)") and not name.endswith((".py", ".pyi"))
+            if is_gap or (is_comment and _stands_alone(lines, index, borders)):
+                return line
+    return None
+
+
+def _borders(old_lines: list[str], lost: Counter[str]) -> set[str]:
+    """The lines that lost text followed or preceded. "" is the start or the end."""
+    filled = ["", *filter(None, old_lines), ""]
+    pairs = list(itertools.pairwise(filled))
+    return {a for a, b in pairs if b in lost} | {b for a, b in pairs if a in lost}
+
+
+def _stands_alone(lines: list[str], index: int, borders: set[str]) -> bool:
+    """Whether a comment is where text was lost, and is not there to explain the code below it."""
+    above = next(filter(None, reversed(lines[max(0, index - 5) : index])), "")
+    below = [*lines[index + 1 : index + 6], ""]
+    following = next(filter(None, below), "")
+    is_followed_by_code = not _CLOSES.match(below[0])
+    is_under_code = index > 0 and bool(lines[index - 1])
+    if is_followed_by_code:
+        is_between_old_lines = above in borders and following in borders
+        return is_between_old_lines and is_under_code and not following.startswith(("def ", "@"))
+    if is_under_code and above not in borders and lines[index].isascii():
+        return False  # it may be about the new line above it
+    return above in borders or following in borders

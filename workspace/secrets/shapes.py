@@ -1,0 +1,143 @@
+"""Finds the secrets in a text that their shape or their place gives away."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+from urllib.parse import unquote
+
+from workspace.secrets.private_keys import key_lines
+from workspace.secrets.words import is_stand_in, is_words, looks_random
+
+# Each shape starts with a literal, which keeps the search fast.
+_TOKENS = {
+    "a Google key": r"AIza[\w-]{35,200}|AQ\.[\w-]{30,400}|ya29\.[\w.-]{30,2000}"
+    r"|GOCSPX-[\w-]{20,200}",
+    "a GitHub token": r"gh[pousr]_[A-Za-z0-9]{30,255}|github_pat_\w{30,255}",
+    "a GitLab token": r"gl(?:pat|dt|rt|ptt)-[\w-]{20,255}",
+    "an API key": r"sk-[\w-]{20,400}|gsk_[A-Za-z0-9]{40,100}"
+    r"|xai-[A-Za-z0-9]{40,100}|pplx-[A-Za-z0-9]{40,100}|r8_[A-Za-z0-9]{37}|lin_api_\w{40}",
+    "a Stripe key": r"sk_(?:live|test)_[A-Za-z0-9]{16,255}|rk_(?:live|test)_[A-Za-z0-9]{16,255}"
+    r"|whsec_[A-Za-z0-9+/=]{24,255}",
+    "an AWS key": r"AKIA[A-Z0-9]{16}\b|ASIA[A-Z0-9]{16}\b",
+    "a Slack token": r"xox[abeprs]-[A-Za-z0-9-]{10,255}|xapp-\d-[A-Za-z0-9-]{20,255}",
+    "an access token": r"hf_[A-Za-z0-9]{30,100}|npm_[A-Za-z0-9]{36}|pypi-Ag[\w-]{50,2000}"
+    r"|SG\.[\w-]{22}\.[\w-]{43}|do[por]_v1_[a-f0-9]{64}|shp(?:at|ss|ca)_[a-f0-9]{32}"
+    r"|dckr_pat_[\w-]{27,100}|hvs\.[\w-]{24,200}|AGE-SECRET-KEY-1[A-Z0-9]{58}",
+    "a JWT": r"eyJ[\w-]{8,1000}\.eyJ[\w-]{8,5000}\.[\w-]{8,1000}",
+}
+_TOKEN = re.compile("|".join(_TOKENS.values()), re.ASCII)
+_ESCAPE_BEFORE = re.compile(r"(?:\\[nrt]|%[0-9A-F]{2}|\[[\d;]*m)$")
+_URL = re.compile(
+    r"://(?P<user>[^/\s:\"'<>`]{0,200})(?::(?!\d{1,5}[/?#,])(?P<password>[^\s\"'`]{1,200}?))?"
+    r"@(?=[\w\[{$][^\s/@\"',]{0,255}(?:[\s/\"',]|$))"
+)
+_TEMPLATE = re.compile(r"^[$%][A-Za-z_]+%?$|[$%]\(|^%s|[{<\[(].*[}>\])]|\$?\{|://|\\[dwsS]")
+_WEBHOOK = re.compile(
+    r"(?:hooks\.slack\.com/services/\w+/\w+|discord(?:app)?\.com/api/webhooks/\d+)/([\w-]{20,100})"
+)
+_HEADER = re.compile(r"(?:Bearer|Basic|Token) ([\w.~+/=!*-]{16,2000})")
+# The end of a name, then what joins it to its value in code, JSON, YAML, XML or a command line.
+_ASSIGNMENT = re.compile(
+    r"(?:ecret|ECRET|ass|ASS|wd|WD|oken|OKEN|ey|EY|uth|UTH)\w{0,12}+"
+    r"(?P<joint>\\?[\"']?\]?(?:: ?&?(?:str|string|String))?[ \t]{0,40}(?:=>|:=|[:=>])[ \t]{0,40}"
+    r"|[\"'], ?(?=[\"'])|\" value=| )"
+    r"(?=(?:b?\\?(?P<quote>[\"'`]))?"
+    r"(?P<value>(?(quote)[^\s\"'`\\]|[^\s\"'`\\<>,;&()\[\]{}]){10,2000}+)(?P<next>.?))"
+)
+_NAME_BEFORE = re.compile(r"[\w.-]{1,80}$")
+_SECRET_NAME = re.compile(
+    r"(?:secret|pass(?:word|wd|phrase)|(?:^|[-_.])(?:pass|pwd|auth)"
+    r"|(?<!page)(?<!page_)(?<!next)(?<!next_)token"
+    r"|(?:api|secret|private|access|account|signing|encryption|master|license|app|auth|client)"
+    r"[-_.]?key)(?:[-_]?(?:base|data|value|prod|production|live|\d))?$",
+    re.IGNORECASE,
+)
+
+_NOT_A_VALUE = re.compile(
+    r"\$\{|\{\{|\{\w*\}|%\(|^\$[A-Z_]+$|^<.*>$|://|\.\.\.|^[./~]\S*\.\w{2,4}$"
+)
+_CODE = re.compile(
+    r"[$@*!]*[A-Za-z_]\w*((\.|::|->)\w+)+\W*|[a-z\d]*_[a-z\d_]*|[A-Z\d]*_[A-Z\d_]*|(?:[A-Z]*+[a-z]{2,}+)++[A-Z]*"
+)
+
+
+class Secret(NamedTuple):
+    start: int
+    end: int
+    name: str  # what the person is told, such as "a GitHub token"
+    may_be_weak: bool = False  # a person may have chosen it, so it could be guessed from a hash
+
+
+def secrets_in(text: str) -> Iterator[Secret]:
+    yield from _tokens(text)
+    yield from (Secret(*span, "a private key") for span in key_lines(text))
+    yield from url_passwords(text)
+    yield from _assigned(text)
+    for name, pattern in (("a webhook's address", _WEBHOOK), ("an Authorization header", _HEADER)):
+        for match in pattern.finditer(text):
+            if looks_random(match[1]):
+                yield Secret(*match.span(1), name, may_be_weak=True)
+
+
+def _tokens(text: str) -> Iterator[Secret]:
+    position = 0
+    while match := _TOKEN.search(text, position):
+        if _is_token(match[0], text[max(0, match.start() - 12) : match.start()]):
+            kinds = (kind for kind, shape in _TOKENS.items() if re.fullmatch(shape, match[0]))
+            yield Secret(*match.span(), next(kinds))
+            position = match.end()
+        else:
+            position = match.start() + 1
+
+
+def _is_token(token: str, before: str) -> bool:
+    """Some prefixes also turn up in names: FAQ.get_questions, sk-estimator-id, or in base64."""
+    if re.search("(?i)x{16}|EXAMPLE$", token):
+        return False
+    if token.startswith(("AQ.", "sk-", "hvs.", "hf_", "xox", "gl")):
+        is_inside_a_word = before[-1:].isalnum() and not _ESCAPE_BEFORE.search(before)
+        rest = re.sub(r"^\w+?[-_.]", "", token)
+        is_one_run = bool(re.search(r"[A-Za-z0-9]{32}", rest))
+        return not is_inside_a_word and (is_one_run or not is_words(rest))
+    return True
+
+
+def url_passwords(text: str) -> Iterator[Secret]:
+    for match in _URL.finditer(text):
+        user, password = match["user"], match["password"]
+        if (
+            len(user) >= 20
+            and "@" not in user
+            and looks_random(user)
+            and not _TEMPLATE.search(user)
+        ):
+            yield Secret(*match.span("user"), "a token in a URL")
+        if not password or len(password) < 4 or password == user or _TEMPLATE.search(password):
+            continue
+        is_path = "/" in password and is_words(password)  # docker://image:tag/name@digest
+        is_digest = text.startswith("sha256:", match.end())
+        if not (is_stand_in(unquote(password)) or is_path or is_digest):
+            yield Secret(*match.span("password"), "a password in a URL", may_be_weak=True)
+
+
+def _assigned(text: str) -> Iterator[Secret]:
+    """A random value under a name that says "secret". Tests are full of the other kinds."""
+    for match in _ASSIGNMENT.finditer(text):
+        joint, value = match.start("joint"), match["value"]
+        before = _NAME_BEFORE.search(text, max(0, joint - 80), joint)
+        name = before[0] if before else ""
+        if not _SECRET_NAME.search(name) or not looks_random(value):
+            continue
+        shortest = 10 if re.search("(?i)pass|pwd", name) else 16
+        if len(value) >= shortest and not _NOT_A_VALUE.search(value) and _is_literal(match, name):
+            yield Secret(*match.span("value"), name.strip("-."), may_be_weak=True)
+
+
+def _is_literal(match: re.Match[str], name: str) -> bool:
+    """Whether this gives a name its value, and is not code, prose or a list of names."""
+    if match["joint"] == " " and not name.startswith("-") and name != "password":
+        return False
+    if "," in match["joint"]:  # define("NAME", "value")
+        return "(" in match.string[max(0, match.start("joint") - len(name) - 3) : match.start()]
+    is_code = match["next"] in ("(", "[") or _CODE.fullmatch(match["value"])
+    return bool(match["quote"]) or not is_code
