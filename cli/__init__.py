@@ -1,4 +1,5 @@
 """The command line. Start with start.py, which leads from the arguments to a session.
 
-flags.py parses the arguments, settings.py settles them, and console.py shows the events.
+flags.py parses the arguments, settings.py settles them with those of settings_file.py, and
+console.py shows the events.
 """

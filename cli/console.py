@@ -1,14 +1,13 @@
 """Where a command's events go: to a terminal, to plain lines, or as JSON to a program."""
 
 import contextlib
+import functools
 import json
 import os
 import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from cli.terminal import questions
-from cli.terminal.keyboard import Keyboard
 from cli.terminal.live import Live
 from cli.terminal.plain import Plain
 from cli.terminal.styles import enable_escape_codes
@@ -19,6 +18,7 @@ from runs.stop import Stop, exit_code
 from workspace.secrets.masking import Masker
 
 if TYPE_CHECKING:
+    from cli.terminal.keyboard import Keyboard
     from cli.terminal.screen import Screen
     from runs.window import Window
 
@@ -29,7 +29,6 @@ class Console:
         enable_escape_codes()
         self.masker = Masker()
         self.events = Events(self.masker, self.listener)
-        self.keyboard = Keyboard()
         self._window: Window | None = None  # of the open session, to show how full it is
         self._diff_command: str | None = None
         self._screen: Screen | None = None
@@ -44,9 +43,15 @@ class Console:
         self._plain = Plain(self.live, output == "verbose", output in ("quiet", "json"))
 
     def use_screen(self, diff_command: str) -> None:
-        """Show more from now on, if this is a terminal. Quick commands do without, to stay so."""
+        """Show more from now on, if this is a terminal. That loads rich, so --undo does not."""
         if self.has_screen and self._diff_command is None:
             self._diff_command = diff_command
+
+    @functools.cached_property
+    def keyboard(self) -> "Keyboard":
+        from cli.terminal.keyboard import Keyboard
+
+        return Keyboard()
 
     @property
     def has_screen(self) -> bool:
@@ -109,6 +114,8 @@ class Console:
         return self._screen
 
     def _ask(self, question: Question) -> Decision:
+        from cli.terminal import questions
+
         mask = self.masker.mask
         question = question._replace(text=mask(question.text), diff=mask(question.diff))
         self._view().before_question(question)

@@ -4,8 +4,6 @@ A new flag needs its line in flags.py and a field of the same name in runs/setti
 """
 
 import os
-import shutil
-import subprocess
 import sys
 from pathlib import Path
 from types import MappingProxyType
@@ -18,7 +16,6 @@ from runs.saved.state_folder import StateFolder, state_home
 from runs.settings import Settings
 from runs.stop import Stop
 from workspace.paths import root_of
-from workspace.sandbox.python import python_in
 
 PROGRAM_FOLDER = Path(__file__).resolve().parent.parent
 FLAG, ENVIRONMENT = "the command line", "the environment"
@@ -147,6 +144,11 @@ def state_for(settings: Settings) -> StateFolder:
 
 
 def _interpreter(given: str, source: str, root: Path) -> str:
+    import shutil
+    import subprocess
+
+    from workspace.sandbox.python import python_in
+
     named = os.path.expanduser(given)
     found = python_in(named) or shutil.which(named)
     if not found:

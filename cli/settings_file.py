@@ -188,7 +188,8 @@ def _one_value(flag: argparse.Action, value: Any, folder: Path) -> Any:
     # A bare name for --python is looked up on PATH.
     if flag.metavar in ("PATH", "FILE") and (flag.dest != "python" or os.path.dirname(value)):
         return str(folder / os.path.expanduser(value))
-    return value
+    # A no-break space from a web page looks right, but the shell would not split at it.
+    return value.replace("\u00a0", " ") if isinstance(value, str) else value
 
 
 def _wrong(source: object, problem: str) -> Stop:

@@ -33,6 +33,11 @@ def leaving_on_interrupt(report: Callable[[], int]) -> contextlib.AbstractContex
     return _handling({"SIGINT": leave})
 
 
+def after_suspension(action: Callable[[], None]) -> contextlib.AbstractContextManager[None]:
+    """After Ctrl-Z and `fg`, the shell has reset the terminal."""
+    return _handling({"SIGCONT": lambda number, frame: action()})
+
+
 @contextlib.contextmanager
 def _handling(handlers: dict[str, Handler]) -> Iterator[None]:
     with contextlib.ExitStack() as restore:

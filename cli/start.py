@@ -8,11 +8,8 @@ from typing import TYPE_CHECKING
 
 from cli.console import Console
 from cli.flags import Arguments
-from cli.hints import with_hints, workspace_command
 from cli.keys import MODEL, Keys, mask_workspace_secrets
-from cli.prompt_input import has_unread_input, prompt_text
 from cli.settings import settle, state_for, without_model_of_file
-from cli.signals import leaving_on_interrupt, signals_to
 from runs.saved.state_folder import StateFolder
 from runs.settings import Settings
 from runs.stop import Cancellation, Stop
@@ -57,7 +54,9 @@ def start(arguments: Arguments, console: Console, agent: Agent) -> int:
 def _work(
     arguments: Arguments, settings: Settings, console: Console, keys: Keys, agent: Agent
 ) -> int:
+    from cli.hints import with_hints
     from cli.models import choose_model, connect, context_tokens
+    from cli.prompt_input import has_unread_input, prompt_text
     from runs.preflight import refuse_bad_options
 
     if arguments.action == "prompt" and arguments.prompt is None and not console.can_converse:
@@ -102,6 +101,8 @@ def open_session(
     cancellation: Cancellation | None = None,
 ) -> Iterator["Session"]:
     """A session that shows itself on the console, and that signals can end."""
+    from cli.hints import workspace_command
+    from cli.signals import signals_to
     from runs.session import Session
 
     cancellation = cancellation or Cancellation()
@@ -115,6 +116,7 @@ def open_session(
 
 def _load_sdk(console: Console, for_gemini: bool = False) -> None:
     from cli.models import load_sdk
+    from cli.signals import leaving_on_interrupt
 
     with leaving_on_interrupt(lambda: console.fail(KeyboardInterrupt())):
         load_sdk(for_gemini)

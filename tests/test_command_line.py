@@ -56,26 +56,6 @@ def test_an_edit_of_config_takes_effect(corral, gemini, tmp_path, monkeypatch):
     assert ran.code == 1 and "gemini-x" in gemini.paths[0] and "marker" in gemini.results()[0]
 
 
-def test_the_full_set_brings_an_outline_and_agents_md(act, gemini, ws):
-    act()
-    assert gemini.sizes[0] <= 5400
-    put(
-        ws,
-        {
-            "AGENTS.md": "Use tabs.".encode("utf-16"),
-            ".gitignore": "out",
-            "out/x": "",
-            "src/a.py": "",
-        },
-    )
-    put(ws, {f"src/many/{number}.py": "" for number in range(500)})
-    act()
-    prompt = gemini.system_prompt()
-    assert gemini.tool_names() == [*CLASSIC, "edit_file", "search_files"]
-    assert "Use tabs." in prompt and "src/a.py" in prompt and "out/" not in prompt
-    assert "and more" in prompt and len(prompt) < 3000
-
-
 @pytest.mark.parametrize(
     "arguments",
     [

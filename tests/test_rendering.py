@@ -93,3 +93,9 @@ def test_outcomes():
 
 def test_wide_characters_fit_and_a_cut_is_marked():
     assert wrapped("日本語" * 10, 20, "", 2) == ["日本語日本語日本語日", "本語日本語日本語日…"]
+
+
+def test_the_changed_part_of_a_line_is_marked(monkeypatch):
+    monkeypatch.setattr("cli.terminal.styles.has_colour", lambda stream: True)
+    removed, added = diffs.drawn(diffs.rows_of("@@ -1 +1 @@\n-limit = 10 s\n+limit = 20 s\n"), 60)
+    assert "\x1b[31;7m1\x1b[0m" in removed and "\x1b[32;7m2\x1b[0m" in added

@@ -68,6 +68,11 @@ def test_it_loads_as_people_save_it(ws, data):
     assert settled().approve == "ask"
 
 
+def test_a_no_break_space_in_a_command(ws):
+    save('check = "npm\u00a0test"')
+    assert settled().check == "npm test"
+
+
 @pytest.mark.parametrize(
     ("text", "said"),
     [

@@ -149,7 +149,7 @@ def test_a_conversation(terminal, gemini, ws):
     user = terminal("--continue")
     user.expect("You: think for ever\n  cancelled")
     user.say("\x12lines")  # Ctrl-R
-    user.answer("lines [masked:", "\x03")
+    user.answer("lines [masked:", "\r\x03")  # takes it, then drops it
     user.say("/continue\r")
     user.expect("Back.")
     user.say("\x04")

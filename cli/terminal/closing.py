@@ -1,11 +1,14 @@
 """Words the closing lines of a prompt."""
 
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from cli.terminal.styles import counted, duration
 from runs.events import End
-from runs.window import Window
 from workspace.paths import list_names
+
+if TYPE_CHECKING:
+    from runs.window import Window
 
 
 def ends_a_prompt(end: End) -> bool:
@@ -31,11 +34,12 @@ def problems(end: End) -> Iterator[tuple[str, str]]:
         yield (end.error if end.status == "interrupted" else f"Error: {end.error}"), "bad"
 
 
-def cost(end: End, window: Window | None) -> str:
+def cost(end: End, window: "Window | None") -> str:
     parts = [counted(end.usage["requests"], "request"), counted(end.usage["total_tokens"], "token")]
     parts += [] if end.seconds is None else [duration(end.seconds)]
-    if window and window.limit and window.used:
-        parts.append(f"context {window.used / window.limit:.0%} full")
+    if window and window.used:
+        full = f"{window.used / window.limit:.0%} full" if window.limit else f"{window.used:,}"
+        parts.append(f"context {full}")
     return " · ".join(parts)
 
 

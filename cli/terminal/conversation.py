@@ -68,8 +68,8 @@ class Conversation:
                     self._handle(self._read(editor).strip())
                 except EOFError:
                     self.exit_code = 0
-                except (Exception, KeyboardInterrupt) as failure:
-                    self._finish(ending_for(failure))
+                except KeyboardInterrupt:  # at the prompt, it drops what was typed
+                    write_raw("\n" * (editor is None), sys.stderr)
             self._wait_for_libraries()
             if (run := self.close_session()) and self.exit_code == 0:
                 self._tell(f"To come back: {command_line(self._given(), '--resume', run)}")
@@ -129,10 +129,13 @@ class Conversation:
         self.console.events.emit(Report(text))
 
     def _handle(self, text: str) -> None:
-        if is_command(text):
-            run_command(self, text)
-        elif text:
-            self.work(checked_prompt(text))
+        try:
+            if is_command(text):
+                run_command(self, text)
+            elif text:
+                self.work(checked_prompt(text))
+        except (Exception, KeyboardInterrupt) as failure:
+            self._finish(ending_for(failure))
 
     def _finish(self, end: End) -> None:
         self.console.finish(end)
@@ -179,9 +182,8 @@ class Conversation:
             keyboard.collect()
         typed, is_entered = keyboard.take_typed()
         if editor is not None:
-            with contextlib.suppress(KeyboardInterrupt):  # Ctrl-C drops what was typed
+            with keyboard.lent():
                 return editor.read(typed, is_entered, self._start_loading)
-            return ""
         with keyboard.unmuted():
             write_raw(paint(f"> {typed}", "", sys.stderr) + "\n" * is_entered, sys.stderr)
             self._start_loading()

@@ -19,6 +19,7 @@ class Row(NamedTuple):
     kind: str  # a key of _STYLES
     text: str
     number: int = 0  # of the line in the new file; for a removed line, in the old one
+    twin: str | None = None  # the line that this one replaces, or is replaced by
 
 
 def rows_of(diff: str) -> list[Row]:
@@ -49,7 +50,7 @@ def rows_of(diff: str) -> list[Row]:
             is_first_hunk = True
         elif not line.startswith(("index ", "similarity index ", "new file mode 100644")):
             rows.append(Row("note", line.removeprefix("\\ ")))
-    return _without_usual_line_ends(rows)
+    return _with_twins(_without_usual_line_ends(rows))
 
 
 def _without_usual_line_ends(rows: list[Row]) -> list[Row]:
@@ -59,6 +60,17 @@ def _without_usual_line_ends(rows: list[Row]) -> list[Row]:
         if row.number and has_end and not row.text.endswith("\r"):
             return rows
     return [row._replace(text=row.text.removesuffix("\r")) for row in rows]
+
+
+def _with_twins(rows: list[Row]) -> list[Row]:
+    """Pair the removed lines with the added ones that follow, if there are as many of each."""
+    runs = [list(run) for _, run in itertools.groupby(rows, lambda row: row.kind)]
+    for removed, added in itertools.pairwise(runs):
+        if (removed[0].kind, added[0].kind) == ("-", "+") and len(removed) == len(added):
+            for index, (old, new) in enumerate(zip(removed, added, strict=True)):
+                removed[index] = old._replace(twin=new.text)
+                added[index] = new._replace(twin=old.text)
+    return [row for run in runs for row in run]
 
 
 def drawn(rows: list[Row], columns: int, most: int | None = None, see_all: str = "") -> list[str]:
@@ -76,13 +88,34 @@ def drawn(rows: list[Row], columns: int, most: int | None = None, see_all: str =
 
 
 def _pieces(row: Row, digits: int, columns: int) -> Iterator[str]:
-    text, style = harmless(row.text).expandtabs(4), _STYLES[row.kind]
+    text, style = _as_shown(row.text), _STYLES[row.kind]
     if not row.number:
         yield "  " + paint(text, style, sys.stdout)
         return
-    width = columns - digits - 6
-    number = str(row.number)
+    start, end = (0, 0) if row.twin is None else _changed_part(text, _as_shown(row.twin))
+    width, number = columns - digits - 6, str(row.number)
     for piece in [text] if len(text) <= width and text.isascii() else chop_cells(text, width):
-        gutter = paint(f"  {number:>{digits}} ", "dim", sys.stdout)
-        yield gutter + paint(f"{row.kind} {piece}".rstrip(), style, sys.stdout)
-        number = ""
+        first, last = max(start, 0), max(end, 0)
+        yield (
+            paint(f"  {number:>{digits}} ", "dim", sys.stdout)
+            + paint(f"{row.kind} {piece[:first]}", style, sys.stdout)
+            + paint(piece[first:last], style and f"{style} part", sys.stdout)
+            + paint(piece[last:], style, sys.stdout)
+        )
+        number, start, end = "", start - len(piece), end - len(piece)
+
+
+def _as_shown(text: str) -> str:
+    return harmless(text).expandtabs(4)
+
+
+def _changed_part(text: str, twin: str) -> tuple[int, int]:
+    """Where the text differs from its twin. Nothing is marked in a line that is mostly new."""
+    start = _shared_start(text, twin)
+    end = len(text) - _shared_start(text[start:][::-1], twin[start:][::-1])
+    return (start, end) if 2 * (end - start) <= len(text.strip()) else (0, 0)
+
+
+def _shared_start(one: str, other: str) -> int:
+    shorter = min(len(one), len(other))
+    return next((index for index in range(shorter) if one[index] != other[index]), shorter)

@@ -9,6 +9,8 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
+from cli.signals import after_suspension
+
 if sys.platform == "win32":
     import msvcrt
 else:
@@ -34,7 +36,8 @@ class Keyboard:
         self._usual_mode = usual = termios.tcgetattr(sys.stdin)
         try:
             _set_mode(usual, is_muted=True)
-            yield
+            with after_suspension(self._mute_again):
+                yield
         finally:
             self._usual_mode = None
             _set_mode(usual, is_muted=False)
@@ -70,13 +73,20 @@ class Keyboard:
     @contextlib.contextmanager
     def unmuted(self) -> Iterator[None]:
         usual = self._usual_mode
-        try:
+        with self.lent():
             if usual:
                 _set_mode(usual, is_muted=False)
             yield
+
+    @contextlib.contextmanager
+    def lent(self) -> Iterator[None]:
+        """Inside this block, other code decides the terminal's mode."""
+        usual, self._usual_mode = self._usual_mode, None
+        try:
+            yield
         finally:
-            if usual:
-                _set_mode(usual, is_muted=True)
+            self._usual_mode = usual
+            self._mute_again()
 
     def read_line(self) -> str:
         """One line with its end, or "" after Ctrl-D. Pasted lines come together."""
@@ -89,6 +99,10 @@ class Keyboard:
                 break
             text += self._decoder.decode(data)
         return text
+
+    def _mute_again(self) -> None:
+        if self._usual_mode:
+            _set_mode(self._usual_mode, is_muted=True)
 
     def _waiting_keys(self) -> str:
         keys = ""

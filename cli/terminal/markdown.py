@@ -17,11 +17,14 @@ from rich.table import Table
 from rich.theme import Theme
 
 from cli.terminal.styles import has_colour, size_of, with_known_signs
+from cli.terminal.wrapping import prose
 from runs.printing import harmless
 
 _SETTLE_SECONDS = 0.1  # between two looks for finished blocks
+_PREVIEW_LINE_CHARS = 5000
+_LONGEST = 100_000  # characters; rich would take seconds over a longer block
 _DEEPEST = 12  # below this, nesting leaves no room for the text
-_PADDING = re.compile(r" +((?:\x1b\[[\d;]*m)*)$")
+_PADDING = re.compile(r"(?<! ) +((?:\x1b\[[\d;]*m)*)$")
 _STYLES = {
     **dict.fromkeys(("h1", "h2", "h3", "h4", "h5", "h6", "table.header"), "bold"),
     **dict.fromkeys(("code_block", "block_quote", "link", "list"), "none"),
@@ -58,6 +61,7 @@ class Stream:
         """The unfinished rest, as it looks so far."""
         if (text := self._pending) != self._preview[0]:
             lines, rows = text.split("\n"), size_of(sys.stdout).lines
+            lines = [line[-_PREVIEW_LINE_CHARS:] for line in lines]
             if len(lines) > 2 * rows:  # only the end fits, but the first line may open a fence
                 lines = [lines[0], *lines[-2 * rows :]]
             self._preview = text, render("\n".join(lines))
@@ -71,6 +75,8 @@ class Stream:
 def render(text: str) -> list[str]:
     if not (text := harmless(text)).strip():
         return []
+    if len(text) > _LONGEST:
+        return prose(text.strip("\n"))
     is_coloured = has_colour(sys.stdout)
     document = _Markdown("", hyperlinks=False)  # a link's address is shown, never hidden
     document.parsed = _parser().parse(text)

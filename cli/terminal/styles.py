@@ -7,7 +7,10 @@ from typing import TextIO
 from runs.printing import harmless
 
 # Yellow is hard to read on white, and blue on black.
-_CODES = {"bold": 1, "dim": 2, "bad": 31, "good": 32, "warning": 35, "accent": 36}
+_CODES = {
+    "bold": 1, "dim": 2, "bad": 31, "good": 32, "warning": 35, "accent": 36,
+    "bad part": "31;7", "good part": "32;7",
+}  # fmt: skip
 _ASCII_SIGNS = str.maketrans(
     {"✓": "+", "✗": "x", "·": "|", "…": "~", "│": "|", "⋮": ":", "•": "*", "▌": "|", "─": "-"}
 )

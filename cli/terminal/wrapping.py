@@ -31,6 +31,10 @@ def details(lines: list[str], rows: int, is_dim: bool = True) -> list[str]:
 
 def wrapped(text: str, width: int, indent: str, most: int) -> list[str]:
     """At most that many rows. If the text goes on, the last ends in a sign that says so."""
+    if most == 1 and "\n" not in text:
+        row = harmless(text[: 2 * width]).expandtabs(4).rstrip()
+        is_whole = cell_len(row) <= width and not text[2 * width :].strip()
+        return [row if is_whole else set_cell_size(row, width - 1) + "…"]
     start = text.rstrip()[: 2 * most * width]
     first, *others = start.split("\n")
     lines = [first, *(indent + line for line in others)]
