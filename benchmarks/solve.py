@@ -1,6 +1,7 @@
-"""Runs the tasks on a real model, and reports what it solved and spent.
+"""Runs the tasks on a real model, and reports what an agent solved and spent.
 
 uv run -m benchmarks.solve [--only NAME,NAME] [Corral's own flags, such as --backend or --model]
+uv run -m benchmarks.solve --agent pi --model NAME [--base-url URL]
 """
 
 import argparse
@@ -9,8 +10,12 @@ import os
 import subprocess
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
+from typing import IO, NamedTuple
 
+import config
+from benchmarks.confined_peers import PEERS, Ending, Terms, run_peer
 from benchmarks.measuring import CORRAL, lay_out
 from benchmarks.tasks import TASKS, Task
 from workspace.gate import Gate
@@ -18,6 +23,14 @@ from workspace.sandbox.commands import Commands
 from workspace.sandbox.options import CommandOptions
 
 _CHECK_SECONDS = 60
+
+
+class Outcome(NamedTuple):
+    solved: bool  # by the check alone, however the run ended
+    status: str
+    requests: int
+    tokens: int
+    seconds: float
 
 
 def passes(task: Task, folder: Path, answer: str) -> bool:
@@ -29,44 +42,83 @@ def passes(task: Task, folder: Path, answer: str) -> bool:
     return outcome.code == 42  # not 0, which an early exit in the model's code could give
 
 
-def attempt(task: Task, flags: list[str]) -> tuple[bool, str, int, int, float]:
+def has_toolchain(task: Task, folder: Path) -> bool:
+    trial = f"import subprocess; subprocess.run([{task.needs!r}, '--version'], check=True)"
+    return not task.needs or passes(replace(task, check=trial), folder, "")
+
+
+def attempt(
+    task: Task, flags: list[str], agent: str = "corral", transcript: Path | None = None
+) -> Outcome:
     with tempfile.TemporaryDirectory(prefix="corral-task-") as scratch:
         folder = Path(scratch).resolve() / "project"
         lay_out(folder, task.files)
         started = time.monotonic()
-        ran = subprocess.run(
-            [*CORRAL, "--json", "-C", str(folder), "--tools", task.tools, *flags, task.prompt],
-            env=os.environ | {"CORRAL_HOME": f"{scratch}/state"},
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-        )
+        with open(transcript or f"{scratch}/transcript", "w+", encoding="utf-8") as record:
+            if agent == "corral":
+                end = _run_corral(task, folder, flags, record)
+            else:
+                end = run_peer(agent, task.prompt, folder, _terms(flags), record)
         seconds = time.monotonic() - started
-        end = json.loads(ran.stdout.splitlines()[-1])
-        if end["status"] in ("usage", "no_key"):
-            raise SystemExit(end["error"])
-        solved = end["status"] == "answered" and passes(task, folder, end["answer"])
-    return solved, end["status"], end["usage"]["requests"], end["usage"]["total_tokens"], seconds
+        solved = passes(task, folder, end.answer)
+    return Outcome(solved, end.status, end.requests, end.tokens, seconds)
+
+
+def _run_corral(task: Task, folder: Path, flags: list[str], record: IO[str]) -> Ending:
+    subprocess.run(
+        [*CORRAL, "--json", "-C", str(folder), "--tools", task.tools, *flags, task.prompt],
+        env=os.environ | {"CORRAL_HOME": str(folder.parent / "state")},
+        stdin=subprocess.DEVNULL,
+        stdout=record,
+    )
+    record.seek(0)
+    end = json.loads(record.readlines()[-1])
+    if end["status"] in ("usage", "no_key"):
+        raise SystemExit(end["error"])
+    usage = end["usage"]
+    return Ending(end["status"], end["answer"] or "", usage["requests"], usage["total_tokens"])
+
+
+def _terms(flags: list[str]) -> Terms:
+    """Those of Corral's flags that a peer can be held to as well."""
+    parser = argparse.ArgumentParser(prog="with --agent, benchmarks.solve", allow_abbrev=False)
+    model = os.environ.get("CORRAL_MODEL")
+    parser.add_argument("--model", default=model, required=not model)
+    parser.add_argument("--base-url")
+    parser.add_argument("--max-iterations", type=int, default=config.MAX_ITERS)
+    parser.add_argument("--max-seconds", type=float)
+    return Terms(**vars(parser.parse_args(flags)))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     parser.add_argument("--only", type=lambda names: names.split(","), default=[])
+    parser.add_argument("--agent", choices=["corral", *PEERS], default="corral")
+    parser.add_argument("--transcripts", type=Path, help="a folder to keep each task's record in")
     options, flags = parser.parse_known_args()
-    if unknown := set(options.only) - {task.name for task in TASKS}:
-        parser.error(f"no task {unknown.pop()}; there are {', '.join(t.name for t in TASKS)}")
+    tasks = {task.name: task for task in TASKS}
+    if unknown := set(options.only) - tasks.keys():
+        parser.error(f"no task {unknown.pop()}; there are {', '.join(tasks)}")
+    if options.transcripts:
+        options.transcripts.mkdir(parents=True, exist_ok=True)
     print("| Task | Solved | Ended | Requests | Tokens | Seconds |\n" + "|---" * 6 + "|")
-    results = []
-    for task in TASKS:
-        if task.name in options.only or not options.only:
-            solved, status, requests, tokens, seconds = attempt(task, flags)
-            results.append((solved, requests, tokens, seconds))
-            verdict = "yes" if solved else "no"
-            print(
-                f"| {task.name} | {verdict} | {status} | {requests} | {tokens:,} | {seconds:.0f} |",
-                flush=True,
-            )
-    total = [sum(column) for column in zip(*results, strict=True)]
-    print(f"| All | {total[0]} of {len(results)} | | {total[1]} | {total[2]:,} | {total[3]:.0f} |")
+    outcomes = []
+    for name in options.only or tasks:
+        with tempfile.TemporaryDirectory() as empty:
+            if not has_toolchain(tasks[name], Path(empty).resolve()):
+                print(f"| {name} | skipped | no {tasks[name].needs} here | | | |")
+                continue
+        kept = options.transcripts and options.transcripts / f"{options.agent}-{name}.jsonl"
+        outcomes.append(outcome := attempt(tasks[name], flags, options.agent, kept))
+        _print_row(name, "yes" if outcome.solved else "no", outcome.status, [outcome])
+    _print_row("All", f"{sum(each.solved for each in outcomes)} of {len(outcomes)}", "", outcomes)
+
+
+def _print_row(name: str, solved: str, status: str, outcomes: list[Outcome]) -> None:
+    requests = sum(each.requests for each in outcomes)
+    tokens = sum(each.tokens for each in outcomes)
+    seconds = sum(each.seconds for each in outcomes)
+    print(f"| {name} | {solved} | {status} | {requests} | {tokens:,} | {seconds:.0f} |", flush=True)
 
 
 if __name__ == "__main__":

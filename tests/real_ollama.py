@@ -1,8 +1,8 @@
 """Sets up real Ollama with a small real model, and runs the opt-in tests or a command on it.
 
-    uv run tests/real_ollama.py              # tool calls, on SmolLM2-1.7B (a 3.4 GB download)
+    uv run tests/real_ollama.py              # tool calls, on SmolLM3-3B (a 6 GB download)
     uv run tests/real_ollama.py --protocol   # the protocol alone, on SmolLM2-135M (270 MB)
-    uv run tests/real_ollama.py -- COMMAND   # COMMAND, with Corral pointed at the 1.7B model
+    uv run tests/real_ollama.py -- COMMAND   # COMMAND, with Corral pointed at SmolLM3-3B
 
 Downloads are kept in CORRAL_TEST_CACHE, else in corral-tests in the user's cache folder.
 Ollama comes from PATH, else from conda-forge through micromamba.
@@ -24,10 +24,13 @@ CACHE = Path(
     os.environ.get("CORRAL_TEST_CACHE")
     or Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "corral-tests")
 )
-MODELS = {"smollm2-135m": "SmolLM2-135M-Instruct", "smollm2-1.7b": "SmolLM2-1.7B-Instruct"}
-FILES = (
+TESTS = Path(__file__).parent
+SMOLLM2_FILES = (
     "config.json generation_config.json tokenizer.json tokenizer_config.json "
     "special_tokens_map.json vocab.json merges.txt model.safetensors"
+)
+SMOLLM3_FILES = (
+    "config.json tokenizer.json model-00001-of-00002.safetensors model-00002-of-00002.safetensors"
 )
 
 
@@ -43,9 +46,10 @@ def find_ollama():
     return str(own)
 
 
-def download(repository, folder):
+def download(repository, files):
+    folder = CACHE / repository / "model"
     folder.mkdir(parents=True, exist_ok=True)
-    for name in FILES.split():
+    for name in files.split():
         if (folder / name).exists():
             continue
         print(f"Downloading {repository}/{name}", flush=True)
@@ -55,6 +59,7 @@ def download(repository, folder):
             with open(folder / "partial", "wb") as file:
                 file.writelines(response.iter_bytes())
         (folder / "partial").rename(folder / name)
+    return folder.parent
 
 
 @contextlib.contextmanager
@@ -86,15 +91,37 @@ def serving(ollama):
         server.wait()
 
 
-def ensure_model(command, name, repository, modelfile):
-    if command("show", name).returncode:
-        folder = CACHE / repository
-        download(repository, folder / "model")
-        (folder / "Modelfile").write_text(modelfile)
+def create(command, name, folder, modelfile):
+    """Made anew only when its Modelfile has changed."""
+    kept = folder / f"{name}.Modelfile"
+    if command("show", name).returncode or not kept.exists() or kept.read_text() != modelfile:
         print(f"Importing {name} into Ollama", flush=True)
-        created = command("create", name, "-q", "q8_0", "-f", "Modelfile", cwd=folder)
+        kept.write_text(modelfile)
+        quantise = [] if ".gguf" in modelfile else ["-q", "q8_0"]
+        created = command("create", name, *quantise, "-f", kept.name, cwd=folder)
         if created.returncode:
+            kept.unlink()
             sys.exit(created.stderr.decode()[-500:])
+    return name
+
+
+def tiny_model(command):
+    folder = download("SmolLM2-135M-Instruct", SMOLLM2_FILES)
+    create(command, "no-tools", folder, 'FROM ./model\nTEMPLATE "{{ .Prompt }}"\n')
+    return create(command, "smollm2-135m", folder, (TESTS / "smollm2.Modelfile").read_text())
+
+
+def small_model(command):
+    """Ollama runs SmolLM3, but cannot import its safetensors."""
+    folder = CACHE / "SmolLM3-3B"
+    if not (folder / "smollm3.gguf").exists():
+        download("SmolLM3-3B", SMOLLM3_FILES)
+        print("Converting SmolLM3-3B", flush=True)
+        uv = os.environ.get("UV") or shutil.which("uv") or sys.exit("Converting needs uv.")
+        convert = [uv, "run", "-q", "--no-project", "--with", "gguf", TESTS / "smollm3_to_gguf.py"]
+        subprocess.run([*convert, "model", "partial.gguf"], cwd=folder, check=True)
+        (folder / "partial.gguf").rename(folder / "smollm3.gguf")
+    return create(command, "smollm3", folder, (TESTS / "smollm3.Modelfile").read_text())
 
 
 def main():
@@ -104,7 +131,6 @@ def main():
     parser.add_argument("--protocol", action="store_true")
     parser.add_argument("command", nargs="*")
     options = parser.parse_args()
-    model = "smollm2-135m" if options.protocol else "smollm2-1.7b"
     tests = [
         sys.executable,
         "-m",
@@ -114,12 +140,7 @@ def main():
         "ollama" if options.protocol else "real_model",
     ]
     with serving(find_ollama()) as (host, command):
-        ensure_model(
-            command, model, MODELS[model], Path(__file__).with_name("Modelfile").read_text()
-        )
-        if options.protocol:
-            without_tools = 'FROM ./model\nTEMPLATE "{{ .Prompt }}"\n'
-            ensure_model(command, "no-tools", MODELS[model], without_tools)
+        model = (tiny_model if options.protocol else small_model)(command)
         pointed = {"OLLAMA_HOST": host, "CORRAL_BACKEND": "ollama", "CORRAL_MODEL": model}
         return subprocess.run(options.command or tests, env=os.environ | pointed).returncode
 

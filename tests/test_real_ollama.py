@@ -47,7 +47,7 @@ def test_a_streamed_answer_with_its_usage(real, brief):
 def test_the_errors(real, monkeypatch):
     assert "`ollama pull absent`" in real("--model", "absent", "hi").err
     assert "does not support tools" in real("--model", "no-tools", "hi").err
-    assert "OLLAMA_CONTEXT_LENGTH" in real("1 2 3 " * 20_000).err
+    assert "does not fit the model's context of 8192" in real("1 2 3 " * 20_000).err
     assert "context: " in real("--doctor").out
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
