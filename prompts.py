@@ -47,16 +47,19 @@ BAD_CALL = "Your function call was not valid JSON. Send it again, with its argum
 TOO_DEEP = "Your function call's arguments were nested more than {depth} deep. Send plainer ones."
 THOUGHT_TOO_LONG = "Your thinking used up the reply. Think less, and call a function or answer."
 CALL_IN_TEXT = (
-    "Your call was inside your text, so it did not run. "
-    "Send it now as a real function call, with no other text. If you only quoted it, say so."
+    "Your call was inside your text, so nothing ran. "
+    "Unless you only quoted it, send it now as a real function call, with no other text."
 )
 ONLY_ANNOUNCED = (
     "You said what you would do, but called no function, so nothing happened. "
-    "Make the call now. If no work is left, give your final answer."
+    "Make the call now, unless no work is left."
 )
 NOTHING_CHANGED = (
-    "No file has changed: text in a reply changes nothing. Call a function now to make the "
-    "change. If none is needed or allowed, say why."
+    "No file has changed: text in a reply changes nothing. "
+    "Make the change now with a function call, unless none is needed."
+)
+CALL_OR_ANSWER = (
+    '\nReply with {"name": ..., "arguments": {...}}, or else with {"no_call_because": "..."}.'
 )
 
 # Long work

@@ -43,7 +43,7 @@ class Attempts:
         self._run, self._stream, self._most = run, stream, most
         self._failures: Counter[str] = Counter()
         self._correction: list[types.Content] = []  # it is sent, but never joins the history
-        self._may_think = True
+        self._may_think, self._wants_call = True, False
 
     def send(self, backend: Backend, request: Request) -> Reply:
         """Raises TooLong, or Stop."""
@@ -51,7 +51,12 @@ class Attempts:
         while True:
             budget.check()
             stream = _MaskedStream(self._run) if self._stream else None
-            attempt = replace(self.corrected(request), on_text=stream, may_think=self._may_think)
+            attempt = replace(
+                self.corrected(request),
+                on_text=stream,
+                may_think=self._may_think,
+                wants_call=self._wants_call,
+            )
             budget.requests += 1
             try:
                 reply = backend.reply(attempt)
@@ -63,6 +68,7 @@ class Attempts:
                 budget.check_time()
                 self._wait(retry)
                 self._may_think &= retry.may_think
+                self._wants_call = False  # that may be what the server failed on
                 if retry.correction:
                     self.correct(retry.corrected, retry.correction)
                 continue
@@ -70,11 +76,12 @@ class Attempts:
                 stream.finish()
             return reply
 
-    def correct(self, reply: str, correction: str) -> None:
+    def correct(self, reply: str, correction: str, wants_call: bool = False) -> None:
         """A correction works far better when the model sees the reply that it is about."""
         shown = types.Part(text=cut(reply, 3 * config.STALE_CHARS, 3 * config.STALE_CHARS))
         said = [types.Content(role="model", parts=[shown])] if reply.strip() else []
         self._correction = [*said, user_text(correction)]
+        self._wants_call = wants_call
 
     def corrected(self, request: Request) -> Request:
         return replace(request, messages=request.messages + self._correction)

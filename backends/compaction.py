@@ -88,14 +88,23 @@ def does_not_fit(too_long: TooLong) -> Stop:
 
 def _recent_start(messages: list[types.Content], tokens: int, run: Run) -> int:
     """Where the latest turns start that fit in `tokens`. The very last turn always counts."""
-    start = len(messages)
-    for place in reversed(range(run.window.summarised, len(messages))):
-        tokens -= size_of([run.window.message(messages, place)])
+    window, start = run.window, len(messages)
+    for place in reversed(range(window.summarised, len(messages))):
+        tokens -= size_of([window.message(messages, place)])
         if tokens < 0 and start < len(messages):
             break
-        if not responses_in(messages[place]):  # a result never parts from its call
+        has_note = is_prompt(messages[place], window) and place > window.summarised
+        has_note = has_note and _is_note(messages[place - 1], run)
+        # A result never parts from its call, nor a prompt from the files that came with it.
+        if not responses_in(messages[place]) and not has_note:
             start = place
     return start
+
+
+def _is_note(content: types.Content, run: Run) -> bool:
+    return (
+        content.role == "user" and not responses_in(content) and not is_prompt(content, run.window)
+    )
 
 
 def _replaceable(messages: list[types.Content], end: int, run: Run) -> int:

@@ -70,7 +70,15 @@ class Line:
                     yield arrival[0]
         finally:
             if not is_over:
-                self._hang_up(worker)
+                self._abandoned.add(worker)
+                self.hang_up()
+
+    def hang_up(self) -> None:
+        """A server goes on working, and billing, until the connection closes."""
+        for each in self._sockets:
+            with contextlib.suppress(OSError):
+                # Unlike close(), this also wakes the thread that is reading.
+                socket.socket.shutdown(each, socket.SHUT_RDWR)
 
     def _next_wait(self, started: float, request: Request) -> float:
         now = time.monotonic()
@@ -81,14 +89,6 @@ class Line:
             self.has_timed_out = True
             raise TimeoutError(f"timed out after {self.silence_seconds:g} s")
         return min(left, _POLL_SECONDS)
-
-    def _hang_up(self, worker: threading.Thread) -> None:
-        """A server goes on working, and billing, until the connection closes."""
-        self._abandoned.add(worker)
-        for each in self._sockets:
-            with contextlib.suppress(OSError):
-                # Unlike close(), this also wakes the thread that is reading.
-                socket.socket.shutdown(each, socket.SHUT_RDWR)
 
     def _hear(self) -> None:
         if threading.current_thread() in self._abandoned:
@@ -104,6 +104,11 @@ class Line:
         if step.endswith(("connect_tcp.complete", "start_tls.complete")):
             opened = details["return_value"].get_extra_info("socket")
             self._sockets = [each for each in self._sockets if each.fileno() >= 0] + [opened]
+        elif step.endswith("socks5_connection.failed") and isinstance(
+            details["exception"], Exception
+        ):
+            # httpx2 would let the SOCKS library's own error through.
+            raise httpx2.ProxyError(f"the SOCKS proxy failed: {details['exception']}")
         elif step.endswith("send_request_headers.started"):
             self._hear()  # a request that was given up while it connected is never sent
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import config
 import prompts
 from backends.protocol import Reply, Request
-from runs.history import calls_in, text_of
+from runs.history import calls_in, responses_in, result_text, text_of
 from runs.run import Run
 
 _CODE_BLOCK = re.compile(r"```.*?(?:```|\Z)", re.DOTALL)
@@ -44,7 +44,6 @@ _ASKS_FOR_CHANGE = re.compile(
 class Nudge(NamedTuple):
     problem: str  # for the person
     correction: str  # for the model
-    times: int
 
 
 def nudge_for(reply: Reply, request: Request, run: Run) -> Nudge | None:
@@ -55,12 +54,12 @@ def nudge_for(reply: Reply, request: Request, run: Run) -> Nudge | None:
     means_it = reply.is_from_small_model or _INTENT.search(prose) or "<tool_call>" in prose
     if _holds_call(text, request) and means_it and not _EXPLAINS.search(prose):
         problem = "the model wrote a call in its text, where it does not run"
-        return Nudge(problem, prompts.CALL_IN_TEXT, config.MAX_NUDGES)
+        return Nudge(problem, prompts.CALL_IN_TEXT)
     if _ends_with_intent(prose) and not run.read_only:
         problem = "the model announced a step and did not take it"
-        return Nudge(problem, prompts.ONLY_ANNOUNCED, config.MAX_NUDGES)
-    if reply.is_from_small_model and _change_is_owed(run):
-        return Nudge("the model has changed no file", prompts.NOTHING_CHANGED, config.MAX_NUDGES)
+        return Nudge(problem, prompts.ONLY_ANNOUNCED)
+    if reply.is_from_small_model and _change_is_owed(request, run):
+        return Nudge("the model has changed no file", prompts.NOTHING_CHANGED)
     return None
 
 
@@ -81,8 +80,12 @@ def _ends_with_intent(prose: str) -> bool:
     return False
 
 
-def _change_is_owed(run: Run) -> bool:
+def _change_is_owed(request: Request, run: Run) -> bool:
     """Whether the person asked for a change that the model could make, and none is made yet."""
     if run.changes or run.read_only or run.tools == "ops" or not run.window.prompts:
+        return False
+    if run.budget.nudges >= 2 * config.MAX_NUDGES:  # perhaps no change is needed after all
+        return False
+    if any("denied" in result_text(each).lower() for each in responses_in(request.messages[-1])):
         return False
     return bool(_ASKS_FOR_CHANGE.search(run.window.prompts[-1]))

@@ -21,6 +21,7 @@ class Request:
     notice: Callable[[str], None]  # tells the person something
     on_text: Callable[[str], None] | None = None  # None: do not stream
     may_think: bool = True  # False once thinking has used up a reply
+    wants_call: bool = False  # the model only talked, so hold it to a call where that is possible
 
 
 @dataclass

@@ -41,11 +41,12 @@ def ask(
         text, nudge = text_of(reply.content), nudge_for(reply, request, run)
         if not nudge:
             break
-        if len(nudged) >= min(nudge.times, config.MAX_NUDGES) or text in nudged:
+        if len(nudged) >= config.MAX_NUDGES or text in nudged:
             run.events.notice(f"Taken as the answer, although {nudge.problem}.")
             break
         run.events.notice(f"Retrying: {nudge.problem}.")
-        attempts.correct(text, nudge.correction)
+        attempts.correct(text, nudge.correction, reply.is_from_small_model)
+        budget.nudges += 1
         nudged.append(text)
 
     budget.model = reply.model

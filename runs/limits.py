@@ -38,6 +38,7 @@ class Budget:
     cancellation: Cancellation = field(default_factory=Cancellation)
     turns: int = 0
     requests: int = 0
+    nudges: int = 0  # corrections of replies that only talked of work
     prompt_tokens: int = 0
     response_tokens: int = 0  # thoughts included, as they are billed
     model: str | None = None  # the one that last answered

@@ -230,3 +230,11 @@ def test_a_json_schema_reaches_every_back_end_as_it_is(serve, corral, gemini, mo
     gemini.play("done")
     corral("task")
     assert schema in gemini.requests[0]["tools"][0]["functionDeclarations"][0].values()
+
+
+def test_a_local_server_is_asked_for_its_context(serve, ws):
+    put(ws, {"a": "1234567890" * 900})
+    server = serve()
+    listed = Raw({"data": [{"id": "some.gguf", "meta": {"n_ctx": 4096}}]})
+    server.other_route = {"/v1/models": listed, "/api/ps": Raw({}), "/api/version": Raw({})}.get
+    assert "context of 4096" in server.run(read("a"), "done").err

@@ -163,3 +163,13 @@ def test_what_counts_as_the_same_result(output, is_loop):
     for n in range(3):
         warning = repeats.note("run_command", {}, output.format(n=n, hex=os.urandom(4).hex()), [])
     assert bool(warning) == is_loop
+
+
+def test_attached_files_are_cut_only_as_far_as_needed_and_then_count_as_unread(work, ollama, ws):
+    put(ws, {"a.txt": "1234567890" * 200})
+    too_long = refusal("request (2500 tokens) exceeds the available context size (2048 tokens)")
+    ollama.is_ollama = False
+    words = ["--base-url", f"{ollama.url}/v1", "Shorten @a.txt"]
+    work(too_long, write("a.txt", "blind"), "done", words=words)
+    note = turns_of(ollama)[1][1]["content"]
+    assert "left out" in note and len(note) > 800 and (ws / "a.txt").read_text() != "blind"

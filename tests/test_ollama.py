@@ -285,3 +285,10 @@ class TestItsOwnApi:
         assert len(ollama.requests) == requests
         ollama.play("Change its first line.")
         assert corral("--backend", "ollama", "How would I fix f?").err == ""
+
+    def test_a_small_model_that_only_talks_is_held_to_a_call_or_a_reason(self, corral, ollama, ws):
+        ollama.shown["model_info"]["general.parameter_count"] = 3e9
+        ollama.play("Let me read it.", LISTING, "Let me check.", '{"no_call_because": "It works."}')
+        ran = corral("--backend", "ollama", "Does it work?")
+        assert ran.out == " - Calling function: get_files_info\nResponse:\nIt works.\n"
+        assert ["format" in request for request in ollama.requests] == [False, True, False, True]

@@ -28,6 +28,7 @@ class ChatBackend:
         self._context = Context(context_tokens, advice or "Ask for less at a time.")
         self._dialect = Dialect()
         self._ollama: ollama.Model | None = None  # None: the server is no Ollama
+        self._parameters = 0  # the model's size, where the server tells it
         self._is_prepared = False
 
     def reply(self, request: Request) -> Reply:
@@ -59,7 +60,7 @@ class ChatBackend:
         except Stop as stop:
             is_cut = stop.status == "truncated"
             raise (self._context.cramped(request, stop) if is_cut else stop) from None
-        is_small = bool(self._ollama and self._ollama.is_small)
+        is_small = 0 < self._parameters < config.SMALL_MODEL_PARAMETERS
         return Reply(content, reply.model or self._model, self._context.tokens, is_small)
 
     def expected_context(self) -> int | None:
@@ -71,10 +72,13 @@ class ChatBackend:
     def describe(self) -> str:
         server, model = self._server, self._model
         try:
-            if not {model, f"{model}:latest", f"models/{model}"} & set(names := server.models()):
+            names = server.models()
+            if not {model, f"{model}:latest", f"models/{model}"} & set(names):
                 if server.is_ollama():
                     return f"{server.name} lacks {model}. Get it with `ollama pull {model}`."
-                return f"{server.name} does not list {model}. It has: {list_names(names)}"
+                if len(names) != 1:
+                    return f"{server.name} does not list {model}. It has: {list_names(names)}"
+                model = names[0]
             tokens = self._ask_context(may_load=True)
         except httpx2.TransportError as error:
             return f"{server.name} does not answer ({error}). {server.how_to_start()}"
@@ -87,27 +91,24 @@ class ChatBackend:
     def _ask_context(self, may_load: bool) -> int | None:
         server, name, given = self._server, self._model, self._given_tokens
         if not server.is_ollama():
-            return given
+            facts = server.listed_facts(name)  # the names are llama.cpp's and vLLM's
+            self._parameters = int(facts.get("n_params") or 0)
+            sizes = (given, facts.get("n_ctx"), facts.get("max_model_len"))
+            return min(map(int, filter(None, sizes)), default=None)
         self._ollama = self._ollama or ollama.look_up(server, name)
+        self._parameters = self._ollama.parameters
         return ollama.context_size(server, name, self._ollama, given, may_load)
 
     def _prepare(self) -> Iterator[str]:
         """Settle the context size. Yields what the person should know of it."""
         tokens, given, model = self._ask_context(may_load=True), self._given_tokens, self._ollama
         self._is_prepared = True
-        if not model:
-            return
-        tokens = self._context.tokens = tokens or (
-            None if model.is_remote else config.OLLAMA_CONTEXT_TOKENS
-        )
-        if tokens and tokens != model.largest_context and not model.is_remote:
-            larger = max(config.OLLAMA_WANTED_CONTEXT_TOKENS, 2 * tokens)
-            how = f"start Ollama with OLLAMA_CONTEXT_LENGTH={larger}"
-            how += ", and raise --context-tokens" if given else ""
-            how = f"pass --context-tokens {larger}" if model.has_own_api else how
-            self._context.remedy = f"To raise it, {how}."
+        if model and not model.is_remote:
+            tokens = tokens or config.OLLAMA_CONTEXT_TOKENS
+            self._context.remedy = ollama.how_to_raise(model, tokens, bool(given))
+        self._context.tokens = tokens
         if given and tokens and given > tokens:
-            yield f"--context-tokens is {given}, but Ollama gives {self._model} only {tokens}."
+            yield f"--context-tokens is {given}, but the server gives {self._model} only {tokens}."
 
     def _body(self, request: Request) -> Json:
         """No temperature is sent: some models refuse any, and others loop at a low one."""
@@ -118,6 +119,8 @@ class ChatBackend:
         }
         if request.tools:
             body["tools"] = chat_tools(request)
+        if request.wants_call and self._ollama:
+            body["tool_choice"] = "required"
         if body["stream"]:
             body["stream_options"] = {"include_usage": True}
         if self._ollama and not request.may_think:

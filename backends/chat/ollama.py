@@ -9,6 +9,7 @@ from typing import NamedTuple
 import httpx2
 
 import config
+import prompts
 from backends.chat.server import Json, Server
 
 
@@ -17,7 +18,7 @@ class Model(NamedTuple):
 
     has_own_api: bool = False  # False behind a proxy that passes on the compatible API alone
     is_remote: bool = False  # it runs in Ollama's cloud, always with its largest context
-    is_small: bool = False
+    parameters: int = 0
     largest_context: int | None = None
     own_context: int | None = None  # set in its Modelfile
 
@@ -32,7 +33,7 @@ def look_up(server: Server, model: str) -> Model:
     return Model(
         has_own_api="version" in server.ask("/api/version"),
         is_remote=bool(shown.get("remote_host") or re.search(r"[:-]cloud$", model)),
-        is_small=0 < (facts.get("general.parameter_count") or 0) < config.SMALL_MODEL_PARAMETERS,
+        parameters=int(facts.get("general.parameter_count") or 0),
         largest_context=max(sizes, default=None),
         own_context=int(own[1]) if own else None,
     )
@@ -54,6 +55,16 @@ def context_size(
         sizes = (given, _loaded(server, name, may_load))
         size = min(filter(None, sizes), default=None)
     return size and min(size, model.largest_context or size)
+
+
+def how_to_raise(model: Model, tokens: int, is_given: bool) -> str:
+    larger = max(config.OLLAMA_WANTED_CONTEXT_TOKENS, 2 * tokens)
+    if tokens == model.largest_context:
+        return "That is all it has: ask for less at a time."
+    if model.has_own_api:
+        return f"To raise it, pass --context-tokens {min(larger, model.largest_context or larger)}."
+    also = ", and raise --context-tokens" if is_given else ""
+    return f"To raise it, start Ollama with OLLAMA_CONTEXT_LENGTH={larger}{also}."
 
 
 def _loaded(server: Server, name: str, may_load: bool) -> int | None:
@@ -87,7 +98,23 @@ def own_request(body: Json, context_tokens: int | None) -> Json:
         "truncate": False,  # else old messages are dropped without a word
         "options": {name: value for name, value in options.items() if value},
     }
-    return own | ({"think": False} if body.get("reasoning_effort") == "none" else {})
+    if wants_call := "tool_choice" in body:
+        own["format"] = _call_or_answer(body["tools"])
+        messages[-1]["content"] += prompts.CALL_OR_ANSWER
+    if wants_call or body.get("reasoning_effort") == "none":
+        own["think"] = False
+    return own
+
+
+def _call_or_answer(tools: list[Json]) -> Json:
+    """A schema, to which Ollama holds the reply's text as it is generated."""
+    choices = [
+        {"name": {"const": function["name"]}, "arguments": function["parameters"]}
+        for function in (tool["function"] for tool in tools)
+        if "$ref" not in json.dumps(function)  # it would point nowhere from inside this schema
+    ]
+    choices.append({"no_call_because": {"type": "string"}})
+    return {"anyOf": [{"type": "object", "properties": c, "required": list(c)} for c in choices]}
 
 
 def _own_call(call: Json) -> Json:

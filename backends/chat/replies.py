@@ -17,6 +17,7 @@ from backends.chat.text import (
     function_call,
     is_thinking,
     without_thinking,
+    without_wrapper,
 )
 from backends.http import one_line
 from backends.line import endless
@@ -73,6 +74,7 @@ class ChatReply:
     def usable_content(self, origin: str, length_remedy: str, is_ollama: bool) -> types.Content:
         text = without_thinking(self._text).encode(errors="replace").decode()
         self._ensure_finished(text, length_remedy, is_ollama)
+        text = without_wrapper(text) if self._request.wants_call else text
         try:
             calls = [function_call(call.name, call.arguments, call.id) for call in self._calls]
             known = [tool.name for tool in self._request.tools]

@@ -48,7 +48,9 @@ class Server:
         self.url = server_url(base_url)
         self.root = self.url.removesuffix("/v1")  # where Ollama has its own API
         self.name = str(httpx2.URL(self.url).copy_with(userinfo=b""))
-        may_be_local = named_ollama or is_loopback(self.url) or self.url.startswith("http:")
+        self._may_be_local = may_be_local = (
+            named_ollama or is_loopback(self.url) or self.url.startswith("http:")
+        )
         self._is_ollama = True if not base_url else None if may_be_local else False
         self._named_ollama = named_ollama
         usual = config.OLLAMA_REQUEST_SECONDS if may_be_local else config.REQUEST_SECONDS
@@ -81,8 +83,14 @@ class Server:
         response = self.client.get(f"{self.url}/models", timeout=config.SERVER_QUESTION_SECONDS)
         return [str(model["id"]) for model in response.raise_for_status().json()["data"] or []]
 
+    def listed_facts(self, model: str) -> Json:
+        """What a local server's list of models says of this one. A hosted one is not asked."""
+        listed = self.ask("/v1/models").get("data") or [] if self._may_be_local else []
+        found = [each for each in listed if each.get("id") == model or len(listed) == 1]
+        return found[0] | (found[0].get("meta") or {}) if found else {}
+
     def ask(self, path: str, body: Json | None = None, seconds: float | None = None) -> Json:
-        """Ask Ollama's own API. Another server will not know it, and the answer is then {}."""
+        """Ask what only some servers know. The answer of any other is {}."""
         try:
             response = self.client.request(
                 "POST" if body else "GET",

@@ -87,6 +87,8 @@ class GeminiBackend:
             automatic_function_calling=types.AutomaticFunctionCallingConfig(disable=True),
             automatic_continuation=False,  # it could send any number of requests
         )
+        if self._line.has_timed_out:  # a stream is silent too, unless it carries the thinking
+            settings.thinking_config = types.ThinkingConfig(include_thoughts=True)
         models, history = self._client.models, list(map(without_server_fields, request.messages))
         if self._key_source and len(history) > 1:
             # The SDK's conversion of the history is slow, so we send pydantic's as extra_body.
