@@ -1,15 +1,18 @@
-"""--history, --forget, --diff, --undo and --redo: the commands on saved runs."""
+"""The commands on saved runs: --history, --forget, --prune, --diff, --undo and --redo."""
 
+import sys
 import time
 
 import config
 from cli.console import Console
-from cli.flags import Arguments
+from cli.flags import Arguments, command_line
 from cli.keys import Keys, mask_workspace_secrets
 from cli.settings import state_for
 from runs.events import End, Report
+from runs.saved.forgetting import forget, prune
 from runs.saved.journal import Journal
-from runs.saved.latest import last_changed_run, last_run_with
+from runs.saved.landmarks import Landmarks
+from runs.saved.latest import last_changed_run, last_standing_run, last_undone_run
 from runs.saved.loading import Prompt, SavedRun, load
 from runs.saved.recovery import open_run, opened
 from runs.saved.state_folder import StateFolder
@@ -17,105 +20,148 @@ from runs.saved.undo import Reversal, redo, undo
 from runs.settings import Settings
 from runs.stop import Stop
 from workspace.paths import list_names, printable
-from workspace.undo.describe import diff_of_change
-from workspace.undo.entries import changed_files, net_changes
+from workspace.repository import repository_root
+from workspace.undo.describe import Describer
+from workspace.undo.effects import Effects
+from workspace.undo.entries import folders_above
 
 
 def act_on_saved_runs(arguments: Arguments, settings: Settings, console: Console) -> End:
+    if arguments.action == "prune":  # it concerns all workspaces, so it works from any folder
+        return _prune(int(arguments.target or 0), settings, console)
     state = state_for(settings)
     if arguments.action == "diff":  # it shows the contents of files, so it must know what to mask
         Keys(console.masker, console.events)
         mask_workspace_secrets(state.root, console.masker)
-    actions = {"history": _history, "forget": _forget, "redo": _redo_last}
+    actions = {"history": _history, "forget": _forget, "redo": _redo_run}
     return actions.get(arguments.action, _diff_or_undo)(arguments, state, console)
 
 
-def _diff_or_undo(arguments: Arguments, state: StateFolder, console: Console) -> End:
-    named = arguments.target
-    path = state.find(named) if named else last_changed_run(state, console.events)
-    if path is None:
-        console.events.notice(
-            f"Nothing to {arguments.action}: no saved run has changed {state.root}."
-        )
-        return End("ok")
-    with opened(state, path, console.events) as (journal, saved):
-        latest = saved.latest_changing()
-        if latest is None:
-            console.events.notice(
-                f"Nothing to {arguments.action}: run {saved.name} changed no file."
-            )
-            return End("ok", run=saved.name)
-        prompts = saved.prompts if named else [latest]
-        end = (
-            show_diff(state, prompts, console)
-            if arguments.action == "diff"
-            else take_back(state, journal, prompts, console)
-        )
-        end.run = saved.name
-        return end
-
-
-def _redo_last(arguments: Arguments, state: StateFolder, console: Console) -> End:
-    path = last_run_with("undo", state)
-    if path is None:
-        console.events.notice(f"Nothing to redo: no run has been undone in {state.root}.")
-        return End("ok")
-    with opened(state, path, console.events) as (journal, saved):
-        end = _report(redo(state, journal, saved), "redo", "Redid the changes to", console)
-        end.run = saved.name
-        return end
-
-
 def undo_latest_prompt(state: StateFolder, journal: Journal, console: Console) -> End:
-    """/undo: each call steps one prompt further back."""
-    prompts = open_run(state, journal, console.events).prompts
-    standing = [each for each in prompts if net_changes(each.changes) and not each.undone]
-    if not standing:
-        console.events.notice("Nothing to undo in this conversation.")
-        return End("ok")
-    return take_back(state, journal, standing[-1:], console)
+    """For a conversation. Each call steps one prompt further back."""
+    prompt = open_run(state, journal, console.events).latest_standing()
+    if prompt is None:
+        return _nothing("Nothing to undo in this conversation.", console)
+    return take_back(state, journal, [prompt], console)
 
 
 def redo_prompt(state: StateFolder, journal: Journal, console: Console) -> End:
-    saved = open_run(state, journal, console.events)
-    if not saved.last_time_of("undo"):
-        console.events.notice("Nothing to redo in this conversation.")
-        return End("ok")
-    return _report(redo(state, journal, saved), "redo", "Redid the changes to", console)
+    """For a conversation. Each call reverses one more undo."""
+    return _redo(state, journal, open_run(state, journal, console.events), console)
 
 
 def diff_latest_prompt(state: StateFolder, journal: Journal, console: Console) -> End:
-    prompt = open_run(state, journal, console.events).latest_changing()
+    """For a conversation: what /undo would take back, or else what it last took back."""
+    saved = open_run(state, journal, console.events)
+    prompt = saved.latest_standing() or saved.latest_changing()
     if prompt is None:
-        console.events.notice("No prompt of this conversation has changed a file.")
-        return End("ok")
+        return _nothing("No prompt of this conversation has changed a file.", console)
     return show_diff(state, [prompt], console)
 
 
-def show_diff(state: StateFolder, prompts: list[Prompt], console: Console) -> End:
-    changes = net_changes(change for prompt in prompts for change in prompt.changes)
+def show_diff(
+    state: StateFolder, prompts: list[Prompt], console: Console, as_patch: bool = False
+) -> End:
+    effects = Effects.joined(prompt.effects for prompt in prompts)
     if all(prompt.undone for prompt in prompts):
         console.events.notice("These changes have been undone.")
-    for change in changes:
-        diff = diff_of_change(change, state.store, console.masker)
-        console.events.emit(Report(diff, {"diff": change.path}))
-    return End("ok", changed_files=changed_files(changes))
+    describer = Describer(state.store, console.masker, exact=as_patch)
+    if as_patch and (top := repository_root(state.root)) and top != state.root:
+        describer.prefix = state.root.relative_to(top).as_posix() + "/"
+    shown, folders = effects.sorted_out()
+    for path, diff in describer.diffs(shown):
+        console.events.emit(Report(diff, {"diff": path}))
+    for folder, line in folders.items():
+        console.events.emit(Report(line + "\n", {"diff": folder}))
+    for warning in effects.warnings():
+        console.events.emit(Report(warning))
+    if as_patch and describer.inexact:
+        names = list_names(describer.inexact)
+        console.events.notice(f"As a patch, this cannot reproduce the changes to: {names}")
+    return End("ok", changed_files=effects.names())
 
 
 def take_back(state: StateFolder, journal: Journal, prompts: list[Prompt], console: Console) -> End:
-    return _report(undo(state, journal, prompts), "undo", "Undid the changes to", console)
+    reversal = undo(state, journal, prompts)
+    end = _report(reversal, "undo", "Undid the changes to", console)
+    for folder, paths in reversal.effects.paths_that_run_later().items():
+        stay = [p for p in paths if p not in reversal.effects.written and (state.root / p).exists()]
+        if stay and folder not in (change.path for change in reversal.done):
+            names = list_names(stay, config.MAX_NAMES_IN_A_NOTICE)
+            console.events.notice(f"Still changed, and can run outside confinement: {names}")
+    return end
+
+
+def _diff_or_undo(arguments: Arguments, state: StateFolder, console: Console) -> End:
+    named, action = arguments.target, arguments.action
+    path = state.find(named) if named else last_changed_run(state, console.events)
+    if path is None:
+        text = f"Nothing to {action}: no saved run has changed {state.root}.{_moved_hint(state)}"
+        return _nothing(text, console)
+    with opened(state, path, console.events) as (journal, saved):
+        latest = saved.latest_changing()
+        if latest is None:
+            end = _nothing(f"Nothing to {action}: run {saved.name} changed no file.", console)
+        elif action == "diff":
+            is_piped = not arguments.json and not sys.stdout.isatty()
+            end = show_diff(state, saved.prompts if named else [latest], console, is_piped)
+        else:
+            end = take_back(state, journal, saved.prompts if named else [latest], console)
+    if (
+        latest
+        and action == "undo"
+        and not named
+        and not end.changed_files
+        and (further := last_standing_run(state))
+    ):
+        workspace = {k: v for k, v in arguments.given.items() if k == "workspace"}
+        end.undo = command_line(workspace, "--undo", further.stem)
+        console.events.notice(f"To go further back, and undo that whole run: {end.undo}")
+    end.run = saved.name
+    return end
+
+
+def _redo_run(arguments: Arguments, state: StateFolder, console: Console) -> End:
+    path = state.find(arguments.target) if arguments.target else last_undone_run(state)
+    if path is None:
+        return _nothing(f"Nothing to redo: no run has been undone in {state.root}.", console)
+    with opened(state, path, console.events) as (journal, saved):
+        end = _redo(state, journal, saved, console)
+    end.run = saved.name
+    return end
+
+
+def _redo(state: StateFolder, journal: Journal, saved: SavedRun, console: Console) -> End:
+    """With no undo left, the last redo is tried again: it may have had to leave files alone."""
+    undone = saved.undos[-1] if saved.undos else saved.last_redone
+    if undone is None:
+        return _nothing(f"Nothing to redo: run {saved.name} has not been undone.", console)
+    return _report(redo(state, journal, saved, undone), "redo", "Redid the changes to", console)
+
+
+def _nothing(text: str, console: Console) -> End:
+    console.events.notice(text)
+    return End("ok")
 
 
 def _report(reversal: Reversal, verb: str, lead: str, console: Console) -> End:
-    done = net_changes(reversal.done)
-    paths = [f"{change.path}/" if change.is_folder else change.path for change in done]
+    effects = reversal.effects
+    done = Effects(reversal.done, effects.written, effects.ignored)
+    shown, folders = done.sorted_out()
+    paths = [*(each.path + "/" * each.is_folder for each in shown), *folders]
     if paths:
         console.events.emit(Report(f"{lead}: {list_names(paths)}", {"restored": paths}))
-    elif not reversal.left:
+    elif not reversal.left and not reversal.by_products:
         console.events.emit(Report(f"Nothing is left to {verb}: that is done already."))
     for path, reason in sorted(reversal.left.items()):
         console.events.notice(f"Left alone: {printable(path)}, as {reason}.")
-    end = End("ok", changed_files=changed_files(done))
+    if minor := set(reversal.by_products):
+        outermost = {_outermost(path, minor | effects.ignored) for path in minor}
+        console.events.notice(
+            f"Not taken back, being build output, dependencies or ignored: "
+            f"{list_names(sorted(outermost))}"
+        )
+    end = End("ok", changed_files=done.names())
     if reversal.left:
         end.status = "incomplete"
         end.error = (
@@ -124,10 +170,24 @@ def _report(reversal: Reversal, verb: str, lead: str, console: Console) -> End:
     return end
 
 
+def _outermost(path: str, among: set[str]) -> str:
+    return [path, *(folder for folder in folders_above(path) if folder in among)][-1]
+
+
+def _moved_hint(state: StateFolder) -> str:
+    for other in StateFolder.all_in(state.home):
+        if Landmarks.read(other.folder).is_same_folder(state.root) and other.journals():
+            return (
+                f" This folder has runs from when it was {other.root}, the latest being "
+                f"{other.journals()[0].stem}. Name one to bring them along."
+            )
+    return ""
+
+
 def _history(arguments: Arguments, state: StateFolder, console: Console) -> End:
     journals = state.journals()
     if not journals:
-        console.events.notice(f"There are no saved runs for {state.root}.")
+        console.events.notice(f"There are no saved runs for {state.root}.{_moved_hint(state)}")
     for path in reversed(journals):
         try:
             console.events.emit(_summary(load(path, history=False)))
@@ -141,7 +201,7 @@ def _history(arguments: Arguments, state: StateFolder, console: Console) -> End:
 
 def _summary(saved: SavedRun) -> Report:
     prompts = saved.prompts
-    files = changed_files(change for prompt in prompts for change in prompt.changes)
+    files = Effects.joined(prompt.effects for prompt in prompts).names()
     latest = saved.latest_changing()
     status = prompts[-1].status if prompts else "unfinished"
     undone = bool(latest and latest.undone)
@@ -166,7 +226,25 @@ def _summary(saved: SavedRun) -> Report:
 
 
 def _forget(arguments: Arguments, state: StateFolder, console: Console) -> End:
-    path = state.find(arguments.target or "")
-    state.forget(path)
+    name = arguments.target or ""
+    path = state.find(name, anywhere=True)
+    if path.parent != state.runs and Landmarks.read(path.parent.parent).is_gone:
+        state = StateFolder.at(path.parent.parent)
+    else:
+        path = state.find(name)
+    forget(state, [path])
     console.events.emit(Report(f"Forgot run {path.stem}."))
     return End("ok", run=path.stem)
+
+
+def _prune(days: int, settings: Settings, console: Console) -> End:
+    forgotten: list[str] = []
+    for state in StateFolder.all_in(settings.state_home):
+        try:
+            forgotten += prune(state, days)
+        except Stop as reason:
+            console.events.notice(f"Passed over {printable(str(state.root))}: {reason}")
+    runs = f"{len(forgotten)} run{'s' * (len(forgotten) != 1)}"
+    text = f"Forgot {runs}, unused for over {days} day{'s' * (days != 1)}."
+    console.events.emit(Report(text, {"forgotten": forgotten}))
+    return End("ok")

@@ -28,7 +28,8 @@ STEPS = [
 KILLER = f"""
 import os, sys
 sys.path.insert(0, {str(PROJECT)!r})
-import agent, cli.start, main, runs.session
+import agent, cli.start, main, runs.session, runs.saved.watcher
+runs.saved.watcher.Watcher.look_ahead = lambda self: None  # or the count would vary
 CALLS = {{"write", "writelines", "fsync", "replace", "chmod", "mkdir", "open", "close", "scandir"}}
 for line in sys.stdin:
     limit, calls = int(line), 0

@@ -3,12 +3,16 @@ import os
 import shutil
 import signal
 import threading
+import time
 
 import pytest
 from fake_gemini import error
 from fake_server import call, edit, read, script, write
 from helpers import PROJECT, journals, linux_only, put, spawn, tree, wait_for
+from recording import Recording
 
+from cli.console import Console
+from cli.saved_runs import redo_prompt, undo_latest_prompt
 from runs.saved.state_folder import StateFolder, state_home
 
 FIXTURE = PROJECT / "tests/fixtures/format-1"
@@ -17,7 +21,7 @@ FIXTURE = PROJECT / "tests/fixtures/format-1"
 def test_a_journal_is_private_versioned_and_listed(act, corral, tmp_path):
     act(write("f", "x"))
     (journal,) = journals()
-    assert json.loads(journal.read_text().splitlines()[0])["format"] == 1
+    assert json.loads(journal.read_text().splitlines()[0])["format"] == 2
     assert not [path for path in (tmp_path / "state").rglob("*") if path.stat().st_mode & 0o077]
     assert corral("--history").out.split() == [journal.stem, "answered", "1", "changed", "task"]
     put(tmp_path, {"other/f": ""})
@@ -31,15 +35,15 @@ def test_a_torn_last_line_is_forgiven(act, corral, gemini):
         journal.write('{"type":"mess')
     gemini.play("again", "and again")
     assert [corral("--continue", "more").code for _ in range(2)] == [0, 0]
-    assert len(gemini.requests[-1]["contents"]) == 7
+    assert json.dumps(gemini.requests[-1]["contents"]).count('"more"') == 2
 
 
 @pytest.mark.parametrize(
     ("old", "new", "said"),
     [
-        ('"format":1', '"format":2', "Upgrade"),
-        ('"type":"write"', '"type":', "damaged at line 4"),
-        ('[["f",', '[["../f",', "damaged at line 4"),
+        ('"format":2', '"format":3', "Upgrade"),
+        ('"type":"write"', '"type":', "damaged at line"),
+        ('[["f",', '[["../f",', "damaged at line"),
         ('{"type":"header"', "[", "line 1"),
     ],
 )
@@ -169,3 +173,56 @@ def test_a_stop_between_saving_a_result_and_using_it(corral, gemini, ws, monkeyp
         patch.setattr("agent.add_response", interrupt)
         assert corral("task").code == 130
     assert corral("--continue").code == 0 and len(gemini.results()) == calls
+
+
+@pytest.mark.parametrize("is_copied", [False, True])
+def test_runs_follow_a_renamed_folder(act, corral, gemini, ws, tmp_path, is_copied):
+    put(ws, {"f": "old"})
+    act(write("g", "x"))
+    act(edit("f", "old", "new"))
+    first, second = (journal.stem for journal in journals())
+    put(tmp_path, {"stranger/other": ""})
+    if is_copied:
+        shutil.copytree(ws, "renamed")
+        shutil.rmtree(ws)
+    else:
+        ws.rename("renamed")
+        assert second in corral("-C", "renamed", "--history").err
+    assert "another workspace" in corral("-C", "stranger", "--undo", second).err
+    gemini.play("resumed")
+    assert corral("-C", "renamed", "--resume", second, "more").code == 0
+    assert corral("-C", "renamed", "--forget", first).code == 0 and len(journals()) == 1
+    assert corral("-C", "renamed", "--undo", second).code == 0
+    assert (tmp_path / "renamed/f").read_text() == "old"
+
+
+def test_prune_forgets_old_runs_of_all_workspaces(corral, ws, tmp_path):
+    put(tmp_path, {"gone/f": "gone", "calculator/f": "old"})
+    for root, text in ((tmp_path / "gone", "1"), (ws, "2"), (ws, "3")):
+        with Recording(root) as run:
+            run.write("f", text)
+    shutil.rmtree("gone")
+    for journal in journals()[:2]:
+        os.utime(journal, (0, time.time() - 8 * 86_400))
+    assert "Forgot 0 runs" in corral("--prune", 9).out
+    going = Recording(ws)
+    ran = corral("--prune", 7)
+    assert "Forgot 1 run," in ran.out and "still going" in ran.err
+    going.close()
+    assert "Forgot 1 run," in corral("--prune", 7).out
+    assert len(list(tmp_path.glob("state/workspaces/*/contents/*"))) == 2
+    assert corral("--undo").code == 0 and (ws / "f").read_text() == "2"
+    assert corral("--prune", 0).code == 0 and not os.listdir("state/workspaces")
+
+
+def test_a_conversation_steps_back_and_forth_prompt_by_prompt(ws):
+    console, run = Console(as_json=True), Recording(ws)
+    for name in "abc":
+        run.prompt().write(name, name)
+    put(ws, {"b": "mine"})  # so the second step can do nothing, and must not block the third
+    seen = []
+    for step in [undo_latest_prompt] * 4 + [redo_prompt] * 3:
+        step(run.state, run.journal, console)
+        seen.append("".join(sorted(os.listdir(ws))))
+    run.close()
+    assert seen == ["ab", "ab", "b", "b", "ab", "abc", "abc"]

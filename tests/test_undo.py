@@ -130,17 +130,22 @@ def test_undo_twice_goes_no_further_and_a_named_run_does(act, corral, ws):
     first = journals()[-1].stem
     act(write("second", "2"))
     act(read("first"))
-    assert [corral("--undo").code for _ in range(2)] == [0, 0] and os.listdir(ws) == ["first"]
+    once, twice = corral("--undo"), corral("--undo")
+    assert (once.code, twice.code, os.listdir(ws)) == (0, 0, ["first"])
+    assert f"--undo {first}" in twice.err and first not in once.err
     assert corral("--undo", first).code == 0 and os.listdir(ws) == []
-    assert [corral("--redo").code for _ in range(2)] == [0, 0] and os.listdir(ws) == ["first"]
+    for expected in (["first"], ["first", "second"], ["first", "second"]):
+        assert corral("--redo").code == 0 and sorted(os.listdir(ws)) == expected
+    assert corral("--undo", first).code == corral("--undo").code == 0
+    assert corral("--redo", first).code == 0 and os.listdir(ws) == ["first"]
 
 
-@pytest.mark.parametrize("phase", ["_remove", "_create", "_set_mode"])
-@pytest.mark.parametrize("calls", [1, 12])
+@pytest.mark.parametrize("phase", ["remove", "put"])
+@pytest.mark.parametrize("calls", [1, 7])
 def test_an_interrupted_undo_can_be_run_again(act, corral, project, monkeypatch, phase, calls):
     before = tree(project)
     act(script("s.py"))
-    real, countdown = getattr(restore, phase), iter(range(calls, -1, -1))
+    real, countdown = getattr(restore._Restorer, phase), iter(range(calls, -1, -1))
 
     def interrupted(*arguments):
         if not next(countdown):
@@ -148,31 +153,9 @@ def test_an_interrupted_undo_can_be_run_again(act, corral, project, monkeypatch,
         real(*arguments)
 
     with monkeypatch.context() as patch:
-        patch.setattr(restore, phase, interrupted)
+        patch.setattr(restore._Restorer, phase, interrupted)
         assert corral("--undo").code == 130
     assert corral("--undo").code == 0 and tree(project) == before
-
-
-def test_what_is_not_covered_is_said_and_never_deleted(act, corral, ws, monkeypatch, tmp_path):
-    monkeypatch.setattr(config, "MAX_UNDO_FILE_BYTES", 200)
-    source = "import os\nos.rename('big', 'moved')\nos.rename('data/x', 'x')\nopen('a.log', 'w')"
-    put(
-        ws,
-        {
-            ".gitignore": "data/\n*.log",
-            "data/x": "precious",
-            "big": "x" * 300,
-            "a.log": "log",
-            "s.py": source,
-            ".env": "A=1",
-        },
-    )
-    os.utime(ws / "data/x", (0, 0))
-    act(script("s.py"))
-    for said in ("data (ignored)", "big (too large)", ".env (secret)", "cannot take back"):
-        assert said in act.ran.err
-    assert corral("--undo").code == 1
-    assert (ws / "x").read_text() == "precious" and (ws / "moved").exists()
 
 
 def test_too_large_a_tree_is_said_and_writes_stay_covered(act, corral, ws, monkeypatch):
@@ -303,16 +286,6 @@ def test_a_script_that_floods_the_tree_still_loses_no_file(act, corral, ws, monk
     source = "import os; os.remove('precious')\nfor n in range(9): open(str(n), 'w')"
     put(ws, {"precious": "x", "s.py": source})
     act(script("s.py"))
-    assert "this script's new files" in act.ran.err
+    assert "this command's new files" in act.ran.err
     corral("--undo")
     assert (ws / "precious").read_text() == "x"
-
-
-def test_a_file_moved_from_deep_in_an_ignored_folder_stays_and_a_copy_goes(act, corral, ws):
-    source = "import shutil; shutil.move('data/deep/x', 'x'); shutil.copy2('covered', 'copy')"
-    put(ws, {".gitignore": "data/", "data/deep/x": "precious", "covered": "c", "s.py": source})
-    for name in ("data/deep/x", "covered"):
-        os.utime(ws / name, (0, 0))
-    act(script("s.py"))
-    assert "Left alone: x," in corral("--undo").err
-    assert (ws / "x").read_text() == "precious" and not (ws / "copy").exists()

@@ -11,12 +11,11 @@ from runs.events import Checked, Compacted, End, Event, Message, Result
 from runs.saved.state_folder import StateFolder, lock, unwritable
 from runs.stop import Stop
 from workspace.files.atomic import open_private, write_atomically
-from workspace.undo.entries import Change
 
 if TYPE_CHECKING:
     from runs.seen import Seen
 
-FORMAT = 1
+FORMAT = 2
 
 
 class Journal:
@@ -37,10 +36,11 @@ class Journal:
         path = state.runs / f"{run}.jsonl"
         header = {"type": "header", "format": FORMAT, "run": run, "workspace": str(state.root)}
         with state.locked():
+            state.note_workspace()
             write_atomically(path, [_line(header | details)], 0o600, durable=False)
         return cls(state, path)
 
-    def append(self, kind: str, durable: bool = False, **fields: Any) -> None:
+    def append(self, kind: str, /, durable: bool = False, **fields: Any) -> None:
         line = memoryview(_line({"type": kind, **fields}))
         try:
             if not self._is_whole:
@@ -53,9 +53,6 @@ class Journal:
                 os.fsync(self._file.fileno())
         except OSError as error:
             raise unwritable(f"{self.path}: {error.strerror}") from None
-
-    def append_changes(self, kind: str, changes: list[Change], **fields: Any) -> None:
-        self.append(kind, durable=True, **fields, changes=changes)
 
     def beat(self) -> None:
         """Renew the file's time. After a kill, that time tells when we were last alive."""
@@ -82,7 +79,8 @@ def save_event(journal: Journal, seen: "Seen", event: Event) -> None:
     elif isinstance(event, Message):
         text = "".join(part.get("text", "") for part in event.content.get("parts", ()))
         sights = seen.end_call(text)  # a note to the model can hold files
-        journal.append(event.type, **vars(event) | ({"seen": sights} if sights else {}))
+        fields: dict[str, Any] = vars(event) | ({"seen": sights} if sights else {})
+        journal.append(event.type, **fields)
     elif isinstance(event, Checked | Compacted):
         journal.append(event.type, **vars(event))
     elif isinstance(event, End):

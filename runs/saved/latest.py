@@ -16,6 +16,17 @@ def last_run_with(kind: str, state: StateFolder) -> Path | None:
     return _latest(state, lambda saved: saved.last_time_of(kind))
 
 
+def last_undone_run(state: StateFolder) -> Path | None:
+    """The run with the latest undo that has not been redone, or else with the latest redo."""
+    pending = _latest(state, lambda saved: saved.undos[-1].time if saved.undos else 0)
+    return pending or last_run_with("redo", state)
+
+
+def last_standing_run(state: StateFolder) -> Path | None:
+    """The run with the latest changes that have not been undone."""
+    return _latest(state, lambda saved: p.changed_at if (p := saved.latest_standing()) else 0)
+
+
 def last_changed_run(state: StateFolder, events: Events) -> Path | None:
     def changed_at(saved: SavedRun) -> float:
         if saved.prompts and saved.prompts[-1].open_script:

@@ -8,6 +8,7 @@ from typing import Any
 
 from runs.saved.journal import FORMAT
 from runs.stop import Stop
+from workspace.undo.effects import Effects
 from workspace.undo.entries import Change, Entry, net_changes
 
 Record = dict[str, Any]
@@ -22,6 +23,7 @@ _FIELDS: dict[str, dict[str, type | tuple[type, ...]]] = {
     "script_end": {"changes": list},
     "undo": {"prompts": list, "changes": list},
     "redo": {"prompts": list, "changes": list},
+    "reversed": {"kind": str, "prompts": list},
     "compact": {"summary": str, "messages": int},
     "check": {"passed": bool},
     "end": {"status": str},
@@ -38,10 +40,25 @@ class Prompt:
     time: float
     check: Record | None = None
     status: str = "unfinished"
-    changes: list[Change] = field(default_factory=list)
+    changes: list[Change] = field(default_factory=list)  # without generated folders
+    effects: Effects = field(default_factory=Effects)
     changed_at: float = 0
     open_script: Record | None = None  # a script that was running when we were killed
     undone: bool = False
+    undo_has_ended: bool = False  # an undo did all it could, which may have been nothing
+
+    @property
+    def has_changes(self) -> bool:
+        return bool(net_changes(self.effects.changes) or self.effects.runs_later)
+
+
+@dataclass
+class Undo:
+    """One undo, with all the attempts that it took."""
+
+    prompts: list[int]
+    changes: list[Change]
+    time: float
 
 
 @dataclass
@@ -49,13 +66,20 @@ class SavedRun:
     path: Path
     records: list[Record] = field(default_factory=list)
     prompts: list[Prompt] = field(default_factory=list)
+    undos: list[Undo] = field(default_factory=list)  # not yet redone; the latest is last
+    last_redone: Undo | None = None
 
     @property
     def name(self) -> str:
         return self.path.stem
 
     def latest_changing(self) -> Prompt | None:
-        return next((each for each in reversed(self.prompts) if net_changes(each.changes)), None)
+        return next((each for each in reversed(self.prompts) if each.has_changes), None)
+
+    def latest_standing(self) -> Prompt | None:
+        """The latest prompt whose changes have not been undone."""
+        standing = (p for p in reversed(self.prompts) if p.has_changes and not p.undo_has_ended)
+        return next(standing, None)
 
     def last_time_of(self, kind: str) -> float:
         return max(
@@ -78,7 +102,7 @@ def load(path: Path, history: bool = True) -> SavedRun:
                     continue
                 try:
                     if line.endswith(b"\n"):  # else the process died in mid-line
-                        _add(saved, json.loads(line))
+                        add_record(saved, json.loads(line))
                 except (ValueError, LookupError, TypeError, RecursionError):
                     raise saved.damage(f"at line {number}") from None
     except OSError as error:
@@ -88,12 +112,13 @@ def load(path: Path, history: bool = True) -> SavedRun:
     return saved
 
 
-def entry_from(row: list[Any] | None) -> Entry | None:
+def _entry_from(row: list[Any] | None) -> Entry | None:
     if row is None:
         return None
     entry = Entry(*row)
     well_typed = isinstance(entry.mode, int) and isinstance(entry.data, str)
-    if not well_typed or (entry.kind == "file" and not _DIGEST.fullmatch(entry.data)):
+    is_name = entry.kind in ("file", "secret") or (entry.kind == "generated" and entry.data)
+    if not well_typed or (is_name and not _DIGEST.fullmatch(entry.data)):
         raise ValueError(row)
     return entry
 
@@ -110,7 +135,7 @@ def _check_format(path: Path, first_line: bytes) -> None:
         )
 
 
-def _add(saved: SavedRun, record: Record) -> None:
+def add_record(saved: SavedRun, record: Record) -> None:
     kind, prompts = record["type"], saved.prompts
     for name, expected in {"time": (int, float), **_FIELDS[kind]}.items():
         if not isinstance(record[name], expected):
@@ -129,18 +154,49 @@ def _add(saved: SavedRun, record: Record) -> None:
     elif kind == "script":
         prompts[-1].open_script = record
     elif kind in ("write", "script_end"):
-        if kind == "script_end":
-            prompts[-1].open_script = None
-        prompts[-1].changes += record["changes"]
-        if record["changes"]:
-            prompts[-1].changed_at = record.get("died") or record["time"]
-    elif kind in ("undo", "redo"):
-        for prompt in prompts:
-            if prompt.number in record["prompts"]:
-                prompt.undone = kind == "undo"
+        _add_changes(prompts[-1], record)
+    elif kind in ("undo", "redo", "reversed"):
+        _add_reversal(saved, record)
+
+
+def _add_changes(prompt: Prompt, record: Record) -> None:
+    changes = record["changes"]
+    if record["type"] == "write":
+        effects = Effects.of_write(changes)
+    else:
+        prompt.open_script = None
+        runs_later = dict(record.get("runs_later", {}))
+        effects = Effects(changes, set(), set(record.get("ignored", ())), runs_later)
+    prompt.effects.add(effects)
+    prompt.changes += [change for change in changes if not change.is_generated]
+    if changes or effects.runs_later:
+        prompt.changed_at, prompt.undo_has_ended = record.get("died") or record["time"], False
+
+
+def _add_reversal(saved: SavedRun, record: Record) -> None:
+    """An undo or redo is recorded ahead, and a `reversed` line tells that it got to its end.
+
+    Format 1 has no such line, and no `pending` field.
+    """
+    kind, numbers, undos = record["type"], record["prompts"], saved.undos
+    is_latest = bool(undos) and undos[-1].prompts == numbers
+    if kind == "undo":
+        if not is_latest:
+            undos.append(Undo(numbers, [], 0))
+        undos[-1].changes += record["changes"]
+        undos[-1].time = record["time"]
+    ended = record["kind"] if kind == "reversed" else None if record.get("pending") else kind
+    if ended == "redo" and is_latest:
+        saved.last_redone = undos.pop()
+    undone = {number for undo in undos for number in undo.prompts}
+    for prompt in saved.prompts:
+        if prompt.number in numbers:
+            prompt.undone = prompt.number in undone
+            if ended:
+                prompt.undo_has_ended = ended == "undo" or prompt.undone
 
 
 def _change_from(path: str, before: list[Any] | None, after: list[Any] | None) -> Change:
     if not isinstance(path, str) or "\0" in path or {"", ".", ".."} & set(path.split("/")):
         raise ValueError(path)
-    return Change(path, entry_from(before), entry_from(after))
+    return Change(path, _entry_from(before), _entry_from(after))

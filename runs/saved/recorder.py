@@ -2,24 +2,24 @@
 
 import contextlib
 import threading
-import time
 from collections.abc import Iterator
-from typing import Any
 
 import config
 from runs.events import Changed, End, Events
 from runs.limits import Budget
+from runs.saved.forgetting import drop_idle_staging
 from runs.saved.journal import Journal
+from runs.saved.loading import load
 from runs.saved.state_folder import StateFolder, unwritable
-from runs.stop import Cancellation
-from workspace.files.atomic import usual_mode, write_atomically
+from runs.saved.watcher import Watcher
+from runs.stop import Cancellation, Stop
+from workspace.files.atomic import usual_mode
 from workspace.gate import Write
 from workspace.paths import list_names
 from workspace.secrets.masking import Masker
-from workspace.undo.attribution import as_recorded
-from workspace.undo.describe import diff_of_change
-from workspace.undo.entries import Change, Entry, changed_files, permissions
-from workspace.undo.snapshot import Snapshot, TooLarge, load_manifest, save_manifest
+from workspace.undo.describe import Describer
+from workspace.undo.effects import Effects
+from workspace.undo.entries import Change, Entry, permissions
 from workspace.undo.store import StoreError
 
 _BEAT_SECONDS = 0.1
@@ -34,23 +34,40 @@ class Recorder:
         masker: Masker,
         cancellation: Cancellation,
     ) -> None:
-        self._cancellation = cancellation
-        self.changes: list[Change] = []  # of the current prompt
-        self._state, self._journal, self._events, self._masker = state, journal, events, masker
-        self._snapshot: Snapshot | None = Snapshot(state.root, state.store)  # None: too large
-        self._manifest = ""
-        self._since_manifest: set[str] = set()
+        self.changes: list[Change] = []  # of the current prompt, without generated folders
+        self._effects = Effects()  # of the current prompt
+        self._state, self._journal, self._events = state, journal, events
+        self._cancellation, self._budget = cancellation, Budget()
+        self._describer = Describer(state.store, masker)
+        self._watcher: Watcher | None = None
 
-    def begin_prompt(self, earlier: list[Change], budget: "Budget", may_run_commands: bool) -> None:
+    def begin_prompt(self, earlier: list[Change], budget: Budget, may_run_commands: bool) -> None:
         """`earlier` holds what this prompt changed before it was stopped and resumed."""
-        self.changes[:] = earlier
+        self.changes[:], self._budget = earlier, budget
+        prompts = load(self._journal.path, history=False).prompts
+        self._effects = prompts[-1].effects if prompts else Effects()
+        if self._watcher is None or self._watcher.is_in_command:
+            self._watcher = Watcher(self._state, self._journal, self._events)
+            for prompt in prompts:
+                self._keep_covered(prompt.effects)
+        if may_run_commands:
+            self._watcher.look_ahead()
+
+    def changes_that_run_later(self) -> list[str]:
+        """What this prompt changed among dependencies and bytecode. A folder ends with "/"."""
+        return [path for paths in self._effects.paths_that_run_later().values() for path in paths]
 
     def describe(self, end: End) -> None:
         """Add what the prompt changed to its ending."""
-        end.changed_files = changed_files(self.changes)
+        end.changed_files = self._effects.names()
+        end.line_counts = self._describer.line_counts(self._effects.sorted_out()[0])
+        end.warnings += self._effects.warnings()
 
     def close(self) -> None:
-        pass
+        if self._watcher:
+            self._watcher.close()
+        with contextlib.suppress(Stop):  # it is only tidying up
+            drop_idle_staging(self._state)
 
     @contextlib.contextmanager
     def writing(self, write: Write) -> Iterator[None]:
@@ -58,90 +75,50 @@ class Recorder:
         changes = [Change(p.relative_to(root).as_posix(), None, folder) for p in write.new_folders]
         before, after = (self._file_entry(data, write.mode) for data in (write.old, write.new))
         changes.append(Change(write.path.relative_to(root).as_posix(), before, after))
-        folder_name, _, name = changes[-1].path.rpartition("/")
-        if name == ".gitignore" and self._snapshot:
-            self._snapshot.pin_rules(folder_name)
-        self._record("write", changes)
+        self._record_write(changes)
         try:
             yield
         except OSError:
-            self._record("write", [Change(changes[-1].path, after, before)])
+            self._record_write([Change(changes[-1].path, after, before)])
             raise
 
     @contextlib.contextmanager
     def running(self, seconds: float | None) -> Iterator[None]:
-        since = self._prepare()
-        if since is None:
-            yield
-            return
-        started = time.time_ns()
-        self._journal.append(
-            "script", True, snapshot=self._manifest, since=since, started=started, seconds=seconds
-        )
+        self._watcher = watcher = self._watcher or Watcher(self._state, self._journal, self._events)
+        watcher.before_command(seconds, self._budget)
         try:
             with self._heartbeat():
                 yield
         finally:
             with self._cancellation.held():
-                changes = self._refresh(after_script=True)
-                if self._snapshot:
-                    changes = as_recorded(changes, self._snapshot, started)
-                self._record("script_end", changes)
-            self._announce(changes)
-            if self._snapshot and self._snapshot.overflow:
-                self._give_up("this script's new files, or later scripts,", self._snapshot.overflow)
+                effects = watcher.after_command()
+                self._add(effects)
+            self._announce(effects)
 
-    def _prepare(self) -> dict[str, Any] | None:
-        """Bring the snapshot up to date, and return how it differs from its manifest."""
-        self._refresh(after_script=False)
-        snapshot = self._snapshot
-        if snapshot is None:
-            return None
-        if not self._manifest:
-            try:
-                self._manifest = save_manifest(snapshot, self._state.store)
-                write_atomically(self._state.index, [self._manifest.encode()], 0o600, durable=False)
-            except (StoreError, OSError) as error:
-                raise unwritable(error) from None
-            self._since_manifest.clear()
-            self._name_uncovered(
-                "Undo does not cover what scripts do to",
-                {p: e for p, e in snapshot.entries.items() if p not in config.SKIPPED_FOLDERS},
-            )
-        return {
-            path: [*entry, *snapshot.stamps[path]]
-            if (entry := snapshot.entries.get(path))
-            else None
-            for path in self._since_manifest
-        }
+    def _record_write(self, changes: list[Change]) -> None:
+        self._journal.append("write", durable=True, changes=changes)
+        effects = Effects.of_write(changes)
+        self._keep_covered(effects)
+        self._add(effects)
 
-    def _refresh(self, after_script: bool) -> list[Change]:
-        if self._snapshot is None:
-            return []
-        try:
-            changes = self._snapshot.refresh(
-                after_script, None if self._manifest else self._cache()
-            )
-        except StoreError as error:
-            raise unwritable(error) from None
-        except TooLarge as reason:
-            self._give_up("what scripts change", str(reason))
-            return []
-        self._since_manifest.update(change.path for change in changes)
-        return changes
+    def _add(self, effects: Effects) -> None:
+        self._effects.add(effects)
+        self.changes += [change for change in effects.changes if not change.is_generated]
 
-    def _give_up(self, what: str, reason: str) -> None:
-        self._snapshot = None
-        self._events.notice(
-            f"Undo does not cover {what} in this workspace: {reason}. "
-            "List bulky folders in .gitignore."
-        )
-
-    def _cache(self) -> Snapshot | None:
-        try:
-            return load_manifest(self._state.index.read_text(), self._state.root, self._state.store)
-        except (OSError, StoreError, ValueError):
-            return None
+    def _keep_covered(self, effects: Effects) -> None:
+        """What a tool wrote stays covered, and an edit to a .gitignore takes no cover away."""
+        if self._watcher is None:
+            return
+        snapshot = self._watcher.snapshot
+        snapshot.written = snapshot.written | effects.written  # a new set: a thread may be reading
+        for path, before, _after in effects.changes:
+            folder, _, name = path.rpartition("/")
+            if name == ".gitignore":
+                with contextlib.suppress(StoreError):
+                    is_file = before and before.kind == "file"
+                    rules = self._state.store.read(before.data) if before and is_file else b""
+                    lines = rules.decode("utf-8-sig", errors="surrogateescape").splitlines()
+                    snapshot.coverage.pin_rules(folder, lines)
 
     def _file_entry(self, data: bytes | None, mode: int) -> Entry | None:
         if data is None:
@@ -151,25 +128,17 @@ class Recorder:
         except StoreError as error:
             raise unwritable(error) from None
 
-    def _record(self, kind: str, changes: list[Change]) -> None:
-        self._journal.append(kind, durable=bool(changes), changes=changes)
-        self.changes += changes
-
-    def _announce(self, changes: list[Change]) -> None:
-        files = [each for each in changes if not each.is_folder and not each.is_uncovered]
-        for count, change in enumerate(files):
-            shown = count < config.MAX_SCRIPT_DIFFS
-            diff = diff_of_change(change, self._state.store, self._masker) if shown else ""
-            self._events.emit(Changed(change.path, diff))
-        sides = {
-            c.path: s for c in changes for s in (c.before, c.after) if s and s.kind == "uncovered"
-        }
-        self._name_uncovered("Undo cannot take back what the script did to", sides)
-
-    def _name_uncovered(self, lead: str, entries: dict[str, Entry]) -> None:
-        names = sorted(f"{p} ({e.data})" for p, e in entries.items() if e.kind == "uncovered")
-        if names:
-            self._events.notice(f"{lead}: {list_names(names, config.MAX_NAMES_IN_A_NOTICE)}")
+    def _announce(self, effects: Effects) -> None:
+        shown, folders = effects.sorted_out()
+        files = [each for each in shown if not each.is_folder and not each.is_uncovered]
+        for path, diff in self._describer.diffs(files, config.MAX_SCRIPT_DIFFS):
+            self._events.emit(Changed(path, diff))
+        for folder, line in folders.items():
+            self._events.emit(Changed(folder, line + "\n"))
+        if names := effects.beyond_cover():
+            self._events.notice(
+                f"Undo cannot take back what the command did to: {list_names(names)}"
+            )
 
     @contextlib.contextmanager
     def _heartbeat(self) -> Iterator[None]:

@@ -1,34 +1,61 @@
-"""Works out what a script changed when we were killed before we could look."""
+"""Puts what a command changed on record, also when we were killed before we could look."""
 
 import contextlib
+import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from runs.events import Events
 from runs.saved.journal import Journal
-from runs.saved.loading import SavedRun, entry_from, load
-from runs.saved.state_folder import StateFolder
+from runs.saved.loading import Record, SavedRun, add_record, load
+from runs.saved.state_folder import StateFolder, unwritable
 from runs.stop import Stop
-from workspace.files.stamps import Stamp
+from workspace.files.stamps import TICK_NS
 from workspace.paths import list_names
-from workspace.undo.attribution import as_recorded, made_between
+from workspace.undo.attribution import effects_of, made_between
+from workspace.undo.effects import Effects
+from workspace.undo.manifest import apply_rows, load_manifest
 from workspace.undo.restore import sweep
-from workspace.undo.snapshot import TooLarge, load_manifest
-from workspace.undo.store import StoreError
+from workspace.undo.snapshot import Snapshot, TooLarge
+from workspace.undo.store import Store, StoreError, remove_tree
 
-_SLACK_NS = 10**9  # a script can outlive our last heartbeat by this much on a busy machine
+RESERVE = "reserve"  # a file in a run's staging folder, which is given up when the disk is full
+_SLACK_NS = 10**9  # a command can outlive our last heartbeat by this much on a busy machine
+
+
+def record_effects(
+    state: StateFolder, journal: Journal, store: Store, effects: Effects, **more: Any
+) -> None:
+    def record() -> None:
+        try:
+            store.commit(change.before.data for change in effects.changes if change.before)
+        except StoreError as error:
+            raise unwritable(error) from None
+        journal.append("script_end", bool(effects.changes), **_fields(effects), **more)
+
+    try:
+        record()
+    except Stop:
+        (state.staging(journal.run) / RESERVE).unlink(missing_ok=True)
+        record()
 
 
 @contextlib.contextmanager
 def opened(state: StateFolder, path: Path, events: Events) -> Iterator[tuple[Journal, SavedRun]]:
+    """For --undo and its kin, which must work even when the journal has no room to grow."""
     with contextlib.closing(Journal(state, path)) as journal:
-        yield journal, open_run(state, journal, events)
+        yield journal, open_run(state, journal, events, must_record=False)
 
 
 def open_run(
-    state: StateFolder, journal: Journal, events: Events, history: bool = False
+    state: StateFolder,
+    journal: Journal,
+    events: Events,
+    history: bool = False,
+    must_record: bool = True,
 ) -> SavedRun:
-    """Load the run that `journal` holds open, with all of its changes on record."""
+    """Load the run that `journal` holds open, with all of its changes."""
     saved = load(journal.path, history)
     last = saved.prompts[-1] if saved.prompts else None
     if last and last.status == "unfinished":
@@ -36,26 +63,45 @@ def open_run(
     script = last.open_script if last else None
     if script is None:
         return saved
-    ended = journal.path.stat().st_mtime_ns + _SLACK_NS
+    started, ended = script["started"], journal.path.stat().st_mtime_ns + _SLACK_NS
+    store = Store(state.store.folder, state.staging(saved.name))
     try:
         if script.get("seconds") is not None:
-            ended = min(ended, script["started"] + int(script["seconds"] * 1e9))
-        snapshot = load_manifest(script["snapshot"], state.root, state.store)
-        for path, row in script["since"].items():
-            if entry := entry_from(row and row[:3]):
-                snapshot.entries[path], snapshot.stamps[path] = entry, Stamp(*row[3:])
-                snapshot.racy.add(path)
-            elif snapshot.entries.pop(path, None):
-                del snapshot.stamps[path]
-        found = snapshot.refresh(after_script=True)
+            ended = min(ended, started + int(script["seconds"] * 1e9))
+        snapshot = _snapshot_before(script, saved, state.root, store)
+        found = snapshot.refresh(after_command=True)
     except (StoreError, TooLarge) as error:
-        raise Stop(f"cannot tell what the script of run {saved.name} changed: {error}.") from None
+        raise Stop(f"cannot tell what the command of run {saved.name} changed: {error}.") from None
     except (ValueError, TypeError):
         raise saved.damage("in its last script line") from None
-    ours = made_between(found, snapshot, state.root, script["started"], ended)
-    changes = as_recorded(ours, snapshot, script["started"])
-    journal.append_changes("script_end", changes, died=(ended - _SLACK_NS) / 1e9)
+    ours = made_between(found, snapshot, started, ended)
+    effects, died = effects_of(ours, snapshot, started - TICK_NS, ended), (ended - _SLACK_NS) / 1e9
     if later := sorted({c.path for c in found if not c.is_folder} - {c.path for c in ours}):
         names = list_names(later)
-        events.notice(f"Changed after the killed script had ended, so not put down to it: {names}")
-    return load(journal.path, history)
+        events.notice(f"Changed after the killed command had ended, so not put down to it: {names}")
+    try:
+        record_effects(state, journal, store, effects, died=died)
+        remove_tree(state.staging(saved.name))
+    except Stop:
+        if must_record:
+            raise
+    add_record(saved, {"type": "script_end", "time": time.time(), "died": died, **_fields(effects)})
+    return saved
+
+
+def _snapshot_before(script: Record, saved: SavedRun, root: Path, store: Store) -> Snapshot:
+    """Each script line holds only what differs from the line that it continues."""
+    snapshot = load_manifest(script["snapshot"], root, store)
+    scripts = [record for record in saved.records if record["type"] == "script"]
+    first = max((n for n, each in enumerate(scripts) if not each.get("continues")), default=0)
+    for record in scripts[first:]:
+        apply_rows(snapshot, record["since"])
+    snapshot.written = {p for prompt in saved.prompts for p in prompt.effects.written}
+    snapshot.written &= snapshot.entries.keys()
+    snapshot.coverage.recall(snapshot.entries)
+    return snapshot
+
+
+def _fields(effects: Effects) -> Record:
+    extras = {"ignored": sorted(effects.ignored), "runs_later": effects.runs_later}
+    return {"changes": effects.changes, **{name: each for name, each in extras.items() if each}}

@@ -2,8 +2,8 @@
 
 import contextlib
 import hashlib
+import json
 import os
-import re
 import sys
 import time
 from collections.abc import Iterator
@@ -11,12 +11,11 @@ from pathlib import Path
 from typing import IO
 
 import config
+from runs.saved.landmarks import LANDMARKS_FILE, Landmarks
 from runs.stop import Stop
-from workspace.files.atomic import open_private
-from workspace.undo.store import Store, StoreError
+from workspace.files.atomic import open_private, write_atomically
+from workspace.undo.store import Store, remove_tree
 
-_DIGEST = re.compile(rb"[0-9a-f]{64}")
-_MANIFEST = re.compile(rb'"snapshot": ?"([0-9a-f]{64})"')
 _POLL_SECONDS = 0.02
 
 
@@ -36,12 +35,22 @@ def unwritable(cause: object) -> Stop:
 class StateFolder:
     """One workspace's part of the state folder."""
 
-    def __init__(self, root: Path, home: Path) -> None:
+    def __init__(self, root: Path, home: Path, folder: Path | None = None) -> None:
         self.root, self.home = root, home
-        self.folder = home / "workspaces" / hashlib.sha256(os.fsencode(root)).hexdigest()[:16]
+        name = hashlib.sha256(os.fsencode(root)).hexdigest()[:16]
+        self.folder = folder or home / "workspaces" / name
         self.runs = self.folder / "runs"
         self.store = Store(self.folder / "contents")
         self.index = self.folder / "index"  # names the latest snapshot; only a cache
+
+    @classmethod
+    def at(cls, folder: Path) -> "StateFolder":
+        return cls(Path(Landmarks.read(folder).path), folder.parent.parent, folder)
+
+    @classmethod
+    def all_in(cls, home: Path) -> list["StateFolder"]:
+        """One for each workspace, also for those that are gone."""
+        return [cls.at(runs.parent) for runs in sorted(home.glob("workspaces/*/runs"))]
 
     def journals(self) -> list[Path]:
         """The most recently written comes first."""
@@ -51,18 +60,50 @@ class StateFolder:
                 dated.append((path.stat().st_mtime_ns, path))
         return [path for _, path in sorted(dated, reverse=True)]
 
+    def staging(self, run: str) -> Path:
+        """Holds what a run has kept just in case, for as long as it is going."""
+        return self.folder / f"staging-{run}"
+
     def find(self, run: str, anywhere: bool = False) -> Path:
-        """Find a run by its name, or by a start or an end of it that fits no other."""
+        """Find a run by its name, or by a start or an end of it that fits no other.
+
+        A run that was saved before this workspace was moved or renamed is brought along.
+        """
         for journals in (self.runs.glob("*.jsonl"), self.home.glob("workspaces/*/runs/*.jsonl")):
             found = [p for p in journals if p.stem.startswith(run) or p.stem.endswith(run)]
             found = found if len(run) >= config.MIN_RUN_NAME_CHARS else []
             if len(found) > 1:
                 raise Stop(f'"{run}" fits {len(found)} runs. Give a whole name from --history.')
-            if found and (anywhere or found[0].parent == self.runs):
-                return found[0]
             if found:
-                raise Stop(f"run {found[0].stem} belongs to another workspace. Name it with -C.")
+                is_usable = anywhere or found[0].parent == self.runs
+                return found[0] if is_usable else self._bring_along(found[0])
         raise Stop(f'there is no run "{run}" for {self.root}. --history lists the runs.')
+
+    def note_workspace(self) -> None:
+        """Leave what it takes to recognise this workspace at another path."""
+        data = json.dumps(Landmarks.of(self.root)._asdict()).encode()
+        write_atomically(self.folder / LANDMARKS_FILE, [data], 0o600, durable=False)
+
+    def _bring_along(self, journal: Path) -> Path:
+        old = StateFolder.at(journal.parent.parent)
+        landmarks = Landmarks.read(old.folder)
+        if not landmarks.has_moved_to(self.root):
+            where = f"another workspace, {old.root}"
+            raise Stop(f"run {journal.stem} belongs to {where}. Name it with -C.")
+        # Where it is only a likeness, the other runs stay for a better claim.
+        journals = old.journals() if landmarks.is_same_folder(self.root) else [journal]
+        with self.locked(), old.locked():
+            if going := next(filter(is_going, journals), None):
+                raise Stop(f"run {going.stem} is still going. Try again when it has ended.")
+            old.store.share_with(self.store)
+            self.note_workspace()
+            for each in journals:
+                if old.staging(each.stem).exists():
+                    old.staging(each.stem).rename(self.staging(each.stem))
+                each.rename(self.runs / each.name)
+        if not old.journals():
+            remove_tree(old.folder)
+        return self.runs / journal.name
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
@@ -83,25 +124,11 @@ class StateFolder:
         except OSError as error:
             raise unwritable(f"{error.filename or self.home}: {error.strerror}") from None
 
-    def forget(self, journal: Path) -> None:
-        with self.locked():
-            needed: set[bytes] = set()
-            manifests: set[bytes] = set()
-            for path in self.journals():
-                with path.open("rb") as file:
-                    if not lock(file):
-                        raise Stop(f"run {path.stem} is still going. Try again when it has ended.")
-                    file.seek(0)
-                    # Digests are found by pattern, which also works on a damaged or newer journal.
-                    data = b"" if path == journal else file.read()
-                needed.update(_DIGEST.findall(data))
-                manifests.update(_MANIFEST.findall(data))
-            for manifest in manifests:
-                with contextlib.suppress(StoreError):
-                    needed.update(_DIGEST.findall(self.store.read(manifest.decode())))
-            self.index.unlink(missing_ok=True)
-            journal.unlink()
-            self.store.keep_only({digest.decode() for digest in needed})
+
+def is_going(journal: Path) -> bool:
+    """Whether a process has this run open. Ask only while the state folder is locked."""
+    with journal.open("rb") as file:
+        return not lock(file)
 
 
 def lock(file: IO[bytes], wait_seconds: float = 0) -> bool:

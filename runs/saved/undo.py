@@ -1,48 +1,70 @@
 """Undo and redo, each put on record before it is carried out."""
 
+import contextlib
+import os
 from dataclasses import dataclass
 
 from runs.saved.journal import Journal
-from runs.saved.loading import Prompt, SavedRun
-from runs.saved.state_folder import StateFolder, unwritable
-from workspace.undo.entries import Change
-from workspace.undo.restore import apply, in_stages, plan_reversal, sweep
-from workspace.undo.store import StoreError
+from runs.saved.loading import Prompt, SavedRun, Undo
+from runs.saved.state_folder import StateFolder
+from runs.stop import Stop
+from workspace.undo.effects import Effects
+from workspace.undo.entries import Change, in_stages
+from workspace.undo.generated import BYTECODE, is_cache
+from workspace.undo.plan import NO_ROOM, plan_reversal
+from workspace.undo.restore import OCCUPIED, apply, sweep
 
 
 @dataclass
 class Reversal:
     done: list[Change]
     left: dict[str, str]  # path: why it stays as it is
+    by_products: list[str]  # these stay too, which is no failure
+    effects: Effects  # of the prompts
 
 
 def undo(state: StateFolder, journal: Journal, prompts: list[Prompt]) -> Reversal:
-    changes = [change for prompt in prompts for change in prompt.changes]
-    return _reverse(state, journal, "undo", [prompt.number for prompt in prompts], changes)
+    effects = Effects.joined(prompt.effects for prompt in prompts)
+    numbers = [prompt.number for prompt in prompts]
+    return _reverse(state, journal, "undo", numbers, effects.changes, effects)
 
 
-def redo(state: StateFolder, journal: Journal, saved: SavedRun) -> Reversal:
-    """Reverse the last undo, with all the attempts that it took."""
-    reversals = [record for record in saved.records if record["type"] in ("undo", "redo")]
-    while reversals[-1]["type"] == "redo":
-        reversals.pop()
-    numbers = reversals[-1]["prompts"]
-    changes: list[Change] = []
-    while reversals and (reversals[-1]["type"], reversals[-1]["prompts"]) == ("undo", numbers):
-        changes[:0] = reversals.pop()["changes"]
-    return _reverse(state, journal, "redo", numbers, changes)
+def redo(state: StateFolder, journal: Journal, saved: SavedRun, undone: Undo) -> Reversal:
+    effects = Effects.joined(p.effects for p in saved.prompts if p.number in undone.prompts)
+    return _reverse(state, journal, "redo", undone.prompts, undone.changes, effects)
 
 
 def _reverse(
-    state: StateFolder, journal: Journal, kind: str, numbers: list[int], changes: list[Change]
+    state: StateFolder,
+    journal: Journal,
+    kind: str,
+    numbers: list[int],
+    changes: list[Change],
+    effects: Effects,
 ) -> Reversal:
     sweep(state.root, changes)
-    try:
-        plan = plan_reversal(state.root, changes, state.store)
-    except StoreError as error:
-        raise unwritable(error) from None
+    plan = plan_reversal(state.root, changes, state.store)
     if plan.steps:
         stages = [stage for step in plan.steps for stage in in_stages(step)]
-        journal.append_changes(kind, stages, prompts=numbers)
+        try:
+            journal.append(kind, durable=True, prompts=numbers, pending=True, changes=stages)
+        except Stop:  # with no record there is no way back, so only what is missing is restored
+            plan.left |= {step.path: NO_ROOM for step in plan.steps if step.before}
+            plan.steps = [step for step in plan.steps if not step.before]
     done = apply(state.root, plan, state.store)
-    return Reversal(done, plan.left)
+    with contextlib.suppress(Stop):  # without this line, the next attempt finds nothing left to do
+        journal.append("reversed", kind=kind, prompts=numbers)
+    minor = effects.by_products() if plan.left else set()
+    for path in sorted(plan.left, reverse=True):  # what is inside comes first
+        if plan.left[path] == OCCUPIED and _holds_only(state, path, minor):
+            minor.add(path)
+    left = {path: reason for path, reason in plan.left.items() if path not in minor}
+    return Reversal(done, left, sorted(plan.left.keys() & minor), effects)
+
+
+def _holds_only(state: StateFolder, folder: str, minor: set[str]) -> bool:
+    try:
+        names = os.listdir(state.root / folder)
+    except OSError:
+        return False
+    return all(f"{folder}/{n}" in minor or n == BYTECODE or is_cache(n) for n in names)

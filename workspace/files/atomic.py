@@ -1,18 +1,25 @@
 """Replaces a file in one step, so that a crash or a full disk leaves the old one whole."""
 
 import contextlib
+import fnmatch
 import glob
 import os
 import struct
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 _TEMPORARY = ".corral-{}.tmp"
 _RANDOM_BYTES = 6
 
 
-def write_atomically(path: Path, chunks: Iterable[bytes], mode: int, durable: bool = True) -> None:
-    with _replacing(path) as temporary:
+def write_atomically(
+    path: Path,
+    chunks: Iterable[bytes],
+    mode: int,
+    durable: bool = True,
+    last_check: Callable[[], None] | None = None,  # may raise, just before the file is replaced
+) -> None:
+    with replacing(path, last_check) as temporary:
         with open(temporary, "xb", opener=open_private) as file:
             file.writelines(chunks)
             if durable:
@@ -24,9 +31,19 @@ def write_atomically(path: Path, chunks: Iterable[bytes], mode: int, durable: bo
         _drop_stale_bytecode(path)
 
 
-def link_atomically(path: Path, target: str) -> None:
-    with _replacing(path) as temporary:
-        os.symlink(target, temporary)
+@contextlib.contextmanager
+def replacing(path: Path, last_check: Callable[[], None] | None = None) -> Iterator[Path]:
+    """Yield a temporary name beside `path`. What is made there then replaces `path`."""
+    temporary = path.with_name(_TEMPORARY.format(os.urandom(_RANDOM_BYTES).hex()))
+    try:
+        yield temporary
+        if last_check:
+            last_check()
+        os.replace(temporary, path)
+    except BaseException:
+        with contextlib.suppress(OSError):
+            temporary.unlink()
+        raise
 
 
 def open_private(path: str, flags: int) -> int:
@@ -38,29 +55,18 @@ def is_temporary(name: str) -> bool:
     return name.startswith(".corral-") and name.endswith(".tmp")
 
 
-def remove_leftovers(folder: Path) -> None:
+def remove_leftovers(folder: str) -> None:
     """Remove the temporary files of writes that were killed."""
-    for leftover in folder.glob(_TEMPORARY.format("[0-9a-f]" * 2 * _RANDOM_BYTES)):
-        with contextlib.suppress(OSError):
-            leftover.unlink()
+    with contextlib.suppress(OSError):
+        pattern = _TEMPORARY.format("[0-9a-f]" * 2 * _RANDOM_BYTES)
+        for name in fnmatch.filter(os.listdir(folder), pattern):
+            os.unlink(f"{folder}/{name}")
 
 
 def usual_mode(widest: int) -> int:
     umask = os.umask(0o077)
     os.umask(umask)
     return widest & ~umask
-
-
-@contextlib.contextmanager
-def _replacing(path: Path) -> Iterator[Path]:
-    temporary = path.with_name(_TEMPORARY.format(os.urandom(_RANDOM_BYTES).hex()))
-    try:
-        yield temporary
-        os.replace(temporary, path)
-    except BaseException:
-        with contextlib.suppress(OSError):
-            temporary.unlink()
-        raise
 
 
 def _copy_ownership(old: Path, new: Path) -> None:

@@ -2,6 +2,8 @@
 
 import operator
 import os
+import struct
+import sys
 from typing import NamedTuple
 
 
@@ -53,3 +55,26 @@ def is_racy(stamp: Stamp, taken: int) -> bool:
     """Whether the file changed so recently that a second change could leave the same stamp."""
     tick = TICK_NS if changed_at(stamp) % _SECOND_NS else _COARSE_TICK_NS
     return changed_at(stamp) > taken - tick
+
+
+def changed_between(stamp: Stamp, since: int, until: float) -> bool:
+    """`since` is itself a file's time, so only a coarser clock needs any slack."""
+    slack = 0 if changed_at(stamp) % _SECOND_NS else _COARSE_TICK_NS
+    return since - slack <= changed_at(stamp) <= until
+
+
+def born_at(path: str) -> int | None:
+    """When a file was made, which neither a move nor a write changes. None if that is unknown."""
+    if sys.platform != "linux":
+        status = os.lstat(path)
+        return int(getattr(status, "st_birthtime", status.st_ctime) * _SECOND_NS) + TICK_NS
+    import ctypes  # Python has no statx(2), which alone tells this on Linux
+
+    here, no_follow, birth_bit, birth_offset = -100, 0x100, 0x800, 80
+    found = ctypes.create_string_buffer(256)
+    statx = getattr(ctypes.CDLL(None), "statx", None)
+    if not statx or statx(here, os.fsencode(path), no_follow, birth_bit, found):
+        return None
+    seconds, nanoseconds = struct.unpack_from("qI", found, birth_offset)
+    is_known = struct.unpack_from("I", found)[0] & birth_bit and seconds
+    return seconds * _SECOND_NS + nanoseconds if is_known else None

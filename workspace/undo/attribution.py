@@ -1,58 +1,112 @@
-"""Decides which of the changes in a workspace a script has made."""
+"""Decides what a command has done, from the changes that a snapshot found after it."""
 
+import math
 import os
-import stat
 from pathlib import Path
 
-import config
-from workspace.files.stamps import TICK_NS, changed_at
-from workspace.undo.entries import Change, uncovered
-from workspace.undo.restore import in_stages
-from workspace.undo.snapshot import UNWATCHED, Snapshot
+from workspace.files.stamps import TICK_NS, born_at, changed_at, stamp_of
+from workspace.undo.coverage import CROWDED
+from workspace.undo.effects import Effects
+from workspace.undo.entries import (
+    FROM_GENERATED,
+    GENERATED,
+    ONLY_COPY,
+    Change,
+    Entry,
+    folders_above,
+    in_stages,
+    kind_of,
+)
+from workspace.undo.generated import BYTECODE, fingerprint, holds_dependencies, touched
+from workspace.undo.snapshot import Snapshot
 
 
-def as_recorded(changes: list[Change], snapshot: Snapshot, started: int) -> list[Change]:
-    moved, mark = _perhaps_moved(changes, snapshot, started), uncovered("it may be the only copy")
-    changes = [each._replace(after=mark) if each.path in moved else each for each in changes]
-    return [stage for change in changes for stage in in_stages(change)]
+def effects_of(
+    changes: list[Change], snapshot: Snapshot, since: int, until: float = math.inf
+) -> Effects:
+    """`since` and `until` are the times, as files show them, between which the command ran."""
+    root, by_path, effects = snapshot.root, {each.path: each for each in changes}, Effects()
+    for folder, entry in snapshot.stand_ins().items():
+        if os.path.basename(folder) == ".git" and folder not in by_path:
+            # Git runs its hooks, and the programs that its settings name.
+            parts = (f"{folder}/hooks", f"{folder}/config")
+            if paths := [path for part in parts for path in touched(root, part, since, until)]:
+                effects.runs_later[folder] = paths
+        elif (entry.kind == "generated" or entry == CROWDED) and (
+            paths := touched(root, folder, since, until)
+        ):
+            by_path.setdefault(folder, Change(folder, entry, entry))
+            if entry.kind == "generated" and holds_dependencies(f"{root}/{folder}"):
+                effects.runs_later[folder] = paths
+    _protect_only_copies(by_path, snapshot, since)
+    for path, change in sorted(by_path.items()):
+        effects.changes += in_stages(change)
+        is_folder = "folder" in (kind_of(change.before), kind_of(change.after))
+        if holder := snapshot.coverage.outermost_ignored(path, is_folder):
+            effects.ignored.update([] if change.is_generated else [holder])
+        if path.endswith(".pyc") and change.after:
+            effects.runs_later.setdefault(BYTECODE, []).append(path)
+    return effects
 
 
-def _perhaps_moved(changes: list[Change], snapshot: Snapshot, started: int) -> set[str]:
-    """New files that undo must not delete: they may come from a place that it cannot restore."""
-    older_than_script = {
-        path: after.data
-        for path, before, after in changes
-        if not before and after and after.kind == "file"
-        if snapshot.stamps[path].modified < started - TICK_NS
-    }
-    if not older_than_script:
-        return set()
-    unwatched = any(
-        entry in UNWATCHED
-        and stat.S_ISDIR(snapshot.stamps[path].mode)
-        and os.path.basename(path) not in config.SKIPPED_FOLDERS
-        for path, entry in snapshot.entries.items()
-    )
-    if not unwatched and not any(change.before and change.is_uncovered for change in changes):
-        return set()
-    earlier = {**snapshot.entries, **{change.path: change.before for change in changes}}
-    restorable = {entry.data for entry in earlier.values() if entry}
-    return {path for path, digest in older_than_script.items() if digest not in restorable}
+def effects_without_snapshot(root: Path, since: int) -> Effects:
+    """In a workspace too large for a snapshot, a command's changes can only be named."""
+    paths = [path.rstrip("/") for path in touched(root, "", since, math.inf)]
+    effects = Effects.of_write([Change(path, CROWDED, CROWDED) for path in paths])
+    effects.written.clear()
+    return effects
+
+
+def _protect_only_copies(by_path: dict[str, Change], snapshot: Snapshot, since: int) -> None:
+    """Mark what undo must not remove, because it came from a place that undo cannot restore."""
+    kinds = {kind_of(change.before) for change in by_path.values()}
+    has_loss = "uncovered" in kinds
+
+    def is_older(path: str) -> bool:
+        born, modified = born_at(f"{snapshot.root}/{path}"), snapshot.stamps[path].modified
+        # A move across mounts makes a new file, and keeps only the time of its last write.
+        if (has_loss or born is None) and modified < since - TICK_NS:
+            return True
+        return has_loss if born is None else born < since
+
+    restorable = None
+    for path, before, after in list(by_path.values()):
+        if after and after.kind == "generated":
+            # With a fingerprint, undo can move the folder away while nobody else has changed it.
+            is_ours = before.data if before and before.kind == "generated" else not is_older(path)
+            data = fingerprint(snapshot.root, path) if is_ours and not has_loss else ""
+            snapshot.entries[path] = GENERATED._replace(data=data)
+            by_path[path] = Change(path, before, snapshot.entries[path])
+        elif (
+            not before
+            and after
+            and after.kind in ("file", "secret")
+            and ((has_loss or "generated" in kinds) and is_older(path))
+        ):
+            restorable = restorable or _restorable(by_path, snapshot)
+            if after.data not in restorable:
+                by_path[path] = Change(path, None, ONLY_COPY if has_loss else FROM_GENERATED)
+
+
+def _restorable(by_path: dict[str, Change], snapshot: Snapshot) -> set[str]:
+    earlier: dict[str, Entry | None] = {**snapshot.entries}
+    earlier |= {path: change.before for path, change in by_path.items()}
+    return {entry.data for entry in earlier.values() if entry}
 
 
 def made_between(
-    changes: list[Change], snapshot: Snapshot, root: Path, started: int, ended: int
+    changes: list[Change], snapshot: Snapshot, started: int, ended: int
 ) -> list[Change]:
-    """After a kill: the changes whose files' times show that the script was running."""
+    """After a kill: the changes whose files' times show that the command was running."""
     times = {path: changed_at(stamp) for path, stamp in snapshot.stamps.items()}
-    times[""] = max(os.stat(root).st_ctime_ns, os.stat(root).st_mtime_ns)
+    times[""] = changed_at(stamp_of(os.stat(snapshot.root)))
     started -= TICK_NS
     in_time = {c.path for c in changes if c.after and started <= times[c.path] <= ended}
     late = {c.path for c in changes if c.after and times[c.path] > ended}
-    holding_its_work = {folder for path in in_time for folder in _folders_above(path)}
+    holding_its_work = {folder for path in in_time for folder in folders_above(path)}
     holding_later_work = {path.rpartition("/")[0] for path in late}
     deleted = [change.path for change in changes if not change.after]
-    nearest = {path: next(f for f in _folders_above(path) if f in times) for path in deleted}
+    nearest = {path: next(f for f in folders_above(path) if f in times) for path in deleted}
     deletions: dict[str, int] = {}
     for path, folder in nearest.items():
         deletions[folder] = deletions.get(folder, 0) + (path.rpartition("/")[0] == folder)
@@ -74,8 +128,3 @@ def made_between(
         if is_ours:
             ours[path] = change
     return list(ours.values())
-
-
-def _folders_above(path: str) -> list[str]:
-    parts = path.split("/")
-    return ["/".join(parts[:length]) for length in range(len(parts) - 1, -1, -1)]

@@ -2,18 +2,27 @@
 
 import os
 import stat
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import NamedTuple
 
-import config
-from workspace.secrets.protected import is_secret_file
+from workspace.secrets.protected import is_secret_file, is_secret_folder
 from workspace.undo.store import Store
 
 
 class Entry(NamedTuple):
-    kind: str  # "file", "folder", "link", or "uncovered" for one of which there is no copy
+    """The kinds, and what `data` holds for each.
+
+    file, secret   its name in the store. A secret file is kept, but never shown
+    folder         nothing
+    link           its target
+    generated      a folder of build output or dependencies: its fingerprint, or nothing
+    uncovered      why there is no copy
+    """
+
+    kind: str
     mode: int
-    data: str  # a file's digest, a link's target, or why it is uncovered
+    data: str
 
 
 class Change(NamedTuple):
@@ -26,6 +35,10 @@ class Change(NamedTuple):
         return any(side and side.kind == "uncovered" for side in (self.before, self.after))
 
     @property
+    def is_generated(self) -> bool:
+        return any(side and side.kind == "generated" for side in (self.before, self.after))
+
+    @property
     def is_folder(self) -> bool:
         return all(side is None or side.kind == "folder" for side in (self.before, self.after))
 
@@ -34,39 +47,78 @@ def uncovered(reason: str) -> Entry:
     return Entry("uncovered", 0, reason)
 
 
+TOO_LARGE = uncovered("too large")
+GENERATED = Entry("generated", 0, "")
+# These stand for new files that undo must not delete, as it cannot restore where they came from.
+ONLY_COPY = uncovered("it may be the only copy")
+FROM_GENERATED = uncovered("it was moved out of a generated folder")
+
+
 def permissions(mode: int) -> int:
     # Windows keeps one bit, and makes up the others from a file's ending.
     return stat.S_IMODE(mode) & 0o666 if os.name == "nt" else stat.S_IMODE(mode)
 
 
+def kind_of(entry: Entry | None) -> str | None:
+    return entry.kind if entry else None
+
+
 def read_entry(
-    path: str, store: Store, unlock: bool = False, durable: bool = False
+    root: Path,
+    path: str,
+    store: Store,
+    by_link: bool = False,  # keep a file by a hard link, not by a copy
+    unlock: bool = False,  # read a file of ours whatever its mode
+    durable: bool = False,
 ) -> Entry | None:
-    """Describe a path and store its content. `unlock` reads a file of ours whatever its mode."""
+    """Describe a path, and keep its content in the store."""
+    place = f"{root}/{path}"
     try:
-        status = os.lstat(path)
+        status = os.lstat(place)
         mode = permissions(status.st_mode)
         if stat.S_ISLNK(status.st_mode):
-            return Entry("link", 0, os.readlink(path))
+            return Entry("link", 0, os.readlink(place))
         if stat.S_ISDIR(status.st_mode):
             return Entry("folder", mode, "")
         if not stat.S_ISREG(status.st_mode):
             return uncovered("special file")
-        if status.st_size > config.MAX_UNDO_FILE_BYTES:
-            return uncovered("too large")
-        if is_secret_file(path):
-            return uncovered("secret")
+        is_secret = is_secret_file(place) or any(map(is_secret_folder, path.split("/")[:-1]))
+        kind, add = ("secret", store.add_secret) if is_secret else ("file", store.add_file)
+        if by_link:
+            name = store.add_link(place, status)
+            return Entry(kind, mode, name) if name else TOO_LARGE
         if not unlock or mode & stat.S_IRUSR:
-            return Entry("file", mode, store.add_file(path, durable))
-        os.chmod(path, mode | stat.S_IRUSR)
+            return Entry(kind, mode, add(place, durable))
+        os.chmod(place, mode | stat.S_IRUSR)
         try:
-            return Entry("file", mode, store.add_file(path, durable))
+            return Entry(kind, mode, add(place, durable))
         finally:
-            os.chmod(path, mode)
+            os.chmod(place, mode)
     except (FileNotFoundError, NotADirectoryError):
         return None
     except OSError:
         return uncovered("unreadable")
+
+
+def in_stages(change: Change) -> list[Change]:
+    """A folder replaces a file in two steps. Both are recorded, as a kill can fall between them."""
+    path, before, after = change
+    if (
+        before
+        and after
+        and before.kind != after.kind
+        and not change.is_uncovered
+        and {before.kind, after.kind} & {"folder", "generated"}
+    ):
+        return [Change(path, before, None), Change(path, None, after)]
+    return [change]
+
+
+def folders_above(path: str) -> Iterator[str]:
+    """The nearest comes first, and the workspace itself, "", last."""
+    while path:
+        path = path.rpartition("/")[0]
+        yield path
 
 
 def net_changes(changes: Iterable[Change]) -> list[Change]:
@@ -75,7 +127,9 @@ def net_changes(changes: Iterable[Change]) -> list[Change]:
     for change in changes:
         net[change.path] = net.get(change.path, change)._replace(after=change.after)
     return [
-        each for _, each in sorted(net.items()) if each.before != each.after or each.is_uncovered
+        each
+        for _, each in sorted(net.items())
+        if each.before != each.after or each.is_uncovered or each.is_generated
     ]
 
 

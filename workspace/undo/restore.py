@@ -1,143 +1,128 @@
-"""Takes changes back, and leaves alone whatever someone else has changed since."""
+"""Carries out a plan. Each file is looked at again just before it is replaced or removed."""
 
 import contextlib
 import os
-from collections import defaultdict
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
-from workspace.files.atomic import link_atomically, remove_leftovers, write_atomically
-from workspace.undo.entries import Change, Entry, read_entry
-from workspace.undo.store import Store, StoreError
-from workspace.undo.unlocking import TO_READ, TO_WRITE, way_to
+from workspace.files.atomic import remove_leftovers, replacing, write_atomically
+from workspace.files.stamps import stamp_of
+from workspace.undo.entries import Change, Entry, in_stages, kind_of
+from workspace.undo.generated import BYTECODE
+from workspace.undo.plan import CHANGED_SINCE, Plan, look
+from workspace.undo.store import FOLDER, SALT_BYTES, Store, StoreError, remove_tree
+from workspace.undo.unlocking import TO_READ, TO_WRITE, OpenFolders
+
+OCCUPIED = "it holds other files"
 
 
-@dataclass
-class Plan:
-    steps: list[Change] = field(default_factory=list)  # from what is there to what should be
-    left: dict[str, str] = field(default_factory=dict)  # path: why it stays as it is
-
-
-def in_stages(change: Change) -> list[Change]:
-    """A folder replaces a file in two steps. Both are recorded, as a kill can fall between them."""
-    path, before, after = change
-    if before and after and _is_folder(before) != _is_folder(after) and not change.is_uncovered:
-        return [Change(path, before, None), Change(path, None, after)]
-    return [change]
-
-
-def plan_reversal(root: Path, changes: list[Change], store: Store) -> Plan:
-    by_path = defaultdict(list)
-    for change in changes:
-        by_path[change.path].append(change)
-    plan = Plan()
-    for path, history in sorted(by_path.items()):
-        current = None
-        with way_to(root, path, TO_READ):
-            if _is_reachable(root, path):
-                current = read_entry(str(root / path), store, unlock=True, durable=True)
-        original, target = history[0].before, current
-        gap = next((s for c in history for s in c[1:] if s and s.kind == "uncovered"), None)
-        if gap:
-            if current or original:
-                plan.left[path] = f"undo does not cover it ({gap.data})"
-            continue
-        if current == original:
-            continue
-        for change in reversed(history):
-            if _same(target, change.after, removing=change.before is None):
-                target = change.before
-        if _same(target, original, removing=False):
-            target = original
-        if target != current:
-            plan.steps.append(Change(path, current, target))
-        if target != original:
-            partly = "it was edited during the run, and goes back only to that edit"
-            plan.left[path] = "it was changed since" if target == current else partly
-    return plan
+class _LeftAlone(Exception):
+    pass
 
 
 def apply(root: Path, plan: Plan, store: Store) -> list[Change]:
     """Carry the steps out, and return those that worked. The others are added to `plan.left`."""
-    failed = {}
-    phases = ((_remove, plan.steps[::-1]), (_create, plan.steps), (_set_mode, plan.steps[::-1]))
-    for action, steps in phases:
-        for step in steps:
+    stages = [stage for step in plan.steps for stage in in_stages(step)]
+    removals = [stage for stage in reversed(stages) if stage.after is None]
+    failed: dict[str, str] = {}
+    with OpenFolders(root, TO_WRITE) as opened:
+        restorer = _Restorer(root, plan, store, opened)
+        for path, before, after in [*removals, *(stage for stage in stages if stage.after)]:
             try:
-                if step.path not in failed:
-                    with way_to(root, step.path, TO_WRITE):
-                        action(root, step, store)
-            except StoreError as error:
-                failed[step.path] = str(error)
+                if path in failed:
+                    continue
+                if not opened.reaches(path):
+                    raise _LeftAlone("its folder is gone")
+                if after:
+                    restorer.put(path, before, after)
+                elif before:
+                    restorer.remove(path, before)
+            except (_LeftAlone, StoreError) as reason:
+                failed[path] = str(reason)
             except OSError as error:
-                occupied = action is _remove and _is_folder(step.before)
-                failed[step.path] = "it holds other files" if occupied else str(error.strerror)
+                occupied = after is None and kind_of(before) == "folder"
+                failed[path] = OCCUPIED if occupied else str(error.strerror)
     plan.left.update(failed)
     return [step for step in plan.steps if step.path not in failed]
 
 
 def sweep(root: Path, changes: list[Change]) -> None:
-    for folder in {change.path.rpartition("/")[0] for change in changes}:
-        if _is_reachable(root, f"{folder or '.'}/file"):
-            with contextlib.suppress(OSError):
-                remove_leftovers(root / folder)
+    """Remove what a killed write has left beside these paths."""
+    by_folder = {change.path.rpartition("/")[0]: change.path for change in changes}
+    with OpenFolders(root, TO_READ) as opened:
+        for folder, path in by_folder.items():
+            if opened.reaches(path):
+                remove_leftovers(f"{root}/{folder}")
 
 
-def _remove(root: Path, step: Change, store: Store) -> None:
-    if step.before and (not step.after or _is_folder(step.before) != _is_folder(step.after)):
-        path = root / step.path
-        if _is_folder(step.before):
-            with way_to(root, f"{step.path}/", TO_WRITE):
-                _remove_bytecode(path / "__pycache__")
-            path.rmdir()
+class _Restorer:
+    def __init__(self, root: Path, plan: Plan, store: Store, opened: OpenFolders) -> None:
+        self._root, self._plan, self._store, self._opened = root, plan, store, opened
+
+    def remove(self, path: str, entry: Entry) -> None:
+        place = f"{self._root}/{path}"
+        if entry.kind == "folder":  # the system refuses unless it is empty
+            self._opened.reaches(f"{path}/")
+            _remove_bytecode(place)
+            os.rmdir(place)
+            self._opened.forget(path)
+        elif entry.kind == "generated":
+            kept = self._store.folder / (entry.data + FOLDER)
+            remove_tree(kept)  # an earlier one of this name has the same files
+            self._check(path, entry)
+            os.rename(place, kept)
         else:
-            path.unlink()
+            self._check(path, entry)
+            os.unlink(place)
+
+    def put(self, path: str, before: Entry | None, entry: Entry) -> None:
+        place, check = f"{self._root}/{path}", partial(self._check, path, before)
+        if entry.kind == "folder":
+            if before is None and not _is_real_folder(place):
+                os.mkdir(place, entry.mode | TO_WRITE)
+                os.chmod(place, entry.mode | TO_WRITE)
+            self._opened.modes[path] = entry.mode
+        elif entry.kind == "generated":
+            check()
+            os.rename(self._store.folder / (entry.data + FOLDER), place)
+        elif entry.kind == "link":
+            with replacing(Path(place), check) as temporary:
+                os.symlink(entry.data, temporary)
+        elif before and before._replace(mode=entry.mode) == entry:
+            check()
+            os.chmod(place, entry.mode)
+        elif link := self._store.link_to(entry.data):
+            with replacing(Path(place), check) as temporary:
+                os.link(link, temporary)
+                os.chmod(temporary, entry.mode)
+        else:
+            write_atomically(Path(place), self._content(entry), entry.mode, bool(before), check)
+
+    def _content(self, entry: Entry) -> Iterator[bytes]:
+        if entry.kind == "secret":
+            yield self._store.read(entry.data)[SALT_BYTES:]
+        else:
+            yield from self._store.blocks(entry.data)
+
+    def _check(self, path: str, planned: Entry | None) -> None:
+        """Raise if someone has changed the path since the plan was made."""
+        with contextlib.suppress(OSError):
+            if planned and stamp_of(os.lstat(f"{self._root}/{path}")) == self._plan.stamps.get(
+                path
+            ):
+                return
+        if look(self._root, path, [planned] if planned else [], self._store, {}) != planned:
+            raise _LeftAlone(CHANGED_SINCE)
 
 
-def _create(root: Path, step: Change, store: Store) -> None:
-    path, entry = root / step.path, step.after
-    if entry is None:
-        return
-    if not _is_reachable(root, step.path):
-        raise StoreError("its folder is gone")
-    if entry.kind == "link":
-        link_atomically(path, entry.data)
-    elif entry.kind == "folder":
-        if not _is_folder(step.before):
-            path.mkdir(entry.mode | TO_WRITE)
-            path.chmod(entry.mode | TO_WRITE)
-    elif step.before and step.before._replace(mode=entry.mode) == entry:
-        path.chmod(entry.mode)
-    else:
-        write_atomically(path, store.blocks(entry.data), entry.mode, durable=bool(step.before))
+def _is_real_folder(place: str) -> bool:
+    return os.path.isdir(place) and not os.path.islink(place)
 
 
-def _set_mode(root: Path, step: Change, store: Store) -> None:
-    if step.after and _is_folder(step.after):
-        os.chmod(root / step.path, step.after.mode)
-
-
-def _remove_bytecode(cache: Path) -> None:
-    """Otherwise a new folder could not be removed once its code had been run."""
-    if cache.is_dir() and not cache.is_symlink() and os.listdir(cache.parent) == [cache.name]:
-        for compiled in cache.glob("*.pyc"):
+def _remove_bytecode(folder: str) -> None:
+    """Otherwise a new folder could not be removed once the person had run its code."""
+    if _is_real_folder(f"{folder}/{BYTECODE}") and os.listdir(folder) == [BYTECODE]:
+        for compiled in Path(folder, BYTECODE).glob("*.pyc"):
             compiled.unlink()
-        cache.rmdir()
-
-
-def _same(one: Entry | None, other: Entry | None, removing: bool) -> bool:
-    if one and other and _is_folder(one) and _is_folder(other):
-        # An interrupted undo can leave a folder unlocked. A folder to be removed may have any mode.
-        return removing or one.mode in (other.mode, other.mode | TO_WRITE)
-    return one == other
-
-
-def _is_folder(entry: Entry | None) -> bool:
-    return entry is not None and entry.kind == "folder"
-
-
-def _is_reachable(root: Path, path: str) -> bool:
-    """Whether the path lies in a real folder of the workspace, with no link on the way."""
-    folder = (root / path).parent
-    real = Path(os.path.realpath(folder))
-    return real == folder and real.is_relative_to(root) and os.path.isdir(folder)
+        os.rmdir(f"{folder}/{BYTECODE}")

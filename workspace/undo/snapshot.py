@@ -1,23 +1,24 @@
-"""Knows what is in the workspace, so that it can tell what a script changed."""
+"""Knows what is in the workspace, so that it can tell what a command changed."""
 
-import json
+import contextlib
 import os
 import stat
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
 import config
 from workspace.files.atomic import is_temporary
-from workspace.files.stamps import Listing, Stamp, is_racy, list_folder
-from workspace.ignore import IgnoreRules, read_rules
-from workspace.secrets.protected import is_secret_folder
-from workspace.undo.entries import Change, Entry, read_entry, uncovered
-from workspace.undo.store import Store
-from workspace.undo.unlocking import TO_READ, way_to
+from workspace.files.stamps import Listing, Stamp, is_racy, list_folder, stamp_of
+from workspace.undo.budget import CopyBudget
+from workspace.undo.coverage import CROWDED, SHUT, UNWATCHED, Coverage
+from workspace.undo.entries import GENERATED, Change, Entry, permissions, uncovered
+from workspace.undo.generated import VERSION_CONTROL, fingerprint, is_cache
+from workspace.undo.store import Store, StoreError
+from workspace.undo.unlocking import TO_READ, OpenFolders
 
-IGNORED, SHUT = uncovered("ignored"), uncovered("unreadable folder")
-UNWATCHED = (IGNORED, SHUT)  # once a path is either, it is never looked into
+_OVERWRITTEN = uncovered("too large to copy, and changed in place")
 
 
 class _Folder(NamedTuple):
@@ -30,9 +31,8 @@ class _Scan(NamedTuple):
     folders: dict[str, _Folder]
     stamps: dict[str, Stamp]
     stale: set[str]  # paths whose stamp is new
-    unwatched: dict[str, Entry]  # those of them that are newly unwatched
-    shut: list[str]  # folders that had to be unlocked
-    unlisted: list[str]  # folders that would not open even so
+    stand_ins: dict[str, Entry]  # those of them that are not looked into
+    unlisted: list[str]  # folders that would not open
 
 
 class TooLarge(Exception):
@@ -41,88 +41,136 @@ class TooLarge(Exception):
 
 class Snapshot:
     def __init__(self, root: Path, store: Store) -> None:
-        self._root, self._store = root, store
+        self.root, self._store = root, store
+        self.coverage = Coverage(root)
         self.entries: dict[str, Entry] = {}
         self.stamps: dict[str, Stamp] = {}
-        self.racy: set[str] = set()  # too recently changed for their stamps to be trusted
-        self.overflow = ""  # why the last script's new files could not be taken in
+        self.racy: set[str] = set()  # to be read again, whatever their stamps say
+        self.written: set[str] = set()  # by a tool, and so covered even in a generated folder
+        self.overflow = ""  # why the last command's new files could not be taken in
+        # Called often during a look, with the files read and those to read. It may raise.
+        self.progress: Callable[[int, int], None] = lambda done, total: None
         self._folders: dict[str, _Folder] = {}
-        self._pinned_rules: dict[str, list[str]] = {}
+        self._budget = CopyBudget(root, self.coverage)
+        self._after_command = False
 
-    def pin_rules(self, folder: str) -> None:
-        """Keep using this .gitignore, or the model could hide files from undo by editing it."""
-        self._pinned_rules.setdefault(folder, read_rules(self._root / folder / ".gitignore"))
-
-    def refresh(self, after_script: bool = False, known: "Snapshot | None" = None) -> list[Change]:
-        """Look again, and return what changed. `known` saves reading files that it has read.
-
-        Whether a path is ignored is settled when it is first seen, so a script that edits
-        .gitignore hides nothing. What a script creates is covered even if it is ignored.
-        """
-        started = time.time_ns()
-        rules = None if after_script else IgnoreRules(self._root, self._pinned_rules)
-        try:
-            scan = self._scan(rules)
-        except TooLarge as reason:
-            if not after_script:
-                raise
-            self.overflow = str(reason)  # what it did to the known files can still be undone
-            scan = self._scan(rules)
-        folders, stamps, stale, unwatched, shut, unlisted = scan
-        stale.update(path for path in self.racy if path in stamps)
-        found: dict[str, Entry | None] = {}
-        for path in sorted(stale):
-            if path in unwatched or self.entries.get(path) in UNWATCHED:
-                found[path] = unwatched.get(path) or self.entries[path]
-            elif known and known.vouches_for(path, stamps[path]):
-                found[path] = known.entries[path]
-            elif path.startswith(tuple(shut)):
-                with way_to(self._root, path, TO_READ):
-                    found[path] = self._read(path, after_script)
-            else:
-                found[path] = self._read(path, after_script)
+    def refresh(self, after_command: bool = False, known: "Snapshot | None" = None) -> list[Change]:
+        """Look again, and return what changed. `known` saves reading files that it has read."""
+        started, self._after_command = time.time_ns(), after_command
+        self.coverage.begin_look(after_command)
+        with OpenFolders(self.root, TO_READ) as opened:
+            try:
+                scan = self._scan(opened)
+            except TooLarge as reason:
+                if not after_command:
+                    raise
+                self.overflow = str(reason)  # what it did to the known files can still be undone
+                scan = self._scan(opened)
+            scan.stale.update(path for path in self.racy if path in scan.stamps)
+            unkept: set[str] = set()
+            try:
+                found = self._read(scan, self._store, known)
+            except StoreError:
+                if not after_command:
+                    raise
+                # The old contents are safe, and they are what undo needs.
+                found = self._read(scan, Store(self._store.folder, dry=True), None)
+                unkept = set(found)
+        stamps = scan.stamps
         for path in self.stamps.keys() - stamps.keys():
-            if path.startswith(tuple(unlisted)):
+            if path.startswith(tuple(scan.unlisted)):
                 stamps[path] = self.stamps[path]  # its folder would not open, so it may be there
             else:
                 found[path] = None
-        changes = []
+        if not after_command:
+            found |= self._changed_by_others(found)
+        changes = self._take_in(found, stamps)
+        self.stamps, self._folders = stamps, scan.folders
+        self.racy = {
+            path
+            for path in scan.stale
+            if path in stamps and (path in unkept or is_racy(stamps[path], started))
+        }
+        return changes
+
+    def stand_ins(self) -> dict[str, Entry]:
+        """The folders that are not looked into."""
+        return {
+            path: entry
+            for path, entry in self.entries.items()
+            if entry.kind != "file" and _is_stand_in(entry)
+        }
+
+    def _changed_by_others(self, found: dict[str, Entry | None]) -> dict[str, Entry]:
+        """Generated folders that undo may no longer remove, as they are not the commands' alone."""
+        return {
+            path: GENERATED
+            for path, entry in self.stand_ins().items()
+            if entry.kind == "generated" and entry.data and found.get(path, entry) == entry
+            if fingerprint(self.root, path) != entry.data
+        }
+
+    def _take_in(self, found: dict[str, Entry | None], stamps: dict[str, Stamp]) -> list[Change]:
+        changes, spoiled = [], self._store.spoiled_links()
         for path, entry in sorted(found.items()):
-            change = Change(path, self.entries.get(path), entry)
-            # An editor touches .git all the time, so only its coming or going counts.
-            restamped = self.stamps.get(path) != stamps.get(path) and not path.endswith(".git")
-            if change.before != entry or (change.is_uncovered and restamped):
+            before = self.entries.get(path)
+            change = Change(
+                path, _OVERWRITTEN if before and before.data in spoiled else before, entry
+            )
+            if change.before != entry or (
+                change.is_uncovered
+                and self.stamps.get(path) != stamps.get(path)
+                and not path.endswith(VERSION_CONTROL)  # an editor touches .git all the time
+            ):
                 changes.append(change)
             if entry:
                 self.entries[path] = entry
             else:
                 self.entries.pop(path, None)
+                self._budget.release(path)
                 stamps.pop(path, None)
-        self.stamps, self._folders = stamps, folders
-        self.racy = {path for path in stale if path in stamps and is_racy(stamps[path], started)}
         return changes
 
-    def vouches_for(self, path: str, stamp: Stamp) -> bool:
-        unchanged = self.stamps.get(path) == stamp and path not in self.racy
+    def _read(self, scan: _Scan, store: Store, known: "Snapshot | None") -> dict[str, Entry | None]:
+        found: dict[str, Entry | None] = {}
+        sizes = {}
+        for path in scan.stale:
+            stamp = scan.stamps[path]
+            if stand_in := scan.stand_ins.get(path) or self._standing_in(path, stamp):
+                found[path] = stand_in
+            elif stat.S_ISDIR(stamp.mode):  # by its stamp, as it may be unlocked just now
+                found[path] = Entry("folder", permissions(stamp.mode), "")
+            else:
+                sizes[path] = stamp.size
+        with store.batch(len(sizes)):
+            for done, path in enumerate(self._budget.in_order(sizes)):
+                self.progress(done, len(sizes))
+                entry = known.entries[path] if known and known._vouches_for(path, scan) else None
+                if entry and store.has(entry.data):
+                    self._budget.spend(path, sizes[path])
+                else:
+                    entry = self._budget.keep(path, sizes[path], store, self._after_command)
+                found[path] = entry
+        return found
+
+    def _vouches_for(self, path: str, scan: _Scan) -> bool:
+        unchanged = self.stamps.get(path) == scan.stamps[path] and path not in self.racy
         return unchanged and self.entries[path].kind == "file"
 
-    def _read(self, path: str, unlock: bool) -> Entry | None:
-        return read_entry(f"{self._root}/{path}", self._store, unlock)
+    def _standing_in(self, path: str, stamp: Stamp) -> Entry | None:
+        """How a folder is treated is settled when it is first seen."""
+        entry = self.entries.get(path)
+        if entry and _is_stand_in(entry) and (entry == UNWATCHED or stat.S_ISDIR(stamp.mode)):
+            return entry
+        return None
 
-    def _list(self, prefix: str, scan: _Scan) -> Listing:
-        try:
-            return list_folder(f"{self._root}/{prefix}")
-        except PermissionError:
-            scan.shut.append(prefix)
-            with way_to(self._root, prefix, TO_READ):
-                return list_folder(f"{self._root}/{prefix}")
-
-    def _scan(self, rules: IgnoreRules | None) -> _Scan:
-        scan, waiting = _Scan({}, {}, set(), {}, [], []), [""]
+    def _scan(self, opened: OpenFolders) -> _Scan:
+        scan, waiting = _Scan({}, {}, set(), {}, []), [""]
         while waiting:
+            self.progress(0, len(scan.stamps))
             prefix = waiting.pop()
             try:
-                listing = self._list(prefix, scan)
+                listing = self._list(prefix, opened)
             except (FileNotFoundError, NotADirectoryError):
                 continue
             except OSError:
@@ -130,56 +178,54 @@ class Snapshot:
                 continue
             folder = self._folders.get(prefix)
             if folder is None or folder.listing != listing:  # most have not changed
-                folder = self._examine(prefix, listing, rules, scan)
+                folder = self._examine(prefix, listing, scan)
             scan.folders[prefix] = folder
             scan.stamps.update(folder.stamps)
             waiting += folder.subfolders
-            if len(scan.stamps) > config.MAX_SNAPSHOT_FILES:
+            if (
+                len(scan.stamps) > config.MAX_SNAPSHOT_FILES
+                and not self.overflow
+                and len(scan.stamps) > self.coverage.most_entries
+            ):
                 raise TooLarge(f"it holds over {config.MAX_SNAPSHOT_FILES} files")
-        sizes = (scan.stamps[path].size for path in scan.stale - scan.unwatched.keys())
-        to_copy = sum(size for size in sizes if size <= config.MAX_UNDO_FILE_BYTES)
-        if to_copy > config.MAX_SNAPSHOT_BYTES and not self.overflow:
-            raise TooLarge(f"it holds over {config.MAX_SNAPSHOT_BYTES} bytes")
+        for path in self.written - scan.stamps.keys():
+            if opened.reaches(path):
+                with contextlib.suppress(OSError):
+                    scan.stamps[path] = stamp_of(os.lstat(f"{self.root}/{path}"))
+                    if scan.stamps[path] != self.stamps.get(path):
+                        scan.stale.add(path)
         return scan
 
-    def _examine(
-        self, prefix: str, listing: Listing, rules: IgnoreRules | None, scan: _Scan
-    ) -> _Folder:
+    def _list(self, prefix: str, opened: OpenFolders) -> Listing:
+        try:
+            return list_folder(f"{self.root}/{prefix}")
+        except PermissionError:
+            opened.reaches(prefix)
+            return list_folder(f"{self.root}/{prefix}")
+
+    def _examine(self, prefix: str, listing: Listing, scan: _Scan) -> _Folder:
         folder = _Folder(listing, {}, [])
+        if any(name == ".gitignore" for name, _ in listing):
+            self.coverage.pin_rules(prefix[:-1], [] if self._after_command else None)
         for name, fields in listing:
-            stamp = Stamp(*fields)
-            path, is_folder = prefix + name, stat.S_ISDIR(stamp.mode)
-            if path not in self.entries:
-                if self.overflow or name == "__pycache__" or is_temporary(name):
-                    continue
-                # Undoing half of a repository that was used since would ruin it.
-                is_off_limits = name == ".git" or is_secret_folder(name)
-                if is_off_limits or (rules and rules.ignores(path, is_folder)):
-                    scan.unwatched[path] = IGNORED
-                # If a script unlocked it later, its old files would look like new ones.
-                elif rules and is_folder and not os.access(self._root / path, os.R_OK | os.X_OK):
-                    scan.unwatched[path] = SHUT
+            stamp, path = Stamp._make(fields), prefix + name
+            is_folder, old = stat.S_ISDIR(stamp.mode), self.stamps.get(path)
+            if old is None and (
+                self.overflow or is_temporary(name) or (is_folder and is_cache(name))
+            ):
+                continue
+            is_new_folder = is_folder and not (old and stat.S_ISDIR(old.mode))
+            if (is_new_folder or (old is None and name == ".git")) and (
+                stand_in := self.coverage.stand_in_for(path)
+            ):
+                scan.stand_ins[path] = stand_in
             folder.stamps[path] = stamp
-            if self.stamps.get(path) != stamp:
+            if old != stamp:
                 scan.stale.add(path)
-            if is_folder and path not in scan.unwatched and self.entries.get(path) not in UNWATCHED:
+            if is_folder and path not in scan.stand_ins and not self._standing_in(path, stamp):
                 folder.subfolders.append(path + "/")
         return folder
 
 
-def save_manifest(snapshot: Snapshot, store: Store) -> str:
-    """Store the snapshot, for recovery after a kill and to speed up later runs."""
-    rows = {
-        path: [*entry, *snapshot.stamps[path], path in snapshot.racy]
-        for path, entry in snapshot.entries.items()
-    }
-    return store.add(json.dumps(rows, separators=(",", ":")).encode(), durable=True)
-
-
-def load_manifest(digest: str, root: Path, store: Store) -> Snapshot:
-    snapshot = Snapshot(root, store)
-    for path, row in json.loads(store.read(digest)).items():
-        snapshot.entries[path], snapshot.stamps[path] = Entry(*row[:3]), Stamp(*row[3:8])
-        if row[8]:
-            snapshot.racy.add(path)
-    return snapshot
+def _is_stand_in(entry: Entry) -> bool:
+    return entry.kind == "generated" or entry in (UNWATCHED, SHUT, CROWDED)

@@ -1,31 +1,56 @@
-"""Unlocks folders for a moment. Otherwise a script could hide its changes with chmod."""
+"""Unlocks folders for a moment. Otherwise a command could hide its changes with chmod."""
 
 import contextlib
 import os
 import stat
-from collections.abc import Iterator
 from pathlib import Path
+
+from workspace.undo.entries import folders_above
 
 TO_READ, TO_WRITE = 0o500, 0o700
 
 
-@contextlib.contextmanager
-def way_to(root: Path, path: str, access: int) -> Iterator[None]:
-    """For a moment, open the folders above `path` that deny their owner this access."""
-    unlocked: list[tuple[str, int]] = []
-    try:
-        with contextlib.suppress(OSError):  # gone, or someone else's: the caller will find out
-            folder = str(root)
-            for name in path.split("/"):
-                mode = os.lstat(folder).st_mode
-                if not stat.S_ISDIR(mode):  # never through a link
-                    break
-                if mode & access != access:
-                    unlocked.append((folder, stat.S_IMODE(mode)))
-                    os.chmod(folder, stat.S_IMODE(mode) | TO_WRITE)
-                folder += f"/{name}"
-        yield
-    finally:
-        for folder, mode in reversed(unlocked):
+class OpenFolders:
+    """Opens folders that deny their owner `access`, and shuts them again at the end of a block.
+
+    Each folder is looked at once, so that a deep tree costs no more than a flat one.
+    """
+
+    def __init__(self, root: Path, access: int) -> None:
+        self._root, self._access = root, access
+        self._open: set[str] = set()
+        self.modes: dict[str, int] = {}  # what each folder is set to at the end
+
+    def __enter__(self) -> "OpenFolders":
+        return self
+
+    def __exit__(self, *failure: object) -> None:
+        for folder in sorted(self.modes, reverse=True):  # what is inside comes first
             with contextlib.suppress(OSError):
-                os.chmod(folder, mode)
+                os.chmod(f"{self._root}/{folder}", self.modes[folder])
+
+    def reaches(self, path: str) -> bool:
+        """Open the way to a path. False if a folder on it is missing, or is a link."""
+        unseen = []
+        for folder in folders_above(path):
+            if folder in self._open:
+                break
+            unseen.append(folder)
+        for folder in reversed(unseen):
+            try:
+                mode = os.lstat(f"{self._root}/{folder}").st_mode
+            except OSError:
+                return False
+            if not stat.S_ISDIR(mode):
+                return False
+            if mode & self._access != self._access:
+                self.modes.setdefault(folder, stat.S_IMODE(mode))
+                with contextlib.suppress(OSError):  # someone else's: the caller will find out
+                    os.chmod(f"{self._root}/{folder}", stat.S_IMODE(mode) | TO_WRITE)
+            self._open.add(folder)
+        return True
+
+    def forget(self, folder: str) -> None:
+        """For a folder that has been removed."""
+        self._open.discard(folder)
+        self.modes.pop(folder, None)

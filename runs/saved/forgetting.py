@@ -1,0 +1,67 @@
+"""Deletes runs, and the contents that only they needed."""
+
+import contextlib
+import re
+import time
+from pathlib import Path
+
+from runs.saved.state_folder import StateFolder, is_going
+from runs.stop import Stop
+from workspace.undo.store import StoreError, remove_tree
+
+# Digests are found by pattern, which also works on a damaged or newer journal.
+_DIGEST = re.compile(rb"[0-9a-f]{64}")
+_MANIFEST = re.compile(rb'"snapshot": ?"([0-9a-f]{64})"')
+_SCRIPT = re.compile(rb'^\{"type": ?"(script|script_end)".*\n', re.MULTILINE)
+_DAY_SECONDS = 86_400
+
+
+def forget(state: StateFolder, journals: list[Path]) -> None:
+    with state.locked():
+        if going := next(filter(is_going, state.journals()), None):
+            raise Stop(f"run {going.stem} is still going. Try again when it has ended.")
+        needed: set[bytes] = set()
+        manifests: set[bytes] = set()
+        latest = state.index.read_bytes() if state.index.exists() else b""
+        for path in set(state.journals()) - set(journals):
+            data = path.read_bytes()
+            named = set(_MANIFEST.findall(data))
+            needed.update(set(_DIGEST.findall(data)) - named)
+            # A snapshot is needed only to recover from a kill, or to speed up the next run.
+            manifests |= named if _ends_in_a_script(data) else named & {latest}
+        for manifest in manifests:
+            with contextlib.suppress(StoreError):
+                needed.update([manifest, *_DIGEST.findall(state.store.read(manifest.decode()))])
+        if latest not in manifests:
+            state.index.unlink(missing_ok=True)
+        for journal in journals:
+            journal.unlink()
+        state.store.keep_only({digest.decode() for digest in needed})
+    drop_idle_staging(state)
+
+
+def prune(state: StateFolder, days: int) -> list[str]:
+    """Forget the runs that were last used longer ago than that, and return their names."""
+    now = time.time()
+    old = [path for path in state.journals() if now - path.stat().st_mtime > days * _DAY_SECONDS]
+    forget(state, old)
+    with state.locked():
+        if not state.journals():
+            remove_tree(state.folder)
+    return [path.stem for path in old]
+
+
+def drop_idle_staging(state: StateFolder) -> None:
+    """Remove what killed runs had kept just in case, unless their recovery will need it."""
+    prefix = state.staging("").name
+    for staging in state.folder.glob(f"{prefix}*"):
+        journal = state.runs / f"{staging.name.removeprefix(prefix)}.jsonl"
+        with state.locked():
+            if not journal.exists() or not (
+                is_going(journal) or _ends_in_a_script(journal.read_bytes())
+            ):
+                remove_tree(staging)
+
+
+def _ends_in_a_script(journal: bytes) -> bool:
+    return _SCRIPT.findall(journal)[-1:] == [b"script"]

@@ -1,0 +1,53 @@
+"""Decides which files a snapshot copies. The others are kept by a hard link, where that works."""
+
+from collections import Counter
+from pathlib import Path
+
+import config
+from workspace.undo.coverage import Coverage
+from workspace.undo.entries import TOO_LARGE, Entry, read_entry
+from workspace.undo.store import Store
+
+_SMALL_BYTES = 2**16
+
+
+class CopyBudget:
+    def __init__(self, root: Path, coverage: Coverage) -> None:
+        self._root, self._coverage = root, coverage
+        self._sizes: dict[str, int] = {}  # of the files that are copied
+        self._ignored: set[str] = set()
+        self._spent: Counter[bool] = Counter()  # by whether the files are ignored
+
+    def in_order(self, sizes: dict[str, int]) -> list[str]:
+        """Sources go before ignored files, and small before large, so that the most are copied."""
+        for path in sizes:
+            self.release(path)
+        # It takes time to ask the rules, so only where the answer could matter.
+        is_tight = self._spent.total() + sum(sizes.values()) > min(
+            config.MAX_IGNORED_COPY_BYTES, config.MAX_SNAPSHOT_BYTES
+        )
+        self._ignored.update(
+            path
+            for path, size in sizes.items()
+            if (is_tight or size > _SMALL_BYTES) and self._coverage.outermost_ignored(path, False)
+        )
+        return sorted(sizes, key=lambda path: (path in self._ignored, sizes[path]))
+
+    def keep(self, path: str, size: int, store: Store, unlock: bool) -> Entry | None:
+        room = config.MAX_SNAPSHOT_BYTES - self._spent.total()
+        may_copy = size <= min(config.MAX_UNDO_FILE_BYTES, room)
+        is_bulk = path in self._ignored and self._spent[True] + size > config.MAX_IGNORED_COPY_BYTES
+        if is_bulk or not may_copy:
+            entry = read_entry(self._root, path, store, by_link=True)
+            if entry != TOO_LARGE or not may_copy:
+                return entry
+        self.spend(path, size)
+        return read_entry(self._root, path, store, unlock=unlock)
+
+    def spend(self, path: str, size: int) -> None:
+        self._sizes[path] = size
+        self._spent[path in self._ignored] += size
+
+    def release(self, path: str) -> None:
+        if path in self._sizes:
+            self._spent[path in self._ignored] -= self._sizes.pop(path)

@@ -1,0 +1,148 @@
+"""All that a prompt did to the workspace, sorted into the work itself and what came with it."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import config
+from workspace.paths import list_names, printable
+from workspace.undo.entries import FROM_GENERATED, Change, folders_above, net_changes
+from workspace.undo.generated import BYTECODE, VERSION_CONTROL, fits
+
+# Ignored files with these names never make an undo fail.
+_BUILD_FILES = (
+    "*.o", "*.obj", "*.a", "*.so", "*.d", "*.class", "*.pyc", "*.log", "*.tsbuildinfo",
+    ".coverage*", "coverage.*", "junit.xml", ".eslintcache",
+)  # fmt: skip
+
+
+@dataclass
+class Effects:
+    changes: list[Change] = field(default_factory=list)  # in order, generated folders included
+    written: set[str] = field(default_factory=set)  # by tools, not by commands
+    ignored: set[str] = field(default_factory=set)  # outermost, among what commands changed
+    runs_later: dict[str, list[str]] = field(default_factory=dict)  # folder: the paths in it
+
+    @classmethod
+    def of_write(cls, changes: list[Change]) -> "Effects":
+        effects = cls(list(changes), {change.path for change in changes})
+        for path in (change.path for change in changes if not change.is_folder):
+            holders = [f for f in folders_above(path) if _is_dependency_folder(f)]
+            if holders:
+                effects.runs_later.setdefault(holders[-1], []).append(path)
+        return effects
+
+    @classmethod
+    def joined(cls, parts: Iterable["Effects"]) -> "Effects":
+        whole = cls()
+        for part in parts:
+            whole.add(part)
+        return whole
+
+    def add(self, later: "Effects") -> None:
+        self.changes += later.changes
+        self.written |= later.written
+        self.ignored |= later.ignored
+        for folder, paths in later.runs_later.items():
+            self.runs_later.setdefault(folder, []).extend(paths)
+
+    def sorted_out(self) -> tuple[list[Change], dict[str, str]]:
+        """The changes to show one by one, sources first, and a line for each other folder."""
+        net = net_changes(self.changes)
+        holders = {change.path: self._ignored_holder(change.path) for change in net}
+        files = Counter(holders[c.path] for c in net if not c.is_folder and not c.is_generated)
+        created = {change.path for change in net if change.is_folder and not change.before}
+        bulky = {
+            holder
+            for holder, count in files.items()
+            if holder and (holder in created or count > config.MAX_NAMES_IN_A_NOTICE)
+        }
+        lines = {
+            f"{folder}/": f"Ignored folder {printable(folder)}/: {_files(files[folder])} changed"
+            for folder in bulky
+        }
+        shown = []
+        for change in net:
+            if change.is_generated:
+                name = f"{change.path}/"
+                lines[name] = f"Generated folder {printable(name)} {verb_for(change)}"
+            elif holders[change.path] not in bulky or change.path in self.written:
+                shown.append(change)
+        shown.sort(key=lambda change: holders[change.path] is not None)
+        return shown, dict(sorted(lines.items()))
+
+    def names(self) -> list[str]:
+        shown, folders = self.sorted_out()
+        return [*(change.path for change in shown if not change.is_folder), *folders]
+
+    def beyond_cover(self) -> list[str]:
+        """Each with its reason. A generated folder counts only if it is gone."""
+        names = []
+        for path, before, after in net_changes(self.changes):
+            if gap := next((s for s in (before, after) if s and s.kind == "uncovered"), None):
+                names.append(f"{path} ({gap.data})")
+            elif before and before.kind == "generated" and not after:
+                names += [] if path.endswith(BYTECODE) else [f"{path}/ (generated, so not copied)"]
+        return names
+
+    def paths_that_run_later(self) -> dict[str, list[str]]:
+        """By folder, with all bytecode together. What starts by itself comes first."""
+        gone = {change.path for change in self.changes if change.is_generated} - {
+            change.path for change in net_changes(self.changes) if change.after
+        }
+        groups: dict[str, set[str]] = {}
+        for folder, paths in self.runs_later.items():
+            if folder not in gone:
+                groups.setdefault(BYTECODE if folder.endswith(BYTECODE) else folder, set()).update(
+                    paths
+                )
+        return {
+            folder: sorted(paths, key=lambda p: (not p.endswith((".pth", "customize.py")), p))
+            for folder, paths in sorted(groups.items())
+        }
+
+    def warnings(self) -> list[str]:
+        most, sentences = config.MAX_NAMES_IN_A_NOTICE, []
+        if names := self.beyond_cover():
+            sentences.append(f"Undo cannot take back the changes to {list_names(names)}.")
+        for folder, paths in self.paths_that_run_later().items():
+            what = "Bytecode" if folder == BYTECODE else f"Code in {printable(folder)}/"
+            sentences.append(
+                f"{what} was changed, and can run later outside confinement: "
+                f"{list_names(paths, most)}."
+            )
+        return sentences
+
+    def by_products(self) -> set[str]:
+        """The changed paths that are not the work. Undo may leave them, and still succeed."""
+        originals = {change.path: change.before for change in reversed(self.changes)}
+        generated = {change.path for change in self.changes if change.is_generated}
+        found = generated | {c.path for c in self.changes if c.after == FROM_GENERATED}
+        for path, original in originals.items():
+            if generated and not generated.isdisjoint(folders_above(path)):
+                found.add(path)
+            elif path not in self.written and self._ignored_holder(path):
+                name = path.rpartition("/")[2]
+                if name not in VERSION_CONTROL and (not original or fits(name, _BUILD_FILES)):
+                    found.add(path)
+        return found
+
+    def _ignored_holder(self, path: str) -> str | None:
+        if not self.ignored:
+            return None
+        return next((each for each in (path, *folders_above(path)) if each in self.ignored), None)
+
+
+def verb_for(change: Change) -> str:
+    return "created" if not change.before else "changed" if change.after else "deleted"
+
+
+def _files(count: int) -> str:
+    return f"{count} file{'s' * (count != 1)}"
+
+
+def _is_dependency_folder(folder: str) -> bool:
+    name = folder.rpartition("/")[2]
+    return name == "site-packages" or (
+        name in config.SKIPPED_FOLDERS and fits(name, config.DEPENDENCY_FOLDERS)
+    )

@@ -1,0 +1,103 @@
+"""Folders of build output and dependencies. They are never copied, and only watched by times."""
+
+import fnmatch
+import hashlib
+import os
+import stat
+from collections.abc import Iterator
+from pathlib import Path
+
+import config
+from workspace.files.stamps import Stamp, changed_between, list_folder, stamp_of
+
+VERSION_CONTROL = (".git", ".hg", ".svn")
+BYTECODE = "__pycache__"
+
+
+def fits(name: str, patterns: tuple[str, ...]) -> bool:
+    return any(fnmatch.fnmatchcase(name, pattern) for pattern in patterns)
+
+
+def is_generated(place: str, is_ignored: bool) -> bool:
+    """One sign is not enough: `build/` can hold sources, and an ignored folder can hold data."""
+    name = os.path.basename(place)
+    is_named = fits(name, config.DEPENDENCY_FOLDERS + config.BUILD_FOLDERS)
+    if is_named and is_ignored:
+        return True
+    if (is_named or is_ignored) and _holds(place, config.BUILD_MARKERS):
+        return True
+    return (is_named or is_ignored or "env" in name) and _holds(place, config.DEPENDENCY_MARKERS)
+
+
+def is_cache(name: str) -> bool:
+    """Caches of tools, such as .pytest_cache. They hold neither work nor code."""
+    is_other = name in VERSION_CONTROL or fits(name, config.DEPENDENCY_FOLDERS)
+    return name in config.SKIPPED_FOLDERS and not is_other
+
+
+def holds_dependencies(place: str) -> bool:
+    named = fits(os.path.basename(place), config.DEPENDENCY_FOLDERS)
+    return named or _holds(place, config.DEPENDENCY_MARKERS)
+
+
+def fingerprint(root: Path, folder: str) -> str:
+    """Changes with any file inside. It stays the same when the folder is moved away and back."""
+    rows = [
+        (path, stamp.mode) if stat.S_ISDIR(stamp.mode) else (path, *stamp[:3])
+        for path, stamp in _walk(root, folder)
+    ]
+    return hashlib.sha256(ascii([folder, *sorted(rows)]).encode()).hexdigest()
+
+
+def touched(root: Path, folder: str, since: int, until: float) -> list[str]:
+    """The paths at or below `folder` that changed in that time, which no program can disguise.
+
+    A folder is listed, with a "/", only if no path in it is: then something was removed from it,
+    or it was moved here.
+    """
+    try:
+        found = [(folder, stamp_of(os.lstat(root / folder)))]
+    except OSError:
+        return []
+    found = [row for row in [*found, *_walk(root, folder)] if changed_between(row[1], since, until)]
+    parents = {path.rpartition("/")[0] for path, _ in found}
+    return sorted(
+        path + "/" * stat.S_ISDIR(stamp.mode)
+        for path, stamp in found
+        if path and path not in parents
+    )
+
+
+def count_entries(place: str, most: int) -> int:
+    """Stops counting soon after `most`."""
+    count, waiting = 0, [place]
+    while waiting and count <= most:
+        try:
+            with os.scandir(waiting.pop()) as entries:
+                for entry in entries:
+                    count += 1
+                    if entry.is_dir(follow_symlinks=False):
+                        waiting.append(entry.path)
+        except OSError:
+            continue
+    return count
+
+
+def _holds(place: str, markers: tuple[str, ...]) -> bool:
+    return any(os.path.lexists(f"{place}/{marker}") for marker in markers)
+
+
+def _walk(root: Path, folder: str) -> Iterator[tuple[str, Stamp]]:
+    waiting = [] if os.path.islink(root / folder) else [f"{folder}/" if folder else ""]
+    while waiting:
+        prefix = waiting.pop()
+        try:
+            listing = list_folder(f"{root}/{prefix}")
+        except OSError:
+            continue
+        for name, fields in listing:
+            if not prefix and name in VERSION_CONTROL:
+                continue
+            yield prefix + name, Stamp._make(fields)
+            if stat.S_ISDIR(fields[0]):
+                waiting.append(f"{prefix}{name}/")
