@@ -13,7 +13,7 @@ LANGUAGES = {
 }  # fmt: skip
 _BY_ENDING = {ending: name for name, endings in LANGUAGES.items() for ending in endings.split()}
 _TEST = re.compile(
-    r"(^|/)(tests?|specs?|__tests__|testing|e2e)[/.]|(^|/)test_|[._](test|spec)\.\w+$|conftest\.py$"
+    r"(^|/)((tests?|specs?|__tests__|e2e)/|test_|tests\.)|[._](test|spec)\.\w+$|conftest\.py$"
 )
 _ASIDE = re.compile(
     r"(^|/)(\.[^/]+|vendor|third_party|fixtures|testdata|migrations|locales?)/|\.min\.js$"

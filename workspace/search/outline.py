@@ -23,7 +23,7 @@ def project_files(root: Path, start: Path) -> list[str]:
 def outline(files: list[str], room: int) -> str:
     """The fullest form that fits `room` bytes."""
     for lines in _forms([printable(path) for path in files]):
-        if len((text := "\n".join(lines)).encode()) <= room:
+        if len((text := "\n".join(filter(None, lines))).encode()) <= room:
             return text or "(none)"
     return (
         text.encode()[: max(0, room - 15)].decode(errors="ignore").rpartition("\n")[0]
@@ -45,28 +45,25 @@ def _forms(files: list[str]) -> Iterator[list[str]]:
             (tests if is_test(path) else source).append(path)
     if not source and not tests:  # then the rest is the project
         source, rest = rest, source
-    top.sort(key=lambda name: (not is_source(name), name.startswith("."), name))
-    code = [name for name in top if is_source(name)]
+    code = sorted(name for name in top if is_source(name) and name[0] != ".")
+    top = sorted(set(top) - set(code), key=lambda name: (name[0] == ".", name))
     others = _counted(rest, 1, "other ")
-    yield [*code, *sorted(source), *sorted(tests), *top[len(code) :], *sorted(rest)]
-    yield [*code, *sorted(source), *sorted(tests), *top[len(code) :], *others]
+    yield [*code, *sorted(source), *sorted(tests), *top, *sorted(rest)]
+    yield [*code, *sorted(source), *sorted(tests), *top, *others]
     for most in _NAMES_PER_FOLDER:
-        yield [
-            *_grouped(source, most),
-            *_grouped(tests, most // 3),
-            _some(top, max(most, 16)),
-            *others,
-        ]
+        lines = [_some(code, 2 * most), *_grouped(source, most), *_grouped(tests, most // 3)]
+        yield [*lines, _some(top, max(most, 12)), *others]
+    ending = [_some(top, 8), _some(others, 6)]
     for most in _NAMES_PER_FOLDER[2:]:
         yield [
+            _some(code, 2 * most),
             *_grouped(source, most),
             *_counted(tests, 1, "test "),
-            _some(top, 12),
-            _some(others, 6),
+            *ending,
         ]
     for depth in _DEPTHS:
         folders = _counted(source, depth) + _counted(tests, (depth + 1) // 2, "test ")
-        yield [*folders, _some(top, 12), _some(others, 6)]
+        yield [_some(code, 6), *folders, *ending]
 
 
 def _grouped(paths: list[str], most: int) -> list[str]:

@@ -40,11 +40,13 @@ _HEADER = re.compile(r"(?:Bearer|Basic|Token) ([\w.~+/=!*-]{16,2000})")
 _ASSIGNMENT = re.compile(
     r"(?:ecret|ECRET|ass|ASS|wd|WD|oken|OKEN|ey|EY|uth|UTH)\w{0,12}+"
     r"(?P<joint>\\?[\"']?\]?(?:: ?&?(?:str|string|String))?[ \t]{0,40}(?:=>|:=|[:=>])[ \t]{0,40}"
-    r"|[\"'], ?(?=[\"'])|\" value=| )"
-    r"(?=(?:b?\\?(?P<quote>[\"'`]))?"
-    r"(?P<value>(?(quote)[^\s\"'`\\]|[^\s\"'`\\<>,;&()\[\]{}]){10,2000}+)(?P<next>.?))"
+    r"|[\"'], ?(?=[\"'])|\" value=| )(?=\S{10})"
 )
-_NAME_BEFORE = re.compile(r"[\w.-]{1,80}$")
+_VALUE = re.compile(
+    r"(?:b?\\?(?P<quote>[\"'`]))?"
+    r"(?P<value>(?(quote)[^\s\"'`\\]|[^\s\"'`\\<>,;&()\[\]{}]){10,2000}+)(?P<next>.?)"
+)
+_NAME = re.compile(r"[\w.-]*")
 _SECRET_NAME = re.compile(
     r"(?:secret|pass(?:word|wd|phrase)|(?:^|[-_.])(?:pass|pwd|auth)"
     r"|(?<!page)(?<!page_)(?<!next)(?<!next_)token"
@@ -57,7 +59,8 @@ _NOT_A_VALUE = re.compile(
     r"\$\{|\{\{|\{\w*\}|%\(|^\$[A-Z_]+$|^<.*>$|://|\.\.\.|^[./~]\S*\.\w{2,4}$"
 )
 _CODE = re.compile(
-    r"[$@*!]*[A-Za-z_]\w*((\.|::|->)\w+)+\W*|[a-z\d]*_[a-z\d_]*|[A-Z\d]*_[A-Z\d_]*|(?:[A-Z]*+[a-z]{2,}+)++[A-Z]*"
+    r"[$@*!]*[A-Za-z_]\w*((\.|::|->)\w+)+\W*|[a-z\d]*_[a-z\d_]*|[A-Z\d]*_[A-Z\d_]*"
+    r"|(?:[A-Z]*+[a-z]{2,}+)++[A-Z]*"
 )
 
 
@@ -82,12 +85,13 @@ def secrets_in(text: str) -> Iterator[Secret]:
 def _tokens(text: str) -> Iterator[Secret]:
     position = 0
     while match := _TOKEN.search(text, position):
-        if _is_token(match[0], text[max(0, match.start() - 12) : match.start()]):
+        before = text[max(0, match.start() - 12) : match.start()]
+        if _is_token(match[0], before):
             kinds = (kind for kind, shape in _TOKENS.items() if re.fullmatch(shape, match[0]))
             yield Secret(*match.span(), next(kinds))
             position = match.end()
         else:
-            position = match.start() + 1
+            position = match.start() + 1 if before[-1:].isalnum() else match.end()
 
 
 def _is_token(token: str, before: str) -> bool:
@@ -123,21 +127,27 @@ def url_passwords(text: str) -> Iterator[Secret]:
 def _assigned(text: str) -> Iterator[Secret]:
     """A random value under a name that says "secret". Tests are full of the other kinds."""
     for match in _ASSIGNMENT.finditer(text):
-        joint, value = match.start("joint"), match["value"]
-        before = _NAME_BEFORE.search(text, max(0, joint - 80), joint)
-        name = before[0] if before else ""
-        if not _SECRET_NAME.search(name) or not looks_random(value):
+        joint = match.start("joint")
+        backwards = _NAME.match(text[max(0, joint - 80) : joint][::-1])
+        name = backwards[0][::-1] if backwards else ""
+        if not _SECRET_NAME.search(name[-40:]) or not (value := _VALUE.match(text, match.end())):
             continue
         shortest = 10 if re.search("(?i)pass|pwd", name) else 16
-        if len(value) >= shortest and not _NOT_A_VALUE.search(value) and _is_literal(match, name):
-            yield Secret(*match.span("value"), name.strip("-."), may_be_weak=True)
+        if len(value["value"]) < shortest or _NOT_A_VALUE.search(value["value"]):
+            continue
+        if _assigns(match, name) and _is_literal(value) and looks_random(value["value"]):
+            yield Secret(*value.span("value"), name.strip("-."), may_be_weak=True)
 
 
-def _is_literal(match: re.Match[str], name: str) -> bool:
-    """Whether this gives a name its value, and is not code, prose or a list of names."""
-    if match["joint"] == " " and not name.startswith("-") and name != "password":
-        return False
+def _assigns(match: re.Match[str], name: str) -> bool:
+    """Whether this gives the name its value, and is not prose or a list of names."""
+    if match["joint"] == " ":
+        return name.startswith("-") or name == "password"  # a flag, or a line of .netrc
     if "," in match["joint"]:  # define("NAME", "value")
         return "(" in match.string[max(0, match.start("joint") - len(name) - 3) : match.start()]
-    is_code = match["next"] in ("(", "[") or _CODE.fullmatch(match["value"])
-    return bool(match["quote"]) or not is_code
+    return True
+
+
+def _is_literal(value: re.Match[str]) -> bool:
+    is_code = value["next"] in ("(", "[") or _CODE.fullmatch(value["value"])
+    return bool(value["quote"]) or not is_code
