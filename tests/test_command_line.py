@@ -167,9 +167,9 @@ def test_the_hint_to_resume_keeps_the_limits(corral, gemini, ws):
 
 
 def test_a_piped_diff_is_exact_and_one_on_a_terminal_is_harmless(act, corral):
-    act(write("f", "a\x1b[2J\r\n"))
-    assert "+a\x1b[2J\r\n" in corral("--diff").out
-    assert "+a\\x1b[2J" in corral("--diff", live=True).out
+    act(write("f", "a\r\n"), write("g", "b\x1b[2J"))
+    assert "+a\r\n" in corral("--diff").out
+    assert "+b\\x1b[2J" in corral("--diff", live=True).out
 
 
 def test_output_piped_to_head(gemini, ws):

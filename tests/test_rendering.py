@@ -76,6 +76,8 @@ def test_a_diff_is_numbered_by_its_hunks():
 
 
 def test_outcomes():
+    found = "a.py-1- see b.py:7: x\na.py:2: hit\n[Not searched, as binary: c]"
+    assert calls.outcome("search_files", {"result": found})[1:] == ("1 match in 1 file", ())
     assert not calls.outcome("get_file_content", {"result": "Error: in a log\n"}).has_failed
     assert not calls.outcome(
         "run_command", {"result": "STDOUT:\nError: x\nProcess exited with code 1"}

@@ -71,7 +71,7 @@ def test_each_call_shows_what_it_acted_on_and_how_it_went(terminal, gemini, ws):
         "   40 + line\n  … 60 more lines; ",
         "\nDone\n\nIt is fixed in a.py, word",
         "\\x1b[2J[bold]x[/bold]",
-        "Changed: a.py",
+        "Changed: a.py (+1 -1), long (+100)",
         "Check passed: t.py\n5 requests · 550 tokens · N s",
         "To take that back: ",
     ):

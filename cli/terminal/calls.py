@@ -12,8 +12,8 @@ COMMAND_TOOLS = ("run_command", "run_python_file", "run_shell")
 _READERS = ("get_file_content", "read_file")
 _SEARCHES = ("search_files", "search_notes")
 _STREAM_LABEL = re.compile(r"^STD(?:OUT|ERR):\n", re.MULTILINE)
-_MATCH = re.compile(r"^(.+?):\d+: ", re.MULTILINE)
-_TRUNCATED = re.compile(r'\[\.\.\.File ".*" truncated at [^\n]*\Z')
+_FOUND_LINE = re.compile(r"^(.+?)([:-])\d+\2 ", re.MULTILINE)  # with - it is only near a match
+_TRUNCATED = re.compile(r'\[\.\.\.File ".*" truncated at \d+ characters\](?s:.*)')
 _SUCCESS_LINES = 3  # enough for a test runner's summary
 
 
@@ -68,9 +68,12 @@ def outcome(name: str, response: dict[str, str]) -> Outcome:
         entries = sum(line.startswith("- ") for line in lines)
         return Outcome(False, counted(entries, "entry", "entries"), notes)
     if name in _SEARCHES:
-        files = _MATCH.findall(text)
+        files = [path for path, mark in _FOUND_LINE.findall(text) if mark == ":"]
         found = f"{counted(len(files), 'match', 'matches')} in {counted(len(set(files)), 'file')}"
-        return Outcome(False, found if files else "no matches", notes)
+        if not files:
+            return Outcome(False, "no matches", notes)
+        # Nearly every search passes over something, which matters only if nothing was found.
+        return Outcome(False, found, tuple(n for n in notes if not n.startswith("[Not searched")))
     if name in ("write_file", "edit_file"):
         return Outcome(False, "", tuple(lines[1:]))  # such as a warning of a syntax error
     return Outcome(False, "done", _first(lines, _SUCCESS_LINES))

@@ -38,8 +38,8 @@ def cost(end: End, window: "Window | None") -> str:
     parts = [counted(end.usage["requests"], "request"), counted(end.usage["total_tokens"], "token")]
     parts += [] if end.seconds is None else [duration(end.seconds)]
     if window and window.used:
-        full = f"{window.used / window.limit:.0%} full" if window.limit else f"{window.used:,}"
-        parts.append(f"context {full}")
+        used, limit = window.used, window.limit
+        parts.append(f"context {used / limit:.0%} full" if limit else f"{used:,} in context")
     return " · ".join(parts)
 
 

@@ -48,7 +48,7 @@ def rows_of(diff: str) -> list[Row]:
             name = old_name if line == "+++ /dev/null" else line[4:]
             rows += [] if is_named else [Row("file", name.strip('"\t')[2:])]
             is_first_hunk = True
-        elif not line.startswith(("index ", "similarity index ", "new file mode 100644")):
+        elif line and not line.startswith(("index ", "similarity index ", "new file mode 100644")):
             rows.append(Row("note", line.removeprefix("\\ ")))
     return _with_twins(_without_usual_line_ends(rows))
 

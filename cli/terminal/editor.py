@@ -10,6 +10,7 @@ from prompt_toolkit.application import get_app
 from prompt_toolkit.filters import Condition, is_searching
 from prompt_toolkit.history import History, ThreadedHistory
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
+from prompt_toolkit.layout.processors import TabsProcessor
 from prompt_toolkit.output import ColorDepth, create_output
 from prompt_toolkit.output.vt100 import Vt100_Output
 from prompt_toolkit.styles import Style
@@ -56,6 +57,7 @@ class Editor:
             complete_while_typing=_is_completing,
             reserve_space_for_menu=7,
             key_bindings=_keys(),
+            input_processors=[TabsProcessor(char1=" ", char2=" ")],
             enable_suspend=True,
             style=Style.from_dict(_STYLE),
             color_depth=ColorDepth.ANSI_COLORS_ONLY

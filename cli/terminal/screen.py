@@ -98,7 +98,8 @@ class Screen:
     def before_question(self, question: Question) -> None:
         self._live.hide()
         self._print_head()
-        self._print(diffs.drawn(diffs.rows_of(question.diff), columns()))  # never folded
+        rows = _rows_of([question.diff], self._step.subject if self._step else "")
+        self._print(diffs.drawn(rows, columns()))  # never folded
         if self._step:
             self._step.asked_diff = question.diff
         self._asked_at, self._has_gap = time.monotonic(), False
@@ -199,9 +200,7 @@ class Screen:
         self._live.show("Checking", self._running_lines)
 
     def _folded(self, changes: list[events.Changed], known: str = "") -> list[str]:
-        """`known` is a path that the line above has named already."""
-        rows = [row for change in changes for row in diffs.rows_of(change.diff)]
-        rows = rows[1:] if rows[:1] == [diffs.Row("file", known)] else rows
+        rows = _rows_of([change.diff for change in changes], known)
         return diffs.drawn(rows, columns(), config.FOLDED_DIFF_LINES, self.diff_command)
 
     # Everything else
@@ -246,3 +245,9 @@ class Screen:
             with self._live.erased():
                 write_raw("\n".join(lines) + "\n", stream or sys.stdout)
             self._has_gap = not lines[-1]
+
+
+def _rows_of(texts: list[str], known: str) -> list[diffs.Row]:
+    """`known` is a path that the line above has named already."""
+    rows = [row for diff in texts for row in diffs.rows_of(diff)]
+    return rows[1:] if rows[:1] == [diffs.Row("file", known)] else rows
