@@ -52,7 +52,7 @@ def nudge_for(reply: Reply, request: Request, run: Run) -> Nudge | None:
     text = text_of(reply.content).replace("\u2019", "'")
     prose = _QUOTED.sub("_", _CODE_BLOCK.sub("", text))
     means_it = reply.is_from_small_model or _INTENT.search(prose) or "<tool_call>" in prose
-    if _holds_call(text, request) and means_it and not _EXPLAINS.search(prose):
+    if means_it and _holds_call(text, request):
         problem = "the model wrote a call in its text, where it does not run"
         return Nudge(problem, prompts.CALL_IN_TEXT)
     if _ends_with_intent(prose) and not run.read_only:
@@ -64,9 +64,15 @@ def nudge_for(reply: Reply, request: Request, run: Run) -> Nudge | None:
 
 
 def _holds_call(text: str, request: Request) -> bool:
+    """Whether a call stands in the text, with no word nearby that says it is only quoted."""
     names = "|".join(re.escape(tool.name or "") for tool in request.tools)
     as_json = rf'"name"\s*:\s*"(?:{names})"\s*,\s*"(?:arguments|parameters|args)"'
-    return bool(re.search(rf"{as_json}|<function=(?:{names})>|^(?:{names})\(", text, re.MULTILINE))
+    call = re.search(rf"{as_json}|<function=(?:{names})>|^(?:{names})\(", text, re.MULTILINE)
+    if not call:
+        return False
+    return not any(
+        map(_EXPLAINS.search, (text[: call.start()][-200:], text.rpartition("}")[2][:200]))
+    )
 
 
 def _ends_with_intent(prose: str) -> bool:

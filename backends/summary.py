@@ -79,7 +79,8 @@ def recap(messages: list[types.Content], run: Run, most_tokens: int | None = Non
     summary = window.summary
     share = int(room_in(window.limit) * config.PROMPTS_SHARE) if window.limit else None
     if most_tokens is not None:  # the last resort, as when a run moves to a smaller model
-        summary = _within(summary, max(0, most_tokens - size_of([worded([], "")])) // 2)
+        spare = most_tokens - size_of([worded(earlier, "")])
+        summary = _within(summary, max(spare, (most_tokens - size_of([worded([], "")])) // 8, 0))
         share = most_tokens - size_of([worded([], summary)])
     kept = earlier if share is None else _prompts_within(earlier, share)
     if len(kept) < len(earlier):
