@@ -112,8 +112,9 @@ def _cut_result(text: str, kept: int, call: types.FunctionCall) -> str:
 
 def _with_orders(short: str, whole: str, window: Window) -> str:
     """Instructions and the check survive a cut of the text that brought them."""
-    check = [prompts.CHECK.format(command=window.check)] if window.check else []
-    lost = [each for each in [*window.pinned, *check] if each in whole and each not in short]
+    check = [prompts.CHECK_COMMAND.format(command=window.check)] if window.check else []
+    orders = [*window.pinned, *check, prompts.CHECK_KEEPS_TESTS]
+    lost = [each for each in orders if each in whole and each not in short]
     return "\n".join([short, *lost])
 
 

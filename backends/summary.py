@@ -68,7 +68,7 @@ def recap(messages: list[types.Content], run: Run, most_tokens: int | None = Non
     earlier, task = (said, []) if still_sent else (said[:-1], said[-1:])
     changed = sorted(window.changed.union(changed_files(run.changes)))
     facts = [prompts.CHANGED_SO_FAR.format(files=list_names(changed))] if changed else []
-    facts += [prompts.CHECK.format(command=window.check)] if window.check else []
+    facts += [prompts.CHECK_COMMAND.format(command=window.check)] if window.check else []
 
     def worded(kept: list[str], summary: str) -> types.Content:
         words = [prompts.USER_SAID.format(text=text) for text in [*kept, *task]]

@@ -1,8 +1,12 @@
 """Which part of the history a request carries. The history itself is never changed."""
 
-from dataclasses import dataclass, field
+from __future__ import annotations
 
-from google.genai import types
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:  # the terminal imports this before the SDK is needed
+    from google.genai import types
 
 
 @dataclass
