@@ -1,6 +1,7 @@
 """What the first request carries, and the project's instructions."""
 
 import json
+import shutil
 from pathlib import Path
 
 import pytest
@@ -34,7 +35,11 @@ def test_the_outline_puts_source_first_and_the_request_stays_small(act, gemini, 
     assert "Project: Python. Likely test command: python -m pytest -q" in note(gemini)
     put(ws, {f"src/part{n % 25}/module_{n}.py": "" for n in range(400)})
     act()
-    assert "src/part24/" in note(gemini) and gemini.sizes[-1] < 5529
+    assert "src/part24/" in note(gemini)
+    shutil.rmtree(ws / "src")
+    put(ws, {f"src/m{number:03}.py": "" for number in range(120)})  # fills the outline's budget
+    act()
+    assert len(note(gemini)) > config.MAX_OUTLINE_CHARS and gemini.sizes[-1] < 5529
 
 
 @pytest.mark.parametrize(

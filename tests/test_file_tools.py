@@ -227,6 +227,7 @@ METHODS = "".join(f"  int m{n}() {{\n    return {n};\n  }}\n\n" for n in range(1
         ("  /* the nineteen getters go here */\n", True),
         ("  // 其余方法保持不变\n\n  int added() { return 1; }\n", True),
         ("  int m0() {\n    return 7;\n  }\n\n  // übrige Methoden wie gehabt\n", True),
+        ("  int m0() =>\n    7;\n  // alles andere wie vorher\n", True),
         ("  <!-- … -->\n", True),
         ("  ...\n", True),
         ("", False),

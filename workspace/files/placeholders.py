@@ -27,7 +27,10 @@ _STANDS_FOR_TEXT = re.compile(
     r"|\breste d.{0,30}inchangé|\bresto d.{0,30}(sin cambios|igual|inalterado|invariato)",
     re.IGNORECASE,
 )
-_ELLIPSIS = re.compile(r"^\W*(\.\.\.|…)|(\.\.\.|…)\W*$")
+_LEADING_DOTS = re.compile(r"\W*?(\.\.\.|…)")
+_TRAILING_DOTS = re.compile(r"(\.\.\.|…)\W{0,9}$")
+_GAPS = ("...", "…", "[...]", "(...)")
+_MARKS = "#/-;% "  # in front of code that is commented out
 _TELLS_OF_A_DELETION = re.compile(
     r"(?i)\b(remov|delet|dropp|moved|replaced|deprecat|obsolete|no longer|superseded"
     r"|now (\w+ )?(in|by)\b)"
@@ -47,32 +50,35 @@ def refuse_placeholder(name: str, old: str, new: str) -> None:
 
 def _placeholder(name: str, old: str, new: str) -> str | None:
     """The more text is lost, the less a remark has to say to count as standing for it."""
-    old_lines, lines = ([line.strip() for line in text.splitlines()] for text in (old, new))
+    indented = new.splitlines()
+    old_lines, lines = [x.strip() for x in old.splitlines()], [x.strip() for x in indented]
     known = set(old_lines)
-    commented_out = {line.lstrip("#/-;% ") for line in lines if _COMMENT.match(line)}
+    commented_out = {line.lstrip(_MARKS) for line in lines if _COMMENT.match(line)}
     lost = Counter(line for line in old_lines if line and not _COMMENT.match(line))
     lost -= Counter([*lines, *commented_out])
-    shrinkage = sum(map(bool, old_lines)) - sum(map(bool, lines))
+    if not lost:
+        return None
+    shrinkage = min(lost.total(), sum(map(bool, old_lines)) - sum(map(bool, lines)))
+    is_much_lost = shrinkage >= config.MIN_LINES_BEHIND_A_COMMENT
     borders = _borders(old_lines, lost)
-    for index, line in enumerate(lines if lost else ()):
-        if line in known or line.lstrip("#/-;% ") in known:
+    for index, line in enumerate(lines):
+        if line in known or line.lstrip(_MARKS) in known:
             continue
-        remark = _REMARK.search(line[:500])
         is_comment = bool(_COMMENT.match(line)) and not (is_prose(name) and line[0] != "<")
+        is_alone = is_comment and _stands_alone(indented, index, borders)
+        remark = _REMARK.search(line[:500])
         if remark and _STANDS_FOR_TEXT.search(remark[0]):
-            if len(new) < len(old) or lost.total() >= _FEW_LINES:
-                return line
-        elif is_comment and _TELLS_OF_A_DELETION.search(line):
-            continue
-        elif is_comment and _ELLIPSIS.search(line) and shrinkage >= _FEW_LINES:
-            if _stands_alone(lines, index, borders) or line.lstrip("#/*-;%<!{ ").startswith(
-                ("...", "…")
-            ):
-                return line
-        elif shrinkage >= config.MIN_LINES_BEHIND_A_COMMENT <= lost.total():
-            is_gap = line in ("...", "…", "[...]", "(...)") and not name.endswith((".py", ".pyi"))
-            if is_gap or (is_comment and _stands_alone(lines, index, borders)):
-                return line
+            is_placeholder = len(new) < len(old) or is_alone or "..." in remark[0]
+        elif not is_comment:  # in Python, a bare "..." is ordinary code
+            is_placeholder = is_much_lost and line in _GAPS and not name.endswith((".py", ".pyi"))
+        elif _TELLS_OF_A_DELETION.search(line):
+            is_placeholder = False
+        elif _LEADING_DOTS.match(line) or (is_alone and _TRAILING_DOTS.search(line)):
+            is_placeholder = shrinkage >= _FEW_LINES
+        else:
+            is_placeholder = is_alone and is_much_lost
+        if is_placeholder:
+            return line
     return None
 
 
@@ -85,14 +91,18 @@ def _borders(old_lines: list[str], lost: Counter[str]) -> set[str]:
 
 def _stands_alone(lines: list[str], index: int, borders: set[str]) -> bool:
     """Whether a comment is where text was lost, and is not there to explain the code below it."""
-    above = next(filter(None, reversed(lines[max(0, index - 5) : index])), "")
-    below = [*lines[index + 1 : index + 6], ""]
-    following = next(filter(None, below), "")
-    is_followed_by_code = not _CLOSES.match(below[0])
-    is_under_code = index > 0 and bool(lines[index - 1])
-    if is_followed_by_code:
-        is_between_old_lines = above in borders and following in borders
-        return is_between_old_lines and is_under_code and not following.startswith(("def ", "@"))
-    if is_under_code and above not in borders and lines[index].isascii():
+    earlier = [line.strip() for line in lines[max(0, index - 5) : index]]
+    later = [line.strip() for line in lines[index + 1 : index + 6]]
+    above, below = next(filter(None, earlier[::-1]), ""), next(filter(None, later), "")
+    is_under_code = bool(earlier and earlier[-1])
+    if later and not _CLOSES.match(later[0]):
+        is_between_old_lines = above in borders and below in borders
+        return is_between_old_lines and is_under_code and not below.startswith(("def ", "@"))
+    is_level = is_under_code and _indent(lines[index]) == _indent(lines[index - 1])
+    if is_level and above not in borders and lines[index].isascii():
         return False  # it may be about the new line above it
-    return above in borders or following in borders
+    return above in borders or below in borders
+
+
+def _indent(line: str) -> int:
+    return len(line) - len(line.lstrip())
