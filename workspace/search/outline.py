@@ -1,6 +1,8 @@
 """An outline of a project's files that fits a budget, with source and tests first."""
 
+import bisect
 import itertools
+import json
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
@@ -21,14 +23,14 @@ def project_files(root: Path, start: Path) -> list[str]:
 
 
 def outline(files: list[str], room: int) -> str:
-    """The fullest form that fits `room` bytes."""
-    for lines in _forms([printable(path) for path in files]):
-        if len((text := "\n".join(filter(None, lines))).encode()) <= room:
-            return text or "(none)"
-    return (
-        text.encode()[: max(0, room - 15)].decode(errors="ignore").rpartition("\n")[0]
-        + "\n[...and more]"
-    )
+    """The fullest form that takes at most `room` bytes of a request."""
+    for form in _forms([printable(path) for path in files]):
+        lines = list(filter(None, form))
+        sizes = list(itertools.accumulate(len(json.dumps(line)) for line in lines))
+        if not lines or sizes[-1] <= room:
+            return "\n".join(lines) or "(none)"
+    more = "[...and more]"
+    return "\n".join([*lines[: bisect.bisect(sizes, room - len(more))], more])
 
 
 def _forms(files: list[str]) -> Iterator[list[str]]:
