@@ -68,6 +68,7 @@ NOTHING_CHANGED = (
     "No file has changed: text in a reply changes nothing. "
     "Make the change now with a function call, unless none is needed."
 )
+CALL_FAILED = "A call failed, as its result says. Mend it and send it again, unless it is needless."
 CALL_OR_ANSWER = (
     '\nReply with {"name": ..., "arguments": {...}}, or else with {"no_call_because": "..."}.'
 )

@@ -39,7 +39,8 @@ def compact(backend: Backend, messages: list[types.Content], run: Run) -> bool:
         _replace(messages, end, summary, run)
     elif count := drop_stale(messages, end, run):
         run.events.notice(f"Shortened {count} of the old tool results and calls instead.")
-    run.window.used = max(0, run.window.used + size_of(as_sent(messages, run)) - before)
+    # A guess, until the next reply brings the real count.
+    run.window.used = run.window.used * size_of(as_sent(messages, run)) // before
     return bool(summary)
 
 

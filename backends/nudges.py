@@ -58,9 +58,18 @@ def nudge_for(reply: Reply, request: Request, run: Run) -> Nudge | None:
     if _ends_with_intent(prose) and not run.read_only:
         problem = "the model announced a step and did not take it"
         return Nudge(problem, prompts.ONLY_ANNOUNCED)
-    if reply.is_from_small_model and _change_is_owed(request, run):
-        return Nudge("the model has changed no file", prompts.NOTHING_CHANGED)
-    return None
+    if not reply.is_from_small_model or not _may_owe_a_change(run):
+        return None
+    errors = [
+        text
+        for text in map(result_text, responses_in(request.messages[-1]))
+        if text.startswith("Error:")
+    ]
+    if any("denied" in error.lower() for error in errors):
+        return None
+    if errors:
+        return Nudge("the model stopped after a failed call", prompts.CALL_FAILED)
+    return None if run.changes else Nudge("the model has changed no file", prompts.NOTHING_CHANGED)
 
 
 def _holds_call(text: str, request: Request) -> bool:
@@ -86,12 +95,10 @@ def _ends_with_intent(prose: str) -> bool:
     return False
 
 
-def _change_is_owed(request: Request, run: Run) -> bool:
-    """Whether the person asked for a change that the model could make, and none is made yet."""
-    if run.changes or run.read_only or run.tools == "ops" or not run.window.prompts:
+def _may_owe_a_change(run: Run) -> bool:
+    """Whether the person asked for a change that the model is able to make."""
+    if run.read_only or run.tools == "ops" or not run.window.prompts:
         return False
-    if run.budget.nudges >= 2 * config.MAX_NUDGES:  # perhaps no change is needed after all
+    if run.budget.nudges >= 2 * config.MAX_NUDGES:  # perhaps none is needed after all
         return False
-    if any("denied" in result_text(each).lower() for each in responses_in(request.messages[-1])):
-        return False
-    return bool(_ASKS_FOR_CHANGE.search(run.window.prompts[-1]))
+    return bool(_ASKS_FOR_CHANGE.search(run.window.prompts[-1].partition("\n<stdin>\n")[0]))

@@ -238,3 +238,10 @@ def test_a_local_server_is_asked_for_its_context(serve, ws):
     listed = Raw({"data": [{"id": "some.gguf", "meta": {"n_ctx": 4096}}]})
     server.other_route = {"/v1/models": listed, "/api/ps": Raw({}), "/api/version": Raw({})}.get
     assert "context of 4096" in server.run(read("a"), "done").err
+
+
+def test_a_limit_on_the_reply_is_no_overflow(serve):
+    server = serve()
+    less = refusal("`max_tokens` must be at most `4096`, which is less than the `context_window`")
+    assert server.run(less, "done", flags=["--context-tokens", 99000]).code == 0
+    assert ["max_tokens" in request for request in server.requests] == [True, False]

@@ -292,3 +292,14 @@ class TestItsOwnApi:
         ran = corral("--backend", "ollama", "Does it work?")
         assert ran.out == " - Calling function: get_files_info\nResponse:\nIt works.\n"
         assert ["format" in request for request in ollama.requests] == [False, True, False, True]
+
+    def test_a_small_model_is_not_let_off_after_a_failed_call(self, corral, ollama, ws):
+        ollama.shown["model_info"]["general.parameter_count"] = 3e9
+        ollama.play([write("a", "A"), write("../b", "B")], "Done.", write("b", "B"), "Done.")
+        assert corral("--backend", "ollama", "Create a and b.").code == 0 and (ws / "b").exists()
+        ollama.play(write("c", "C"), "I may not.")
+        assert "Retrying" not in corral("--backend", "ollama", "--approve", "ask", "Create c.").err
+
+    def test_less_context_is_asked_for_when_memory_is_short(self, local, ollama):
+        assert local(failure(500, "model requires more system memory (9 GiB)"), "done").code == 0
+        assert [each["options"]["num_ctx"] for each in ollama.requests] == [16384, 8192]

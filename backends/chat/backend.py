@@ -39,9 +39,8 @@ class ChatBackend:
                 for notice in server.line.listen(self._prepare, request):
                     request.notice(notice)
             body = self._body(request)
-            with contextlib.closing(
-                server.line.listen(lambda: self._send(body), request)
-            ) as chunks:
+            chunks = server.line.listen(lambda: self._send(body), request)
+            with contextlib.closing(chunks):
                 for chunk in chunks:
                     reply.add(chunk)
         except Refusal as refusal:
@@ -127,9 +126,8 @@ class ChatBackend:
             body["reasoning_effort"] = "none"
         # A reply that outgrew the context would push the task out of it too.
         if left := self._context.ensure_fits(request):
-            body["max_tokens"] = min(
-                left, config.MAX_REPLY_TOKENS * (1 if request.may_think else 4)
-            )
+            most = config.MAX_REPLY_TOKENS if request.may_think else left
+            body["max_tokens"] = min(left, most)
         return self._dialect.adapted(body)
 
     def _send(self, body: Json) -> Iterator[Json]:
@@ -138,10 +136,8 @@ class ChatBackend:
         if is_own_api := model is not None and model.has_own_api:
             tokens = None if model and model.is_remote else self._context.tokens
             url, body = f"{server.root}/api/chat", ollama.own_request(body, tokens)
-        headers = {"Content-Type": "application/json"}
-        with server.client.stream(
-            "POST", url, content=json.dumps(body), headers=headers
-        ) as response:
+        data, headers = json.dumps(body), {"Content-Type": "application/json"}
+        with server.client.stream("POST", url, content=data, headers=headers) as response:
             if not response.is_success:
                 text = response.read().decode(errors="replace")
                 raise Refusal(response.status_code, text, response.headers)
@@ -159,9 +155,14 @@ class ChatBackend:
         if is_unknown_path and self._ollama and self._ollama.has_own_api:
             self._ollama, self._is_prepared = self._ollama._replace(has_own_api=False), False
             return Retry(f"{self._server.name} has only the compatible API", mended=True)
-        if refusal.code in (400, 422, 500) and (
-            change := self._dialect.learn(refusal.complaint, body)
-        ):
+        tokens = self._context.tokens or 0
+        is_our_choice = self._ollama and self._ollama.has_own_api and not self._given_tokens
+        if refusal.lacks_memory and is_our_choice and tokens > config.OLLAMA_CONTEXT_TOKENS:
+            self._context.tokens = tokens = max(tokens // 2, config.OLLAMA_CONTEXT_TOKENS)
+            self._context.remedy = "Memory is too short for more."
+            return Retry(f"Ollama is short of memory, so the context is now {tokens}", mended=True)
+        is_about_the_body = refusal.code in (400, 422, 500)
+        if is_about_the_body and (change := self._dialect.learn(refusal.complaint, body)):
             return Retry(f"As {self._server.name} asks, requests now go {change}", mended=True)
         return explain(refusal, self._server, self._model)
 

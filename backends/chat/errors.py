@@ -21,6 +21,7 @@ _TOO_LONG = re.compile(
     r"|reduce the length|range of input length|tokens? \+ .max_new_tokens",
     re.IGNORECASE,
 )
+_REPLY_LIMITS = {"max_tokens", "max_completion_tokens"}
 _NO_CREDIT = re.compile(
     r"insufficient[ _](quota|balance|credit)|spend(ing)? (cap|limit)|credits are depleted",
     re.IGNORECASE,
@@ -50,7 +51,16 @@ class Refusal(Exception):
     def is_overflow(self) -> bool:
         if self.code == 429:  # it passes, unless this one request is over the whole quota
             return "request too large" in self.complaint.lower()
+        words = set(re.findall(r"\w+", self.complaint.lower()))
+        if words & _REPLY_LIMITS and not words & {"input", "inputs", "prompt", "messages"}:
+            return False  # we allowed too long a reply
         return self.code == 413 or bool(_TOO_LONG.search(self.complaint))
+
+    @property
+    def lacks_memory(self) -> bool:
+        return bool(
+            re.search(r"more system memory|out of memory|unable to allocate", self.complaint)
+        )
 
 
 def explain(refusal: Refusal, server: Server, model: str) -> Exception:
