@@ -48,8 +48,6 @@ MAX_QUOTA_WAIT_SECONDS = 300
 # Ollama and other OpenAI-compatible servers
 OLLAMA_URL = "http://localhost:11434/v1"
 OLLAMA_MODEL = "qwen3:8b"
-OLLAMA_TEMPERATURE = 0
-CORRECTION_TEMPERATURE = 0.7
 SERVER_QUESTION_SECONDS = 5  # for its models and its context size
 OLLAMA_CONTEXT_TOKENS = 4096  # for an Ollama that will not say
 OLLAMA_REQUEST_SECONDS = 900  # a CPU is slow
@@ -106,7 +104,16 @@ MAX_ATTACHED_BYTES = 100_000  # of the files that a prompt names with @, togethe
 # Commands
 SCRIPT_SECONDS = 30
 CHECK_SECONDS = 300
-SCRIPT_MEMORY_BYTES = 4 * 2**30  # for each confined process
+COMMAND_SECONDS = 120  # unless the model asks for more
+MAX_COMMAND_SECONDS = 600
+MAX_COMMAND_BYTES = 100_000
+MAX_SAVED_OUTPUT_CHARS = 4_000_000  # of a long output, kept for later commands to read
+MAX_SAVED_OUTPUTS = 20
+PROXY_PORT = 61080  # on a confined command's own loopback
+MAX_PROXY_CONNECTIONS = 128
+MAX_PROXY_HEAD_BYTES = 2**16
+REPOSITORY_RESCAN_SECONDS = 30  # for private files in the repository around the workspace
+SCRIPT_MEMORY_BYTES = 4 * 2**30  # in use by one confined process
 LIVE_OUTPUT_CHARS = 1000  # of a running command, for the terminal
 KILL_GRACE_SECONDS = 5
 MAX_LINKS_FOLLOWED = 20
@@ -117,6 +124,114 @@ SCRIPT_VARIABLES = (
     "PATH", "LANG", "LC_ALL", "LC_CTYPE", "TZ", "HOME", "USER", "LOGNAME",
     "SYSTEMROOT", "WINDIR", "COMSPEC", "PATHEXT", "USERPROFILE", "APPDATA", "LOCALAPPDATA",
 )  # fmt: skip
+# Passed on too, unless they hold a credential. These are shell patterns, matched in upper case.
+TOOLCHAIN_VARIABLES = tuple("""
+    LC_* LANGUAGE TERM COLORTERM NO_COLOR FORCE_COLOR SHELL CI SOURCE_DATE_EPOCH
+    PYTHON* PYTEST_* PIP_* UV_* PYENV_* CONDA_* POETRY_* NODE_* NPM_CONFIG_* NVM_* YARN_* PNPM_*
+    COREPACK_* VOLTA_HOME BUN_INSTALL DENO_* CARGO_* RUST* GOROOT GOPATH GOFLAGS GOPROXY GOSUMDB
+    GONOSUMDB GONOPROXY GOPRIVATE GOINSECURE GOTOOLCHAIN GOOS GOARCH GOWORK GODEBUG GOEXPERIMENT
+    GO111MODULE CGO_* JAVA_* JDK_* _JAVA_OPTIONS CLASSPATH MAVEN_* M2_HOME GRADLE_* KOTLIN_HOME
+    ANDROID_HOME SDKMAN_DIR DOTNET_* GEM_* RUBY* RBENV_* PERL5LIB ASDF_* MISE_* CC CXX CPP FC AR LD
+    CFLAGS CXXFLAGS CPPFLAGS LDFLAGS MAKEFLAGS CMAKE_* CTEST_* CPATH C_INCLUDE_PATH
+    CPLUS_INCLUDE_PATH LIBRARY_PATH LD_LIBRARY_PATH PKG_CONFIG_PATH *SAN_OPTIONS SDKROOT
+    DEVELOPER_DIR OMP_* OPENBLAS_* CUDA_HOME SSL_CERT_* *_CA_BUNDLE GIT_SSL_CAINFO NIX_SSL_CERT_FILE
+    PROGRAMFILES* PROGRAMDATA SYSTEMDRIVE HOMEDRIVE HOMEPATH PROCESSOR_ARCHITECTURE INCLUDE LIB
+""".split())  # noqa: SIM905  # fmt: skip
+
+# --doctor starts those of these that are on PATH, with this argument.
+TOOLCHAINS_TRIED = {
+    "git": "--version", "python3": "--version", "uv": "--version", "node": "--version",
+    "npm": "--version", "cc": "--version", "cmake": "--version", "cargo": "--version",
+    "go": "version", "java": "-version", "mvn": "--version", "ruby": "--version",
+    "php": "--version", "dotnet": "--version",
+}  # fmt: skip
+
+# What confined commands can read besides the system and the programs on PATH.
+TOOLCHAIN_HOME_VARIABLES = (
+    "JAVA_HOME", "GOROOT", "MAVEN_HOME", "M2_HOME", "GRADLE_HOME", "KOTLIN_HOME", "ANDROID_HOME",
+    "DOTNET_ROOT", "CUDA_HOME", "CONDA_PREFIX",
+)  # fmt: skip
+SEARCH_PATH_VARIABLES = (
+    "PYTHONPATH", "NODE_PATH", "CLASSPATH", "LD_LIBRARY_PATH", "LIBRARY_PATH", "CPATH", "PERL5LIB",
+    "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "PKG_CONFIG_PATH", "CMAKE_PREFIX_PATH", "RUBYLIB",
+)  # fmt: skip
+# The variable that moves it, its usual place, and the parts that are opened.
+TOOLCHAIN_MANAGERS = (
+    ("RUSTUP_HOME", "~/.rustup", "toolchains settings.toml"),
+    ("PYENV_ROOT", "~/.pyenv", "."),
+    ("RBENV_ROOT", "~/.rbenv", "."),
+    ("NODENV_ROOT", "~/.nodenv", "."),
+    ("NVM_DIR", "~/.nvm", "versions alias nvm.sh"),
+    ("VOLTA_HOME", "~/.volta", "bin tools"),
+    ("ASDF_DATA_DIR", "~/.asdf", "."),
+    ("MISE_DATA_DIR", "~/.local/share/mise", "installs shims plugins"),
+    ("SDKMAN_DIR", "~/.sdkman", "candidates"),
+    ("UV_PYTHON_INSTALL_DIR", "~/.local/share/uv/python", "."),
+    ("", "~", ".tool-versions .gem/ruby .local/share/gem/ruby .cache/ms-playwright"),
+)
+# Its place in a home folder, the variable that moves it, and its place below that variable's.
+# Commands get copies of these, without credentials.
+USER_SETTINGS = (
+    (".gitconfig", "GIT_CONFIG_GLOBAL", "."),
+    (".config/git/config", "", ""),
+    (".config/git/ignore", "", ""),
+    (".config/git/attributes", "", ""),
+    (".config/pip/pip.conf", "PIP_CONFIG_FILE", "."),
+    (".pip/pip.conf", "", ""),
+    (".config/uv/uv.toml", "UV_CONFIG_FILE", "."),
+    (".npmrc", "NPM_CONFIG_USERCONFIG", "."),
+    (".cargo/config.toml", "CARGO_HOME", "config.toml"),
+    (".config/go/env", "GOENV", "."),
+    (".m2/settings.xml", "", ""),
+    (".m2/toolchains.xml", "", ""),
+)
+# Likewise, and then the files or programs that show a need for the user's own cache. Each
+# workspace has one of its own, which lasts. With no such signs, the user's is never read.
+PACKAGE_CACHES = (
+    (".cargo/registry", "CARGO_HOME", "registry", "Cargo.toml cargo"),
+    (".cargo/git", "CARGO_HOME", "git", "Cargo.toml cargo"),
+    (".m2/repository", "", "", "pom.xml mvn mvnw"),
+    (".m2/wrapper", "", "", "mvnw"),
+    (".gradle/caches", "GRADLE_USER_HOME", "caches", "gradle gradlew"),
+    (".gradle/wrapper", "GRADLE_USER_HOME", "wrapper", "gradlew"),
+    ("go/pkg/mod", "GOPATH", "pkg/mod", "go.mod go"),
+    (".npm/_cacache", "NPM_CONFIG_CACHE", "_cacache", "package.json npm npx"),
+    (".npm/_npx", "NPM_CONFIG_CACHE", "_npx", "npx"),
+    (".cache/node/corepack", "COREPACK_HOME", ".", "pnpm yarn"),
+    (".cache/yarn", "YARN_CACHE_FOLDER", ".", "yarn"),
+    (".local/share/pnpm/store", "", "", "pnpm"),
+    (".cache/uv", "UV_CACHE_DIR", ".", "uv.lock uv uvx"),
+    (".cache/pip", "PIP_CACHE_DIR", ".", "pip pip3"),
+    (".cache/pypoetry", "POETRY_CACHE_DIR", ".", "poetry"),
+    (".nuget/packages", "", "", "dotnet"),
+    (".cache/go-build", "GOCACHE", ".", ""),
+    (".cache/ccache", "", "", ""),
+)
+# Where there are no overlays, these are filled with links to the user's. The rest start empty.
+MIRRORED_CACHES = (".cargo/registry", ".cargo/git", ".m2/repository", "go/pkg/mod", ".npm/_cacache")
+# Many programs keep private data in these, so none is opened as a whole.
+SHARED_FOLDERS = (
+    ".local", ".local/share", ".local/state", ".config", ".cache", ".cargo", ".m2", ".gradle",
+    "Documents", "Desktop", "Downloads", "/etc", "/home", "/opt", "/run", "/tmp", "/usr",
+    "/usr/local", "/var", "/proc", "/sys", "/dev",
+)  # fmt: skip
+
+# What --check counts as tests. These are .gitignore patterns, and --protect adds more.
+TEST_FILES = tuple("""
+    test/ tests/ Test/ Tests/ spec/ specs/ e2e/ testdata/ test-data/ test_data/ fixtures/ /t/
+    *.Tests/ __tests__/ __mocks__/ __fixtures__/ __snapshots__/ snapshots/ androidTest/
+    test.* tests.* test_* test-* tests_* test*.py *_test.* *_tests.* *-test.* *.test.* *.tests.*
+    *_spec.* *.spec.* *Test.* *Tests.* *IT.java *_unittest.* *.snap *.golden *.ambr *.feature *.bats
+""".split())  # noqa: SIM905  # fmt: skip
+# Hooks and settings of test runners. One that the model adds is left out of the second run.
+TEST_SETTINGS = tuple("""
+    conftest.py pytest.ini .pytest.ini pytest.toml .pytest.toml tox.ini tox.toml noxfile.py
+    .coveragerc sitecustomize.py usercustomize.py *.pth jest.config.* jest.setup.* setupTests.*
+    vitest.config.* vitest.setup.* vitest.workspace.* .mocharc.* ava.config.* .taprc karma.conf.*
+    playwright.config.* cypress.config.* .nycrc* .c8rc* bunfig.toml node.config.json .rspec
+    phpunit.xml* CTestCustom.cmake GNUmakefile junit-platform.properties **/.cargo/config
+    **/.cargo/config.toml **/.config/nextest.toml **/.mvn/*.config __mocks__/
+""".split())  # noqa: SIM905  # fmt: skip
 
 # Secrets. The names are shell patterns, matched in lower case.
 SECRET_FILES = (
@@ -125,7 +240,7 @@ SECRET_FILES = (
     "*.key", "*.p12", "*.pfx", "*.ppk", "*.jks", "*.keystore", "*.kdbx", "*.tfstate",
     "credentials", "credentials.json", "client_secret*.json", "service[-_]account*.json",
     "secrets.json", "secrets.toml", "secrets.yaml", "secrets.yml", "kubeconfig",
-    ".env-*", ".env_*", ".dev.vars", ".flaskenv", "id_rsa[-_]*", "id_ecdsa[-_]*", "id_ed25519[-_]*",
+    ".env-*", ".env_*", ".dev.vars", "id_rsa[-_]*", "id_ecdsa[-_]*", "id_ed25519[-_]*",
     "secrets.*.json", "secrets.*.toml", "secrets.*.yaml", "secrets.*.yml", ".secrets",
     ".vault-token", ".my.cnf", ".s3cfg", ".dockercfg", "*.kubeconfig", "*.p8",
 )  # fmt: skip
@@ -162,6 +277,11 @@ BUILD_FOLDERS = (
 )  # fmt: skip
 DEPENDENCY_MARKERS = ("pyvenv.cfg", "conda-meta")
 BUILD_MARKERS = ("CACHEDIR.TAG", "CMakeCache.txt", "build.ninja")
+# Ignored files with these names never make an undo fail.
+BUILD_FILES = (
+    "*.o", "*.obj", "*.a", "*.so", "*.d", "*.class", "*.pyc", "*.log", "*.tsbuildinfo",
+    ".coverage*", "coverage.*", "junit.xml", ".eslintcache",
+)  # fmt: skip
 MAX_SCRIPT_DIFFS = 20  # shown as they happen; --diff shows all
 
 # The terminal

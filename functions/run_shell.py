@@ -8,7 +8,8 @@ from runs.run import Run
 from workspace.errors import ToolError
 from workspace.ops.allowed_commands import USAGES, checked_words
 from workspace.paths import root_of
-from workspace.sandbox.processes import Launch, clean_environment, run_process
+from workspace.sandbox.environment import named_variables
+from workspace.sandbox.processes import Launch, run_process
 from workspace.sandbox.trusted_programs import find_program, trusted_path
 
 schema_run_shell = types.FunctionDeclaration(
@@ -34,7 +35,9 @@ def run_shell(working_directory: str, cmd: str, *, run: Run) -> str:
         raise ToolError(f'"{words[0]}" is not installed on this machine (not found on PATH)')
 
     run.gate.approve_command(shlex.join(words))
-    environment = clean_environment([*config.SHELL_VARIABLES, *run.scripts.options.pass_env])
+    environment = named_variables(
+        [*config.SCRIPT_VARIABLES, *config.SHELL_VARIABLES, *run.scripts.options.pass_env]
+    )
     launch = Launch([program, *words[1:]], root.anchor, environment | {"PATH": trusted_path(root)})
     outcome = run_process(launch, run.budget.allow(config.SHELL_SECONDS), run.gate.watch)
     return outcome.report(config.MAX_SHELL_CHARS, run.masker)

@@ -12,6 +12,7 @@ from runs.run import Run, plain_run
 from runs.schemas import validate
 from runs.stop import Stop
 from workspace.errors import ToolError
+from workspace.paths import root_of
 
 Function = Callable[..., str]
 
@@ -22,6 +23,7 @@ FILE_PATH = types.Schema(type=types.Type.STRING, description="A relative path, s
 class Effect(Enum):
     READS = "changes nothing"
     GATED = "takes each of its changes through the gate, which shows exactly what will happen"
+    CONFINED = "is gated too, and in a read-only run the kernel keeps it from changing anything"
     CHANGES = "may change anything, so the whole call is approved and recorded"
 
 
@@ -29,8 +31,11 @@ class Tool(NamedTuple):
     schema: types.FunctionDeclaration
     function: Function
     effect: Effect
+    is_offered: bool = True  # one that is not can still be called
 
     def is_allowed(self, run: Run) -> bool:
+        if run.read_only and self.effect is Effect.CONFINED:
+            return run.scripts.level(root_of(run.working_directory)).can_keep_read_only
         return self.effect is Effect.READS or not run.read_only
 
     def call(self, working_directory: str, args: Mapping[str, Any], run: Run) -> str:

@@ -10,6 +10,7 @@ from functions.edit_file import edit_file
 from functions.get_file_content import get_file_content
 from functions.get_files_info import get_files_info
 from functions.read_file import read_file
+from functions.run_command import run_command, schema_for
 from functions.run_python_file import run_python_file
 from functions.run_shell import run_shell
 from functions.search_files import search_files
@@ -18,7 +19,15 @@ from functions.tool import Effect, Function, Tool, record_of
 from functions.write_file import write_file
 from runs.run import Run
 
-_FULL = (get_files_info, get_file_content, write_file, run_python_file, edit_file, search_files)
+_FULL = (
+    get_files_info,
+    get_file_content,
+    write_file,
+    run_python_file,
+    edit_file,
+    search_files,
+    run_command,
+)
 _OPS = (run_shell, read_file, search_notes)
 _CLASSIC_NAMES = ("get_files_info", "get_file_content", "write_file", "run_python_file")
 
@@ -34,7 +43,9 @@ class ToolSet(NamedTuple):
     tools: dict[str, Tool]
 
     def schemas(self, run: Run) -> list[types.FunctionDeclaration]:
-        return [tool.schema for tool in self.tools.values() if tool.is_allowed(run)]
+        return [
+            tool.schema for tool in self.tools.values() if tool.is_offered and tool.is_allowed(run)
+        ]
 
 
 def build_tool_set(
@@ -68,6 +79,10 @@ def build_tool_set(
         if functions.setdefault(name, function) is function or name not in schemas:
             schemas[name] = record.schema  # it may take more arguments than the classic one
     tools = {name: _tool(schema, functions[name], read_only) for name, schema in schemas.items()}
+    if run.tools == "full" and functions["run_command"] is run_command:
+        tools["run_command"] = tools["run_command"]._replace(schema=schema_for(run))
+        if "run_python_file" in tools and functions["run_python_file"] is run_python_file:
+            tools["run_python_file"] = tools["run_python_file"]._replace(is_offered=False)
     return ToolSet(prompt, tools)
 
 

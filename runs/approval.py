@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from runs.asking import Asker, Question
 from runs.events import Changed, Events, Output
@@ -22,7 +23,8 @@ class Approval:
     ask: Asker | None
     notice: Callable[[str], None]
     own_project: bool  # the workspace is not the sample calculator
-    _unconfined: bool | None = None
+    _unconfined: bool | None = None  # whether scripts may run so, once that is settled
+    _any_unconfined_command: bool = False
 
     def require(self, question: str, diff: str = "") -> None:
         if self.mode != "ask":
@@ -35,6 +37,25 @@ class Approval:
             raise ToolError(f"The user denied this. {decision.reason}".strip())
         if decision.always:
             self.mode = "auto"
+
+    def require_for_unconfined(self, command: str) -> None:
+        """A shell line that cannot be confined is asked for in every mode."""
+        if self._any_unconfined_command:
+            self.require(f"Run {command}?")
+            return
+        if self.ask is None:
+            self.notice(
+                f"Not run, as commands cannot be confined here and there is no terminal to ask "
+                f"on: {command}. --sandbox off runs them without asking."
+            )
+            raise ToolError("Commands cannot be confined here; the user can pass --sandbox off")
+        decision = self.ask(
+            Question(f"Run {command}? It cannot be confined, so it has all your rights.")
+        )
+        if not decision.allowed:
+            raise ToolError(f"The user denied this. {decision.reason}".strip())
+        if decision.always:
+            self._any_unconfined_command = self._unconfined = True
 
     def require_unconfined(self) -> None:
         if self._unconfined is None:
@@ -71,8 +92,17 @@ class Gatekeeper(Gate):
             change = self._describe(write)
             self.approval.require(self.masker.mask(f"Write {printable(change.path)}?"), change.diff)
 
-    def approve_command(self, command: str) -> None:
-        if not self._in_approved_call:
+    def approve_host(self, host: str) -> Literal["once", "always", "no"]:
+        if self.approval.ask is None:
+            return "no"
+        text = self.masker.mask(f"Let this command reach {host}?")
+        decision = self.approval.ask(Question(text, takes_reason=False))
+        return "no" if not decision.allowed else "always" if decision.always else "once"
+
+    def approve_command(self, command: str, unconfined: bool = False) -> None:
+        if unconfined:
+            self.approval.require_for_unconfined(self.masker.mask(printable(command)))
+        elif not self._in_approved_call:
             self.approval.require(self.masker.mask(f"Run {printable(command)}?"))
 
     def approve_unconfined(self) -> None:

@@ -15,7 +15,8 @@ from runs.approval import Approval, Gatekeeper
 from runs.asking import Asker, Question
 from runs.briefing import briefing, news_of_undo, opening_notes, restore_briefing
 from runs.check.check import Check
-from runs.events import Checking, End, Events, Listener, Start, ending_for
+from runs.check.checker import Checker
+from runs.events import End, Events, Listener, Start, ending_for
 from runs.history import (
     add_message,
     answer_open_calls,
@@ -26,6 +27,7 @@ from runs.history import (
     user_text,
 )
 from runs.limits import Budget, Repeats
+from runs.preflight import commands_for
 from runs.run import Run
 from runs.saved.journal import Journal, save_event
 from runs.saved.loading import Prompt, load
@@ -36,8 +38,8 @@ from runs.seen import Seen, Sight
 from runs.settings import Settings
 from runs.stop import Cancellation, Stop
 from workspace.paths import root_of
-from workspace.sandbox.commands import Commands
 from workspace.secrets.masking import Masker
+from workspace.undo.entries import changed_files
 
 # Takes turns on a prompt and returns the answer: main.run_agent, given its client.
 Loop = Callable[["Session", str | None], str]
@@ -61,7 +63,7 @@ class Session:
         self.history: list[types.Content] = []
         self.usage: Counter[str] = Counter(End("").usage)
         self.last_prompt: Prompt | None = None
-        self._check: Check | None = None
+        self._checker: Checker | None = None
         self._check_passed: bool | None = None
         self._is_briefed = False
         self.asks_to_go_on = asker is not None  # at the turn limit
@@ -85,7 +87,7 @@ class Session:
             read_only=settings.approve == "read-only",
             stream=settings.stream,
             gate=Gatekeeper(state.root, approval, recorder, events, masker, self.cancellation),
-            scripts=Commands(settings.for_commands()),
+            scripts=commands_for(settings, state),
             changes=recorder.changes,
             seen=seen,
         )
@@ -114,14 +116,13 @@ class Session:
 
     def check_passes(self) -> bool:
         """Run --check, if there is one. A failure is added to the history, for the model."""
-        if self._check is None:
+        if self._checker is None:
             return True
-        self.run.events.emit(Checking(self._check.command))
-        seconds = self.settings.script_seconds or config.CHECK_SECONDS
-        failure = self._check.failure(self.run, self.state.store, seconds)
+        self._check_passed = False
+        failure = self._checker.failure()
         self._check_passed = failure is None
         if failure is not None:
-            self._tell(prompts.CHECK_FAILED.format(output=failure))
+            self._tell(failure)
             self.run.repeats.note("--check", None, failure, None)
             self.run.check_limits()
         return failure is None
@@ -136,6 +137,9 @@ class Session:
         saved = open_run(self.state, self.journal, self.run.events, history=True)
         self.history = from_records(saved, saved.records)
         window = self.run.window
+        window.changed.update(
+            name for each in saved.prompts for name in changed_files(each.changes)
+        )
         window.prompts += [each.text for each in saved.prompts]
         for record in saved.records:
             if record["type"] == "result":
@@ -162,24 +166,28 @@ class Session:
         run.budget = Budget(self.settings.max_seconds, self.settings.max_tokens, self.cancellation)
         run.repeats, self._check_passed = Repeats(), None
         run.changes.clear()
-        self._check = self._check_for(prompt)
-        run.window.check = self._check.command if self._check else None
+        run.events.emit(
+            Start(prompt, self.journal.run, str(self.state.root), self.model, run.tools)
+        )
         if not self._is_briefed:  # once, so that the start of each request stays the same
             run.briefing, self._is_briefed = briefing(run), True
+        earlier: list[Prompt] = []
         if last:
             saved = open_run(self.state, self.journal, run.events)
-            last = saved.prompts[-1]
+            earlier, last = saved.prompts, saved.prompts[-1]
             if news := news_of_undo(saved):
                 self._tell(news)
-            if prompt is None and last.undone:
-                prompt = last.text
+        self._checker = checker = self._checker_for(prompt, earlier)
+        if prompt is None and last and last.undone:
+            prompt = last.text
+        run.window.check = checker.check.whole_command if checker else None
         if prompt is not None:
             prompt = run.masker.mask(prompt)
             self._introduce(prompt, last)
             last = Prompt(last.number + 1 if last else 1, prompt, self.model, 0)
         if last is None:
             raise Stop("that run was stopped before its first prompt. Give it one.")
-        last.check = self._check.as_record() if self._check else None
+        last.check = checker.check._asdict() if checker else None
         self.journal.append(
             "prompt",
             number=last.number,
@@ -192,9 +200,6 @@ class Session:
         self.last_prompt = last
         may_run_commands = run.tools != "ops" and not run.read_only
         self._recorder.begin_prompt(last.changes, run.budget, may_run_commands)
-        run.events.emit(
-            Start(prompt, self.journal.run, str(self.state.root), self.model, run.tools)
-        )
         return prompt
 
     def _introduce(self, prompt: str, previous: Prompt | None) -> None:
@@ -203,8 +208,8 @@ class Session:
         notes = [opening_notes(self.run, prompt, is_first=previous is None)]
         if previous and previous.status == "interrupted":
             notes.insert(0, prompts.CANCELLED)
-        if self._check:
-            notes.append(prompts.CHECK.format(command=self._check.command))
+        if self._checker:
+            notes.append(self._checker.introduction())
         if text := "\n\n".join(filter(None, notes)):
             self._tell(text)
 
@@ -229,19 +234,48 @@ class Session:
             self.asks_to_go_on and self.approval.ask and self.approval.ask(question).allowed
         )
 
-    def _check_for(self, prompt: str | None) -> Check | None:
-        """An unfinished task keeps the check's original script.
+    def _checker_for(self, prompt: str | None, earlier: list[Prompt]) -> Checker | None:
+        """After an unfinished prompt, the tests still count as they were before that one.
 
-        Otherwise the model could weaken the check, stop, and be resumed with the weak one.
+        Otherwise the model could weaken them, stop, and be resumed with the weak ones.
         """
-        last = self.last_prompt
+        last = earlier[-1] if earlier else None
         saved = Check(**last.check) if last and last.check else None
-        if not self.check_command:
-            return saved if prompt is None else None
-        check = Check.parse(self.check_command, self.run.working_directory)
-        if saved and last and last.status != "answered" and saved.script == check.script:
-            return Check(check.arguments, check.script, saved.original)
-        return check.with_original(self.state.root, self.state.store)
+        if self.check_command:
+            check = Check.parse(self.check_command, self.run.working_directory, self.settings.tests)
+        elif saved and prompt is None:
+            check = saved._replace(tests=self.settings.tests or saved.tests)
+        else:
+            return None
+        is_unfinished = last is not None and last.status != "answered"
+        if last and (is_unfinished or prompt is None):
+            check = check._replace(since=(saved and saved.since) or last.number)
+        else:
+            check = check._replace(since=last.number + 1 if last else 1)
+        guarded = None if check.tests else check.script
+        if guarded is None:
+            check = check._replace(original=None)
+        elif saved and is_unfinished and saved.script == check.script and saved.original:
+            check = check._replace(original=saved.original)
+        elif check.original is None:
+            script = str(self.state.root / guarded)
+            check = check._replace(original=self.state.store.add_file(script, durable=True))
+        before = earlier if prompt is not None else earlier[:-1]
+        return Checker(
+            check,
+            self.run,
+            self.state.store,
+            self.settings.script_seconds or config.CHECK_SECONDS,
+            self.settings.protect,
+            [
+                c
+                for each in before
+                if each.number >= check.since and not each.undone
+                for c in each.changes
+            ],
+            self._recorder.changes_that_run_later,
+            self.approval.ask,
+        )
 
     def _tell(self, text: str) -> None:
         add_message(self.history, user_text(self.run.masker.mask(text)), self.run.events)
@@ -254,7 +288,8 @@ class Session:
         end.check_passed = self._check_passed
         end.seconds = round(time.monotonic() - self.run.budget.started, 3)
         self._recorder.describe(end)
-        end.changed_tests = self._check.other_tests(end.changed_files) if self._check else []
+        end.changed_tests = self._checker.changed_tests(end.changed_files) if self._checker else []
+        self.run.window.changed.update(end.changed_files)
         if self.last_prompt:
             self.last_prompt.status, end.run = end.status, self.journal.run
             with contextlib.suppress(Stop):  # the caller must learn of the end, even if unsaved

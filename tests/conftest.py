@@ -110,5 +110,32 @@ def act(gemini, corral, ws):
 @pytest.fixture(params=["bubblewrap", "landlock"])
 def level(request, monkeypatch, ws):
     monkeypatch.setattr(config, "SANDBOX_LEVELS", (request.param,))
-    need(strongest_level(ws).name == request.param, f"{request.param} does not work here")
+    need(
+        strongest_level(ws, ws.parent).name == request.param, f"{request.param} does not work here"
+    )
     return request.param
+
+
+@pytest.fixture
+def bubblewrap(ws):
+    found = strongest_level(ws, ws.parent)
+    need(found.name == "bubblewrap" and found.can_filter_hosts, "bubblewrap does not work here")
+
+
+@pytest.fixture
+def answers(monkeypatch):
+    """Stands in for a person. Append their Decisions; `asked` holds the questions."""
+
+    class Answers(list):
+        asked = ()
+
+        def __bool__(self):
+            return True
+
+        def __call__(self, question):
+            self.asked += (question,)
+            return self.pop(0)
+
+    given = Answers()
+    monkeypatch.setattr("cli.console.Console.asker", given)
+    return given

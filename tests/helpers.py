@@ -1,5 +1,6 @@
 import json
 import os
+import shlex
 import stat
 import subprocess
 import sys
@@ -8,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
+from fake_server import call
 
 PROJECT = Path(__file__).resolve().parent.parent
 TOKEN = "ghp_" + "a1B2" * 9  # made up
@@ -76,3 +78,24 @@ def need(condition, reason):
     """Skip where a machine lacks something, but never in CI, which installs it."""
     if not condition:
         (pytest.fail if os.environ.get("CORRAL_TESTS_STRICT") else pytest.skip)(reason)
+
+
+def sh(line, **more):
+    return call("run_command", command=line, **more)
+
+
+def git(folder, line):
+    identity = "-c user.name=Tester -c user.email=tester@example.com -c protocol.file.allow=always"
+    words = ["git", *identity.split(), *shlex.split(line)]
+    return subprocess.run(words, cwd=folder, check=True, capture_output=True, text=True).stdout
+
+
+def commit(folder, files):
+    put(folder, files)
+    for line in ("init -q", "add -A", "commit -qm first"):
+        git(folder, line)
+
+
+def program(path, text):
+    put(path.parent, {path.name: f"#!/bin/sh\n{text}\n"})
+    path.chmod(0o755)

@@ -73,8 +73,9 @@ def test_a_replay_is_judged_by_the_check(check, corral, ws):
 
 
 def test_a_streamed_answer_is_not_printed_again_after_the_check(corral, gemini, ws):
-    put(ws, {"tests.py": "print('checked', 1 + 1)", ".env": ""})
+    put(ws, {"tests.py": "print('checked', 1 + 1)"})
+    os.mkfifo(ws / "pipe")
     gemini.play("the answer")
     ran = corral("--check", "tests.py", "task", live=True)
-    assert ".env (secret)" in ran.err and ran.out == "Response:\nthe answer\n"
+    assert "pipe (special file)" in ran.err and ran.out == "Response:\nthe answer\n"
     assert "checked 2" in journals()[0].read_text()

@@ -124,9 +124,14 @@ def test_an_older_landlock_still_confines_and_names_its_gaps(
 
 def test_memory_is_capped(act, ws, level, monkeypatch):
     monkeypatch.setattr(config, "SCRIPT_MEMORY_BYTES", 100 * 2**20)
-    put(ws, {"s.py": "print(len(bytes(200 * 2**20)))"})
-    assert "MemoryError" in act(script("s.py"))[0]
-    assert "209715200" in act(script("s.py"), flags=OFF)[0]
+    put(
+        ws,
+        {
+            "s.py": "import time; x = b'x' * 200 * 2**20; time.sleep(float(__import__('sys').argv[1])); print(len(x))"
+        },
+    )
+    assert "MemoryError" in act(script("s.py", "20"))[0]
+    assert "209715200" in act(script("s.py", "0.3"), flags=OFF)[0]
 
 
 def test_ordinary_programs_work(act, ws, level):

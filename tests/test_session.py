@@ -111,4 +111,4 @@ def test_fitting_a_request_leaves_the_history_whole(session, gemini, ws):
     gemini.play(read("a"), read("b"), "done")
     mine = session("--context-tokens", "6000")
     assert mine.go("task").answer == "done" and "left out" in gemini.results()[0]
-    assert mine.history[2].parts[0].function_response.response == {"result": "some words " * 900}
+    assert mine.history[3].parts[0].function_response.response == {"result": "some words " * 900}

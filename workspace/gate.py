@@ -6,7 +6,7 @@ This gate lets everything pass. A run uses runs.approval.Gatekeeper, which asks 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from workspace.secrets.masking import Masker
 
@@ -30,14 +30,18 @@ class Gate:
     def approve_write(self, write: Write) -> None:
         """Raise ToolError to refuse."""
 
-    def approve_command(self, command: str) -> None:
-        """Raise ToolError to refuse."""
+    def approve_command(self, command: str, unconfined: bool = False) -> None:
+        """Raise ToolError to refuse. `unconfined` means that nothing here can confine it."""
+
+    def approve_host(self, host: str) -> Literal["once", "always", "no"]:
+        """Asked while a command waits for a host that no flag has opened."""
+        return "no"
 
     def approve_unconfined(self) -> None:
-        """Asked before a command that nothing on this machine can confine."""
+        """Asked before a script or a check that nothing on this machine can confine."""
 
     def warn(self, text: str) -> None:
-        """Tell the user of a gap in the confinement."""
+        """Tell the person what confinement has stopped, or leaves open."""
 
     def watch(self, last_output: Callable[[Masker], str]) -> None:
         """Called several times a second while a command runs. Raising ends the command."""

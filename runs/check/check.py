@@ -1,125 +1,127 @@
-"""--check: the task is done only when a script passes."""
+"""Reads the value of --check, and refuses one that cannot start."""
 
-import fnmatch
 import os
+import re
 import shlex
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import NamedTuple
 
 import config
-from runs.events import Checked
 from runs.stop import Stop
 from workspace.errors import ToolError
-from workspace.files.atomic import write_atomically
-from workspace.files.text import start_of
+from workspace.gate import Gate
 from workspace.paths import resolve, root_of
-from workspace.undo.store import Store
+from workspace.sandbox.commands import Commands
+from workspace.sandbox.confinement import Scope
+from workspace.secrets.masking import Masker
 
-if TYPE_CHECKING:
-    from runs.run import Run
-
-_TEST_FILES = (
-    "test*.py", "*_test.py", "*_tests.py", "conftest.py", "pytest.ini", "pytest.toml", "tox.ini",
-    "setup.cfg", "pyproject.toml", "sitecustomize.py", "unittest.py",
-)  # fmt: skip
-_COPY_PREFIX = "corral_original_"
+_INTERPRETER = re.compile(r"(ba|z|da)?sh|python[\d.]*|node|ruby|perl|php|lua|Rscript")
+# After one of these, only running the line can tell what its programs are.
+_UNPREDICTABLE = {
+    ".", "source", "export", "eval", "alias", "function", "for", "case", "if", "while", "until",
+    "||", "{", "(", "<<",
+}  # fmt: skip
 
 
 class Check(NamedTuple):
-    arguments: list[str]  # for python
-    script: str | None  # its own file in the workspace; an installed module has none
-    original: str | None = None  # the digest of that file before the model's first turn
+    """It is saved in the journal, field by field."""
+
+    arguments: list[str] | None  # for Python, if it was given as FILE.py or -m MODULE
+    script: str | None  # its own file in the workspace; an installed program has none
+    original: str | None = None  # the digest of that script, where that alone is guarded
+    line: str | None = None  # for the shell
+    tests: str | None = None  # "keep" or "may-change"
+    since: int = 0  # the tests count as they were when this prompt began
 
     @classmethod
-    def parse(cls, line: str, working_directory: str) -> "Check":
+    def parse(cls, line: str, working_directory: str, tests: str | None = None) -> "Check":
         root = root_of(working_directory)
         try:
-            words = shlex.split(line.replace(os.sep, "/"))
-            words = words[1:] if words[:1] in (["python"], ["python3"]) else words
-            if words[:1] == ["-m"] and len(words) > 1:
-                return cls(words, _module_file(root, words[1]))
-            path = resolve(working_directory, words[0] if words else ".", "execute")
-            if not os.path.isfile(path) or path.suffix != ".py":
-                raise ValueError(f"that is no Python file in {root}")
+            words = _words(line)
+            is_simple = not any(re.fullmatch(r"[();<>|&]+", word) for word in words)
+            first = words[0] if words else ""
+            if first == "-m" and len(words) > 1 and is_simple:
+                return cls(words, module_file(root, words[1]), tests=tests)
+            if first.lower().endswith(".py") and is_simple:
+                path = resolve(working_directory, first, "execute")
+                if not os.path.isfile(path):
+                    raise ValueError(f"that is no Python file in {root}")
+                script = path.relative_to(root).as_posix()
+                name = f"./{script}" if script.startswith("-") else script
+                return cls([name, *words[1:]], script, tests=tests)
         except (ValueError, ToolError) as error:
-            usage = 'Give "FILE.py [ARGS]" or "-m MODULE [ARGS]".'
-            raise Stop(f'--check "{line}": {error}. {usage}', "usage") from None
-        script = path.relative_to(root).as_posix()
-        return cls([f"./{script}" if script.startswith("-") else script, *words[1:]], script)
+            raise _refusal(line, str(error)) from None
+        return cls(None, _script_of(words, root), line=line, tests=tests or "keep")
 
     @property
     def command(self) -> str:
-        return shlex.join(self.arguments)
+        """As the person gave it."""
+        return self.line or shlex.join(self.arguments or [])
 
-    def with_original(self, root: Path, store: Store) -> "Check":
-        digest = store.add_file(str(root / self.script), durable=True) if self.script else None
-        return Check(self.arguments, self.script, digest)
-
-    def as_record(self) -> dict[str, Any]:
-        return self._asdict()
-
-    def other_tests(self, changed_files: list[str]) -> list[str]:
-        def is_test(path: str) -> bool:
-            *folders, name = path.split("/")
-            in_tests = bool({"test", "tests"} & set(folders))
-            return in_tests or any(fnmatch.fnmatch(name, pattern) for pattern in _TEST_FILES)
-
-        return [path for path in changed_files if path != self.script and is_test(path)]
-
-    def failure(self, run: "Run", store: Store, seconds: float) -> str | None:
-        """Run the check. Returns what to tell the model, or None if it passed."""
-        root = root_of(run.working_directory)
-        if not self.script and (impostor := _module_file(root, self.arguments[1].split(".")[0])):
-            text = f"{impostor} would run in place of the module {self.arguments[1]}. Remove it."
-            run.events.emit(Checked(self.command, False, text))
-            return text
-        try:
-            run.scripts.prepare(root, run.gate)
-        except ToolError as refusal:
-            raise Stop(f"the check cannot run. {refusal}", "check_failed") from None
-        original = store.read(self.original) if self.original else None
-        if self.script and original is not None and _has_changed(root / self.script, original):
-            lead = f"You changed {self.script}, but its original must pass too, and does not.\n"
-            if failure := self._run_original(run, root / self.script, original, seconds):
-                return lead + failure
-        with run.gate.running(seconds):
-            return _run(run, self.command, self.arguments, seconds)
-
-    def _run_original(
-        self, run: "Run", script: Path, original: bytes, seconds: float
-    ) -> str | None:
-        # Beside the real one, so that its imports and relative paths lead to the same places.
-        copy = script.with_name(_COPY_PREFIX + script.name)
-        if os.path.realpath(script.parent) != str(script.parent) or not script.parent.is_dir():
-            return "Its folder is gone."
-        name = copy.relative_to(root_of(run.working_directory)).as_posix()
-        if self.arguments[0] == "-m":
-            arguments = ["-m", name.removesuffix(".py").replace("/", "."), *self.arguments[2:]]
-        else:
-            arguments = [f"./{name}", *self.arguments[1:]]
-        with run.gate.running(seconds):
-            write_atomically(copy, [original], 0o600, durable=False)
-            try:
-                return _run(run, f"{self.command} (as it was at the start)", arguments, seconds)
-            finally:
-                copy.unlink(missing_ok=True)
+    @property
+    def whole_command(self) -> str:
+        return self.line or f"python {self.command}"
 
 
-def _run(run: "Run", label: str, arguments: list[str], seconds: float) -> str | None:
-    root = root_of(run.working_directory)
-    outcome = run.scripts.execute(
-        root, run.scripts.python_command(root, arguments), run.budget.allow(seconds), run.gate
-    )
-    output = run.scripts.report(root, outcome, run.masker)
-    run.events.emit(Checked(label, outcome.code == 0, output))
-    return None if outcome.code == 0 else output
+def refuse_if_it_cannot_start(check: Check, root: Path, commands: Commands) -> None:
+    """Asks the shell itself, confined as the check will be. Nothing of the workspace is run."""
+    if check.line is None or os.name == "nt":
+        return
+    probe = [f'"$0" -n -c -- {shlex.quote(check.line)} || exit']
+    for name in map(shlex.quote, _programs(_words(check.line))):
+        probe.append(f"command -v -- {name} >/dev/null || {{ echo {name}: not found; exit 1; }}")
+    commands.level(root)
+    seconds = config.SANDBOX_TRIAL_SECONDS
+    outcome = commands.execute(root, "\n".join(probe), seconds, Gate(), Scope(read_only=True))
+    if outcome.code != 0:
+        said = (outcome.stdout if outcome.stdout.length else outcome.stderr).text(400, Masker())
+        first_line = said.strip().partition("\n")[0]
+        raise _refusal(
+            check.line, "; ".join([f"it cannot start ({first_line})", *outcome.obstacles])
+        )
 
 
-def _module_file(root: Path, module: str) -> str | None:
+def module_file(root: Path, module: str) -> str | None:
     base = module.replace(".", "/")
     candidates = (f"{base}.py", f"{base}/__main__.py", f"{base}.pyc")
     return next((path for path in candidates if os.path.isfile(root / path)), None)
 
 
-def _has_changed(script: Path, original: bytes) -> bool:
-    return start_of(script, config.MAX_UNDO_FILE_BYTES) != original
+def _refusal(line: str, problem: str) -> Stop:
+    usage = 'Give a command that works in the workspace, "FILE.py [ARGS]" or "-m MODULE [ARGS]".'
+    return Stop(f'--check "{line}": {problem}. {usage}', "usage")
+
+
+def _words(line: str) -> list[str]:
+    lexer = shlex.shlex(line.replace(os.sep, "/"), posix=True, punctuation_chars=True)
+    lexer.whitespace_split, lexer.commenters = True, ""
+    return list(lexer)
+
+
+def _programs(words: list[str]) -> list[str]:
+    """The programs that the line is sure to need, and that it does not make itself."""
+    programs: list[str] = []
+    at_start = True
+    for word in words:
+        if (word in _UNPREDICTABLE and (at_start or word != ".")) or word.startswith("PATH="):
+            return programs[:-1] if word == "||" else programs
+        if word in ("&&", ";", "|"):
+            at_start = True
+        elif at_start and not re.match(r"\w+=|!$", word):
+            at_start = False
+            is_known = not re.search(r"[$`~*?<>]", word) and not (programs and "/" in word)
+            programs += [word] if is_known else []
+            if word != "cd" and "install" in words:
+                break  # it may install the later ones
+    return programs
+
+
+def _script_of(words: list[str], root: Path) -> str | None:
+    """The file that a line such as `./check.sh` or `node check.js` runs."""
+    words = [word for word in words if not re.match(r"\w+=|-", word)]
+    is_interpreted = len(words) > 1 and _INTERPRETER.fullmatch(os.path.basename(words[0]))
+    if not words or not (is_interpreted or "/" in words[0]):
+        return None
+    path = Path(os.path.normpath(root / words[1 if is_interpreted else 0]))
+    is_inside = path.is_relative_to(root) and os.path.isfile(path)
+    return path.relative_to(root).as_posix() if is_inside else None

@@ -1,4 +1,5 @@
 """Runs commands, confined. Start with commands.py.
 
-grants.py says what a command may reach, and a level (levels.py) has the kernel enforce that.
+openings.py gathers what a command may reach, from toolchains.py, home.py and git_access.py.
+A level (levels.py) has the kernel enforce that, and proxy.py lets single hosts through.
 """

@@ -7,69 +7,100 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import config
-from workspace.sandbox.grants import Grants
-from workspace.sandbox.processes import Launch, run_process
+from workspace.files.removal import remove_tree
+from workspace.sandbox.grants import Grants, Overlay, follow_links, is_within
+from workspace.sandbox.processes import Inside, Launch, run_process
+from workspace.sandbox.toolchains import system_folders
 from workspace.sandbox.trusted_programs import find_program
-from workspace.secrets.protected import Protected, ProtectedFinder
+
+# bubblewrap slows down with each mount. More than this many are left to namespaces.py.
+_FEW_MOUNTS = 8
 
 
 class Bubblewrap:
     name = "bubblewrap"
+    can_mount = can_keep_read_only = True
 
     def __init__(self) -> None:
-        self._program, self._finder = "", ProtectedFinder()
+        self._program = ""
+        self.can_overlay = self.can_filter_hosts = False
 
-    def works(self, root: Path) -> bool:
+    def works(self, root: Path, cache: Path) -> bool:
         """It is tried, since AppArmor and most containers refuse it even where it is installed."""
         self._program = find_program("bwrap", root) or ""
         if not self._program:
             return False
-        with tempfile.TemporaryDirectory(prefix="corral-") as scratch:
-            grants = Grants(Path(os.path.realpath(scratch)), scratch)
-            with self.confine(Launch(["/bin/sh", "-c", ":"], scratch, {}), grants) as launch:
-                return run_process(launch, config.SANDBOX_TRIAL_SECONDS).code == 0
+        folder = Path(tempfile.mkdtemp(prefix="trial-", dir=cache)).resolve()
+        try:
+            overlay = Overlay(*(str(folder / name) for name in Overlay._fields))
+            for path in overlay:
+                os.mkdir(path)
+            plain = Grants(folder, system_folders(), [str(folder)])
+            networked = plain._replace(ports=[config.PROXY_PORT])
+            # Entering the sandbox from outside needs user namespaces, and an overlay needs more.
+            self.can_overlay = self._runs(networked._replace(overlays=[overlay]))
+            self.can_filter_hosts = self.can_overlay or self._runs(networked)
+            return self.can_filter_hosts or self._runs(plain)
+        finally:
+            remove_tree(folder)
 
     @contextlib.contextmanager
     def confine(self, launch: Launch, grants: Grants) -> Iterator[Launch]:
-        protected = self._finder.find(grants.root)
-        yield launch._replace(command=_wrap(self._program, launch.command, grants, protected))
+        words = [self._program, "--unshare-all", "--die-with-parent", "--new-session"]
+        words += ["--cap-drop", "ALL", *(["--share-net"] if grants.network else [])]
+        words += ["--dev", "/dev", "--proc", "/proc", "--tmpfs", "/tmp", *_open_places(grants)]
+        covers = _covers(grants, launch.scratch)
+        # An overlay on the workspace would lie over whatever bubblewrap had mounted there.
+        is_overlaid = any(overlay.place == str(grants.root) for overlay in grants.overlays)
+        if not (is_overlaid or (self.can_filter_hosts and len(covers) > _FEW_MOUNTS)):
+            words += [word for place, shown in covers for word in ("--ro-bind", shown, place)]
+            covers = []
+        words += ["--remount-ro", "/", "--chdir", str(grants.root), "--"]
+        inside = Inside(list(map(tuple, grants.overlays)), covers, list(grants.ports))
+        yield launch._replace(wrapper=words, inside=inside if any(inside) else None)
 
     def gaps(self, root: Path, network: bool) -> str:
         return ""
 
-
-def _wrap(bwrap: str, command: list[str], grants: Grants, protected: Protected) -> list[str]:
-    root = str(grants.root)
-    words = [bwrap, "--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL"]
-    if grants.network:
-        words.append("--share-net")
-    words += ["--dev", "/dev", "--proc", "/proc", "--tmpfs", "/tmp"]
-    mounted = [root]
-    for path in sorted(grants.readable(), key=lambda path: (os.path.islink(path), path)):
-        if not _is_below(path, mounted):
-            # Each mount costs about half a millisecond, and a link costs nothing.
-            is_alias = os.path.islink(path) and _is_below(real := os.path.realpath(path), mounted)
-            words += ["--symlink", real, path] if is_alias else ["--ro-bind", path, path]
-            mounted.append(path)
-    for link in grants.links:
-        if os.path.islink(link) and not _is_below(link, mounted):
-            words += ["--symlink", os.readlink(link), link]
-    words += ["--bind", grants.scratch, grants.scratch, "--bind", root, root]
-    for path in _real_places(protected.git, root):
-        words += ["--ro-bind", path, path]
-    for path in _real_places(protected.secrets, root):
-        if os.path.isdir(path):
-            words += ["--tmpfs", path, "--remount-ro", path]
-        else:  # it reads as empty, so load_dotenv() still works
-            words += ["--dev-bind", os.devnull, path]
-    return [*words, "--remount-ro", "/", "--chdir", root, "--", *command]
+    def _runs(self, grants: Grants) -> bool:
+        with self.confine(Launch(["/bin/sh", "-c", ":"], "/", {}), grants) as launch:
+            return run_process(launch, config.SANDBOX_TRIAL_SECONDS).code == 0
 
 
-def _real_places(paths: list[str], root: str) -> list[str]:
-    """Mounts follow links, and a link may lead out of the workspace or nowhere."""
-    real = sorted({os.path.realpath(path) for path in paths})
-    return [path for path in real if _is_below(path, [root]) and os.path.exists(path)]
+def _open_places(grants: Grants) -> list[str]:
+    places: dict[str, bool] = {}  # real path: whether it is writable
+    links: dict[str, str] = {}
+    for paths, is_writable in ((grants.readable, False), (grants.writable, True)):
+        for path in paths:
+            real, on_the_way = follow_links(path)
+            if os.path.exists(real):
+                places[real] = is_writable
+                links |= on_the_way
+    words: list[str] = []
+    mounted: list[str] = []
+    writable: list[str] = []
+    for place, is_writable in sorted(places.items()):
+        if not is_within(place, writable if is_writable else mounted):
+            words += ["--bind" if is_writable else "--ro-bind", place, place]
+            mounted.append(place)
+            writable += [place] if is_writable else []
+    for link, target in links.items():
+        if not is_within(link, mounted):
+            words += ["--symlink", target, link]
+    return words
 
 
-def _is_below(path: str, folders: list[str]) -> bool:
-    return (path + "/").startswith(tuple(folder + "/" for folder in folders))
+def _covers(grants: Grants, scratch: str) -> list[tuple[str, str]]:
+    """Each place that is shut or hidden, with what is mounted over it, read-only."""
+    empty_file, empty_folder = (os.path.join(scratch, name) for name in ("empty", "nothing"))
+    covers = {place: place for place in grants.read_only}
+    folders = [place for place in grants.hidden if os.path.isdir(place)]
+    for place, shown in grants.hidden.items():
+        if not is_within(os.path.dirname(place), folders) and os.path.exists(place):
+            covers[place] = shown or (empty_folder if place in folders else empty_file)
+    if grants.hidden:
+        Path(empty_file).touch()  # it reads as empty, so load_dotenv() still works
+        os.mkdir(empty_folder)
+    return sorted(
+        cover for cover in covers.items() if not is_within(os.path.dirname(cover[0]), folders)
+    )

@@ -1,96 +1,156 @@
 """The one way in which code from the workspace is run."""
 
+import contextlib
+import hashlib
 import os
 import re
 import shlex
+import sys
 import tempfile
-from collections.abc import Callable
+import weakref
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 
 import config
 from workspace.errors import ToolError
+from workspace.files.removal import remove_tree
 from workspace.gate import Gate
-from workspace.sandbox.grants import Grants
+from workspace.sandbox.confinement import Confinement, Scope, Setup
+from workspace.sandbox.environment import UNATTENDED, named_variables, toolchain_variables
 from workspace.sandbox.levels import Level, Unconfined, strongest_level
+from workspace.sandbox.obstacles import hidden_files, obstacles
 from workspace.sandbox.options import CommandOptions
 from workspace.sandbox.output import Outcome
-from workspace.sandbox.processes import Launch, clean_environment, run_process
-from workspace.sandbox.python import (
-    choose_python,
-    installation_folders,
-    link_chain,
-    pytest_options,
-    user_base,
-)
+from workspace.sandbox.processes import Launch, run_process
+from workspace.sandbox.python import choose_python, pytest_options, search_path
+from workspace.sandbox.trusted_programs import find_program
 from workspace.secrets.masking import Masker
 
-_PYTHON_SETTINGS = {
-    "PYTHONUNBUFFERED": "1",  # so that output survives a timeout
-    "PYTHONDONTWRITEBYTECODE": "1",
-    "PYTHONIOENCODING": "utf-8:backslashreplace",
-    "NO_COLOR": "1",
-}
-_DENIAL = re.compile(
-    "Permission denied|not permitted|Read-only file system|Network is unreachable|MemoryError"
-    "|Connection refused|name resolution|Name or service not known|resource busy"
-    "|No such file or directory: ['\"](/|\\.\\.)"
-)
+Allow = Callable[[float], float]  # shortens a time limit to the time that the run has left
 
 
 class Commands:
     def __init__(self, options: CommandOptions | None = None) -> None:
         self.options = options or CommandOptions()
-        self.level: Level | None = None  # chosen before the first command
+        self._level: Level | None = None
+        self._confinements: dict[Path, Confinement] = {}
+        self._told: set[str] = set()
+        self._saved: list[Path] = []
 
-    def run(
-        self, root: Path, arguments: list[str], gate: Gate, allow: Callable[[float], float]
-    ) -> Outcome:
-        """Run `python ARGUMENTS` through the gate. `allow` may shorten its time limit."""
-        if any("\0" in argument for argument in arguments):
-            raise ToolError("An argument cannot hold a NUL character")
+    def run(self, root: Path, arguments: list[str], gate: Gate, allow: Allow) -> Outcome:
+        """Run `python ARGUMENTS` through the gate."""
+        _refuse_unpassable(arguments)
         seconds = self.options.script_seconds or config.SCRIPT_SECONDS
         self.prepare(root, gate)
         gate.approve_command(shlex.join(["python", *arguments]))
         with gate.running(seconds):
             return self.execute(root, self.python_command(root, arguments), allow(seconds), gate)
 
-    def prepare(self, root: Path, gate: Gate) -> Level:
+    def run_line(
+        self, root: Path, line: str, seconds: float, gate: Gate, allow: Allow, read_only: bool
+    ) -> Outcome:
+        """Run a shell line through the gate."""
+        _refuse_unpassable([line])
+        level = self.prepare(root, gate, asks_once=False)
+        gate.approve_command(line, unconfined=level.name == "none" and self._mode != "off")
+        cannot_change = read_only and level.can_mount  # so there is no need for a snapshot
+        with contextlib.nullcontext() if cannot_change else gate.running(seconds):
+            return self.execute(root, line, allow(seconds), gate, Scope(read_only=read_only))
+
+    def level(self, root: Path) -> Level:
+        if self._level is None:
+            is_off = self._mode == "off"
+            self._level = Unconfined() if is_off else strongest_level(root, self.cache)
+        return self._level
+
+    def prepare(self, root: Path, gate: Gate, asks_once: bool = True) -> Level:
         """Settle the confinement, and refuse if it is less than the user demands."""
-        mode = self.options.sandbox or config.SANDBOX
-        if self.level is None:
-            self.level = Unconfined() if mode == "off" else strongest_level(root)
-            if gaps := self.level.gaps(root, self.options.allow_network):
-                gate.warn(gaps)
-        if self.level.name == "none" and mode == "require":
+        level, options = self.level(root), self.options
+        if level.name == "none" and self._mode == "require":
             refusal = (
                 "No script can run: --sandbox require is set, and neither bubblewrap nor "
                 "Landlock works here. Install bubblewrap, or use --sandbox off."
             )
             gate.warn(refusal)
             raise ToolError(refusal)
-        if self.level.name == "none" and mode != "off":
+        if level.name == "none" and self._mode != "off" and asks_once:
             gate.approve_unconfined()
-        return self.level
+        if "gaps" not in self._told and level.name != "none":
+            self._told.add("gaps")
+            notes = [level.gaps(root, options.allow_network)]
+            if options.allow_host and not (level.can_filter_hosts or options.allow_network):
+                notes.append(
+                    f"--allow-host opens nothing, as {level.name} cannot filter by host here. "
+                    "--allow-network opens all of the network."
+                )
+            if options.allow_write:
+                notes.append(f"Undo does not reach {', '.join(options.allow_write)}.")
+            for note in filter(None, notes):
+                gate.warn(note)
+        return level
 
-    def execute(self, root: Path, command: list[str], seconds: float, gate: Gate) -> Outcome:
-        """Run any command, confined. The caller has had it approved, and records its changes."""
-        assert self.level, "prepare() comes first"
-        python = self.interpreter(root)
-        with tempfile.TemporaryDirectory(prefix="corral-", ignore_cleanup_errors=True) as scratch:
-            environment = clean_environment(()) | _PYTHON_SETTINGS
-            environment |= dict.fromkeys(("TMPDIR", "TEMP", "TMP"), scratch)
-            environment["PYTEST_ADDOPTS"] = pytest_options(root, scratch, self.level.name)
-            folders = [os.path.dirname(python), environment.get("PATH", os.defpath)]
-            environment["PATH"] = os.pathsep.join(folders)
-            environment |= {n: os.environ[n] for n in self.options.pass_env if n in os.environ}
-            launch = Launch(command, str(root), environment, scratch)
-            if self.level.name != "none":
-                environment |= {"HOME": scratch, "PYTHONUSERBASE": user_base()}
-                launch = launch._replace(memory_bytes=config.SCRIPT_MEMORY_BYTES)
-            programs, links = installation_folders(python, root), link_chain(python)
-            grants = Grants(root, scratch, programs, links, self.options.allow_network)
-            with self.level.confine(launch, grants) as confined:
-                return run_process(confined, seconds, gate.watch)
+    def execute(
+        self,
+        root: Path,
+        command: list[str] | str,
+        seconds: float,
+        gate: Gate,
+        scope: Scope = Scope(),  # noqa: B008 (it cannot be changed)
+    ) -> Outcome:
+        """Run a program or a shell line. Approval and the record for undo are the caller's job."""
+        with self.setting_up(root, command, scope) as (launch, grants, proxy):
+
+            def watch(last_output: Callable[[Masker], str]) -> None:
+                gate.watch(last_output)
+                if proxy:
+                    proxy.ask_waiting(gate)
+
+            outcome = run_process(launch, seconds, watch, is_shell=isinstance(command, str))
+        found = list(proxy.refusals) if proxy else []
+        hidden = ""
+        if outcome.code != 0 and grants:
+            output = outcome.report(config.MAX_CHARS, Masker({}))
+            line = command if isinstance(command, str) else ""
+            found = found or obstacles(
+                line, output, grants, launch.environment, self.interpreter(root)
+            )
+            hidden = hidden_files(output, grants) if self.level(root).can_mount else ""
+        for obstacle in filter(None, [*found, hidden]):
+            if obstacle not in self._told:
+                self._told.add(obstacle)
+                gate.warn(f"Confinement: {obstacle}.")
+        return outcome._replace(obstacles=tuple(filter(None, [*found, hidden])))
+
+    @contextlib.contextmanager
+    def setting_up(self, root: Path, command: list[str] | str, scope: Scope) -> Iterator[Setup]:
+        """A launch of the command, confined. processes.py can start it inside this block."""
+        level, python = self.level(root), self.interpreter(root)
+        scratch = Path(tempfile.mkdtemp(prefix="corral-")).resolve()
+        try:
+            variables = toolchain_variables(level.name == "none" or self.options.allow_network)
+            confinement = self._confinement(root, variables) if level.name != "none" else None
+            (scratch / "tmp").mkdir()
+            variables |= UNATTENDED | dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(scratch / "tmp"))
+            is_named = bool(self.options.python) or not isinstance(command, str)
+            variables["PATH"] = search_path(python, is_named)
+            shut_above = level.name == "landlock" and not (confinement and confinement.project)
+            variables["PYTEST_ADDOPTS"] = " ".join(
+                [
+                    pytest_options(root, str(scratch), shut_above),
+                    variables.get("PYTEST_ADDOPTS", ""),
+                ]
+            ).strip()
+            words = _in_shell(command, root) if isinstance(command, str) else command
+            launch = Launch(words, str(scope.folder or root), variables, str(scratch))
+            given = named_variables(self.options.pass_env) | dict(scope.variables)
+            if confinement is None:
+                yield Setup(launch._replace(environment=variables | given), None, None)
+            else:
+                with confinement.around(launch, python, scope, given) as setup:
+                    yield setup
+        finally:
+            remove_tree(scratch)
 
     def interpreter(self, root: Path) -> str:
         return self.options.python or choose_python(root)
@@ -100,12 +160,69 @@ class Commands:
 
     def report(self, root: Path, outcome: Outcome, masker: Masker) -> str:
         """The result for the model, with hints at causes that it cannot see."""
-        text = outcome.report(config.MAX_CHARS, masker)
+        text = outcome.report(config.MAX_CHARS, masker, self._save)
         if outcome.code and re.search("No module named|ImportError", text):
-            text = f"{text.rstrip()}\n[The interpreter was {self.interpreter(root)}]"
-        if outcome.code and self.level and self.level.name != "none" and _DENIAL.search(text):
+            is_ours = not outcome.stdout.is_shell or self.interpreter(root) != sys.executable
+            if is_ours:
+                text = f"{text.rstrip()}\n[The interpreter was {self.interpreter(root)}]"
+        if outcome.obstacles:
+            hints = ". ".join(outcome.obstacles)
             text = (
-                f"{text.rstrip()}\n[Confinement may be why: scripts get the workspace and a "
-                f"temporary folder only{'' if self.options.allow_network else ', and no network'}]"
+                f"{text.rstrip()}\n[Confinement may be why: {hints}. Only the user can give a flag]"
             )
         return text
+
+    @cached_property
+    def cache(self) -> Path:
+        """Holds what commands download and build. They cannot change this folder itself."""
+        folder = self.options.cache or self._temporary / "cache"
+        for each in (*reversed(folder.parents[:3]), folder):
+            each.mkdir(0o700, parents=True, exist_ok=True)
+        return folder.resolve()
+
+    @cached_property
+    def _temporary(self) -> Path:
+        folder = Path(tempfile.mkdtemp(prefix="corral-")).resolve()
+        weakref.finalize(self, remove_tree, folder)
+        (folder / "shown").mkdir()
+        return folder
+
+    @property
+    def _mode(self) -> str:
+        return self.options.sandbox or config.SANDBOX
+
+    def _confinement(self, root: Path, variables: Mapping[str, str]) -> Confinement:
+        if root not in self._confinements:
+            self._confinements[root] = Confinement(
+                root,
+                self.level(root),
+                self.options,
+                variables,
+                self._temporary / "shown",
+                self.cache,
+            )
+        return self._confinements[root]
+
+    def _save(self, text: str) -> str:
+        """Keep a long output where later commands can read it."""
+        data = text.encode(errors="backslashreplace")
+        path = self._temporary / "shown" / f"output-{hashlib.sha256(data).hexdigest()[:8]}.txt"
+        path.write_bytes(data)
+        self._saved = [*(each for each in self._saved if each != path), path]
+        if len(self._saved) > config.MAX_SAVED_OUTPUTS:
+            self._saved.pop(0).unlink(missing_ok=True)
+        return str(path)
+
+
+def _in_shell(line: str, root: Path) -> list[str] | str:
+    if sys.platform == "win32":
+        return f'"{os.environ.get("COMSPEC", "cmd.exe")}" /d /s /c "{line}"'
+    return [find_program("bash", root) or "/bin/sh", "-c", "--", line]
+
+
+def _refuse_unpassable(arguments: Sequence[str]) -> None:
+    if any("\0" in argument for argument in arguments):
+        raise ToolError("An argument cannot hold a NUL character")
+    if any(len(each.encode()) > config.MAX_COMMAND_BYTES for each in arguments):
+        limit = f"A command can be at most {config.MAX_COMMAND_BYTES} bytes long"
+        raise ToolError(f"{limit}. Put it in a file, and run that")

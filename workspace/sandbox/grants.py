@@ -1,33 +1,65 @@
-"""What a confined command may reach, at either level."""
+"""What one confined command may reach, and how such places are compared."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from types import MappingProxyType
 from typing import NamedTuple
 
-# Neither all of /etc nor all of /usr: they hold password hashes, keys and other projects.
-_SYSTEM = """
-    /bin /sbin /lib /lib32 /lib64 /nix/store
-    /usr/bin /usr/sbin /usr/lib /usr/lib32 /usr/lib64 /usr/libexec /usr/include /usr/share
-    /usr/local/bin /usr/local/lib /usr/local/lib64 /usr/local/include /usr/local/share
-    /etc/alternatives /etc/ld.so.cache /etc/localtime /etc/passwd /etc/group
-    /etc/nsswitch.conf /etc/hosts /etc/services /etc/mime.types
-    /etc/os-release /etc/fonts /etc/ssl/certs /etc/ssl/cert.pem
-    /etc/pki/tls/certs /etc/pki/ca-trust /etc/ca-certificates
-    /sys/devices/system/cpu
-"""
-_FOR_NETWORK = """
-    /etc/resolv.conf /etc/protocols /etc/ssl/openssl.cnf /etc/crypto-policies
-"""
+import config
+
+
+class Overlay(NamedTuple):
+    """At `place` the command sees `lower` with `upper` on top. All its writes go to `upper`."""
+
+    place: str
+    lower: str
+    upper: str
+    work: str  # an empty folder beside `upper`, which the kernel needs
 
 
 class Grants(NamedTuple):
-    root: Path  # writable, as is `scratch`
-    scratch: str
-    programs: Sequence[str] = ()  # folders to read and run, besides the system's
-    links: Sequence[str] = ()  # symbolic links on the way to those programs
-    network: bool = False
+    """All paths are absolute."""
 
-    def readable(self) -> list[str]:
-        system = (_SYSTEM + _FOR_NETWORK if self.network else _SYSTEM).split()
-        return [path for path in dict.fromkeys([*system, *self.programs]) if os.path.exists(path)]
+    root: Path  # where the command starts
+    readable: Sequence[str]
+    writable: Sequence[str]
+    read_only: Sequence[str] = ()  # places inside writable ones
+    # Places inside open ones. Each maps to the file that is shown instead, or to "" for nothing.
+    hidden: Mapping[str, str] = MappingProxyType({})
+    overlays: Sequence[Overlay] = ()
+    ports: Sequence[int] = ()  # on the command's own loopback, where Corral listens
+    network: bool = False  # all of it
+
+
+def is_within(path: str | Path, folders: Iterable[str | Path]) -> bool:
+    return f"{path}{os.sep}".startswith(tuple(os.path.join(folder, "") for folder in folders))
+
+
+def is_too_wide(path: str | Path) -> bool:
+    """Whether opening it would open the home folder, or one that many programs share."""
+    real, home = os.path.realpath(path), os.path.realpath(os.path.expanduser("~"))
+    shared = (os.path.normpath(os.path.join(home, name)) for name in config.SHARED_FOLDERS)
+    return is_within(home, [real]) or real in shared
+
+
+def follow_links(path: str) -> tuple[str, dict[str, str]]:
+    """Return the real place of an absolute path, and each link on the way with its target."""
+    links: dict[str, str] = {}
+    real, waiting, followed = os.sep, path.split(os.sep)[::-1], 0
+    while waiting:
+        step = os.path.normpath(os.path.join(real, waiting.pop()))
+        if followed < config.MAX_LINKS_FOLLOWED and os.path.islink(step):
+            links[step], followed = os.readlink(step), followed + 1
+            waiting += links[step].split(os.sep)[::-1]
+            real = os.sep if os.path.isabs(links[step]) else real
+        else:
+            real = step
+    return real, links
+
+
+def can_be_redirected(path: str, writable: Iterable[str | Path]) -> bool:
+    """Whether a command could change where this path leads."""
+    real, links = follow_links(path)
+    places = list(writable)
+    return any(is_within(step, places) for step in (real, *links))

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from workspace.sandbox.grants import Grants
+from workspace.sandbox.grants import Grants, is_within
 from workspace.sandbox.processes import Launch
 from workspace.secrets.protected import ProtectedFinder
 
@@ -24,20 +24,33 @@ TCP_ABI, UDP_ABI = 4, 10
 _NETWORK_RIGHTS = {TCP_ABI: 0b0011, UDP_ABI: 0b1100}
 _SCOPES = {6: 0b11}  # abstract sockets and signals
 
-_READABLE = ("/dev/random", "/dev/urandom", "/proc/cpuinfo", "/proc/meminfo", "/proc/stat")
-_WRITABLE = ("/dev/null", "/dev/zero", "/dev/full", "/dev/shm")  # multiprocessing needs the last
+TRUNCATE_ABI = 3
+
+# Landlock itself keeps a command out of other processes' memory and environment in /proc.
+_READABLE = ("/dev/random", "/dev/urandom", "/proc", "/sys/fs/cgroup", "/sys/kernel/mm")
+_WRITABLE = ("/dev/null", "/dev/zero", "/dev/full", "/dev/tty", "/dev/ptmx", "/dev/pts", "/dev/shm")
 
 
 class Landlock:
     name = "landlock"
+    can_mount = can_overlay = False
+    can_filter_hosts = False  # it knows ports alone, so opening a proxy's would open it everywhere
+    can_keep_read_only = False
 
-    def works(self, root: Path) -> bool:
+    def works(self, root: Path, cache: Path) -> bool:
+        self.can_keep_read_only = abi() >= TRUNCATE_ABI
         return abi() > 0
 
     @contextlib.contextmanager
     def confine(self, launch: Launch, grants: Grants) -> Iterator[Launch]:
-        with _ruleset(grants) as ruleset:
-            yield launch._replace(landlock_ruleset=ruleset)
+        # Programs need /dev/pts for terminals of their own, but ours is there too.
+        terminal = next((os.dup(stream) for stream in (0, 1, 2) if os.isatty(stream)), 0)
+        try:
+            with _ruleset(grants) as ruleset:
+                yield launch._replace(landlock_ruleset=ruleset, terminal=terminal)
+        finally:
+            if terminal:
+                os.close(terminal)
 
     def gaps(self, root: Path, network: bool) -> str:
         protected = ProtectedFinder().find(root)
@@ -50,7 +63,7 @@ class Landlock:
         if not gaps:
             return ""
         return (
-            f"Under Landlock, scripts can still {' and '.join(gaps)}; bubblewrap would stop that."
+            f"Under Landlock, commands can still {' and '.join(gaps)}; bubblewrap would stop that."
         )
 
 
@@ -69,18 +82,33 @@ def _ruleset(grants: Grants) -> Iterator[int]:
     handled = struct.pack("QQQ", paths, 0 if grants.network else network, scopes)
     descriptor = _checked(_call(_CREATE_RULESET, handled, len(handled), 0))
     try:
-        for path in (*grants.readable(), *_READABLE):
-            _allow(descriptor, path, _EXECUTE | _READ_FILE | _READ_DIR)
-        for path in (str(grants.root), grants.scratch, *_WRITABLE):
+        for path in (*grants.readable, *_READABLE):
+            _allow_reading(descriptor, os.path.realpath(path), list(grants.hidden))
+        for path in (*grants.writable, *_WRITABLE):
             _allow(descriptor, path, paths & ~_MAKE_DEVICES)
         yield descriptor
     finally:
         os.close(descriptor)
 
 
+def _allow_reading(descriptor: int, path: str, hidden: list[str]) -> None:
+    """A rule covers all that is below it. So around a hidden file, its neighbours get one each."""
+    below = [each for each in hidden if is_within(each, [path])]
+    if not below:
+        _allow(descriptor, path, _EXECUTE | _READ_FILE | _READ_DIR)
+    elif path not in below:
+        _allow(descriptor, path, _READ_DIR)
+        by_child: dict[str, list[str]] = {}
+        for each in below:
+            by_child.setdefault(each[len(path) + 1 :].partition("/")[0], []).append(each)
+        with contextlib.suppress(PermissionError, FileNotFoundError), os.scandir(path) as entries:
+            for entry in (each for each in entries if not each.is_symlink()):
+                _allow_reading(descriptor, entry.path, by_child.get(entry.name, []))
+
+
 def _allow(descriptor: int, path: str, rights: int) -> None:
     try:
-        place = os.open(path, os.O_PATH)
+        place = os.open(path, getattr(os, "O_PATH", 0))
     except OSError:
         return
     try:

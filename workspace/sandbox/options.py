@@ -1,13 +1,19 @@
 """What the user has decided about commands."""
 
+from pathlib import Path
 from typing import NamedTuple
 
 
 class CommandOptions(NamedTuple):
-    """Each field is named after its flag. None stands for the default in config.py."""
+    """Most fields are named after their flags. None stands for the default in config.py."""
 
     python: str | None = None
     script_seconds: float | None = None
     sandbox: str | None = None
     allow_network: bool = False
+    allow_read: tuple[str, ...] = ()
+    allow_write: tuple[str, ...] = ()
+    allow_host: tuple[str, ...] = ()
     pass_env: tuple[str, ...] = ()
+    is_own_project: bool = False  # only then is the repository around the workspace opened
+    cache: Path | None = None  # where builds keep their caches. None: none lasts

@@ -1,7 +1,9 @@
-"""Keeps the start and the end of a process's output, and words its result."""
+"""Keeps the start and the end of a process's output, without colours, and words its result."""
 
 import codecs
+import re
 import time
+from collections.abc import Callable
 from typing import IO, NamedTuple
 
 import config
@@ -9,39 +11,74 @@ from workspace.secrets.masking import MARGIN, Masker
 
 _BLOCK_BYTES = 2**16
 _LABEL_CHARS = 200  # room for the lines around the output
+_ESCAPE = re.compile(
+    r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[()][0-~]|[78=>M])"
+)
+_COLOUR = re.compile(r"\x1b\[[0-9;:]*[mK]")
+_LINE_START = re.compile(r"\x1b\[[01]?G")
+_RUBBED_OUT = re.compile(r"[^\n\x08]\x08")
 
 
 class Capture:
-    def __init__(self) -> None:
+    def __init__(self, is_shell: bool = False) -> None:
+        """A shell command's output also loses its progress bars, and more of it is kept."""
         self.length, self.written_at = 0, 0.0
-        self._head = self._tail = ""
-        self._kept = config.MAX_CHARS + MARGIN
+        self.is_shell = is_shell
+        self._head: list[str] = []
+        self._head_room = max(config.MAX_SAVED_OUTPUT_CHARS * is_shell, config.MAX_CHARS) + MARGIN
+        self._tail = self._open_line = ""
 
     def drain(self, pipe: IO[bytes]) -> None:
         decoder = codecs.getincrementaldecoder("utf-8")(errors="backslashreplace")
         with pipe:
             while block := pipe.read(_BLOCK_BYTES):
-                self._add(decoder.decode(block))
-        self._add(decoder.decode(b"", final=True))
+                self.written_at = time.monotonic()
+                text = self._open_line + decoder.decode(block)
+                # The last line waits, as an escape may be cut in two, or the line drawn again.
+                cut = text.rfind("\n") + 1
+                if len(text) - cut > _BLOCK_BYTES:
+                    text = text[:cut] + self._cleaned(text[cut:])
+                    cut = cut if len(text) - cut <= _BLOCK_BYTES else len(text)
+                self._open_line = text[cut:]
+                self._add(text[:cut])
+        rest, self._open_line = self._open_line + decoder.decode(b"", final=True), ""
+        self._add(rest)
 
-    def text(self, size: int, masker: Masker) -> str:
+    def text(self, size: int, masker: Masker, save: Callable[[str], str] | None = None) -> str:
+        """`save` keeps a text for later, and returns its path."""
+        head = "".join(self._head)
         if self.length <= size:
-            return masker.mask(self._head)
-        start = masker.mask_window(self._head, 0, size // 2)[0]
+            return masker.mask(head)
+        start = masker.mask_window(head[: size + MARGIN], 0, size // 2)[0]
         end = masker.mask_window(self._tail, len(self._tail) - size // 2, len(self._tail))[0]
-        return f"{start}\n[...{self.length - size // 2 * 2} characters left out...]\n{end}"
+        note = f"[...{self.length - size // 2 * 2} characters left out...]"
+        if save and self.is_shell:
+            kept = min(self.length, config.MAX_SAVED_OUTPUT_CHARS)
+            path = save(masker.mask_window(head, 0, kept)[0])
+            how_much = "all of it" if kept == self.length else f"its first {kept} characters"
+            note += f" [To see more, run grep or sed on {path}, which holds {how_much}]"
+        return f"{start}\n{note}\n{end}"
 
     def last(self, size: int, masker: Masker) -> str:
         """The end of text that is still arriving, short of what may become a secret."""
-        tail = self._tail
+        tail = self._tail + self._cleaned(self._open_line)
         end = masker.settled_length(tail)
         return masker.mask_window(tail, max(0, end - size), end)[0]
 
     def _add(self, text: str) -> None:
-        self.written_at = time.monotonic()
+        text = self._cleaned(text)
+        if self.length < self._head_room:
+            self._head.append(text[: self._head_room - self.length])
         self.length += len(text)
-        self._head += text[: self._kept - len(self._head)]
-        self._tail = (self._tail + text)[-self._kept :]
+        self._tail = (self._tail + text)[-config.MAX_CHARS - MARGIN :]
+
+    def _cleaned(self, text: str) -> str:
+        if "\x1b" in text:
+            text = _ESCAPE.sub("", _LINE_START.sub("\r", text)) if self.is_shell else text
+            text = _COLOUR.sub("", text)
+        if self.is_shell and "\r" in text:
+            text = "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in text.split("\n"))
+        return _RUBBED_OUT.sub("", text) if self.is_shell and "\x08" in text else text
 
 
 def last_output(stdout: Capture, stderr: Capture, masker: Masker) -> str:
@@ -55,8 +92,9 @@ class Outcome(NamedTuple):
     seconds: float
     stdout: Capture
     stderr: Capture
+    obstacles: tuple[str, ...] = ()  # what confinement may have stopped, and how to open it
 
-    def report(self, size: int, masker: Masker) -> str:
+    def report(self, size: int, masker: Masker, save: Callable[[str], str] | None = None) -> str:
         lines = []
         if self.code is None:
             lines.append(f"Error: timed out after {round(self.seconds, 1):g} seconds")
@@ -67,7 +105,7 @@ class Outcome(NamedTuple):
         for label, stream, other in streams:
             if stream.length:
                 share = room - min(other.length, room // 2)
-                lines.append(f"{label}:\n" + stream.text(share, masker).replace("\r\n", "\n"))
+                lines.append(f"{label}:\n" + stream.text(share, masker, save).replace("\r\n", "\n"))
         if not self.stdout.length and not self.stderr.length:
             lines.append("No output produced")
         return "\n".join([line.removesuffix("\n") for line in lines[:-1]] + lines[-1:])

@@ -1,18 +1,20 @@
 """Runs a child process with no input, a time limit and capped output."""
 
 import contextlib
+import marshal
 import os
+import socket
 import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import config
 from workspace.sandbox.output import Capture, Outcome, last_output
-from workspace.sandbox.trusted_programs import helper_command
+from workspace.sandbox.trusted_programs import helper_command, helper_source
 from workspace.secrets.masking import Masker
 
 _POLL_SECONDS = 0.1
@@ -20,71 +22,112 @@ _POLL_SECONDS = 0.1
 Watch = Callable[[Callable[[Masker], str]], None]  # as Gate.watch
 
 
+class Inside(NamedTuple):
+    """What namespaces.py does in a bubblewrap sandbox."""
+
+    overlays: list[tuple[str, ...]]
+    covers: list[tuple[str, str]]
+    ports: list[int]
+
+
 class Launch(NamedTuple):
-    command: list[str]
+    command: list[str] | str  # a string is a whole command line, for Windows
     folder: str
     environment: dict[str, str]
-    scratch: str = ""  # removed afterwards, even if we are killed
+    scratch: str = ""  # removed if we are killed
     memory_bytes: int = 0
+    wrapper: Sequence[str] = ()  # bubblewrap and its options
+    inside: Inside | None = None
+    serve: Callable[[socket.socket], None] | None = None  # is sent the listeners on those ports
     landlock_ruleset: int = 0
+    terminal: int = 0  # a descriptor of our terminal, which the command must not open
 
 
-def clean_environment(extra_names: Iterable[str]) -> dict[str, str]:
-    names = (*config.SCRIPT_VARIABLES, *extra_names)
-    return {name: os.environ[name] for name in names if name in os.environ}
-
-
-def run_process(launch: Launch, seconds: float, watch: Watch | None = None) -> Outcome:
+def run_process(
+    launch: Launch, seconds: float, watch: Watch | None = None, is_shell: bool = False
+) -> Outcome:
     """`watch` is called while the process runs, and may raise to end it."""
-    process = _start(launch)
-    stdout, stderr = Capture(), Capture()
-    # Threads, because Windows cannot wait on pipes and Popen.wait polls when it has a timeout.
-    waiter = threading.Thread(target=process.wait, daemon=True)
-    readers = [
-        threading.Thread(target=capture.drain, args=(pipe,), daemon=True)
-        for capture, pipe in ((stdout, process.stdout), (stderr, process.stderr))
-    ]
-    try:
+    stdout, stderr = Capture(is_shell), Capture(is_shell)
+    with started(launch) as process:
+        # Threads, because Windows cannot wait on pipes and Popen.wait polls when it has a timeout.
+        waiter = threading.Thread(target=process.wait, daemon=True)
+        readers = [
+            threading.Thread(target=capture.drain, args=(pipe,), daemon=True)
+            for capture, pipe in ((stdout, process.stdout), (stderr, process.stderr))
+        ]
         for thread in (waiter, *readers):
             thread.start()
-        deadline = time.monotonic() + seconds
-        while waiter.is_alive() and (left := deadline - time.monotonic()) > 0:
+        left = seconds
+        while waiter.is_alive() and left > 0:
+            before = time.monotonic()
             waiter.join(min(left, _POLL_SECONDS))
+            left -= time.monotonic() - before  # the time that a question takes does not count
             if watch:
                 watch(partial(last_output, stdout, stderr))
         code = process.returncode
-    finally:
-        _end(process)
     for reader in readers:
         reader.join(1)  # only a process that escaped the supervisor can still hold a pipe
     return Outcome(code, seconds, stdout, stderr)
 
 
-def _start(launch: Launch) -> subprocess.Popen[bytes]:
-    command, stdin = launch.command, subprocess.DEVNULL
-    if sys.platform != "win32":
-        limits = [str(launch.memory_bytes), str(launch.landlock_ruleset), launch.scratch]
-        command, stdin = [*helper_command("sandbox/supervisor"), *limits, *command], subprocess.PIPE
-    return subprocess.Popen(
-        command,
+@contextlib.contextmanager
+def started(launch: Launch, stdin: int = subprocess.DEVNULL) -> Iterator[subprocess.Popen[bytes]]:
+    """The process ends with the block, as do all that it has started."""
+    start: Callable[..., subprocess.Popen[Any]] = partial(
+        subprocess.Popen,
         cwd=launch.folder,
         env=launch.environment,
         stdin=stdin,
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         bufsize=0,
-        pass_fds=[launch.landlock_ruleset] if launch.landlock_ruleset else [],
-        start_new_session=True,  # so that it cannot read or write our terminal
     )
+    if sys.platform == "win32":
+        process = start(launch.command)
+        try:
+            yield process
+        finally:
+            _end_on_windows(process)
+        return
+    channel, theirs = socket.socketpair()
+    with channel:
+        with theirs:
+            process = start(
+                [*helper_command("sandbox/supervisor"), str(theirs.fileno())],
+                pass_fds=[
+                    n for n in (theirs.fileno(), launch.landlock_ruleset, launch.terminal) if n
+                ],
+                start_new_session=True,  # so that it cannot read or write our terminal
+            )
+        try:
+            job = _job(launch)
+            channel.sendall(len(job).to_bytes(8, "big") + job)
+            if launch.serve:
+                launch.serve(channel)
+            yield process
+        finally:
+            with contextlib.suppress(OSError):
+                channel.shutdown(socket.SHUT_RDWR)  # tells the supervisor to end the command
+            _wait_or_kill(process)
 
 
-def _end(process: subprocess.Popen[bytes]) -> None:
-    if process.stdin:
-        process.stdin.close()  # tells the supervisor to end the command
-    elif process.poll() is None:
+def _job(launch: Launch) -> bytes:
+    names = ("command", "scratch", "memory_bytes", "landlock_ruleset", "terminal")
+    job = {name: getattr(launch, name) for name in names} | {"wrapper": list(launch.wrapper)}
+    job["inside"] = tuple(launch.inside) if launch.inside else None
+    job["inside_source"] = helper_source("sandbox/namespaces")
+    return marshal.dumps(job)
+
+
+def _end_on_windows(process: subprocess.Popen[bytes]) -> None:
+    if process.poll() is None:
         taskkill = os.path.join(os.environ.get("SYSTEMROOT", ""), "System32", "taskkill.exe")
         with contextlib.suppress(OSError):
             subprocess.run([taskkill, "/F", "/T", "/PID", str(process.pid)], capture_output=True)
+    _wait_or_kill(process)
+
+
+def _wait_or_kill(process: subprocess.Popen[bytes]) -> None:
     try:
         process.wait(config.KILL_GRACE_SECONDS)
     except subprocess.TimeoutExpired:

@@ -1,6 +1,7 @@
 """Which Python runs a workspace's scripts, which folders it needs, and how pytest is set up."""
 
 import glob
+import itertools
 import os
 import re
 import shlex
@@ -9,6 +10,9 @@ from pathlib import Path
 
 import config
 from workspace.files.text import start_of
+from workspace.repository import repository_root
+from workspace.sandbox.grants import is_too_wide, is_within
+from workspace.sandbox.trusted_programs import find_program
 
 _EXECUTABLES = ("bin/python", "Scripts/python.exe", "python.exe")
 # Parts of a prefix, never the whole: a prefix such as ~/.local holds much else.
@@ -26,11 +30,81 @@ _SETTINGS_FILES = {
 
 
 def choose_python(root: Path) -> str:
-    active = [os.environ.get(name) for name in ("VIRTUAL_ENV", "CONDA_PREFIX")]
-    for prefix in (str(root / ".venv"), str(root / "venv"), *active):
-        if prefix and (found := python_in(prefix)):
-            return found
-    return sys.executable
+    folders = _project_folders(root)
+    prefixes = [str(folder / name) for folder in folders for name in (".venv", "venv")]
+    prefixes += [os.environ.get(name, "") for name in ("VIRTUAL_ENV", "CONDA_PREFIX")]
+    # Our own environment is active under `uv run`, but it is not the project's.
+    active_ours = [each for each in prefixes[-2:] if each and _is_ours(each)]
+    found = (python_in(each) for each in prefixes if each and each not in active_ours)
+    return next(filter(None, found), None) or _pinned_python(folders) or sys.executable
+
+
+def search_path(python: str, is_named: bool) -> str:
+    """The user's PATH, as it is once the project's environment is active.
+
+    `is_named` is False for a shell line, for which our own Python is only the last resort.
+    """
+    own = os.path.dirname(sys.executable)
+    folders = os.environ.get("PATH", os.defpath).split(os.pathsep)
+    if "UV" in os.environ and folders[0] == own:  # `uv run` put it there
+        folders.pop(0)
+    programs = os.path.dirname(python)
+    is_environment = os.path.isfile(Path(programs).parent / "pyvenv.cfg")
+    if python == sys.executable and not is_named:
+        folders += [own] if own not in folders else []
+    elif is_environment or programs not in folders:
+        folders.insert(0, programs)
+    return os.pathsep.join(folders)
+
+
+def _is_ours(prefix: str) -> bool:
+    return "UV" in os.environ and os.path.realpath(prefix) == os.path.realpath(sys.prefix)
+
+
+def _project_folders(root: Path) -> list[Path]:
+    """The workspace, and the folders above it that belong to the same project."""
+    top = repository_root(root)
+    above = itertools.takewhile(lambda folder: not is_too_wide(folder), root.parents)
+    if top:
+        return [root, *(folder for folder in above if folder.is_relative_to(top))]
+    return [root, *(folder for folder in above if os.path.isfile(folder / "pyproject.toml"))]
+
+
+def _pinned_python(folders: list[Path]) -> str | None:
+    """The installed Python that a .python-version file asks for."""
+    texts = (_start_or_nothing(folder / ".python-version") for folder in folders)
+    wanted = re.search(
+        rb"(?m)^\s*(?:cpython[-@])?(\d+\.\d+(?:\.\d+)?)", next(filter(None, texts), b"")
+    )
+    if not wanted:
+        return None
+    version = wanted[1].decode()
+    pyenv = os.environ.get("PYENV_ROOT") or os.path.expanduser("~/.pyenv")
+    uv = os.environ.get("UV_PYTHON_INSTALL_DIR") or os.path.expanduser("~/.local/share/uv/python")
+    prefixes = [
+        *Path(pyenv).glob(f"versions/{version}"),
+        *sorted(Path(pyenv).glob(f"versions/{version}.*"), reverse=True),
+        *sorted(Path(uv).glob(f"cpython-{version}[.-]*"), reverse=True),
+    ]
+    found = next(filter(None, (python_in(str(prefix)) for prefix in prefixes)), None)
+    on_path = find_program("python" + ".".join(version.split(".")[:2]), folders[0])
+    return found or (on_path if on_path and Path(on_path).parent.name != "shims" else None)
+
+
+def _start_or_nothing(path: Path) -> bytes:
+    try:
+        return start_of(path, config.MAX_SETTINGS_BYTES) or b""
+    except OSError:
+        return b""
+
+
+def editable_folders(python: str) -> list[str]:
+    """Where its editable packages lie. A command can write this, so it is only for hints."""
+    packages = Path(python).parent.parent.glob("lib/python3*/site-packages")
+    files = [f for each in packages for f in (*each.glob("*.pth"), *each.glob("__editable__*.py"))]
+    texts = (os.fsdecode(_start_or_nothing(file)) for file in files)
+    paths = [path for text in texts for path in re.findall(r"(?m)(?:^|: ')(/[^'\0\n]+)", text)]
+    return [os.path.realpath(path) for path in paths if os.path.exists(path)]
 
 
 def python_in(prefix: str) -> str | None:
@@ -50,7 +124,7 @@ def installation_folders(python: str, root: Path) -> list[str]:
     """A script can rewrite a .venv, so only what looks like a Python installation is believed."""
     executables = [*link_chain(python), os.path.realpath(python)]
     prefixes = [Path(executable).parent.parent for executable in executables]
-    if home := _base_of_venv(prefixes[0]):
+    if home := base_of_venv(prefixes[0]):
         prefixes += [Path(home).parent, Path(os.path.realpath(home)).parent]
     folders = glob.glob(os.path.join(glob.escape(user_base()), "lib/python3*/site-packages"))
     for prefix in dict.fromkeys(prefixes):
@@ -61,7 +135,9 @@ def installation_folders(python: str, root: Path) -> list[str]:
         parts = [part for part in _PREFIX_PARTS if _stays_inside(real, part)]
         spellings = [real] if prefix.is_relative_to(root) else [prefix, real]
         folders += [str(spelling / part) for spelling in spellings for part in parts]
-    return list(dict.fromkeys(folders))
+    # Each step on the way to the interpreter, if it ends in one of those folders.
+    is_installed = is_within(os.path.realpath(python), map(os.path.realpath, folders))
+    return list(dict.fromkeys([*folders, *([python] if is_installed else [])]))
 
 
 def user_base() -> str:
@@ -77,7 +153,7 @@ def _is_installation(prefix: Path) -> bool:
     return os.path.isfile(prefix / "pyvenv.cfg") or any(prefix.glob("lib*/python3*/os.py"))
 
 
-def _base_of_venv(prefix: Path) -> str | None:
+def base_of_venv(prefix: Path) -> str | None:
     if not os.path.isfile(prefix / "pyvenv.cfg"):
         return None
     with open(prefix / "pyvenv.cfg", encoding="utf-8", errors="replace") as file:
@@ -85,10 +161,10 @@ def _base_of_venv(prefix: Path) -> str | None:
     return match[1].strip() if match else None
 
 
-def pytest_options(root: Path, scratch: str, level: str) -> str:
+def pytest_options(root: Path, scratch: str, shut_above: bool) -> str:
     options = ["-o", f"cache_dir={scratch}/pytest"]
     # Pytest looks for settings in the folders above too. Landlock lets it see them, not read them.
-    if level == "landlock" and _lies_below_settings(root) and not _has_settings(root):
+    if shut_above and _lies_below_settings(root) and not _has_settings(root):
         options += ["-c", os.devnull, "--rootdir", str(root), "--confcutdir", str(root)]
     return shlex.join(options)
 
@@ -102,8 +178,4 @@ def _has_settings(root: Path) -> bool:
 
 
 def _holds(path: Path, section: bytes) -> bool:
-    try:
-        data = start_of(path, config.MAX_SETTINGS_BYTES)
-    except OSError:
-        return False
-    return data is not None and bool(re.search(section, data))
+    return os.path.isfile(path) and bool(re.search(section, _start_or_nothing(path)))

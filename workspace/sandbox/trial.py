@@ -1,6 +1,7 @@
-"""Finds out what the confinement stops, by trying it on scratch files and our own listeners."""
+"""For --doctor: tries the confinement on scratch files, our own listeners and the toolchains."""
 
 import contextlib
+import re
 import select
 import socket
 import tempfile
@@ -10,6 +11,8 @@ import config
 from workspace.errors import ToolError
 from workspace.gate import Gate
 from workspace.sandbox.commands import Commands
+from workspace.sandbox.confinement import Scope
+from workspace.sandbox.trusted_programs import find_program
 from workspace.secrets.masking import Masker
 
 _SCRIPT = """
@@ -65,3 +68,25 @@ def try_confinement(scripts: Commands, real_root: Path) -> str:
     lines = [f"  {'OPEN' if got else 'stopped':<12}{what}" for what, got in effects.items()]
     advice = "" if level == "bubblewrap" else " (on Linux, bubblewrap stops the most)"
     return "\n".join([f"{level}{advice}. A trial script tried to:", *lines])
+
+
+def try_toolchains(commands: Commands, root: Path) -> str:
+    """Which of the usual programs on PATH start under the confinement, with their versions."""
+    lines = []
+    commands.level(root)
+    for name, question in config.TOOLCHAINS_TRIED.items():
+        if not (program := find_program(name, root)):
+            continue
+        scope = Scope(read_only=True, folder=Path(root.anchor))  # away from the project's settings
+        outcome = commands.execute(
+            root, [program, question], config.SANDBOX_TRIAL_SECONDS, Gate(), scope
+        )
+        output = "".join(each.text(2000, Masker()) for each in (outcome.stdout, outcome.stderr))
+        if outcome.code == 0:
+            version = re.search(r"\d+(\.\d+)+|\d+", output)
+            lines.append(f"  {name:<12}{version[0] if version else 'works'}")
+        else:
+            cause = "; ".join(outcome.obstacles) or output.strip().partition("\n")[0]
+            lines.append(f"  {name:<12}FAILS: {cause}")
+    how = "unconfined" if commands.level(root).name == "none" else "confined"
+    return "\n".join([f"started {how}:", *lines]) if lines else "none of the usual ones is on PATH"

@@ -9,12 +9,21 @@ from pathlib import Path
 OWN_PYTHON = os.path.realpath(getattr(sys, "_base_executable", sys.executable))
 _SOURCES = {
     name: (Path(__file__).parent.parent / f"{name}.py").read_text(encoding="utf-8")
-    for name in ("sandbox/supervisor", "search/regex_worker")
+    for name in (
+        "sandbox/supervisor",
+        "sandbox/cache_mirror",
+        "sandbox/namespaces",
+        "search/regex_worker",
+    )
 }
 
 
 def helper_command(name: str) -> list[str]:
     return [OWN_PYTHON, "-I", "-S", "-c", _SOURCES[name]]
+
+
+def helper_source(name: str) -> str:
+    return _SOURCES[name]
 
 
 def trusted_path(root: Path) -> str:

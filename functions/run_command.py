@@ -1,0 +1,58 @@
+import os
+
+from google.genai import types
+
+import config
+from functions.tool import Effect, tool
+from runs.run import Run
+from workspace.errors import ToolError
+from workspace.paths import root_of
+
+
+def time_limits(run: Run | None = None) -> tuple[float, float]:
+    """The usual time limit, and the most that the model can ask for."""
+    most = (run and run.scripts.options.script_seconds) or config.MAX_COMMAND_SECONDS
+    return min(config.COMMAND_SECONDS, most), most
+
+
+def schema_for(run: Run | None = None) -> types.FunctionDeclaration:
+    usual, most = time_limits(run)
+    shell = "cmd.exe" if os.name == "nt" else "shell"
+    return types.FunctionDeclaration(
+        name="run_command",
+        description=f"Run a {shell} command in the project folder, with no input, "
+        "and get its output. For tests, builds, reading git, and moving or deleting files.",
+        parameters=types.Schema(
+            type=types.Type.OBJECT,
+            properties={
+                "command": types.Schema(type=types.Type.STRING),
+                "seconds": types.Schema(
+                    type=types.Type.INTEGER,
+                    description=f"Time limit. Default: {usual:g}; at most {most:g}",
+                ),
+            },
+            required=["command"],
+        ),
+    )
+
+
+schema_run_command = schema_for()
+
+
+@tool(schema_run_command, Effect.CONFINED)
+def run_command(
+    working_directory: str, command: str, seconds: int | None = None, *, run: Run
+) -> str:
+    if not command.strip():
+        raise ToolError("The command is empty")
+    if seconds is not None and seconds < 0:
+        raise ToolError("seconds cannot be negative")
+    usual, most = time_limits(run)
+    limit, root = min(seconds or usual, most), root_of(working_directory)
+
+    outcome = run.scripts.run_line(root, command, limit, run.gate, run.budget.allow, run.read_only)
+    result = run.scripts.report(root, outcome, run.masker)
+    if outcome.code is None:
+        advice = f"Ask for up to {most:g} with seconds" if limit < most else "That is the most"
+        result = f"{result.rstrip()}\n[{advice}. Nothing keeps running in the background]"
+    return result

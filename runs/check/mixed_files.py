@@ -1,0 +1,146 @@
+"""Files that hold tests or their settings among other things, such as package.json.
+
+Only their test parts are put back, so that a new dependency or a fix in the same file stays.
+"""
+
+import contextlib
+import difflib
+import fnmatch
+import json
+import os
+import re
+import tomllib
+from collections.abc import Callable
+from typing import Any
+
+Span = tuple[int, int]
+
+# Each key is a path into the file's data.
+_KEYS = {
+    "package.json": "scripts jest mocha ava vitest tap c8 nyc config",
+    "composer.json": "scripts",
+    "deno.json": "tasks test",
+    "pyproject.toml": """tool.pytest tool.coverage tool.tox tool.poe tool.pdm.scripts
+        project.entry-points.pytest11 tool.hatch.envs.default.scripts tool.hatch.envs.test""",
+    "Cargo.toml": """package.autotests lib.test lib.doctest lib.harness test profile.test
+        workspace.default-members""",
+}
+_BRACKETS = {"(": ")", "{": "}", "[": "]"}
+# Strings, characters and comments, in which a bracket does not count. Then brackets and ";".
+_TOKEN = re.compile(
+    r"""r(#+)".*?"\1|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])'|//[^\n]*|/\*.*?\*/|[(){}\[\];]""", re.DOTALL
+)
+
+
+def _matches(pattern: str) -> Callable[[str], list[Span]]:
+    return lambda text: [match.span() for match in re.finditer(pattern, text)]
+
+
+def _blocks(pattern: str, ends: str) -> Callable[[str], list[Span]]:
+    """From each match to the next of `ends` that is outside all brackets."""
+
+    def find(text: str) -> list[Span]:
+        spans: list[Span] = []
+        for match in re.finditer(pattern, text):
+            if spans and match.start() < spans[-1][1]:
+                continue
+            depth, end = 0, len(text)
+            for token in _TOKEN.finditer(text, match.start()):
+                depth += (token[0] in _BRACKETS) - (token[0] in _BRACKETS.values())
+                if depth <= 0 and token[0] in ends:
+                    end = token.end()
+                    break
+            spans.append((match.start(), end))
+        return spans
+
+    return find
+
+
+_MAKE = _matches(
+    r"(?im)^(?![\t#.])[^\n:=]*(?:test|check)[^\n:=]*:(?!=).*(?:\n(?:\t.*|(?=\n\t)))*"
+    r"|^(?:\.IGNORE|\.ONESHELL|\.SHELLFLAGS|SHELL|MAKEFLAGS|\w*TEST\w*)\s*[:?+]?[:=].*"
+)
+_GRADLE = _blocks(r"(?m)^[ \t]*(?:test|tasks\.test|tasks\.\w+\W+(?:test|Test)\b.*?)\s*\{", "}")
+_SPANS = {
+    "*.rs": _blocks(r"#!?\[(?:cfg\([^\]]*\btest\b|(?:\w+::)?test\b|ignore\b|should_panic)", "};"),
+    "CMakeLists.txt": _blocks(
+        r"(?im)^[ \t]*(?:add_test|set_tests_properties|enable_testing|\w+_discover_tests"
+        r"|set_property(?=\s*\(\s*TEST\b)|(?:add_subdirectory|option)(?=\s*\([^)\s]*test))\s*\(",
+        ")",
+    ),
+    "[Mm]akefile": _MAKE,
+    "[Jj]ustfile": _matches(r"(?m)^@?(?:test|check)[^\n:]*:(?!=).*(?:\n[ \t].*)*"),
+    "setup.cfg": _matches(r"(?m)^\[(?:tool:pytest|coverage:|tox:).*(?:\n(?!\[).*)*"),
+    "pom.xml": _matches(
+        r"(?s)<plugin>(?:(?!</plugin>).)*?maven-(?:surefire|failsafe)-plugin.*?</plugin>"
+        r"|<(skipTests|skipITs|test|groups|excludedGroups|testSourceDirectory"
+        r"|maven\.test\.[\w.]+|surefire\.[\w.]+)>.*?</\1>"
+    ),
+    "build.gradle": _GRADLE,
+    "build.gradle.kts": _GRADLE,
+    "vite.config.*": _blocks(r"\btest\s*:\s*\{", "}"),
+}
+
+
+def is_mixed(path: str) -> bool:
+    return os.path.basename(path) in _KEYS or _span_finder(path) is not None
+
+
+def with_old_test_parts(path: str, old: str, new: str) -> str:
+    """`new` itself if its test parts are unchanged; all of `old` if they cannot be told apart."""
+    name = os.path.basename(path)
+    if find := _span_finder(path):
+        return _merge_spans(old, new, find, may_append=not name.startswith(("pom.", "vite.")))
+    with contextlib.suppress(ValueError, TypeError, AttributeError, RecursionError):
+        return _merge_data(old, new, _KEYS[name].split(), name.endswith(".json"))
+    return old or new
+
+
+def _span_finder(path: str) -> Callable[[str], list[Span]] | None:
+    name = os.path.basename(path)
+    return next((find for glob, find in _SPANS.items() if fnmatch.fnmatchcase(name, glob)), None)
+
+
+def _merge_data(old: str, new: str, keys: list[str], is_json: bool) -> str:
+    import tomli_w
+
+    load: Callable[[str], Any] = json.loads if is_json else tomllib.loads
+    before = load(old.removeprefix("\ufeff")) if old else {}
+    data, changed = load(new.removeprefix("\ufeff")), False
+    for *tables, key in (each.split(".") for each in keys):
+        source, target = before, data
+        for table in tables:
+            source, target = source.get(table, {}), target.get(table, {})
+        wanted = source.get(key)
+        if key == "scripts" and wanted is None and not old:
+            continue  # a new package has no scripts to go back to
+        if target.get(key) != wanted:
+            target, changed = data, True
+            for table in tables:
+                target = target.setdefault(table, {})
+            target.pop(key, None)
+            target.update({} if wanted is None else {key: wanted})
+    if not changed:
+        return new
+    return json.dumps(data, indent=2) if is_json else tomli_w.dumps(data)
+
+
+def _merge_spans(old: str, new: str, find: Callable[[str], list[Span]], may_append: bool) -> str:
+    spans = find(new)
+    before, after = [old[a:b] for a, b in find(old)], [new[a:b] for a, b in spans]
+    if before == after:
+        return new
+    if not spans:
+        return "\n".join([new, *before, ""]) if may_append else old
+    texts = list(after)  # what will stand in place of each of the new spans
+    for kind, a, b, c, d in difflib.SequenceMatcher(None, before, after, False).get_opcodes():
+        if kind in ("replace", "insert"):
+            paired = b - a == d - c
+            texts[c:d] = before[a:b] if paired else ["\n".join(before[a:b]), *[""] * (d - c - 1)]
+        elif kind == "delete" and c:
+            texts[c - 1] = "\n".join([texts[c - 1], *before[a:b]])
+        elif kind == "delete":
+            texts[0] = "\n".join([*before[a:b], texts[0]])
+    for (start, end), text in reversed(list(zip(spans, texts, strict=True))):
+        new = new[:start] + text + new[end:]
+    return new

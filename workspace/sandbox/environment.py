@@ -1,0 +1,55 @@
+"""The variables that a command gets: those that toolchains need, and no secret."""
+
+import fnmatch
+import os
+import re
+from collections.abc import Iterable, Mapping
+
+import config
+from workspace.sandbox.credentials import holds_credentials, without_url_credentials
+
+# Nobody is there to answer a pager, an editor or a prompt.
+UNATTENDED = {
+    "PAGER": "cat",
+    "GIT_PAGER": "cat",
+    "EDITOR": "false",
+    "GIT_TERMINAL_PROMPT": "0",
+    "GIT_OPTIONAL_LOCKS": "0",  # so that `git status` does not try to write
+    "NPM_CONFIG_UPDATE_NOTIFIER": "false",  # looking for updates would raise a question
+    "PIP_DISABLE_PIP_VERSION_CHECK": "1",
+    "PYTHONUNBUFFERED": "1",  # so that output survives a timeout
+    "PYTHONDONTWRITEBYTECODE": "1",
+    "PYTHONIOENCODING": "utf-8:backslashreplace",
+}
+_PROXIES = ("http_proxy", "https_proxy", "all_proxy", "no_proxy")
+
+
+def named_variables(names: Iterable[str]) -> dict[str, str]:
+    return {name: os.environ[name] for name in names if name in os.environ}
+
+
+def toolchain_variables(with_proxies: bool) -> dict[str, str]:
+    wanted = re.compile("|".join(map(fnmatch.translate, config.TOOLCHAIN_VARIABLES)))
+    variables = {}
+    for name, value in os.environ.items():
+        if with_proxies if name.lower().endswith(_PROXIES) else wanted.match(name.upper()):
+            value = without_url_credentials(value)
+            if not holds_credentials(f"{name}={value}"):
+                variables[name] = value
+    return variables | named_variables(config.SCRIPT_VARIABLES)
+
+
+def proxy_variables(port: int, variables_so_far: Mapping[str, str]) -> dict[str, str]:
+    """Sends all requests to our own proxy, but for those to the command's own loopback."""
+    variables = dict.fromkeys(("http_proxy", "https_proxy"), f"http://127.0.0.1:{port}")
+    variables["no_proxy"] = "localhost,127.0.0.1,::1"
+    for_java = (f"-D{s}.proxyHost=127.0.0.1 -D{s}.proxyPort={port}" for s in ("http", "https"))
+    gradle = " ".join([variables_so_far.get("GRADLE_OPTS", ""), *for_java]).strip()
+    return variables | {k.upper(): v for k, v in variables.items()} | {"GRADLE_OPTS": gradle}
+
+
+def places_in(variables: Mapping[str, str]) -> list[str]:
+    """The folders that variables such as PYTHONPATH add to a search."""
+    values = (variables.get(name, "") for name in config.SEARCH_PATH_VARIABLES)
+    parts = (part.removesuffix("*") for value in values for part in value.split(os.pathsep))
+    return [part for part in parts if part]

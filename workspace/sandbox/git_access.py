@@ -1,0 +1,90 @@
+"""What git needs in order to read the workspace's repository, and to tell the truth about it."""
+
+import os
+from fnmatch import fnmatch
+from pathlib import Path
+
+import config
+from workspace.ignore import IgnoreRules
+from workspace.repository import git_folder, git_settings, repository_root, tracked_files
+from workspace.sandbox.grants import is_too_wide, is_within
+from workspace.sandbox.home import read_settings
+from workspace.secrets.protected import is_secret_file, is_secret_folder
+
+REFUSED_COMMIT = "Corral: this repository is read-only"
+_HOOK = f'#!/bin/sh\n[ "$1" != prepared ] || {{ echo "{REFUSED_COMMIT}" >&2; exit 1; }}\n'
+
+
+def enclosing_project(root: Path) -> Path | None:
+    """The repository of which the workspace is one part. Without it, git takes it for deleted."""
+    top = repository_root(root)
+    if top is None or top == root or is_too_wide(top) or not tracked_files(root):
+        return None
+    return top
+
+
+def linked_git_folders(top: Path) -> list[str]:
+    """Where a worktree or a submodule keeps its history.
+
+    A command could write a `.git` file that names any repository. So one is believed only if
+    the place that it names points back here.
+    """
+    named = git_folder(top) if os.path.isfile(top / ".git") else None
+    if named is None or is_within(folder := os.path.realpath(named), [top]):
+        return []
+    back = (read_settings(os.path.join(folder, "gitdir"), []) or "").strip()
+    if back and os.path.realpath(os.path.join(folder, back)) == str(top / ".git"):
+        return [str(Path(folder).parent.parent)] if Path(folder).parent.name == "worktrees" else []
+    if os.path.isfile(os.path.join(folder, "commondir")):
+        return []
+    back = git_settings(top).get("core.worktree", "")
+    return [folder] if back and os.path.realpath(os.path.join(folder, back)) == str(top) else []
+
+
+def private_parts(top: Path, root: Path) -> list[str]:
+    """The secret and ignored files of a repository, outside the workspace.
+
+    Dependencies and build output are left open, as one package often needs another's.
+    """
+    shared = (*config.DEPENDENCY_FOLDERS, *config.BUILD_FOLDERS, *config.SKIPPED_FOLDERS)
+    rules, found, waiting = IgnoreRules(top), [], [""]
+    while waiting:
+        folder = waiting.pop()
+        try:
+            entries = list(os.scandir(top / folder))
+        except OSError:
+            continue
+        for entry in entries:
+            path, is_folder = folder + entry.name, entry.is_dir(follow_symlinks=False)
+            if entry.path == str(root) or entry.name == ".git" or entry.is_symlink():
+                continue
+            if is_folder and is_within(root, [entry.path]):
+                waiting.append(path + "/")
+            elif is_secret_folder(entry.name) or is_secret_file(entry.path):
+                found.append(entry.path)
+            elif rules.ignores(path, is_folder):
+                if not (is_folder and any(fnmatch(entry.name, name) for name in shared)):
+                    found.append(entry.path)
+            elif is_folder:
+                waiting.append(path + "/")
+    return found
+
+
+def refusing_commits(root: Path, scratch: Path) -> dict[str, str]:
+    """Variables under which git itself refuses to move this repository's branches.
+
+    For a level that cannot make `.git` read-only. It stops mistakes, not a command that is set
+    on getting past it.
+    """
+    if not os.path.isdir(root / ".git"):
+        return {}
+    hook = scratch / "hooks" / "reference-transaction"
+    hook.parent.mkdir()
+    hook.write_text(_HOOK)
+    hook.chmod(0o700)
+    (scratch / "gitconfig").write_text(f'[core]\nhooksPath = "{hook.parent}"\n')
+    return {
+        "GIT_CONFIG_COUNT": "1",
+        "GIT_CONFIG_KEY_0": f"includeIf.gitdir:{root / '.git'}.path",
+        "GIT_CONFIG_VALUE_0": str(scratch / "gitconfig"),
+    }

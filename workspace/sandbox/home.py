@@ -1,0 +1,163 @@
+"""A confined command's own home folder: the user's settings without credentials, and caches.
+
+The folder is made anew for each command, so that no command can leave settings for a later one.
+"""
+
+import contextlib
+import os
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+import config
+from workspace.errors import ToolError
+from workspace.files.text import decode, start_of
+from workspace.sandbox.credentials import without_credentials
+from workspace.sandbox.grants import can_be_redirected, is_within
+
+_SYSTEM_SETTINGS = (
+    "/etc/gitconfig", "/etc/npmrc", "/etc/pip.conf", "/etc/xdg/pip/pip.conf", "/etc/uv/uv.toml",
+    "/etc/maven/settings.xml",
+)  # fmt: skip
+_TOOLCHAIN_SETTINGS = ("etc/npmrc", "conf/settings.xml", "pip.conf", ".condarc", "conda-meta/state")
+# Certificates and local indexes.
+_NAMED_PLACE = re.compile(
+    r"(?:cert\w*|ca_?(?:file|info|bundle|certs)|find.links)\W*?[=:][\s\[\"']*(/[^\s\"',]+)"
+    r"|file://(/[^\s\"',<]+)",
+    re.IGNORECASE,
+)
+_MAVEN = ".m2/settings.xml"
+_MAVEN_PROXY = "<proxy><protocol>{}</protocol><host>127.0.0.1</host><port>{}</port>{}</proxy>"
+
+
+class Cache(NamedTuple):
+    name: str  # its path in a home folder
+    users: str  # the user's own, which is read and never changed
+    signs: list[str]  # files of a project that uses it, and programs that do
+
+
+class Home:
+    def __init__(self, variables: Mapping[str, str], writable: list[str]) -> None:
+        self._users = os.path.expanduser("~")
+        self._settings: dict[str, str] = {}
+        for name, variable, below in config.USER_SETTINGS:
+            path = self._users_place(name, variable, below)
+            if (text := read_settings(path, writable)) is not None:
+                is_patterns = name.endswith(("/ignore", "/attributes"))
+                cleaned = text if is_patterns else without_credentials(text, name.endswith(".xml"))
+                self._settings[name] = cleaned
+        self._keep_git_files(writable)
+        self.caches = [
+            Cache(name, self._users_place(name, variable, below), signs.split())
+            for name, variable, below, signs in config.PACKAGE_CACHES
+        ]
+        if found := re.search(r"<localRepository>(/[^<]+)<", self._settings.get(_MAVEN, "")):
+            self._settings[_MAVEN] = re.sub(
+                r"<localRepository>.*?</localRepository>", "", self._settings[_MAVEN]
+            )
+            self.caches = [
+                each._replace(users=found[1]) if each.name == ".m2/repository" else each
+                for each in self.caches
+            ]
+        self.system_settings = [path for path in _SYSTEM_SETTINGS if os.path.isfile(path)]
+        texts = [*self._settings.values(), *(f"{k}={v}" for k, v in variables.items())]
+        texts += [read_settings(path, writable) or "" for path in self.system_settings]
+        self.named_places = [a or b for text in texts for a, b in _NAMED_PLACE.findall(text)]
+
+    def cleaned_copies(self, toolchains: Iterable[str], folder: Path) -> dict[str, str]:
+        """For each open settings file that holds credentials, a copy in `folder` without them."""
+        inside = [os.path.join(each, name) for each in toolchains for name in _TOOLCHAIN_SETTINGS]
+        copies: dict[str, str] = {}
+        for path in (*self.system_settings, *inside):
+            text = read_settings(path, []) or ""
+            if (cleaned := without_credentials(text, path.endswith(".xml"))) != text:
+                copy = folder / f"settings-{len(copies)}"
+                copy.write_text(cleaned, encoding="utf-8")
+                copies[os.path.realpath(path)] = str(copy)
+        return copies
+
+    def make(self, home: Path, cache: Path, opened: Iterable[str], proxy_port: int | None) -> None:
+        settings = dict(self._settings)
+        if proxy_port:
+            settings[_MAVEN] = _with_maven_proxy(settings.get(_MAVEN, ""), proxy_port)
+        for name, text in settings.items():
+            (home / name).parent.mkdir(parents=True, exist_ok=True)
+            (home / name).write_text(text, encoding="utf-8")
+        links = {each.name: str(cache_place(cache, each.name)) for each in self.caches}
+        links |= {os.path.relpath(p, self._users): p for p in opened if is_within(p, [self._users])}
+        made: list[str] = []
+        for name in sorted(links):
+            if not is_within(name, made):  # or the link would be made in the user's own folder
+                with contextlib.suppress(OSError):
+                    (home / name).parent.mkdir(parents=True, exist_ok=True)
+                    (home / name).symlink_to(links[name])
+                    made.append(name)
+
+    def variables(self, home: Path, given: Mapping[str, str]) -> dict[str, str]:
+        """`given`, with this home in place of the user's."""
+        moved = {row[1] for row in (*config.USER_SETTINGS, *config.PACKAGE_CACHES)}
+        variables = {name: value for name, value in given.items() if name.upper() not in moved}
+        for variable, usual, _ in config.TOOLCHAIN_MANAGERS:
+            if variable and os.path.isdir(place := os.path.expanduser(usual)):
+                variables.setdefault(variable, place)
+        # Java finds the home folder in /etc/passwd, and pays no heed to HOME.
+        variables["MAVEN_OPTS"] = f"{given.get('MAVEN_OPTS', '')} -Duser.home={home}".strip()
+        variables["GOFLAGS"] = f"{given.get('GOFLAGS', '')} -modcacherw".strip()
+        return variables | {
+            "HOME": str(home),
+            "GRADLE_USER_HOME": str(home / ".gradle"),
+            "PYTHONUSERBASE": given.get("PYTHONUSERBASE") or os.path.join(self._users, ".local"),
+            "UV_LINK_MODE": "copy",  # a hard link would let a later command change the cache
+        }
+
+    def _users_place(self, name: str, variable: str, below: str) -> str:
+        if variable == "GOPATH" and os.environ.get("GOMODCACHE"):
+            variable, below = "GOMODCACHE", "."
+        moved = os.environ.get(variable) or os.environ.get(variable.lower())
+        if moved and os.path.isabs(moved):
+            return os.path.normpath(os.path.join(moved.split(os.pathsep)[0], below))
+        first, _, rest = name.partition("/")
+        base = {".cache": "XDG_CACHE_HOME", ".config": "XDG_CONFIG_HOME"}.get(first, "")
+        if os.environ.get(base):
+            return os.path.join(os.environ[base], rest)
+        return os.path.join(self._users, name)
+
+    def _keep_git_files(self, writable: list[str]) -> None:
+        """Without the user's own ignore rules, `git status` would list other files."""
+        for name in {".gitconfig", ".config/git/config"} & self._settings.keys():
+            for key, usual in (("excludesfile", "ignore"), ("attributesfile", "attributes")):
+                line = re.compile(rf"(?im)^\s*{key}\s*=\s*\"?(.+?)\"?\s*$")
+                if found := line.search(self._settings[name]):
+                    self._settings[name] = line.sub("", self._settings[name])
+                    text = read_settings(os.path.expanduser(found[1]), writable)
+                    self._settings[f".config/git/{usual}"] = text or ""
+            # An included file may be shut, which git takes for an error. Signing needs a key.
+            self._settings[name] = re.sub(
+                r"(?im)^\s*(path|gpgsign)\s*=.*", "", self._settings[name]
+            )
+
+
+def cache_place(cache: Path, name: str) -> Path:
+    return cache / name.lstrip(".").replace("/", "-")
+
+
+def read_settings(path: str, writable: list[str]) -> str | None:
+    try:
+        if os.path.isfile(path) and os.path.isabs(path) and not can_be_redirected(path, writable):
+            return decode(start_of(path, config.MAX_SETTINGS_BYTES) or b"")[0]
+    except (OSError, ToolError):
+        pass
+    return None
+
+
+def _with_maven_proxy(settings: str, port: int) -> str:
+    """Maven pays no heed to the proxy variables."""
+    own = "<nonProxyHosts>localhost|127.0.0.1</nonProxyHosts>"
+    proxies = "".join(
+        _MAVEN_PROXY.format(scheme, port, f"<id>{scheme}</id>{own}") for scheme in ("http", "https")
+    )
+    settings = re.sub(r"(?s)<!--.*?-->|<proxies>.*?</proxies>|<proxies\s*/>", "", settings)
+    if "</settings>" not in settings:
+        settings = "<settings></settings>"
+    return settings.replace("</settings>", f"<proxies>{proxies}</proxies></settings>")

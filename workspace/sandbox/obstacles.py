@@ -1,0 +1,125 @@
+"""Works out from a failed command's output what confinement kept from it, and which flag helps."""
+
+import os
+import re
+import shlex
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+import config
+from workspace.paths import list_names
+from workspace.sandbox.git_access import REFUSED_COMMIT
+from workspace.sandbox.grants import Grants, is_too_wide, is_within
+from workspace.sandbox.python import editable_folders
+
+_ABOUT_A_FILE = re.compile(
+    "No such file|not found|not exist|Permission denied|not permitted|Read-only file system"
+    "|ENOENT|EACCES|EROFS|annot (?:find|open|access)|nable to|ailed to (?:read|open|load|create)",
+    re.IGNORECASE,
+)
+_ABOUT_A_WRITE = re.compile("Read-only file system|EROFS", re.IGNORECASE)
+_ABOUT_THE_NETWORK = re.compile(
+    "Network is unreachable|name resolution|Name or service not known|ould not resolve"
+    "|EAI_AGAIN|ENETUNREACH|ENOTFOUND|UnknownHost|Connection refused|ECONNREFUSED|ailed to connect"
+    "|(?:connect|listen|socket|urlopen|connection)[^\n]{0,80}(?:Permission denied|EACCES)"
+    "|(?:connect|bind)\\([^\n]*\n[^\n]*\n?[^\n]*Permission denied",
+    re.IGNORECASE,
+)
+_WORD = re.compile(r"""['"`‘]([^'"`’\n]{1,300})['"`’]|([\w.~/@+-]{1,300})""")  # noqa: RUF001
+_LOCAL_PORT = re.compile(
+    r"(?:localhost|127\.0\.0\.1)\W{1,4}(?:\(127\.0\.0\.1\), )?(?:port\W)?(\d{2,5})"
+)
+_URL_HOST = re.compile(r"https?://([a-z][\w.-]+)|host[=:]? ?['\"]?([a-z][\w-]*\.[\w.-]+)")
+
+
+def obstacles(
+    command: str, output: str, grants: Grants, variables: Mapping[str, str], python: str
+) -> list[str]:
+    found = [
+        *_closed_places(output, grants, python),
+        *_missing_variables(command, output, variables),
+    ]
+    if not grants.network and _ABOUT_THE_NETWORK.search(output):
+        found.append(_closed_network(f"{output}\n{command}", bool(grants.ports)))
+    return list(dict.fromkeys(found))[: config.MAX_NAMES_IN_A_NOTICE]
+
+
+def hidden_files(output: str, grants: Grants) -> str:
+    """Nothing tells us which of them a command opened, so those that it mentions come first."""
+    names = [
+        os.path.relpath(path, grants.root)
+        for path, shown in grants.hidden.items()
+        if not shown and is_within(path, [grants.root])
+    ]
+    mentioned = {name for name in names if os.path.basename(name) in output}
+    names = [
+        n for n in names if n in mentioned or not set(n.split("/")) & {*config.SKIPPED_FOLDERS}
+    ]
+    names.sort(key=lambda name: (name not in mentioned, name.count("/"), name))
+    if not names:
+        return ""
+    listed = list_names(names, config.MAX_NAMES_IN_A_NOTICE)
+    return f"secret files read as empty ({listed}); --allow-read FILE opens one"
+
+
+def _closed_places(output: str, grants: Grants, python: str) -> Iterator[str]:
+    open_places = [os.path.realpath(path) for path in (*grants.readable, *grants.writable)]
+    open_places += ["/proc", "/dev", "/sys"]
+    hidden_outside = [path for path in grants.hidden if not is_within(path, [grants.root])]
+
+    def is_closed(path: str) -> bool:
+        return not is_within(path, open_places) or is_within(path, hidden_outside)
+
+    is_read_only = not is_within(grants.root, grants.writable)
+    for line in filter(_ABOUT_A_FILE.search, output.splitlines()):
+        is_write = bool(_ABOUT_A_WRITE.search(line))
+        if re.search(r"\.git/\S*.*(Read-only|Permission denied)|insufficient permission", line):
+            yield ".git is read-only: the person commits, and you edit the files"
+            continue
+        if is_write and is_read_only:
+            yield "this run is read-only"
+            continue
+        for quoted, bare in _WORD.findall(line)[:50]:
+            path = os.path.realpath(
+                grants.root / os.path.expanduser((quoted or bare).replace("\0", ""))
+            )
+            exists = os.path.exists(path)
+            place = path if exists else os.path.dirname(path)
+            if is_too_wide(place) or not os.path.exists(place) or is_within(path, [grants.root]):
+                continue
+            if exists and is_closed(path) and not is_write:
+                yield f"{path} is not open; --allow-read {shlex.quote(path)} opens it"
+            elif (is_write or "denied" in line) and not is_within(place, grants.writable):
+                yield f"{place} cannot be written; --allow-write {shlex.quote(place)} opens it"
+    if REFUSED_COMMIT in output:
+        yield ".git is read-only: the person commits, and you edit the files"
+    if re.search("No module named|ImportError|Cannot find (module|package)", output):
+        for path in [*editable_folders(python), *_linked_packages(grants.root)]:
+            if is_closed(path) and not is_too_wide(path):
+                yield f"a package lies in {path}; --allow-read {shlex.quote(path)} opens it"
+
+
+def _linked_packages(root: Path) -> list[str]:
+    places = [*root.glob("*"), *root.glob("node_modules/*"), *root.glob("node_modules/@*/*")]
+    return [os.path.realpath(path) for path in places if path.is_symlink() and path.is_dir()]
+
+
+def _missing_variables(command: str, output: str, given: Mapping[str, str]) -> Iterator[str]:
+    names = re.findall(r"\b[A-Z][A-Z0-9_]{2,}\b", f"{output}\n{command}")
+    for name in dict.fromkeys(names):
+        if name in os.environ and name not in (*given, "PWD", "OLDPWD", "SHLVL"):
+            yield f"the variable {name} is not passed on; --pass-env {name} passes it"
+
+
+def _closed_network(text: str, filters_hosts: bool) -> str:
+    named = next(filter(None, (a or b for a, b in _URL_HOST.findall(text))), "")
+    if not filters_hosts:
+        place = f", {named} too" if named else ""
+        return f"the network is closed{place}; --allow-network opens all of it"
+    if port := _LOCAL_PORT.search(text):
+        host = f"localhost:{port[1]}"
+        return f"commands have their own localhost; --allow-host {host} leads to the user's"
+    return (
+        f"{named or 'the network'} can be reached only through the proxy variables, with "
+        f"--allow-host {named or 'NAME'}; --allow-network opens all of the network"
+    )
