@@ -10,7 +10,11 @@ Paths are relative to that folder.
 - End with a short, honest answer: what you did, what you saw, and what is still wrong.
 """
 
-FULL = "- Find code with search_files. Change an existing file with edit_file.\n"
+FULL = """\
+- Find code with search_files. Change an existing file with edit_file, copying old_text exactly.
+- Run tests, builds and other programs with run_command.
+- When a call fails, mend it yourself and go on until the task is done.
+"""
 
 OPS = """\
 You answer questions about this machine and its runbooks. You can look, but change nothing. \
@@ -32,7 +36,6 @@ ATTACHED = 'The whole of "{name}", so you need not read it:\n{fence}\n{text}\n{f
 ATTACHED_FOLDER = 'Files in "{name}":\n{outline}'
 NOT_ATTACHED = "@{name} is not attached: {reason}"
 RUNBOOKS = "\nRunbooks: {names}\n"
-CHECK = "The task is done only when `python {command}` passes. It is run when you answer."
 CHECK_COMMAND = "The task is done only when `{command}` passes. It is run when you answer."
 CHECK_KEEPS_TESTS = (
     " It must also pass with the tests and their settings as they are now, so fix the code. "
