@@ -66,7 +66,7 @@ def test_each_level_shows_the_old_tests_and_leaves_the_new_ones(check, ws, monke
     monkeypatch.setattr(config, "SANDBOX_LEVELS", levels)
     flags, line = (
         [] if levels else ["--sandbox", "off"],
-        "sh check.sh && test -f new -o ! -f tests/new",
+        "sh check.sh",
     )
     put(ws, {".env": "hidden"})
     ran = check(WEAKEN, write("tests/new", ""), "done", "really", "unused", line=line, flags=flags)

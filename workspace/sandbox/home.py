@@ -21,9 +21,9 @@ _SYSTEM_SETTINGS = (
     "/etc/maven/settings.xml",
 )  # fmt: skip
 _TOOLCHAIN_SETTINGS = ("etc/npmrc", "conf/settings.xml", "pip.conf", ".condarc", "conda-meta/state")
-# Certificates and local indexes.
+# Certificates, local indexes and pip's constraints.
 _NAMED_PLACE = re.compile(
-    r"(?:cert\w*|ca_?(?:file|info|bundle|certs)|find.links)\W*?[=:][\s\[\"']*(/[^\s\"',]+)"
+    r"(?:cert\w*|ca_?(?:file|info|bundle|certs)|find.links|constraints?)\W*?[=:][\s\[\"']*(/[^\s\"',]+)"
     r"|file://(/[^\s\"',<]+)",
     re.IGNORECASE,
 )

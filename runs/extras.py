@@ -1,0 +1,30 @@
+"""The optional packages, which only those who use MCP or an editor need."""
+
+import importlib.util
+import os
+import shlex
+import sys
+from pathlib import Path
+
+from runs.stop import Stop
+
+_PROGRAM_FOLDER = Path(__file__).resolve().parent.parent
+_REQUIREMENTS = {"mcp": "mcp>=2.4.1,<3", "acp": "agent-client-protocol>=1.1,<2"}
+
+
+def require_extra(name: str) -> None:
+    """Each extra brings a module of its own name."""
+    if importlib.util.find_spec(name) is None:
+        raise Stop(f"--{name} needs the extra `{name}`. Install it with: {_install_command(name)}")
+
+
+def _install_command(name: str) -> str:
+    settings = Path(sys.prefix, "pyvenv.cfg")
+    is_uvs = os.path.isfile(settings) and "\nuv = " in settings.read_text(errors="replace")
+    if is_uvs and (_PROGRAM_FOLDER / "uv.lock").exists():
+        words = ["uv", "sync", "--project", str(_PROGRAM_FOLDER), "--inexact", "--extra", name]
+    elif is_uvs:
+        words = ["uv", "pip", "install", "--python", sys.executable, _REQUIREMENTS[name]]
+    else:
+        words = [sys.executable, "-m", "pip", "install", _REQUIREMENTS[name]]
+    return shlex.join(words)
