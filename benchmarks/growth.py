@@ -1,12 +1,15 @@
 """Time and memory at the usual size and at ten times it, against a scripted model. Linux only.
 
-uv run -m benchmarks.growth
+uv run -m benchmarks.growth [--only NAME]
 """
 
+import argparse
+import os
 import random
 import shutil
 import subprocess
 import tempfile
+import time
 from collections import defaultdict
 from pathlib import Path
 from statistics import median
@@ -20,17 +23,32 @@ from benchmarks.measuring import (
     prepare,
     print_table,
 )
-from benchmarks.scripted_server import ScriptedServer, Step
+from benchmarks.scripted_server import Json, ScriptedServer, Step
 
 ROUNDS = 3
+GIT = ["git", "-c", "user.name=x", "-c", "user.email=x", "-c", "gc.auto=0"]
+GIT_ADD = "800 files: `git add -A`"
+FIRST_WAIT = "800 files: wait before the first command ever, if the model takes half of that"
 GITIGNORE = "".join(f"*.ext{n}\nbuild{n}/\n/docs/out{n}\n" for n in range(50))
+
+
+class ThinkingServer(ScriptedServer):
+    """A scripted model that takes a set time over its first reply."""
+
+    thinking_seconds = 0.0
+
+    def _answer(self, path: str, body: bytes) -> tuple[list[Json], bool]:
+        if not self.times:
+            time.sleep(self.thinking_seconds)
+        return super()._answer(path, body)
 
 
 class Bench:
     def __init__(self, scratch: Path) -> None:
-        self.server, self._scratch = ScriptedServer(), scratch
+        self.server, self._scratch = ThinkingServer(), scratch
         self.environment = clean_environment(scratch / "home", self.server.url)
         self.folder, self.state = scratch / "project", scratch / "home/.local/state"
+        self.journal_bytes: dict[int, int] = {}
         self.samples: dict[str, dict[int, list[tuple[float, float]]]] = defaultdict(
             lambda: defaultdict(list)
         )
@@ -65,22 +83,78 @@ def turns(bench: Bench, scale: int) -> None:
         bench.note("20 turns that each read 5 kB, whole process", scale, bench.prompt(steps))
 
 
-def workspace(bench: Bench, scale: int) -> None:
+def sources(count: int) -> dict[str, str]:
+    """Files of 10 kB of real code, no two alike."""
     source = Path(random.__file__).read_text()
-    files = {
+    return {
         f"p{n // 500}/m{n // 25}/f{n}.py": f"# {n}\n{source[n % 9000 :]}"[:10_000]
-        for n in range(2000 * scale)
+        for n in range(count)
     }
+
+
+def script(name: str, *args: object) -> Step:
+    return ("run_python_file", {"file_path": name, "args": list(map(str, args))})
+
+
+def first_command(bench: Bench, scale: int) -> None:
+    """The wait is from the model's reply until the command's first line runs."""
+    clock = "import time; open('started', 'w').write(repr(time.monotonic()))"
+    bench.fresh(sources(800 * scale) | {".gitignore": GITIGNORE, "clock.py": clock})
+    for _ in range(ROUNDS):
+        for folder in (bench.folder / ".git", bench.state):
+            shutil.rmtree(folder, ignore_errors=True)
+        measure([*GIT, "init", "-q"], bench.folder, bench.environment)
+        adding = measure([*GIT, "add", "-A"], bench.folder, bench.environment)
+        bench.note(GIT_ADD, scale, adding)
+        os.sync()
+        bench.note("800 files: an immediate answer, whole process", scale, bench.prompt([]))
+        bench.server.thinking_seconds = adding.seconds / 2
+        run = bench.prompt([script("clock.py")], "No output produced")
+        bench.server.thinking_seconds = 0
+        waited = float((bench.folder / "started").read_text()) - bench.server.times[0]
+        bench.samples[FIRST_WAIT][scale].append((waited, run.mebibytes))
+
+
+def undo(bench: Bench, scale: int) -> None:
+    lines = "".join(f"line {n}\n" for n in range(4900 * scale))
+    files = {f"data/{n // 100}/{n}.csv": f"{n},1\n" * 500 for n in range(500 * scale)}
+    files |= {f"node_modules/p{n // 20}/{n}.js": "" for n in range(2000 * scale)}
+    scripts = {
+        "clean.py": "import shutil; shutil.rmtree('data')",
+        "make.py": "import sys\nfor n in range(50): open(f'new{sys.argv[1]}-{n}', 'w')",
+        "nest.py": f"import os\nfor _ in range({100 * scale}): os.mkdir('d'); os.chdir('d')",
+        "mix.py": "text = open('long.txt').read()\n"
+        "for digit in '02468': text = text.replace(digit + '\\n', digit + '!\\n')\n"
+        "open('long.txt', 'w').write(text)",
+    }
+    bench.fresh(files | scripts | {".gitignore": "data/\n", "long.txt": lines})
+    with (bench.folder / "data/weights").open("wb") as file:
+        file.truncate(100 * scale * 2**20)
+    run = bench.prompt([script("clean.py")], "No output produced")
+    bench.note("500 ignored files and one of 100 MB: a command deletes them", scale, run, 0)
+    for flag in ("--undo", "--redo"):
+        bench.note(f"500 ignored files and one of 100 MB: `{flag}`", scale, bench.corral(flag))
+    bench.prompt([script("mix.py")], "No output produced")
+    bench.note("4,900 lines, every other one changed: `--diff`", scale, bench.corral("--diff"))
+    bench.prompt([script("nest.py")], "No output produced")
+    bench.note("100 nested folders: `--undo`", scale, bench.corral("--undo"))
+    run = bench.prompt([script("make.py", n) for n in range(10 * scale)], "No output produced")
+    for step in range(1, 6):
+        bench.note("2,000 files in node_modules: each command", scale, run, step)
+    journal = max(bench.state.rglob("*.jsonl"), key=os.path.getmtime)
+    bench.journal_bytes[scale] = journal.stat().st_size
+    bench.note("10 commands that each made 50 files: `--undo`", scale, bench.corral("--undo"))
+
+
+def workspace(bench: Bench, scale: int) -> None:
+    files = sources(2000 * scale)
     touch = "import sys; open('p0/m0/f0.py', 'a').write('#' + sys.argv[1])"
     bench.fresh(files | {".gitignore": GITIGNORE, "z/last.txt": "a needle", "touch.py": touch})
-    git = ["git", "-c", "user.name=x", "-c", "user.email=x", "-c", "gc.auto=0"]
     for words in (["init"], ["add", "."], ["commit", "-m", "x"], ["status"]):
         subprocess.run(
-            [*git, *words], cwd=bench.folder, env=bench.environment, check=True, capture_output=True
+            [*GIT, *words], cwd=bench.folder, env=bench.environment, check=True, capture_output=True
         )
-    scripts: list[Step] = [
-        ("run_python_file", {"file_path": "touch.py", "args": [str(n)]}) for n in range(6)
-    ]
+    scripts = [script("touch.py", n) for n in range(6)]
     for _ in range(ROUNDS):
         bench.note(
             "2,000 files: answer with an outline, whole process", scale, bench.prompt([], "p0/")
@@ -153,35 +227,58 @@ def saved_runs(bench: Bench, scale: int) -> None:
         bench.note(
             "100 saved runs: `--forget`", scale, bench.corral("--forget", f"copy-{number:04}")
         )
+    bench.note("100 saved runs: `--prune` of them all", scale, bench.corral("--prune", "0"))
+
+
+SCENARIOS = (turns, workspace, first_command, undo, large_file, output, saved_runs)
+
+
+def targets(bench: Bench) -> list[tuple[str, float, float]]:
+    """Those of the scenarios that were run: a name, the figure, and the most it may be."""
+    large = {label: by_scale[10] for label, by_scale in bench.samples.items()}
+    ratios = [
+        ("Literal search of 20,000 files / `grep -rIF`",
+         "2,000 files, 20 MB: literal search", "`grep -rIF` on the same", 3),
+        ("A later script on 20,000 files / `git status`",
+         "2,000 files: each later script", "`git status` on the same", 5),
+        ("Wait before the first command in 8,000 files / `git add -A`", FIRST_WAIT, GIT_ADD, 0.25),
+    ]  # fmt: skip
+    found = [
+        (name, median(s for s, _ in large[ours]) / median(s for s, _ in large[theirs]), most)
+        for name, ours, theirs, most in ratios
+        if ours in large
+    ]
+    if flood := large.get("20 MB of script output"):
+        found.append(("Peak memory under 200 MB of output, MiB", max(m for _, m in flood), 80))
+    if sizes := bench.journal_bytes:
+        found.append(("Journal of 100 commands / that of 10", sizes[10] / sizes[1], 11))
+    return found
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    names = [scenario.__name__ for scenario in SCENARIOS]
+    parser.add_argument("--only", action="append", choices=names, help="run just this scenario")
+    chosen = parser.parse_args().only or names
     prepare()
     with tempfile.TemporaryDirectory(prefix="corral-benchmark-") as scratch:
         bench = Bench(Path(scratch))
-        for scenario in (turns, workspace, large_file, output, saved_runs):
+        for scenario in (each for each in SCENARIOS if each.__name__ in chosen):
             for scale in (1, 10):
                 scenario(bench, scale)
-    rows, large = [], {}
+    rows = []
     for label, by_scale in bench.samples.items():
-        (time, memory), (time_10, memory_10) = (
+        (usual, memory), (large, memory_10) = (
             map(median, zip(*by_scale[s], strict=True)) for s in (1, 10)
         )
-        large[label] = time_10
-        rows.append([label, f"{time:.3f}", f"{time_10:.3f}", f"{memory:.0f}", f"{memory_10:.0f}"])
+        rows.append([label, f"{usual:.3f}", f"{large:.3f}", f"{memory:.0f}", f"{memory_10:.0f}"])
     print_table([["Usual size", "s", "s at 10x", "MiB", "MiB at 10x"], *rows])
-    search = large["2,000 files, 20 MB: literal search"] / large["`grep -rIF` on the same"]
-    script = large["2,000 files: each later script"] / large["`git status` on the same"]
-    flood = max(memory for _, memory in bench.samples["20 MB of script output"][10])
-    targets = [
-        ("Literal search of 20,000 files / `grep -rIF`", search, 3),
-        ("A later script on 20,000 files / `git status`", script, 5),
-        ("Peak memory under 200 MB of output, MiB", flood, 80),
-    ]
     verdicts = [
-        [name, f"{got:.1f}", most, "yes" if got <= most else "NO"] for name, got, most in targets
+        [name, f"{got:.2f}", most, "yes" if got <= most else "NO"]
+        for name, got, most in targets(bench)
     ]
-    print_table([["Target", "Measured", "At most", "Met"], *verdicts])
+    if verdicts:
+        print_table([["Target", "Measured", "At most", "Met"], *verdicts])
 
 
 if __name__ == "__main__":

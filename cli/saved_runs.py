@@ -1,5 +1,6 @@
 """The commands on saved runs: --history, --forget, --prune, --diff, --undo and --redo."""
 
+import os
 import sys
 import time
 
@@ -70,7 +71,8 @@ def show_diff(
         describer.prefix = state.root.relative_to(top).as_posix() + "/"
     shown, folders = effects.sorted_out()
     for path, diff in describer.diffs(shown):
-        console.events.emit(Report(diff, {"diff": path}))
+        if diff:  # a renamed file is shown under its new name
+            console.events.emit(Report(diff, {"diff": path}))
     for folder, line in folders.items():
         console.events.emit(Report(line + "\n", {"diff": folder}))
     for warning in effects.warnings():
@@ -84,10 +86,10 @@ def show_diff(
 def take_back(state: StateFolder, journal: Journal, prompts: list[Prompt], console: Console) -> End:
     reversal = undo(state, journal, prompts)
     end = _report(reversal, "undo", "Undid the changes to", console)
-    for folder, paths in reversal.effects.paths_that_run_later().items():
-        stay = [p for p in paths if p not in reversal.effects.written and (state.root / p).exists()]
-        if stay and folder not in (change.path for change in reversal.done):
-            names = list_names(stay, config.MAX_NAMES_IN_A_NOTICE)
+    for paths in reversal.effects.paths_that_run_later().values():
+        by_commands = (path for path in paths if path not in reversal.effects.written)
+        if staying := [path for path in by_commands if os.path.lexists(state.root / path)]:
+            names = list_names(staying, config.MAX_NAMES_IN_A_NOTICE)
             console.events.notice(f"Still changed, and can run outside confinement: {names}")
     return end
 

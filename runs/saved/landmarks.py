@@ -6,8 +6,6 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
-from workspace.files.stamps import born_at
-
 LANDMARKS_FILE = "workspace"
 _MAX_NAMES = 50
 
@@ -38,16 +36,17 @@ class Landmarks(NamedTuple):
         return not os.path.isdir(self.path)
 
     def is_same_folder(self, root: Path) -> bool:
-        return self.identity == _identity(root)
+        """An inode's number is used again once it is free, so the names must fit too."""
+        return self.identity == _identity(root) and self._names_fit(root)
 
     def has_moved_to(self, root: Path) -> bool:
-        if self.is_same_folder(root):
-            return True
+        return self.identity == _identity(root) or (self.is_gone and self._names_fit(root))
+
+    def _names_fit(self, root: Path) -> bool:
         names = self.names or []
-        return self.is_gone and 2 * sum(os.path.lexists(root / n) for n in names) >= len(names)
+        return 2 * sum(os.path.lexists(root / name) for name in names) >= len(names)
 
 
 def _identity(root: Path) -> list[int]:
-    """An inode's number is used again once it is free, so the time of its birth goes with it."""
     status = root.stat()
-    return [status.st_dev, status.st_ino, born_at(str(root)) or 0]
+    return [status.st_dev, status.st_ino]

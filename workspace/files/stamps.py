@@ -66,7 +66,11 @@ def changed_between(stamp: Stamp, since: int, until: float) -> bool:
 def born_at(path: str) -> int | None:
     """When a file was made, which neither a move nor a write changes. None if that is unknown."""
     if sys.platform != "linux":
-        status = os.lstat(path)
+        try:
+            status = os.lstat(path)
+        except OSError:
+            return None
+        # The tick makes up for a clock that is finer than the times it is compared with.
         return int(getattr(status, "st_birthtime", status.st_ctime) * _SECOND_NS) + TICK_NS
     import ctypes  # Python has no statx(2), which alone tells this on Linux
 

@@ -111,12 +111,13 @@ class Snapshot:
         }
 
     def _take_in(self, found: dict[str, Entry | None], stamps: dict[str, Stamp]) -> list[Change]:
-        changes, spoiled = [], self._store.spoiled_links()
+        changes = []
         for path, entry in sorted(found.items()):
             before = self.entries.get(path)
-            change = Change(
-                path, _OVERWRITTEN if before and before.data in spoiled else before, entry
-            )
+            was_kept = before and before != entry and before.kind in ("file", "secret")
+            if before and was_kept and self._store.is_spoiled(before.data):
+                before = _OVERWRITTEN
+            change = Change(path, before, entry)
             if change.before != entry or (
                 change.is_uncovered
                 and self.stamps.get(path) != stamps.get(path)

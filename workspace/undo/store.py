@@ -42,7 +42,6 @@ class Store:
         self._packs: dict[str, Index] = {}
         self._has_loaded_packs = False
         self._damaged: set[str] = set()
-        self._links: set[str] = set()  # those that this process has relied on
         self._sound: set[str] = set()  # names that this process has written or verified
         self._pack: PackWriter | None = None
         self._loose: set[str] | None = None  # during a batch, to save asking for each file
@@ -82,7 +81,6 @@ class Store:
             os.link(path, place)
         except OSError:  # another file system, or one without hard links
             return None
-        self._links.add(name)
         return name
 
     @contextlib.contextmanager
@@ -131,13 +129,12 @@ class Store:
         for folder in self._folders:
             with contextlib.suppress(OSError):
                 if link_name(os.lstat(place := f"{folder}/{digest}{LINK}")) == digest:
-                    self._links.add(digest)
                     return place
         return None
 
-    def spoiled_links(self) -> set[str]:
-        names = {name.removesuffix(LINK) for name in self._staged() if name.endswith(LINK)}
-        return {name for name in names | self._links if not self.link_to(name)}
+    def is_spoiled(self, digest: str) -> bool:
+        """Whether this was kept by a link, and the file has since been written to."""
+        return bool(self.find(digest + LINK)) and not self.link_to(digest)
 
     def blocks(self, digest: str) -> Iterator[bytes]:
         """Yield the content; raise at the end if it is not what was stored."""
@@ -153,7 +150,7 @@ class Store:
         elif link := self.link_to(digest):
             with open(link, "rb") as file:
                 yield from iter(lambda: file.read(_BLOCK_BYTES), b"")
-        elif self.find(digest + LINK):
+        elif self.is_spoiled(digest):
             raise StoreError("it was too large to copy, and has since been changed in place")
         else:
             raise _lost(f"{self.folder}{os.sep}{digest}")
