@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 import config
 from cli.settings import PROGRAM_FOLDER
-from cli.settings_file import config_folder
 from runs.events import Events
 from runs.stop import Stop
 from workspace.errors import ToolError
@@ -19,6 +18,7 @@ from workspace.secrets.project_words import words_of_project
 from workspace.secrets.protected import is_secret_file
 from workspace.secrets.variables import secret_values
 from workspace.secrets.words import is_words
+from workspace.user_folders import config_folder
 
 GEMINI_KEY, SERVER_KEY, MODEL = "GEMINI_API_KEY", "CORRAL_API_KEY", "CORRAL_MODEL"
 # A .env may come with a stranger's project, so it decides nothing else.

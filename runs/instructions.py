@@ -15,6 +15,7 @@ from workspace.paths import printable
 from workspace.repository import repository_root
 from workspace.secrets.masking import MARGIN, Masker
 from workspace.secrets.protected import is_secret_folder
+from workspace.user_folders import config_folder
 
 # A link may lead to one of these too, as other agents read them.
 _OTHER_NAMES = (
@@ -43,8 +44,9 @@ class Instructions:
         """The user's own, then the project's from the repository's root down to the workspace."""
         top = repository_root(self.root) or self.root
         room, blocks = _room(context_tokens), []
-        home = Path(os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config"), "corral")
-        own = self._read(self._file_in(home, None), room // 4 if context_tokens else room)
+        own = self._read(
+            self._file_in(config_folder(), None), room // 4 if context_tokens else room
+        )
         if context_tokens:
             room -= len(own.encode())
         # The nearest file wins, so it is the first to get room.

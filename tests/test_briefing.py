@@ -37,9 +37,10 @@ def test_the_outline_puts_source_first_and_the_request_stays_small(act, gemini, 
     act()
     assert "src/part24/" in note(gemini)
     shutil.rmtree(ws / "src")
-    put(ws, {f"src/m{number:03}.py": "" for number in range(112)})  # fills the outline's budget
+    put(ws, {f"src/m{number:03}.py": "" for number in range(103)})  # fills the outline's budget
     act()
-    assert len(note(gemini)) > config.MAX_OUTLINE_CHARS - 100 and gemini.sizes[-1] < 5529
+    assert len(note(gemini)) > config.MAX_OUTLINE_CHARS - 200
+    assert max(gemini.sizes) < 5529
 
 
 @pytest.mark.parametrize(

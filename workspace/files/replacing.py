@@ -43,7 +43,8 @@ def replace(
     if len(starts) > 1 and not replace_all:
         raise ToolError(
             f"old_text occurs {len(starts)} times ({describe(lines)}); nothing changed. "
-            "Add neighbouring lines to pick one, or set replace_all."
+            f"To change all {len(starts)}, send replace_all: true. "
+            "To change one, add neighbouring lines to old_text."
         )
     cuts = [edge for place in places for edge in place]
     if any(bisect.bisect(cuts, a) != bisect.bisect_left(cuts, b) for a, b in mask_spans(text)):
