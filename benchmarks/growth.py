@@ -138,10 +138,12 @@ def undo(bench: Bench, scale: int) -> None:
     bench.note("4,900 lines, every other one changed: `--diff`", scale, bench.corral("--diff"))
     bench.prompt([script("nest.py")], "No output produced")
     bench.note("100 nested folders: `--undo`", scale, bench.corral("--undo"))
-    run = bench.prompt([script("make.py", n) for n in range(10 * scale)], "No output produced")
-    for step in range(1, 6):
+    run = bench.prompt([script("make.py", -n) for n in range(1, 5)], "No output produced")
+    for step in range(1, 4):
         bench.note("2,000 files in node_modules: each command", scale, run, step)
-    journal = max(bench.state.rglob("*.jsonl"), key=os.path.getmtime)
+    bench.fresh(scripts)
+    bench.prompt([script("make.py", n) for n in range(10 * scale)], "No output produced")
+    (journal,) = bench.state.rglob("*.jsonl")
     bench.journal_bytes[scale] = journal.stat().st_size
     bench.note("10 commands that each made 50 files: `--undo`", scale, bench.corral("--undo"))
 

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from runs.saved.state_folder import StateFolder, is_going
 from runs.stop import Stop
-from workspace.undo.store import StoreError, remove_tree
+from workspace.files.removal import remove_tree
+from workspace.undo.store import StoreError
 
 # Digests are found by pattern, which also works on a damaged or newer journal.
 _DIGEST = re.compile(rb"[0-9a-f]{64}")
@@ -37,6 +38,8 @@ def forget(state: StateFolder, journals: list[Path]) -> None:
         for journal in journals:
             journal.unlink()
         state.store.keep_only({digest.decode() for digest in needed})
+        if not state.journals():
+            remove_tree(state.folder / "cache")
     drop_idle_staging(state)
 
 

@@ -11,6 +11,7 @@ from runs.saved.journal import Journal
 from runs.saved.loading import Record, SavedRun, add_record, load
 from runs.saved.state_folder import StateFolder, unwritable
 from runs.stop import Stop
+from workspace.files.removal import remove_tree
 from workspace.files.stamps import TICK_NS
 from workspace.paths import list_names
 from workspace.undo.attribution import effects_of, made_between
@@ -18,7 +19,7 @@ from workspace.undo.effects import Effects
 from workspace.undo.manifest import apply_rows, load_manifest
 from workspace.undo.restore import sweep
 from workspace.undo.snapshot import Snapshot, TooLarge
-from workspace.undo.store import Store, StoreError, remove_tree
+from workspace.undo.store import Store, StoreError
 
 RESERVE = "reserve"  # a file in a run's staging folder, which is given up when the disk is full
 _SLACK_NS = 10**9  # a command can outlive our last heartbeat by this much on a busy machine

@@ -14,7 +14,8 @@ import config
 from runs.saved.landmarks import LANDMARKS_FILE, Landmarks
 from runs.stop import Stop
 from workspace.files.atomic import open_private, write_atomically
-from workspace.undo.store import Store, remove_tree
+from workspace.files.removal import remove_tree
+from workspace.undo.store import Store
 
 _POLL_SECONDS = 0.02
 

@@ -13,6 +13,7 @@ from runs.saved.journal import Journal
 from runs.saved.recovery import RESERVE, record_effects
 from runs.saved.state_folder import StateFolder, unwritable
 from workspace.files.atomic import open_private, write_atomically
+from workspace.files.removal import remove_tree
 from workspace.files.stamps import changed_at, stamp_of
 from workspace.paths import list_names
 from workspace.undo.attribution import effects_of, effects_without_snapshot
@@ -20,7 +21,7 @@ from workspace.undo.coverage import UNWATCHED
 from workspace.undo.effects import Effects
 from workspace.undo.manifest import load_manifest, rows_of, save_manifest
 from workspace.undo.snapshot import Snapshot, TooLarge
-from workspace.undo.store import Store, StoreError, remove_tree
+from workspace.undo.store import Store, StoreError
 
 _RESERVE_BYTES = 2**20
 

@@ -9,12 +9,6 @@ from workspace.paths import list_names, printable
 from workspace.undo.entries import FROM_GENERATED, Change, folders_above, net_changes
 from workspace.undo.generated import BYTECODE, VERSION_CONTROL, fits
 
-# Ignored files with these names never make an undo fail.
-_BUILD_FILES = (
-    "*.o", "*.obj", "*.a", "*.so", "*.d", "*.class", "*.pyc", "*.log", "*.tsbuildinfo",
-    ".coverage*", "coverage.*", "junit.xml", ".eslintcache",
-)  # fmt: skip
-
 
 @dataclass
 class Effects:
@@ -123,7 +117,7 @@ class Effects:
                 found.add(path)
             elif path not in self.written and self._ignored_holder(path):
                 name = path.rpartition("/")[2]
-                if name not in VERSION_CONTROL and (not original or fits(name, _BUILD_FILES)):
+                if name not in VERSION_CONTROL and (not original or fits(name, config.BUILD_FILES)):
                     found.add(path)
         return found
 

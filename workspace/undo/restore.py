@@ -7,11 +7,12 @@ from functools import partial
 from pathlib import Path
 
 from workspace.files.atomic import remove_leftovers, replacing, write_atomically
+from workspace.files.removal import remove_tree
 from workspace.files.stamps import stamp_of
 from workspace.undo.entries import Change, Entry, in_stages, kind_of
 from workspace.undo.generated import BYTECODE
 from workspace.undo.plan import CHANGED_SINCE, Plan, look
-from workspace.undo.store import FOLDER, SALT_BYTES, Store, StoreError, remove_tree
+from workspace.undo.store import FOLDER, SALT_BYTES, Store, StoreError
 from workspace.undo.unlocking import TO_READ, TO_WRITE, OpenFolders
 
 OCCUPIED = "it holds other files"

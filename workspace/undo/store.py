@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from workspace.files.atomic import open_private
+from workspace.files.removal import remove_tree
 from workspace.undo.packs import PACK_PREFIX, Index, PackWriter, read_index
 
 LINK, SECRET, FOLDER = ".link", ".secret", ".folder"  # endings; a plain copy has none
@@ -275,16 +276,6 @@ class Store:
             yield
         except OSError as error:
             raise StoreError(f"{self.folder} cannot be written ({error.strerror})") from error
-
-
-def remove_tree(folder: Path) -> None:
-    """Remove a folder of the store's, even if a command had made parts of it read-only."""
-    for parent, subfolders, _ in os.walk(folder):
-        for path in (os.path.join(parent, name) for name in subfolders):
-            if not os.path.islink(path):
-                with contextlib.suppress(OSError):
-                    os.chmod(path, 0o700)
-    shutil.rmtree(folder, ignore_errors=True)
 
 
 def _listing(folder: Path) -> list[str]:
