@@ -14,6 +14,7 @@ _SEARCHES = ("search_files", "search_notes")
 _STREAM_LABEL = re.compile(r"^STD(?:OUT|ERR):\n", re.MULTILINE)
 _FOUND_LINE = re.compile(r"^(.+?)([:-])\d+\2 ", re.MULTILINE)  # with - it is only near a match
 _TRUNCATED = re.compile(r'\[\.\.\.File ".*" truncated at \d+ characters\](?s:.*)')
+_REMARK = re.compile(r"\n\[(?:The encoding|A byte that|A notebook)[^\n]*\]\Z")
 _SUCCESS_LINES = 3  # enough for a test runner's summary
 
 
@@ -61,7 +62,7 @@ def outcome(name: str, response: dict[str, str]) -> Outcome:
         return _error(text)
     lines = text.splitlines()
     if name in _READERS:
-        page, cuts = _TRUNCATED.subn("", text)
+        page, cuts = _TRUNCATED.subn("", _REMARK.sub("", text))
         return Outcome(False, counted(len(page.splitlines()), "line") + ", more follow" * cuts)
     notes = tuple(line for line in lines if line.startswith("[") and line.endswith("]"))
     if name == "get_files_info":

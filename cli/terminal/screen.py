@@ -37,6 +37,7 @@ class _Step:
     output: str = ""
     changes: list[events.Changed] = field(default_factory=list)
     asked_diff: str = ""
+    causes: list[str] = field(default_factory=list)  # of its failure, to show below that
 
 
 class Screen:
@@ -86,6 +87,8 @@ class Screen:
                 self._checked(event)
             case events.Compacted():
                 self._note(COMPACTED, "dim")
+            case events.Notice(text) if self._step and text.startswith("Confinement:"):
+                self._step.causes.append(text)
             case events.Notice(text):
                 self._note(" ".join(text.splitlines()), "warning")
             case events.Report(text, data) if "diff" in data:
@@ -184,7 +187,11 @@ class Screen:
             self._print(["  " + paint(f"{sign} {summary}", style, sys.stdout)])
         else:
             self._print(self._head(step, sign, style, summary))
-        self._print(details(list(outcome.lines), _DETAIL_ROWS, is_dim=not outcome.has_failed))
+        lines = list(outcome.lines)
+        if step.causes and lines and lines[-1].startswith("[Confinement"):
+            lines.pop()  # the same, as the model is told it
+        self._print(details(lines, _DETAIL_ROWS, is_dim=not outcome.has_failed))
+        self._print([row for cause in step.causes for row in prose(cause, "warning")], sys.stderr)
         unseen = [change for change in step.changes if change.diff != step.asked_diff]
         self._print(self._folded(unseen, known=step.subject))
 
