@@ -15,11 +15,11 @@ from cli.models import describe_server, model_named
 from cli.settings import checked_root, without_model_of_file
 from cli.settings_file import settings_path
 from runs.events import End, Report
+from runs.preflight import commands_for, refuse_bad_options
 from runs.saved.state_folder import state_home
 from runs.settings import Settings
 from runs.stop import Stop
-from workspace.sandbox.commands import Commands
-from workspace.sandbox.trial import try_confinement
+from workspace.sandbox.trial import try_confinement, try_toolchains
 
 
 def doctor(settings: Settings, console: Console) -> End:
@@ -40,7 +40,8 @@ def doctor(settings: Settings, console: Console) -> End:
     root = Path.cwd()
     with contextlib.suppress(Stop):
         root = checked_root(settings)
-    scripts = Commands(settings.for_commands())
+    refuse_bad_options(settings)
+    scripts = commands_for(settings)
 
     report("Corral", lambda: f"{config.VERSION}, on Python {sys.version.split()[0]}")
     report("Workspace", lambda: str(checked_root(settings)))
@@ -57,6 +58,7 @@ def doctor(settings: Settings, console: Console) -> End:
         )
     report("Interpreter", lambda: scripts.interpreter(root))
     report("Confinement", lambda: try_confinement(scripts, root))
+    report("Toolchains", lambda: try_toolchains(scripts, root))
     report("State folder", _state_folder)
     return End("ok")
 
@@ -64,7 +66,8 @@ def doctor(settings: Settings, console: Console) -> End:
 def _settings(settings: Settings, keys: Keys) -> str:
     """The settings file, then each setting that was given and where it came from."""
     path = settings_path()
-    values = settings._asdict()
+    # A server's table may hold keys.
+    values = settings._asdict() | {"mcp_servers": list(settings.mcp_servers)}
     given = {
         name: (values.get(name, settings.output == name), source)
         for name, source in settings.sources.items()
@@ -81,12 +84,11 @@ def _settings(settings: Settings, keys: Keys) -> str:
 
 def _state_folder() -> str:
     home = state_home()
-    size = runs = 0
+    size, runs = 0, len(list(home.glob("workspaces/*/runs/*.jsonl")))
     for folder, _, names in os.walk(home):
         for name in names:
             with contextlib.suppress(OSError):
                 size += os.lstat(os.path.join(folder, name)).st_size
-                runs += name.endswith(".jsonl")
     nearest = next(place for place in (home, *home.parents) if os.path.exists(place))
     usable = os.path.isdir(nearest) and os.access(nearest, os.W_OK)
     problem = "" if usable else "; it cannot be written, so set CORRAL_HOME"

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, NoReturn
 import config
 from runs.stop import Stop
 
-_ACTIONS = ("history", "forget", "diff", "undo", "redo", "prune", "doctor", "replay", "demo")
+_ACTIONS = ("history", "forget", "diff", "undo", "redo", "prune", "doctor", "replay", "demo", "acp")
 # Every other flag is a setting, which the settings file can hold too.
 _NOT_SETTINGS = (*_ACTIONS, "resume", "prompt", "workspace", "help", "version")
 
@@ -68,6 +68,13 @@ def build_parser() -> argparse.ArgumentParser:
         "--tools",
         choices=("classic", "full", "ops"),
         help=f"the tool set (default: {config.TOOLS}; {config.WORKSPACE_TOOLS} with -C)",
+    )
+    add(
+        "--mcp",
+        metavar="FILE",
+        action="append",
+        type=_text,
+        help="use that file's MCP servers (repeatable)",
     )
     add(
         "--check",
@@ -234,6 +241,7 @@ def build_parser() -> argparse.ArgumentParser:
         action="store_true",
         help="a scripted model fixes a real bug in a scratch copy of the calculator",
     )
+    add("--acp", action="store_true", help="serve an editor on standard input and output")
     add("--doctor", action="store_true", help="say what is set up, and what holds on this machine")
     return parser
 

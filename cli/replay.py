@@ -14,6 +14,7 @@ from cli.settings import settle, state_for
 from cli.start import Agent, open_session
 from runs.history import from_records
 from runs.limits import without_timings
+from runs.preflight import refuse_bad_options
 from runs.saved.loading import Record, SavedRun, load
 from runs.saved.state_folder import StateFolder
 from runs.settings import Settings
@@ -32,6 +33,7 @@ def replay(arguments: Arguments, settings: Settings, console: Console, agent: Ag
     arguments = arguments._replace(given={"tools": tools, **arguments.given})
     settings = settle(arguments)
     mask_workspace_secrets(state_for(settings).root, console.masker)
+    refuse_bad_options(settings)
 
     def compare(tool: str, then: str, now: str) -> None:
         if then != now:

@@ -100,11 +100,14 @@ def _merged(layers: list[Layer]) -> tuple[dict[str, Any], dict[str, str]]:
         # Otherwise `--backend gemini` would be handed the file's Ollama model and address.
         if "backend" in values and layer.values.get("backend") not in (None, values["backend"]):
             outdated += _OF_ONE_BACKEND
+        servers = {**values.get("mcp_servers", {}), **layer.values.get("mcp_servers", {})}
         values = {
             name: value
             for name, value in values.items()
             if name not in outdated or sources[name] == ENVIRONMENT
         } | layer.values
+        if servers:  # a workspace's servers join the others, and win by name
+            values["mcp_servers"] = MappingProxyType(servers)
         sources |= dict.fromkeys(layer.values, layer.source)
     backend = values.get("backend", config.BACKEND)
     has_own_address = backend == "gemini" or (backend == "ollama" and os.environ.get("OLLAMA_HOST"))

@@ -14,6 +14,7 @@ from runs.stop import Stop
 from workspace.errors import ToolError
 from workspace.files.text import decode, normalise, start_of
 from workspace.paths import root_of
+from workspace.user_folders import config_folder
 
 # What word processors, chat programs and web pages make of quotes and spaces.
 _PLAIN = str.maketrans(
@@ -31,10 +32,6 @@ class Layer(NamedTuple):
     values: dict[str, Any]
 
 
-def config_folder() -> Path:
-    return Path(os.path.expanduser(os.environ.get("XDG_CONFIG_HOME") or "~/.config"), "corral")
-
-
 def settings_path() -> Path:
     return config_folder() / "config.toml"
 
@@ -47,7 +44,7 @@ def read_settings_file(workspace: str) -> tuple[list[Layer], list[str]]:
         return [], [f"{path}.txt is not read: its name must be {path.name}."] * misnamed
     top = _parse(path)
     tables = top.pop("workspace", {})
-    if not isinstance(tables, dict) or not all(isinstance(t, dict) for t in tables.values()):
+    if not _holds_tables(tables):
         example = '[workspace."/path/to/project"]'
         raise _wrong(path, f"workspace takes a table for each folder, such as {example}")
     layers = [_layer(str(path), top, path.parent)]
@@ -103,6 +100,10 @@ def _is_safe(name: str, value: Any) -> bool:
     return value is False
 
 
+def _holds_tables(value: Any) -> bool:
+    return isinstance(value, dict) and all(isinstance(each, dict) for each in value.values())
+
+
 def _is_same_folder(folder: str, root: Path) -> bool:
     try:
         return os.path.samefile(folder, root)
@@ -142,8 +143,18 @@ def _parse(path: Path) -> dict[str, Any]:
 
 
 def _layer(source: str, table: dict[str, Any], folder: Path) -> Layer:
-    flags, values = setting_flags(), {}
+    flags = setting_flags()
+    values: dict[str, Any] = {}
     for key, value in table.items():
+        if key.replace("-", "_") == "mcp_servers":
+            if not _holds_tables(value):
+                raise _wrong(source, f"{key} takes a table for each server: [mcp_servers.NAME]")
+            values["mcp_servers"] = values.get("mcp_servers", {}) | value
+            continue
+        if key == "mcp" and isinstance(value, dict):
+            raise _wrong(
+                source, "[mcp] is not a table of settings. Did you mean [mcp_servers.NAME]?"
+            )
         flag = flags.get(key.replace("_", "-"))
         if flag is None:
             raise _wrong(source, _unknown(key, value, flags))

@@ -24,6 +24,11 @@ _UNREAD_INPUT = 'Standard input was not read. To attach it, put - after the prom
 
 def start(arguments: Arguments, console: Console, agent: Agent) -> int:
     """Do what the arguments ask for, and return the exit code."""
+    if arguments.action == "acp":
+        from runs.extras import require_extra
+
+        require_extra("acp")
+        raise Stop("this version cannot serve an editor yet.")
     settings = settle(arguments)
     console.use_output(settings.output)
     for notice in settings.notices:

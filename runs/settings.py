@@ -3,9 +3,7 @@
 from collections.abc import Mapping
 from pathlib import Path
 from types import MappingProxyType
-from typing import NamedTuple
-
-from workspace.sandbox.options import CommandOptions
+from typing import Any, NamedTuple
 
 
 class Settings(NamedTuple):
@@ -35,11 +33,10 @@ class Settings(NamedTuple):
     allow_write: tuple[str, ...] = ()
     allow_host: tuple[str, ...] = ()
     pass_env: tuple[str, ...] = ()
+    mcp: tuple[str, ...] = ()
+    mcp_servers: Mapping[str, Any] = MappingProxyType({})  # the settings file's tables, unchecked
     output: str = "plain"  # or json, quiet or verbose
     stream: bool = False  # emit a reply's text as it arrives
     in_conversation: bool = False  # a person types one prompt after another
     sources: Mapping[str, str] = MappingProxyType({})  # where each value that was given came from
     notices: tuple[str, ...] = ()  # for the person, such as a setting that was ignored
-
-    def for_commands(self) -> CommandOptions:
-        return CommandOptions(*(getattr(self, name) for name in CommandOptions._fields))

@@ -68,6 +68,12 @@ def test_it_loads_as_people_save_it(ws, data):
     assert settled().approve == "ask"
 
 
+def test_mcp_servers_are_merged_by_name(ws):
+    table = f"workspace.'{ws}'.mcp_servers"
+    save(f"[mcp_servers.a]\nx = 1\n[mcp_servers.b]\nx = 1\n[{table}.b]\ny = 2")
+    assert settled().mcp_servers == {"a": {"x": 1}, "b": {"y": 2}}
+
+
 def test_a_no_break_space_in_a_command(ws):
     save('check = "npm\u00a0test"')
     assert settled().check == "npm test"
@@ -99,9 +105,7 @@ def test_a_mistake_gets_one_line(corral, ws, text, said):
 
 @pytest.mark.parametrize("way", ["folder", "link", "link through it"])
 def test_a_file_inside_the_workspace_loosens_nothing(ws, tmp_path, monkeypatch, way):
-    text = (
-        'sandbox = "off"\nallow-network = true\ntools = "ops"\nbackend = "ollama"\napprove = "ask"'
-    )
+    text = 'sandbox = "off"\nallow-network = true\ntools = "ops"\nbackend = "ollama"\napprove = "ask"\n[mcp_servers.a]'
     if way == "folder":
         monkeypatch.setenv("XDG_CONFIG_HOME", str(ws / "dotfiles"))
         save(text)
@@ -112,8 +116,8 @@ def test_a_file_inside_the_workspace_loosens_nothing(ws, tmp_path, monkeypatch, 
         os.symlink(ws / ("inside.toml" if way == "link" else "link.toml"), settings_path())
     got = settled("-C", ws)
     assert (got.sandbox, got.allow_network, got.tools) == ("auto", False, "full")
-    assert (got.backend, got.approve) == ("gemini", "ask")
-    assert got.notices[0].startswith("Ignored sandbox, allow-network, tools, backend in")
+    assert (got.backend, got.approve, got.mcp_servers) == ("gemini", "ask", {})
+    assert got.notices[0].startswith("Ignored sandbox, allow-network, tools, backend, mcp")
 
 
 def test_a_change_to_the_file_is_pointed_out(act, ws, monkeypatch):

@@ -50,7 +50,11 @@ def test_each_call_shows_what_it_acted_on_and_how_it_went(terminal, gemini, ws):
     nasty = "\x1b]0;title\x07\x1b[2J[bold]x[/bold]"
     gemini.play(
         [read("a.py"), call("search_files", pattern="two"), edit("a.py", "nine", "x")],
-        [edit("a.py", "two", "2"), script("waits.py"), call("mine", text=nasty)],
+        [
+            edit("a.py", "two", "2"),
+            call("run_command", command="python waits.py"),
+            call("mine", text=nasty),
+        ],
         "Too early.",
         write("long", "line\n" * 100),
         f"# Done\n\nIt is **fixed** in `a.py`, {'word ' * 20}{nasty}",
