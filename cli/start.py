@@ -73,9 +73,9 @@ def _work(
     resumed = _run_to_resume(arguments, state)
     mask_workspace_secrets(state.root, console.masker)
     if prompt is None and console.can_converse and not _was_cut_short(resumed):
-        from cli.terminal.conversation import Conversation
+        from cli.terminal.conversation import TerminalConversation
 
-        return Conversation(arguments, settings, state, console, keys, agent, resumed).run()
+        return TerminalConversation(arguments, settings, state, console, keys, agent, resumed).run()
 
     if settings.is_own_project and "workspace" not in arguments.given:
         console.events.notice(f"Working in {state.root}, the current folder.")

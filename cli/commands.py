@@ -9,14 +9,9 @@ from cli.terminal.closing import describe_usage
 from runs.stop import Stop
 
 if TYPE_CHECKING:
-    from cli.terminal.conversation import Conversation
+    from cli.conversation import Conversation
 
 _APPROVALS = ("auto", "ask", "read-only")
-_KEYS = """
-@path attaches a file, and Tab completes it.
-Alt-Enter, or \\ and Enter, starts a new line.
-Up and Ctrl-R bring back earlier prompts.
-Ctrl-C stops a prompt and keeps the conversation."""
 
 
 class Command(NamedTuple):
@@ -153,7 +148,7 @@ def _usage(conversation: "Conversation", text: str) -> None:
 def _help(conversation: "Conversation", text: str) -> None:
     commands = conversation.commands.items()
     rows = (f"{f'{name} {each.argument}':<15} {each.summary}" for name, each in commands)
-    conversation.say("\n".join([*rows, _KEYS]))
+    conversation.say("\n".join([*rows, conversation.tips]).rstrip())
 
 
 def _exit(conversation: "Conversation", text: str) -> None:
