@@ -101,6 +101,26 @@ MAX_TINY_PROJECT_BYTES = 8000  # a project up to this size is sent whole
 MAX_TINY_PROJECT_FILES = 12
 MAX_ATTACHED_BYTES = 100_000  # of the files that a prompt names with @, together
 
+# Skills. They lie in these folders of the project, and of the home folder.
+SKILL_FOLDERS = (".agents/skills", ".claude/skills", ".gemini/skills", ".codex/skills")
+MAX_SKILL_DESCRIPTION_CHARS = 1024
+MAX_SKILL_CATALOGUE_CHARS = 16_000
+MAX_SKILL_CHARS = 50_000  # of the instructions of the skills in use, together
+
+# MCP servers
+MCP_START_SECONDS = 30
+MCP_CALL_SECONDS = 120
+MCP_GOODBYE_SECONDS = 0.5  # for a server to leave by itself
+MAX_MCP_BYTES = 32 * 2**20  # that a server may send for one request
+MAX_MCP_LINES = 100_000
+MAX_MCP_PAGES = 100  # of a list of tools
+MAX_MCP_TOOLS = 110  # of all servers. With ours, that is under the 128 that OpenAI takes
+MAX_MCP_TOOLS_BYTES = 400_000
+MAX_MCP_SCHEMA_PARTS = 20_000
+MAX_MCP_NAME_CHARS = 64
+MAX_MCP_TEXT_CHARS = 8000  # of a tool's description, and of a server's advice
+MAX_MCP_EXCERPT_CHARS = 300  # of a server's own words, in a notice
+
 # Commands
 SCRIPT_SECONDS = 30
 CHECK_SECONDS = 300

@@ -76,6 +76,17 @@ CALL_OR_ANSWER = (
     '\nReply with {"name": ..., "arguments": {...}}, or else with {"no_call_because": "..."}.'
 )
 
+# Skills and MCP servers
+SKILLS = "\nSkills. When one fits the task, first get its instructions with read_skill:\n{lines}"
+SKILL_START = "[Instructions of the skill {name}."
+SKILL = " Its files and scripts are in {folder}; read_skill reads them.]\n{text}\n[End of the skill]"
+SKILL_CUT = '\n[...cut here. Read on with read_skill, file_path="SKILL.md", start_line={line}]'
+SKILL_GIVEN = "You already have the instructions of the skill {name}, above."
+SKILL_CALLED = "The user's next message calls the skill {name}. Follow it.\n{text}"
+SKILL_ARGUMENTS = "\nIn it, $ARGUMENTS stands for the rest of the user's message."
+SERVER_TOOLS = "\nThe mcp__ functions may need absolute paths. The project folder is {root}\n"
+SERVER_INSTRUCTIONS = "\nAdvice from the {server} on its own functions:\n{text}\n"
+
 # Long work
 LEFT_OUT = "[...{count} characters left out to fit the model's context...]"
 READ_ON = "Continue with start_line={line}, offset={offset}."
