@@ -26,6 +26,8 @@ _STATED_LIMIT = re.compile(
     r"|\b(\d{3,9}) (?:tokens? )?(?:maximum|limit)",
     re.IGNORECASE,
 )
+# Some count the room that they keep for the reply as part of the request.
+_STATED_REPLY = re.compile(r"(\d+) (?:in|for) the (?:completion|output)")
 
 
 @lru_cache(maxsize=4096)  # most of a request was in the one before
@@ -94,8 +96,11 @@ class Context:
         if limit and self.tokens and limit < self.tokens:
             self.tokens = limit
         elif limit:
-            numbers = map(int, re.findall(r"\b\d{3,9}\b", message.replace(",", "")))
+            plain = message.replace(",", "")
+            numbers = map(int, re.findall(r"\b\d{3,9}\b", plain))
             real = min((n for n in numbers if n > limit), default=max(size, 1.1 * limit))
+            if for_reply := _STATED_REPLY.search(plain):
+                real = max(real - int(for_reply[1]), size)
             self.tokens, self._caution = min(limit, self.tokens or limit), real / size
         elif self.tokens:
             self._caution = max(self._caution, room_in(self.tokens) / size) * 1.33

@@ -56,6 +56,22 @@ class DeepSeek(FakeHosted):
         )
 
 
+class Kimi(FakeHosted):
+    def complaint(self, body):
+        if all(turn.get("reasoning_content") for turn in turns(body) if "tool_calls" in turn):
+            return None
+        return refusal(
+            "thinking is enabled but reasoning_content is missing in assistant tool call message"
+        )
+
+
+class ProxiedClaude(FakeHosted):
+    def complaint(self, body):
+        if any(turn["content"] == "" for turn in turns(body)):
+            return refusal("messages: text content blocks must be non-empty")
+        return None
+
+
 class CompatibleGemini(FakeHosted):
     def complaint(self, body):
         if all("extra_content" in t["tool_calls"][0] for t in turns(body) if "tool_calls" in t):

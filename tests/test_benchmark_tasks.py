@@ -4,14 +4,13 @@ import sys
 
 import pytest
 from fake_server import write
-from helpers import linux_only, need, put
+from helpers import linux_only, put
 
 from benchmarks.confined_peers import Terms, run_confined
 from benchmarks.measuring import lay_out
 from benchmarks.peers import Agent
 from benchmarks.solve import attempt, has_toolchain, passes
 from benchmarks.tasks import LONG, TASKS
-from workspace.sandbox.levels import strongest_level
 
 # Found now, as each test gets an empty home.
 RUSTUP_HOME = os.environ.get("RUSTUP_HOME") or os.path.expanduser("~/.rustup")
@@ -40,8 +39,7 @@ def test_an_attempt_is_judged_by_its_files_and_not_its_words(gemini):
 
 
 @linux_only
-def test_a_peer_reaches_its_task_and_the_model_and_nothing_else(ollama, ws, tmp_path):
-    need(strongest_level(ws).name == "bubblewrap", "bubblewrap does not work here")
+def test_a_peer_reaches_its_task_and_the_model_and_nothing_else(bubblewrap, ollama, ws, tmp_path):
     put(tmp_path, {"private": ""})
     peer = f"""
 import os, socket, urllib.request

@@ -9,6 +9,7 @@ from fake_server import Raw, call, read, sse
 from google.genai import types
 from helpers import put
 
+import config
 import prompts
 from call_function import available_functions, function_map
 
@@ -94,6 +95,8 @@ def test_what_came_with_a_turn_goes_back_there_alone(serve, corral, gemini, piec
     [
         (fake_hosted.OpenAI, 2),
         (fake_hosted.DeepSeek, 1),
+        (fake_hosted.Kimi, 1),
+        (fake_hosted.ProxiedClaude, 1),
         (fake_hosted.CompatibleGemini, 1),
         (fake_hosted.Mistral, 3),
         (fake_hosted.Groq, 1),
@@ -132,6 +135,10 @@ def test_half_an_answer_is_never_success(serve, reason):
         (Raw([{"error": {"message": "the cause"}}], 400), "400: the cause. Check"),
         (refusal("The model m does not exist", 404), "Check --base-url and --model"),
         (refusal("You exceeded your quota", 429, code="insufficient_quota"), "Add credit"),
+        (refusal("Your credit balance is too low to access the API"), "Add credit"),
+        (refusal("Rate limit exceeded: free-models-per-day", 429), "quota is daily"),
+        (refusal("Quota exceeded", 429, details=[{"quotaId": "RequestsPerDay"}]), "is daily"),
+        (Raw([{"error": {"message": "Please pass a valid API key"}}], 400), "CORRAL_API_KEY"),
         (refusal("Slow down", 429, {"Retry-After": "7200"}), "120 minutes"),
         (whole({"content": None, "refusal": "I cannot"}), "I cannot"),
     ],
@@ -174,6 +181,9 @@ LM_STUDIO = (
         refusal("prompt is too long: 9100 tokens > 8192 maximum"),
         refusal("Input length 9100 exceeds the maximum allowed input length of 8192 tokens", 422),
         refusal("Request too large on tokens per minute: Limit 8000, Requested 9100", 429),
+        refusal(
+            "Prompt contains 9100 tokens, too large for model with 8192 maximum context length"
+        ),
         refusal("No", code="context_length_exceeded"),
         Raw("", 413),
     ],
@@ -245,3 +255,25 @@ def test_a_limit_on_the_reply_is_no_overflow(serve):
     less = refusal("`max_tokens` must be at most `4096`, which is less than the `context_window`")
     assert server.run(less, "done", flags=["--context-tokens", 99000]).code == 0
     assert ["max_tokens" in request for request in server.requests] == [True, False]
+
+
+def test_the_room_for_a_reply_is_not_taken_for_the_size_of_the_request(serve, ws):
+    put(ws, {"a": "1234567890" * 900})
+    server = serve()
+    too_much = refusal(
+        "This endpoint's maximum context length is 131072 tokens. However, you requested about "
+        "140172 tokens (9100 of text input, 131072 in the output)."
+    )
+    assert server.run(read("a"), too_much, "done").code == 0
+    assert server.results() == ["1234567890" * 900]
+    assert server.requests[-1]["max_tokens"] == config.MAX_REPLY_TOKENS
+
+
+@pytest.mark.parametrize(
+    ("message", "goes_on_streaming"),
+    [("the upstream stream was reset", True), ("Cannot use tools with stream", False)],
+)
+def test_a_servers_own_fault_is_no_complaint(serve, message, goes_on_streaming):
+    server = serve()
+    assert server.run(refusal(message, 500), "done", live=True).code == 0
+    assert ("stream" in server.requests[1]) == goes_on_streaming

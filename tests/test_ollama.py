@@ -157,7 +157,9 @@ def test_a_lasting_fault_gets_one_line_with_its_remedy(local, bad, remedy):
     assert ran.code == 1 and remedy in ran.err.splitlines()[0]
 
 
-def test_a_server_that_is_not_running(local, corral, ollama):
+def test_a_server_that_is_not_running(local, corral, ollama, monkeypatch):
+    for trial in ("try_confinement", "try_toolchains"):  # slow, and tested elsewhere
+        monkeypatch.setattr(f"cli.doctor.{trial}", lambda *_: "")
     assert "has qwen3:8b; context: 32768" in corral("--doctor", "--backend", "ollama").out
     ollama.close()
     assert "`ollama serve`" in local().err.splitlines()[0]

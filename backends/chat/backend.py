@@ -161,8 +161,9 @@ class ChatBackend:
             self._context.tokens = tokens = max(tokens // 2, config.OLLAMA_CONTEXT_TOKENS)
             self._context.remedy = "Memory is too short for more."
             return Retry(f"Ollama is short of memory, so the context is now {tokens}", mended=True)
-        is_about_the_body = refusal.code in (400, 422, 500)
-        if is_about_the_body and (change := self._dialect.learn(refusal.complaint, body)):
+        if refusal.is_about_the_request and (
+            change := self._dialect.learn(refusal.complaint, body)
+        ):
             return Retry(f"As {self._server.name} asks, requests now go {change}", mended=True)
         return explain(refusal, self._server, self._model)
 

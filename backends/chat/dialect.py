@@ -10,6 +10,7 @@ from runs.history import NO_SIGNATURE
 _NEEDED = {"model", "messages", "tools", "role", "content", "tool_calls", "id", "type", "function"}
 _WANTED = re.compile(r"missing|required|must be (passed|provided|included)", re.IGNORECASE)
 _ROLE_ORDER = re.compile(r"role\W+user\W+after role\W+tool|roles must alternate", re.IGNORECASE)
+_EMPTY_TEXT = re.compile(r"(text|content).{0,40} (non-empty|not be empty|is blank)", re.IGNORECASE)
 
 
 class Dialect:
@@ -28,6 +29,7 @@ class Dialect:
             "a signature for every call": re.search(r"thought.?signature", complaint) and is_wanted,
             "call ids of nine characters": re.search(r"call.id.*length of 9", complaint),
             "strictly alternating roles": _ROLE_ORDER.search(complaint),
+            "null in place of empty text": _EMPTY_TEXT.search(complaint),
         }
         for rule, is_asked_for in rules.items():
             if is_asked_for and rule not in self._rules:
@@ -68,6 +70,8 @@ class Dialect:
             if "a signature for every call" in self._rules:
                 stand_in = {"google": {"thought_signature": NO_SIGNATURE}}
                 calls[0].setdefault("extra_content", stand_in)
+            if "null in place of empty text" in self._rules:
+                message["content"] = message["content"] or None
             message["tool_calls"] = calls
         return message
 

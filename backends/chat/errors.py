@@ -23,9 +23,12 @@ _TOO_LONG = re.compile(
 )
 _REPLY_LIMITS = {"max_tokens", "max_completion_tokens"}
 _NO_CREDIT = re.compile(
-    r"insufficient[ _](quota|balance|credit)|spend(ing)? (cap|limit)|credits are depleted",
+    r"insufficient[ _](quota|balance|credit)|spend(ing)? (cap|limit)|credits are depleted"
+    r"|balance is too low",
     re.IGNORECASE,
 )
+_DAILY = re.compile(r"per[ _-]?day", re.IGNORECASE)
+_BAD_KEY = re.compile(r"(valid|incorrect|missing)[ _]api[ _]key", re.IGNORECASE)
 _BAD_CALL = re.compile(
     r"pars(e|ing) tool call|tool_use_failed|Failed to parse input", re.IGNORECASE
 )
@@ -57,6 +60,13 @@ class Refusal(Exception):
         return self.code == 413 or bool(_TOO_LONG.search(self.complaint))
 
     @property
+    def is_about_the_request(self) -> bool:
+        """Some servers refuse a request with a 500, but most 500s are their own faults."""
+        if self.code == 500:
+            return bool(re.search(r"support|cannot use|must ", self.complaint, re.IGNORECASE))
+        return self.code in (400, 422)
+
+    @property
     def lacks_memory(self) -> bool:
         return bool(
             re.search(r"more system memory|out of memory|unable to allocate", self.complaint)
@@ -80,11 +90,13 @@ def explain(refusal: Refusal, server: Server, model: str) -> Exception:
         return _stop(f"model {model} is not on {server.name}. {fix}")
     if code == 402 or _NO_CREDIT.search(complaint):
         return Stop(f"{said}. Add credit to that account, or use another server.", "quota")
-    if code in (401, 403):
+    if code in (401, 403) or _BAD_KEY.search(complaint):
         return _stop(f"{said}. Set CORRAL_API_KEY to that server's key.")
     if _BAD_CALL.search(complaint):
         written = str(refusal.error.get("failed_generation") or "")
         return mistake("the model's call could not be parsed", prompts.BAD_CALL, written)
+    if code == 429 and "Retry-After" not in refusal.headers and _DAILY.search(str(refusal.error)):
+        return Stop(f"{said}. That quota is daily: wait, or use another --model.", "quota")
     if code in BUSY:
         status = "quota" if code == 429 else "model_error"
         return busy(said, "Try again later, or another --model.", refusal.headers, status)
