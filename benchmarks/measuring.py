@@ -4,8 +4,10 @@ import compileall
 import os
 import platform
 import re
+import select
 import subprocess
 import sys
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -44,6 +46,28 @@ def measure(command: Sequence[str], folder: Path, environment: dict[str, str]) -
     if ran.returncode or ran.stdout.split()[3] != "0":
         raise RuntimeError(f"{' '.join(command)} failed: {ran.stderr[-600:]}")
     return Measurement(*map(float, ran.stdout.split()[:3]))
+
+
+def seconds_to_prompt(command: Sequence[str], folder: Path, environment: dict[str, str]) -> float:
+    """From the start on a pseudo-terminal until the prompt, which switches on bracketed paste."""
+    controller, device = os.openpty()
+    started, shown = time.monotonic(), b""
+    with subprocess.Popen(
+        command,
+        cwd=folder,
+        env=environment | {"TERM": "xterm"},
+        preexec_fn=lambda: os.login_tty(device),
+    ) as process:
+        try:
+            while not re.search(rb"(?s)\x1b\[\?2004h.*>", shown):
+                if not select.select([controller], [], [], 30)[0]:
+                    raise RuntimeError(f"no prompt appeared: {shown!r}")
+                shown += os.read(controller, 2**16)
+            return time.monotonic() - started
+        finally:
+            process.kill()
+            os.close(controller)
+            os.close(device)
 
 
 def clean_environment(home: Path, server_url: str) -> dict[str, str]:

@@ -24,6 +24,7 @@ class Agent:
     install: list[list[str]] = field(default_factory=list)  # only a peer has this
     environment: dict[str, str] = field(default_factory=dict)
     home_files: dict[str, str] = field(default_factory=dict)
+    edit_flags: list[str] = field(default_factory=list)  # let it change files without asking
 
 
 def _npm(folder: str, package: str) -> list[list[str]]:
@@ -69,7 +70,12 @@ def agents(url: str) -> list[Agent]:
         "security": {"auth": {"selectedType": "gemini-api-key"}},
     }
     return [
-        Agent("Corral", CORRAL, lambda name: ("get_file_content", {"file_path": name})),
+        Agent(
+            "Corral",
+            CORRAL,
+            lambda name: ("get_file_content", {"file_path": name}),
+            edit_flags=["-C", "calculator"],
+        ),
         Agent(
             "Plain loop",
             [sys.executable, str(PROJECT / "benchmarks/plain_loop.py")],
@@ -83,6 +89,7 @@ def agents(url: str) -> list[Agent]:
                 {"input": f'text((await tools.exec_command({{cmd:"cat {name}"}})).output);'},
             ),
             install=_npm("codex", "@openai/codex"),
+            edit_flags=["--sandbox", "workspace-write"],
             home_files={
                 ".codex/config.toml": "".join(
                     f"{k} = {json.dumps(v)}\n" for k, v in codex_settings.items()
@@ -111,6 +118,7 @@ def agents(url: str) -> list[Agent]:
             [str(CACHE / "gemini/node_modules/.bin/gemini"), "-m", "gemini-3.1-pro-preview", "-p"],
             lambda name: ("read_file", {"file_path": name}),
             install=_npm("gemini", "@google/gemini-cli"),
+            edit_flags=["--approval-mode", "yolo"],
             environment={"GEMINI_CLI_TRUST_WORKSPACE": "true"},
             home_files={".gemini/settings.json": json.dumps(gemini_settings)},
         ),
