@@ -97,6 +97,7 @@ MAX_OUTLINE_FILES = 20_000  # looked at for the outline
 MAX_AGENTS_MD_CHARS = 32 * 2**10  # of the project's instructions together
 INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md", "GEMINI.md")  # in each folder, the first is used
 MAX_NAMED_FILES_BYTES = 16_000  # of the files that a prompt names, together
+MAX_SCANNED_BYTES = 2**20  # of a file that is searched for the definitions that a prompt names
 MAX_TINY_PROJECT_BYTES = 8000  # a project up to this size is sent whole
 MAX_TINY_PROJECT_FILES = 12
 MAX_ATTACHED_BYTES = 100_000  # of the files that a prompt names with @, together

@@ -11,8 +11,9 @@ from runs.run import Run
 from workspace.errors import ToolError
 from workspace.files import notebooks
 from workspace.files.kinds import is_prose, is_source
-from workspace.files.pages import open_as_shown
+from workspace.files.pages import Opened, open_as_shown, read_page
 from workspace.paths import existing_file, printable, resolve, root_of, suggestion
+from workspace.search.definitions import find_definition
 from workspace.search.outline import outline, project_files
 
 _MENTION = re.compile(r"""(?<![^\s(\[{,;"'`])@(?:"([^"\n]+)"|((?:\\ |[^\s"`])+))""")
@@ -21,6 +22,8 @@ _QUOTED = re.compile(r"""["'`]([^"'`\n]{1,200})["'`]""")
 _AFTER_A_PATH = re.compile(
     r"(?:[.,;:!?)\]}'\u3001\u3002\uff0c]|'s|:\d+(?:-\d+)?|#L\d+(?:-L?\d+)?)$"
 )
+# Unlike a plain word, it has an underscore or an inner capital, or backticks or a "(" beside it.
+_CODE_NAME = re.compile(r"\b\w*(?:_|[a-z0-9][A-Z])\w*|(?<=`)\w+|\b\w+(?=[`(])")
 _MOST_WORDS = 500  # of a prompt, that are tried as paths
 
 
@@ -44,7 +47,10 @@ class Attachments:
                 self._run.events.notice(self.notes[-1])
 
     def add_named(self, prompt: str, files: list[str], room: int) -> None:
-        """Attach the small files that the prompt names by their path, or by a name of their own."""
+        """Attach the files that the prompt names by their path, or by a name of their own.
+
+        Of a large file, only the definitions that the prompt names too are attached.
+        """
         words = [word.rstrip(".") for word in _PATH.findall(prompt)] + _QUOTED.findall(prompt)
         by_name: dict[str, list[str]] = {}
         for path in files:
@@ -55,9 +61,8 @@ class Attachments:
             paths = by_name.get(name.rpartition("/")[2], ())
             fitting = [path for path in paths if path.endswith(f"/{name}")]
             is_elsewhere = len(fitting) == 1 and not os.path.lexists(self._root / name)
-            room -= self._try(
-                f"./{fitting[0]}" if is_elsewhere else name, min(room, config.MAX_CHARS)
-            )
+            name, most = f"./{fitting[0]}" if is_elsewhere else name, min(room, config.MAX_CHARS)
+            room -= self._try(name, most) or self._try_definitions(name, prompt, most)
 
     def add_tiny_project(self, files: list[str], room: int) -> None:
         wanted = [path for path in files if not re.search(r"(^|/)(\.|LICEN[CS]E)|[.-]lock\b", path)]
@@ -93,6 +98,25 @@ class Attachments:
                 return self._add(path, room, unless_known=True)
         return 0
 
+    def _try_definitions(self, name: str, prompt: str, room: int) -> int:
+        run, used = self._run, 0
+        code_names = list(dict.fromkeys(_CODE_NAME.findall(prompt[: config.MAX_CHARS])))
+        with contextlib.suppress(ToolError, OSError, UnicodeError):
+            path = existing_file(run.working_directory, name, "read")
+            if path in self._done or not room < path.stat().st_size <= config.MAX_SCANNED_BYTES:
+                return 0
+            self._done.add(path)
+            with open_as_shown(path).file as file:
+                lines = file.read().split("\n")
+            for first, last in filter(None, (find_definition(lines, n) for n in code_names)):
+                page = read_page(path, first, 0, run.masker, last)
+                if used + len(page.text.encode()) <= room:
+                    used += len(page.text.encode())
+                    run.seen.shown(path, page.text, page.start, page.is_last)
+                    wording = prompts.ATTACHED_LINES.format(first=first, last=last)
+                    self._note(wording, path, page.shown, page.source)
+        return used
+
     def _add(self, path: Path, room: int, unless_known: bool = False) -> int:
         """Return the bytes used."""
         if path in self._done:
@@ -109,14 +133,17 @@ class Attachments:
             return 0
         self._done.add(path)
         run.seen.shown(path, text)
+        self._note(prompts.ATTACHED_WHOLE, path, run.masker.mask(text), source)
+        return len(text.encode())
+
+    def _note(self, part: str, path: Path, text: str, source: Opened) -> None:
         fence = "`" * max([3, *(len(ticks) + 1 for ticks in re.findall("```+", text))])
         name = printable(path.relative_to(self._root).as_posix())
         note = prompts.ATTACHED.format(
-            name=name, fence=fence, text=run.masker.mask(text).removesuffix("\n")
+            part=part, name=name, fence=fence, text=text.removesuffix("\n")
         )
         remark = notebooks.REMARK if source.is_notebook else source.encoding.remark()
-        self.notes.append(note + remark + run.instructions_for(path))
-        return len(text.encode())
+        self.notes.append(note + remark + self._run.instructions_for(path))
 
     def _without_punctuation(self, name: str) -> str:
         name = name[:500].replace("\0", "")

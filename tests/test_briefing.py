@@ -80,6 +80,35 @@ def test_small_files_that_the_prompt_names_are_attached(ws):
     assert [word in text for word in ("AAA", "BBB", "CCC", "DDD")] == [True, True, False, False]
 
 
+DEFINITIONS = {
+    "a.py": "def add_up(\n    a,\n):\n    b = a\n\n# why\n    return b",
+    "a.c": "static char *add_up(int a)\n{\n#if X\n    goto fail;\n#endif\nfail:\n    return 0;\n}",
+    "a.go": "func (l *List) add_up(a int) int {\n\treturn a\n}",
+    "a.rs": "pub(crate) fn add_up<T>(a: T) -> T\nwhere\n    T: Copy,\n{\n    a\n}",
+    "a.js": "  async add_up(a) {\n    if (add_up(a)) {\n    }\n  }",
+    "a.rb": "  def add_up(a)\n    a\n  end",
+}
+
+
+@pytest.mark.parametrize("name", DEFINITIONS)
+def test_of_a_large_file_the_named_definition_is_attached(ws, name):
+    before = "x = add_up(1);\n" * 1000
+    put(ws, {name: f"{before}{DEFINITIONS[name]}\n\nlater = 1\n"})
+    notes = opening_notes(full_run(ws), f"Fix add_up in {name}.", is_first=False)
+    assert f'1001 to {1001 + DEFINITIONS[name].count(chr(10))} of "{name}"' in notes
+    assert f"```\n{DEFINITIONS[name]}\n```" in notes
+
+
+def test_a_definition_is_masked_and_does_not_license_an_overwrite(corral, gemini, ws):
+    source = f"def log_in():\n    return '{TOKEN}'\ndef fix(): ...\n" + "def two_of(): ...\n" * 900
+    put(ws, {"big.py": source, "secrets.yaml": source})
+    notes = opening_notes(full_run(ws), "fix log_in and two_of in big.py, secrets.yaml", False)
+    assert notes.count("def ") == 1 and "def log_in" in notes and TOKEN not in notes
+    gemini.play(write("big.py", "gone"), "done")
+    assert corral("-C", ws, "fix log_in in big.py").code == 0
+    assert "you have not read all of it" in gemini.results()[0]
+
+
 def test_an_at_path_is_attached_in_any_tool_set_or_refused_aloud(corral, gemini, ws):
     put(ws, {"a b.txt": "AAA", "c.py": "CCC", "big": "x" * 200_000, ".env": "EEE", "p.txt": "PPP"})
     gemini.play("done")
