@@ -312,6 +312,8 @@ FOLDED_DIFF_LINES = 40  # a longer diff is folded; --diff and /diff show all
 RECAP_PROMPTS = 3  # shown on coming back to a conversation
 RECAP_ANSWER_LINES = 12
 MAX_HISTORY_PROMPTS = 1000  # that the Up key brings back
+MAX_EDITOR_MESSAGE_BYTES = 50 * 2**20  # with --acp
+SESSIONS_IN_A_PAGE = 50  # of the list that an editor asks for
 MAX_COMPLETIONS = 50
 MAX_NAMES_COMPLETED = 20_000  # searched to complete an @path
 

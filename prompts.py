@@ -50,6 +50,7 @@ TESTS_CHANGED = (
 TEST_CHANGES_REFUSED = "The user refused your changes to the tests. {reason}\n"
 NO_TEST_PASSED = "pytest reported no passed test, so this is no pass."
 ATTACHED_INPUT = "{prompt}\n\nThe user piped in this text:\n<stdin>\n{text}\n</stdin>"
+FROM_EDITOR = "From the user's editor, {name}:\n{text}"
 CANCELLED = "The user cancelled the last task. Do not go on with it unless they ask."
 CHECK_FAILED = "The check failed, so the task is not done. Fix the cause.\n{output}"
 UNDONE = "The user undid your changes to: {files}. Read a file again before you rely on it."

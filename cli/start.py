@@ -28,7 +28,9 @@ def start(arguments: Arguments, console: Console, agent: Agent) -> int:
         from runs.extras import require_extra
 
         require_extra("acp")
-        raise Stop("this version cannot serve an editor yet.")
+        from cli.acp.serving import serve
+
+        return serve(arguments, agent)
     settings = settle(arguments)
     console.use_output(settings.output)
     for notice in settings.notices:

@@ -1,0 +1,73 @@
+"""Makes one prompt of the blocks that an editor sends: text, links to files, and their contents."""
+
+import contextlib
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+from urllib.request import url2pathname
+
+from acp import schema
+
+import prompts
+from cli.acp.content import fenced
+from cli.prompt_input import checked_prompt
+from runs.stop import Stop
+from workspace.secrets.protected import is_secret_file
+
+
+def prompt_text(blocks: Sequence[object], root: Path) -> str:
+    """A file becomes an @path, so that it is attached under the same rules as on a terminal."""
+    words, attached = "", []
+    for block in blocks:
+        match block:
+            case schema.TextContentBlock(text=text):
+                piece = text
+            case schema.ResourceContentBlock(uri=uri):
+                piece = _reference(uri, root, attach=True)
+            case schema.EmbeddedResourceContentBlock(
+                resource=schema.TextResourceContents(uri=uri, text=text)
+            ):
+                path = _path_of(uri)
+                is_secret = path and (
+                    is_secret_file(str(path)) or is_secret_file(str(path.resolve()))
+                )
+                is_ours = bool(is_secret or (path and _is_saved(path, text, root)))
+                piece = _reference(uri, root, attach=is_ours)
+                if not is_ours:  # a selection, a buffer that is not saved, or no file at all
+                    attached.append(prompts.FROM_EDITOR.format(name=piece, text=fenced(text)))
+            case _:
+                raise Stop(
+                    "Corral takes text alone. Remove the image, sound or binary file.", "usage"
+                )
+        is_apart = not words[-1:].strip() or not piece[:1].strip()
+        words += piece if is_apart else f" {piece}"
+    return checked_prompt("\n\n".join([words.strip(), *attached]))
+
+
+def _reference(uri: str, root: Path, attach: bool) -> str:
+    path = _path_of(uri)
+    if path is None:
+        return uri
+    # The editor may know the workspace by a link to it.
+    top = next((above for above in path.parents if os.path.realpath(above) == str(root)), None)
+    name = path.relative_to(top).as_posix() if top else str(path)
+    lines = unquote(urlsplit(uri).fragment)
+    return (f'@"{name}"' if attach else name) + (f" ({lines})" if lines else "")
+
+
+def _path_of(uri: str) -> Path | None:
+    with contextlib.suppress(ValueError, OSError):
+        parts = urlsplit(uri)
+        path = url2pathname(parts.path)
+        if parts.scheme == "file" and parts.netloc in ("", "localhost") and "\0" not in path:
+            return Path(path)
+    return None
+
+
+def _is_saved(path: Path, text: str, root: Path) -> bool:
+    data = text.encode(errors="replace")
+    with contextlib.suppress(OSError):
+        if path.resolve().is_relative_to(root) and path.is_file():
+            return path.stat().st_size == len(data) and path.read_bytes() == data
+    return False

@@ -1,0 +1,60 @@
+"""Plays a saved run back as events, so that an editor can draw the conversation again."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import config
+from runs import events
+from runs.saved.loading import SavedRun
+from workspace.undo.describe import Describer
+from workspace.undo.effects import Effects
+
+_REVERSALS = {"undo": "Undid", "redo": "Redid"}
+
+
+def saved_events(saved: SavedRun, describer: Describer) -> Iterator[events.Event]:
+    """A Start event stands for each prompt that the person sent."""
+    header = saved.records[0]
+    calls: list[dict[str, Any]] = []  # of the latest reply, and still without a result
+    effects = Effects()  # since the latest result
+
+    def changes() -> Iterator[events.Event]:
+        nonlocal effects
+        shown, effects = effects.sorted_out()[0], Effects()
+        files = [each for each in shown if not each.is_folder and not each.is_uncovered]
+        for path, diff in describer.diffs(files, config.MAX_SCRIPT_DIFFS):
+            yield events.Changed(path, diff)
+
+    for record in saved.records:
+        match record["type"]:
+            case "prompt" if not record.get("resumed"):
+                yield from changes()
+                yield events.End("ok")
+                place = (saved.name, header["workspace"], record["model"], header["tools"])
+                yield events.Start(record["text"], *place)
+            case "message" if record["content"].get("role") == "model":
+                parts = record["content"].get("parts", ())
+                text = "".join(part.get("text", "") for part in parts if not part.get("thought"))
+                yield events.Replied(text, "", 0, 0)
+                calls = [part["function_call"] for part in parts if "function_call" in part]
+            case "write" | "script_end":
+                effects.add(Effects(record["changes"], ignored=set(record.get("ignored", ()))))
+            case "result":
+                arguments = calls.pop(0).get("args", {}) if calls else {}
+                yield events.Call(record["name"], arguments, None)
+                yield from changes()
+                yield events.Result(record["name"], record["response"], None)
+            case "check":
+                yield events.Checked(record["command"], record["passed"], record["output"])
+                yield from changes()
+            case "end" if record.get("error"):
+                yield events.Notice(record["error"])
+            case "reversed":
+                numbers = ", ".join(map(str, record["prompts"]))
+                yield events.Notice(
+                    f"{_REVERSALS[record['kind']]} the changes of prompt {numbers}."
+                )
+    yield from changes()
+    if saved.prompts and saved.prompts[-1].status != "answered":
+        yield events.Notice("The last prompt did not finish. /continue goes on with it.")
+    yield events.End("ok")

@@ -1,0 +1,195 @@
+"""Answers an editor's requests. A session of the protocol is one of our runs, and has its name."""
+
+import asyncio
+import contextlib
+import logging
+import signal
+from collections.abc import Iterator, Sequence
+from typing import Any, BinaryIO, cast
+
+import acp
+from acp import RequestError, schema
+from acp.connection import StreamDirection, StreamEvent
+
+import config
+from cli.acp.conversation import EditorConversation, settings_in
+from cli.acp.editor import Editor
+from cli.acp.saved_sessions import page_of_sessions
+from cli.acp.transport import Lines, take_standard_streams
+from cli.acp.worker import Worker
+from cli.flags import Arguments
+from cli.settings import state_for
+from cli.start import Agent
+from runs.events import End, ending_for
+
+_STOP_REASONS: dict[str, schema.StopReason] = {
+    "answered": "end_turn",
+    "ok": "end_turn",
+    "interrupted": "cancelled",
+    "max_iterations": "max_turn_requests",
+    "max_tokens": "max_tokens",
+    "truncated": "max_tokens",
+}
+_INVALID_PARAMS, _INTERNAL_ERROR, _NOT_FOUND = -32602, -32603, -32002
+_ERROR_CODES = {"usage": _INVALID_PARAMS, "not_found": _NOT_FOUND}
+
+
+def serve(arguments: Arguments, agent: Agent) -> int:
+    """Serve until standard input ends or a signal comes. Return the exit code."""
+    one_line = logging.StreamHandler()
+    one_line.addFilter(_without_traceback)
+    logging.getLogger("acp").handlers = [one_line]
+    asyncio.run(_serve(Service(arguments, agent), *take_standard_streams()))
+    return 0
+
+
+async def _serve(service: "Service", incoming: BinaryIO, outgoing: BinaryIO) -> None:
+    lines = Lines(incoming, outgoing, service.cancel_all)
+    for name in ("SIGINT", "SIGTERM", "SIGHUP"):
+        # Windows has no such handlers, and only the main thread may set one.
+        with contextlib.suppress(AttributeError, RuntimeError):
+            asyncio.get_running_loop().add_signal_handler(getattr(signal, name), lines.end_input)
+    try:
+        # The SDK answers "method not found" for each method that Service lacks.
+        await acp.run_agent(cast(acp.Agent, service), lines, observers=[service.observe])
+    finally:
+        await service.close_all()
+
+
+class Service:
+    """The SDK calls each method by its name in the protocol."""
+
+    def __init__(self, arguments: Arguments, agent: Agent) -> None:
+        self._arguments, self._agent = arguments, agent
+        self._workers: dict[str, Worker] = {}
+        self._opening = asyncio.Lock()  # the first session loads the SDK, and two would clash
+
+    def on_connect(self, client: acp.Client) -> None:
+        self._client = client
+
+    async def initialize(self, **_: Any) -> schema.InitializeResponse:
+        return schema.InitializeResponse(
+            protocol_version=acp.PROTOCOL_VERSION,
+            agent_info=schema.Implementation(name="corral", title="Corral", version=config.VERSION),
+            auth_methods=[],
+            agent_capabilities=schema.AgentCapabilities(
+                load_session=True,
+                prompt_capabilities=schema.PromptCapabilities(embedded_context=True),
+                mcp_capabilities=schema.McpCapabilities(http=True),
+                session_capabilities=schema.SessionCapabilities(
+                    list=schema.SessionListCapabilities(), close=schema.SessionCloseCapabilities()
+                ),
+            ),
+        )
+
+    async def new_session(
+        self, cwd: str, mcp_servers: Sequence[object], **_: Any
+    ) -> schema.NewSessionResponse:
+        conversation = (await self._open(cwd, mcp_servers, None)).conversation
+        name = conversation.session.journal.run
+        return schema.NewSessionResponse(session_id=name, modes=conversation.modes())
+
+    async def load_session(
+        self, cwd: str, session_id: str, mcp_servers: Sequence[object], **_: Any
+    ) -> schema.LoadSessionResponse:
+        worker = await self._open(cwd, mcp_servers, session_id)
+        with _failures_as_errors():
+            await worker.call(worker.conversation.recap)
+        await self._offer_commands(session_id)
+        return schema.LoadSessionResponse(modes=worker.conversation.modes())
+
+    async def list_sessions(
+        self, cwd: str | None = None, cursor: str | None = None, **_: Any
+    ) -> schema.ListSessionsResponse:
+        def page() -> schema.ListSessionsResponse:
+            state = state_for(settings_in(cwd, self._arguments)) if cwd else None
+            return page_of_sessions(state, cursor)
+
+        with _failures_as_errors():
+            return await asyncio.to_thread(page)
+
+    async def prompt(
+        self, session_id: str, prompt: Sequence[object], **_: Any
+    ) -> schema.PromptResponse:
+        worker = self._worker(session_id)
+        with _failures_as_errors():
+            end = await worker.answer(prompt)
+        if end.status not in _STOP_REASONS:
+            raise _error_for(end)
+        return schema.PromptResponse(stop_reason=_STOP_REASONS[end.status])
+
+    async def cancel(self, session_id: str, **_: Any) -> None:
+        if session_id in self._workers:
+            self._workers[session_id].cancel()
+
+    async def set_session_mode(self, session_id: str, mode_id: str, **_: Any) -> None:
+        conversation = self._worker(session_id).conversation
+        with _failures_as_errors():  # not on its own thread, so that it holds in mid-prompt too
+            await asyncio.to_thread(conversation.use_mode, mode_id)
+
+    async def close_session(self, session_id: str, **_: Any) -> None:
+        worker = self._worker(session_id)
+        del self._workers[session_id]
+        with _failures_as_errors():
+            await worker.close()
+
+    async def observe(self, event: StreamEvent) -> None:
+        """An editor takes a new session's commands only once it has been told of that session."""
+        result = event.message.get("result")
+        if event.direction == StreamDirection.OUTGOING and result and "sessionId" in result:
+            await self._offer_commands(result["sessionId"])
+
+    def cancel_all(self) -> None:
+        for worker in self._workers.values():
+            worker.cancel()
+
+    async def close_all(self) -> None:
+        self.cancel_all()
+        while self._workers:
+            await self._workers.popitem()[1].close()
+
+    async def _open(self, folder: str, servers: Sequence[object], run: str | None) -> Worker:
+        editor, worker = Editor(self._client), Worker()
+
+        def begin() -> EditorConversation:
+            settings = settings_in(folder, self._arguments)
+            return EditorConversation(settings, state_for(settings), editor, self._agent, run)
+
+        async with self._opening:
+            if run in self._workers:  # a run has one writer
+                await self.close_session(run)
+            with _failures_as_errors():
+                await worker.open(begin)
+            self._workers[editor.session_id] = worker
+        return worker
+
+    def _worker(self, session_id: str) -> Worker:
+        if session_id not in self._workers:
+            raise RequestError(_NOT_FOUND, f'No session "{session_id}" is open. Load it first.')
+        return self._workers[session_id]
+
+    async def _offer_commands(self, session_id: str) -> None:
+        if worker := self._workers.get(session_id):
+            with contextlib.suppress(ConnectionError):
+                await self._client.session_update(
+                    session_id, worker.conversation.offered_commands()
+                )
+
+
+@contextlib.contextmanager
+def _failures_as_errors() -> Iterator[None]:
+    try:
+        yield
+    except Exception as failure:
+        raise _error_for(ending_for(failure)) from None
+
+
+def _error_for(end: End) -> RequestError:
+    code = _ERROR_CODES.get(end.status, _INTERNAL_ERROR)
+    return RequestError(code, f"Error: {end.error}", {"status": end.status})
+
+
+def _without_traceback(record: logging.LogRecord) -> bool:
+    """The SDK logs one for any notification that it does not know."""
+    record.exc_info = None
+    return True
