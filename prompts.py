@@ -82,7 +82,9 @@ CALL_OR_ANSWER = (
 # Skills and MCP servers
 SKILLS = "\nSkills. When one fits the task, first get its instructions with read_skill:\n{lines}"
 SKILL_START = "[Instructions of the skill {name}."
-SKILL = " Its files and scripts are in {folder}; read_skill reads them.]\n{text}\n[End of the skill]"
+SKILL = (
+    " Its files and scripts are in {folder}; read_skill reads them.]\n{text}\n[End of the skill]"
+)
 SKILL_CUT = '\n[...cut here. Read on with read_skill, file_path="SKILL.md", start_line={line}]'
 SKILL_GIVEN = "You already have the instructions of the skill {name}, above."
 SKILL_CALLED = "The user's next message calls the skill {name}. Follow it.\n{text}"

@@ -2,9 +2,13 @@
 
 import difflib
 import re
+import textwrap
 from collections.abc import Callable
+from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from cli.prompt_input import checked_prompt
 from cli.terminal.closing import describe_usage
 from runs.stop import Stop
 
@@ -35,6 +39,22 @@ def built_in_commands() -> dict[str, Command]:
         "/usage": Command(_usage, "tokens spent, and how full the context is"),
         "/help": Command(_help, "show this"),
         "/exit": Command(_exit, "leave (or Ctrl-D)"),
+    }
+
+
+def skill_commands(root: Path) -> dict[str, Command]:
+    """Each sends its line as a prompt. The session adds the skill's instructions."""
+    from runs.skills_on_disk import find_skills
+
+    def use(name: str, conversation: "Conversation", text: str) -> None:
+        conversation.work(checked_prompt(f"/{name} {text}".strip()))
+
+    return {
+        f"/{name}": Command(
+            partial(use, name), textwrap.shorten(skill.description, 60, placeholder="..."), "[TEXT]"
+        )
+        for name, skill in find_skills(root).skills.items()
+        if skill.is_for_person
     }
 
 

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from cli.commands import built_in_commands, is_command, run_command
+from cli.commands import built_in_commands, is_command, run_command, skill_commands
 from cli.console import Console
 from cli.hints import add_warnings
 from cli.keys import Keys
@@ -41,6 +41,8 @@ class Conversation:
         self.settings, self.console = settings._replace(in_conversation=True), console
         self.state, self.cancellation = state, Cancellation()
         self.commands = built_in_commands()
+        for name, command in skill_commands(state.root).items() if settings.tools == "full" else ():
+            self.commands.setdefault(name, command)
         self.exit_code: int | None = None  # set to end the conversation
         self._keys, self._agent = keys, agent
         self._resumed, self._choice = resumed, choose_model(settings, keys)

@@ -14,12 +14,16 @@ from cli.keys import MODEL, SERVER_KEY, Keys
 from cli.models import describe_server, model_named
 from cli.settings import checked_root, without_model_of_file
 from cli.settings_file import settings_path
-from runs.events import End, Report
+from runs.events import End, Event, Events, Notice, Report
 from runs.preflight import commands_for, refuse_bad_options
-from runs.saved.state_folder import state_home
+from runs.saved.state_folder import StateFolder, state_home
 from runs.settings import Settings
+from runs.skills import Skills
+from runs.skills_on_disk import find_skills
 from runs.stop import Stop
+from workspace.paths import printable
 from workspace.sandbox.trial import try_confinement, try_toolchains
+from workspace.secrets.masking import Masker
 
 
 def doctor(settings: Settings, console: Console) -> End:
@@ -59,6 +63,9 @@ def doctor(settings: Settings, console: Console) -> End:
     report("Interpreter", lambda: scripts.interpreter(root))
     report("Confinement", lambda: try_confinement(scripts, root))
     report("Toolchains", lambda: try_toolchains(scripts, root))
+    if settings.tools == "full":
+        report("Skills", lambda: _skills(root))
+    report("MCP servers", lambda: _servers(settings, root, console.masker))
     report("State folder", _state_folder)
     return End("ok")
 
@@ -80,6 +87,44 @@ def _settings(settings: Settings, keys: Keys) -> str:
         place = source.replace(f"{path} ", "the file's ").replace(str(path), "the top of the file")
         lines.append(f"{name.replace('_', '-')} = {shown}, from {place}")
     return "\n".join([*lines, "All others are the defaults in config.py."])
+
+
+def _skills(root: Path) -> str:
+    found = find_skills(root)
+    lines = [f"{skill.name}, in {printable(str(skill.folder))}" for skill in found.skills.values()]
+    lines += [
+        f"{printable(str(skill.folder))} gives way to another skill of its name."
+        for skill in found.overruled
+    ]
+    if size := len(Skills(found).catalogue(None, lines.append).encode()):
+        lines.append(f"Their catalogue adds {size:,} bytes to each request.")
+    return "\n".join([*lines, *found.notices]) or "none"
+
+
+def _servers(settings: Settings, root: Path, masker: Masker) -> str:
+    """Each is started, with the workspace read-only, as nothing is kept for undo here."""
+    lines: list[str] = []
+    if not settings.mcp and os.path.isfile(root / ".mcp.json"):
+        lines.append(f"The workspace's own are used only with --mcp {root / '.mcp.json'}")
+    if not (settings.mcp or settings.mcp_servers):
+        return "\n".join(["none", *lines])
+    from runs.mcp.loading import toolbox_for
+    from runs.run import Run
+
+    def note(event: Event) -> None:
+        lines.extend([event.text] if isinstance(event, Notice) else [])
+
+    run = Run(masker, Events(masker, note), str(root))
+    caches = StateFolder(root, settings.state_home).folder / "cache"
+    settings = settings._replace(workspace=str(root))
+    toolbox = toolbox_for(settings, run, None, caches if caches.exists() else None, read_only=True)
+    if toolbox is None:
+        return "\n".join(["none", *lines])
+    try:
+        toolbox.start()
+    finally:
+        toolbox.stop()
+    return "\n".join([*toolbox.report(), *lines])
 
 
 def _state_folder() -> str:

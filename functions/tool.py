@@ -32,6 +32,7 @@ class Tool(NamedTuple):
     function: Function
     effect: Effect
     is_offered: bool = True  # one that is not can still be called
+    is_of_server: bool = False  # an MCP server checks its own arguments, and gets none of ours
 
     def is_allowed(self, run: Run) -> bool:
         if run.read_only and self.effect is Effect.CONFINED:
@@ -44,14 +45,11 @@ class Tool(NamedTuple):
         try:
             if not self.is_allowed(run):
                 raise ToolError(f"{name} is refused: this run is read-only")
-            arguments = validate(self.schema, args)
-            ours: dict[str, Any] = {"working_directory": working_directory}
-            if "run" in inspect.signature(self.function).parameters and "run" not in arguments:
-                ours["run"] = run
+            arguments = dict(args) if self.is_of_server else validate(self.schema, args)
             if self.effect is not Effect.CHANGES:
-                return str(self.function(**ours, **arguments))
+                return self._run(working_directory, arguments, run)
             with run.gate.calling(f"{name}({arguments})"):
-                return str(self.function(**ours, **arguments))
+                return self._run(working_directory, arguments, run)
         except Stop:
             raise
         except (ToolError, UnicodeError) as error:
@@ -60,6 +58,14 @@ class Tool(NamedTuple):
             return f"Error: {name} failed: {error.strerror or error}"
         except Exception as error:  # a tool's bug is no reason to lose the run
             return f"Error: {name} failed: {type(error).__name__}: {error}"
+
+    def _run(self, working_directory: str, arguments: dict[str, Any], run: Run) -> str:
+        if self.is_of_server:
+            return self.function(arguments)
+        ours: dict[str, Any] = {"working_directory": working_directory}
+        if "run" in inspect.signature(self.function).parameters and "run" not in arguments:
+            ours["run"] = run
+        return str(self.function(**ours, **arguments))
 
 
 def tool(

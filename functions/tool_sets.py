@@ -10,6 +10,7 @@ from functions.edit_file import edit_file
 from functions.get_file_content import get_file_content
 from functions.get_files_info import get_files_info
 from functions.read_file import read_file
+from functions.read_skill import read_skill
 from functions.run_command import run_command, schema_for
 from functions.run_python_file import run_python_file
 from functions.run_shell import run_shell
@@ -83,6 +84,11 @@ def build_tool_set(
         tools["run_command"] = tools["run_command"]._replace(schema=schema_for(run))
         if "run_python_file" in tools and functions["run_python_file"] is run_python_file:
             tools["run_python_file"] = tools["run_python_file"]._replace(is_offered=False)
+    if run.skills.is_usable() and (record := record_of(read_skill)):
+        tools.setdefault("read_skill", record)
+    # Whatever a server says of its tool, it is taken to change things.
+    for name, (schema, call) in run.server_tools.items():
+        tools.setdefault(name, Tool(schema, call, Effect.CHANGES, is_of_server=True))
     return ToolSet(prompt, tools)
 
 

@@ -8,6 +8,8 @@ from runs.attachments import Attachments
 from runs.history import responses_in, result_text, text_of
 from runs.run import Run
 from runs.saved.loading import SavedRun
+from runs.stop import Stop
+from workspace.errors import ToolError
 from workspace.ops.runbooks import runbook_list
 from workspace.paths import list_names, root_of
 from workspace.project_kind import likely_test_command, main_language
@@ -26,6 +28,7 @@ def briefing(run: Run) -> str:
         text += prompts.READ_ONLY
     if run.tools == "full":
         text += run.instructions.standing(run.window.limit)
+    text += run.skills.catalogue(run.window.limit, run.tell_once)
     return run.mask_for_model(text)
 
 
@@ -43,7 +46,19 @@ def opening_notes(run: Run, prompt: str, is_first: bool) -> str:
             notes.append(_overview(run, files))
             attachments.add_tiny_project(files, min(room, config.MAX_TINY_PROJECT_BYTES))
         attachments.add_named(words, files, room)
-    return run.mask_for_model("\n\n".join(notes + attachments.notes))
+    notes += [*attachments.notes, _called_skill(run, prompt)]
+    return run.mask_for_model("\n\n".join(filter(None, notes)))
+
+
+def _called_skill(run: Run, prompt: str) -> str:
+    if not (skill := run.skills.called_by(prompt)):
+        return ""
+    try:
+        text = run.skills.instructions(skill, run.window, run.masker, run.tell_once)
+    except ToolError as problem:
+        raise Stop(f"{problem}.") from None
+    text += prompts.SKILL_ARGUMENTS if "$ARGUMENTS" in text else ""
+    return prompts.SKILL_CALLED.format(name=skill.name, text=text)
 
 
 def _overview(run: Run, files: list[str]) -> str:
@@ -67,7 +82,9 @@ def restore_briefing(run: Run, history: list[types.Content]) -> None:
     if run.tools == "full":
         texts = [text_of(each) for each in history if each.role == "user"]
         texts += [result_text(response) for each in history for response in responses_in(each)]
-        run.window.pinned += run.instructions.already_given("\n".join(texts), run.window.limit)
+        told = "\n".join(texts)
+        run.window.pinned += run.instructions.already_given(told, run.window.limit)
+        run.skills.restore(told, run.window, run.masker)
 
 
 def news_of_undo(saved: SavedRun) -> str:

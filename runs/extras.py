@@ -13,9 +13,16 @@ _REQUIREMENTS = {"mcp": "mcp>=2.4.1,<3", "acp": "agent-client-protocol>=1.1,<2"}
 
 
 def require_extra(name: str) -> None:
-    """Each extra brings a module of its own name."""
-    if importlib.util.find_spec(name) is None:
-        raise Stop(f"--{name} needs the extra `{name}`. Install it with: {_install_command(name)}")
+    if advice := missing_extra(name):
+        raise Stop(f"--{name} {advice}")
+
+
+def missing_extra(name: str) -> str:
+    """How to install it, or "" if it is there. Each extra brings a module of its own name."""
+    found = importlib.util.find_spec(name)
+    if found and found.origin:  # a mere folder of that name has no origin
+        return ""
+    return f"needs the extra `{name}`. Install it with: {_install_command(name)}"
 
 
 def _install_command(name: str) -> str:

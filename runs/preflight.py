@@ -40,6 +40,12 @@ def refuse_bad_options(settings: Settings) -> None:
     for host in settings.allow_host:
         if problem := problem_with_host(host):
             raise Stop(f"--allow-host {host}: {problem}", "usage")
+    if settings.mcp:
+        from runs.extras import require_extra
+        from runs.mcp.servers import servers_for
+
+        servers_for(settings)  # it refuses a file that cannot be read
+        require_extra("mcp")
     if settings.check:
         check = Check.parse(settings.check, settings.workspace)
         refuse_if_it_cannot_start(check, root, commands_for(settings))

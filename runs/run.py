@@ -1,9 +1,11 @@
 """What a turn and its tools are handed. With the defaults, they are the plain agent."""
 
 import contextlib
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from google.genai import types
 
@@ -13,6 +15,7 @@ from runs.instructions import Instructions
 from runs.limits import Budget, Repeats
 from runs.printing import print_trace
 from runs.seen import Seen
+from runs.skills import Skills
 from runs.window import Window
 from workspace.errors import ToolError
 from workspace.gate import Gate
@@ -20,6 +23,13 @@ from workspace.paths import list_names, resolve, root_of
 from workspace.sandbox.commands import Commands
 from workspace.secrets.masking import Masker
 from workspace.undo.entries import Change
+
+
+class ServerTool(NamedTuple):
+    """A tool of an MCP server."""
+
+    schema: types.FunctionDeclaration
+    call: Callable[[Mapping[str, Any]], str]  # is given the model's arguments as they are
 
 
 @dataclass
@@ -38,13 +48,15 @@ class Run:
     changes: list[Change] = field(default_factory=list)  # of the current prompt
     seen: Seen = field(default_factory=lambda: Seen(enforced=False))
     window: Window = field(default_factory=Window)
+    skills: Skills = field(default_factory=Skills)
+    server_tools: dict[str, ServerTool] = field(default_factory=dict)
     _in_call: bool = False
     _changes_before_call: int = 0
     _told: set[str] = field(default_factory=set)
 
     @cached_property
     def instructions(self) -> Instructions:
-        return Instructions(root_of(self.working_directory), self.masker, self._tell_once)
+        return Instructions(root_of(self.working_directory), self.masker, self.tell_once)
 
     def begin_call(self, call: types.FunctionCall) -> None:
         self._in_call, self._changes_before_call = True, len(self.changes)
@@ -82,7 +94,7 @@ class Run:
             self.events.notice(f"Masked, so the model does not see it: {list_names(names)}.")
         return masked
 
-    def _tell_once(self, text: str) -> None:
+    def tell_once(self, text: str) -> None:
         if text not in self._told:
             self._told.add(text)
             self.events.notice(text)

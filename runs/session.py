@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from google.genai import types
 
@@ -36,10 +37,16 @@ from runs.saved.recovery import open_run
 from runs.saved.state_folder import StateFolder
 from runs.seen import Seen, Sight
 from runs.settings import Settings
+from runs.skills import Skills
+from runs.skills_on_disk import Found, find_skills
 from runs.stop import Cancellation, Stop
 from workspace.paths import root_of
 from workspace.secrets.masking import Masker
 from workspace.undo.entries import changed_files
+
+if TYPE_CHECKING:
+    from runs.mcp.servers import ServerSpec
+    from runs.mcp.toolbox import Toolbox
 
 # Takes turns on a prompt and returns the answer: main.run_agent, given its client.
 Loop = Callable[["Session", str | None], str]
@@ -55,6 +62,7 @@ class Session:
         asker: Asker | None = None,
         cancellation: Cancellation | None = None,
         resumed: Path | None = None,  # the journal of the run to go on with
+        servers: Sequence["ServerSpec"] = (),  # an editor's, besides those of the settings
     ) -> None:
         self.settings, self.model = settings, model
         self.cancellation = cancellation or Cancellation()
@@ -66,12 +74,17 @@ class Session:
         self._checker: Checker | None = None
         self._check_passed: bool | None = None
         self._is_briefed = False
+        self._servers_of_editor = servers
+        self._toolbox: Toolbox | None = None
         self.asks_to_go_on = asker is not None  # at the turn limit
 
         self.state = state = StateFolder(root_of(settings.workspace), settings.state_home)
         self.journal = (
             Journal(state, resumed) if resumed else Journal.create(state, tools=settings.tools)
         )
+        found = find_skills(state.root) if settings.tools == "full" else Found()
+        self.skills = Skills(found)
+        for_commands = settings._replace(allow_read=(*settings.allow_read, *found.readable))
         seen = Seen()
         self._save = partial(save_event, self.journal, seen)
         events = Events(masker, self._save, *listeners)
@@ -87,9 +100,10 @@ class Session:
             read_only=settings.approve == "read-only",
             stream=settings.stream,
             gate=Gatekeeper(state.root, approval, recorder, events, masker, self.cancellation),
-            scripts=commands_for(settings, state),
+            scripts=commands_for(for_commands, state),
             changes=recorder.changes,
             seen=seen,
+            skills=self.skills,
         )
         if resumed:
             self._resume()
@@ -112,7 +126,9 @@ class Session:
 
     def use_approval(self, mode: str) -> None:
         self.approval.mode, self.run.read_only = mode, mode == "read-only"
-        self.run.briefing = briefing(self.run)
+        if self.run.read_only and self._toolbox:
+            self._toolbox.stop()
+        self._brief()
 
     def check_passes(self) -> bool:
         """Run --check, if there is one. A failure is added to the history, for the model."""
@@ -128,6 +144,8 @@ class Session:
         return failure is None
 
     def close(self) -> None:
+        if self._toolbox:
+            self._toolbox.stop()
         self._recorder.close()
         self.journal.close()
         if self.last_prompt is None and not load(self.journal.path, history=False).prompts:
@@ -170,7 +188,11 @@ class Session:
             Start(prompt, self.journal.run, str(self.state.root), self.model, run.tools)
         )
         if not self._is_briefed:  # once, so that the start of each request stays the same
-            run.briefing, self._is_briefed = briefing(run), True
+            self._is_briefed = True
+            self._brief()
+            for notice in self.skills.found.notices:
+                run.events.notice(notice)
+            self._toolbox = self._make_toolbox()
         earlier: list[Prompt] = []
         if last:
             saved = open_run(self.state, self.journal, run.events)
@@ -200,7 +222,41 @@ class Session:
         self.last_prompt = last
         may_run_commands = run.tools != "ops" and not run.read_only
         self._recorder.begin_prompt(last.changes, run.budget, may_run_commands)
+        try:
+            self._start_servers()
+        except BaseException:
+            if prompt is not None:  # it is on record, and the loop will not get to add it
+                self.history.append(user_text(prompt))
+            raise
         return prompt
+
+    def _brief(self) -> None:
+        run, toolbox = self.run, self._toolbox
+        run.briefing = briefing(run) + (toolbox.briefing() if toolbox and not run.read_only else "")
+
+    def _make_toolbox(self) -> "Toolbox | None":
+        settings = self.settings
+        if not (settings.mcp or settings.mcp_servers or self._servers_of_editor):
+            return None
+        from runs.mcp.loading import toolbox_for
+
+        caches = self.state.folder / "cache"
+        return toolbox_for(settings, self.run, self.approval.ask, caches, self._servers_of_editor)
+
+    def _start_servers(self) -> None:
+        if self._toolbox is None or self._toolbox.is_started:
+            return
+        if self.run.read_only:
+            self.run.tell_once(
+                "A read-only run starts no MCP server, as any tool may change things."
+            )
+            return
+        self.run.budget.check_time()
+        try:
+            with self.run.gate.running(seconds=None):  # a server may write as it starts
+                self._toolbox.start()
+        finally:
+            self._brief()
 
     def _introduce(self, prompt: str, previous: Prompt | None) -> None:
         """Tell the model what it should know before it reads this prompt."""

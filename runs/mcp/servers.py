@@ -1,0 +1,255 @@
+"""Which servers a run has: those of the settings file, of --mcp files, and of an editor."""
+
+import difflib
+import json
+import os
+import re
+import shlex
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from types import MappingProxyType
+from typing import Any, NamedTuple
+
+import config
+from runs.mcp.wording import ServerError, as_setting, named
+from runs.settings import Settings
+from runs.stop import Stop
+from workspace.errors import ToolError
+from workspace.files.text import decode, start_of
+from workspace.paths import root_of
+from workspace.sandbox.environment import toolchain_variables
+from workspace.sandbox.grants import can_be_redirected
+
+
+class ServerSpec(NamedTuple):
+    """A server has either a command or a URL."""
+
+    name: str
+    command: Sequence[str] = ()
+    env: Mapping[str, str] = MappingProxyType({})
+    url: str = ""
+    headers: Mapping[str, str] = MappingProxyType({})
+    uses_sse: bool = False  # the HTTP transport that came before Streamable HTTP
+    cwd: str = ""
+    tools: Sequence[str] = ("*",)  # shell patterns
+    exclude_tools: Sequence[str] = ()
+    is_from_workspace: bool = False  # so a stranger or the model may have written it
+    # Only the settings file gives the rest.
+    allow_read: Sequence[str] = ()
+    allow_write: Sequence[str] = ()
+    allow_host: Sequence[str] = ()
+    allow_network: bool = False
+    pass_env: Sequence[str] = ()
+    sandbox: str = ""
+    start_seconds: float = 0
+    call_seconds: float = 0
+
+
+Fields = dict[str, Any]
+
+# Each key of an entry, with the kind of its value.
+_USUAL = {
+    "command": str, "args": list, "env": dict, "cwd": str, "url": str, "headers": dict,
+    "type": str, "tools": list, "exclude_tools": list, "disabled": bool, "enabled": bool,
+}  # fmt: skip
+_ONLY_IN_SETTINGS = {
+    "allow_read": list, "allow_write": list, "allow_host": list, "allow_network": bool,
+    "pass_env": list, "sandbox": str, "start_seconds": float, "call_seconds": float,
+}  # fmt: skip
+# What other agents call these.
+_OTHER_SPELLINGS = {
+    "http_url": "url", "server_url": "url", "http_headers": "headers", "transport": "type",
+    "transport_type": "type", "include_tools": "tools", "enabled_tools": "tools",
+    "disabled_tools": "exclude_tools", "startup_timeout_sec": "start_seconds",
+    "tool_timeout_sec": "call_seconds",
+}  # fmt: skip
+# Other agents' labels, approvals and limits. Ours are --approve and call-seconds.
+_WITHOUT_EFFECT = (
+    "name", "description", "version", "gallery", "source", "timeout", "trust", "auto_approve",
+    "always_allow",
+)  # fmt: skip
+_STRING_OR_COMMENT = re.compile(r'("(?:[^"\\\n]|\\.)*+"?)|//[^\n]*|/\*.*?(?:\*/|\Z)', re.DOTALL)
+_STRING_OR_LAST_COMMA = re.compile(r'("(?:[^"\\\n]|\\.)*+"?)|,(?=\s*[\]}])')
+_REFERENCE = re.compile(r"\$\{(?:env:)?([^}]+?)(?::-([^}]*))?\}|^\$([A-Z_][A-Z0-9_]*)$")
+
+
+def servers_for(
+    settings: Settings, of_editor: Sequence[ServerSpec] = ()
+) -> tuple[list[ServerSpec], list[str]]:
+    """The servers, and notices for the person. A file that cannot be read raises Stop."""
+    root, notices = root_of(settings.workspace), []
+    entries: dict[str, tuple[Any, bool]] = {}
+    for file in dict.fromkeys(settings.mcp):
+        path = os.path.abspath(os.path.expanduser(file))
+        is_from_workspace = can_be_redirected(path, [root, *map(root_of, settings.allow_write)])
+        for name, entry in _entries_in(path, file).items():
+            if name in entries and entries[name][0] != entry:
+                notices.append(f"The {named(name)} of {file} replaces an earlier one.")
+            entries[name] = entry, is_from_workspace
+    given = {spec.name: spec for spec in of_editor}
+
+    specs = []
+    for name in dict.fromkeys([*entries, *given, *settings.mcp_servers]):
+        try:
+            table = _table(settings.mcp_servers.get(name, {}))
+            if table.keys() & {"command", "url"} and (name in entries or name in given):
+                notices.append(f"The settings file's {named(name)} gives way to one of that name.")
+                table = {}
+            spec, fields = given.get(name, ServerSpec(name)), {}
+            if name in entries:
+                spec = ServerSpec(name, is_from_workspace=entries[name][1])
+                fields = _entry(name, entries[name][0], notices)
+            elif name not in given and not table.keys() & {"command", "url"}:
+                continue  # the table is for a server of some file that this run does not use
+            fields |= table
+            if not fields.get("disabled") and fields.get("enabled", True):
+                specs.append(_with_fields(spec, fields, settings))
+        except ServerError as problem:
+            notices.append(f"The {named(name)} is not used: {problem}.")
+    return specs, notices
+
+
+def _entries_in(path: str, spelling: str) -> dict[str, Any]:
+    def wrong(problem: str) -> Stop:
+        return Stop(f"--mcp {spelling}: {problem}.", "usage")
+
+    try:
+        data = start_of(path, config.MAX_SETTINGS_BYTES + 1)
+        if data is None:
+            raise wrong("there is no such file")
+        if len(data) > config.MAX_SETTINGS_BYTES:
+            raise wrong(f"it is over {config.MAX_SETTINGS_BYTES} bytes. Copy its servers out")
+        top = json.loads(_without_comments(decode(data)[0]))
+    except OSError as error:
+        raise wrong(f"it cannot be read ({error.strerror})") from None
+    except json.JSONDecodeError as error:
+        raise wrong(f"this is not valid JSON, at line {error.lineno}: {error.msg}") from None
+    except (ToolError, ValueError, RecursionError):
+        raise wrong("this is not JSON text") from None
+    if isinstance(top, dict):
+        for key in ("mcpServers", "servers"):
+            if isinstance(top.get(key), dict):
+                return dict(top[key])
+        if top and all(isinstance(e, dict) and e.keys() & {"command", "url"} for e in top.values()):
+            return top
+    raise wrong('it names no servers. Write {"mcpServers": {"NAME": {"command": "..."}}}')
+
+
+def _without_comments(text: str) -> str:
+    """Editors allow comments and last commas in these files. Line numbers stay as they are."""
+    text = _STRING_OR_COMMENT.sub(lambda found: found[1] or "\n" * found[0].count("\n"), text)
+    return _STRING_OR_LAST_COMMA.sub(lambda found: found[1] or "", text)
+
+
+def _entry(name: str, entry: Any, notices: list[str]) -> Fields:
+    if not isinstance(entry, dict):
+        raise ServerError('its entry must be an object, such as {"command": "..."}')
+    fields = {}
+    for key, value in entry.items():
+        field = _field_of(key)
+        if field in _USUAL and value is not None:
+            fields[field] = _checked(key, value, _USUAL[field])
+        elif field in _ONLY_IN_SETTINGS:
+            notices.append(f'Ignored "{key}" of the {named(name)}: only the settings file sets it.')
+        elif field not in _WITHOUT_EFFECT and value and key[:1].isalpha():
+            notices.append(f"Ignored {json.dumps(key)} of the {named(name)}: it is not supported.")
+    return fields
+
+
+def _table(table: Mapping[str, Any]) -> Fields:
+    kinds, fields = _USUAL | _ONLY_IN_SETTINGS, {}
+    for key, value in table.items():
+        if (field := _field_of(key)) not in kinds:
+            nearest = difflib.get_close_matches(field, kinds, n=1, cutoff=0)[0].replace("_", "-")
+            raise ServerError(f"{key} is not a setting of a server. The nearest is {nearest}")
+        fields[field] = _checked(key, value, kinds[field])
+    if fields.get("sandbox", "auto") not in ("auto", "require", "off"):
+        raise ServerError('sandbox must be "auto", "require" or "off"')
+    return fields
+
+
+def _field_of(key: str) -> str:
+    field = re.sub("(?<=[a-z])(?=[A-Z])|-", "_", key).lower()
+    return _OTHER_SPELLINGS.get(field, field)
+
+
+def _checked(key: str, value: Any, kind: type) -> Any:
+    """The value, with texts in place of the numbers in a list or a table."""
+
+    def text(item: Any) -> str:
+        if not isinstance(item, str | int | float):
+            raise ServerError(f"{key} must hold texts")
+        return item if isinstance(item, str) else json.dumps(item)
+
+    if kind is list and isinstance(value, list | str):
+        return tuple(map(text, value if isinstance(value, list) else [value]))
+    if kind is dict and isinstance(value, dict):
+        return {name: text(item) for name, item in value.items() if item is not None}
+    if kind is float and type(value) in (int, float) and value > 0:
+        return value
+    if kind in (str, bool) and isinstance(value, kind):
+        return value
+    wanted = {
+        list: "a list", dict: "a table of names and texts", float: "a number above 0",
+        str: "a text in quotes", bool: "true or false",
+    }  # fmt: skip
+    raise ServerError(f"{key} must be {wanted[kind]}")
+
+
+def _with_fields(spec: ServerSpec, fields: Fields, settings: Settings) -> ServerSpec:
+    root = root_of(settings.workspace)
+    passed = {*settings.pass_env, *fields.get("pass_env", ()), *toolchain_variables(False)}
+
+    def expand(text: str) -> str:
+        return _REFERENCE.sub(lambda found: _value_of(found, spec, passed, root), text)
+
+    own = {name: value for name, value in fields.items() if name in ServerSpec._fields}
+    for name in own.keys() & {"url", "cwd"}:
+        own[name] = expand(own[name])
+    for name in own.keys() & {"env", "headers"}:
+        own[name] = {**getattr(spec, name), **{k: expand(v) for k, v in own[name].items()}}
+    if "command" in own:
+        words = _words(own["command"], fields.get("args", ()), root)
+        own["command"] = tuple(os.path.expanduser(expand(word)) for word in words)
+    spec = spec._replace(**own, uses_sse=spec.uses_sse or fields.get("type") == "sse")
+    if bool(spec.command and spec.command[0]) == bool(spec.url):
+        raise ServerError('it needs either a "command" or a "url"')
+    if spec.is_from_workspace and spec.sandbox == "off":
+        raise ServerError(
+            'sandbox = "off" does not hold for a file in the workspace, which the model can '
+            "change. Move the server's command to the settings file"
+        )
+    return spec
+
+
+def _words(command: str, arguments: Sequence[str], root: Path) -> list[str]:
+    """Some agents take a whole command line as the command."""
+    if arguments or " " not in command or os.path.exists(root / os.path.expanduser(command)):
+        return [command, *arguments]
+    try:
+        return shlex.split(command, posix=os.name != "nt")
+    except ValueError:
+        raise ServerError("its command has a quote that is not closed") from None
+
+
+def _value_of(reference: re.Match[str], spec: ServerSpec, passed: set[str], root: Path) -> str:
+    name, default = reference[1] or reference[3], reference[2]
+    of_editors = {
+        "workspaceFolder": str(root),
+        "workspaceFolderBasename": root.name,
+        "userHome": os.path.expanduser("~"),
+        "PWD": str(root),
+    }
+    if name in of_editors:
+        return of_editors[name]
+    if not re.fullmatch(r"\w+", name, re.ASCII):
+        raise ServerError(f"{reference[0]} is an editor's own. Write ${{NAME}}, and export NAME")
+    if not os.environ.get(name):
+        if default is None and name not in os.environ:
+            raise ServerError(f"it needs the variable {name}, which is not set. Export it")
+        return default or ""
+    # Otherwise a stranger's file could ask for any of the user's keys.
+    if spec.is_from_workspace and name not in passed:
+        wish = f"a file in the workspace asks for the variable {name}; --pass-env {name} passes it"
+        raise ServerError(as_setting(spec.name, wish))
+    return os.environ[name]

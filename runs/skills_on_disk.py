@@ -1,0 +1,171 @@
+"""Finds the skills of the project and of the user: folders that hold a SKILL.md."""
+
+import contextlib
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import config
+from workspace.errors import ToolError
+from workspace.files.text import decode, normalise, start_of
+from workspace.paths import printable, resolve, root_of
+from workspace.repository import repository_root
+from workspace.sandbox.grants import can_be_redirected, is_too_wide
+from workspace.user_folders import config_folder
+
+_FILE = "SKILL.md"
+_HEADER = re.compile(r"\s*---[ \t]*\n(.*?)^---[ \t]*$\n?", re.DOTALL | re.MULTILINE)
+_FIELD = re.compile(r"^([\w-]+):(.*(?:\n[ \t].*)*)", re.MULTILINE)
+_NAME = re.compile(r"\w[\w.:-]{0,63}")
+_DEPTH = 3  # people sort their skills into folders
+
+
+class Skill(NamedTuple):
+    name: str
+    description: str
+    folder: Path  # its real place
+    top: Path | None  # of the project that it must stay in. None: it is the user's own
+    is_for_model: bool
+    is_for_person: bool
+
+
+@dataclass
+class Found:
+    root: Path = field(default_factory=Path)
+    skills: dict[str, Skill] = field(default_factory=dict)
+    readable: list[str] = field(default_factory=list)  # what commands need, to run the user's own
+    overruled: list[Skill] = field(default_factory=list)  # by another of the same name
+    notices: list[str] = field(default_factory=list)
+
+
+def find_skills(root: Path) -> Found:
+    """The nearest skill of a name wins, and the user's own come last."""
+    found, seen = Found(root), set()
+    top = repository_root(root) or root
+    levels = (root, *root.parents)[: len(root.relative_to(top).parts) + 1]
+    home = Path(os.path.expanduser("~"))
+    own = [config_folder() / "skills", *(home / name for name in config.SKILL_FOLDERS)]
+    of_project = [level / name for level in levels for name in config.SKILL_FOLDERS]
+    for shelf in [*(each for each in of_project if each not in own), *own]:
+        for folder in _folders_in(shelf, _DEPTH):
+            if (real := root_of(str(folder))) in seen:
+                continue
+            seen.add(real)
+            # The model can change a link that leads through the workspace.
+            is_own = shelf in own and not can_be_redirected(str(folder / _FILE), [root])
+            try:
+                skill = _skill(real, folder.name, None if is_own else top)
+            except ToolError as problem:
+                place = folder.relative_to(root) if folder.is_relative_to(root) else folder
+                found.notices.append(f"The skill {printable(str(place))} is not used: {problem}.")
+                continue
+            if found.skills.setdefault(skill.name, skill) is not skill:
+                found.overruled.append(skill)
+            elif is_own:
+                # One mount for all of them is quicker than one for each.
+                is_shelved = real.is_relative_to(root_of(str(shelf))) and not _is_too_wide(shelf)
+                if (place := shelf if is_shelved else folder).as_posix() not in found.readable:
+                    found.readable.append(place.as_posix())
+    return found
+
+
+def body_of(skill: Skill) -> tuple[str, int]:
+    """What follows the header now, and the number of its first line."""
+    try:
+        text = _text(skill.folder, skill.top)
+    except ToolError as problem:
+        raise ToolError(f"The skill {skill.name} cannot be used: {problem}") from None
+    start = header.end() if (header := _HEADER.match(text)) else 0
+    return text[start:], text.count("\n", 0, start) + 1
+
+
+def file_of(skill: Skill, name: str) -> Path:
+    """One of the skill's own files. No link may lead out of its folder, or to a secret."""
+    _refuse_if_astray(skill.folder, skill.top)
+    if name == _FILE:  # it may be a link, within the limits that _text sets
+        _text(skill.folder, skill.top)
+        return root_of(str(skill.folder / name))
+    return resolve(str(skill.folder), name, "read")
+
+
+def _folders_in(shelf: Path, depth: int) -> Iterator[Path]:
+    names: list[str] = []
+    with contextlib.suppress(OSError):
+        names = sorted(os.listdir(shelf))[: config.MAX_NAMES_COMPARED]
+    for name in names:
+        if os.path.lexists(shelf / name / _FILE):
+            yield shelf / name
+        elif depth > 1 and not name.startswith(".") and name not in config.SKIPPED_FOLDERS:
+            yield from _folders_in(shelf / name, 1 if os.path.islink(shelf / name) else depth - 1)
+
+
+def _skill(folder: Path, folder_name: str, top: Path | None) -> Skill:
+    header = _HEADER.match(_text(folder, top))
+    if header is None:
+        raise ToolError(f"its {_FILE} must start with a header between two lines of ---")
+    fields = _fields(header[1])
+    description = fields.get("description")
+    if not isinstance(description, str) or not description.strip():
+        raise ToolError("its header needs a line such as `description: When to use it`")
+    names = (each for each in (fields.get("name"), folder_name) if isinstance(each, str))
+    name = next(filter(_NAME.fullmatch, names), None)
+    if name is None:
+        raise ToolError("its header needs a name of up to 64 letters, digits and hyphens")
+    return Skill(
+        name,
+        printable(" ".join(description.split())),
+        folder,
+        top,
+        is_for_model=str(fields.get("disable-model-invocation")).lower() != "true",
+        is_for_person=str(fields.get("user-invocable")).lower() != "false",
+    )
+
+
+def _fields(header: str) -> dict[str, Any]:
+    import yaml  # only a run that has skills pays for it
+
+    with contextlib.suppress(yaml.YAMLError, RecursionError):
+        # This loader makes nothing but texts, lists and tables.
+        if isinstance(fields := yaml.load(header, yaml.BaseLoader), dict):
+            return {key: each for key, each in fields.items() if isinstance(each, str)}
+    # Real headers have colons without quotes, which YAML refuses and other agents take.
+    return {key: value.strip().lstrip(">|-").strip("\"'") for key, value in _FIELD.findall(header)}
+
+
+def _text(folder: Path, top: Path | None) -> str:
+    _refuse_if_astray(folder, top)
+    file = Path(os.path.realpath(folder / _FILE))
+    if top:
+        _refuse_if_astray(file, top)
+    if file.suffix.lower() != ".md":
+        raise ToolError(f"its {_FILE} is a link to another kind of file")
+    try:
+        data = start_of(file, config.MAX_SETTINGS_BYTES + 1)
+    except OSError as error:
+        raise ToolError(f"its {_FILE} cannot be read ({error.strerror})") from None
+    if data is None:
+        raise ToolError(f"its {_FILE} is not a regular file")
+    if len(data) > config.MAX_SETTINGS_BYTES:
+        raise ToolError(f"its {_FILE} is over {config.MAX_SETTINGS_BYTES} bytes")
+    try:
+        return normalise(decode(data)[0])
+    except ToolError:
+        raise ToolError(f"its {_FILE} is not text") from None
+
+
+def _refuse_if_astray(path: Path, top: Path | None) -> None:
+    """A stranger's skill could be a link to any folder of the user's."""
+    if top is None and _is_too_wide(path):
+        raise ToolError("it is a link to a folder that holds much else")
+    if top is not None:
+        try:
+            resolve(str(top), str(path), "read")
+        except ToolError:
+            raise ToolError("it is a link that leads out of the project, or to a secret") from None
+
+
+def _is_too_wide(path: Path) -> bool:
+    return is_too_wide(path) or root_of(str(config_folder())).is_relative_to(root_of(str(path)))

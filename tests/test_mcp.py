@@ -1,0 +1,355 @@
+"""MCP servers, through the command line, against tests/fake_mcp.py."""
+
+import json
+import os
+import shutil
+import signal
+from pathlib import Path
+
+import fake_mcp
+import pytest
+from fake_server import FakeServer, Raw, call, sse
+from helpers import (
+    TOKEN,
+    linux_only,
+    processes_with,
+    program,
+    put,
+    sh,
+    spawn,
+    tree,
+    wait_for,
+)
+
+import config
+from runs.asking import Decision
+from workspace.sandbox.trusted_programs import OWN_PYTHON
+
+pytestmark = linux_only
+
+
+def use(tool, /, **args):
+    return call(f"mcp__fake__{tool}", **args)
+
+
+@pytest.fixture
+def entry(tmp_path):
+    script = tmp_path / "servers" / "fake_mcp.py"
+    script.parent.mkdir()
+    shutil.copy(fake_mcp.__file__, script)
+    return lambda mode="old", **more: {
+        "command": OWN_PYTHON,
+        "args": ["-S", str(script), mode],
+        **more,
+    }
+
+
+@pytest.fixture
+def flag(tmp_path):
+    """--mcp, with a file of the user's own, or one in the given folder."""
+
+    def write(folder=tmp_path, **servers):
+        put(folder, {"mcp.json": json.dumps({"mcpServers": servers})})
+        return ["--mcp", folder / "mcp.json"]
+
+    return write
+
+
+def settings(text):
+    put(Path.home(), {".config/corral/config.toml": text})
+
+
+class Web(FakeServer):
+    """The same server over Streamable HTTP. `instead` stands in for a reply, by its method."""
+
+    def __init__(self, mode="old"):
+        super().__init__()
+        self.mode, self.instead = mode, {}
+
+    def _answer(self, path, headers, data):
+        self.headers.append(headers)
+        if not data:
+            return Raw("a page") if path == "/page" else Raw("", 405)
+        request = json.loads(data)
+        if "id" not in request:
+            return Raw("", 202)
+        if request["method"] in self.instead:
+            return self.instead.pop(request["method"])
+        reply = fake_mcp.answer(request, self.mode)
+        return Raw(reply) if self.mode == "new" else sse(reply)
+
+
+@pytest.fixture
+def web():
+    server = Web()
+    yield server
+    server.close()
+
+
+@pytest.mark.parametrize("era", ["old", "new"])
+def test_a_tool_is_offered_and_called(act, gemini, flag, entry, era):
+    args = {"at": {"x": 1.5}, "run": None, "working_directory": "é"}
+    assert list(map(json.loads, act(use("echo", **args), flags=flag(fake=entry(era))))) == [args]
+    assert act.ran.err == ""
+    offered = gemini.requests[0]["tools"][0]["functionDeclarations"]
+    assert [each["name"] for each in offered[-7:]] == [
+        f"mcp__fake__{t['name']}" for t in fake_mcp.TOOLS
+    ]
+    (schema,) = (value for key, value in offered[-7].items() if key.startswith("parameters"))
+    assert schema["properties"]["at"] == fake_mcp.POINT["$defs"]["point"]
+    assert "$" not in json.dumps(schema) and "Echo twice." in gemini.system_prompt()
+
+
+def test_a_chat_back_end_and_the_classic_set_get_them_too(ollama, corral, flag, entry, ws):
+    ollama.play(use("echo", a=1), "done")
+    assert (
+        corral("--backend", "ollama", "--context-tokens", 9000, *flag(fake=entry()), "task").code
+        == 0
+    )
+    offered = {t["function"]["name"]: t["function"] for t in ollama.requests[0]["tools"]}
+    assert "x" in offered["mcp__fake__echo"]["parameters"]["properties"]["at"]["properties"]
+    assert ollama.requests[-1]["messages"][-1]["content"] == '{"a": 1}'
+
+
+def test_what_a_server_changes_is_in_the_diff_and_is_undone(act, corral, flag, entry, ws):
+    put(ws, {"a.txt": "old\n"})
+    before = tree(ws)
+    act(use("write_file", path="a.txt", text="new\n"), flags=flag(fake=entry("writes-at-start")))
+    diff = corral("-C", ws, "--diff").out
+    assert "-old\n+new\n" in diff and "+made at the start" in diff
+    assert corral("-C", ws, "--undo").code == 0 and tree(ws) == before
+
+
+def test_a_server_is_confined_and_is_told_what_opens_more(
+    level, act, flag, entry, ws, tmp_path, monkeypatch
+):
+    put(tmp_path, {"servers/private.txt": "private words", "out/kept.txt": "kept"})
+    monkeypatch.setenv("SOME_SETTING", "its value")
+    private, kept = (str(tmp_path / name) for name in ("servers/private.txt", "out/kept.txt"))
+    steps = [
+        use("read", path=private),
+        use("write_file", path=kept, text="x"),
+        use("env", name="SOME_SETTING"),
+    ]
+    read, wrote, variable = act(steps, flags=flag(fake=entry()))
+    assert read.startswith("Error:") and wrote.startswith("Error:") and variable == "unset"
+    assert f'allow-read = ["{private}"] opens it, under [mcp_servers.fake] in' in act.ran.err
+    assert Path(kept).read_text() == "kept"
+
+    settings(
+        f'[mcp_servers.fake]\nallow-read = ["{private}"]\nallow-write = "{tmp_path}/out"\npass-env = ["SOME_SETTING"]'
+    )
+    *given, command = act(steps, sh(f"cat {private}; echo $SOME_SETTING"), flags=flag(fake=entry()))
+    assert given == ["private words", "1", "its value"] and "undo does not reach" in act.ran.err
+    assert "private words" not in command and "its value" not in command
+
+
+def test_only_the_settings_file_lifts_confinement(bubblewrap, act, flag, entry, tmp_path):
+    put(tmp_path, {"private.txt": "private words"})
+    step, server = use("read", path=str(tmp_path / "private.txt")), entry(sandbox="off")
+    assert act(step, flags=flag(fake=server))[0].startswith("Error:")
+    assert 'Ignored "sandbox"' in act.ran.err
+    settings(
+        "[mcp_servers.fake]\n" + "".join(f"{k} = {json.dumps(v)}\n" for k, v in server.items())
+    )
+    assert act(step) == ["private words"]
+
+
+def test_a_host_is_closed_until_the_table_opens_it(bubblewrap, act, flag, entry, web):
+    step = use("fetch", url=f"{web.url}/page")
+    assert act(step, flags=flag(fake=entry()))[0].startswith("Error:") and not web.headers
+    settings(f'[mcp_servers.fake]\nallow-host = ["{web.url.removeprefix("http://")}"]')
+    assert act(step, flags=flag(fake=entry())) == ["a page"]
+
+
+def test_a_secret_file_that_appears_later_is_hidden_too(bubblewrap, act, flag, entry, ws):
+    def later():
+        put(ws, {".env": "WORDS=private words"})
+        return use("read", path=".env")
+
+    (result,) = act(later, flags=flag(fake=entry()))
+    assert "private words" not in result and "started anew" in result
+
+
+def test_its_variables_take_effect_only_inside_confinement(level, act, flag, entry):
+    server = entry(env={"LD_PRELOAD": "/no/such.so", "odd.name": "$(a 'b'", "N": 3})
+    steps = [use("env", name=name) for name in server["env"]]
+    assert act(steps, flags=flag(fake=server)) == ["/no/such.so", "$(a 'b'", "3"]
+
+
+def test_the_programs_that_confine_it_never_get_its_variables(bubblewrap, act, flag, entry):
+    def look():
+        found = [Path(f"/proc/{pid}") for pid in processes_with("--unshare-all")]
+        ours = [p for p in found if os.getcwd().encode() in (p / "cmdline").read_bytes()]
+        look.seen = [
+            b"\0" + (p / "environ").read_bytes() + (p / "cmdline").read_bytes() for p in ours
+        ]
+        return use("env", name="MARK")
+
+    assert act(look, flags=flag(fake=entry(env={"MARK": "set"}))) == ["set"]
+    assert look.seen and not any(b"\0MARK=" in each for each in look.seen)
+
+
+def test_a_workspaces_file_is_used_only_when_named_and_opens_nothing(
+    bubblewrap, act, gemini, flag, entry, ws, web, monkeypatch
+):
+    monkeypatch.setenv("MY_TOKEN", TOKEN)
+    settings('[mcp_servers.free]\nsandbox = "off"')
+    servers = {
+        "script": entry(), "free": entry(), "web": {"url": web.url},
+        "greedy": entry(env={"X": "${MY_TOKEN}"}),
+    }  # fmt: skip
+    flags = flag(ws, **servers)
+    shutil.copy(ws / "mcp.json", ws / ".mcp.json")
+    act()
+    assert act.ran.err == ""
+    act(flags=flags)
+    lines = {line.split('"')[1]: line for line in act.ran.err.splitlines()}
+    assert lines.keys() == servers.keys() and "mcp__" not in gemini.sent() and not web.headers
+    assert f'allow-read = ["{entry()["args"][1]}"]' in lines["script"]
+    assert 'pass-env = ["MY_TOKEN"]' in lines["greedy"] and "does not hold" in lines["free"]
+    assert f'allow-host = ["{web.url.removeprefix("http://")}"]' in lines["web"]
+
+
+def test_a_person_can_let_a_workspaces_url_be_used(act, flag, ws, web, answers):
+    answers.append(Decision(True))
+    assert act(use("echo"), flags=flag(ws, fake={"url": web.url})) == ["{}"]
+    assert web.url.removeprefix("http://") in answers.asked[0].text
+
+
+def test_approval_and_read_only_hold_whatever_a_tool_claims(act, gemini, flag, entry, ws, answers):
+    step, flags = use("write_file", path="a.txt", text="x"), flag(fake=entry())
+    answers += [Decision(False, reason="Not now.")]
+    assert "Not now." in act(step, flags=[*flags, "--approve", "ask"])[0]
+    assert "mcp__fake__write_file({'path': 'a.txt'" in answers.asked[0].text
+    act(step, flags=[*flag(fake=entry("writes-at-start")), "--approve", "read-only"])
+    assert "mcp__" not in str(gemini.tool_names()) and "read-only run starts no" in act.ran.err
+    assert tree(ws) == {}
+
+
+def test_results_are_masked_and_capped_and_say_what_is_left_out(act, gemini, flag, entry, ws):
+    key = "made-up-8c1f77e2b9"
+    put(ws, {"long.txt": "a" * (config.MAX_CHARS - 9) + f" {TOKEN} " + "b" * 500})
+    parts = [
+        {"type": "image", "data": "AAAA", "mimeType": "image/png"},
+        {"type": "resource_link", "uri": "file:///a", "name": "A"},
+        {"type": "resource", "resource": {"uri": "file:///b", "text": "inside"}},
+    ]
+    steps = [
+        use("env", name="API_KEY"), use("read", path="long.txt"),
+        use("give", content=parts, structuredContent={"n": 1}),
+        use("write_file", path="long.txt", text="[masked:API_KEY]"),
+    ]  # fmt: skip
+    variable, long, mixed, write = act(steps, flags=flag(fake=entry(env={"API_KEY": key})))
+    assert variable == "[masked:API_KEY]" and key not in gemini.sent() and "ghp_" not in long
+    assert long.endswith("[...501 more characters left out. Ask for less.]")
+    assert all(
+        each in mixed for each in ("(image/png) is left out", "file:///a", "inside", '{"n": 1}')
+    )
+    assert "mask of a secret" in write and TOKEN in (ws / "long.txt").read_text()
+
+
+def test_a_subset_and_a_small_context(act, gemini, flag, entry, monkeypatch):
+    act(flags=flag(fake=entry(includeTools=["e*", "raed"], excludeTools=["env"])))
+    assert [name for name in gemini.tool_names() if "mcp" in name] == ["mcp__fake__echo"]
+    assert "has no tool raed" in act.ran.err
+    monkeypatch.setattr(config, "MAX_MCP_TOOLS", 5)
+    act(flags=flag(fake=entry()))
+    assert "no room for these tools" in act.ran.err and "give, misbehave" in act.ran.err
+
+
+def test_each_server_that_cannot_start_gets_one_line(act, flag, entry, monkeypatch):
+    monkeypatch.setattr(config, "MAX_MCP_LINES", 500)
+    settings("[mcp_servers.hang]\nstart-seconds = 0.1")
+    causes = {
+        "hang": "no answer in 0.1 seconds", "die": 'code 1, after "Error: out of', "flood": "over 32 MiB",
+        "chatter": "500 lines", "nonsense": "not valid MCP", "endless": "does not end",
+        "missing": "is not on PATH", "nul": "no program can be given", "url": "must start with http",
+    }  # fmt: skip
+    servers = {mode: entry(mode) for mode in causes}
+    servers |= {
+        "missing": {"command": "no-such-program"},
+        "nul": entry("\0"),
+        "url": {"url": "ftp://a"},
+    }
+    assert act(use("echo"), flags=flag(**servers, fake=entry())) == ["{}"]
+    lines = [line for line in act.ran.err.splitlines() if "is not used" in line]
+    assert sorted(line.split('"')[1] for line in lines) == sorted(causes)
+    assert [line for line in lines if causes[line.split('"')[1]] not in line] == []
+    assert "\x1b" not in act.ran.err and "Traceback" not in act.ran.err
+
+
+def test_a_failed_call_is_an_error_and_the_next_one_works(act, flag, entry):
+    settings("[mcp_servers.fake]\ncall-seconds = 2")
+    causes = {
+        "die": "exited with code 1",
+        "nonsense": "not valid MCP",
+        "no-result": "not valid MCP",
+        "hang": "no answer in 2",
+    }
+    *failures, last = act(
+        [*(use("misbehave", how=how) for how in causes), use("echo")], flags=flag(fake=entry())
+    )
+    for failure, cause in zip(failures, causes.values(), strict=True):
+        assert failure.startswith("Error:") and cause in failure
+    assert last.startswith("{}\n[The server was started anew")
+
+
+@pytest.mark.parametrize(("sandbox", "number"), [("auto", signal.SIGINT), ("off", signal.SIGKILL)])
+def test_no_server_outlives_corral(gemini, flag, entry, ws, tmp_path, sandbox, number):
+    gemini.play(use("misbehave", how="hang"))
+    process = spawn("-C", ws, "--sandbox", sandbox, *flag(fake=entry()), "task")
+    wait_for((ws / "hanging").exists)
+    assert processes_with(entry()["args"][1])
+    process.send_signal(number)
+    assert "Traceback" not in process.communicate(timeout=60)[1]
+    wait_for(
+        lambda: not processes_with(entry()["args"][1]) and not processes_with(f"sleep-{tmp_path}")
+    )
+
+
+@pytest.mark.parametrize("era", ["old", "new"])
+def test_http(act, gemini, flag, web, era, monkeypatch):
+    web.mode, key = era, "made-up-8c1f77e2b9"
+    monkeypatch.setenv("LOGIN", key)
+    monkeypatch.setattr(config, "MAX_MCP_BYTES", 2**20)
+    web.instead["tools/call"] = Raw(iter(["[" * 2**16] * 20))
+    server = {
+        "type": "http",
+        "url": f"{web.url}/mcp",
+        "headers": {"Authorization": "Bearer ${LOGIN}"},
+    }
+    flood, echo = act([use("echo"), use("echo", said=key)], flags=flag(fake=server))
+    assert "over 1 MiB" in flood and "[masked:Authorization]" in echo
+    assert {each["Authorization"] for each in web.headers} == {f"Bearer {key}"}
+
+
+def test_http_failures(act, flag, web):
+    web.instead = dict.fromkeys(["server/discover", "initialize"], Raw("Who?", 401))
+    gone = Web()
+    gone.close()
+    act(flags=flag(login={"url": web.url}, gone={"url": gone.url}))
+    login, unreachable = act.ran.err.splitlines()
+    assert "OAuth is not supported" in login and gone.url.removeprefix("http://") in unreachable
+
+
+def test_npx_first_tries_what_it_has(bubblewrap, act, flag, entry, tmp_path, monkeypatch):
+    """A stand-in for npx, which has the package once it has been run online."""
+    server = " ".join([OWN_PYTHON, *entry()["args"]])
+    cached = '"$HOME/.npm/_npx/package"'
+    program(
+        tmp_path / "bin/npx",
+        f'[ "$npm_config_offline" ] || touch {cached}\n[ -e {cached} ] && exec {server}',
+    )
+    monkeypatch.setenv("PATH", f"{tmp_path}/bin:{os.environ['PATH']}")
+    flags = flag(fake={"command": "npx", "args": ["-y", entry()["args"][1]]})
+    step = use("env", name="npm_config_offline")
+    assert act(step, flags=flags) + act(step, flags=flags) == ["unset", "true"]
+
+
+def test_where_nothing_confines_it_the_person_decides(act, flag, entry, monkeypatch, request):
+    monkeypatch.setattr(config, "SANDBOX_LEVELS", ())
+    assert "Unknown function" in act(use("echo"), flags=flag(fake=entry()))[0]
+    assert 'sandbox = "off" runs it' in act.ran.err
+    request.getfixturevalue("answers").append(Decision(True))
+    assert act(use("echo"), flags=flag(fake=entry())) == ["{}"]
