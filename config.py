@@ -26,6 +26,7 @@ MAX_NAMES_IN_A_NOTICE = 5
 
 # Requests
 KEY_PAGE = "https://aistudio.google.com/apikey"
+GEMINI_CONTEXT_TOKENS = 1_048_576  # to show how full the context is
 REQUEST_SECONDS = 180  # how long a server may stay silent
 MAX_REQUEST_SECONDS = 3600  # for a reply that never falls silent
 MAX_REPLY_BYTES = 32 * 2**20  # as sent, with the framing of a stream

@@ -39,6 +39,12 @@ class Backend(Protocol):
         """Make one attempt. Raises Retry, TooLong, or Stop where no attempt can help."""
 
 
+@runtime_checkable
+class KnowsItsContext(Protocol):
+    def expected_context(self) -> int | None:
+        """The model's context size, if it can be told quickly before the first request."""
+
+
 @dataclass(eq=False)
 class Retry(Exception):
     """Another attempt may work. If none does, the run stops with the problem and the remedy."""

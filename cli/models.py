@@ -99,11 +99,11 @@ def load_sdk(for_gemini: bool = False) -> None:
 
 def context_tokens(client: "Backend", settings: Settings) -> int | None:
     """The model's context size, where it is known before the first request."""
-    if settings.backend == "gemini" or settings.context_tokens:
-        return settings.context_tokens
-    from backends.chat.backend import ChatBackend
+    from backends.protocol import KnowsItsContext
 
-    return client.expected_context() if isinstance(client, ChatBackend) else None
+    if settings.context_tokens or not isinstance(client, KnowsItsContext):
+        return settings.context_tokens
+    return client.expected_context()
 
 
 def describe_server(settings: Settings, model: str, key: str | None) -> str:

@@ -7,6 +7,9 @@ from fake_server import DROP, HANG, Raw, call, read, script, sse, write
 from helpers import PROJECT, put
 
 import config
+from backends.gemini.backend import GeminiBackend
+from cli.models import context_tokens
+from runs.settings import Settings
 
 BODIES = PROJECT.parent / "shared/gemini-replies"
 TEXT = {"text": "half an answ"}
@@ -235,6 +238,15 @@ def test_an_answer_streams_once_and_a_broken_stream_is_no_answer(corral, gemini,
     assert "stream" in gemini.paths[0] and ran.err.count("Retrying") == 2
     assert ran.out.endswith("\nResponse:\nthe whole answer\n") and ran.out.count("whole") == 1
     assert len(gemini.requests[-1]["contents"]) == 1
+
+
+@pytest.mark.parametrize(
+    ("model", "given", "known"),
+    [(None, None, 1_048_576), (None, 9000, 9000), ("gemma-4-31b-it", None, None)],
+)
+def test_the_context_size_that_usage_is_shown_against(model, given, known):
+    settings = Settings._make([None] * len(Settings._fields))._replace(context_tokens=given)
+    assert context_tokens(GeminiBackend(None, model), settings) == known
 
 
 PUBLIC_BODIES = {

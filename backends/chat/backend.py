@@ -161,9 +161,7 @@ class ChatBackend:
             self._context.tokens = tokens = max(tokens // 2, config.OLLAMA_CONTEXT_TOKENS)
             self._context.remedy = "Memory is too short for more."
             return Retry(f"Ollama is short of memory, so the context is now {tokens}", mended=True)
-        if refusal.is_about_the_request and (
-            change := self._dialect.learn(refusal.complaint, body)
-        ):
+        if change := refusal.is_about_the_request and self._dialect.learn(refusal.complaint, body):
             return Retry(f"As {self._server.name} asks, requests now go {change}", mended=True)
         return explain(refusal, self._server, self._model)
 

@@ -78,6 +78,11 @@ class GeminiBackend:
         self._note_who_answers(collected.model or self._answering, request)
         return Reply(collected.usable_content(), self._answering, self._context.tokens)
 
+    def expected_context(self) -> int | None:
+        """Requests are not held to this, as a model may have more. Gemini says if it has less."""
+        is_gemini = self._model.removeprefix("models/").startswith("gemini-")  # not Gemma
+        return config.GEMINI_CONTEXT_TOKENS if is_gemini else None
+
     def _send(self, request: Request) -> Iterable[types.GenerateContentResponse]:
         takes_temperature = all(map(_takes_temperature, (self._model, self._answering)))
         settings = types.GenerateContentConfig(
