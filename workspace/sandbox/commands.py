@@ -7,6 +7,7 @@ import re
 import shlex
 import sys
 import tempfile
+import threading
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
@@ -34,6 +35,7 @@ class Commands:
     def __init__(self, options: CommandOptions | None = None) -> None:
         self.options = options or CommandOptions()
         self._level: Level | None = None
+        self._variables: dict[str, str] | None = None
         self._confinements: dict[Path, Confinement] = {}
         self._told: set[str] = set()
         self._saved: list[Path] = []
@@ -128,7 +130,11 @@ class Commands:
         level, python = self.level(root), self.interpreter(root)
         scratch = Path(tempfile.mkdtemp(prefix="corral-")).resolve()
         try:
-            variables = toolchain_variables(level.name == "none" or self.options.allow_network)
+            if self._variables is None:
+                self._variables = toolchain_variables(
+                    with_proxies=level.name == "none" or self.options.allow_network
+                )
+            variables = dict(self._variables)
             confinement = self._confinement(root, variables) if level.name != "none" else None
             (scratch / "tmp").mkdir()
             variables |= UNATTENDED | dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(scratch / "tmp"))
@@ -150,7 +156,7 @@ class Commands:
                 with confinement.around(launch, python, scope, given) as setup:
                     yield setup
         finally:
-            remove_tree(scratch)
+            threading.Thread(target=remove_tree, args=(scratch,)).start()  # nobody need wait
 
     def interpreter(self, root: Path) -> str:
         return self.options.python or choose_python(root)

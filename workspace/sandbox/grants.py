@@ -33,7 +33,8 @@ class Grants(NamedTuple):
 
 
 def is_within(path: str | Path, folders: Iterable[str | Path]) -> bool:
-    return f"{path}{os.sep}".startswith(tuple(os.path.join(folder, "") for folder in folders))
+    inside = f"{path}{os.sep}"
+    return any(inside.startswith(f"{folder}".rstrip(os.sep) + os.sep) for folder in folders)
 
 
 def is_too_wide(path: str | Path) -> bool:

@@ -14,6 +14,7 @@ from workspace.sandbox.grants import Grants, can_be_redirected, is_too_wide, is_
 from workspace.sandbox.home import Home
 from workspace.sandbox.options import CommandOptions
 from workspace.sandbox.python import installation_folders
+from workspace.sandbox.shipped_files import ShippedFiles
 from workspace.sandbox.toolchains import system_folders, toolchain_folders
 from workspace.secrets.protected import ProtectedFinder, is_secret_file, is_secret_folder
 
@@ -29,6 +30,7 @@ class Openings:
     ) -> None:
         """`own` is a folder of ours that commands can read."""
         self._root, self._own, self._finder = root, own, ProtectedFinder()
+        self._shipped = ShippedFiles()
         self._writable = [os.path.realpath(path) for path in options.allow_write]
         self._named = [os.path.realpath(path) for path in options.allow_read] + self._writable
         changeable = [str(root), *self._writable]
@@ -75,7 +77,7 @@ class Openings:
         for place in (root, *self._named, *self._searched):
             if os.path.isdir(place) and (place == root or not is_within(place, [root])):
                 found = self._finder.find(Path(os.path.realpath(place)))
-                secrets += found.secrets
+                secrets += self._shipped.left_out_of(found.secrets)
                 git += found.git
         open_places = [os.path.realpath(each) for each in (root, *self._named, *self._searched)]
         open_places += [str(self.project)] if self.project else []
