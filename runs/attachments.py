@@ -25,6 +25,7 @@ _AFTER_A_PATH = re.compile(
 # Unlike a plain word, it has an underscore or an inner capital, or backticks or a "(" beside it.
 _CODE_NAME = re.compile(r"\b\w*(?:_|[a-z0-9][A-Z])\w*|(?<=`)\w+|\b\w+(?=[`(])")
 _MOST_WORDS = 500  # of a prompt, that are tried as paths
+_MOST_NAMES = 10  # of a prompt, whose definitions are sought
 
 
 class Attachments:
@@ -108,7 +109,8 @@ class Attachments:
             self._done.add(path)
             with open_as_shown(path).file as file:
                 lines = file.read().split("\n")
-            for first, last in filter(None, (find_definition(lines, n) for n in code_names)):
+            found = (find_definition(lines, each) for each in code_names[:_MOST_NAMES])
+            for first, last in filter(None, found):
                 page = read_page(path, first, 0, run.masker, last)
                 if used + len(page.text.encode()) <= room:
                     used += len(page.text.encode())

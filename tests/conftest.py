@@ -31,14 +31,21 @@ _INHERITED = re.compile(
 )
 
 
+@pytest.fixture(scope="session")
+def no_certificates(tmp_path_factory):
+    """Reading the system's certificates would take a fifth of the suite's time."""
+    return tmp_path_factory.mktemp("certificates")
+
+
 @pytest.fixture(autouse=True)
-def isolated(tmp_path, monkeypatch):
+def isolated(tmp_path, monkeypatch, no_certificates):
     """No test sees the user's home, keys or proxies, and none can reach beyond loopback."""
     for name in filter(_INHERITED.fullmatch, list(os.environ)):
         monkeypatch.delenv(name)
     (tmp_path / "home").mkdir()
     for name in ("HOME", "USERPROFILE"):
         monkeypatch.setenv(name, str(tmp_path / "home"))
+    monkeypatch.setenv("SSL_CERT_DIR", str(no_certificates))
     monkeypatch.setenv("CORRAL_TRACEBACK", "1")
     monkeypatch.setenv("CORRAL_HOME", str(tmp_path / "state"))
     monkeypatch.setenv("GOOGLE_GEMINI_BASE_URL", "http://127.0.0.1:0")

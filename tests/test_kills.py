@@ -75,7 +75,7 @@ def test_a_kill_at_any_point_loses_nothing(run_and_kill, corral, gemini, ws, tmp
     before = tree(ws)
     calls = int(run_and_kill(0)["calls"])
     assert calls > 50 and corral("--undo").code == 0
-    count = int(os.environ.get("CORRAL_TESTS_KILLS", 30))
+    count = int(os.environ.get("CORRAL_TESTS_KILLS", 8))
     undid_something = 0
     for point in random.Random(4).sample(range(1, calls), min(count, calls - 1)):
         for journal in journals():

@@ -1,4 +1,5 @@
 import base64
+import itertools
 import random
 import textwrap
 
@@ -138,7 +139,7 @@ def test_a_password_in_a_url_is_masked_and_survives_an_edit(ws):
 
 def test_made_up_secrets_of_the_kinds_that_are_promised_are_masked():
     promised = ("a private key", "a token of a known shape", "a password in a URL")
-    tried = [trial for trial in trials(MadeUp(7)) if trial[0] in promised][:150]
+    tried = list(itertools.islice((t for t in trials(MadeUp(7)) if t[0] in promised), 150))
     leaks = [
         text for _, masker, text, pieces in tried if any(p in masker.mask(text) for p in pieces)
     ]
