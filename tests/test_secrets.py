@@ -140,9 +140,8 @@ def test_a_password_in_a_url_is_masked_and_survives_an_edit(ws):
 def test_made_up_secrets_of_the_kinds_that_are_promised_are_masked():
     promised = ("a private key", "a token of a known shape", "a password in a URL")
     tried = list(itertools.islice((t for t in trials(MadeUp(7)) if t[0] in promised), 150))
-    leaks = [
-        text for _, masker, text, pieces in tried if any(p in masker.mask(text) for p in pieces)
-    ]
+    masked = [(masker.mask(text), pieces) for _, masker, text, pieces in tried]
+    leaks = [text for text, pieces in masked if any(piece in text for piece in pieces)]
     assert len(tried) == 150 and leaks == []
 
 
