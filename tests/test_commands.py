@@ -1,7 +1,5 @@
 """run_command: what works in the user's shell works confined, and its neighbours stay shut."""
 
-import base64
-import hashlib
 import os
 import re
 import shutil
@@ -218,12 +216,13 @@ def test_commands_see_gits_copy_of_a_tracked_secret(act, ws, bubblewrap):
     assert act(sh("cat .env"), flags=["--allow-read", ws / ".env"]) == ["STDOUT:\nuntracked\n"]
 
 
-def test_a_key_that_came_with_a_package_is_open_but_no_other_beside_it(act, ws, bubblewrap):
-    packages = ws / ".venv/lib/python3.11/site-packages"
-    digest = base64.urlsafe_b64encode(hashlib.sha256(b"public").digest()).decode().rstrip("=")
-    record = "".join(f"server/{name}.key,sha256={digest},6\n" for name in "ab")
-    put(packages, {"server/a.key": "public", "server/b.key": "mine", "s.dist-info/RECORD": record})
-    assert act(sh(f"cat {packages}/server/*.key")) == ["STDOUT:\npublic"]
+def test_a_packages_own_key_is_open_but_not_a_secret_that_was_moved_there(act, ws, bubblewrap):
+    shipped = {".venv/site-packages/server/a.key": "one", "node_modules/x/.env": "two"}
+    put(ws, shipped | {"certs/my.key": "mine"})
+    line = f"cat {' '.join(shipped)} && rm -r .venv && mv certs node_modules/x"
+    assert act(sh(line)) == ["STDOUT:\nonetwo"]
+    read, removed = act(sh("cat node_modules/x/certs/my.key"), sh("rm -r node_modules"))
+    assert read == "No output produced" and "cannot be moved or removed" in removed
 
 
 def test_thousands_of_secret_files_stay_hidden(act, ws, bubblewrap):

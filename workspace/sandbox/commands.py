@@ -173,9 +173,8 @@ class Commands:
                 text = f"{text.rstrip()}\n[The interpreter was {self.interpreter(root)}]"
         if outcome.obstacles:
             hints = ". ".join(outcome.obstacles)
-            text = (
-                f"{text.rstrip()}\n[Confinement may be why: {hints}. Only the user can give a flag]"
-            )
+            hints += ". Only the user can give a flag" if "--" in hints else ""
+            text = f"{text.rstrip()}\n[Confinement may be why: {hints}]"
         return text
 
     @cached_property

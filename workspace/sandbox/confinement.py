@@ -53,7 +53,7 @@ class Confinement:
         cache: Path,
     ) -> None:
         self._root, self._level, self._options = root, level, options
-        self._openings = Openings(root, options, variables, shown)
+        self._openings = Openings(root, options, variables, shown, cache)
         self.project = self._openings.project
         self._caches = cache / "packages"
         self._caches.mkdir(exist_ok=True)

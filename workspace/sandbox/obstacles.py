@@ -25,6 +25,9 @@ _ABOUT_THE_NETWORK = re.compile(
     "|(?:connect|bind)\\([^\n]*\n[^\n]*\n?[^\n]*Permission denied",
     re.IGNORECASE,
 )
+_GIT_IS_READ_ONLY = (
+    ".git is read-only, as the person commits; mv, rm and `git show HEAD:FILE > FILE` do work"
+)
 _WORD = re.compile(r"""['"`‘]([^'"`’\n]{1,300})['"`’]|([\w.~/@+-]{1,300})""")  # noqa: RUF001
 _LOCAL_PORT = re.compile(
     r"(?:localhost|127\.0\.0\.1)\W{1,4}(?:\(127\.0\.0\.1\), )?(?:port\W)?(\d{2,5})"
@@ -59,7 +62,8 @@ def hidden_files(output: str, grants: Grants) -> str:
     if not names:
         return ""
     listed = list_names(names, config.MAX_NAMES_IN_A_NOTICE)
-    return f"secret files read as empty ({listed}); --allow-read FILE opens one"
+    effect = "cannot be moved or removed" if "resource busy" in output else "read as empty"
+    return f"secret files {effect} ({listed}); --allow-read FILE opens one"
 
 
 def _closed_places(output: str, grants: Grants, python: str) -> Iterator[str]:
@@ -74,7 +78,7 @@ def _closed_places(output: str, grants: Grants, python: str) -> Iterator[str]:
     for line in filter(_ABOUT_A_FILE.search, output.splitlines()):
         is_write = bool(_ABOUT_A_WRITE.search(line))
         if re.search(r"\.git/\S*.*(Read-only|Permission denied)|insufficient permission", line):
-            yield ".git is read-only: the person commits, and you edit the files"
+            yield _GIT_IS_READ_ONLY
             continue
         if is_write and is_read_only:
             yield "this run is read-only"
@@ -92,7 +96,7 @@ def _closed_places(output: str, grants: Grants, python: str) -> Iterator[str]:
             elif (is_write or "denied" in line) and not is_within(place, grants.writable):
                 yield f"{place} cannot be written; --allow-write {shlex.quote(place)} opens it"
     if REFUSED_COMMIT in output:
-        yield ".git is read-only: the person commits, and you edit the files"
+        yield _GIT_IS_READ_ONLY
     if re.search("No module named|ImportError|Cannot find (module|package)", output):
         for path in [*editable_folders(python), *_linked_packages(grants.root)]:
             if is_closed(path) and not is_too_wide(path):

@@ -26,11 +26,15 @@ _CHECK_OUT = 'git checkout-index -f -z --stdin --prefix="$1/" < "$1.list"'
 
 class Openings:
     def __init__(
-        self, root: Path, options: CommandOptions, variables: Mapping[str, str], own: Path
+        self,
+        root: Path,
+        options: CommandOptions,
+        variables: Mapping[str, str],
+        own: Path,  # a folder of ours that commands can read
+        cache: Path,  # one that lasts, and that they cannot change
     ) -> None:
-        """`own` is a folder of ours that commands can read."""
         self._root, self._own, self._finder = root, own, ProtectedFinder()
-        self._shipped = ShippedFiles()
+        self._shipped = ShippedFiles(cache / "secret-inodes")
         self._writable = [os.path.realpath(path) for path in options.allow_write]
         self._named = [os.path.realpath(path) for path in options.allow_read] + self._writable
         changeable = [str(root), *self._writable]
@@ -76,8 +80,8 @@ class Openings:
         secrets, git = list(self._private_around()), []
         for place in (root, *self._named, *self._searched):
             if os.path.isdir(place) and (place == root or not is_within(place, [root])):
-                found = self._finder.find(Path(os.path.realpath(place)))
-                secrets += self._shipped.left_out_of(found.secrets)
+                found = self._finder.find(Path(place := os.path.realpath(place)))
+                secrets += self._shipped.left_out_of(found.secrets, place)
                 git += found.git
         open_places = [os.path.realpath(each) for each in (root, *self._named, *self._searched)]
         open_places += [str(self.project)] if self.project else []

@@ -1,41 +1,44 @@
-"""Tells a key that came with an installed Python package, such as a test server's, from a secret.
+"""Tells the keys that installed packages bring along, such as a test server's, from secrets.
 
-The package's RECORD must hold the file's hash. A command can write a RECORD, but cannot know
-the hash of a file that is hidden from it.
+Hiding those would break the package, and `rm -rf node_modules` too.
 """
 
-import base64
 import contextlib
-import hashlib
-from collections.abc import Iterable
+import os
+import re
+import stat
 from pathlib import Path
 
-import config
-from workspace.files.stamps import Stamp, stamp_of
-from workspace.files.text import start_of
+_IN_A_PACKAGE = re.compile(r"/(?:node_modules|site-packages)/[^/]+/")
 
 
 class ShippedFiles:
-    def __init__(self) -> None:
-        self._known: dict[tuple[str, Stamp], bool] = {}
+    """A command could move a secret's folder into a package. So every secret's inode is put on
+    a list that lasts, and a file on that list stays hidden wherever it is.
+    """
 
-    def left_out_of(self, paths: Iterable[str]) -> list[str]:
-        return [path for path in paths if not self._is_shipped(path)]
+    def __init__(self, inode_list: Path) -> None:
+        self._list = inode_list
 
-    def _is_shipped(self, path: str) -> bool:
-        folder, found, name = path.rpartition("/site-packages/")
-        with contextlib.suppress(OSError):
-            if found and Path(path).is_file():
-                key = path, stamp_of(Path(path).stat())
-                if key not in self._known:
-                    self._known[key] = _is_on_record(Path(folder + found), name)
-                return self._known[key]
-        return False
+    def left_out_of(self, paths: list[str], below: str) -> list[str]:
+        if not paths:
+            return []
+        inodes = {path: _inode_of_file(path) for path in paths}
+        with open(self._list, "a+", encoding="ascii") as file:
+            file.seek(0)
+            listed = set(file.read().split())
+            secrets = [
+                path
+                for path, inode in inodes.items()
+                if not inode or inode in listed or not _IN_A_PACKAGE.search(path, len(below))
+            ]
+            new = {inodes[path] for path in secrets} - listed - {""}
+            file.write("".join(f"\n{inode}" for inode in new))
+        return secrets
 
 
-def _is_on_record(packages: Path, name: str) -> bool:
-    with open(packages / name, "rb") as file:
-        digest = hashlib.file_digest(file, "sha256").digest()
-    row = f"{name},sha256=".encode(errors="replace") + base64.urlsafe_b64encode(digest).rstrip(b"=")
-    records = packages.glob("*.dist-info/RECORD")
-    return any(row in (start_of(record, config.MAX_SETTINGS_BYTES) or b"") for record in records)
+def _inode_of_file(path: str) -> str:
+    with contextlib.suppress(OSError):
+        if stat.S_ISREG((status := os.lstat(path)).st_mode):
+            return str(status.st_ino)
+    return ""
