@@ -20,6 +20,7 @@ from runs.stop import Cancellation
 
 if TYPE_CHECKING:
     from backends.protocol import Backend
+    from runs.mcp.servers import ServerSpec
     from runs.saved.journal import Journal
     from runs.session import Session
 
@@ -48,6 +49,7 @@ class Conversation:
         self._resumed, self._choice = resumed, choose_model(settings, keys)
         self._client: Backend | None = None
         self._session: Session | None = None
+        self._servers: list[ServerSpec] = []  # besides those of the settings
         self._open = contextlib.ExitStack()
 
     @property
@@ -67,7 +69,13 @@ class Conversation:
             limit = context_tokens(self.client, self.settings)
             self._session = self._open.enter_context(
                 open_session(
-                    self.settings, self.model, self.console, self._resumed, None, self.cancellation
+                    self.settings,
+                    self.model,
+                    self.console,
+                    self._resumed,
+                    None,
+                    self.cancellation,
+                    self._servers,
                 )
             )
             self._session.run.window.limit = limit

@@ -1,7 +1,7 @@
 """Leads from the arguments to a session. Bad input is refused before the SDK loads."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -16,6 +16,7 @@ from runs.stop import Cancellation, Stop
 
 if TYPE_CHECKING:
     from backends.protocol import Backend
+    from runs.mcp.servers import ServerSpec
     from runs.session import Session
 
 Agent = Callable[["Backend", "Session", str | None], str]  # main.run_agent
@@ -106,6 +107,7 @@ def open_session(
     resumed: Path | None = None,
     arguments: Arguments | None = None,
     cancellation: Cancellation | None = None,
+    servers: Sequence["ServerSpec"] = (),
 ) -> Iterator["Session"]:
     """A session that shows itself on the console, and that signals can end."""
     from cli.hints import workspace_command
@@ -116,7 +118,9 @@ def open_session(
     console.use_screen(workspace_command(arguments.given if arguments else {}, "--diff"))
     with signals_to(cancellation):
         listeners, asker = [console.listener], console.asker
-        session = Session(settings, model, console.masker, listeners, asker, cancellation, resumed)
+        session = Session(
+            settings, model, console.masker, listeners, asker, cancellation, resumed, servers
+        )
         with contextlib.closing(session), console.watching(session.run.window):
             yield session
 

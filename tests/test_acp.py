@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 from fake_editor import SILENCE, FakeEditor, diffs_in, text_in
 from fake_gemini import error
-from fake_server import HANG, edit, read, write
+from fake_server import HANG, call, edit, read, write
 from helpers import (
     PROJECT,
     TOKEN,
@@ -26,6 +26,7 @@ from helpers import (
     wait_for,
 )
 from test_hosts import fetch, site  # noqa: F401 (site is a fixture)
+from test_mcp import Web, entry  # noqa: F401 (entry is a fixture)
 
 import config
 import main
@@ -117,13 +118,13 @@ def test_undo_redo_and_diff_are_commands(editor, gemini, ws):
     editor.prompt("go")
     after = tree(ws)
     expected = [(str(ws / "new.txt"), None, "new\n"), (str(ws / "old.txt"), "old\n", "")]
-    (call,) = editor.calls()
-    assert diffs_in(call) == expected
-    assert "Binary file blob created" in text_in(call) and "empty: an empty file" in text_in(call)
+    (ran,) = editor.calls()
+    assert diffs_in(ran) == expected
+    assert "Binary file blob created" in text_in(ran) and "empty: an empty file" in text_in(ran)
 
     assert editor.prompt("/diff") == "end_turn"
-    assert [diff for call in editor.calls() for diff in diffs_in(call)] == expected
-    assert editor.prompt("/undo") == "end_turn" and tree(ws) == before
+    assert [diff for each in editor.calls() for diff in diffs_in(each)] == expected
+    assert editor.prompt(link(ws / "new.txt"), "/undo") == "end_turn" and tree(ws) == before
     assert "Undid the changes to" in editor.text()
     assert editor.prompt("/redo") == "end_turn" and tree(ws) == after
     editor.prompt("/udno")
@@ -141,7 +142,7 @@ def test_questions_show_the_change_and_only_a_yes_allows_it(connect, gemini, ws)
     assert sorted(tree(ws)) == ["e", "f", "g"] and len(editor.questions) == 6
     asked = editor.questions[0]["toolCall"]
     assert asked["title"] == "Write a?" and diffs_in(asked) == [(str(ws / "a"), None, "x\n")]
-    assert [call["status"] for call in editor.calls()] == ["failed"] * 4 + ["completed"] * 3
+    assert [each["status"] for each in editor.calls()] == ["failed"] * 4 + ["completed"] * 3
     assert editor.of_kind("current_mode_update")[0]["currentModeId"] == "auto"
 
 
@@ -214,7 +215,7 @@ def test_a_run_from_the_terminal_is_listed_loaded_and_undone(corral, connect, ge
             "session/load", sessionId=editor.session, cwd=str(ws), mcpServers=[]
         )
         assert (editor.text("user_message_chunk"), editor.text()) == ("first task", "Edited.")
-        assert [call["title"] for call in editor.calls()] == ["Read a.txt", "Edit a.txt"]
+        assert [each["title"] for each in editor.calls()] == ["Read a.txt", "Edit a.txt"]
         assert diffs_in(editor.calls()[1]) == [(str(ws / "a.txt"), "old\n", "new\n")]
     editor.prompt("second task")
     assert "first task" in json.dumps(gemini.requests[-1])
@@ -243,6 +244,26 @@ def test_files_from_the_editor_follow_the_rules_of_a_read(editor, gemini, ws, tm
     assert [sent.count(f"{each} words") for each in ("linked", "saved", "selected")] == [1, 1, 1]
     assert "big.txt (L3:4)" in sent and "hidden words" not in sent and "outside words" not in sent
     assert editor.text().count("is not attached") == 2
+
+
+def test_the_editors_mcp_servers_and_the_projects_skills(connect, gemini, ws, entry):  # noqa: F811
+    put(ws, {".agents/skills/tidy/SKILL.md": "---\nname: tidy\ndescription: Tidies\n---\nSweep."})
+    web, editor = Web(), connect()
+    headers = [{"name": "X-Team", "value": "blue"}]
+    servers = [
+        {"name": "local", **entry(), "env": []},
+        {"name": "web", "type": "http", "url": web.url, "headers": headers},
+        {"name": "gone", "command": "no-such-program", "args": [], "env": []},
+    ]
+    editor.open(ws, servers)
+    assert "tidy" in [each["name"] for each in editor.updates[0]["availableCommands"]]
+    gemini.play([call(f"mcp__{name}__echo", text=name) for name in ("local", "web")], "done")
+    assert editor.prompt("/tidy up") == "end_turn"
+    leave(editor)
+    web.close()
+    assert gemini.results() == ['{"text": "local"}', '{"text": "web"}']
+    assert "Sweep." in gemini.sent()
+    assert web.headers[-1]["X-Team"] == "blue" and "gone" in editor.text()
 
 
 def test_secrets_and_control_characters_never_reach_the_editor(editor, gemini, ws):

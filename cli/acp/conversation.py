@@ -10,6 +10,7 @@ from cli.acp.content import block
 from cli.acp.editor import Editor
 from cli.acp.prompt_blocks import prompt_text
 from cli.acp.recap import saved_events
+from cli.acp.servers import specs_of
 from cli.acp.updates import Updates
 from cli.console import Console
 from cli.conversation import Conversation
@@ -65,7 +66,13 @@ class EditorConsole(Console):
 
 class EditorConversation(Conversation):
     def __init__(
-        self, settings: Settings, state: StateFolder, editor: Editor, agent: Agent, run: str | None
+        self,
+        settings: Settings,
+        state: StateFolder,
+        editor: Editor,
+        agent: Agent,
+        servers: Sequence[object],
+        run: str | None,
     ) -> None:
         """`run` names a saved run to go on with."""
         console = EditorConsole(editor, state.root)
@@ -78,6 +85,7 @@ class EditorConversation(Conversation):
         super().__init__(settings, state, console, keys, agent, _find(run, state))
         self.cancellation, self._editor = console.cancellation, editor
         self._end, self._shown_mode = End("ok"), settings.approve
+        self._servers += specs_of(servers, console.events)
         for name in _OF_A_TERMINAL:
             del self.commands[name]
         self.session.asks_to_go_on = False  # the protocol has an ending for the turn limit
@@ -103,10 +111,16 @@ class EditorConversation(Conversation):
             events.emit(event)
 
     def use_mode(self, mode: str) -> None:
+        """Any thread may call this, so that a change holds in mid-prompt. Then call settle_mode."""
         if mode not in MODES:
             raise Stop(f'"{mode}" is no mode. Give auto, ask or read-only.', "usage")
-        self.session.use_approval(mode)
-        self.settings, self._shown_mode = self.settings._replace(approve=mode), mode
+        self.session.approval.mode, self.session.run.read_only = mode, mode == "read-only"
+        self._shown_mode = mode
+
+    def settle_mode(self) -> None:
+        """The part of a change that must wait until no prompt is running."""
+        with self.cancellation.held():
+            self.session.use_approval(self.session.approval.mode)
 
     def modes(self) -> schema.SessionModeState:
         modes = [schema.SessionMode(id=m, name=m, description=text) for m, text in MODES.items()]

@@ -11,6 +11,7 @@ from acp import schema
 
 import prompts
 from cli.acp.content import fenced
+from cli.commands import built_in_commands
 from cli.prompt_input import checked_prompt
 from runs.stop import Stop
 from workspace.secrets.protected import is_secret_file
@@ -18,6 +19,9 @@ from workspace.secrets.protected import is_secret_file
 
 def prompt_text(blocks: Sequence[object], root: Path) -> str:
     """A file becomes an @path, so that it is attached under the same rules as on a terminal."""
+    typed = "".join(each.text for each in blocks if isinstance(each, schema.TextContentBlock))
+    if next(iter(typed.split()), "") in built_in_commands():
+        return checked_prompt(typed.strip())  # some editors add the open file to every prompt
     words, attached = "", []
     for block in blocks:
         match block:

@@ -75,7 +75,7 @@ class Service:
             agent_capabilities=schema.AgentCapabilities(
                 load_session=True,
                 prompt_capabilities=schema.PromptCapabilities(embedded_context=True),
-                mcp_capabilities=schema.McpCapabilities(http=True),
+                mcp_capabilities=schema.McpCapabilities(http=True, sse=True),
                 session_capabilities=schema.SessionCapabilities(
                     list=schema.SessionListCapabilities(), close=schema.SessionCloseCapabilities()
                 ),
@@ -123,9 +123,9 @@ class Service:
             self._workers[session_id].cancel()
 
     async def set_session_mode(self, session_id: str, mode_id: str, **_: Any) -> None:
-        conversation = self._worker(session_id).conversation
-        with _failures_as_errors():  # not on its own thread, so that it holds in mid-prompt too
-            await asyncio.to_thread(conversation.use_mode, mode_id)
+        worker = self._worker(session_id)
+        with _failures_as_errors():
+            worker.use_mode(mode_id)
 
     async def close_session(self, session_id: str, **_: Any) -> None:
         worker = self._worker(session_id)
@@ -153,7 +153,8 @@ class Service:
 
         def begin() -> EditorConversation:
             settings = settings_in(folder, self._arguments)
-            return EditorConversation(settings, state_for(settings), editor, self._agent, run)
+            state = state_for(settings)
+            return EditorConversation(settings, state, editor, self._agent, servers, run)
 
         async with self._opening:
             if run in self._workers:  # a run has one writer

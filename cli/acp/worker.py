@@ -37,6 +37,10 @@ class Worker:
             raise
         return end if cancels == self._cancels else End("interrupted")
 
+    def use_mode(self, mode: str) -> None:
+        self.conversation.use_mode(mode)
+        self._thread.submit(self.conversation.settle_mode)
+
     def cancel(self) -> None:
         self._cancels += 1
         self.conversation.cancellation.request()
