@@ -1,6 +1,7 @@
 import base64
 import itertools
 import random
+import re
 import textwrap
 
 import pytest
@@ -214,3 +215,30 @@ def test_control_characters_never_reach_the_terminal(corral, gemini, ws, monkeyp
     assert [ran.code for ran in runs] == [0] * 4
     assert gemini.results()[0].startswith("STDOUT:\n") and "over" in gemini.results()[0]
     assert not set("\x1b\x07\x9b\r\u202e") & set("".join(ran.out + ran.err for ran in runs))
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "extraheader = AUTHORIZATION: basic {}",  # as a CI checkout leaves it in .git/config
+        '"authorization": "bearer {}"',
+        "curl -sS -u bob:{} http://localhost/",
+        'sql.Open("mysql", "app:{}@tcp(db:3306)/shop")',
+        "http://localhost/blob?sv=2024&sig={}&sp=r",
+    ],
+)
+def test_a_random_value_in_a_secrets_place_is_masked(line):
+    secret, masker = "Xk29dLq8ZpW3Rt7vB1nC5mHs0G", Masker({})
+    assert re.sub(
+        r"\[masked:\w+\]", secret, masked := masker.mask(line.format(secret))
+    ) == line.format(secret)
+    assert secret not in masked
+    assert masker.mask(ordinary := line.format("your-own-password-goes-here")) == ordinary
+
+
+@pytest.mark.parametrize(
+    ("kind", "is_masked"), [("OPENSSH PRIVATE KEY", True), ("CERTIFICATE", False)]
+)
+def test_a_private_key_in_base64_is_masked_and_a_certificate_is_not(kind, is_masked):
+    encoded = base64.b64encode(f"-----BEGIN {kind}-----\n{'made up ' * 20}".encode()).decode()
+    assert (encoded[-30:] not in Masker({}).mask(f"  tls.data: {encoded}\n")) == is_masked

@@ -1,5 +1,6 @@
 """Finds the secrets in a text that their shape or their place gives away."""
 
+import base64
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -35,7 +36,22 @@ _TEMPLATE = re.compile(r"^[$%][A-Za-z_]+%?$|[$%]\(|^%s|[{<\[(].*[}>\])]|\$?\{|:/
 _WEBHOOK = re.compile(
     r"(?:hooks\.slack\.com/services/\w+/\w+|discord(?:app)?\.com/api/webhooks/\d+)/([\w-]{20,100})"
 )
-_HEADER = re.compile(r"(?:Bearer|Basic|Token) ([\w.~+/=!*-]{16,2000})")
+_HEADER = re.compile(
+    r"(?:Bearer|Basic|Token|(?:tion|TION)[\"']?: ?[\"']?(?:bearer|basic|token))"
+    r" ([\w.~+/=!*-]{16,2000})"
+)
+# The first group of each is a secret if it looks random.
+_PLACES = {
+    "a webhook's address": _WEBHOOK,
+    "an Authorization header": _HEADER,
+    "a password for curl": re.compile(
+        r"curl .{0,300}?(?:-u|--user)[ =][\"']?[\w.@-]*:([^\s\"'$]{8,200})"
+    ),
+    "a database's password": re.compile(r":([^\s:\"'`{}$%]{8,200})@(?:tcp|unix)\("),
+    "a URL's signature": re.compile(r"(?:&sig|Amz-Signature|Goog-Signature)=([\w%+/=]{24,2000})"),
+}
+# "-----BEGIN" in base64, as kubeconfig files and Kubernetes secrets hold keys and certificates.
+_ENCODED_BLOCK = re.compile(r"(LS0tLS1CRUdJTi[A-Za-z0-9+/]{34})[A-Za-z0-9+/=]*")
 # The end of a name, then what joins it to its value in code, JSON, YAML, XML or a command line.
 _ASSIGNMENT = re.compile(
     r"(?:ecret|ECRET|ass|ASS|wd|WD|oken|OKEN|ey|EY|uth|UTH)\w{0,12}+"
@@ -76,7 +92,10 @@ def secrets_in(text: str) -> Iterator[Secret]:
     yield from (Secret(*span, "a private key") for span in key_lines(text))
     yield from url_passwords(text)
     yield from _assigned(text)
-    for name, pattern in (("a webhook's address", _WEBHOOK), ("an Authorization header", _HEADER)):
+    for match in _ENCODED_BLOCK.finditer(text):
+        if b"PRIVATE KEY" in base64.b64decode(match[1]):
+            yield Secret(*match.span(), "a private key")
+    for name, pattern in _PLACES.items():
         for match in pattern.finditer(text):
             if looks_random(match[1]):
                 yield Secret(*match.span(1), name, may_be_weak=True)
