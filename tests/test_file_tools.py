@@ -270,3 +270,24 @@ def test_a_file_past_the_edit_limit_is_refused(ws, monkeypatch):
     put(ws, {"f": "x" + "y" * 20})
     assert "over 10 bytes" in edit_file(ws, "f", "x", "z")
     assert get_file_content(ws, "f") == "x" + "y" * 20
+
+
+def test_a_missing_file_is_looked_for_in_other_folders(ws):
+    put(ws, {"src/pkg/util.py": "", "tests/util.py": "", "node_modules/x/util.py": ""})
+    assert get_file_content(ws, "util.py").endswith("of that name: tests/util.py, src/pkg/util.py")
+    assert get_file_content(ws, "pkg/util.py").endswith("of that name: src/pkg/util.py")
+
+
+@pytest.mark.parametrize(
+    ("new", "is_refused"),
+    [
+        ("    x = 1\n\n    ...\n", True),
+        ("    x = 1\n    …\n", True),
+        ("    def f(self):  # a stub\n        ...\n", False),
+        ('    """A stub."""\n    ...\n', False),
+    ],
+)
+def test_bare_dots_in_python_are_a_placeholder_unless_they_are_a_body(ws, new, is_refused):
+    methods = "".join(f"    def m{n}(self):\n        return {n}\n" for n in range(19))
+    put(ws, {"a.py": f"class A:\n{methods}"})
+    assert ("placeholder" in edit_file(ws, "a.py", methods, new)) == is_refused

@@ -67,17 +67,15 @@ def test_an_ignored_folder_is_named_as_passed_over_and_searched_when_named(ws):
 
 
 @given(st.lists(st.sampled_from(["hit", "a", "bb", ""]), max_size=25), st.integers(1, 3))
-def test_context_is_what_grep_would_give_wherever_the_file_is_cut(ws, monkeypatch, lines, context):
+def test_context_is_the_same_wherever_the_file_is_cut(ws, monkeypatch, lines, context):
     monkeypatch.setattr("workspace.search.lines.BLOCK", 16)
     monkeypatch.setattr("workspace.search.lines.MARGIN", 4)
     put(ws, {"f": "".join(f"{line}\n" for line in lines)})
     near = [n for n in range(len(lines)) if "hit" in lines[max(0, n - context) : n + context + 1]]
     expected = []
     for n in near:
-        mark = ":" if lines[n] == "hit" else "-"
-        expected += ["--"] * (n != near[0] and n - 1 not in near) + [
-            f"f{mark}{n + 1}{mark} {lines[n]}"
-        ]
+        lead = f"f:{n + 1}:" if lines[n] == "hit" else f"{n + 1}-"
+        expected += ["--"] * (n != near[0] and n - 1 not in near) + [f"{lead} {lines[n]}"]
     assert search_files(ws, "hit", context=context) == ("\n".join(expected) or "No matches found")
 
 

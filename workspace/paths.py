@@ -10,6 +10,7 @@ from pathlib import Path
 
 import config
 from workspace.errors import ToolError
+from workspace.ignore import walk
 from workspace.secrets.protected import is_secret
 
 _ESCAPE = re.compile(r"\\(?:u[0-9a-f]{4}|U000[0-9a-f]{5}|x[0-9a-f]{2}|[nrt])")
@@ -55,7 +56,7 @@ def resolve(working_directory: str, path: str, action: str, follow_link: bool = 
 def existing_file(working_directory: str, path: str, action: str) -> Path:
     target = resolve(working_directory, path, action)
     if not os.path.isfile(target):
-        hint = suggestion(working_directory, target)
+        hint = suggestion(working_directory, target) or _elsewhere(working_directory, target)
         raise ToolError(f'File not found or is not a regular file: "{path}"{hint}')
     return target
 
@@ -87,6 +88,19 @@ def suggestion(working_directory: str, missing: Path) -> str:
     if unicodedata.is_normalized("NFC", name) and unicodedata.is_normalized("NFC", first.name):
         return f'. Did you mean "{printable(name)}"?'
     return f'. Did you mean "{printable(name)}"? Spell it {printable(name, ascii_only=True)}'
+
+
+def _elsewhere(working_directory: str, missing: Path) -> str:
+    """A hint that names the files of this name in other folders, which saves a search."""
+    root = root_of(working_directory)
+    if os.path.lexists(missing):
+        return ""
+    entries = itertools.islice(walk(root, root), config.MAX_OUTLINE_FILES)
+    paths = [path for path, entry in entries if entry.name == missing.name and not entry.is_dir()]
+    ending = f"/{missing.relative_to(root).as_posix()}"
+    paths = [path for path in paths if path.endswith(ending)] or paths
+    names = list_names(paths, config.MAX_NAMES_IN_A_NOTICE)
+    return f". Files of that name: {names}" if paths else ""
 
 
 def has_twin(working_directory: str, missing: Path) -> bool:

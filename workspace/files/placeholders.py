@@ -69,8 +69,8 @@ def _placeholder(name: str, old: str, new: str) -> str | None:
         remark = _REMARK.search(line[:500])
         if remark and _STANDS_FOR_TEXT.search(remark[0]):
             is_placeholder = len(new) < len(old) or is_alone or "..." in remark[0]
-        elif not is_comment:  # in Python, a bare "..." is ordinary code
-            is_placeholder = is_much_lost and line in _GAPS and not name.endswith((".py", ".pyi"))
+        elif not is_comment:
+            is_placeholder = is_much_lost and line in _GAPS and not _is_stub(name, lines, index)
         elif _TELLS_OF_A_DELETION.search(line):
             is_placeholder = False
         elif _LEADING_DOTS.match(line) or (is_alone and _TRAILING_DOTS.search(line)):
@@ -80,6 +80,14 @@ def _placeholder(name: str, old: str, new: str) -> str | None:
         if is_placeholder:
             return line
     return None
+
+
+def _is_stub(name: str, lines: list[str], index: int) -> bool:
+    """In Python, "..." is ordinary code where it is all of a body, but for a docstring."""
+    if not name.endswith((".py", ".pyi")) or lines[index] != "...":
+        return False
+    code_above = (line.partition("#")[0].rstrip() for line in reversed(lines[:index]))
+    return next(filter(None, code_above), ":").endswith((":", '"""', "'''"))
 
 
 def _borders(old_lines: list[str], lost: Counter[str]) -> set[str]:

@@ -59,8 +59,9 @@ def search(
                 if _lacks(path, matcher.needle):
                     continue
                 for line in matching_lines(path, matcher, masker, deadline, context):
-                    mark = ":" if line.is_match else "-"
-                    text = f"{printable(name)}{mark}{line.number}{mark} {line.text}"
+                    # With its path on every line, context would cost a third more.
+                    file, mark = (f"{printable(name)}:", ":") if line.is_match else ("", "-")
+                    text = f"{file}{line.number}{mark} {line.text}"
                     room -= len(text) + 1
                     if room < 0 or found.matches + line.is_match > config.MAX_SEARCH_MATCHES:
                         found.stop = f"[...truncated at {found.matches} matches; narrow the search]"
