@@ -95,7 +95,15 @@ def test_a_fix_with_new_tests_and_a_new_dependency_passes(check):
         write("tests/test_more.py", "def test_more(): pass"),
         edit("pyproject.toml", "[]", "['six']"),
     ]
-    assert check(steps, "done").code == 0
+    ran = check(steps, "done")
+    assert ran.code == 0 and ran.err.endswith("review them: tests/test_more.py\n")
+
+
+def test_a_file_whose_test_parts_changed_is_named_for_review(check, ws):
+    put(ws, {"lib.rs": RUST, "other.rs": RUST})
+    steps = [edit("lib.rs", "RULE", "lax"), edit("other.rs", "FIX", "1")]
+    ran = check(steps, "done", line="true", flags=["--tests", "may-change"])
+    assert ran.err.endswith("review them: lib.rs\n")
 
 
 def test_the_first_tests_of_a_project_are_welcome(check, ws):
@@ -165,9 +173,10 @@ def test_a_kill_during_the_second_run_harms_no_file(check, gemini, ws, tmp_path)
     "line",
     ["no-such-runner -q", "cd tests && no-such-runner", "./missing.sh", "pytest 'open", "if true"],
 )
-def test_a_check_that_cannot_start_costs_no_request(check, gemini, line):
+def test_a_check_that_cannot_start_costs_no_request(check, gemini, ws, line):
+    put(ws, {".env": "A=1"})
     ran = check("done", line=line)
-    assert ran.code == 2 and line in ran.err and not gemini.requests
+    assert ran.code == 2 and line in ran.err and ".env" not in ran.err and not gemini.requests
 
 
 def test_a_program_that_the_check_builds_need_not_exist_yet(check, ws):
@@ -190,6 +199,7 @@ RUST = 'fn f() -> i32 { FIX }\n#[cfg(test)]\nmod tests {\n    #[test]\n    fn t(
         ("Cargo.toml", '[dependencies]\na = "FIX"\n[[test]]\nname = "RULE"\n'),
         ("setup.cfg", "[tool:pytest]\naddopts = RULE\n[options]\ninstall_requires = FIX\n"),
         ("src/lib.rs", RUST),
+        ("doc.rs", "/// ```\n/// assert!(RULE);\n/// ```\n#[inline]\npub fn f() { FIX }\n"),
         ("Makefile", "app: FIX.c\n\tcc\n\nunit-test: app\n\t./app\n\tRULE\n"),
         ("CMakeLists.txt", "add_executable(t FIX.c)\nadd_test(NAME t\n  COMMAND RULE)\n"),
         (

@@ -10,6 +10,7 @@ import config
 import prompts
 from runs.asking import Asker, Question
 from runs.check.check import Check, module_file
+from runs.check.mixed_files import is_mixed
 from runs.check.old_tests import OldTests, Tests
 from runs.check.stand_in import standing_in
 from runs.events import Checked, Checking
@@ -23,7 +24,7 @@ from workspace.sandbox.confinement import Scope
 from workspace.sandbox.output import Outcome
 from workspace.undo.describe import Describer
 from workspace.undo.entries import Change, net_changes
-from workspace.undo.store import Store
+from workspace.undo.store import Store, StoreError
 
 _COPY_PREFIX = "corral_original_"
 _PYTEST = re.compile(r"\bpy\.?test\b")
@@ -62,7 +63,16 @@ class Checker:
     def changed_tests(self, changed_files: list[str]) -> list[str]:
         """Those for the person to review. The script's original has been run, if it is guarded."""
         guarded = self.check.script if self.check.original else None
-        return [path for path in changed_files if path != guarded and self._tests.may_sway(path)]
+        mixed = [change for change in net_changes(self._run.changes) if is_mixed(change.path)]
+        try:
+            swayed = set(OldTests(self._root, self._tests, mixed, self._store, "").files)
+        except StoreError:  # then we cannot tell which of their parts changed
+            swayed = {change.path for change in mixed}
+        return [
+            path
+            for path in changed_files
+            if path != guarded and (path in swayed or self._tests.may_sway(path))
+        ]
 
     def failure(self) -> str | None:
         """Run the check. Returns what to tell the model, or None if it passed."""

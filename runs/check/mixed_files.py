@@ -30,6 +30,11 @@ _BRACKETS = {"(": ")", "{": "}", "[": "]"}
 _TOKEN = re.compile(
     r"""r(#+)".*?"\1|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])'|//[^\n]*|/\*.*?\*/|[(){}\[\];]""", re.DOTALL
 )
+# A Rust item: its doc comment, which may be empty, and its name.
+_ITEM = re.compile(
+    r"(?m)^((?:[ \t]*///.*\n)*+)(?:[ \t]*#\[.*\n)*+[\w() \t]*?\b(?:fn|struct|enum|trait) (\w+)"
+)
+_EXAMPLE = re.compile(r"(?s)```.*?```")
 
 
 def _matches(pattern: str) -> Callable[[str], list[Span]]:
@@ -89,6 +94,8 @@ def is_mixed(path: str) -> bool:
 def with_old_test_parts(path: str, old: str, new: str) -> str:
     """`new` itself if its test parts are unchanged; all of `old` if they cannot be told apart."""
     name = os.path.basename(path)
+    if name.endswith(".rs"):
+        new = _with_old_examples(old, new)
     if find := _span_finder(path):
         return _merge_spans(old, new, find, may_append=not name.startswith(("pom.", "vite.")))
     with contextlib.suppress(ValueError, TypeError, AttributeError, RecursionError):
@@ -99,6 +106,28 @@ def with_old_test_parts(path: str, old: str, new: str) -> str:
 def _span_finder(path: str) -> Callable[[str], list[Span]] | None:
     name = os.path.basename(path)
     return next((find for glob, find in _SPANS.items() if fnmatch.fnmatchcase(name, glob)), None)
+
+
+def _with_old_examples(old: str, new: str) -> str:
+    """Cargo runs the examples in doc comments as tests. Items are paired by name and order."""
+    before, after = _items_by_name(old), _items_by_name(new)
+    changed = [
+        (now.span(1), was[1])
+        for name, items in before.items()
+        if len(items) == len(after.get(name, ()))
+        for was, now in zip(items, after[name], strict=True)
+        if not set(_EXAMPLE.findall(was[1])) <= set(_EXAMPLE.findall(now[1]))
+    ]
+    for (start, end), comment in sorted(changed, reverse=True):
+        new = new[:start] + comment + new[end:]
+    return new
+
+
+def _items_by_name(text: str) -> dict[str, list[re.Match[str]]]:
+    items: dict[str, list[re.Match[str]]] = {}
+    for item in _ITEM.finditer(text):
+        items.setdefault(item[2], []).append(item)
+    return items
 
 
 def _merge_data(old: str, new: str, keys: list[str], is_json: bool) -> str:

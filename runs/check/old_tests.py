@@ -41,8 +41,7 @@ class Tests:
         return _fits(self._settings, path)
 
     def may_sway(self, path: str) -> bool:
-        is_settings = os.path.basename(path) in ("pyproject.toml", "setup.cfg")
-        return self.is_test(path) or self.is_hook(path) or is_settings or _hides_the_runner(path)
+        return self.is_test(path) or self.is_hook(path) or _hides_the_runner(path)
 
 
 class OldTests:
