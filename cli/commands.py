@@ -151,7 +151,8 @@ def _check(conversation: "Conversation", command: str) -> None:
             command = quoted[1] or quoted[2]
         settings = conversation.settings._replace(check=None if command == "off" else command)
         refuse_bad_options(settings)
-        conversation.settings, session.check_command = settings, settings.check
+        conversation.settings, session.check_command = settings, settings.check or ""
+        session.run.window.check = settings.check  # a summary repeats it
     check = session.check_command
     conversation.say(f"The check is: {check}" if check else "There is no check.")
 
@@ -162,7 +163,7 @@ def _usage(conversation: "Conversation", text: str) -> None:
     context = f"{used:,} tokens; the model's limit is not known"
     if limit:
         context = f"{used / limit:.0%} full ({used:,} of {limit:,} tokens)"
-    conversation.say(f"{describe_usage(session.usage)}\nContext: {context}")
+    conversation.say(f"{describe_usage(session.usage, ',')}\nContext: {context}")
 
 
 def _help(conversation: "Conversation", text: str) -> None:

@@ -9,6 +9,8 @@ from cli.console import Console
 from cli.flags import Arguments, command_line
 from cli.keys import Keys, mask_workspace_secrets
 from cli.settings import state_for
+from cli.terminal.closing import by_folder
+from cli.terminal.styles import size_of
 from runs.events import End, Report
 from runs.saved.forgetting import forget, prune
 from runs.saved.journal import Journal
@@ -25,6 +27,9 @@ from workspace.repository import repository_root
 from workspace.undo.describe import Describer
 from workspace.undo.effects import Effects
 from workspace.undo.entries import folders_above
+from workspace.undo.packages import by_package
+
+_HISTORY_COLUMNS = 120  # on a narrower terminal, each prompt gets a line of its own
 
 
 def act_on_saved_runs(arguments: Arguments, settings: Settings, console: Console) -> End:
@@ -43,6 +48,7 @@ def undo_latest_prompt(state: StateFolder, journal: Journal, console: Console) -
     prompt = open_run(state, journal, console.events).latest_standing()
     if prompt is None:
         return _nothing("Nothing to undo in this conversation.", console)
+    _name_prompt(prompt, console)
     return take_back(state, journal, [prompt], console)
 
 
@@ -57,7 +63,19 @@ def diff_latest_prompt(state: StateFolder, journal: Journal, console: Console) -
     prompt = saved.latest_standing() or saved.latest_changing()
     if prompt is None:
         return _nothing("No prompt of this conversation has changed a file.", console)
+    _name_prompt(prompt, console)
     return show_diff(state, [prompt], console)
+
+
+def _name_prompt(prompt: Prompt, console: Console) -> None:
+    """After an undo or a mere question, it is not the prompt that was typed last."""
+    console.events.emit(Report(f"Prompt {prompt.number}: {_start_of(prompt)}"))
+
+
+def _start_of(prompt: Prompt) -> str:
+    most = config.HISTORY_PROMPT_CHARS
+    text = " ".join(prompt.text[: 10 * most].split())
+    return text if len(text) <= most else text[: most - 3] + "..."
 
 
 def show_diff(
@@ -89,7 +107,7 @@ def take_back(state: StateFolder, journal: Journal, prompts: list[Prompt], conso
     for paths in reversal.effects.paths_that_run_later().values():
         by_commands = (path for path in paths if path not in reversal.effects.written)
         if staying := [path for path in by_commands if os.path.lexists(state.root / path)]:
-            names = list_names(staying, config.MAX_NAMES_IN_A_NOTICE)
+            names = by_package(staying)
             console.events.notice(f"Still changed, and can run outside confinement: {names}")
     return end
 
@@ -152,7 +170,8 @@ def _report(reversal: Reversal, verb: str, lead: str, console: Console) -> End:
     shown, folders = done.sorted_out()
     paths = [*(each.path + "/" * each.is_folder for each in shown), *folders]
     if paths:
-        console.events.emit(Report(f"{lead}: {list_names(paths)}", {"restored": paths}))
+        names = list_names(by_folder(paths) if console.has_screen else paths)
+        console.events.emit(Report(f"{lead}: {names}", {"restored": paths}))
     elif not reversal.left and not reversal.by_products:
         console.events.emit(Report(f"Nothing is left to {verb}: that is done already."))
     for path, reason in sorted(reversal.left.items()):
@@ -190,9 +209,10 @@ def _history(arguments: Arguments, state: StateFolder, console: Console) -> End:
     journals = state.journals()
     if not journals:
         console.events.notice(f"There are no saved runs for {state.root}.{_moved_hint(state)}")
+    is_narrow = console.has_screen and size_of(sys.stdout).columns < _HISTORY_COLUMNS
     for path in reversed(journals):
         try:
-            console.events.emit(_summary(load(path, history=False)))
+            console.events.emit(_summary(load(path, history=False), is_narrow))
         except Stop as damage:
             if damage.status == "output_closed":
                 raise
@@ -201,18 +221,13 @@ def _history(arguments: Arguments, state: StateFolder, console: Console) -> End:
     return End("ok")
 
 
-def _summary(saved: SavedRun) -> Report:
+def _summary(saved: SavedRun, is_narrow: bool) -> Report:
     prompts = saved.prompts
     files = Effects.joined(prompt.effects for prompt in prompts).names()
     latest = saved.latest_changing()
     status = prompts[-1].status if prompts else "unfinished"
     undone = bool(latest and latest.undone)
-    text = " ".join(prompts[0].text[: 10 * config.HISTORY_PROMPT_CHARS].split()) if prompts else ""
-    text = (
-        text
-        if len(text) <= config.HISTORY_PROMPT_CHARS
-        else text[: config.HISTORY_PROMPT_CHARS - 3] + "..."
-    )
+    text = _start_of(prompts[0]) if prompts else ""
     changed = f"{len(files)} changed" + (", undone" if undone else "")
     more = f" (+{len(prompts) - 1})" if len(prompts) > 1 else ""
     row = {
@@ -224,7 +239,9 @@ def _summary(saved: SavedRun) -> Report:
         "undone": undone,
         "path": str(saved.path),
     }
-    return Report(f"{saved.name}  {status:<14}  {changed:<10}  {text}{more}", row)
+    facts = f"{saved.name}  {status:<14}  {changed:<10}"
+    lead = f"{facts.rstrip()}\n" if is_narrow else facts
+    return Report(f"{lead}  {text}{more}", row)
 
 
 def _forget(arguments: Arguments, state: StateFolder, console: Console) -> End:

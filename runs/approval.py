@@ -1,6 +1,7 @@
 """A run's gate: it asks the person where it must, and has each change recorded for undo."""
 
 import contextlib
+import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -116,6 +117,9 @@ class Gatekeeper(Gate):
         if (output := last_output(self.masker)) != self._shown_output:
             self._shown_output = output
             self.events.emit(Output(output))
+
+    def links_for_undo(self, file: os.stat_result) -> int:
+        return self.recorder.state.links_to(file)
 
     @contextlib.contextmanager
     def calling(self, description: str) -> Iterator[None]:

@@ -89,12 +89,16 @@ def restore_briefing(run: Run, history: list[types.Content]) -> None:
 
 def news_of_undo(saved: SavedRun) -> str:
     """The undos and redos since the model's last prompt."""
-    news: list[str] = []
+    latest: dict[str, str] = {}  # by file: "undo" or "redo"
     for record in saved.records:
         if record["type"] == "prompt":
-            news = []
+            latest = {}
         elif record["type"] in ("undo", "redo"):
-            files = list_names(changed_files(record["changes"]))
-            wording = prompts.UNDONE if record["type"] == "undo" else prompts.REDONE
-            news.append(wording.format(files=files or "some folders"))
+            for name in changed_files(record["changes"]) or ["some folders"]:
+                latest[name] = record["type"]
+    news = [
+        wording.format(files=list_names(files))
+        for kind, wording in (("undo", prompts.UNDONE), ("redo", prompts.REDONE))
+        if (files := [name for name in latest if latest[name] == kind])
+    ]
     return "\n".join(news)

@@ -136,6 +136,7 @@ class End(Event):
     changed_files: list[str] = field(default_factory=list)
     changed_tests: list[str] = field(default_factory=list)
     line_counts: dict[str, list[int]] = field(default_factory=dict)  # path: [added, removed]
+    renamed: dict[str, str] = field(default_factory=dict)  # new path: old path
     warnings: list[str] = field(default_factory=list)  # such as what undo cannot take back
     check_passed: bool | None = None  # None: no check was run
     seconds: float | None = None

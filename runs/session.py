@@ -299,7 +299,7 @@ class Session:
         saved = Check(**last.check) if last and last.check else None
         if self.check_command:
             check = Check.parse(self.check_command, self.run.working_directory, self.settings.tests)
-        elif saved and prompt is None:
+        elif saved and prompt is None and self.check_command is None:  # "" switches it off
             check = saved._replace(tests=self.settings.tests or saved.tests)
         else:
             return None

@@ -6,8 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cli.terminal import calls, diffs, markdown
-from cli.terminal.wrapping import wrapped
+from cli.terminal import calls, closing, diffs, markdown
+from cli.terminal.wrapping import details, wrapped
+from runs.events import End
 
 ANSWER = """# Plan
 
@@ -76,7 +77,7 @@ def test_a_diff_is_numbered_by_its_hunks():
 
 
 def test_outcomes():
-    found = "a.py-1- see b.py:7: x\na.py:2: hit\n[Not searched, as binary: c]"
+    found = "1- see b.py:7: x\na.py:2: hit\n[Not searched, as binary: c]"
     assert calls.outcome("search_files", {"result": found})[1:] == ("1 match in 1 file", ())
     assert not calls.outcome("get_file_content", {"result": "Error: in a log\n"}).has_failed
     assert not calls.outcome(
@@ -101,3 +102,41 @@ def test_the_changed_part_of_a_line_is_marked(monkeypatch):
     monkeypatch.setattr("cli.terminal.styles.has_colour", lambda stream: True)
     removed, added = diffs.drawn(diffs.rows_of("@@ -1 +1 @@\n-limit = 10 s\n+limit = 20 s\n"), 60)
     assert "\x1b[31;7m1\x1b[0m" in removed and "\x1b[32;7m2\x1b[0m" in added
+
+
+def test_the_cause_and_the_count_are_shown_wherever_they_stand():
+    passes = "t.c:1:other:PASS\n" * 20
+    failed = f"Process exited with code 8\nSTDOUT:\n{passes}t.c:312:detach:FAIL: no\n{passes}end"
+    lines = calls.outcome("run_command", {"result": failed}).lines
+    assert (
+        lines[:3] == ("… 20 earlier lines", "t.c:312:detach:FAIL: no", "⋮") and lines[-1] == "end"
+    )
+    node = (
+        "STDOUT:\n# tests 9\n# suites 1\n# pass 9\n# fail 0\n# skipped 0\n# todo 0\n# duration_ms 8"
+    )
+    assert "# pass 9" in calls.outcome("run_command", {"result": node}).lines
+
+
+def test_a_numbered_list_keeps_its_full_stops():
+    assert markdown.render("9. 2 files\n10. done") == [" 9. 2 files", "10. done"]
+
+
+def test_the_rest_of_a_long_line_of_output_is_indented():
+    assert details(["  " + "word " * 20], rows=3)[1] == "  │     word word word word word word"
+
+
+def test_renames_and_whole_folders_get_one_name():
+    renamed = {"lib/a.py": "src/a.py", "lib/d/b.py": "src/d/b.py", "new.js": "old.js"}
+    end = End("answered", changed_files=sorted([*renamed, *renamed.values()]), renamed=renamed)
+    end.line_counts = {"new.js": [1, 1]}
+    assert closing.changes(end, True) == "Changed: src/ → lib/ (2 files), old.js → new.js (+1 -1)"
+    paths = [
+        "a",
+        "big/",
+        "big/d/",
+        *(f"big/d/{n}" for n in range(6)),
+        "empty/",
+        "small/",
+        "small/f",
+    ]
+    assert closing.by_folder(paths) == ["a", "big/ (6 files)", "empty/", "small/f"]

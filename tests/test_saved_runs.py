@@ -111,10 +111,12 @@ def test_a_finished_run_goes_on_only_with_a_prompt_and_hears_of_an_undo(act, cor
     assert "no saved run" in corral("--continue").err
     act(write("f", "x"))
     assert corral("--continue").out == "Response:\ndone\n"
-    corral("--undo")
+    for flag in ("--undo", "--redo", "--undo"):
+        corral(flag)
     gemini.play("noted", "noted")
     assert corral("--continue", "more").code == corral("--continue", "more").code == 0
     assert json.dumps(gemini.requests[-1]).count("undid your changes to: f") == 1
+    assert "brought back" not in gemini.sent()
 
 
 def test_a_replay_needs_no_key_notes_differences_and_obeys_approval(

@@ -8,7 +8,7 @@ import threading
 import pytest
 from fake_gemini import KEY
 from fake_server import HANG, call, edit, read, script, write
-from helpers import command, linux_only, put
+from helpers import command, linux_only, put, sh
 from pseudo_terminal import Terminal
 
 pytestmark = linux_only
@@ -106,6 +106,7 @@ def test_a_conversation(terminal, gemini, ws):
     assert "two\\nlines [masked:GEMINI_API_KEY]\\nthree\\nfour" in gemini.sent()
     user.say("/undo\r")
     user.say("/undo\r")
+    user.expect("Prompt 1: write f\nUndid the changes to: f")
     user.say("/redo\r")
     user.say("/mdoel x\r")
     user.expect("Did you mean /model?")
@@ -212,3 +213,33 @@ def test_unconfined_scripts_need_one_yes(terminal, gemini, ws, keys, runs):
     user.answer("unconfined?", keys)
     user.expect("done")
     assert (ws / "ran").exists() == runs
+
+
+def test_changed_tests_are_put_to_the_person_and_the_verdict_says_so(terminal, gemini, ws):
+    put(ws, {"check.sh": "false", "old.txt": "text"})
+    gemini.play(sh("echo true > check.sh; mv old.txt new.txt"), "done", "It must change.")
+    user = terminal("-C", ws, "--check", "sh check.sh", "task", columns=60)
+    user.expect("✗ Check on the tests as they were · failed, exit 1")
+    user.answer("check.sh. Accept them? [y]es, [n]o:", "n fix it, not the test\r")
+    user.expect("It must change.")
+    user.answer("Accept them?", "y\r")
+    assert user.wait() == 0 and "fix it, not the test" in gemini.sent()
+    assert "Check passed, with the changes to tests that you accepted:\n  sh check.sh" in user.text
+    assert "old.txt → new.txt" in user.text
+
+    history = terminal("-C", ws, "--history", columns=60)
+    assert history.wait() == 0 and history.text.endswith("3 changed\n  task")
+
+
+def test_a_stopped_command_keeps_its_output_and_the_check_can_be_dropped(terminal, gemini, ws):
+    gemini.play(sh("echo step $((1 + 1)); sleep 60"), "Went on.")
+    user = terminal("-C", ws, "--check", "false")
+    user.say("task\r")
+    user.answer("│ step 2", "\x03")
+    user.wait_until(lambda: "Interrupted" in user.text)
+    assert re.search(r"· stopped · .* s\n  │ step 2\n", user.text)
+    user.say("/check off\r")
+    user.say("/continue\r")
+    user.expect("Went on.")
+    user.say("/exit\r")
+    assert user.wait() == 0 and "Check false" not in user.text

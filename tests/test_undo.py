@@ -10,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import config
+from runs.saved.watcher import Watcher
 from workspace.files.diffs import unified_diff
 from workspace.undo import restore, snapshot
 from workspace.undo.store import Store
@@ -166,7 +167,8 @@ def test_too_large_a_tree_is_said_and_writes_stay_covered(act, corral, ws, monke
     assert corral("--undo").code == 0 and not (ws / "new").exists()
 
 
-def test_files_are_read_only_when_they_changed(act, ws, monkeypatch):
+@pytest.mark.parametrize("looks_ahead", [False, True])
+def test_files_are_read_only_when_they_changed(act, ws, monkeypatch, looks_ahead):
     put(ws, {"a": "a", "s.py": "open('b', 'w')"})
     time.sleep(0.05)  # out of the clock tick in which they were written
     read_files, real = [], Store.add_file
@@ -177,8 +179,14 @@ def test_files_are_read_only_when_they_changed(act, ws, monkeypatch):
             read_files.append(os.path.basename(path)) or real(self, path, *more)
         ),
     )
+    # Whether the snapshot starts ahead depends on the model's speed, so that is settled here.
+    monkeypatch.setattr(Watcher, "look_ahead", lambda watcher: None)
     act(write("c", "c"))
     assert read_files == []
+    if looks_ahead:
+        monkeypatch.setattr(
+            Watcher, "look_ahead", lambda watcher: watcher._first_look(lambda: None)
+        )
     act(script("s.py"), script("s.py", "again"))
     act(script("s.py"))
     assert read_files.count("a") == 1 and "b" in read_files

@@ -7,7 +7,8 @@ import threading
 import time
 
 import pytest
-from helpers import journals, linux_only, put, tree, wait_for
+from fake_server import edit
+from helpers import journals, linux_only, put, sh, tree, wait_for
 from recording import Recording
 
 import config
@@ -303,3 +304,41 @@ def test_a_long_snapshot_shows_progress_and_keeps_to_the_time_limit(ws, monkeypa
         pytest.fail("the command must not start")
     run.close()
     assert "Keeping copies for undo" in run.notices
+
+
+def test_dependencies_are_named_by_package_and_a_removal_as_such(project):
+    site = ".venv/lib/site-packages"
+    put(project, {f"{site}/old/a.py": ""})
+    time.sleep(0.02)
+    installed = [
+        "a-1.dist-info/RECORD",
+        "a-1.dist-info/WHEEL",
+        "six.py",
+        "x.pth",
+        "z/a.py",
+        "z/b/c.py",
+    ]
+    with Recording(project) as run, run.command():
+        put(project, {f"{site}/{name}": "" for name in installed})
+    assert run.end.warnings[0].endswith(f": {site}/{{x.pth, six.py, z/, a-1.dist-info/}}.")
+    time.sleep(0.02)
+    with Recording(project) as run, run.command():
+        shutil.rmtree(project / site / "old")
+    assert "was removed or moved, which undo cannot take back" in run.end.warnings[0]
+
+
+def test_a_new_repository_is_named_for_what_it_is(project, corral):
+    with Recording(project) as run, run.command():
+        put(project, {"crate/.git/HEAD": ""})
+    assert "crate/.git (a repository's own folder)" in run.end.warnings[0]
+    assert "a repository's own folder" in corral("--undo").err
+
+
+def test_a_write_mentions_the_users_hard_links_and_not_undos(act, ws, monkeypatch):
+    monkeypatch.setattr(config, "MAX_UNDO_FILE_BYTES", 3)
+    put(ws, {"alone": "some text", "shared": "some text"})
+    os.link(ws / "shared", ws / "twin")
+    links, alone, shared = act(
+        sh("stat -c %h alone"), edit("alone", "some", "more"), edit("shared", "some", "more")
+    )
+    assert links.endswith("\n2\n") and "hard link" not in alone and "hard link" in shared

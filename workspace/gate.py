@@ -3,6 +3,7 @@
 This gate lets everything pass. A run uses runs.approval.Gatekeeper, which asks and records.
 """
 
+import os
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
@@ -45,6 +46,10 @@ class Gate:
 
     def watch(self, last_output: Callable[[Masker], str]) -> None:
         """Called several times a second while a command runs. Raising ends the command."""
+
+    def links_for_undo(self, file: os.stat_result) -> int:
+        """How many of this file's hard links are only there to keep it for undo."""
+        return 0
 
     def calling(self, description: str) -> AbstractContextManager[None]:
         """Surrounds a tool that may change anything. It is approved once, with all that it does."""

@@ -6,16 +6,21 @@ import shlex
 from typing import Any, NamedTuple
 
 import config
+import prompts
 from cli.terminal.styles import counted
 
 COMMAND_TOOLS = ("run_command", "run_python_file", "run_shell")
 _READERS = ("get_file_content", "read_file")
 _SEARCHES = ("search_files", "search_notes")
 _STREAM_LABEL = re.compile(r"^STD(?:OUT|ERR):\n", re.MULTILINE)
-_FOUND_LINE = re.compile(r"^(.+?)([:-])\d+\2 ", re.MULTILINE)  # with - it is only near a match
+_MATCH = re.compile(r"^(?!\d+- )(.+?):\d+: ", re.MULTILINE)  # "12- " starts a line near a match
 _TRUNCATED = re.compile(r'\[\.\.\.File ".*" truncated at \d+ characters\](?s:.*)')
 _REMARK = re.compile(r"\n\[(?:The encoding|A byte that|A notebook)[^\n]*\]\Z")
 _SUCCESS_LINES = 3  # enough for a test runner's summary
+_CAUSE_LINES = 3
+_CAUSE = re.compile(r"\bFAIL|^\s*not ok \d|\bpanicked at|(?:\berror(?:\[\w+\])?|\w*Error):")
+_PASSED = re.compile(r"\b[1-9]\d* pass(?:ed|ing)\b|^\W+pass [1-9]|\btests passed\b")
+STOPPED = "stopped"
 
 
 class Outcome(NamedTuple):
@@ -54,6 +59,8 @@ def action(name: str, args: dict[str, Any]) -> tuple[str, str]:
 
 def outcome(name: str, response: dict[str, str]) -> Outcome:
     text = "\n".join(response.values())
+    if text in (prompts.INTERRUPTED, prompts.NOT_RUN):
+        return Outcome(True, STOPPED)
     if name in COMMAND_TOOLS:
         return command_outcome(text, has_failed="error" in response)
     # A file that was read may itself start with "Error:".
@@ -69,7 +76,7 @@ def outcome(name: str, response: dict[str, str]) -> Outcome:
         entries = sum(line.startswith("- ") for line in lines)
         return Outcome(False, counted(entries, "entry", "entries"), notes)
     if name in _SEARCHES:
-        files = [path for path, mark in _FOUND_LINE.findall(text) if mark == ":"]
+        files = _MATCH.findall(text)
         found = f"{counted(len(files), 'match', 'matches')} in {counted(len(set(files)), 'file')}"
         if not files:
             return Outcome(False, "no matches", notes)
@@ -90,8 +97,8 @@ def command_outcome(text: str, has_failed: bool = False) -> Outcome:
     elif has_failed or head.startswith("Error:"):
         return _error(text)
     else:
-        return Outcome(False, "exit 0", _last(streams, _SUCCESS_LINES))
-    return Outcome(True, summary, _last(streams, config.FAILURE_LINES))
+        return Outcome(False, "exit 0", _excerpt(streams, has_failed=False))
+    return Outcome(True, summary, _excerpt(streams, has_failed=True))
 
 
 def _error(text: str) -> Outcome:
@@ -103,13 +110,31 @@ def _first(lines: list[str], most: int) -> tuple[str, ...]:
     return (*lines[:most], f"… {counted(more, 'more line')}") if more > 1 else tuple(lines)
 
 
-def _last(streams: list[str], most: int) -> tuple[str, ...]:
-    """The end of each stream, since the cause of a failure can be in either."""
+def _excerpt(streams: list[str], has_failed: bool) -> tuple[str, ...]:
+    """Some of each stream, since the cause of a failure can be in either."""
+    most = config.FAILURE_LINES if has_failed else _SUCCESS_LINES
     parts = [[line for line in stream.split("\n") if line.strip()] for stream in streams]
     kept: list[str] = []
     for lines in parts:
         others = sum(map(len, parts)) - len(lines)
-        share = most - min(others, most // 2)
-        earlier = len(lines) - share
-        kept += [f"… {counted(earlier, 'earlier line')}", *lines[-share:]] if earlier > 1 else lines
+        kept += _shortened(lines, most - min(others, most // 2), has_failed)
     return tuple(kept)
+
+
+def _shortened(lines: list[str], most: int, has_failed: bool) -> list[str]:
+    """The last lines, and wherever they stand, the first errors or the count of passed tests."""
+    if len(lines) <= most + 1:
+        return lines
+    if has_failed:
+        telling = [n for n, line in enumerate(lines) if _CAUSE.search(line)][:_CAUSE_LINES]
+    else:
+        telling = [n for n, line in enumerate(lines) if _PASSED.search(line)][-1:]
+    shown = list(dict.fromkeys([*telling, *reversed(range(len(lines)))]))[:most]
+    kept: list[str] = []
+    following = 0
+    for number in sorted(shown):
+        if gap := number - following:
+            kept.append("⋮" if kept else f"… {counted(gap, 'earlier line')}")
+        kept.append(lines[number])
+        following = number + 1
+    return kept

@@ -3,9 +3,11 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+import config
 from cli.terminal.styles import counted, duration
 from runs.events import End
 from workspace.paths import list_names
+from workspace.undo.entries import folders_above
 
 if TYPE_CHECKING:
     from runs.window import Window
@@ -17,11 +19,47 @@ def ends_a_prompt(end: End) -> bool:
 
 
 def changes(end: End, with_counts: bool) -> str:
-    names = list(end.changed_files)
-    for index, path in enumerate(names if with_counts else ()):
-        if counts := describe_counts(*end.line_counts.get(path, (0, 0))):
-            names[index] = f"{path} ({counts})"
+    names = _counted_changes(end) if with_counts else end.changed_files
     return f"Changed: {list_names(names)}" if names else "No file changed."
+
+
+def _counted_changes(end: End) -> list[str]:
+    """Each file with its lines. Files that moved with their folder, unchanged, share one name."""
+    names: dict[str, list[str]] = {}
+    old_paths = set(end.renamed.values())
+    for path in (path for path in end.changed_files if path not in old_paths):
+        old, counts = end.renamed.get(path), describe_counts(*end.line_counts.get(path, (0, 0)))
+        name = (f"{old} → {path}" if old else path) + (f" ({counts})" if counts else "")
+        names.setdefault(_move_of(old, path) if old and not counts else name, []).append(name)
+    return [
+        files[0] if len(files) == 1 else f"{move} ({counted(len(files), 'file')})"
+        for move, files in names.items()
+    ]
+
+
+def _move_of(old: str, new: str) -> str:
+    """src/a/b.py and lib/a/b.py give "src/ → lib/"."""
+    before, after = old.split("/"), new.split("/")
+    if before[-1] != after[-1]:
+        return f"{old} → {new}"
+    while before and after and before[-1] == after[-1]:
+        del before[-1], after[-1]
+    return f"{'/'.join(before) or '.'}/ → {'/'.join(after) or '.'}/"
+
+
+def by_folder(paths: list[str]) -> list[str]:
+    """Shortens a list that holds folders, which end in "/", together with the paths in them."""
+    folders = {path[:-1] for path in paths if path.endswith("/")}
+    held: dict[str, list[str]] = {}
+    for path in paths:
+        outer = [folder for folder in folders_above(path) if folder in folders]
+        files = held.setdefault(f"{outer[-1]}/" if outer else path, [])
+        files += [] if path.endswith("/") else [path]
+    names = []
+    for name, files in held.items():
+        is_many = len(files) > config.MAX_NAMES_IN_A_NOTICE
+        names += [f"{name} ({counted(len(files), 'file')})"] if is_many else files or [name]
+    return names
 
 
 def problems(end: End) -> Iterator[tuple[str, str]]:
@@ -43,10 +81,12 @@ def cost(end: End, window: "Window | None") -> str:
     return " · ".join(parts)
 
 
-def describe_usage(usage: dict[str, int]) -> str:
+def describe_usage(usage: dict[str, int], separator: str = "") -> str:
+    """Programs read --verbose, so it has no separator between thousands."""
     return (
-        f"{usage['requests']} request{'' if usage['requests'] == 1 else 's'}, "
-        f"{usage['prompt_tokens']} prompt tokens, {usage['response_tokens']} response tokens"
+        f"{counted(usage['requests'], 'request')}, "
+        f"{usage['prompt_tokens']:{separator}} prompt tokens, "
+        f"{usage['response_tokens']:{separator}} response tokens"
     )
 
 

@@ -11,6 +11,7 @@ from markdown_it.token import Token
 from pygments.token import Comment, Generic, Keyword, Number, String  # type: ignore[import-untyped]
 from rich import box, markdown
 from rich.console import Console, ConsoleOptions, RenderResult
+from rich.segment import Segment
 from rich.style import Style
 from rich.syntax import ANSISyntaxTheme, Syntax
 from rich.table import Table
@@ -150,6 +151,17 @@ class _Code(markdown.CodeBlock):
         yield Syntax(code, self.lexer_name, theme=theme, word_wrap=True, padding=(0, 0, 0, 2))
 
 
+class _Item(markdown.ListItem):
+    def render_number(
+        self, console: Console, options: ConsoleOptions, number: int, last_number: int
+    ) -> RenderResult:
+        """rich leaves out the full stop, so "1. 2 files" would read as "1 2 files"."""
+        segments = iter(super().render_number(console, options, number, last_number))
+        if isinstance(numeral := next(segments, None), Segment):
+            yield numeral._replace(text=f"{number}. ".rjust(len(numeral.text)))
+        yield from segments
+
+
 class _Table(markdown.TableElement):
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         for table in super().__rich_console__(console, options):
@@ -165,5 +177,6 @@ class _Markdown(markdown.Markdown):
         "heading_open": _Heading,
         "fence": _Code,
         "code_block": _Code,
+        "list_item_open": _Item,
         "table_open": _Table,
     }

@@ -1,11 +1,13 @@
 """Asks the person a question. Only what is typed after it is shown can answer it."""
 
+import re
 import sys
+import textwrap
 
 from cli.terminal.keyboard import Keyboard
-from cli.terminal.styles import paint
+from cli.terminal.styles import paint, size_of
 from runs.asking import Decision, Question
-from runs.printing import write_raw
+from runs.printing import harmless, write_raw
 
 
 def ask(question: Question, keyboard: Keyboard) -> Decision:
@@ -13,7 +15,7 @@ def ask(question: Question, keyboard: Keyboard) -> Decision:
     choices = "[y]es, [n]o, [a]lways in this run" if always else "[y]es, [n]o"
     while True:
         line = _answer_to(question.text, f" {choices}: ", keyboard)
-        word, _, reason = line.strip().replace(",", " ", 1).partition(" ")
+        word, reason = [*re.split(r"[\s,]+", line.strip(), maxsplit=1), ""][:2]
         if word.lower() in ("y", "yes", *always) and not reason:
             return Decision(True, always=word.lower() in always)
         if not line or word.lower() in ("n", "no"):
@@ -26,10 +28,19 @@ def _answer_to(text: str, hint: str, keyboard: Keyboard) -> str:
     keyboard.set_aside()
     line = ""
     with keyboard.unmuted():
-        write_raw(paint(text, "bold", sys.stderr) + hint, sys.stderr)
+        write_raw(_laid_out(text, hint), sys.stderr)
         try:
             line = keyboard.read_line()
         finally:
             if not line.endswith("\n"):  # Ctrl-C or Ctrl-D
                 write_raw("\n", sys.stderr)
     return line
+
+
+def _laid_out(text: str, hint: str) -> str:
+    """Wrapped at spaces. The hint stays whole, with room behind it for the answer."""
+    width = size_of(sys.stderr).columns - 1
+    wrapper = textwrap.TextWrapper(width, break_long_words=False, break_on_hyphens=False)
+    rows = wrapper.wrap(harmless(text)) or [""]
+    fits = len(f"{rows[-1]}{hint}yes") <= width
+    return paint("\n".join(rows), "bold", sys.stderr) + (hint if fits else f"\n{hint.lstrip()}")

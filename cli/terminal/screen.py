@@ -50,6 +50,7 @@ class Screen:
         self._stream: Stream | None = None
         self._shown_reply = ""
         self._check_command = ""
+        self._last_check_passed = False
         self._asked_at = 0.0
         self._has_gap = True  # the last line printed is empty
 
@@ -57,7 +58,7 @@ class Screen:
         match event:
             case events.Start():
                 self._is_classic, self._shown_reply = event.tools == "classic", ""
-                self._has_gap = False
+                self._has_gap, self._check_command = False, ""
                 self._live.show("Starting")
             case events.Turn():
                 self._live.hide()
@@ -74,7 +75,7 @@ class Screen:
                 verb = f"Calling function: {name}" if self._is_classic else verb
                 self._begin(_Step(verb, subject, is_timed=name in calls.COMMAND_TOOLS))
             case events.Checking(command):
-                self._begin(_Step("Check", command, is_timed=True))
+                self._begin(_Step("Check", self._check_subject(command), is_timed=True))
             case events.Output(text) if self._step:
                 self._step.output = text
             case events.Changed() if self._step:
@@ -143,9 +144,8 @@ class Screen:
     def _running_lines(self) -> list[str]:
         if (step := self._step) is None:
             return []
-        tail = step.output.rstrip().split("\n")[-config.LIVE_OUTPUT_LINES :] if step.output else []
         head = [] if step.is_printed else self._head(step, "•", "dim")
-        return head + details(tail, rows=1)
+        return head + details(_last_lines(step), rows=1)
 
     def _print_head(self) -> None:
         if self._step and not self._step.is_printed:
@@ -188,6 +188,8 @@ class Screen:
         else:
             self._print(self._head(step, sign, style, summary))
         lines = list(outcome.lines)
+        if outcome.summary == calls.STOPPED:
+            lines = _last_lines(step)
         if step.causes and lines and lines[-1].startswith("[Confinement"):
             lines.pop()  # the same, as the model is told it
         self._print(details(lines, _DETAIL_ROWS, is_dim=not outcome.has_failed))
@@ -197,14 +199,22 @@ class Screen:
 
     def _checked(self, check: events.Checked) -> None:
         # One check can run twice: on the tests as they were, and as they are.
-        step = self._step or _Step("Check", check.command, is_timed=False)
-        if step.subject != check.command:
-            step.subject, step.is_printed = check.command, False
+        subject = self._check_subject(check.command)
+        step = self._step or _Step("Check", subject, is_timed=False)
+        if step.subject != subject:
+            step.subject, step.is_printed = subject, False
         outcome = calls.command_outcome(check.output, has_failed=not check.passed)
-        self._check_command = check.command
+        self._last_check_passed = check.passed
         self._finish(step, outcome._replace(summary="passed") if check.passed else outcome)
         self._step = _Step("Check", "", is_timed=True, is_printed=True)
         self._live.show("Checking", self._running_lines)
+
+    def _check_subject(self, command: str) -> str:
+        """A second run is named by what sets it apart, as a long command would hide that."""
+        if self._check_command and command.startswith(f"{self._check_command} ("):
+            return command.removeprefix(self._check_command).strip("() ")
+        self._check_command = command
+        return command
 
     def _folded(self, changes: list[events.Changed], known: str = "") -> list[str]:
         rows = _rows_of([change.diff for change in changes], known)
@@ -226,7 +236,7 @@ class Screen:
             self._add_text(answer)
         self._end_text()
         if self._step and self._step.subject:
-            self._finish(self._step, calls.Outcome(True, "stopped"))
+            self._finish(self._step, calls.Outcome(True, calls.STOPPED))
         self._live.hide()
         self._step, lines = None, []
         if closing.ends_a_prompt(end):
@@ -234,6 +244,8 @@ class Screen:
             lines += prose(closing.changes(end, with_counts=True), "bold")
             if end.check_passed is not None:
                 verdict, style = ("passed", "good") if end.check_passed else ("failed", "bad")
+                if end.check_passed and not self._last_check_passed:
+                    verdict = "passed, with the changes to tests that you accepted"
                 lines += prose(f"Check {verdict}: {self._check_command}", style)
             lines += prose(closing.cost(end, self.window), "dim")
         for text, style in closing.problems(end):
@@ -252,6 +264,10 @@ class Screen:
             with self._live.erased():
                 write_raw("\n".join(lines) + "\n", stream or sys.stdout)
             self._has_gap = not lines[-1]
+
+
+def _last_lines(step: _Step) -> list[str]:
+    return step.output.rstrip().split("\n")[-config.LIVE_OUTPUT_LINES :] if step.output else []
 
 
 def _rows_of(texts: list[str], known: str) -> list[diffs.Row]:

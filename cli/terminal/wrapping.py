@@ -25,7 +25,7 @@ def details(lines: list[str], rows: int, is_dim: bool = True) -> list[str]:
     return [
         bar + paint(row, "dim" if is_dim else "", sys.stdout)
         for line in lines
-        for row in wrapped(line, columns() - 4, "", rows)
+        for row in wrapped(line, columns() - 4, _hanging_indent(line), rows)
     ]
 
 
@@ -57,3 +57,9 @@ def _rows(line: str, width: int, indent: str, chops: bool) -> list[str]:
             fitting = chop_cells(rows[-1], width)[0]
             rows[-1:] = [fitting, indent + rows[-1][len(fitting) :]]
     return rows
+
+
+def _hanging_indent(line: str) -> str:
+    """So that the rest of a long line is not taken for a line of its own."""
+    text = line.expandtabs(4)
+    return " " * min(len(text) - len(text.lstrip()) + 2, columns() // 4)

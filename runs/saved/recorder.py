@@ -36,7 +36,7 @@ class Recorder:
     ) -> None:
         self.changes: list[Change] = []  # of the current prompt, without generated folders
         self._effects = Effects()  # of the current prompt
-        self._state, self._journal, self._events = state, journal, events
+        self.state, self._journal, self._events = state, journal, events
         self._cancellation, self._budget = cancellation, Budget()
         self._describer = Describer(state.store, masker)
         self._watcher: Watcher | None = None
@@ -47,7 +47,7 @@ class Recorder:
         prompts = load(self._journal.path, history=False).prompts
         self._effects = prompts[-1].effects if prompts else Effects()
         if self._watcher is None or self._watcher.is_in_command:
-            self._watcher = Watcher(self._state, self._journal, self._events)
+            self._watcher = Watcher(self.state, self._journal, self._events)
             for prompt in prompts:
                 self._keep_covered(prompt.effects)
         if may_run_commands:
@@ -60,18 +60,21 @@ class Recorder:
     def describe(self, end: End) -> None:
         """Add what the prompt changed to its ending."""
         end.changed_files = self._effects.names()
-        end.line_counts = self._describer.line_counts(self._effects.sorted_out()[0])
+        shown = self._effects.sorted_out()[0]
+        renames = self._describer.renames(shown)
+        end.renamed = {path: deletion.path for path, deletion in renames.items()}
+        end.line_counts = self._describer.line_counts(shown, renames)
         end.warnings += self._effects.warnings()
 
     def close(self) -> None:
         if self._watcher:
             self._watcher.close()
         with contextlib.suppress(Stop):  # it is only tidying up
-            drop_idle_staging(self._state)
+            drop_idle_staging(self.state)
 
     @contextlib.contextmanager
     def writing(self, write: Write) -> Iterator[None]:
-        root, folder = self._state.root, Entry("folder", permissions(usual_mode(0o777)), "")
+        root, folder = self.state.root, Entry("folder", permissions(usual_mode(0o777)), "")
         changes = [Change(p.relative_to(root).as_posix(), None, folder) for p in write.new_folders]
         before, after = (self._file_entry(data, write.mode) for data in (write.old, write.new))
         changes.append(Change(write.path.relative_to(root).as_posix(), before, after))
@@ -84,7 +87,7 @@ class Recorder:
 
     @contextlib.contextmanager
     def running(self, seconds: float | None) -> Iterator[None]:
-        self._watcher = watcher = self._watcher or Watcher(self._state, self._journal, self._events)
+        self._watcher = watcher = self._watcher or Watcher(self.state, self._journal, self._events)
         watcher.before_command(seconds, self._budget)
         try:
             with self._heartbeat():
@@ -116,7 +119,7 @@ class Recorder:
             if name == ".gitignore":
                 with contextlib.suppress(StoreError):
                     is_file = before and before.kind == "file"
-                    rules = self._state.store.read(before.data) if before and is_file else b""
+                    rules = self.state.store.read(before.data) if before and is_file else b""
                     lines = rules.decode("utf-8-sig", errors="surrogateescape").splitlines()
                     snapshot.coverage.pin_rules(folder, lines)
 
@@ -124,7 +127,7 @@ class Recorder:
         if data is None:
             return None
         try:
-            return Entry("file", permissions(mode), self._state.store.add(data, durable=True))
+            return Entry("file", permissions(mode), self.state.store.add(data, durable=True))
         except StoreError as error:
             raise unwritable(error) from None
 

@@ -15,7 +15,7 @@ from runs.saved.landmarks import LANDMARKS_FILE, Landmarks
 from runs.stop import Stop
 from workspace.files.atomic import open_private, write_atomically
 from workspace.files.removal import remove_tree
-from workspace.undo.store import Store
+from workspace.undo.store import LINK, Store
 
 _POLL_SECONDS = 0.02
 
@@ -64,6 +64,15 @@ class StateFolder:
     def staging(self, run: str) -> Path:
         """Holds what a run has kept just in case, for as long as it is going."""
         return self.folder / f"staging-{run}"
+
+    def links_to(self, file: os.stat_result) -> int:
+        """How many hard links to this file are kept here, by any run."""
+        count = 0
+        for folder in (self.store.folder, *self.folder.glob(self.staging("*").name)):
+            for link in folder.glob(f"*{LINK}"):
+                with contextlib.suppress(OSError):
+                    count += os.path.samestat(link.lstat(), file)
+        return count
 
     def find(self, run: str, anywhere: bool = False) -> Path:
         """Find a run by its name, or by a start or an end of it that fits no other.

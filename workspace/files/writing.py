@@ -75,7 +75,7 @@ class TextFile(NamedTuple):
         path, data = self.path, self.encoding.encode(text)
         if len(data) > config.MAX_EDIT_BYTES:
             raise ToolError(f"Nothing was written: {_too_large()}")
-        notes = self._notes(text, is_changed=data != self.data)
+        notes = self._notes(text, gate, is_changed=data != self.data)
         if data != self.data:
             mode = usual_mode(0o666) if self.data is None else stat.S_IMODE(path.stat().st_mode)
             new_folders = [folder for folder in reversed(path.parents) if not folder.exists()]
@@ -88,7 +88,7 @@ class TextFile(NamedTuple):
                 write_atomically(path, [data], mode)
         return notes + syntax_warning(path, self.text, text, data)
 
-    def _notes(self, text: str, is_changed: bool) -> str:
+    def _notes(self, text: str, gate: Gate, is_changed: bool) -> str:
         notes, real = [], self.path.relative_to(self.root).as_posix()
         if os.path.normpath(self.root / self.name) != str(self.path):
             notes.append(f'Its real path in the working directory is "{printable(real)}".')
@@ -99,10 +99,15 @@ class TextFile(NamedTuple):
             notes.append(f"Its CRLF line ends were kept. {HOW_TO_CONVERT}")
         elif not is_changed and usual_end(self.text):
             notes.append(f"Its line ends were kept. {HOW_TO_CONVERT}")
-        if is_changed and self.data is not None and self.path.stat().st_nlink > 1:
+        if is_changed and self.data is not None and _has_other_names(self.path, gate):
             notes.append("It was a hard link: its other names keep the old content.")
         remark = self.encoding.remark() if self.encoding.is_guess else ""
         return (f"\nNote: {' '.join(notes)}" if notes else "") + remark
+
+
+def _has_other_names(path: Path, gate: Gate) -> bool:
+    status = path.stat()
+    return status.st_nlink > 1 and status.st_nlink - gate.links_for_undo(status) > 1
 
 
 def _too_large() -> str:

@@ -41,7 +41,7 @@ class Describer:
 
     def diffs(self, changes: list[Change], most: int | None = None) -> Iterator[tuple[str, str]]:
         """A path and its diff, for each change. After the first `most`, the diffs are empty."""
-        renames = find_renames(changes, self._small_content)
+        renames = self.renames(changes)
         moved = {change.path for change in renames.values()}
         for count, change in enumerate(changes):
             if change.path in moved or (most and count >= most):
@@ -51,11 +51,15 @@ class Describer:
             else:
                 yield change.path, self._diff(change)
 
-    def line_counts(self, changes: list[Change]) -> dict[str, list[int]]:
+    def renames(self, changes: list[Change]) -> dict[str, Change]:
+        return find_renames(changes, self._small_content)
+
+    def line_counts(
+        self, changes: list[Change], renames: dict[str, Change]
+    ) -> dict[str, list[int]]:
         """Lines added and removed, for the first text files of a usual size."""
         files = [c for c in changes if {kind_of(c.before), kind_of(c.after)} <= {"file", None}]
-        files = files[: config.MAX_FILES_COUNTED]
-        renames, counts = find_renames(files, self._small_content), {}
+        files, counts = files[: config.MAX_FILES_COUNTED], {}
         moved = {change.path for change in renames.values()}
         for change in (each for each in files if each.path not in moved):
             sides = (renames.get(change.path, change).before, change.after)

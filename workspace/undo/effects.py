@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 
 import config
 from workspace.paths import list_names, printable
-from workspace.undo.entries import FROM_GENERATED, Change, folders_above, net_changes
+from workspace.undo.entries import FROM_GENERATED, Change, folders_above, net_changes, why_uncovered
 from workspace.undo.generated import BYTECODE, VERSION_CONTROL, fits
+from workspace.undo.packages import by_package
 
 
 @dataclass
@@ -74,7 +75,7 @@ class Effects:
         names = []
         for path, before, after in net_changes(self.changes):
             if gap := next((s for s in (before, after) if s and s.kind == "uncovered"), None):
-                names.append(f"{path} ({gap.data})")
+                names.append(f"{path} ({why_uncovered(path, gap)})")
             elif before and before.kind == "generated" and not after:
                 names += [] if path.endswith(BYTECODE) else [f"{path}/ (generated, so not copied)"]
         return names
@@ -96,15 +97,15 @@ class Effects:
         }
 
     def warnings(self) -> list[str]:
-        most, sentences = config.MAX_NAMES_IN_A_NOTICE, []
+        sentences = []
         if names := self.beyond_cover():
             sentences.append(f"Undo cannot take back the changes to {list_names(names)}.")
         for folder, paths in self.paths_that_run_later().items():
             what = "Bytecode" if folder == BYTECODE else f"Code in {printable(folder)}/"
-            sentences.append(
-                f"{what} was changed, and can run later outside confinement: "
-                f"{list_names(paths, most)}."
-            )
+            how = "was changed, and can run later outside confinement"
+            if all(path.endswith("/") for path in paths):  # no file in them is new
+                how = "was removed or moved, which undo cannot take back"
+            sentences.append(f"{what} {how}: {by_package(paths)}.")
         return sentences
 
     def by_products(self) -> set[str]:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from workspace.secrets.protected import is_secret_file, is_secret_folder
+from workspace.undo.generated import VERSION_CONTROL
 from workspace.undo.store import Store
 
 
@@ -52,6 +53,11 @@ GENERATED = Entry("generated", 0, "")
 # These stand for new files that undo must not delete, as it cannot restore where they came from.
 ONLY_COPY = uncovered("it may be the only copy")
 FROM_GENERATED = uncovered("it was moved out of a generated folder")
+
+
+def why_uncovered(path: str, entry: Entry) -> str:
+    """In words for the person. A .git is saved as "ignored", which would mislead."""
+    return "a repository's own folder" if os.path.basename(path) in VERSION_CONTROL else entry.data
 
 
 def permissions(mode: int) -> int:

@@ -19,6 +19,7 @@ from workspace.undo.entries import (
     folders_above,
     kind_of,
     read_entry,
+    why_uncovered,
 )
 from workspace.undo.generated import fingerprint
 from workspace.undo.store import FOLDER, Store, StoreError, link_name
@@ -87,7 +88,7 @@ def _way_back(
     """How far back a path can go, and the reason if that is not all the way."""
     original = history[0].before
     gap = next((s for change in history for s in change[1:] if s and s.kind == "uncovered"), None)
-    uncovered = f"undo does not cover it ({gap.data})" if gap else ""
+    uncovered = f"undo does not cover it ({why_uncovered(history[0].path, gap)})" if gap else ""
     if kind_of(original) == "uncovered" or (uncovered and kind_of(current) == "uncovered"):
         return current, uncovered
     if current == original and gap not in _MOVED_IN:
