@@ -69,8 +69,11 @@ def _placeholder(name: str, old: str, new: str) -> str | None:
         remark = _REMARK.search(line[:500])
         if remark and _STANDS_FOR_TEXT.search(remark[0]):
             is_placeholder = len(new) < len(old) or is_alone or "..." in remark[0]
+        elif line == "..." and name.endswith((".py", ".pyi")):  # there it is also ordinary code
+            loses_functions = is_much_lost and any(each.startswith("def ") for each in lost)
+            is_placeholder = loses_functions and not _is_whole_body(lines, index)
         elif not is_comment:
-            is_placeholder = is_much_lost and line in _GAPS and not _is_stub(name, lines, index)
+            is_placeholder = is_much_lost and line in _GAPS
         elif _TELLS_OF_A_DELETION.search(line):
             is_placeholder = False
         elif _LEADING_DOTS.match(line) or (is_alone and _TRAILING_DOTS.search(line)):
@@ -82,10 +85,8 @@ def _placeholder(name: str, old: str, new: str) -> str | None:
     return None
 
 
-def _is_stub(name: str, lines: list[str], index: int) -> bool:
-    """In Python, "..." is ordinary code where it is all of a body, but for a docstring."""
-    if not name.endswith((".py", ".pyi")) or lines[index] != "...":
-        return False
+def _is_whole_body(lines: list[str], index: int) -> bool:
+    """Whether this line of Python follows the start of a block, or a docstring."""
     code_above = (line.partition("#")[0].rstrip() for line in reversed(lines[:index]))
     return next(filter(None, code_above), ":").endswith((":", '"""', "'''"))
 
