@@ -8,7 +8,7 @@ import time
 
 import pytest
 from fake_server import edit
-from helpers import journals, linux_only, put, sh, tree, wait_for
+from helpers import commit, journals, linux_only, put, sh, tree, wait_for
 from recording import Recording
 
 import config
@@ -342,3 +342,16 @@ def test_a_write_mentions_the_users_hard_links_and_not_undos(act, ws, monkeypatc
         sh("stat -c %h alone"), edit("alone", "some", "more"), edit("shared", "some", "more")
     )
     assert links.endswith("\n2\n") and "hard link" not in alone and "hard link" in shared
+
+
+@pytest.mark.parametrize("tracked", ["build/release.sh", "build/.gitkeep"])
+def test_a_build_folder_is_covered_if_git_tracks_work_in_it(ws, corral, tracked):
+    commit(ws, {tracked: "committed"})
+    put(ws, {tracked: "not committed", "build/CMakeCache.txt": "", ".gitignore": "build/"})
+    with Recording(ws) as run, run.command():
+        shutil.rmtree(ws / "build")
+    assert corral("--undo").code == 0
+    if tracked.endswith(".sh"):
+        assert (ws / tracked).read_text() == "not committed" and not run.end.warnings
+    else:
+        assert "build/ (generated, so not copied)" in run.end.warnings[0]

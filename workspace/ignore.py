@@ -147,6 +147,15 @@ class IgnoreRules:
             return False
         return not (scope.repository and scope.below_base + name in scope.repository.tracked)
 
+    def tracked_below(self, folder: str) -> list[str]:
+        """The paths in a folder that git tracks, or that hold something that it tracks."""
+        scope = self._scope(folder.rpartition("/")[0])
+        spelled = scope.below_base + folder.rpartition("/")[2]
+        if not scope.repository or spelled not in scope.repository.tracked:
+            return []
+        inside = (path for path in scope.repository.tracked if path.startswith(f"{spelled}/"))
+        return [folder + path.removeprefix(spelled) for path in inside]
+
     def _scope(self, folder: str) -> _Scope:
         missing, above = [], folder
         while above not in self._scopes:

@@ -60,7 +60,8 @@ class Coverage:
         if name in VERSION_CONTROL:  # undoing half of a repository would ruin it
             return UNWATCHED
         is_ignored = self._rules.ignores(folder, True)
-        if is_generated(place, self._is_singled_out(folder, parent, name)):
+        is_singled_out = self._is_singled_out(folder, parent, name)
+        if is_generated(place, is_singled_out) and not self._holds_tracked_work(folder):
             return GENERATED
         # If a command unlocked it later, its old files would look like new ones.
         if not self._present_rules and not os.access(place, os.R_OK | os.X_OK):
@@ -72,6 +73,11 @@ class Coverage:
                 return CROWDED
             self._ignored_sizes[folder] = size
         return None
+
+    def _holds_tracked_work(self, folder: str) -> bool:
+        """A .gitkeep or a .gitignore is tracked only to keep its folder there."""
+        paths = self._rules.tracked_below(folder)
+        return any("/.git" not in path and os.path.isfile(self._root / path) for path in paths)
 
     def _is_singled_out(self, folder: str, parent: str, name: str) -> bool:
         """Whether a rule ignores this very folder. `data/*` says nothing about data/target/."""
