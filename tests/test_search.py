@@ -97,3 +97,10 @@ def test_a_pattern_that_would_run_for_years_is_stopped(ws, monkeypatch):
     monkeypatch.setattr(config, "SEARCH_SECONDS", 0.5)
     put(ws, {"f": "a" * 80 + "b"})
     assert "stopped after 0.5 seconds" in search_files(ws, "(a+)+$", regex=True)
+
+
+def test_a_search_for_a_files_name_finds_the_file(ws):
+    put(ws, {"src/util.py": "x = 1\n", "a.toml": "see util\n"})
+    for pattern in ("util.py", "*.py"):
+        assert search_files(ws, pattern).endswith("but these fit: src/util.py]")
+    assert search_files(ws, "util") == search_files(ws, "see util\n") == "a.toml:1: see util"

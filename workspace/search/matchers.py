@@ -76,6 +76,7 @@ def as_regex(literal: str) -> str | None:
 def matcher_for(
     pattern: str, regex: bool, seconds: float, ignore_case: bool = False
 ) -> Iterator[Matcher]:
+    pattern = pattern.strip("\n")
     if not pattern or "\n" in pattern:
         raise ToolError("The pattern must be one line of text, and not empty")
     if not regex:

@@ -1,6 +1,7 @@
 """Finds lines in the workspace's text files, within a cap and a time limit."""
 
 import os
+import re
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -27,6 +28,7 @@ class Findings:
     stop: str = ""  # why the search ended early
     files: int = 0  # that the glob let through
     passed_over: dict[str, list[str]] = field(default_factory=dict)  # by reason
+    namesakes: list[str] = field(default_factory=list)  # files whose name fits the pattern
 
     def text(self) -> str:
         return "\n".join([*self.lines, self.stop] if self.stop else self.lines) or NO_MATCHES
@@ -39,7 +41,10 @@ class Findings:
             f"{reason}: {list_names(names, config.MAX_NAMES_IN_A_NOTICE)}"
             for reason, names in sorted(self.passed_over.items())
         ]
-        return f"\n[Not searched, as {'; '.join(reasons)}]" if reasons else ""
+        text = f"\n[Not searched, as {'; '.join(reasons)}]" if reasons else ""
+        if self.namesakes and not self.lines:  # models also search in order to find a file
+            text += f"\n[Names are not searched, but these fit: {list_names(self.namesakes)}]"
+        return text
 
 
 def search(
@@ -53,8 +58,11 @@ def search(
 ) -> Findings:
     deadline, found = time.monotonic() + seconds, Findings()
     room, previous = config.MAX_CHARS, ("", 0)
+    as_name = _name_test(matcher.needle)
     try:
         for name, path in _files(root, start, wanted, found, deadline):
+            if as_name and as_name(name):
+                found.namesakes.append(name)
             try:
                 if _lacks(path, matcher.needle):
                     continue
@@ -77,6 +85,12 @@ def search(
     except OutOfTime:
         found.stop = f"[Search stopped after {seconds:.3g} seconds; narrow or simplify it]"
     return found
+
+
+def _name_test(needle: bytes | None) -> Callable[[str], bool] | None:
+    """For a pattern that could be part of a path, such as "util" or "*.toml"."""
+    match = re.fullmatch(r"\*?([\w./-]{3,})", (needle or b"").decode())
+    return (lambda path: match[1] in path) if match else None
 
 
 def _files(
