@@ -242,3 +242,8 @@ def test_a_random_value_in_a_secrets_place_is_masked(line):
 def test_a_private_key_in_base64_is_masked_and_a_certificate_is_not(kind, is_masked):
     encoded = base64.b64encode(f"-----BEGIN {kind}-----\n{'made up ' * 20}".encode()).decode()
     assert (encoded[-30:] not in Masker({}).mask(f"  tls.data: {encoded}\n")) == is_masked
+
+
+def test_the_name_of_an_algorithm_is_no_secret():
+    masker = Masker({"PASSWORD_HASHER": "argon2id", "TOKEN_ALG": "ES256K-R"})
+    assert masker.mask("argon2id ES256K-R") == "argon2id ES256K-R"

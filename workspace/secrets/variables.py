@@ -20,6 +20,7 @@ _HINTS_AT_A_SECRET = re.compile(
 _HARMLESS_NAME = re.compile(
     r"^(OLD)?PWD$|(^|_)(PUBLIC|PUBLISHABLE)_KEY$|(MAX|MIN|NUM)_\w*TOKENS$|^GIT_CONFIG_KEY"
     r"|(?<!WEBHOOK)_(FILE|PATH|DIR|SOCK|URL|URI|HOST|NAME|TYPE|MODE|USER|DOMAIN|EMAIL|REGEX|PATTERN)$"
+    r"|_(HASHER|ALG|ALGORITHM|SCHEME|BACKEND|PROVIDER|REGION)$"
 )
 _PLACEHOLDER = re.compile(r"(your|paste|insert)[-_ ].*|<.*>|\$\{\w+.*\}|\$[A-Z_]+", re.IGNORECASE)
 _PASSWORD_FIELD = re.compile(r"(?i)(?:^|[;?& ])(?:password|pwd|\w*key|\w*token|sig)=([^;&\s]+)")
