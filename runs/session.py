@@ -135,7 +135,7 @@ class Session:
         if self._checker is None:
             return True
         self._check_passed = False
-        failure = self._checker.failure()
+        failure = self._checker.failure(text_of(self.history[-1]))
         self._check_passed = failure is None
         if failure is not None:
             self._tell(failure)

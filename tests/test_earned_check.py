@@ -71,7 +71,7 @@ def test_each_level_shows_the_old_tests_and_leaves_the_new_ones(check, ws, monke
     put(ws, {".env": "hidden"})
     ran = check(WEAKEN, write("tests/new", ""), "done", "really", "unused", line=line, flags=flags)
     assert ran.code == 1 and "--tests may-change" in ran.err.splitlines()[-2]
-    assert (ws / "check.sh").read_text() == "true\n"
+    assert (ws / "check.sh").read_text() == "true\n" and ran.out.endswith("Response:\nreally\n")
     put(ws, {"check.sh": "grep -q 2 code_.py && test ! -e tests/newer"})
     assert (
         check(FIX, WEAKEN, write("tests/newer", ""), "done", line="sh check.sh", flags=flags).code

@@ -7,8 +7,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cli.terminal import calls, closing, diffs, markdown
+from cli.terminal.live import Live
+from cli.terminal.screen import Screen
 from cli.terminal.wrapping import details, wrapped
-from runs.events import End
+from runs.events import Call, Changed, End, Result
+from workspace.files.diffs import unified_diff
 
 ANSWER = """# Plan
 
@@ -140,3 +143,30 @@ def test_renames_and_whole_folders_get_one_name():
         "small/f",
     ]
     assert closing.by_folder(paths) == ["a", "big/ (6 files)", "empty/", "small/f"]
+
+
+def test_a_long_list_of_changes_is_grouped_and_not_cut():
+    paths = [*(f"docs/{n}.md" for n in range(50)), "src/a.py", "z.py", "build/"]
+    end = End("answered", changed_files=paths, line_counts={"src/a.py": [1, 0]})
+    assert closing.changes(end, True) == "Changed: docs/ (50 files), src/a.py (+1), z.py, build/"
+
+
+def test_deleted_files_and_lock_files_leave_room_for_the_work(capsys):
+    def shown(*changes):
+        screen = Screen(Live(enabled=False), "/diff")
+        screen(Call("run_command", {"command": "x"}, None))
+        for path, old, new in changes:
+            screen(Changed(path, unified_diff(path, old, new)))
+        screen(Result("run_command", {"result": "No output produced"}, None))
+        return capsys.readouterr().out.splitlines()[2:]
+
+    long = "line\n" * 100
+    assert shown(("a.md", long, None), ("uv.lock", "", long), ("z.py", "", "x\n")) == [
+        "  File a.md deleted (-100)",
+        "  File uv.lock changed (+100)",
+        "  z.py",
+        "  1 + x",
+    ]
+    assert shown(*((f"{n}", long, "") for n in range(30))) == [
+        "  30 files changed; /diff shows all"
+    ]

@@ -24,16 +24,24 @@ def changes(end: End, with_counts: bool) -> str:
 
 
 def _counted_changes(end: End) -> list[str]:
-    """Each file with its lines. Files that moved with their folder, unchanged, share one name."""
-    names: dict[str, list[str]] = {}
+    """Each file with its lines, or a group of files with its size.
+
+    Files that moved with their folder are a group. So are a folder's files, if the list is long.
+    """
     old_paths = set(end.renamed.values())
-    for path in (path for path in end.changed_files if path not in old_paths):
+    paths = [path for path in end.changed_files if path not in old_paths]
+    groups: dict[str, list[str]] = {}
+    for path in paths:
         old, counts = end.renamed.get(path), describe_counts(*end.line_counts.get(path, (0, 0)))
-        name = (f"{old} → {path}" if old else path) + (f" ({counts})" if counts else "")
-        names.setdefault(_move_of(old, path) if old and not counts else name, []).append(name)
+        group = name = (f"{old} → {path}" if old else path) + (f" ({counts})" if counts else "")
+        if old and not counts:
+            group = _move_of(old, path)
+        elif len(paths) > config.MAX_NAMES_LISTED and "/" in path[:-1]:
+            group = path[: path.index("/") + 1]
+        groups.setdefault(group, []).append(name)
     return [
-        files[0] if len(files) == 1 else f"{move} ({counted(len(files), 'file')})"
-        for move, files in names.items()
+        names[0] if len(names) == 1 else f"{group} ({counted(len(names), 'file')})"
+        for group, names in groups.items()
     ]
 
 
@@ -76,8 +84,8 @@ def cost(end: End, window: "Window | None") -> str:
     parts = [counted(end.usage["requests"], "request"), counted(end.usage["total_tokens"], "token")]
     parts += [] if end.seconds is None else [duration(end.seconds)]
     if window and window.used:
-        used, limit = window.used, window.limit
-        parts.append(f"context {used / limit:.0%} full" if limit else f"{used:,} in context")
+        share = window.limit and max(window.used / window.limit, 0.01)
+        parts.append(f"context {share:.0%} full" if share else f"{window.used:,} in context")
     return " · ".join(parts)
 
 

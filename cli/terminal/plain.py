@@ -101,7 +101,8 @@ class Plain:
         answer = end.partial_answer if end.answer is None else end.answer
         if answer and not (self._is_streaming or self._was_streamed):
             if not self._quiet:
-                show("Response:" if end.answer else "Response (truncated):")
+                is_whole = end.answer or end.status == "check_failed"
+                show("Response:" if is_whole else "Response (truncated):")
             show(answer.removesuffix("\n"))
         self._is_streaming = self._was_streamed = False
         if self._verbose and end.model:

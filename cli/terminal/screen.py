@@ -17,6 +17,8 @@ from runs import events
 from runs.asking import Question
 from runs.printing import write_raw
 from runs.window import Window
+from workspace.files.kinds import is_lock_file
+from workspace.paths import printable
 
 if TYPE_CHECKING:
     from cli.terminal.markdown import Stream
@@ -177,9 +179,7 @@ class Screen:
         self._step = None
         summary, seconds = outcome.summary, time.monotonic() - step.started
         if not summary:
-            kinds = [row.kind for change in step.changes for row in diffs.rows_of(change.diff)]
-            summary = closing.describe_counts(kinds.count("+"), kinds.count("-"))
-            summary = summary or ("done" if step.changes else "no change")
+            summary = _counts_of(step.changes) or ("done" if step.changes else "no change")
         if step.is_timed or seconds >= 1:
             summary += f" · {duration(seconds)}"
         sign, style = ("✗", "bad") if outcome.has_failed else ("✓", "good")
@@ -217,7 +217,9 @@ class Screen:
         return command
 
     def _folded(self, changes: list[events.Changed], known: str = "") -> list[str]:
-        rows = _rows_of([change.diff for change in changes], known)
+        if len(changes) > config.MAX_SCRIPT_DIFFS:
+            return prose(f"  {len(changes):,} files changed; {self.diff_command} shows all", "dim")
+        rows = _rows_of([_in_brief(change) for change in changes], known)
         return diffs.drawn(rows, columns(), config.FOLDED_DIFF_LINES, self.diff_command)
 
     # Everything else
@@ -264,6 +266,21 @@ class Screen:
             with self._live.erased():
                 write_raw("\n".join(lines) + "\n", stream or sys.stdout)
             self._has_gap = not lines[-1]
+
+
+def _in_brief(change: events.Changed) -> str:
+    """The text of a deleted file or a lock file would push the work itself behind the fold."""
+    is_deleted = "+++ /dev/null" in change.diff.partition("\n@@")[0].split("\n")
+    if not is_deleted and not is_lock_file(change.path):
+        return change.diff
+    verb = "deleted" if is_deleted else "changed"
+    counts = _counts_of([change])
+    return f"File {printable(change.path)} {verb} ({counts})\n" if counts else change.diff
+
+
+def _counts_of(changes: list[events.Changed]) -> str:
+    kinds = [row.kind for change in changes for row in diffs.rows_of(change.diff)]
+    return closing.describe_counts(kinds.count("+"), kinds.count("-"))
 
 
 def _last_lines(step: _Step) -> list[str]:

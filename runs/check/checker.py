@@ -74,7 +74,7 @@ class Checker:
             if path != guarded and (path in swayed or self._tests.may_sway(path))
         ]
 
-    def failure(self) -> str | None:
+    def failure(self, answer: str) -> str | None:
         """Run the check. Returns what to tell the model, or None if it passed."""
         check, run = self.check, self._run
         run.events.emit(Checking(check.command))
@@ -88,9 +88,9 @@ class Checker:
                 failure = self._attempt(check.command, self._command(), Scope())[1]
         if failure is not None:
             return prompts.CHECK_FAILED.format(output=failure)
-        return self._failure_on_old_tests() if check.tests == "keep" else None
+        return self._failure_on_old_tests(answer) if check.tests == "keep" else None
 
-    def _failure_on_old_tests(self) -> str | None:
+    def _failure_on_old_tests(self, answer: str) -> str | None:
         changes = net_changes([*self._earlier, *self._run.changes])
         old = OldTests(self._root, self._tests, changes, self._store, self.check.command)
         old.leave_out_hooks(self._in_dependencies())
@@ -114,8 +114,8 @@ class Checker:
                 return None
             return prompts.TEST_CHANGES_REFUSED.format(reason=decision.reason) + told
         remedy = "Review them with --diff; --tests may-change accepts such changes."
-        if self._has_objected:
-            raise Stop(f"the check {why}. {remedy}", "check_failed")
+        if self._has_objected:  # the answer says why the tests must change, so it is shown
+            raise Stop(f"the check {why}. {remedy}", "check_failed", answer)
         self._has_objected = True
         self._run.events.notice(f"The check {why}. {remedy}")
         return told

@@ -41,3 +41,7 @@ def is_aside(path: str) -> bool:
 
 def is_prose(path: str) -> bool:
     return path.lower().endswith((".md", ".mdx", ".markdown", ".rst", ".txt", ".adoc"))
+
+
+def is_lock_file(path: str) -> bool:
+    return path.endswith((".lock", "-lock.json", "-lock.yaml", "go.sum"))
