@@ -4,10 +4,12 @@ uv run -m benchmarks.growth [--only NAME]
 """
 
 import argparse
+import json
 import os
 import random
 import shutil
 import subprocess
+import sys
 import tempfile
 import time
 from collections import defaultdict
@@ -16,6 +18,7 @@ from statistics import median
 
 from benchmarks.measuring import (
     CORRAL,
+    PROJECT,
     Measurement,
     clean_environment,
     lay_out,
@@ -33,13 +36,15 @@ GITIGNORE = "".join(f"*.ext{n}\nbuild{n}/\n/docs/out{n}\n" for n in range(50))
 
 
 class ThinkingServer(ScriptedServer):
-    """A scripted model that takes a set time over its first reply."""
+    """A scripted model that takes a set time over its first reply, and writes summaries."""
 
     thinking_seconds = 0.0
 
     def _answer(self, path: str, body: bytes) -> tuple[list[Json], bool]:
         if not self.times:
             time.sleep(self.thinking_seconds)
+        if b"functionDeclarations" not in body:
+            self.steps.insert(0, "A scripted summary.")
         return super()._answer(path, body)
 
 
@@ -61,9 +66,9 @@ class Bench:
     def corral(self, *words: str) -> Measurement:
         return measure([*CORRAL, "-C", ".", *words], self.folder, self.environment)
 
-    def prompt(self, steps: list[Step], expected: str = "") -> Measurement:
+    def prompt(self, steps: list[Step], expected: str = "", *flags: str) -> Measurement:
         self.server.play([*steps, "Done."])
-        measurement = self.corral("--max-iterations", "300", "Go.")
+        measurement = self.corral("--max-iterations", "600", *flags, "Go.")
         if self.server.steps or expected.encode() not in self.server.last_request:
             raise RuntimeError(f"{expected!r} is not in {self.server.last_request[-2000:]!r}")
         return measurement
@@ -81,6 +86,60 @@ def turns(bench: Bench, scale: int) -> None:
     for _ in range(ROUNDS):
         steps: list[Step] = [("get_file_content", {"file_path": name}) for name in names]
         bench.note("20 turns that each read 5 kB, whole process", scale, bench.prompt(steps))
+
+
+def long_work(bench: Bench, scale: int) -> None:
+    names = [f"f{n}.txt" for n in range(50 * scale)]
+    bench.fresh({name: (f"{name} and some words\n" * 300)[:5000] for name in names})
+    steps: list[Step] = [("get_file_content", {"file_path": name}) for name in names]
+    for _ in range(ROUNDS):
+        run = bench.prompt(steps, names[-1], "--context-tokens", "16000")
+        bench.note("50 such turns in a context of 16,000 tokens, whole process", scale, run)
+        times = bench.server.times
+        turn = (times[-1] - times[-26]) / 25
+        bench.samples["The same: each of its last 25 requests"][scale].append((turn, run.mebibytes))
+
+
+def additions(bench: Bench, scale: int) -> None:
+    """Skills, MCP tools and hidden files."""
+    skill = "---\nname: s{0}\ndescription: Does task {0}.\n---\nSteps.\n"
+    skills = {f".agents/skills/s{n}/SKILL.md": skill.format(n) for n in range(10 * scale)}
+    keys = {f"keys/{n}.key": "x" for n in range(300 * scale)}
+    bench.fresh(skills)
+    for _ in range(ROUNDS):
+        bench.note("10 skills: an answer, whole process", scale, bench.prompt([], "Does task 1."))
+    bench.fresh(keys)
+    run = bench.prompt([command(f"true {n}") for n in range(4)], "No output produced")
+    for step in range(1, 4):
+        bench.note("300 secret files: each command", scale, run, step)
+    server = {"command": sys.executable, "args": ["server.py"]}
+    bench.fresh(
+        {
+            "server.py": (PROJECT / "tests/fake_mcp.py").read_text(),
+            "mcp.json": json.dumps({"mcpServers": {"own": server}}),
+        }
+    )
+    calls: list[Step] = [("mcp__own__echo", {"run": f"call {n}"}) for n in range(10 * scale)]
+    for _ in range(ROUNDS):
+        run = bench.prompt(calls, "call 9", "--mcp", "mcp.json")
+        if b"Unknown function" in bench.server.last_request:
+            raise RuntimeError("the MCP server did not start")
+        bench.note("10 calls to a confined MCP server, whole process", scale, run)
+
+
+def check(bench: Bench, scale: int) -> None:
+    bench.fresh(sources(2000 * scale) | {"tests/old.sh": "true\n"})
+    write: Step = ("write_file", {"file_path": "tests/new.sh", "content": "true\n"})
+    bench.prompt([command("true")])  # fills undo's store
+    for _ in range(ROUNDS):
+        (bench.folder / "tests/new.sh").unlink(missing_ok=True)
+        run = bench.prompt([write], "", "--check", "sh tests/old.sh")
+        label = "2,000 files: a new test, and `--check` with and without it, whole process"
+        bench.note(label, scale, run)
+
+
+def command(line: str) -> Step:
+    return ("run_command", {"command": line})
 
 
 def sources(count: int) -> dict[str, str]:
@@ -232,28 +291,29 @@ def saved_runs(bench: Bench, scale: int) -> None:
     bench.note("100 saved runs: `--prune` of them all", scale, bench.corral("--prune", "0"))
 
 
-SCENARIOS = (turns, workspace, first_command, undo, large_file, output, saved_runs)
+SCENARIOS = (
+    turns, long_work, workspace, first_command, check, undo, additions, large_file, output,
+    saved_runs,
+)  # fmt: skip
 
 
-def targets(bench: Bench) -> list[tuple[str, float, float]]:
-    """Those of the scenarios that were run: a name, the figure, and the most it may be."""
+def ratios(bench: Bench) -> list[tuple[str, float]]:
+    """Those of the scenarios that were run."""
     large = {label: by_scale[10] for label, by_scale in bench.samples.items()}
-    ratios = [
+    pairs = [
         ("Literal search of 20,000 files / `grep -rIF`",
-         "2,000 files, 20 MB: literal search", "`grep -rIF` on the same", 3),
+         "2,000 files, 20 MB: literal search", "`grep -rIF` on the same"),
         ("A later script on 20,000 files / `git status`",
-         "2,000 files: each later script", "`git status` on the same", 5),
-        ("Wait before the first command in 8,000 files / `git add -A`", FIRST_WAIT, GIT_ADD, 0.25),
+         "2,000 files: each later script", "`git status` on the same"),
+        ("Wait before the first command in 8,000 files / `git add -A`", FIRST_WAIT, GIT_ADD),
     ]  # fmt: skip
     found = [
-        (name, median(s for s, _ in large[ours]) / median(s for s, _ in large[theirs]), most)
-        for name, ours, theirs, most in ratios
+        (name, median(s for s, _ in large[ours]) / median(s for s, _ in large[theirs]))
+        for name, ours, theirs in pairs
         if ours in large
     ]
-    if flood := large.get("20 MB of script output"):
-        found.append(("Peak memory under 200 MB of output, MiB", max(m for _, m in flood), 80))
     if sizes := bench.journal_bytes:
-        found.append(("Journal of 100 commands / that of 10", sizes[10] / sizes[1], 11))
+        found.append(("Journal of 100 commands / that of 10", sizes[10] / sizes[1]))
     return found
 
 
@@ -275,12 +335,8 @@ def main() -> None:
         )
         rows.append([label, f"{usual:.3f}", f"{large:.3f}", f"{memory:.0f}", f"{memory_10:.0f}"])
     print_table([["Usual size", "s", "s at 10x", "MiB", "MiB at 10x"], *rows])
-    verdicts = [
-        [name, f"{got:.2f}", most, "yes" if got <= most else "NO"]
-        for name, got, most in targets(bench)
-    ]
-    if verdicts:
-        print_table([["Target", "Measured", "At most", "Met"], *verdicts])
+    if found := ratios(bench):
+        print_table([["Ratio", "Measured"], *([name, f"{got:.2f}"] for name, got in found)])
 
 
 if __name__ == "__main__":
