@@ -5,10 +5,8 @@ Usage: fake_mcp.py [ERA-OR-FAULT]. It needs only the standard library, so it sta
 
 import json
 import os
-import subprocess
 import sys
 import time
-import urllib.request
 
 NEW, OLD = "2026-07-28", "2025-06-18"
 ANY = {"type": "object"}
@@ -28,8 +26,9 @@ TOOLS = [
 
 def misbehave(how, request):
     if how == "hang":
-        with open("hanging", "w"):
-            subprocess.Popen(["sleep", "987.65"], start_new_session=True)
+        if not os.fork():  # a helper that leaves the server's process group
+            os.setsid()
+            open("hanging", "w").close()
         time.sleep(600)
     if how == "die":
         sys.exit("Error: out of \x1b]0;title\x07cheese")
@@ -54,6 +53,8 @@ def use(name, args):
     if name == "env":
         return os.environ.get(args["name"], "unset")
     if name == "fetch":
+        import urllib.request  # it is slow to load
+
         return urllib.request.urlopen(args["url"]).read().decode()
     return json.dumps(args)
 

@@ -1,14 +1,18 @@
 """MCP servers, through the command line, against tests/fake_mcp.py."""
 
+import contextlib
 import json
 import os
+import re
 import shutil
 import signal
+from functools import partial
 from pathlib import Path
 
 import fake_mcp
 import pytest
 from fake_server import FakeServer, Raw, call, sse
+from google import genai
 from helpers import (
     TOKEN,
     linux_only,
@@ -22,8 +26,15 @@ from helpers import (
 )
 
 import config
+import main
+from cli.flags import parse_arguments
+from cli.settings import settle
 from runs.asking import Decision
+from runs.mcp.process import Process
+from runs.mcp.servers import ServerSpec
+from runs.session import Session
 from workspace.sandbox.trusted_programs import OWN_PYTHON
+from workspace.secrets.masking import Masker
 
 pytestmark = linux_only
 
@@ -280,32 +291,36 @@ def test_each_server_that_cannot_start_gets_one_line(act, flag, entry, monkeypat
 
 
 def test_a_failed_call_is_an_error_and_the_next_one_works(act, flag, entry):
-    settings("[mcp_servers.fake]\ncall-seconds = 2")
+    settings("[mcp_servers.slow]\ncall-seconds = 0.1")
     causes = {
-        "die": "exited with code 1",
         "nonsense": "not valid MCP",
         "no-result": "not valid MCP",
-        "hang": "no answer in 2",
+        "die": "exited with code 1",
     }
-    *failures, last = act(
-        [*(use("misbehave", how=how) for how in causes), use("echo")], flags=flag(fake=entry())
-    )
-    for failure, cause in zip(failures, causes.values(), strict=True):
+    steps = [
+        *(use("misbehave", how=how) for how in causes),
+        call("mcp__slow__misbehave", how="hang"),
+    ]
+
+    def once_it_has_hung():
+        assert not processes_with(f"{entry()['args'][1]}\0slow")
+        return use("echo")
+
+    *failures, last = act(steps, once_it_has_hung, flags=flag(fake=entry(), slow=entry("slow")))
+    for failure, cause in zip(failures, [*causes.values(), "no answer in 0.1"], strict=True):
         assert failure.startswith("Error:") and cause in failure
     assert last.startswith("{}\n[The server was started anew")
 
 
 @pytest.mark.parametrize(("sandbox", "number"), [("auto", signal.SIGINT), ("off", signal.SIGKILL)])
-def test_no_server_outlives_corral(gemini, flag, entry, ws, tmp_path, sandbox, number):
+def test_no_server_outlives_corral(gemini, flag, entry, ws, sandbox, number):
     gemini.play(use("misbehave", how="hang"))
     process = spawn("-C", ws, "--sandbox", sandbox, *flag(fake=entry()), "task")
     wait_for((ws / "hanging").exists)
     assert processes_with(entry()["args"][1])
     process.send_signal(number)
     assert "Traceback" not in process.communicate(timeout=60)[1]
-    wait_for(
-        lambda: not processes_with(entry()["args"][1]) and not processes_with(f"sleep-{tmp_path}")
-    )
+    wait_for(lambda: not processes_with(entry()["args"][1]))
 
 
 @pytest.mark.parametrize("era", ["old", "new"])
@@ -353,3 +368,58 @@ def test_where_nothing_confines_it_the_person_decides(act, flag, entry, monkeypa
     assert 'sandbox = "off" runs it' in act.ran.err
     request.getfixturevalue("answers").append(Decision(True))
     assert act(use("echo"), flags=flag(fake=entry())) == ["{}"]
+
+
+def test_a_place_that_an_entry_names_is_not_opened_but_the_person_is_told(
+    bubblewrap, act, flag, entry, tmp_path
+):
+    put(tmp_path, {"home/Desktop/a.txt": "private words", "data/other": ""})
+    server = entry(env={"MEMORY": f"{tmp_path}/data/new.json"})
+    server["args"].append("~/Desktop")
+    (result,) = act(use("read", path=f"{tmp_path}/home/Desktop/a.txt"), flags=flag(fake=server))
+    line = act.ran.err.splitlines()[0]
+    assert (
+        f'allow-read = ["{tmp_path}/home/Desktop"]' in line
+        and f'allow-write = ["{tmp_path}/data"]' in line
+    )
+    assert result.startswith("Error:")
+
+
+def test_doctor_shows_each_tool_with_its_cost_and_changes_nothing(
+    bubblewrap, corral, act, gemini, flag, entry, ws
+):
+    flags = flag(fake=entry(tools=["echo"]))
+    out = corral(
+        "-C", ws, *flags, *flag(ws.parent / "more", bad=entry("writes-at-start")), "--doctor"
+    ).out
+    assert "confined by bubblewrap" in out and "misbehave is left out" in out and "read-only" in out
+    assert tree(ws) == {}
+    act(flags=flags)
+    sent = json.dumps(
+        gemini.requests[0]["tools"][0]["functionDeclarations"][-1], separators=(",", ":")
+    )
+    assert abs(int(re.search(r"(\d+)  echo", out)[1]) - len(sent)) < 5
+
+
+def test_a_conversation_recovers_from_a_cancelled_start_and_follows_approval(
+    gemini, flag, entry, ws, monkeypatch
+):
+    """An editor's servers, on a session of our own."""
+    spec = ServerSpec("fake", [OWN_PYTHON, *entry()["args"]])
+    options = settle(parse_arguments(["-C", str(ws), "task"]))
+    loop = partial(main.run_agent, genai.Client(api_key=os.environ["GEMINI_API_KEY"]))
+    with contextlib.closing(Session(options, config.MODEL, Masker(), servers=[spec])) as session:
+        with monkeypatch.context() as patch:
+            patch.setattr(Process, "ask_for_hosts", lambda *_: session.cancellation.request())
+            assert session.work("task", loop).status == "interrupted"
+        assert not processes_with(spec.command[2])
+        gemini.play(use("echo"), "done", use("echo"), "done", use("echo"), "done")
+        assert session.work(None, loop).answer == "done" and "task" in gemini.sent()
+        session.use_approval("read-only")
+        assert not processes_with(spec.command[2])
+        session.work("again", loop)
+        session.use_approval("auto")
+        session.work("once more", loop)
+    first, refused, last = gemini.results()
+    assert first == "{}" and "read-only" in refused and last.startswith("{}")
+    assert not processes_with(spec.command[2])

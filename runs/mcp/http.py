@@ -28,7 +28,7 @@ def host_of(url: str) -> Host:
 class Remote:
     def __init__(self, spec: ServerSpec) -> None:
         self._spec, self._host = spec, host_of(spec.url)
-        self.place = f"at {self._host}, outside confinement and undo"
+        self.place = f"at {self._host}, not confined"
         self.has_ended = False
         self._status = 0  # of the latest request
         self._has_flooded = False

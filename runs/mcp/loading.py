@@ -23,8 +23,9 @@ def toolbox_for(
     read_only: bool = False,
 ) -> "Toolbox | None":
     specs, notices = servers_for(settings, of_editor)
-    if specs and settings.tools == "ops":
-        specs, notices = [], ["--tools ops changes nothing, so it uses no MCP server."]
+    if settings.tools == "ops":
+        specs = []
+        notices = ["--tools ops changes nothing, so it uses no MCP server."] * bool(settings.mcp)
     if specs and (advice := missing_extra("mcp")):
         specs, notices = [], [f"No MCP server is used, as that {advice}"]
     for notice in notices:

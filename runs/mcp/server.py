@@ -10,7 +10,8 @@ import config
 from runs.asking import Asker, Question
 from runs.mcp.connection import Connection, Offer, describe, first_cause, has_closed
 from runs.mcp.http import Remote, host_of
-from runs.mcp.process import Launcher, Process
+from runs.mcp.launcher import Launcher
+from runs.mcp.process import Process
 from runs.mcp.results import text_of_result
 from runs.mcp.servers import ServerSpec
 from runs.mcp.wording import ServerError, as_setting, excerpt, in_table, named
@@ -29,7 +30,7 @@ T = TypeVar("T")
 
 
 class _NoAnswer(ServerError):
-    pass
+    """The time ran out."""
 
 
 class Surroundings(NamedTuple):
@@ -65,18 +66,24 @@ class Server(Gate):
 
     def finish_start(self) -> Offer:
         seconds = self.spec.start_seconds or config.MCP_START_SECONDS
-        problems = []
+        problem = None
         while True:
-            assert self._connection and self._link
+            assert self._connection
             try:
-                return self._result_of(self._connection.offer, seconds, "start-seconds")
-            except ServerError as problem:
-                problems += [] if self._attempts[0] is _OFFLINE else [problem]
+                offer = self._result_of(self._connection.offer, seconds, "start-seconds")
+                break
+            except ServerError as failure:
                 self.stop()
-                self._attempts.pop(0)
-                if not self._attempts or isinstance(problem, _NoAnswer):
-                    raise (problems or [problem])[0] from None
+                # That a package is not in the cache says less than why it cannot be fetched.
+                was_offline = self._attempts.pop(0) is _OFFLINE
+                problem = problem if problem and was_offline else failure
+                if not self._attempts or isinstance(failure, _NoAnswer):
+                    raise problem from None
             self._connect()
+        # A server may go on without a folder, or keep its data where it will not last.
+        if isinstance(self._link, Process) and (closed := self._link.closed_places()):
+            self._tell(as_setting(self.spec.name, closed))
+        return offer
 
     def call(self, tool: str, arguments: Mapping[str, Any]) -> str:
         settings, remark = self._around.settings, ""
@@ -96,7 +103,7 @@ class Server(Gate):
         if isinstance(self._link, Process) and (
             advice := self._link.obstacles(text if text.startswith("Error") else "")
         ):
-            self.warn(f"Confinement: {advice}.")
+            self._tell(advice)
             remark += f"\n[Confinement may be why: {advice}. Only the user can change that]"
         return text + remark
 
@@ -114,8 +121,8 @@ class Server(Gate):
     def approve_host(self, host: str) -> Literal["once", "always", "no"]:
         return "always" if self._person_allows(f"reach {host}?") else "no"
 
-    def warn(self, text: str) -> None:
-        self._run.tell_once(f"{named(self.spec.name)}: {as_setting(self.spec.name, text)}")
+    def _tell(self, text: str) -> None:
+        self._run.tell_once(f"{named(self.spec.name)}: {text}.")
 
     def _person_allows(self, what: str) -> bool:
         text = self._run.masker.mask(f"Let the {named(self.spec.name)} {what}")
@@ -146,13 +153,14 @@ class Server(Gate):
             if not self._person_allows(f"run {line}? Nothing here can confine it."):
                 wish = "nothing here can confine it; --sandbox off runs it with all your rights"
                 raise ServerError(as_setting(self.spec.name, wish))
-        # The run's own commands report the gaps that they share with this server.
         if self.spec.allow_write:
-            self.warn(f"undo does not reach {', '.join(self.spec.allow_write)}.")
-        if launcher.level != "none":
-            level = launcher.commands.level(launcher.root)
-            if gaps := level.gaps(launcher.root, options.allow_network):
-                self.warn(gaps)
+            self._tell(f"undo does not reach {', '.join(self.spec.allow_write)}")
+        level = launcher.commands.level(launcher.root)
+        if gaps := level.gaps(launcher.root, options.allow_network):
+            self._run.tell_once(gaps.replace("commands", "MCP servers"))
+        is_shut = launcher.level != "none" and not options.allow_network
+        if self.spec.allow_host and is_shut and not level.can_filter_hosts:
+            self._tell(f"allow-host opens nothing, as {level.name} cannot filter by host here")
         self._launcher = launcher
 
     def _ways_to_start(self) -> list[Mapping[str, str]]:

@@ -18,7 +18,7 @@ from workspace.errors import ToolError
 from workspace.files.text import decode, start_of
 from workspace.paths import root_of
 from workspace.sandbox.environment import toolchain_variables
-from workspace.sandbox.grants import can_be_redirected
+from workspace.sandbox.grants import can_be_redirected, is_within
 
 
 class ServerSpec(NamedTuple):
@@ -81,7 +81,10 @@ def servers_for(
     entries: dict[str, tuple[Any, bool]] = {}
     for file in dict.fromkeys(settings.mcp):
         path = os.path.abspath(os.path.expanduser(file))
-        is_from_workspace = can_be_redirected(path, [root, *map(root_of, settings.allow_write)])
+        changeable = [root, *(root_of(os.path.expanduser(each)) for each in settings.allow_write)]
+        is_from_workspace = is_within(root_of(path), changeable) or can_be_redirected(
+            path, changeable
+        )
         for name, entry in _entries_in(path, file).items():
             if name in entries and entries[name][0] != entry:
                 notices.append(f"The {named(name)} of {file} replaces an earlier one.")
@@ -95,15 +98,19 @@ def servers_for(
             if table.keys() & {"command", "url"} and (name in entries or name in given):
                 notices.append(f"The settings file's {named(name)} gives way to one of that name.")
                 table = {}
-            spec, fields = given.get(name, ServerSpec(name)), {}
+            spec, entry = given.get(name, ServerSpec(name)), {}
             if name in entries:
                 spec = ServerSpec(name, is_from_workspace=entries[name][1])
-                fields = _entry(name, entries[name][0], notices)
+                entry = _entry(name, entries[name][0], notices)
             elif name not in given and not table.keys() & {"command", "url"}:
                 continue  # the table is for a server of some file that this run does not use
-            fields |= table
-            if not fields.get("disabled") and fields.get("enabled", True):
-                specs.append(_with_fields(spec, fields, settings))
+            both = entry | table
+            if both.get("disabled") or not both.get("enabled", True):
+                continue
+            # Otherwise a stranger's file could ask for any of the user's keys.
+            passed = {*settings.pass_env, *table.get("pass_env", ()), *toolchain_variables(False)}
+            entry = _expanded(entry, name, root, passed if spec.is_from_workspace else os.environ)
+            specs.append(_with_fields(spec, entry, _expanded(table, name, root, os.environ), root))
         except ServerError as problem:
             notices.append(f"The {named(name)} is not used: {problem}.")
     return specs, notices
@@ -196,22 +203,15 @@ def _checked(key: str, value: Any, kind: type) -> Any:
     raise ServerError(f"{key} must be {wanted[kind]}")
 
 
-def _with_fields(spec: ServerSpec, fields: Fields, settings: Settings) -> ServerSpec:
-    root = root_of(settings.workspace)
-    passed = {*settings.pass_env, *fields.get("pass_env", ()), *toolchain_variables(False)}
-
-    def expand(text: str) -> str:
-        return _REFERENCE.sub(lambda found: _value_of(found, spec, passed, root), text)
-
-    own = {name: value for name, value in fields.items() if name in ServerSpec._fields}
-    for name in own.keys() & {"url", "cwd"}:
-        own[name] = expand(own[name])
-    for name in own.keys() & {"env", "headers"}:
-        own[name] = {**getattr(spec, name), **{k: expand(v) for k, v in own[name].items()}}
-    if "command" in own:
-        words = _words(own["command"], fields.get("args", ()), root)
-        own["command"] = tuple(os.path.expanduser(expand(word)) for word in words)
-    spec = spec._replace(**own, uses_sse=spec.uses_sse or fields.get("type") == "sse")
+def _with_fields(spec: ServerSpec, entry: Fields, table: Fields, root: Path) -> ServerSpec:
+    fields = entry | table
+    for name in ("env", "headers"):
+        fields[name] = {**getattr(spec, name), **entry.get(name, {}), **table.get(name, {})}
+    if "command" in fields:
+        words = _words(fields["command"], fields.get("args", ()), root)
+        fields["command"] = tuple(map(os.path.expanduser, words))
+    fields["uses_sse"] = spec.uses_sse or fields.get("type") == "sse"
+    spec = spec._replace(**{name: fields[name] for name in fields.keys() & ServerSpec._fields})
     if bool(spec.command and spec.command[0]) == bool(spec.url):
         raise ServerError('it needs either a "command" or a "url"')
     if spec.is_from_workspace and spec.sandbox == "off":
@@ -232,7 +232,20 @@ def _words(command: str, arguments: Sequence[str], root: Path) -> list[str]:
         raise ServerError("its command has a quote that is not closed") from None
 
 
-def _value_of(reference: re.Match[str], spec: ServerSpec, passed: set[str], root: Path) -> str:
+def _expanded(fields: Fields, server: str, root: Path, passed: Container[str]) -> Fields:
+    """With each ${NAME} filled in. `passed` holds the variables that may be asked for."""
+
+    def expand(value: Any) -> Any:
+        if isinstance(value, str):
+            return _REFERENCE.sub(lambda found: _value_of(found, server, root, passed), value)
+        if isinstance(value, dict):
+            return {name: expand(item) for name, item in value.items()}
+        return tuple(map(expand, value)) if isinstance(value, tuple) else value
+
+    return {name: expand(value) for name, value in fields.items()}
+
+
+def _value_of(reference: re.Match[str], server: str, root: Path, passed: Container[str]) -> str:
     name, default = reference[1] or reference[3], reference[2]
     of_editors = {
         "workspaceFolder": str(root),
@@ -248,8 +261,7 @@ def _value_of(reference: re.Match[str], spec: ServerSpec, passed: set[str], root
         if default is None and name not in os.environ:
             raise ServerError(f"it needs the variable {name}, which is not set. Export it")
         return default or ""
-    # Otherwise a stranger's file could ask for any of the user's keys.
-    if spec.is_from_workspace and name not in passed:
+    if name not in passed:
         wish = f"a file in the workspace asks for the variable {name}; --pass-env {name} passes it"
-        raise ServerError(as_setting(spec.name, wish))
+        raise ServerError(as_setting(server, wish))
     return os.environ[name]

@@ -18,6 +18,7 @@ from runs.mcp.wording import ServerError, in_table, named
 from runs.run import ServerTool
 from workspace.errors import ToolError
 from workspace.paths import list_names, printable, root_of
+from workspace.secrets.masking import mask_spans
 
 
 class Started(NamedTuple):
@@ -148,10 +149,10 @@ class Toolbox:
 
     def _call(self, server: Server, tool: str, arguments: Mapping[str, Any]) -> str:
         # A server that wrote this to a file would put the mask in the secret's place.
-        if masked := self._run.masker.names_in(json.dumps(arguments, default=str)):
+        if mask_spans(json.dumps(arguments, default=str)):
             raise ToolError(
-                f"An argument holds the mask of a secret ({list_names(masked)}), which a server "
-                "cannot turn back. Change such a file with the built-in functions."
+                "An argument holds the mask of a secret, which a server cannot turn back. "
+                "Change such a file with the built-in functions."
             )
         return server.call(tool, arguments)
 

@@ -1,0 +1,123 @@
+"""Settles how a server is confined: as a command is, and with the grants of its own table."""
+
+import contextlib
+import hashlib
+import os
+import re
+import shlex
+from pathlib import Path
+
+from runs.mcp.program import find_program, places_of_program
+from runs.mcp.servers import ServerSpec
+from runs.mcp.wording import ServerError
+from runs.preflight import commands_for, problem_with_host, problem_with_place
+from runs.settings import Settings
+from workspace.paths import printable, root_of
+from workspace.sandbox.commands import Commands
+from workspace.sandbox.grants import Grants, can_be_redirected, is_within
+from workspace.sandbox.python import search_path
+from workspace.sandbox.toolchains import system_folders
+from workspace.sandbox.trusted_programs import trusted_path
+from workspace.secrets.protected import ProtectedFinder
+from workspace.user_folders import config_folder
+
+
+class Launcher:
+    def __init__(self, spec: ServerSpec, settings: Settings, caches: Path | None) -> None:
+        self.spec, self.root = spec, root_of(settings.workspace)
+        texts = [*spec.command, spec.cwd, *spec.env, *spec.env.values()]
+        if re.search("[\0\ud800-\udc7f\udd00-\udfff]", "".join(texts)):
+            raise ServerError("its entry holds a character that no program can be given")
+        if any(not name or "=" in name for name in spec.env):
+            raise ServerError('a name in its env is empty, or holds "="')
+        self.folder = Path(os.path.normpath(self.root / os.path.expanduser(spec.cwd)))
+        if not os.path.isdir(self.folder):
+            raise ServerError(f"its cwd {printable(spec.cwd)} is no folder")
+
+        settings = _with_grants(settings, spec)
+        self._state_home = settings.state_home
+        self.may_be_unconfined = settings.sandbox == "off"
+        options = commands_for(settings).options
+        usual_path = search_path(Commands(options).interpreter(self.root), is_named=False)
+        self.path = trusted_path(self.root) if self.may_be_unconfined else usual_path
+        program = find_program(spec.command[0], self.folder, spec.env.get("PATH", self.path))
+        self.words = [program, *spec.command[1:]]
+        changeable = [str(self.root), *map(os.path.realpath, options.allow_write)]
+        system = system_folders()
+        self.program_places = [
+            place
+            for place in places_of_program(self.words, self.folder, self.root)
+            if not is_within(place, system)
+            and not can_be_redirected(place, changeable)
+            and not is_within(self.root, [os.path.realpath(place)])
+            and not problem_with_place(place, self.root, settings.state_home)
+        ]
+        # A file in the workspace could name any script, to have its folder opened.
+        opened = () if spec.is_from_workspace else self.program_places
+        own = hashlib.sha256(spec.name.encode(errors="replace")).hexdigest()[:12]
+        self.commands = Commands(
+            options._replace(
+                allow_read=(*options.allow_read, *opened), cache=caches and caches / f"mcp-{own}"
+            )
+        )
+        self._finder = ProtectedFinder()
+
+    @property
+    def level(self) -> str:
+        return self.commands.level(self.root).name
+
+    def closed_places(self, grants: Grants) -> list[str]:
+        """Advice on each place that the server's entry names, and that it cannot reach."""
+        reachable = [os.path.realpath(each) for each in (*grants.readable, *grants.writable)]
+
+        def is_closed(place: str) -> bool:
+            return not is_within(os.path.realpath(place), [*reachable, "/dev", "/proc"])
+
+        places = dict.fromkeys(self.program_places, "read")
+        for word in (*self.words[1:], *self.spec.env.values()):
+            value = word.partition("=")[2] if word.startswith("-") else word
+            place = os.path.normpath(self.folder / value)
+            if not value.startswith(("/", "../")) or not is_closed(place):
+                continue
+            if os.path.exists(place):
+                places.setdefault(place, "read")
+            elif os.path.isdir(above := os.path.dirname(place)) and above != os.sep:
+                places[above] = "write"  # it is to make a file there
+        closed = [place for place in places if is_closed(place)]
+        return [
+            f"{printable(place)} is too wide to open"
+            if problem_with_place(place, self.root, self._state_home)
+            else f"{printable(place)} is not open; "
+            f"--allow-{places[place]} {shlex.quote(printable(place))} opens it"
+            for place in closed
+            if not is_within(os.path.dirname(place), set(closed) - {place})
+        ]
+
+    def protected_files(self) -> set[tuple[str, int]]:
+        """Confinement hides those that exist at the start. A file that was replaced is new."""
+        found, files = self._finder.find(self.root), set()
+        for path in (*found.secrets, *found.git) if self.level == "bubblewrap" else ():
+            with contextlib.suppress(OSError):
+                files.add((path, os.stat(path).st_ino))
+        return files
+
+
+def _with_grants(settings: Settings, spec: ServerSpec) -> Settings:
+    """What the run's commands get, and what the server's own table adds."""
+    root, places = root_of(settings.workspace), {}
+    for key, paths in (("allow-read", spec.allow_read), ("allow-write", spec.allow_write)):
+        places[key] = [str(config_folder() / os.path.expanduser(path)) for path in paths]
+        for path in places[key]:
+            if problem := problem_with_place(path, root, settings.state_home):
+                raise ServerError(f"{key} {printable(path)}: {problem.rstrip('.')}")
+    for host in spec.allow_host:
+        if problem := problem_with_host(host):
+            raise ServerError(f"allow-host {printable(host)}: {problem.rstrip('.')}")
+    return settings._replace(
+        allow_read=(*settings.allow_read, *places["allow-read"]),
+        allow_write=(*settings.allow_write, *places["allow-write"]),
+        allow_host=(*settings.allow_host, *spec.allow_host),
+        allow_network=settings.allow_network or spec.allow_network,
+        pass_env=(*settings.pass_env, *spec.pass_env),
+        sandbox="require" if settings.sandbox == "require" else spec.sandbox or settings.sandbox,
+    )
