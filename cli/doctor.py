@@ -22,6 +22,7 @@ from runs.skills import Skills
 from runs.skills_on_disk import find_skills
 from runs.stop import Stop
 from workspace.paths import printable
+from workspace.sandbox.commands import Commands
 from workspace.sandbox.trial import try_confinement, try_toolchains
 from workspace.secrets.masking import Masker
 
@@ -65,7 +66,7 @@ def doctor(settings: Settings, console: Console) -> End:
     report("Toolchains", lambda: try_toolchains(scripts, root))
     if settings.tools == "full":
         report("Skills", lambda: _skills(root))
-    report("MCP servers", lambda: _servers(settings, root, console.masker))
+    report("MCP servers", lambda: _servers(settings, root, console.masker, scripts))
     report("State folder", _state_folder)
     return End("ok")
 
@@ -101,7 +102,7 @@ def _skills(root: Path) -> str:
     return "\n".join([*lines, *found.notices]) or "none"
 
 
-def _servers(settings: Settings, root: Path, masker: Masker) -> str:
+def _servers(settings: Settings, root: Path, masker: Masker, scripts: Commands) -> str:
     """Each is started, with the workspace read-only, as nothing is kept for undo here."""
     lines: list[str] = []
     if not settings.mcp and os.path.isfile(root / ".mcp.json"):
@@ -114,7 +115,7 @@ def _servers(settings: Settings, root: Path, masker: Masker) -> str:
     def note(event: Event) -> None:
         lines.extend([event.text] if isinstance(event, Notice) else [])
 
-    run = Run(masker, Events(masker, note), str(root))
+    run = Run(masker, Events(masker, note), str(root), scripts=scripts)
     caches = StateFolder(root, settings.state_home).folder / "cache"
     settings = settings._replace(workspace=str(root))
     toolbox = toolbox_for(settings, run, None, caches if caches.exists() else None, read_only=True)

@@ -30,7 +30,6 @@ import main
 from cli.flags import parse_arguments
 from cli.settings import settle
 from runs.asking import Decision
-from runs.mcp.process import Process
 from runs.mcp.servers import ServerSpec
 from runs.session import Session
 from workspace.sandbox.trusted_programs import OWN_PYTHON
@@ -386,8 +385,9 @@ def test_a_place_that_an_entry_names_is_not_opened_but_the_person_is_told(
 
 
 def test_doctor_shows_each_tool_with_its_cost_and_changes_nothing(
-    bubblewrap, corral, act, gemini, flag, entry, ws
+    bubblewrap, corral, act, gemini, flag, entry, ws, monkeypatch
 ):
+    monkeypatch.setattr(config, "TOOLCHAINS_TRIED", {"git": "--version"})
     flags = flag(fake=entry(tools=["echo"]))
     out = corral(
         "-C", ws, *flags, *flag(ws.parent / "more", bad=entry("writes-at-start")), "--doctor"
@@ -407,10 +407,18 @@ def test_a_conversation_recovers_from_a_cancelled_start_and_follows_approval(
     """An editor's servers, on a session of our own."""
     spec = ServerSpec("fake", [OWN_PYTHON, *entry()["args"]])
     options = settle(parse_arguments(["-C", str(ws), "task"]))
-    loop = partial(main.run_agent, genai.Client(api_key=os.environ["GEMINI_API_KEY"]))
+
+    def cancel(*_):
+        session.cancellation.request()
+        session.cancellation.check()
+
+    loop = partial(
+        main.run_agent,
+        genai.Client(api_key=os.environ["GEMINI_API_KEY"], http_options={"api_version": "v1beta"}),
+    )
     with contextlib.closing(Session(options, config.MODEL, Masker(), servers=[spec])) as session:
         with monkeypatch.context() as patch:
-            patch.setattr(Process, "ask_for_hosts", lambda *_: session.cancellation.request())
+            patch.setattr("runs.mcp.process.Process.ask_for_hosts", cancel)
             assert session.work("task", loop).status == "interrupted"
         assert not processes_with(spec.command[2])
         gemini.play(use("echo"), "done", use("echo"), "done", use("echo"), "done")

@@ -23,7 +23,9 @@ from workspace.user_folders import config_folder
 
 
 class Launcher:
-    def __init__(self, spec: ServerSpec, settings: Settings, caches: Path | None) -> None:
+    def __init__(
+        self, spec: ServerSpec, settings: Settings, caches: Path | None, of_run: Commands
+    ) -> None:
         self.spec, self.root = spec, root_of(settings.workspace)
         texts = [*spec.command, spec.cwd, *spec.env, *spec.env.values()]
         if re.search("[\0\ud800-\udc7f\udd00-\udfff]", "".join(texts)):
@@ -44,9 +46,10 @@ class Launcher:
         self.words = [program, *spec.command[1:]]
         changeable = [str(self.root), *map(os.path.realpath, options.allow_write)]
         system = system_folders()
+        places = places_of_program(self.words, self.folder, self.root)
         self.program_places = [
             place
-            for place in places_of_program(self.words, self.folder, self.root)
+            for place in places
             if not is_within(place, system)
             and not can_be_redirected(place, changeable)
             and not is_within(self.root, [os.path.realpath(place)])
@@ -54,12 +57,14 @@ class Launcher:
         ]
         # A file in the workspace could name any script, to have its folder opened.
         opened = () if spec.is_from_workspace else self.program_places
+        self.packages = [place for place in opened if places[place]]
+        searched = [place for place in opened if not places[place]]  # for secret files, to hide
         own = hashlib.sha256(spec.name.encode(errors="replace")).hexdigest()[:12]
-        self.commands = Commands(
-            options._replace(
-                allow_read=(*options.allow_read, *opened), cache=caches and caches / f"mcp-{own}"
-            )
+        options = options._replace(
+            allow_read=(*options.allow_read, *searched), cache=caches and caches / f"mcp-{own}"
         )
+        is_as_run = "off" not in (options.sandbox, of_run.options.sandbox)
+        self.commands = Commands(options, of_run.level(self.root) if is_as_run else None)
         self._finder = ProtectedFinder()
 
     @property

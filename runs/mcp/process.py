@@ -32,7 +32,7 @@ class Process:
     ) -> None:
         self._launcher, self._masker = launcher, masker
         self._protected = launcher.protected_files()
-        self._log, self._refusals_told = Capture(), set[str]()
+        self._log = Capture()
         is_confined = launcher.level != "none"
         self.place = f"confined by {launcher.level}" if is_confined else "not confined"
         words, variables = launcher.words, {"PATH": launcher.path, **variables, **launcher.spec.env}
@@ -40,7 +40,7 @@ class Process:
             words, variables = _setting_inside(words, variables)
         writable = map(os.path.realpath, launcher.commands.options.allow_write)
         elsewhere = [p for p in writable if read_only and not is_within(launcher.root, [p])]
-        scope = Scope(read_only, launcher.folder, writable=elsewhere, variables=variables)
+        scope = Scope(read_only, launcher.folder, launcher.packages, elsewhere, variables)
         with contextlib.ExitStack() as stack:
             self._setup = stack.enter_context(
                 launcher.commands.setting_up(launcher.root, words, scope)
@@ -99,15 +99,10 @@ class Process:
 
     def obstacles(self, output: str, is_fatal: bool = False) -> str:
         """What confinement kept from the server, and the setting that opens it."""
-        launcher, (launch, grants, proxy) = self._launcher, self._setup
+        launcher, (launch, grants, _) = self._launcher, self._setup
         if grants is None:
             return ""
-        found = [
-            each
-            for each in list(proxy.refusals if proxy else ())
-            if each not in self._refusals_told
-        ]
-        self._refusals_told.update(found)
+        found = self._new_refusals()
         if is_fatal and Path(launcher.words[0]).stem in ("docker", "podman"):
             found = ["a container cannot be started from inside it; --sandbox off lifts it"]
         if is_fatal and not found:
@@ -118,9 +113,18 @@ class Process:
             found = obstacles("", output, grants, given, python)
         return as_setting(launcher.spec.name, "; ".join(found))
 
-    def closed_places(self) -> str:
+    def obstacles_at_start(self) -> str:
+        """A server may go on without a folder or a host, or keep its data where it won't last."""
         grants = self._setup.grants
-        return "; ".join(self._launcher.closed_places(grants) if grants else ())
+        found = [*self._new_refusals(), *self._launcher.closed_places(grants)] if grants else []
+        return as_setting(self._launcher.spec.name, "; ".join(found))
+
+    def _new_refusals(self) -> list[str]:
+        """The hosts that it was refused since this was last asked."""
+        refusals = self._setup.proxy.refusals if self._setup.proxy else {}
+        found = list(refusals)
+        refusals.clear()
+        return found
 
     def _wait_for_exit(self) -> None:
         with contextlib.suppress(subprocess.TimeoutExpired):

@@ -2,14 +2,15 @@
 
 import itertools
 import os
+import re
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from runs.mcp.wording import ServerError
 from workspace.files.text import start_of
 from workspace.paths import printable
-from workspace.sandbox.grants import is_too_wide
+from workspace.sandbox.grants import is_too_wide, is_within
 from workspace.sandbox.python import installation_folders
 
 _SCRIPT_ENDINGS = (
@@ -39,29 +40,33 @@ def find_program(word: str, folder: Path, search_path: str) -> str:
     return os.path.abspath(found)
 
 
-def places_of_program(words: Sequence[str], folder: Path, root: Path) -> list[str]:
-    """The program and its script, each with what it was installed with. No data is among them."""
+def places_of_program(words: Sequence[str], folder: Path, root: Path) -> dict[str, bool]:
+    """The program and its script, each with what it was installed with. No data is among them.
+
+    Each place maps to whether it holds only installed packages, and so none of the user's secrets.
+    """
     files = [words[0], *(word for word in words[1:] if word.endswith(_SCRIPT_ENDINGS))]
-    places = [str(folder)]
-    places += [b for a, b in itertools.pairwise(words) if a in _NAME_A_PROJECT]
-    for file in (os.path.normpath(folder / word) for word in files):
-        if os.path.isfile(file):
-            places += [*_installed_with(Path(os.path.realpath(file)), root), file]
-            places += installation_folders(file, root)
-    full = (os.path.normpath(folder / place) for place in places)
-    return [place for place in dict.fromkeys(full) if os.path.exists(place)]
+    named = [folder, *(folder / b for a, b in itertools.pairwise(words) if a in _NAME_A_PROJECT)]
+    places = dict.fromkeys(map(os.path.normpath, named), False)
+    for file in filter(os.path.isfile, (os.path.normpath(folder / word) for word in files)):
+        real = Path(os.path.realpath(file))
+        packages = [str(above) for above in real.parents if above.name == "node_modules"][-1:]
+        for python in filter(None, (file, _python_of(real))):
+            packages += installation_folders(python, root)
+        if not is_within(real, packages) and (project := _project_of(real)):
+            places[project] = False
+        places |= dict.fromkeys(packages, True) | {file: False}
+    return {place: is_installed for place, is_installed in places.items() if os.path.exists(place)}
 
 
-def _installed_with(file: Path, root: Path) -> Iterator[str]:
-    first_line = (
-        (start_of(file, 256) or b"").partition(b"\n")[0] if os.access(file, os.R_OK) else b""
-    )
-    if first_line.startswith(b"#!/") and b"python" in first_line and b"\0" not in first_line:
-        yield from installation_folders(os.fsdecode(first_line[2:].split()[0]), root)
-    if packages := [above for above in file.parents if above.name == "node_modules"]:
-        yield str(packages[-1])
-        return
-    for above in file.parents[:_PROJECT_DEPTH]:
-        if not is_too_wide(above) and any(os.path.exists(above / s) for s in _PROJECT_SIGNS):
-            yield str(above)
-            return
+def _python_of(script: Path) -> str | None:
+    start = start_of(script, 256) if os.access(script, os.R_OK) else None
+    found = re.match(rb"#!(/[^\s\0]*python[^\s\0]*)", start or b"")
+    return os.fsdecode(found[1]) if found else None
+
+
+def _project_of(script: Path) -> str | None:
+    for above in script.parents[:_PROJECT_DEPTH]:
+        if not is_too_wide(above) and any(os.path.exists(above / sign) for sign in _PROJECT_SIGNS):
+            return str(above)
+    return None

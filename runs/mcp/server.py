@@ -24,6 +24,7 @@ from workspace.secrets.variables import secret_values
 
 _POLL_SECONDS = 0.05
 _OFFLINE = {"npm_config_offline": "true", "UV_OFFLINE": "1"}
+_ONLINE = {"npm_config_audit": "false"}  # an audit would ask for a host that is not needed
 _DOWNLOADERS = ("npx", "npm", "uvx", "uv")
 
 T = TypeVar("T")
@@ -80,9 +81,8 @@ class Server(Gate):
                 if not self._attempts or isinstance(failure, _NoAnswer):
                     raise problem from None
             self._connect()
-        # A server may go on without a folder, or keep its data where it will not last.
-        if isinstance(self._link, Process) and (closed := self._link.closed_places()):
-            self._tell(as_setting(self.spec.name, closed))
+        if isinstance(self._link, Process) and (advice := self._link.obstacles_at_start()):
+            self._tell(advice)
         return offer
 
     def call(self, tool: str, arguments: Mapping[str, Any]) -> str:
@@ -144,7 +144,9 @@ class Server(Gate):
             raise ServerError(as_setting(self.spec.name, wish))
 
     def _admit_process(self) -> None:
-        launcher = Launcher(self.spec, self._around.settings, self._around.caches)
+        launcher = Launcher(
+            self.spec, self._around.settings, self._around.caches, self._run.scripts
+        )
         options = launcher.commands.options
         if launcher.level == "none" and options.sandbox == "require":
             raise ServerError("confinement is required, and neither bubblewrap nor Landlock works")
@@ -171,7 +173,7 @@ class Server(Gate):
         if launcher.level == "none" or launcher.commands.options.allow_network:
             return [{}]
         wants_the_latest = any(word.endswith("@latest") for word in launcher.words)
-        return [{}, _OFFLINE] if wants_the_latest else [_OFFLINE, {}]
+        return [_ONLINE, _OFFLINE] if wants_the_latest else [_OFFLINE, _ONLINE]
 
     def _connect(self) -> None:
         try:

@@ -32,9 +32,10 @@ Allow = Callable[[float], float]  # shortens a time limit to the time that the r
 
 
 class Commands:
-    def __init__(self, options: CommandOptions | None = None) -> None:
+    def __init__(self, options: CommandOptions | None = None, level: Level | None = None) -> None:
+        """`level` saves trying which one works here."""
         self.options = options or CommandOptions()
-        self._level: Level | None = None
+        self._level = level
         self._variables: dict[str, str] | None = None
         self._confinements: dict[Path, Confinement] = {}
         self._told: set[str] = set()
