@@ -49,9 +49,7 @@ def run_python_file(
     elif module and not file_path and re.fullmatch(r"\w+(\.\w+)*", module):
         program = ["-m", module]
     else:
-        raise ToolError(
-            "Give file_path (such as main.py) or else module (such as pytest), not both"
-        )
+        raise ToolError("Give file_path (such as main.py) or module (such as pytest), not both")
 
     # Runs `python PROGRAM ARGS` once approved: confined, with a time limit, and recorded for undo.
     root = root_of(working_directory)

@@ -95,3 +95,7 @@ def test_the_docs_quote_real_code_and_link_to_real_files():
     for page in [PROJECT / "README.md", *PROJECT.glob("docs/*.md")]:
         links = re.findall(r"\]\((?!http|#)([^)#]+)", doc(page))
         assert [link for link in links if not (page.parent / link).exists()] == []
+        for name, anchor in re.findall(r"\]\(([\w/.-]*\.md)?#([^)]+)", doc(page)):
+            headings = re.findall(r"(?m)^#+ (.*)", doc(page.parent / name if name else page))
+            anchors = [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
+            assert anchor in anchors, page
