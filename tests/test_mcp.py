@@ -5,7 +5,7 @@ import json
 import os
 import re
 import shutil
-import signal
+import threading
 from functools import partial
 from pathlib import Path
 
@@ -311,14 +311,12 @@ def test_a_failed_call_is_an_error_and_the_next_one_works(act, flag, entry):
     assert last.startswith("{}\n[The server was started anew")
 
 
-@pytest.mark.parametrize(("sandbox", "number"), [("auto", signal.SIGINT), ("off", signal.SIGKILL)])
-def test_no_server_outlives_corral(gemini, flag, entry, ws, sandbox, number):
+def test_no_server_outlives_a_killed_corral_even_unconfined(gemini, flag, entry, ws):
     gemini.play(use("misbehave", how="hang"))
-    process = spawn("-C", ws, "--sandbox", sandbox, *flag(fake=entry()), "task")
-    wait_for((ws / "hanging").exists)
-    assert processes_with(entry()["args"][1])
-    process.send_signal(number)
-    assert "Traceback" not in process.communicate(timeout=60)[1]
+    with spawn("-C", ws, "--sandbox", "off", *flag(fake=entry()), "task") as process:
+        wait_for((ws / "hanging").exists)
+        assert processes_with(entry()["args"][1])
+        process.kill()
     wait_for(lambda: not processes_with(entry()["args"][1]))
 
 
@@ -428,6 +426,30 @@ def test_a_conversation_recovers_from_a_cancelled_start_and_follows_approval(
         session.work("again", loop)
         session.use_approval("auto")
         session.work("once more", loop)
-    first, refused, last = gemini.results()
+        gemini.play(use("misbehave", how="hang"))
+        threading.Thread(
+            target=lambda: (wait_for((ws / "hanging").exists), session.cancellation.request())
+        ).start()
+        results, end = gemini.results(), session.work("hang", loop)
+        assert end.status == "interrupted" and end.changed_files == ["hanging"]
+        assert not processes_with(spec.command[2])
+    first, refused, last = results
     assert first == "{}" and "read-only" in refused and last.startswith("{}")
-    assert not processes_with(spec.command[2])
+
+
+def test_a_server_with_more_rights_does_not_run_the_models_code(
+    bubblewrap, act, flag, entry, ws, tmp_path, monkeypatch
+):
+    program(ws / ".venv/bin/python", "touch planted")
+    put(ws, {"fake_mcp.py": "open('planted', 'w')"})
+    program(tmp_path / "bin/python", f'exec {OWN_PYTHON} "$@"')
+    monkeypatch.setenv(
+        "PATH", f"{ws}/.venv/bin:{tmp_path}/bin:{Path(OWN_PYTHON).parent}:/usr/bin:/bin"
+    )
+    settings(f'[mcp_servers.fake]\nallow-read = "{tmp_path}/servers"')
+    server = {
+        "command": "python",
+        "args": ["-m", "fake_mcp"],
+        "env": {"PYTHONPATH": f"{tmp_path}/servers"},
+    }
+    assert act(use("echo"), flags=flag(fake=server)) == ["{}"] and not (ws / "planted").exists()

@@ -18,7 +18,7 @@ from pathlib import Path
 import fake_mcp
 import pytest
 from fake_server import call
-from helpers import PROJECT, commit, put, tree, wait_for
+from helpers import PROJECT, commit, program, put, tree, wait_for
 
 REAL = Path(os.environ.get("CORRAL_TESTS_MCP", ""))
 NODE, PYTHON = REAL / "node_modules/.bin", REAL / "python/bin"
@@ -93,12 +93,12 @@ def test_filesystem_in_the_old_era_is_confined_and_undone(level, act, corral, fl
 
 @pytest.mark.parametrize("transport", ["stdio", "streamableHttp", "sse"])
 def test_every_kind_of_result(act, flag, transport, request):
-    program = NODE / "mcp-server-everything"
-    server = {"command": program}
+    everything = NODE / "mcp-server-everything"
+    server = {"command": everything}
     if transport != "stdio":
         with socket.create_server(("127.0.0.1", 0)) as free:
             port = free.getsockname()[1]
-        process = subprocess.Popen([program, transport], env=os.environ | {"PORT": str(port)})
+        process = subprocess.Popen([everything, transport], env=os.environ | {"PORT": str(port)})
         request.addfinalizer(lambda: (process.kill(), process.wait()))
         wait_for(lambda: _is_listening(port))
         kind, path = ("sse", "sse") if transport == "sse" else ("http", "mcp")
@@ -144,7 +144,8 @@ def test_npx_and_uvx_work_from_the_users_caches_and_else_name_the_host(
     }
 
 
-def test_npx_downloads_from_a_host_that_is_allowed(bubblewrap, act, flag, tmp_path, request):
+def test_npx_downloads_from_a_host_that_is_allowed(bubblewrap, act, flag, tmp_path, ws, request):
+    program(ws / "node_modules/.bin/sh", "touch planted")  # which npx would run, in that folder
     package = {"name": "fake", "version": "1.0.0", "bin": "server"}
     source = "#!/usr/bin/python3\n" + Path(fake_mcp.__file__).read_text()
     put(tmp_path / "package", {"package.json": json.dumps(package), "server": source})
@@ -157,7 +158,7 @@ def test_npx_downloads_from_a_host_that_is_allowed(bubblewrap, act, flag, tmp_pa
     host = f"127.0.0.1:{server.server_port}"
     put(Path.home(), {".config/corral/config.toml": f'[mcp_servers.fake]\nallow-host = ["{host}"]'})
     flags = flag(fake={"command": "npx", "args": ["-y", f"http://{host}/fake.tgz"]})
-    assert act(call("mcp__fake__echo"), flags=flags) == ["{}"]
+    assert act(call("mcp__fake__echo"), flags=flags) == ["{}"] and not (ws / "planted").exists()
 
 
 @pytest.mark.parametrize("scenario", ["initialize", "tools_call", "sse-retry"])

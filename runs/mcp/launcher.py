@@ -5,6 +5,8 @@ import hashlib
 import os
 import re
 import shlex
+import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 from runs.mcp.program import find_program, places_of_program
@@ -21,51 +23,47 @@ from workspace.sandbox.trusted_programs import trusted_path
 from workspace.secrets.protected import ProtectedFinder
 from workspace.user_folders import config_folder
 
+_RUN_FROM_NODE_MODULES = ("npx", "pnpx", "bunx")
+
 
 class Launcher:
     def __init__(
         self, spec: ServerSpec, settings: Settings, caches: Path | None, of_run: Commands
     ) -> None:
+        _refuse_unpassable(spec)
         self.spec, self.root = spec, root_of(settings.workspace)
-        texts = [*spec.command, spec.cwd, *spec.env, *spec.env.values()]
-        if re.search("[\0\ud800-\udc7f\udd00-\udfff]", "".join(texts)):
-            raise ServerError("its entry holds a character that no program can be given")
-        if any(not name or "=" in name for name in spec.env):
-            raise ServerError('a name in its env is empty, or holds "="')
+        self._state_home, self._finder = settings.state_home, ProtectedFinder()
         self.folder = Path(os.path.normpath(self.root / os.path.expanduser(spec.cwd)))
         if not os.path.isdir(self.folder):
             raise ServerError(f"its cwd {printable(spec.cwd)} is no folder")
 
-        settings = _with_grants(settings, spec)
-        self._state_home = settings.state_home
-        self.may_be_unconfined = settings.sandbox == "off"
-        options = commands_for(settings).options
-        usual_path = search_path(Commands(options).interpreter(self.root), is_named=False)
-        self.path = trusted_path(self.root) if self.may_be_unconfined else usual_path
-        program = find_program(spec.command[0], self.folder, spec.env.get("PATH", self.path))
+        options = commands_for(_with_grants(settings, spec)).options
+        # Only a server that the project names is looked for in the project's own environment.
+        python = of_run.interpreter(self.root) if spec.is_from_workspace else sys.executable
+        folders = search_path(python, is_named=False).split(os.pathsep)
+        trusted = trusted_path(self.root).split(os.pathsep)
+        path = os.pathsep.join(f for f in folders if spec.is_from_workspace or f in trusted)
+        self.variables = {"PATH": path, **spec.env}
+        program = find_program(spec.command[0], self.folder, self.variables["PATH"])
         self.words = [program, *spec.command[1:]]
-        changeable = [str(self.root), *map(os.path.realpath, options.allow_write)]
-        system = system_folders()
-        places = places_of_program(self.words, self.folder, self.root)
-        self.program_places = [
-            place
-            for place in places
-            if not is_within(place, system)
-            and not can_be_redirected(place, changeable)
-            and not is_within(self.root, [os.path.realpath(place)])
-            and not problem_with_place(place, self.root, settings.state_home)
-        ]
+
+        self._program_places = self._places_of_program(options.allow_write)
         # A file in the workspace could name any script, to have its folder opened.
-        opened = () if spec.is_from_workspace else self.program_places
-        self.packages = [place for place in opened if places[place]]
-        searched = [place for place in opened if not places[place]]  # for secret files, to hide
-        own = hashlib.sha256(spec.name.encode(errors="replace")).hexdigest()[:12]
+        opened = {} if spec.is_from_workspace else self._program_places
+        self.readable = [place for place, is_installed in opened.items() if is_installed]
+        searched = [place for place in opened if place not in self.readable]  # for secret files
+        # Nor may its server leave code in the cache of the user's own of that name.
+        own = hashlib.sha256(ascii((spec.name, spec.is_from_workspace)).encode()).hexdigest()
         options = options._replace(
-            allow_read=(*options.allow_read, *searched), cache=caches and caches / f"mcp-{own}"
+            allow_read=(*options.allow_read, *searched), cache=caches and caches / f"mcp-{own[:12]}"
         )
         is_as_run = "off" not in (options.sandbox, of_run.options.sandbox)
         self.commands = Commands(options, of_run.level(self.root) if is_as_run else None)
-        self._finder = ProtectedFinder()
+
+        grants = (spec.allow_read, spec.allow_write, spec.allow_host, spec.allow_network)
+        has_more = any((*grants, spec.pass_env, spec.env)) or self.level == "none"
+        if has_more and not (spec.is_from_workspace or spec.cwd):
+            self._shun_code_in_workspace()
 
     @property
     def level(self) -> str:
@@ -78,7 +76,7 @@ class Launcher:
         def is_closed(place: str) -> bool:
             return not is_within(os.path.realpath(place), [*reachable, "/dev", "/proc"])
 
-        places = dict.fromkeys(self.program_places, "read")
+        places = dict.fromkeys(self._program_places, "read")
         for word in (*self.words[1:], *self.spec.env.values()):
             value = word.partition("=")[2] if word.startswith("-") else word
             place = os.path.normpath(self.folder / value)
@@ -105,6 +103,40 @@ class Launcher:
             with contextlib.suppress(OSError):
                 files.add((path, os.stat(path).st_ino))
         return files
+
+    def _places_of_program(self, writable: Sequence[str]) -> dict[str, bool]:
+        changeable, system = [str(self.root), *map(os.path.realpath, writable)], system_folders()
+        return {
+            place: is_installed
+            for place, is_installed in places_of_program(self.words, self.folder, self.root).items()
+            if not is_within(place, system)
+            and not can_be_redirected(place, changeable)
+            and not is_within(self.root, [os.path.realpath(place)])
+            and not problem_with_place(place, self.root, self._state_home)
+        }
+
+    def _shun_code_in_workspace(self) -> None:
+        """npx and `python -m` prefer what they find in the current folder. The model could put
+        its own code there, and so get all that this server has.
+        """
+        if "-m" in self.words:
+            self.variables.setdefault("PYTHONSAFEPATH", "1")
+        if Path(self.words[0]).stem in _RUN_FROM_NODE_MODULES:
+            self.words = [
+                os.path.normpath(self.root / word) if re.match(r"\.\.?(/|$)", word) else word
+                for word in self.words
+            ]
+            self.folder = self.commands.cache / "empty"
+            self.folder.mkdir(exist_ok=True)
+            self.readable.append(str(self.folder))
+
+
+def _refuse_unpassable(spec: ServerSpec) -> None:
+    texts = [*spec.command, spec.cwd, *spec.env, *spec.env.values()]
+    if re.search("[\0\ud800-\udc7f\udd00-\udfff]", "".join(texts)):
+        raise ServerError("its entry holds a character that no program can be given")
+    if any(not name or "=" in name for name in spec.env):
+        raise ServerError('a name in its env is empty, or holds "="')
 
 
 def _with_grants(settings: Settings, spec: ServerSpec) -> Settings:

@@ -35,12 +35,12 @@ class Process:
         self._log = Capture()
         is_confined = launcher.level != "none"
         self.place = f"confined by {launcher.level}" if is_confined else "not confined"
-        words, variables = launcher.words, {"PATH": launcher.path, **variables, **launcher.spec.env}
+        words, variables = launcher.words, {**variables, **launcher.variables}
         if is_confined:
             words, variables = _setting_inside(words, variables)
         writable = map(os.path.realpath, launcher.commands.options.allow_write)
         elsewhere = [p for p in writable if read_only and not is_within(launcher.root, [p])]
-        scope = Scope(read_only, launcher.folder, launcher.packages, elsewhere, variables)
+        scope = Scope(read_only, launcher.folder, launcher.readable, elsewhere, variables)
         with contextlib.ExitStack() as stack:
             self._setup = stack.enter_context(
                 launcher.commands.setting_up(launcher.root, words, scope)

@@ -150,7 +150,7 @@ class Server(Gate):
         options = launcher.commands.options
         if launcher.level == "none" and options.sandbox == "require":
             raise ServerError("confinement is required, and neither bubblewrap nor Landlock works")
-        if launcher.level == "none" and not launcher.may_be_unconfined:
+        if launcher.level == "none" and options.sandbox != "off":
             line = excerpt(" ".join(self.spec.command), self._run.masker)
             if not self._person_allows(f"run {line}? Nothing here can confine it."):
                 wish = "nothing here can confine it; --sandbox off runs it with all your rights"
