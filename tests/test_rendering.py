@@ -109,7 +109,7 @@ def test_the_changed_part_of_a_line_is_marked(monkeypatch):
 
 def test_the_cause_and_the_count_are_shown_wherever_they_stand():
     passes = "t.c:1:other:PASS\n" * 20
-    failed = f"Process exited with code 8\nSTDOUT:\n{passes}t.c:312:detach:FAIL: no\n{passes}end"
+    failed = f"Process exited with code 8\nSTDOUT:\n{passes}t.c:312:detach:FAIL: no\n{passes}end\n{'-' * 70}"
     lines = calls.outcome("run_command", {"result": failed}).lines
     assert (
         lines[:3] == ("… 20 earlier lines", "t.c:312:detach:FAIL: no", "⋮") and lines[-1] == "end"

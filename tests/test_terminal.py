@@ -243,3 +243,22 @@ def test_a_stopped_command_keeps_its_output_and_the_check_can_be_dropped(termina
     user.expect("Went on.")
     user.say("/exit\r")
     assert user.wait() == 0 and "Check false" not in user.text
+
+
+def test_a_search_finds_a_prompt_that_is_loaded_after_it_was_typed(terminal, act, ws, tmp_path):
+    act()
+    launch = f"""
+import os, sys, time
+sys.path[0] = {os.path.dirname(command()[1])!r}
+import main
+from cli.terminal import editor
+def late(*arguments, load=editor.load, **options):
+    while not os.path.exists("go"): time.sleep(0.01)
+    return load(*arguments, **options)
+editor.load = late
+main.main()"""
+    user = terminal(words=[sys.executable, "-c", launch])
+    user.say("\x12tas")
+    user.expect("backward: tas")
+    put(tmp_path, {"go": ""})
+    user.wait_until(lambda: "task" in user.text)

@@ -20,6 +20,7 @@ _SUCCESS_LINES = 3  # enough for a test runner's summary
 _CAUSE_LINES = 3
 _CAUSE = re.compile(r"\bFAIL|^\s*not ok \d|\bpanicked at|(?:\berror(?:\[\w+\])?|\w*Error):")
 _PASSED = re.compile(r"\b[1-9]\d* pass(?:ed|ing)\b|^\W+pass [1-9]|\btests passed\b")
+_FILLER = re.compile(r"\s*+(?:[-=_]{20,}\s*)?")  # a blank line or a ruler
 STOPPED = "stopped"
 
 
@@ -113,7 +114,7 @@ def _first(lines: list[str], most: int) -> tuple[str, ...]:
 def _excerpt(streams: list[str], has_failed: bool) -> tuple[str, ...]:
     """Some of each stream, since the cause of a failure can be in either."""
     most = config.FAILURE_LINES if has_failed else _SUCCESS_LINES
-    parts = [[line for line in stream.split("\n") if line.strip()] for stream in streams]
+    parts = [[line for line in each.split("\n") if not _FILLER.fullmatch(line)] for each in streams]
     kept: list[str] = []
     for lines in parts:
         others = sum(map(len, parts)) - len(lines)

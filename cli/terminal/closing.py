@@ -81,7 +81,8 @@ def problems(end: End) -> Iterator[tuple[str, str]]:
 
 
 def cost(end: End, window: "Window | None") -> str:
-    parts = [counted(end.usage["requests"], "request"), counted(end.usage["total_tokens"], "token")]
+    parts, tokens = [counted(end.usage["requests"], "request")], end.usage["total_tokens"]
+    parts += [counted(tokens, "token")] if tokens else []  # a replay has none
     parts += [] if end.seconds is None else [duration(end.seconds)]
     if window and window.used:
         share = window.limit and max(window.used / window.limit, 0.01)

@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import AsyncGenerator, Callable, Iterator, Mapping
 
 from prompt_toolkit import PromptSession
 from prompt_toolkit.application import get_app
@@ -51,7 +51,7 @@ class Editor:
             [("class:prompt", "> ")],
             multiline=True,
             prompt_continuation="  ",
-            history=ThreadedHistory(_SavedPrompts(state)),
+            history=_LateHistory(_SavedPrompts(state)),
             completer=self._completer,
             complete_in_thread=True,
             complete_while_typing=_is_completing,
@@ -80,6 +80,13 @@ class Editor:
             )
         finally:
             self._session.app.after_render -= shown
+
+
+class _LateHistory(ThreadedHistory):
+    async def load(self) -> AsyncGenerator[str, None]:
+        async for text in super().load():
+            yield text
+        get_app().invalidate()  # a search that was typed meanwhile has found nothing so far
 
 
 class _SavedPrompts(History):
