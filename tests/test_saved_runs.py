@@ -8,7 +8,7 @@ import time
 import pytest
 from fake_gemini import error
 from fake_server import call, edit, read, script, write
-from helpers import PROJECT, journals, linux_only, put, spawn, tree, wait_for
+from helpers import PROJECT, journals, linux_only, put, sh, spawn, tree, wait_for
 from recording import Recording
 
 from cli.console import Console
@@ -228,3 +228,14 @@ def test_a_conversation_steps_back_and_forth_prompt_by_prompt(ws):
         seen.append("".join(sorted(os.listdir(ws))))
     run.close()
     assert seen == ["ab", "ab", "b", "b", "ab", "abc", "abc"]
+
+
+def test_every_key_of_a_journal_is_documented(act, corral, ws):
+    act(write(".gitignore", "out"), sh("touch out x.pyc"), flags=["--check", "true"])
+    corral("--undo")
+    corral("--redo")
+    records = [json.loads(line) for line in journals()[0].read_text().splitlines()]
+    names = {name for each in records for name in (each["type"], *each, *(each.get("check") or ()))}
+    page = (PROJECT / "docs/format.md").read_text(encoding="utf-8")
+    assert {"runs_later", "tests", "reversed"} <= names
+    assert [name for name in names if f"`{name}`" not in page] == []
