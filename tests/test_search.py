@@ -104,3 +104,9 @@ def test_a_search_for_a_files_name_finds_the_file(ws):
     for pattern in ("util.py", "*.py"):
         assert search_files(ws, pattern).endswith("but these fit: src/util.py]")
     assert search_files(ws, "util") == search_files(ws, "see util\n") == "a.toml:1: see util"
+
+
+def test_binary_files_are_only_counted_if_something_was_found(ws):
+    put(ws, {"a.png": b"\x89\0\0\1", "b.png": b"\x89\0\0\2", "c.py": "hit"})
+    assert search_files(ws, "hit").endswith("[Not searched, as binary: 2 files]")
+    assert search_files(ws, "miss").endswith("[Not searched, as binary: a.png, b.png]")

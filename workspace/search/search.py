@@ -38,13 +38,19 @@ class Findings:
 
     def omissions(self) -> str:
         reasons = [
-            f"{reason}: {list_names(names, config.MAX_NAMES_IN_A_NOTICE)}"
+            f"{reason}: {self._listed(reason, names)}"
             for reason, names in sorted(self.passed_over.items())
         ]
         text = f"\n[Not searched, as {'; '.join(reasons)}]" if reasons else ""
         if self.namesakes and not self.lines:  # models also search in order to find a file
             text += f"\n[Names are not searched, but these fit: {list_names(self.namesakes)}]"
         return text
+
+    def _listed(self, reason: str, names: list[str]) -> str:
+        """The names of a project's pictures would be sent again with every search."""
+        if self.lines and reason in ("binary", "links") and len(names) > 1:
+            return f"{len(names)} files"
+        return list_names(names, config.MAX_NAMES_IN_A_NOTICE)
 
 
 def search(
