@@ -105,9 +105,10 @@ MAX_ATTACHED_BYTES = 100_000  # of the files that a prompt names with @, togethe
 
 # Skills. They lie in these folders of the project, and of the home folder.
 SKILL_FOLDERS = (".agents/skills", ".claude/skills", ".gemini/skills", ".codex/skills")
-MAX_SKILL_DESCRIPTION_CHARS = 1024
+MAX_SKILL_DESCRIPTION_CHARS = 1536
 MAX_SKILL_CATALOGUE_CHARS = 16_000
-MAX_SKILL_CHARS = 50_000  # of the instructions of the skills in use, together
+MAX_SKILL_CHARS = 50_000  # of a skill's instructions
+MAX_KEPT_SKILLS_CHARS = 200_000  # of those that outlast a summary, together
 
 # MCP servers
 MCP_START_SECONDS = 30

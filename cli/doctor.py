@@ -109,6 +109,7 @@ def _servers(settings: Settings, root: Path, masker: Masker, scripts: Commands) 
         lines.append(f"The workspace's own are used only with --mcp {root / '.mcp.json'}")
     if not (settings.mcp or settings.mcp_servers):
         return "\n".join(["none", *lines])
+    root = checked_root(settings)  # no server is shown a folder that a run would refuse
     from runs.mcp.loading import toolbox_for
     from runs.run import Run
 
@@ -117,7 +118,6 @@ def _servers(settings: Settings, root: Path, masker: Masker, scripts: Commands) 
 
     run = Run(masker, Events(masker, note), str(root), scripts=scripts)
     caches = StateFolder(root, settings.state_home).folder / "cache"
-    settings = settings._replace(workspace=str(root))
     toolbox = toolbox_for(settings, run, None, caches if caches.exists() else None, read_only=True)
     if toolbox is None:
         return "\n".join(["none", *lines])

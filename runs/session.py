@@ -84,7 +84,7 @@ class Session:
         )
         found = find_skills(state.root) if settings.tools == "full" else Found()
         self.skills = Skills(found)
-        for_commands = settings._replace(allow_read=(*settings.allow_read, *found.readable))
+        for_commands = settings._replace(allow_read=(*settings.allow_read, *sorted(found.readable)))
         seen = Seen()
         self._save = partial(save_event, self.journal, seen)
         events = Events(masker, self._save, *listeners)

@@ -90,7 +90,7 @@ class Skills:
     def _block(
         self, skill: Skill, window: Window, masker: Masker, tell: Callable[[str], None]
     ) -> str:
-        (body, first_line), room = body_of(skill), _room(window)
+        (body, first_line), room = body_of(skill), _room(window, config.MAX_SKILL_CHARS)
         text, end = masker.mask_window(body, 0, room)
         if end < len(body):
             tell(f"The skill {skill.name} is long: the model gets {room:,} characters at first.")
@@ -104,7 +104,8 @@ class Skills:
         if (earlier := self._pinned.pop(name, None)) in window.pinned:
             window.pinned.remove(earlier)
         # What is pinned is in every request, so it must never fill the context.
-        while self._pinned and len("".join([block, *self._pinned.values()])) > _room(window):
+        room = _room(window, config.MAX_KEPT_SKILLS_CHARS)
+        while self._pinned and len("".join([block, *self._pinned.values()])) > room:
             oldest = next(iter(self._pinned))
             window.pinned.remove(self._pinned.pop(oldest))
             tell(f"To make room for the skill {name}, a summary may now replace {oldest}.")
@@ -112,9 +113,9 @@ class Skills:
         window.pinned.append(block)
 
 
-def _room(window: Window) -> int:
+def _room(window: Window, most: int) -> int:
     """In characters: about a quarter of a small context."""
-    return min(config.MAX_SKILL_CHARS, window.limit or config.MAX_SKILL_CHARS)
+    return min(most, window.limit or most)
 
 
 def _place(folder: Path, root: Path) -> str:

@@ -36,40 +36,46 @@ class Skill(NamedTuple):
 class Found:
     root: Path = field(default_factory=Path)
     skills: dict[str, Skill] = field(default_factory=dict)
-    readable: list[str] = field(default_factory=list)  # what commands need, to run the user's own
+    readable: set[str] = field(default_factory=set)  # what commands need, to run the user's own
     overruled: list[Skill] = field(default_factory=list)  # by another of the same name
     notices: list[str] = field(default_factory=list)
 
 
 def find_skills(root: Path) -> Found:
     """The nearest skill of a name wins, and the user's own come last."""
-    found, seen = Found(root), set()
-    top = repository_root(root) or root
-    levels = (root, *root.parents)[: len(root.relative_to(top).parts) + 1]
-    home = Path(os.path.expanduser("~"))
-    own = [config_folder() / "skills", *(home / name for name in config.SKILL_FOLDERS)]
-    of_project = [level / name for level in levels for name in config.SKILL_FOLDERS]
-    for shelf in [*(each for each in of_project if each not in own), *own]:
+    found, top = Found(root), repository_root(root) or root
+    problems: dict[Path, str] = {}  # by the real folder, which several links may lead to
+    loaded: set[Path] = set()
+    for shelf, is_users in _shelves(root, top):
         for folder in _folders_in(shelf, _DEPTH):
-            if (real := root_of(str(folder))) in seen:
+            if (real := root_of(str(folder))) in loaded:
                 continue
-            seen.add(real)
             # The model can change a link that leads through the workspace.
-            is_own = shelf in own and not can_be_redirected(str(folder / _FILE), [root])
+            is_users_own = is_users and not can_be_redirected(str(folder / _FILE), [root])
             try:
-                skill = _skill(real, folder.name, None if is_own else top)
+                skill = _skill(real, folder.name, None if is_users_own else top)
             except ToolError as problem:
                 place = folder.relative_to(root) if folder.is_relative_to(root) else folder
-                found.notices.append(f"The skill {printable(str(place))} is not used: {problem}.")
+                problems[real] = f"The skill {printable(str(place))} is not used: {problem}."
                 continue
+            loaded.add(real)
             if found.skills.setdefault(skill.name, skill) is not skill:
                 found.overruled.append(skill)
-            elif is_own:
+            elif is_users_own:
                 # One mount for all of them is quicker than one for each.
                 is_shelved = real.is_relative_to(root_of(str(shelf))) and not _is_too_wide(shelf)
-                if (place := shelf if is_shelved else folder).as_posix() not in found.readable:
-                    found.readable.append(place.as_posix())
+                found.readable.add(str(shelf if is_shelved else folder))
+    found.notices = [text for real, text in problems.items() if real not in loaded]
     return found
+
+
+def _shelves(root: Path, top: Path) -> list[tuple[Path, bool]]:
+    """Each folder that may hold skills, and whether it is the user's."""
+    home = Path(os.path.expanduser("~"))
+    users = [config_folder() / "skills", *(home / name for name in config.SKILL_FOLDERS)]
+    levels = (root, *root.parents)[: len(root.relative_to(top).parts) + 1]
+    projects = [level / name for level in levels for name in config.SKILL_FOLDERS]
+    return [(p, False) for p in projects if p not in users] + [(u, True) for u in users]
 
 
 def body_of(skill: Skill) -> tuple[str, int]:

@@ -150,6 +150,7 @@ def test_schemas_are_written_out_without_fetching_or_looping():
         "definitions": {"node": node},
         "properties": {
             "definitions": {"$ref": "#/definitions/node", "description": "Mine"},
+            "any": True,
             "remote": {"$ref": "https://example.invalid/schema"},
             "list": {"type": "array", "default": [{"$ref": "kept"}]},
         },
@@ -160,6 +161,7 @@ def test_schemas_are_written_out_without_fetching_or_looping():
         "type": "object",
         "properties": {
             "definitions": {"type": "object", "properties": {"next": {}}, "description": "Mine"},
+            "any": {},
             "remote": {},
             "list": {"type": "array", "default": [{"$ref": "kept"}], "items": {}},
             "either": {"type": "string"},

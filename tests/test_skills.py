@@ -139,7 +139,7 @@ def test_a_command_cannot_point_a_known_skill_at_other_files(act, ws, tmp_path):
     assert [each[:6] for each in results] == ["Error:"] * 2
 
 
-def test_the_users_own_can_be_read_and_run_but_not_changed(level, act, tmp_path):
+def test_the_users_own_can_be_read_and_run_but_not_changed(level, act, ws, tmp_path):
     folder, linked = Path.home() / ".claude/skills/mine", tmp_path / "dotfiles/linked"
     put(folder, {"SKILL.md": skill("mine"), "run.sh": "echo ran > out.txt; cat out.txt"})
     put(
@@ -148,6 +148,8 @@ def test_the_users_own_can_be_read_and_run_but_not_changed(level, act, tmp_path)
     )
     put(Path.home(), {".claude/other": "private words"})
     (folder.parent / "linked").symlink_to(linked)
+    (ws / ".agents/skills").mkdir(parents=True)
+    (ws / ".agents/skills/mine").symlink_to(folder)  # as installers of skills do
     before = tree(folder)
     body, ran, changed, wrote = act(
         [
@@ -160,6 +162,7 @@ def test_the_users_own_can_be_read_and_run_but_not_changed(level, act, tmp_path)
     assert str(folder) in body and ran == "STDOUT:\nran\nlinked ran\n"
     assert "exited with code" in changed and "private words" not in changed
     assert wrote.startswith("Error:") and tree(folder) == before
+    assert "is not used" not in act.ran.err
 
 
 def test_slash_name_and_who_may_call_a_skill(corral, gemini, ws):
@@ -196,6 +199,7 @@ def test_instructions_outlast_summaries_and_a_resume(corral, ollama, ws):
 def test_what_does_not_fit_is_cut_aloud(act, gemini, ws, monkeypatch):
     monkeypatch.setattr(config, "MAX_SKILL_CATALOGUE_CHARS", 130)
     monkeypatch.setattr(config, "MAX_SKILL_CHARS", 100)
+    monkeypatch.setattr(config, "MAX_KEPT_SKILLS_CHARS", 400)
     body = "\n".join(f"Step {n:04}" for n in range(20))
     put(
         ws,

@@ -46,7 +46,9 @@ def plain_schema(schema: dict[str, Any]) -> dict[str, Any]:
             result = plain(_target(schema, reference), (*following, reference), depth + 1)
         for key, value in node.items():
             if key in _HOLD_SCHEMAS_BY_NAME and isinstance(value, dict):
-                result[key] = {k: plain(v, following, depth + 1) for k, v in value.items()}
+                # `true` is a schema too, but not to every back end.
+                named = {k: v if isinstance(v, dict) else {} for k, v in value.items()}
+                result[key] = {k: plain(v, following, depth + 1) for k, v in named.items()}
             elif key not in _LEFT_OUT:
                 result[key] = value if key in _HOLD_VALUES else plain(value, following, depth + 1)
         if result.get("type") == "array":

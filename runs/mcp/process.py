@@ -22,6 +22,7 @@ from workspace.sandbox.output import Capture
 from workspace.sandbox.processes import started
 from workspace.secrets.masking import Masker
 
+_MEMORY_POLL_SECONDS = 1  # a server idles for hours, and each look reads all of /proc
 _NAMES_A_FAULT = re.compile(r"error|exception|fatal|failed|cannot|denied|not found", re.IGNORECASE)
 _TRACE_OR_FOOTER = re.compile(r"^\s+at |^\s*(throw|raise) |A complete log of this run")
 
@@ -45,7 +46,8 @@ class Process:
             self._setup = stack.enter_context(
                 launcher.commands.setting_up(launcher.root, words, scope)
             )
-            self._process = stack.enter_context(started(self._setup.launch, subprocess.PIPE))
+            launch = self._setup.launch._replace(memory_poll_seconds=_MEMORY_POLL_SECONDS)
+            self._process = stack.enter_context(started(launch, subprocess.PIPE))
             assert self._process.stdin and self._process.stdout
             self._stdin = self._process.stdin
             self._pipes = Pipes(self._stdin, self._process.stdout)

@@ -142,7 +142,8 @@ class Toolbox:
         return len(offered) <= config.MAX_MCP_TOOLS and sum(map(size_of, offered)) <= room
 
     def _shortened(self, text: str, subject: str) -> str:
-        most, text = config.MAX_MCP_TEXT_CHARS, text.strip().encode(errors="replace").decode()
+        most = min(config.MAX_MCP_TEXT_CHARS, (self._run.window.limit or 2**62) // 2)
+        text = text.strip().encode(errors="replace").decode()
         if len(text) > most:
             self._tell(f"{subject} is cut to its first {most:,} characters.")
         return self._run.masker.mask_window(text[: 4 * most], 0, most)[0]

@@ -36,6 +36,7 @@ class Launch(NamedTuple):
     environment: dict[str, str]
     scratch: str = ""  # removed if we are killed
     memory_bytes: int = 0
+    memory_poll_seconds: float = _POLL_SECONDS
     wrapper: Sequence[str] = ()  # bubblewrap and its options
     inside: Inside | None = None
     serve: Callable[[socket.socket], None] | None = None  # is sent the listeners on those ports
@@ -114,6 +115,7 @@ def started(launch: Launch, stdin: int = subprocess.DEVNULL) -> Iterator[subproc
 def _job(launch: Launch) -> bytes:
     names = ("command", "scratch", "memory_bytes", "landlock_ruleset", "terminal")
     job = {name: getattr(launch, name) for name in names} | {"wrapper": list(launch.wrapper)}
+    job["memory_poll_seconds"] = launch.memory_poll_seconds
     job["inside"] = tuple(launch.inside) if launch.inside else None
     job["inside_source"] = helper_source("sandbox/namespaces")
     return marshal.dumps(job)

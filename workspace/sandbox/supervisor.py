@@ -19,7 +19,6 @@ _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER, _PR_SET_NO_NEW_PRIVS = 1, 36, 38
 _LANDLOCK_RESTRICT_SELF = 446
 _CAPABILITY_VERSION = 0x20080522
 _TIOCEXCL, _TIOCNXCL = 0x540C, 0x540D
-_POLL_SECONDS = 0.1
 # Runs in the sandbox. It says that it is there, and waits until the sandbox has been finished.
 _WAIT = 'echo >&8 && read go <&9 && cd -P "$PWD" && exec "$@" 8>&- 9<&-'
 
@@ -29,6 +28,7 @@ class Job:
     wrapper: list[str]
     scratch: str
     memory_bytes: int
+    memory_poll_seconds: float
     landlock_ruleset: int
     terminal: int
     inside: tuple[object, ...] | None
@@ -122,8 +122,8 @@ def memory_in_use(pid: int) -> int:
         return 0
 
 
-def watch(child: int, channel: int, memory_bytes: int) -> None:
-    while not select.select([channel], [], [], _POLL_SECONDS if memory_bytes else None)[0]:
+def watch(child: int, channel: int, memory_bytes: int, poll_seconds: float) -> None:
+    while not select.select([channel], [], [], poll_seconds if memory_bytes else None)[0]:
         for pid in descendants():
             if memory_in_use(pid) > memory_bytes:
                 say(f"MemoryError: Corral ended a process that used over {memory_bytes >> 20} MiB")
@@ -179,7 +179,7 @@ def main(channel: int) -> int:
         finish_sandbox(job, channel, *ours)
     for pipe in ours:
         os.close(pipe)
-    _thread.start_new_thread(watch, (child, channel, job.memory_bytes))
+    _thread.start_new_thread(watch, (child, channel, job.memory_bytes, job.memory_poll_seconds))
     while (ended := os.wait())[0] != child:
         pass
     kill(-child)
