@@ -170,3 +170,9 @@ def test_deleted_files_and_lock_files_leave_room_for_the_work(capsys):
     assert shown(*((f"{n}", long, "") for n in range(30))) == [
         "  30 files changed; /diff shows all"
     ]
+
+
+def test_skills_and_the_tools_of_servers_are_named_plainly():
+    assert calls.action("read_skill", {"name": "pdf", "file_path": "a.md"}) == ("Skill", "pdf a.md")
+    assert calls.outcome("read_skill", {"result": "one\ntwo\n"}) == (False, "2 lines", ())
+    assert calls.action("mcp__db__run__it", {"id": 1}) == ("db: run__it", "id=1")

@@ -94,7 +94,7 @@ def test_interrupted_calls_are_answered_and_never_run_again(corral, gemini, ws, 
     assert ("--resume" in agent.communicate()[1]) == (ending == signal.SIGINT)
     assert corral("--continue").code == 0
     finished, first, second = gemini.results()
-    assert finished == "A" and "interrupted" in first and "interrupted" in second
+    assert finished == "A" and "part of its work" in first and "did not run" in second
     assert (ws / "log").read_text() == "x" and not (ws / "f").exists()
 
 

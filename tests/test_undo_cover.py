@@ -355,3 +355,14 @@ def test_a_build_folder_is_covered_if_git_tracks_work_in_it(ws, corral, tracked)
         assert (ws / tracked).read_text() == "not committed" and not run.end.warnings
     else:
         assert "build/ (generated, so not copied)" in run.end.warnings[0]
+
+
+def test_a_run_that_changed_only_build_output_is_not_passed_over(project, corral):
+    with Recording(project) as earlier:
+        earlier.write("m.py", "earlier")
+    with Recording(project) as run, run.command():
+        append(project / "build/o")
+    for _ in range(2):
+        ran = corral("--undo")
+        assert "Not taken back" in ran.err and f"--undo {earlier.journal.run}" in ran.err
+        assert ran.code == 0 and (project / "m.py").read_text() == "earlier"

@@ -10,7 +10,7 @@ import prompts
 from cli.terminal.styles import counted
 
 COMMAND_TOOLS = ("run_command", "run_python_file", "run_shell")
-_READERS = ("get_file_content", "read_file")
+_READERS = ("get_file_content", "read_file", "read_skill")
 _SEARCHES = ("search_files", "search_notes")
 _STREAM_LABEL = re.compile(r"^STD(?:OUT|ERR):\n", re.MULTILINE)
 _MATCH = re.compile(r"^(?!\d+- )(.+?):\d+: ", re.MULTILINE)  # "12- " starts a line near a match
@@ -39,6 +39,8 @@ def action(name: str, args: dict[str, Any]) -> tuple[str, str]:
         case "get_file_content" | "read_file":
             start, end = args.get("start_line") or 1, args.get("end_line")
             return "Read", f"{path}:{start}-{end or ''}" if end or start != 1 else path
+        case "read_skill":
+            return "Skill", f"{args.get('name') or ''} {path}".strip()
         case "write_file":
             return "Write", path
         case "edit_file":
@@ -55,7 +57,7 @@ def action(name: str, args: dict[str, Any]) -> tuple[str, str]:
             words = [*script, *(words if isinstance(words, list) else [words])]
             return "Run", shlex.join(["python", *map(str, words)])
     pairs = (f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in args.items())
-    return name, " ".join(pairs)
+    return re.sub(r"^mcp__(.+?)__", r"\1: ", name), " ".join(pairs)
 
 
 def outcome(name: str, response: dict[str, str]) -> Outcome:
