@@ -213,6 +213,7 @@ def test_commands_see_gits_copy_of_a_tracked_secret(act, ws, bubblewrap):
     )
     assert shown == "STDOUT:\ncommitted\ntest key\n" and refused.startswith("Error:")
     assert "read as empty (.env)" in failed and "(.env)" in act.ran.err
+    assert act(sh("cat .npmrc; ls -a; false"))[0].count(".env") == 1  # it was not opened
     assert act(sh("cat .env"), flags=["--allow-read", ws / ".env"]) == ["STDOUT:\nuntracked\n"]
 
 

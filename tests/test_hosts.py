@@ -36,6 +36,9 @@ connection.set_tunnel(sys.argv[1])
 connection.request("GET", "/page")
 print(connection.getresponse().read().decode())
 """
+CONNECT = (
+    'import socket, sys; socket.create_connection(sys.argv[1].split(":")); print("reach" + "ed")'
+)
 
 
 @pytest.fixture
@@ -120,6 +123,17 @@ def test_a_new_host_raises_one_question(act, site, answers, bubblewrap):
     results = act(steps, flags=hosts(f"localhost:{port}"))
     assert [result.count("the page") for result in results] == [2, 1, 1, 0, 0]
     assert ["good.test" in each.text for each in answers.asked] == [True, True, False]
+
+
+@linux_only
+def test_a_server_on_this_machine_is_asked_for_after_a_failure(act, site, answers, bubblewrap):
+    ports = [site().port for _ in range(2)]
+    wanted, other = (sh(f"{sys.executable} -c {CONNECT!r} localhost:{port}") for port in ports)
+    answers += [Decision(True), Decision(True, always=True), Decision(False)]
+    results = act(wanted, wanted, wanted, wanted, other, wanted, other)
+    assert ["reached" in each for each in results] == [False, True, False, True, False, True, False]
+    assert "try again" in results[0] and f"--allow-host localhost:{ports[1]}" in results[-1]
+    assert [str(ports[0]) in each.text for each in answers.asked] == [True, True, False]
 
 
 @linux_only

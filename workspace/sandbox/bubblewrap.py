@@ -90,9 +90,14 @@ def _open_places(grants: Grants) -> list[str]:
     return words
 
 
+def empty_places(scratch: str) -> tuple[str, str]:
+    """The file and the folder that are shown in place of hidden ones."""
+    return os.path.join(scratch, "empty"), os.path.join(scratch, "nothing")
+
+
 def _covers(grants: Grants, scratch: str) -> list[tuple[str, str]]:
     """Each place that is shut or hidden, with what is mounted over it, read-only."""
-    empty_file, empty_folder = (os.path.join(scratch, name) for name in ("empty", "nothing"))
+    empty_file, empty_folder = empty_places(scratch)
     covers = {place: place for place in grants.read_only}
     folders = [place for place in grants.hidden if os.path.isdir(place)]
     for place, shown in grants.hidden.items():

@@ -17,10 +17,12 @@ import config
 from workspace.errors import ToolError
 from workspace.files.removal import remove_tree
 from workspace.gate import Gate
+from workspace.sandbox.bubblewrap import empty_places
 from workspace.sandbox.confinement import Confinement, Scope, Setup
 from workspace.sandbox.environment import UNATTENDED, named_variables, toolchain_variables
 from workspace.sandbox.levels import Level, Unconfined, strongest_level
-from workspace.sandbox.obstacles import hidden_files, obstacles
+from workspace.sandbox.obstacles import hidden_files, obstacles, wanted_local_port
+from workspace.sandbox.open_watch import OpenWatch
 from workspace.sandbox.options import CommandOptions
 from workspace.sandbox.output import Outcome
 from workspace.sandbox.processes import Launch, run_process
@@ -29,6 +31,7 @@ from workspace.sandbox.trusted_programs import find_program
 from workspace.secrets.masking import Masker
 
 Allow = Callable[[float], float]  # shortens a time limit to the time that the run has left
+_PORT_IS_OPEN = "localhost:{} was closed. The user has now opened it, so try again"
 
 
 class Commands:
@@ -109,21 +112,26 @@ class Commands:
                 if proxy:
                     proxy.ask_waiting(gate)
 
+            hides = bool(grants and grants.hidden and self.level(root).can_mount)
+            was_opened = hides and self._open_watch.watch(empty_places(launch.scratch))
             outcome = run_process(launch, seconds, watch, is_shell=isinstance(command, str))
+            opened_a_hidden_file = bool(was_opened and was_opened())
         found = list(proxy.refusals) if proxy else []
-        hidden = ""
         if outcome.code != 0 and grants:
             output = outcome.report(config.MAX_CHARS, Masker({}))
             line = command if isinstance(command, str) else ""
-            found = found or obstacles(
-                line, output, grants, launch.environment, self.interpreter(root)
-            )
-            hidden = hidden_files(output, grants) if self.level(root).can_mount else ""
-        for obstacle in filter(None, [*found, hidden]):
+            port = wanted_local_port(f"{output}\n{line}") if proxy else None
+            if port and self._confinements[root].ask_for_port(port, gate):
+                return outcome._replace(obstacles=(_PORT_IS_OPEN.format(port),))
+            python = self.interpreter(root)
+            found = found or obstacles(line, output, grants, launch.environment, python)
+            if hides and (hidden := hidden_files(output, grants, opened_a_hidden_file)):
+                found.append(hidden)
+        for obstacle in found:
             if obstacle not in self._told:
                 self._told.add(obstacle)
                 gate.warn(f"Confinement: {obstacle}.")
-        return outcome._replace(obstacles=tuple(filter(None, [*found, hidden])))
+        return outcome._replace(obstacles=tuple(found))
 
     @contextlib.contextmanager
     def setting_up(self, root: Path, command: list[str] | str, scope: Scope) -> Iterator[Setup]:
@@ -185,6 +193,10 @@ class Commands:
         for each in (*reversed(folder.parents[:3]), folder):
             each.mkdir(0o700, parents=True, exist_ok=True)
         return folder.resolve()
+
+    @cached_property
+    def _open_watch(self) -> OpenWatch:
+        return OpenWatch()
 
     @cached_property
     def _temporary(self) -> Path:

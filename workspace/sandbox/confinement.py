@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import config
 from workspace.files.removal import remove_tree
+from workspace.gate import Gate
 from workspace.sandbox.environment import proxy_variables
 from workspace.sandbox.git_access import refusing_commits
 from workspace.sandbox.grants import Grants, Overlay
@@ -59,7 +60,20 @@ class Confinement:
         self._caches.mkdir(exist_ok=True)
         self._hosts = list(map(parse_host, options.allow_host))
         self._decided_hosts: dict[Host, bool] = {}
+        self._opened_once: list[Host] = []  # ports of this machine, for the next command
         self._mirrored: set[str] = set()
+
+    def ask_for_port(self, port: int, gate: Gate) -> bool:
+        """A command's localhost is its own, so this question can only come after it has failed."""
+        host = Host("localhost", port)
+        if host in self._decided_hosts or any(each.covers(host) for each in self._hosts):
+            return False
+        answer = gate.approve_host(str(host))
+        if answer == "no":
+            self._decided_hosts[host] = False
+        else:
+            (self._hosts if answer == "always" else self._opened_once).append(host)
+        return answer != "no"
 
     @contextlib.contextmanager
     def around(
@@ -86,7 +100,8 @@ class Confinement:
         proxy = None
         variables = openings.home.variables(scratch / "home", launch.environment)
         if level.can_filter_hosts and not grants.network:
-            proxy = Proxy(self._hosts, self._decided_hosts)
+            proxy = Proxy([*self._hosts, *self._opened_once], self._decided_hosts)
+            self._opened_once = []
             port = next(p for p in range(config.PROXY_PORT, 2**16) if p not in proxy.forwarded)
             grants = grants._replace(ports=[port, *proxy.forwarded])
             variables |= proxy_variables(port, variables)

@@ -1,5 +1,6 @@
 """Works out from a failed command's output what confinement kept from it, and which flag helps."""
 
+import contextlib
 import os
 import re
 import shlex
@@ -47,7 +48,7 @@ def obstacles(
     return list(dict.fromkeys(found))[: config.MAX_NAMES_IN_A_NOTICE]
 
 
-def hidden_files(output: str, grants: Grants) -> str:
+def hidden_files(output: str, grants: Grants, opened_one: bool) -> str:
     """Nothing tells us which of them a command opened, so those that it mentions come first."""
     names = [
         os.path.relpath(path, grants.root)
@@ -59,11 +60,24 @@ def hidden_files(output: str, grants: Grants) -> str:
         n for n in names if n in mentioned or not set(n.split("/")) & {*config.SKIPPED_FOLDERS}
     ]
     names.sort(key=lambda name: (name not in mentioned, name.count("/"), name))
-    if not names:
+    is_busy = "resource busy" in output
+    if not (names and (opened_one or (mentioned and is_busy))):
         return ""
     listed = list_names(names, config.MAX_NAMES_IN_A_NOTICE)
-    effect = "cannot be moved or removed" if "resource busy" in output else "read as empty"
+    effect = "cannot be moved or removed" if is_busy else "read as empty"
     return f"secret files {effect} ({listed}); --allow-read FILE opens one"
+
+
+def wanted_local_port(output: str) -> int | None:
+    """A port that the command failed to reach, and on which this machine has a server."""
+    if not _ABOUT_THE_NETWORK.search(output):
+        return None
+    listening = set()
+    for table in ("/proc/net/tcp", "/proc/net/tcp6"):
+        with contextlib.suppress(OSError):
+            ports = re.findall(r":(\w{4}) \w+:0000 0A ", Path(table).read_text())
+            listening |= {int(port, 16) for port in ports}
+    return next((int(port) for port in _LOCAL_PORT.findall(output) if int(port) in listening), None)
 
 
 def _closed_places(output: str, grants: Grants, python: str) -> Iterator[str]:
