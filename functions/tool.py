@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from google.genai import types
 
 from runs.run import Run, plain_run
-from runs.schemas import validate
+from runs.schemas import under_our_names, validate
 from runs.stop import Stop
 from workspace.errors import ToolError
 from workspace.paths import root_of
@@ -45,7 +45,7 @@ class Tool(NamedTuple):
         try:
             if not self.is_allowed(run):
                 raise ToolError(f"{name} is refused: this run is read-only")
-            arguments = dict(args) if self.is_of_server else validate(self.schema, args)
+            arguments = dict(args) if self.is_of_server else self._checked(args, run)
             if self.effect is not Effect.CHANGES:
                 return self._run(working_directory, arguments, run)
             with run.gate.calling(f"{name}({arguments})"):
@@ -58,6 +58,10 @@ class Tool(NamedTuple):
             return f"Error: {name} failed: {error.strerror or error}"
         except Exception as error:  # a tool's bug is no reason to lose the run
             return f"Error: {name} failed: {type(error).__name__}: {error}"
+
+    def _checked(self, args: Mapping[str, Any], run: Run) -> dict[str, Any]:
+        is_lenient = run.tools == "full"
+        return validate(self.schema, under_our_names(self.schema, args) if is_lenient else args)
 
     def _run(self, working_directory: str, arguments: dict[str, Any], run: Run) -> str:
         if self.is_of_server:

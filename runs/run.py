@@ -67,7 +67,7 @@ class Run:
         """Return the response for the model, with a warning if it is repeating itself."""
         name, changes = call.name or "", self.changes[self._changes_before_call :]
         text += self.repeats.note(name, call.args or {}, text, changes)
-        for argument in ("file_path", "directory"):
+        for argument in ("file_path", "directory", "path"):
             with contextlib.suppress(ToolError, OSError, UnicodeError):
                 if self.tools == "full" and isinstance(
                     path := (call.args or {}).get(argument), str

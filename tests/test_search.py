@@ -1,4 +1,5 @@
 import pytest
+from fake_server import call
 from helpers import put
 from hypothesis import given
 from hypothesis import strategies as st
@@ -110,3 +111,14 @@ def test_binary_files_are_only_counted_if_something_was_found(ws):
     put(ws, {"a.png": b"\x89\0\0\1", "b.png": b"\x89\0\0\2", "c.py": "hit"})
     assert search_files(ws, "hit").endswith("[Not searched, as binary: 2 files]")
     assert search_files(ws, "miss").endswith("[Not searched, as binary: a.png, b.png]")
+
+
+def test_the_full_set_takes_other_agents_names_for_arguments(act, ws):
+    put(ws, {"src/a.txt": "old"})
+    edited, found, both = act(
+        call("edit_file", path="src/a.txt", old_string="old", new_string="new"),
+        call("search_files", query="new", path="src"),
+        call("get_file_content", path="src/a.txt", file_path="b.txt"),
+    )
+    assert (ws / "src/a.txt").read_text() == "new" and "Error" not in edited
+    assert "src/a.txt:1" in found and 'unknown argument "path"' in both
