@@ -3,7 +3,6 @@
 import argparse
 import math
 import os
-import shlex
 import sys
 from collections.abc import Mapping
 from types import MappingProxyType
@@ -11,6 +10,7 @@ from typing import Any, NamedTuple, NoReturn
 
 import config
 from runs.stop import Stop
+from workspace.quoting import command_of
 
 _ACTIONS = ("history", "forget", "diff", "undo", "redo", "prune", "doctor", "replay", "demo", "acp")
 # Every other flag is a setting, which the settings file can hold too.
@@ -289,7 +289,7 @@ def setting_flags() -> dict[str, argparse.Action]:
 def program() -> str:
     if os.path.basename(sys.argv[0]) != "main.py":
         return "corral"
-    return f"{'uv run' if 'UV' in os.environ else 'python'} {shlex.quote(sys.argv[0])}"
+    return f"{'uv run' if 'UV' in os.environ else 'python'} {command_of(sys.argv[:1])}"
 
 
 def command_line(given: Mapping[str, Any], *words: str) -> str:
@@ -303,7 +303,7 @@ def command_line(given: Mapping[str, Any], *words: str) -> str:
                 flags.append(flag)
             else:
                 flags += [f"{flag}={text}"] if text.startswith("-") else [flag, text]
-    return f"{program()} {shlex.join([*flags, *words])}"
+    return f"{program()} {command_of([*flags, *words])}"
 
 
 def _text(value: str) -> str:

@@ -6,6 +6,7 @@ from google.genai import types
 import config
 from functions.tool import Effect, tool
 from workspace.errors import ToolError
+from workspace.links import is_link
 from workspace.paths import printable, resolve, suggestion
 
 schema_get_files_info = types.FunctionDeclaration(
@@ -33,7 +34,7 @@ def get_files_info(working_directory: str, directory: str = ".") -> str:
     for name in heapq.nsmallest(config.MAX_LISTING_ENTRIES, names):
         entry = folder / name
         # Following a link that leads outside would tell the model what is there.
-        if entry.is_symlink() and not _leads_inside(working_directory, str(entry)):
+        if is_link(entry) and not _leads_inside(working_directory, str(entry)):
             size, is_dir = entry.lstat().st_size, False
         else:
             size, is_dir = entry.stat().st_size, entry.is_dir()

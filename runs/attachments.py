@@ -12,6 +12,7 @@ from workspace.errors import ToolError
 from workspace.files import notebooks
 from workspace.files.kinds import is_prose, is_source
 from workspace.files.pages import Opened, open_as_shown, read_page
+from workspace.links import is_on_another_machine
 from workspace.paths import existing_file, printable, resolve, root_of, suggestion
 from workspace.search.definitions import find_definition
 from workspace.search.outline import outline, project_files
@@ -61,7 +62,7 @@ class Attachments:
         for name in names[:_MOST_WORDS]:
             paths = by_name.get(name.rpartition("/")[2], ())
             fitting = [path for path in paths if path.endswith(f"/{name}")]
-            is_elsewhere = len(fitting) == 1 and not os.path.lexists(self._root / name)
+            is_elsewhere = len(fitting) == 1 and not self._exists(name)
             name, most = f"./{fitting[0]}" if is_elsewhere else name, min(room, config.MAX_CHARS)
             room -= self._try(name, most) or self._try_definitions(name, prompt, most)
 
@@ -147,8 +148,12 @@ class Attachments:
         remark = notebooks.REMARK if source.is_notebook else source.encoding.remark()
         self.notes.append(note + remark + self._run.instructions_for(path))
 
+    def _exists(self, name: str) -> bool:
+        path = self._root / name
+        return not is_on_another_machine(path, self._root) and os.path.lexists(path)
+
     def _without_punctuation(self, name: str) -> str:
         name = name[:500].replace("\0", "")
-        while not os.path.lexists(self._root / name) and (end := _AFTER_A_PATH.search(name)):
+        while not self._exists(name) and (end := _AFTER_A_PATH.search(name)):
             name = name[: end.start()]
         return name

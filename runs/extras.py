@@ -2,11 +2,11 @@
 
 import importlib.util
 import os
-import shlex
 import sys
 from pathlib import Path
 
 from runs.stop import Stop
+from workspace.quoting import command_of
 
 _PROGRAM_FOLDER = Path(__file__).resolve().parent.parent
 _REQUIREMENTS = {"mcp": "mcp>=2.4.1,<3", "acp": "agent-client-protocol>=1.1,<2"}
@@ -34,4 +34,4 @@ def _install_command(name: str) -> str:
         words = ["uv", "pip", "install", "--python", sys.executable, _REQUIREMENTS[name]]
     else:
         words = [sys.executable, "-m", "pip", "install", _REQUIREMENTS[name]]
-    return shlex.join(words)
+    return command_of(words)

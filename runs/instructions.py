@@ -11,6 +11,7 @@ import prompts
 from workspace.errors import ToolError
 from workspace.files.text import open_text
 from workspace.ignore import IgnoreRules
+from workspace.links import is_on_another_machine
 from workspace.paths import printable
 from workspace.repository import repository_root
 from workspace.secrets.masking import MARGIN, Masker
@@ -78,7 +79,9 @@ class Instructions:
     def already_given(self, told: str, context_tokens: int | None) -> Iterator[str]:
         """The nested instructions in a resumed run's history. One that has changed is sent anew."""
         for name in dict.fromkeys(_NESTED_NAME.findall(told)):
-            folder = Path(os.path.realpath(self.root / name.replace("\0", ""))).parent
+            if is_on_another_machine(file := self.root / name.replace("\0", ""), self.root):
+                continue
+            folder = Path(os.path.realpath(file)).parent
             if folder.is_relative_to(self.root):
                 for block in self.on_the_way_to(folder, context_tokens):
                     if block.strip() in told:

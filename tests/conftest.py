@@ -14,6 +14,9 @@ import config
 import main
 from workspace.sandbox.levels import strongest_level
 
+if sys.platform == "win32":
+    from on_windows import *  # noqa: F403 (its hooks and its fixture)
+
 settings.register_profile(
     "seeded",
     derandomize=True,

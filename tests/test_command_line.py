@@ -183,11 +183,11 @@ def test_output_piped_to_head(gemini, ws):
 def test_a_terminal_that_lacks_unicode(gemini, ws):
     gemini.play("日本")
     ran = subprocess.run(
-        command("-q", os.fsdecode(b"\xff")),
+        command("-q", "\udcff"),
         capture_output=True,
         env=os.environ | {"PYTHONIOENCODING": "ascii"},
     )
-    assert ran.stdout == b"\\u65e5\\u672c\n"
+    assert ran.stdout == b"\\u65e5\\u672c" + os.linesep.encode()
 
 
 def test_json_events_and_a_prompt_on_standard_input(corral, gemini, ws):

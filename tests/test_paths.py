@@ -110,9 +110,7 @@ def test_a_near_name_is_suggested_and_gets_no_twin(ws):
 
 
 @linux_only
-@pytest.mark.parametrize(
-    "name", ["a b", "two\nlines", "-rf", "\x1b[31m", os.fsdecode(b"\xff"), "日本語"]
-)
+@pytest.mark.parametrize("name", ["a b", "two\nlines", "-rf", "\x1b[31m", "\udcff", "日本語"])
 def test_a_listed_name_can_be_read_as_listed(ws, name):
     put(ws, {name: "found"})
     (line,) = get_files_info(ws).splitlines()

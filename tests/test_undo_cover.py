@@ -3,12 +3,13 @@
 import errno
 import os
 import shutil
+import sys
 import threading
 import time
 
 import pytest
 from fake_server import edit
-from helpers import commit, journals, linux_only, put, sh, tree, wait_for
+from helpers import commit, journals, put, sh, tree, wait_for
 from recording import Recording
 
 import config
@@ -18,7 +19,7 @@ from runs.stop import Stop
 from workspace.undo import restore
 from workspace.undo.store import Store, StoreError
 
-pytestmark = linux_only
+pytestmark = pytest.mark.skipif(sys.platform == "darwin", reason="never run on macOS")
 MANY = {f"src/{n}.txt": f"file {n}" for n in range(120)}  # enough for a pack
 
 

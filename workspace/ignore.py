@@ -11,6 +11,7 @@ from typing import NamedTuple
 import config
 from workspace.files.text import start_of
 from workspace.globs import compile_glob, literal_parts
+from workspace.links import is_real_folder
 from workspace.repository import (
     common_folder,
     git_folder,
@@ -222,7 +223,7 @@ def walk(
                 passed_over(folder.rstrip("/") or ".", True)
             continue
         for entry in entries:
-            path, is_folder = folder + entry.name, entry.is_dir(follow_symlinks=False)
+            path, is_folder = folder + entry.name, is_real_folder(entry)
             if entry.name == ".git":
                 continue
             if with_ignored:

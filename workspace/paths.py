@@ -11,6 +11,7 @@ from pathlib import Path
 import config
 from workspace.errors import ToolError
 from workspace.ignore import walk
+from workspace.links import is_on_another_machine
 from workspace.secrets.protected import is_secret
 
 _ESCAPE = re.compile(r"\\(?:u[0-9a-f]{4}|U000[0-9a-f]{5}|x[0-9a-f]{2}|[nrt])")
@@ -29,6 +30,10 @@ def resolve(working_directory: str, path: str, action: str, follow_link: bool = 
         raise ToolError(f'Cannot {action} "{printable(path)}" as it holds a NUL character')
     root = root_of(working_directory)
     named = root / _without_workspace_name(working_directory, path)
+    if is_on_another_machine(named, root):
+        raise _outside(action, path)
+    if os.name == "nt" and ":" in os.path.splitdrive(named)[1]:  # as in .env::$DATA
+        raise ToolError(f'Cannot {action} "{path}" as no name can hold a colon on Windows')
     if "\\" in path and not os.path.lexists(named):
         named = _unescaped(named)
     is_link_itself = not follow_link and os.path.islink(named)
@@ -37,10 +42,7 @@ def resolve(working_directory: str, path: str, action: str, follow_link: bool = 
     else:
         target = Path(os.path.realpath(named))
     if not target.is_relative_to(root):
-        hint = ". Use a path relative to it." if os.path.isabs(path) else ""
-        raise ToolError(
-            f'Cannot {action} "{path}" as it is outside the permitted working directory{hint}'
-        )
+        raise _outside(action, path)
     # realpath gives up at a loop of links, and leaves the links after it unresolved.
     steps = target.parents if is_link_itself else (target, *target.parents)
     if any(map(os.path.islink, steps)):
@@ -109,6 +111,13 @@ def has_twin(working_directory: str, missing: Path) -> bool:
     return _fold(first.name) in map(_fold, names)
 
 
+def _outside(action: str, path: str) -> ToolError:
+    hint = ". Use a path relative to it." if os.path.isabs(path) else ""
+    return ToolError(
+        f'Cannot {action} "{path}" as it is outside the permitted working directory{hint}'
+    )
+
+
 def _first_missing(root: Path, path: Path) -> tuple[Path, list[str]]:
     """The first step of `path` that does not exist, and the names that exist beside it."""
     if os.path.lexists(path) or path == root:
@@ -139,7 +148,8 @@ def _without_workspace_name(working_directory: str, path: str) -> str:
 
 def _unescaped(named: Path) -> Path:
     plain = _ESCAPE.sub(lambda match: match[0].encode().decode("unicode_escape"), str(named))
-    return Path(plain) if os.path.lexists(plain) else named
+    is_near = not is_on_another_machine(Path(plain), named)
+    return Path(plain) if is_near and os.path.lexists(plain) else named
 
 
 def _is_under_git(root: Path, place: Path) -> bool:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import config
 from workspace.files.text import start_of
+from workspace.links import is_on_another_machine
 
 _MAX_INDEX_BYTES = 2**28  # over two million files
 _SUBMODULE, _SPARSE_FOLDER = 0o160000, 0o040000
@@ -28,13 +29,16 @@ def git_folder(top: Path) -> Path | None:
     if os.path.isdir(top / ".git"):
         return top / ".git"
     label, _, place = _text(top / ".git").partition(": ")
-    return top / place if label == "gitdir" and os.path.isdir(top / place) else None
+    if label != "gitdir" or is_on_another_machine(top / place, top):
+        return None
+    return top / place if os.path.isdir(top / place) else None
 
 
 def common_folder(top: Path) -> Path | None:
     """Where the objects and settings are, which all of a repository's worktrees share."""
     folder = git_folder(top)
-    return folder / _text(folder / "commondir") if folder else None
+    common = folder / _text(folder / "commondir") if folder else None
+    return None if common is None or is_on_another_machine(common, top) else common
 
 
 def git_settings(top: Path) -> dict[str, str]:

@@ -2,12 +2,12 @@
 
 import json
 import re
-import shlex
 from typing import Any, NamedTuple
 
 import config
 import prompts
 from cli.terminal.styles import counted
+from workspace.quoting import command_of
 
 COMMAND_TOOLS = ("run_command", "run_python_file", "run_shell")
 _READERS = ("get_file_content", "read_file", "read_skill")
@@ -55,7 +55,7 @@ def action(name: str, args: dict[str, Any]) -> tuple[str, str]:
             words = args.get("args") or []
             script = ["-m", args["module"]] if args.get("module") else [path]
             words = [*script, *(words if isinstance(words, list) else [words])]
-            return "Run", shlex.join(["python", *map(str, words)])
+            return "Run", command_of(["python", *map(str, words)])
     pairs = (f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in args.items())
     return re.sub(r"^mcp__(.+?)__", r"\1: ", name), " ".join(pairs)
 

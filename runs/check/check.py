@@ -11,6 +11,7 @@ from runs.stop import Stop
 from workspace.errors import ToolError
 from workspace.gate import Gate
 from workspace.paths import resolve, root_of
+from workspace.quoting import command_of
 from workspace.sandbox.commands import Commands
 from workspace.sandbox.confinement import Scope
 from workspace.secrets.masking import Masker
@@ -56,7 +57,7 @@ class Check(NamedTuple):
     @property
     def command(self) -> str:
         """As the person gave it."""
-        return self.line or shlex.join(self.arguments or [])
+        return self.line or command_of(self.arguments or [])
 
     @property
     def whole_command(self) -> str:

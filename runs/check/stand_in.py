@@ -12,6 +12,7 @@ from pathlib import Path
 import config
 from runs.check.old_tests import OldFile
 from workspace.files.removal import remove_tree
+from workspace.links import is_link, mode_of
 from workspace.repository import repository_root
 from workspace.sandbox.commands import Commands
 from workspace.sandbox.confinement import Scope
@@ -47,7 +48,7 @@ def _place(base: Path, path: str, file: OldFile | None, is_overlay: bool) -> Non
     place = base
     for name in path.split("/")[:-1]:
         place /= name
-        if place.is_symlink() or not place.is_dir():  # never write through a link
+        if is_link(place) or not place.is_dir():  # never write through a link
             place.unlink(missing_ok=True)
             place.mkdir()
     place = base / path
@@ -80,10 +81,12 @@ def _copy(source: Path, target: Path, root: Path, copy: Path, files: Files) -> N
     target.mkdir()
     is_cmake_build = any((each / "CMakeCache.txt").exists() for each in (source, *source.parents))
     for entry in source.iterdir():
-        place, mode = target / entry.name, entry.lstat().st_mode
+        place, mode = target / entry.name, mode_of(entry.lstat())
         with contextlib.suppress(PermissionError):
-            if stat.S_ISLNK(mode):
+            if entry.is_symlink():
                 place.symlink_to(os.readlink(entry))
+            elif stat.S_ISLNK(mode):  # a junction
+                _link_or_copy(entry, place)
             elif is_secret_folder(entry.name) or is_secret_file(str(entry)):
                 _link_or_copy(entry, place)  # so that it stays as hidden as it is
             elif stat.S_ISDIR(mode) and _is_shared(entry, root, files):

@@ -1,6 +1,7 @@
 """Deletes runs, and the contents that only they needed."""
 
 import contextlib
+import os
 import re
 import time
 from pathlib import Path
@@ -51,6 +52,9 @@ def prune(state: StateFolder, days: int) -> list[str]:
     with state.locked():
         if not state.journals():
             remove_tree(state.folder)
+    # Windows deletes no open file, so there the lock has stayed.
+    if os.name == "nt" and [each.name for each in state.folder.glob("*")] == ["lock"]:
+        remove_tree(state.folder)
     return [path.stem for path in old]
 
 

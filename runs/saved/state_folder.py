@@ -162,6 +162,8 @@ def _try_lock(file: IO[bytes]) -> bool:
             import fcntl
 
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except (BlockingIOError, PermissionError):
-        return False
+    except OSError as error:
+        if isinstance(error, BlockingIOError | PermissionError) or not error.errno:  # Wine has none
+            return False
+        raise
     return True

@@ -6,6 +6,8 @@ import struct
 import sys
 from typing import NamedTuple
 
+from workspace import links
+
 
 class Stamp(NamedTuple):
     mode: int
@@ -25,18 +27,21 @@ _SECOND_NS = 1_000_000_000
 
 
 def stamp_of(status: os.stat_result) -> Stamp:
-    return Stamp(*_fields_of(status))
+    return Stamp(links.mode_of(status), *_fields_of(status)[1:])
 
 
 def list_folder(folder: str) -> Listing:
     # Through a descriptor, the kernel does not walk the whole path again for each file.
     descriptor = os.open(folder, os.O_RDONLY) if os.scandir in os.supports_fd else None
-    listing = []
+    listing: Listing = []
     try:
         with os.scandir(folder if descriptor is None else descriptor) as entries:
             for entry in entries:
                 try:
-                    listing.append((entry.name, _fields_of(entry.stat(follow_symlinks=False))))
+                    if links.HAS_JUNCTIONS:  # Windows, whose listings also lack the inodes
+                        listing.append((entry.name, tuple(stamp_of(os.lstat(entry)))))
+                    else:
+                        listing.append((entry.name, _fields_of(entry.stat(follow_symlinks=False))))
                 except FileNotFoundError:
                     continue
     finally:

@@ -4,7 +4,6 @@ import contextlib
 import hashlib
 import os
 import re
-import shlex
 import sys
 import tempfile
 import threading
@@ -17,6 +16,7 @@ import config
 from workspace.errors import ToolError
 from workspace.files.removal import remove_tree
 from workspace.gate import Gate
+from workspace.quoting import command_of
 from workspace.sandbox.bubblewrap import empty_places
 from workspace.sandbox.confinement import Confinement, Scope, Setup
 from workspace.sandbox.environment import UNATTENDED, named_variables, toolchain_variables
@@ -49,7 +49,7 @@ class Commands:
         _refuse_unpassable(arguments)
         seconds = self.options.script_seconds or config.SCRIPT_SECONDS
         self.prepare(root, gate)
-        gate.approve_command(shlex.join(["python", *arguments]))
+        gate.approve_command(command_of(["python", *arguments]))
         with gate.running(seconds):
             return self.execute(root, self.python_command(root, arguments), allow(seconds), gate)
 
@@ -58,6 +58,8 @@ class Commands:
     ) -> Outcome:
         """Run a shell line through the gate."""
         _refuse_unpassable([line])
+        if sys.platform == "win32" and "\n" in line.strip():
+            raise ToolError("cmd.exe would run the first line alone. Join the lines with &&")
         level = self.prepare(root, gate, asks_once=False)
         gate.approve_command(line, unconfined=level.name == "none" and self._mode != "off")
         cannot_change = read_only and level.can_mount  # so there is no need for a snapshot
@@ -234,7 +236,7 @@ class Commands:
 
 def _in_shell(line: str, root: Path) -> list[str] | str:
     if sys.platform == "win32":
-        return f'"{os.environ.get("COMSPEC", "cmd.exe")}" /d /s /c "{line}"'
+        return f'"{os.environ.get("COMSPEC", "cmd.exe")}" /d /s /c "{line.strip()}"'
     return [find_program("bash", root) or "/bin/sh", "-c", "--", line]
 
 

@@ -1,6 +1,7 @@
 """Keeps the start and the end of a process's output, without colours, and words its result."""
 
 import codecs
+import os
 import re
 import time
 from collections.abc import Callable
@@ -17,6 +18,16 @@ _ESCAPE = re.compile(
 _COLOUR = re.compile(r"\x1b\[[0-9;:]*[mK]")
 _LINE_START = re.compile(r"\x1b\[[01]?G")
 _RUBBED_OUT = re.compile(r"[^\n\x08]\x08")
+_IF_NOT_UTF_8 = "corral-console" if os.name == "nt" else "backslashreplace"
+
+
+def _in_console_encoding(error: UnicodeError) -> tuple[str, int]:
+    """cmd.exe and many other Windows programs write in that."""
+    assert isinstance(error, UnicodeDecodeError)
+    return error.object[error.start : error.end].decode("oem", "backslashreplace"), error.end
+
+
+codecs.register_error("corral-console", _in_console_encoding)
 
 
 class Capture:
@@ -29,7 +40,7 @@ class Capture:
         self._tail = self._open_line = ""
 
     def drain(self, pipe: IO[bytes]) -> None:
-        decoder = codecs.getincrementaldecoder("utf-8")(errors="backslashreplace")
+        decoder = codecs.getincrementaldecoder("utf-8")(errors=_IF_NOT_UTF_8)
         with pipe:
             while block := pipe.read(_BLOCK_BYTES):
                 self.written_at = time.monotonic()
@@ -73,6 +84,7 @@ class Capture:
         self._tail = (self._tail + text)[-config.MAX_CHARS - MARGIN :]
 
     def _cleaned(self, text: str) -> str:
+        text = text.replace(os.linesep, "\n")
         if "\x1b" in text:
             text = _ESCAPE.sub("", _LINE_START.sub("\r", text)) if self.is_shell else text
             text = _COLOUR.sub("", text)

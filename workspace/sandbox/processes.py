@@ -2,7 +2,6 @@
 
 import contextlib
 import marshal
-import os
 import socket
 import subprocess
 import sys
@@ -84,11 +83,10 @@ def started(launch: Launch, stdin: int = subprocess.DEVNULL) -> Iterator[subproc
         bufsize=0,
     )
     if sys.platform == "win32":
-        process = start(launch.command)
-        try:
+        from workspace.sandbox.windows_job import in_a_job
+
+        with in_a_job(partial(start, launch.command)) as process:
             yield process
-        finally:
-            _end_on_windows(process)
         return
     channel, theirs = socket.socketpair()
     with channel:
@@ -119,14 +117,6 @@ def _job(launch: Launch) -> bytes:
     job["inside"] = tuple(launch.inside) if launch.inside else None
     job["inside_source"] = helper_source("sandbox/namespaces")
     return marshal.dumps(job)
-
-
-def _end_on_windows(process: subprocess.Popen[bytes]) -> None:
-    if process.poll() is None:
-        taskkill = os.path.join(os.environ.get("SYSTEMROOT", ""), "System32", "taskkill.exe")
-        with contextlib.suppress(OSError):
-            subprocess.run([taskkill, "/F", "/T", "/PID", str(process.pid)], capture_output=True)
-    _wait_or_kill(process)
 
 
 def _wait_or_kill(process: subprocess.Popen[bytes]) -> None:

@@ -10,6 +10,7 @@ from pathlib import Path
 import config
 from workspace.files.kinds import is_aside, is_source, is_test
 from workspace.ignore import walk
+from workspace.links import is_real_folder
 from workspace.paths import printable
 
 _NAMES_PER_FOLDER = (1000, 40, 24, 16, 10, 6, 3)
@@ -18,7 +19,7 @@ _DEPTHS = (8, 6, 5, 4, 3, 2, 1)
 
 def project_files(root: Path, start: Path) -> list[str]:
     """The files that are not ignored, shallowest first. In a huge project, only the first."""
-    paths = (path for path, entry in walk(root, start) if not entry.is_dir(follow_symlinks=False))
+    paths = (path for path, entry in walk(root, start) if not is_real_folder(entry))
     return list(itertools.islice(paths, config.MAX_OUTLINE_FILES))
 
 

@@ -11,6 +11,7 @@ import config
 from workspace.files.notebooks import is_notebook
 from workspace.files.text import BinaryFile
 from workspace.ignore import IgnoreRules, walk
+from workspace.links import is_link, is_real_folder
 from workspace.paths import list_names, printable
 from workspace.search.lines import BLOCK, OutOfTime, matching_lines
 from workspace.search.matchers import Matcher
@@ -121,9 +122,9 @@ def _files(
     for name, entry in walk(root, start, pass_over, _is_ignored_whole(root, start)):
         if time.monotonic() > deadline:
             raise OutOfTime
-        if entry.is_dir(follow_symlinks=False):
+        if is_real_folder(entry):
             continue
-        if entry.is_symlink() and (entry.is_dir() or wanted(name)):
+        if is_link(entry) and (entry.is_dir() or wanted(name)):
             found.pass_over(name, "links")
         elif entry.is_file(follow_symlinks=False) and wanted(name):
             found.files += 1

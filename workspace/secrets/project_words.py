@@ -10,6 +10,7 @@ import config
 from workspace.files.kinds import is_source
 from workspace.files.text import start_of
 from workspace.ignore import walk
+from workspace.links import is_link
 
 _STRING_OR_COMMENT = re.compile(r"""(["'`])(?:\\.|(?!\1).)*+\1|(?:#|//).*""")
 
@@ -25,7 +26,7 @@ def words_of_project(root: Path, values: Collection[str]) -> set[str]:
     word = re.compile(rf"(?<![\w-])(?:{'|'.join(map(re.escape, values))})(?![\w-])")
     for path, entry in itertools.islice(walk(root, root), config.MAX_FILES_SEARCHED_FOR_WORDS):
         found.update(word.findall(path))
-        if is_source(path) and not path.endswith("sh") and not entry.is_symlink():
+        if is_source(path) and not path.endswith("sh") and not is_link(entry):
             with contextlib.suppress(OSError):
                 text = (start_of(entry.path, 2**16) or b"").decode(errors="replace")
                 if any(value in text for value in values):

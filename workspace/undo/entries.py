@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from workspace.links import mode_of
 from workspace.secrets.protected import is_secret_file, is_secret_folder
 from workspace.undo.generated import VERSION_CONTROL
 from workspace.undo.store import Store
@@ -61,8 +62,9 @@ def why_uncovered(path: str, entry: Entry) -> str:
 
 
 def permissions(mode: int) -> int:
-    # Windows keeps one bit, and makes up the others from a file's ending.
-    return stat.S_IMODE(mode) & 0o666 if os.name == "nt" else stat.S_IMODE(mode)
+    if os.name == "nt":  # it keeps one bit, and makes up the others from a file's ending
+        return 0o666 if mode & stat.S_IWUSR else 0o444
+    return stat.S_IMODE(mode)
 
 
 def kind_of(entry: Entry | None) -> str | None:
@@ -82,7 +84,7 @@ def read_entry(
     try:
         status = os.lstat(place)
         mode = permissions(status.st_mode)
-        if stat.S_ISLNK(status.st_mode):
+        if stat.S_ISLNK(mode_of(status)):
             return Entry("link", 0, os.readlink(place))
         if stat.S_ISDIR(status.st_mode):
             return Entry("folder", mode, "")

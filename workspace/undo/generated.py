@@ -9,6 +9,7 @@ from pathlib import Path
 
 import config
 from workspace.files.stamps import Stamp, changed_between, list_folder, stamp_of
+from workspace.links import is_link, is_real_folder
 
 VERSION_CONTROL = (".git", ".hg", ".svn")
 BYTECODE = "__pycache__"
@@ -76,7 +77,7 @@ def count_entries(place: str, most: int) -> int:
             with os.scandir(waiting.pop()) as entries:
                 for entry in entries:
                     count += 1
-                    if entry.is_dir(follow_symlinks=False):
+                    if is_real_folder(entry):
                         waiting.append(entry.path)
         except OSError:
             continue
@@ -88,7 +89,7 @@ def _holds(place: str, markers: tuple[str, ...]) -> bool:
 
 
 def _walk(root: Path, folder: str) -> Iterator[tuple[str, Stamp]]:
-    waiting = [] if os.path.islink(root / folder) else [f"{folder}/" if folder else ""]
+    waiting = [] if is_link(root / folder) else [f"{folder}/" if folder else ""]
     while waiting:
         prefix = waiting.pop()
         try:

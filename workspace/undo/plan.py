@@ -11,6 +11,7 @@ from pathlib import Path
 
 import config
 from workspace.files.stamps import Stamp, is_racy, stamp_of
+from workspace.links import mode_of
 from workspace.undo.entries import (
     FROM_GENERATED,
     ONLY_COPY,
@@ -69,7 +70,7 @@ def look(
     except OSError:
         return None
     if (
-        stat.S_ISDIR(status.st_mode)
+        stat.S_ISDIR(mode_of(status))
         and any(each.kind == "generated" for each in expected)
         and not any(each.kind == "folder" for each in expected)
     ):

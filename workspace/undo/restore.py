@@ -9,6 +9,7 @@ from pathlib import Path
 from workspace.files.atomic import remove_leftovers, replacing, write_atomically
 from workspace.files.removal import remove_tree
 from workspace.files.stamps import stamp_of
+from workspace.links import is_link
 from workspace.undo.entries import Change, Entry, in_stages, kind_of
 from workspace.undo.generated import BYTECODE
 from workspace.undo.plan import CHANGED_SINCE, Plan, look
@@ -74,11 +75,11 @@ class _Restorer:
             self._check(path, entry)
             os.rename(place, kept)
         else:
-            self._check(path, entry)
+            self._release(path, entry)
             os.unlink(place)
 
     def put(self, path: str, before: Entry | None, entry: Entry) -> None:
-        place, check = f"{self._root}/{path}", partial(self._check, path, before)
+        place, check = f"{self._root}/{path}", partial(self._release, path, before)
         if entry.kind == "folder":
             if before is None and not _is_real_folder(place):
                 os.mkdir(place, entry.mode | TO_WRITE)
@@ -106,6 +107,13 @@ class _Restorer:
         else:
             yield from self._store.blocks(entry.data)
 
+    def _release(self, path: str, planned: Entry | None) -> None:
+        """The last step before a path is replaced or removed."""
+        self._check(path, planned)
+        is_read_only = planned and planned.kind in ("file", "secret") and not planned.mode & 0o200
+        if os.name == "nt" and is_read_only:  # Windows would refuse
+            os.chmod(f"{self._root}/{path}", 0o666)
+
     def _check(self, path: str, planned: Entry | None) -> None:
         """Raise if someone has changed the path since the plan was made."""
         with contextlib.suppress(OSError):
@@ -118,7 +126,7 @@ class _Restorer:
 
 
 def _is_real_folder(place: str) -> bool:
-    return os.path.isdir(place) and not os.path.islink(place)
+    return os.path.isdir(place) and not is_link(place)
 
 
 def _remove_bytecode(folder: str) -> None:

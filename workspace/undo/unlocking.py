@@ -5,6 +5,7 @@ import os
 import stat
 from pathlib import Path
 
+from workspace.links import mode_of
 from workspace.undo.entries import folders_above
 
 TO_READ, TO_WRITE = 0o500, 0o700
@@ -38,7 +39,7 @@ class OpenFolders:
             unseen.append(folder)
         for folder in reversed(unseen):
             try:
-                mode = os.lstat(f"{self._root}/{folder}").st_mode
+                mode = mode_of(os.lstat(f"{self._root}/{folder}"))
             except OSError:
                 return False
             if not stat.S_ISDIR(mode):
