@@ -181,6 +181,13 @@ def test_a_secret_file_that_appears_later_is_hidden_too(bubblewrap, act, flag, e
     assert "private words" not in result and "started anew" in result
 
 
+def test_a_secret_that_a_command_moved_into_a_package_is_hidden(bubblewrap, act, flag, entry, ws):
+    put(ws, {"app/.env": "WORDS=private words"})
+    act(sh("mkdir node_modules && mv app node_modules"))
+    (result,) = act(use("read", path="node_modules/app/.env"), flags=flag(fake=entry()))
+    assert "private words" not in result and not result.startswith("Error")
+
+
 def test_its_variables_take_effect_only_inside_confinement(level, act, flag, entry):
     server = entry(env={"LD_PRELOAD": "/no/such.so", "odd.name": "$(a 'b'", "N": 3})
     steps = [use("env", name=name) for name in server["env"]]

@@ -55,7 +55,9 @@ class Launcher:
         # Nor may its server leave code in the cache of the user's own of that name.
         own = hashlib.sha256(ascii((spec.name, spec.is_from_workspace)).encode()).hexdigest()
         options = options._replace(
-            allow_read=(*options.allow_read, *searched), cache=caches and caches / f"mcp-{own[:12]}"
+            allow_read=(*options.allow_read, *searched),
+            cache=caches and caches / f"mcp-{own[:12]}",
+            shared_cache=caches,
         )
         is_as_run = "off" not in (options.sandbox, of_run.options.sandbox)
         self.commands = Commands(options, of_run.level(self.root) if is_as_run else None)

@@ -34,7 +34,7 @@ class Openings:
         cache: Path,  # one that lasts, and that they cannot change
     ) -> None:
         self._root, self._own, self._finder = root, own, ProtectedFinder()
-        self._shipped = ShippedFiles(cache / "secret-inodes")
+        self._shipped = ShippedFiles((options.shared_cache or cache) / "secret-inodes")
         self._writable = [os.path.realpath(path) for path in options.allow_write]
         self._named = [os.path.realpath(path) for path in options.allow_read] + self._writable
         changeable = [str(root), *self._writable]

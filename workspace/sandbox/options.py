@@ -17,3 +17,4 @@ class CommandOptions(NamedTuple):
     pass_env: tuple[str, ...] = ()
     is_own_project: bool = False  # only then is the repository around the workspace opened
     cache: Path | None = None  # where builds keep their caches. None: none lasts
+    shared_cache: Path | None = None  # for an MCP server: that of the workspace's commands
