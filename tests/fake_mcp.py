@@ -36,6 +36,20 @@ def misbehave(how, request):
         return {"jsonrpc": "2.0", "id": request["id"], "result": {"content": 7, "tools": 7}}
     if how == "no-result":
         return {"id": request["id"], "what": "ever"}
+    if how == "ask":  # for what Corral does not offer. Its answer is the result.
+        params = {"messages": [], "maxTokens": 1}
+        print(
+            json.dumps(
+                {"jsonrpc": "2.0", "id": "q", "method": "sampling/createMessage", "params": params}
+            ),
+            flush=True,
+        )
+        content = [{"type": "text", "text": sys.stdin.readline() + "\ud800"}]
+        return {
+            "jsonrpc": "2.0",
+            "id": request["id"],
+            "result": {"content": content, "isError": True},
+        }
     while how == "flood":
         sys.stdout.write("x" * 2**16)
     while how == "chatter":
@@ -65,6 +79,8 @@ def answer(request, mode):
     kept = {"ttlMs": 0, "cacheScope": "private"} if mode == "new" else {}
     if misbehaviour := misbehave(mode, request):
         return misbehaviour
+    if method == "server/discover" and mode == "brittle":
+        sys.exit(f"Error: unknown method {method}")
     if method == "server/discover" and mode == "new":
         result = about | kept | {"supportedVersions": [NEW]}
     elif method == "initialize" and mode != "new":

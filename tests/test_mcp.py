@@ -11,7 +11,7 @@ from pathlib import Path
 
 import fake_mcp
 import pytest
-from fake_server import FakeServer, Raw, call, sse
+from fake_server import HANG, FakeServer, Raw, call, sse
 from google import genai
 from helpers import (
     TOKEN,
@@ -96,7 +96,7 @@ def web():
     server.close()
 
 
-@pytest.mark.parametrize("era", ["old", "new"])
+@pytest.mark.parametrize("era", ["old", "new", "brittle"])
 def test_a_tool_is_offered_and_called(act, gemini, flag, entry, era):
     args = {"at": {"x": 1.5}, "run": None, "working_directory": "é"}
     assert list(map(json.loads, act(use("echo", **args), flags=flag(fake=entry(era))))) == [args]
@@ -301,6 +301,7 @@ def test_a_failed_call_is_an_error_and_the_next_one_works(act, flag, entry):
     causes = {
         "nonsense": "not valid MCP",
         "no-result": "not valid MCP",
+        "ask": "not supported",
         "die": "exited with code 1",
     }
     steps = [
@@ -341,6 +342,19 @@ def test_http(act, gemini, flag, web, era, monkeypatch):
     flood, echo = act([use("echo"), use("echo", said=key)], flags=flag(fake=server))
     assert "over 1 MiB" in flood and "[masked:Authorization]" in echo
     assert {each["Authorization"] for each in web.headers} == {f"Bearer {key}"}
+
+
+def test_http_goes_on_after_a_lost_session_and_gives_up_on_a_hang(act, flag, web):
+    settings("[mcp_servers.slow]\ncall-seconds = 0.1")
+    started = fake_mcp.answer({"id": 2, "method": "initialize"}, "old")
+    web.instead = {
+        "initialize": Raw(started, headers={"Mcp-Session-Id": "a"}),
+        "tools/call": Raw("", 404),
+    }
+    lost, again = act([use("echo"), use("echo")], flags=flag(fake={"url": web.url}))
+    assert "HTTP 404" in lost and again.startswith("{}\n[The server was started anew")
+    web.instead["tools/call"] = HANG
+    assert "no answer in 0.1" in act(call("mcp__slow__echo"), flags=flag(slow={"url": web.url}))[0]
 
 
 def test_http_failures(act, flag, web):

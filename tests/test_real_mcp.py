@@ -71,6 +71,14 @@ def test_time_and_git_in_the_new_era(act, corral, flag, ws):
     assert corral("-C", ws, *flags, "--doctor").out.count("protocol 2026-07-28, confined") == 2
 
 
+def test_a_server_that_crashes_when_asked_for_the_new_era(act, flag):
+    server = {"command": REAL / "early/bin/mcp-server-time", "args": ["--local-timezone", "UTC"]}
+    (time,) = act(
+        call("mcp__time__get_current_time", timezone="Asia/Tokyo"), flags=flag(time=server)
+    )
+    assert "+09:00" in time and act.ran.err == ""
+
+
 def test_filesystem_in_the_old_era_is_confined_and_undone(level, act, corral, flag, ws, tmp_path):
     put(tmp_path, {"calculator/a.txt": "one\n", "private/b.txt": "private words"})
     before = tree(ws)

@@ -30,7 +30,9 @@ class Offer(NamedTuple):
 
 
 class Connection:
-    def __init__(self, transport: Transport) -> None:
+    def __init__(self, transport: Transport, is_old: bool) -> None:
+        """A server that `is_old` is not first asked whether it speaks the newest revision."""
+        self._mode = "legacy" if is_old else "auto"
         self.offer: Future[Offer] = Future()
         self._open = contextlib.ExitStack()
         self._portal = self._open.enter_context(start_blocking_portal())
@@ -53,7 +55,9 @@ class Connection:
     async def _stay_connected(self, transport: Transport) -> None:
         us = mcp_types.Implementation(name="corral", version=config.VERSION)
         try:
-            async with Client(transport, client_info=us, validate_tool_results=False) as client:
+            async with Client(
+                transport, mode=self._mode, client_info=us, validate_tool_results=False
+            ) as client:
                 self._client = client
                 tools = await _all_tools(client)
                 self.offer.set_result(

@@ -68,6 +68,10 @@ class Process:
     def sees_new_secrets(self) -> bool:
         return not self._launcher.protected_files() <= self._protected
 
+    def complains_of_discovery(self) -> bool:
+        """Servers on early versions of the Python SDK crash at a method that they do not know."""
+        return "server/discover" in self._log.text(config.MAX_CHARS, self._masker)
+
     def ask_for_hosts(self, gate: Gate) -> None:
         if self._setup.proxy:
             self._setup.proxy.ask_waiting(gate)

@@ -54,13 +54,14 @@ class Server(Gate):
         self._link: Process | Remote | None = None
         self._connection: Connection | None = None
         self._attempts: list[Mapping[str, str]] = []
-        self._is_admitted = False
+        self._is_admitted = self._is_old = False
         self._mask_its_secrets()
 
     def begin_start(self) -> None:
         """Returns at once, so that several servers can start side by side."""
         if not self._is_admitted:
-            self._admit_url() if self.spec.url else self._admit_process()
+            admit = self._admit_url if self.spec.url else self._admit_process
+            admit()
             self._is_admitted = True
         self._attempts = self._ways_to_start()
         self._connect()
@@ -69,19 +70,23 @@ class Server(Gate):
         seconds = self.spec.start_seconds or config.MCP_START_SECONDS
         problem = None
         while True:
-            assert self._connection
+            link, connection = self._link, self._connection
+            assert connection
             try:
-                offer = self._result_of(self._connection.offer, seconds, "start-seconds")
+                offer = self._result_of(connection.offer, seconds, "start-seconds")
                 break
             except ServerError as failure:
                 self.stop()
-                # That a package is not in the cache says less than why it cannot be fetched.
-                was_offline = self._attempts.pop(0) is _OFFLINE
-                problem = problem if problem and was_offline else failure
-                if not self._attempts or isinstance(failure, _NoAnswer):
-                    raise problem from None
+                if isinstance(link, Process) and link.complains_of_discovery() and not self._is_old:
+                    self._is_old = True
+                else:
+                    # That a package is not in the cache says less than why it cannot be fetched.
+                    was_offline = self._attempts.pop(0) is _OFFLINE
+                    problem = problem if problem and was_offline else failure
+                    if not self._attempts or isinstance(failure, _NoAnswer):
+                        raise problem from None
             self._connect()
-        if isinstance(self._link, Process) and (advice := self._link.obstacles_at_start()):
+        if isinstance(link, Process) and (advice := link.obstacles_at_start()):
             self._tell(advice)
         return offer
 
@@ -185,7 +190,7 @@ class Server(Gate):
         except OSError as error:
             raise ServerError(f"it cannot be started ({error.strerror})") from None
         self.place = self._link.place
-        self._connection = Connection(self._link.transport())
+        self._connection = Connection(self._link.transport(), self._is_old)
 
     def _needs_a_new_start(self) -> bool:
         link, connection = self._link, self._connection
