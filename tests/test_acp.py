@@ -238,12 +238,13 @@ def test_files_from_the_editor_follow_the_rules_of_a_read(editor, gemini, ws, tm
         embedded(ws / "saved.txt", "saved words"),
         embedded(ws / "big.txt", "selected words", "#L3:4"),
         embedded(ws / ".env", "A=hidden words"),
+        embedded(tmp_path / ".ssh" / "config", "hidden words"),
         link(tmp_path / "outside.txt"),
     )
     sent = gemini.sent()
     assert [sent.count(f"{each} words") for each in ("linked", "saved", "selected")] == [1, 1, 1]
     assert "big.txt (L3:4)" in sent and "hidden words" not in sent and "outside words" not in sent
-    assert editor.text().count("is not attached") == 2
+    assert editor.text().count("is not attached") == 3
 
 
 def test_the_editors_mcp_servers_and_the_projects_skills(connect, gemini, ws, entry):  # noqa: F811

@@ -14,7 +14,7 @@ from cli.acp.content import fenced
 from cli.commands import built_in_commands
 from cli.prompt_input import checked_prompt
 from runs.stop import Stop
-from workspace.secrets.protected import is_secret_file
+from workspace.secrets.protected import is_secret
 
 
 def prompt_text(blocks: Sequence[object], root: Path) -> str:
@@ -33,10 +33,7 @@ def prompt_text(blocks: Sequence[object], root: Path) -> str:
                 resource=schema.TextResourceContents(uri=uri, text=text)
             ):
                 path = _path_of(uri)
-                is_secret = path and (
-                    is_secret_file(str(path)) or is_secret_file(str(path.resolve()))
-                )
-                is_ours = bool(is_secret or (path and _is_saved(path, text, root)))
+                is_ours = path is not None and (_is_secret(path) or _is_saved(path, text, root))
                 piece = _reference(uri, root, attach=is_ours)
                 if not is_ours:  # a selection, a buffer that is not saved, or no file at all
                     attached.append(prompts.FROM_EDITOR.format(name=piece, text=fenced(text)))
@@ -67,6 +64,10 @@ def _path_of(uri: str) -> Path | None:
         if parts.scheme == "file" and parts.netloc in ("", "localhost") and "\0" not in path:
             return Path(path)
     return None
+
+
+def _is_secret(path: Path) -> bool:
+    return any(is_secret(Path(each.anchor), each) for each in (path, Path(os.path.realpath(path))))
 
 
 def _is_saved(path: Path, text: str, root: Path) -> bool:

@@ -18,7 +18,7 @@ from workspace.errors import ToolError
 from workspace.paths import resolve
 
 _KINDS: dict[str, schema.ToolKind] = {
-    **dict.fromkeys(("get_files_info", "get_file_content", "read_file"), "read"),
+    **dict.fromkeys(("get_files_info", "get_file_content", "read_file", "read_skill"), "read"),
     **dict.fromkeys(("search_files", "search_notes"), "search"),
     **dict.fromkeys(("write_file", "edit_file"), "edit"),
     **dict.fromkeys(calls.COMMAND_TOOLS, "execute"),
