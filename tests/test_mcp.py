@@ -474,3 +474,15 @@ def test_a_server_with_more_rights_does_not_run_the_models_code(
         "env": {"PYTHONPATH": f"{tmp_path}/servers"},
     }
     assert act(use("echo"), flags=flag(fake=server)) == ["{}"] and not (ws / "planted").exists()
+
+
+def test_a_script_that_needs_its_neighbours_is_told_to_get_its_folder(
+    bubblewrap, act, flag, entry, tmp_path
+):
+    put(tmp_path, {"servers/main.py": "import fake_mcp"})
+    act(flags=flag(fake=entry(args=[f"{tmp_path}/servers/main.py"])))
+    assert f'allow-read = ["{tmp_path}/servers"]' in act.ran.err and "network" not in act.ran.err
+    settings(f'[mcp_servers.fake]\nallow-read = "{tmp_path}/servers"')
+    put(tmp_path, {"servers/main.py": "import fake_mcp, not_installed"})
+    act(flags=flag(fake=entry(args=[f"{tmp_path}/servers/main.py"])))
+    assert "No module named 'not_installed'" in act.ran.err and "Confinement" not in act.ran.err

@@ -71,7 +71,7 @@ class Launcher:
     def level(self) -> str:
         return self.commands.level(self.root).name
 
-    def closed_places(self, grants: Grants) -> list[str]:
+    def closed_places(self, grants: Grants, lacks_module: bool = False) -> list[str]:
         """Advice on each place that the server's entry names, and that it cannot reach."""
         reachable = [os.path.realpath(each) for each in (*grants.readable, *grants.writable)]
 
@@ -79,6 +79,11 @@ class Launcher:
             return not is_within(os.path.realpath(place), [*reachable, "/dev", "/proc"])
 
         places = dict.fromkeys(self._program_places, "read")
+        if lacks_module:  # a script that belongs to no project is opened alone
+            scripts = [
+                place for place in places if place != self.words[0] and os.path.isfile(place)
+            ]
+            places |= dict.fromkeys(map(os.path.dirname, scripts), "read")
         for word in (*self.words[1:], *self.spec.env.values()):
             value = word.partition("=")[2] if word.startswith("-") else word
             place = os.path.normpath(self.folder / value)

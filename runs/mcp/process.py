@@ -24,6 +24,7 @@ from workspace.secrets.masking import Masker
 
 _MEMORY_POLL_SECONDS = 1  # a server idles for hours, and each look reads all of /proc
 _NAMES_A_FAULT = re.compile(r"error|exception|fatal|failed|cannot|denied|not found", re.IGNORECASE)
+_LACKS_A_MODULE = re.compile("No module named|Cannot find (module|package)")
 _TRACE_OR_FOOTER = re.compile(r"^\s+at |^\s*(throw|raise) |A complete log of this run")
 
 
@@ -112,11 +113,12 @@ class Process:
         if is_fatal and Path(launcher.words[0]).stem in ("docker", "podman"):
             found = ["a container cannot be started from inside it; --sandbox off lifts it"]
         if is_fatal and not found:
-            found = launcher.closed_places(grants)
+            found = launcher.closed_places(
+                grants, lacks_module=bool(_LACKS_A_MODULE.search(output))
+            )
         if not found:
             given = {**launch.environment, **launcher.spec.env}
-            python = launcher.commands.interpreter(launcher.root)
-            found = obstacles("", output, grants, given, python)
+            found = obstacles("", output, grants, given, launcher.words[0])
         return as_setting(launcher.spec.name, "; ".join(found))
 
     def obstacles_at_start(self) -> str:

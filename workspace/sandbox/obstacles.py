@@ -21,7 +21,8 @@ _ABOUT_A_FILE = re.compile(
 _ABOUT_A_WRITE = re.compile("Read-only file system|EROFS", re.IGNORECASE)
 _ABOUT_THE_NETWORK = re.compile(
     "Network is unreachable|name resolution|Name or service not known|ould not resolve"
-    "|EAI_AGAIN|ENETUNREACH|ENOTFOUND|UnknownHost|Connection refused|ECONNREFUSED|ailed to connect"
+    "|EAI_AGAIN|ENETUNREACH|\\bENOTFOUND|UnknownHost|Connection refused|ECONNREFUSED"
+    "|ailed to connect"
     "|(?:connect|listen|socket|urlopen|connection)[^\n]{0,80}(?:Permission denied|EACCES)"
     "|(?:connect|bind)\\([^\n]*\n[^\n]*\n?[^\n]*Permission denied",
     re.IGNORECASE,
