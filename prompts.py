@@ -74,9 +74,13 @@ NOTHING_CHANGED = (
     "No file has changed: text in a reply changes nothing. "
     "Make the change now with a function call, unless none is needed."
 )
-CALL_FAILED = "A call failed, as its result says. Mend it and send it again, unless it is needless."
+CALL_FAILED = (
+    "This call failed, so its work is not done:\n{call}\n{error}\n"
+    "Mend it and send it again, unless it is needless."
+)
 CALL_OR_ANSWER = (
-    '\nReply with {"name": ..., "arguments": {...}}, or else with {"no_call_because": "..."}.'
+    'Reply on one line with your next call, {"name": ..., "arguments": {...}}, '
+    'or, once the whole task is done, with {"answer": "..."}.'
 )
 
 # Skills and MCP servers

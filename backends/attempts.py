@@ -56,6 +56,7 @@ class Attempts:
                 on_text=stream,
                 may_think=self._may_think,
                 wants_call=self._wants_call,
+                is_for_change=request.is_for_change and not self._failures,
             )
             budget.requests += 1
             try:

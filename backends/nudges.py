@@ -3,15 +3,22 @@
 A wrong guess costs a request, so the rules are narrow, and the widest is for small models alone.
 """
 
+import itertools
+import os
 import re
 from typing import NamedTuple
+
+from google.genai import types
 
 import config
 import prompts
 from backends.protocol import Reply, Request
+from backends.shortening import cut
+from backends.summary import call_as_text
 from runs.history import calls_in, responses_in, result_text, text_of
 from runs.run import Run
 
+_WRITERS = ("write_file", "edit_file")
 _CODE_BLOCK = re.compile(r"```.*?(?:```|\Z)", re.DOTALL)
 _QUOTED = re.compile(r"`[^`\n]*`|\"[^\"\n]*\"|\u201c[^\u201d\n]*\u201d|^ *>.*", re.MULTILINE)
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n+")
@@ -58,18 +65,41 @@ def nudge_for(reply: Reply, request: Request, run: Run) -> Nudge | None:
     if _ends_with_intent(prose) and not run.read_only:
         problem = "the model announced a step and did not take it"
         return Nudge(problem, prompts.ONLY_ANNOUNCED)
-    if not reply.is_from_small_model or not _may_owe_a_change(run):
+    if not reply.is_from_small_model or not request.is_for_change:
         return None
-    errors = [
-        text
-        for text in map(result_text, responses_in(request.messages[-1]))
-        if text.startswith("Error:")
-    ]
-    if any("denied" in error.lower() for error in errors):
+    if run.budget.nudges >= 2 * config.MAX_NUDGES:  # perhaps no change is needed after all
         return None
-    if errors:
-        return Nudge("the model stopped after a failed call", prompts.CALL_FAILED)
+    failures = _unmended_failures(request.messages)
+    if any("denied" in error.lower() for _, error in failures):
+        return None
+    if failures:
+        call, error = (cut(each, config.STALE_CHARS, config.STALE_CHARS) for each in failures[-1])
+        correction = prompts.CALL_FAILED.format(call=call, error=error)
+        return Nudge("the model stopped after a failed call", correction)
     return None if run.changes else Nudge("the model has changed no file", prompts.NOTHING_CHANGED)
+
+
+def asks_for_change(run: Run) -> bool:
+    """Whether the person asked for a change that the model is able to make."""
+    if run.read_only or run.tools == "ops" or not run.window.prompts:
+        return False
+    return bool(_ASKS_FOR_CHANGE.search(run.window.prompts[-1].partition("\n<stdin>\n")[0]))
+
+
+def _unmended_failures(messages: list[types.Content]) -> list[tuple[str, str]]:
+    """Calls with their errors: those of the last turn, and edits that no later one made good."""
+    failures: dict[str, tuple[str, str]] = {}
+    for turn, results in itertools.pairwise(messages):
+        if not calls_in(turn) and turn.role == "model":  # the answer to an earlier prompt
+            failures.clear()
+        for call, result in zip(calls_in(turn), responses_in(results), strict=False):
+            path = (call.args or {}).get("file_path", "") if call.name in _WRITERS else ""
+            name = os.path.basename(str(path))  # the folder may have been the mistake
+            if not (text := result_text(result)).startswith("Error:"):
+                failures.pop(name, None)
+            elif name or results is messages[-1]:
+                failures[name or call_as_text(call)] = call_as_text(call), text
+    return list(failures.values())
 
 
 def _holds_call(text: str, request: Request) -> bool:
@@ -93,12 +123,3 @@ def _ends_with_intent(prose: str) -> bool:
         if _INTENT.search(last):
             return True
     return False
-
-
-def _may_owe_a_change(run: Run) -> bool:
-    """Whether the person asked for a change that the model is able to make."""
-    if run.read_only or run.tools == "ops" or not run.window.prompts:
-        return False
-    if run.budget.nudges >= 2 * config.MAX_NUDGES:  # perhaps none is needed after all
-        return False
-    return bool(_ASKS_FOR_CHANGE.search(run.window.prompts[-1].partition("\n<stdin>\n")[0]))

@@ -5,7 +5,7 @@ from google.genai import types
 import config
 from backends.attempts import Attempts, new_request
 from backends.compaction import as_sent, does_not_fit, make_room
-from backends.nudges import nudge_for
+from backends.nudges import asks_for_change, nudge_for
 from backends.protocol import Backend, TooLong
 from runs.events import Replied, Turn
 from runs.history import text_of
@@ -30,6 +30,7 @@ def ask(
 
     while True:
         request = new_request(as_sent(messages, run), system_prompt + run.briefing, tools, run)
+        request.is_for_change = asks_for_change(run)
         try:
             reply = attempts.send(backend, request)
         except TooLong as too_long:

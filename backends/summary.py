@@ -53,7 +53,7 @@ def write_summary(
 def list_of_calls(messages: list[types.Content], end: int, space: int, run: Run) -> str:
     """Stands in for a summary that the model did not write."""
     calls = [call for each in messages[run.window.summarised : end] for call in calls_in(each)]
-    lines = [run.window.summary, prompts.NO_SUMMARY, *(_call(each)[:100] for each in calls)]
+    lines = [run.window.summary, prompts.NO_SUMMARY, *(call_as_text(each)[:100] for each in calls)]
     return _within("\n".join(filter(None, lines)), _summary_tokens(space))
 
 
@@ -113,12 +113,12 @@ def _entries(messages: list[types.Content], run: Run) -> list[str]:
         if text := text_of(content):
             other = "User" if is_prompt(content, run.window) else "Note"
             entries.append(f"{'Agent' if content.role == 'model' else other}: {text}")
-        entries += [f"Call: {_call(call)}" for call in calls_in(content)]
+        entries += [f"Call: {call_as_text(call)}" for call in calls_in(content)]
         entries += [f"Result: {result_text(each)}" for each in responses_in(content)]
     return entries
 
 
-def _call(call: types.FunctionCall) -> str:
+def call_as_text(call: types.FunctionCall) -> str:
     return f"{call.name} {json.dumps(call.args or {}, ensure_ascii=False)}"
 
 

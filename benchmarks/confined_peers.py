@@ -18,6 +18,7 @@ from benchmarks.relay import Relay
 
 PEERS = ("pi", "mini-swe-agent")
 _PORT = 8765  # inside the peer's own network, where every port is free
+_FOLDER = "/project"  # a peer names it in its prompt, so one that varied would spoil the cache
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib64", "/etc/alternatives", "/etc/ld.so.cache")
 
 # Runs inside: leads the port to the relay's socket, and starts the peer.
@@ -74,14 +75,15 @@ def run_confined(
     environment = {"PATH": path, "HOME": str(home), "LANG": "C.UTF-8"} | agent.environment
     readable = [*_SYSTEM, sys.base_prefix, *map(str, peers.CACHE.glob("*"))]
     command = ["bwrap", "--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL"]
-    command += ["--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp", "--chdir", str(folder)]
+    command += ["--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp", "--chdir", _FOLDER]
+    command += ["--bind", str(folder), _FOLDER]
     if rustup := shutil.which("rustup"):
         toolchains = os.environ.get("RUSTUP_HOME") or os.path.expanduser("~/.rustup")
         readable += [os.path.dirname(rustup), toolchains]
         environment["RUSTUP_HOME"] = toolchains
     for place in readable:
         command += ["--ro-bind-try", place, place]
-    for place in map(str, (folder, home, socket)):
+    for place in map(str, (home, socket)):
         command += ["--bind", place, place]
     command += [python, "-I", "-c", _BRIDGE, str(_PORT), str(socket), *agent.command, prompt]
 

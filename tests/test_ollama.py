@@ -3,7 +3,7 @@ import json
 import pytest
 from fake_gemini import KEY
 from fake_ollama import FakeWholeOllama, lines
-from fake_server import Call, Raw, call, read, sse, write
+from fake_server import Call, Raw, call, edit, read, sse, write
 from helpers import put
 
 import config
@@ -288,9 +288,9 @@ class TestItsOwnApi:
         ollama.play("Change its first line.")
         assert corral("--backend", "ollama", "How would I fix f?").err == ""
 
-    def test_a_small_model_that_only_talks_is_held_to_a_call_or_a_reason(self, corral, ollama, ws):
+    def test_a_small_model_that_only_talks_is_held_to_a_call_or_an_answer(self, corral, ollama, ws):
         ollama.shown["model_info"]["general.parameter_count"] = 3e9
-        ollama.play("Let me read it.", LISTING, "Let me check.", '{"no_call_because": "It works."}')
+        ollama.play("Let me read it.", LISTING, "Let me check.", '{"answer": "It works."}')
         ran = corral("--backend", "ollama", "Does it work?")
         assert ran.out == " - Calling function: get_files_info\nResponse:\nIt works.\n"
         assert ["format" in request for request in ollama.requests] == [False, True, False, True]
@@ -301,6 +301,50 @@ class TestItsOwnApi:
         assert corral("--backend", "ollama", "Create a and b.").code == 0 and (ws / "b").exists()
         ollama.play(write("c", "C"), "I may not.")
         assert "Retrying" not in corral("--backend", "ollama", "--approve", "ask", "Create c.").err
+
+    def test_a_failed_edit_is_quoted_even_turns_later(self, corral, ollama, ws):
+        ollama.shown["model_info"]["general.parameter_count"] = 3e9
+        put(ws, {"a": "x x", "b": "x"})
+        mended = edit("./a", "x", "y", replace_all=True)
+        ollama.play(edit("a", "x", "y"), edit("b", "x", "y"), "Done.", mended, "Done.")
+        assert corral("--backend", "ollama", "-C", ws, "Replace x with y.").code == 0
+        correction = ollama.requests[3]["messages"][-2]["content"]
+        assert '"file_path": "a"' in correction and "occurs 2 times" in correction
+        assert (ws / "a").read_text() == "y y"
+
+    def test_an_earlier_prompts_failure_is_not_held_against_it(self, corral, ollama, ws):
+        ollama.shown["model_info"]["general.parameter_count"] = 3e9
+        ollama.play(write("../a", "A"), "I cannot.", "I cannot.", write("b", "B"), "Done.")
+        assert "Taken as the answer" in corral("--backend", "ollama", "Create ../a").err
+        assert corral("--backend", "ollama", "--continue", "Create b.").code == 0
+        assert len(ollama.requests) == 5
+
+    @pytest.mark.parametrize(
+        ("parameters", "capabilities", "prompt", "is_held"),
+        [
+            (3e9, ["tools"], "Create f.", True),
+            (3e9, ["tools"], "Is there an f?", False),
+            (3e9, ["tools", "thinking"], "Create f.", False),
+            (30e9, ["tools"], "Create f.", False),
+        ],
+    )
+    def test_a_small_model_makes_a_change_one_call_at_a_time(
+        self, corral, ollama, ws, parameters, capabilities, prompt, is_held
+    ):
+        ollama.shown["model_info"]["general.parameter_count"] = parameters
+        ollama.shown["capabilities"] = capabilities
+        step = {"name": "write_file", "arguments": {"file_path": "f", "content": "x"}}
+        ollama.play(json.dumps(step), '{"answer": "Done."}' if is_held else "Done.")
+        assert corral("--backend", "ollama", "-q", prompt).out == "Done.\n"
+        assert ["format" in request for request in ollama.requests] == [is_held] * 2
+        said = [message["content"] for message in ollama.requests[1]["messages"]]
+        assert said[1] == prompt and said.count(prompts.CALL_OR_ANSWER) == is_held
+
+    def test_a_schema_that_ollama_fails_on_is_left_out(self, corral, ollama, ws):
+        ollama.shown["model_info"]["general.parameter_count"] = 3e9
+        ollama.play(failure(500, "invalid JSON schema in format"), write("f", "x"), "Done.")
+        assert corral("--backend", "ollama", "Create f.").code == 0
+        assert ["format" in request for request in ollama.requests] == [True, False, True]
 
     def test_less_context_is_asked_for_when_memory_is_short(self, local, ollama):
         assert local(failure(500, "model requires more system memory (9 GiB)"), "done").code == 0

@@ -38,6 +38,7 @@ class ChatBackend:
             if not self._is_prepared:
                 for notice in server.line.listen(self._prepare, request):
                     request.notice(notice)
+            request.wants_call |= request.is_for_change and self._needs_single_steps()
             body = self._body(request)
             chunks = server.line.listen(lambda: self._send(body), request)
             with contextlib.closing(chunks):
@@ -59,8 +60,7 @@ class ChatBackend:
         except Stop as stop:
             is_cut = stop.status == "truncated"
             raise (self._context.cramped(request, stop) if is_cut else stop) from None
-        is_small = 0 < self._parameters < config.SMALL_MODEL_PARAMETERS
-        return Reply(content, reply.model or self._model, self._context.tokens, is_small)
+        return Reply(content, reply.model or self._model, self._context.tokens, self._is_small())
 
     def expected_context(self) -> int | None:
         """A quick answer, which does not wait for Ollama to load the model."""
@@ -86,6 +86,17 @@ class ChatBackend:
                 f"{server.name} answers, but would not list its models. Check the address and key."
             )
         return f"{server.name} has {model}; context: {f'{tokens} tokens' if tokens else 'not told'}"
+
+    def _is_small(self) -> bool:
+        return 0 < self._parameters < config.SMALL_MODEL_PARAMETERS
+
+    def _needs_single_steps(self) -> bool:
+        """Left free, a small model talks, or sends a whole plan of calls whose results it guesses.
+
+        One that can think is left free, as a reply that is held to a schema has no thinking.
+        """
+        model = self._ollama
+        return bool(model and model.has_own_api and not model.can_think and self._is_small())
 
     def _ask_context(self, may_load: bool) -> int | None:
         server, name, given = self._server, self._model, self._given_tokens

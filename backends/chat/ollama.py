@@ -19,6 +19,7 @@ class Model(NamedTuple):
     has_own_api: bool = False  # False behind a proxy that passes on the compatible API alone
     is_remote: bool = False  # it runs in Ollama's cloud, always with its largest context
     parameters: int = 0
+    can_think: bool = False
     largest_context: int | None = None
     own_context: int | None = None  # set in its Modelfile
 
@@ -34,6 +35,7 @@ def look_up(server: Server, model: str) -> Model:
         has_own_api="version" in server.ask("/api/version"),
         is_remote=bool(shown.get("remote_host") or re.search(r"[:-]cloud$", model)),
         parameters=int(facts.get("general.parameter_count") or 0),
+        can_think="thinking" in (shown.get("capabilities") or []),
         largest_context=max(sizes, default=None),
         own_context=int(own[1]) if own else None,
     )
@@ -100,7 +102,7 @@ def own_request(body: Json, context_tokens: int | None) -> Json:
     }
     if wants_call := "tool_choice" in body:
         own["format"] = _call_or_answer(body["tools"])
-        messages[-1]["content"] += prompts.CALL_OR_ANSWER
+        messages.append({"role": "user", "content": prompts.CALL_OR_ANSWER})
     if wants_call or body.get("reasoning_effort") == "none":
         own["think"] = False
     return own
@@ -113,7 +115,7 @@ def _call_or_answer(tools: list[Json]) -> Json:
         for function in (tool["function"] for tool in tools)
         if "$ref" not in json.dumps(function)  # it would point nowhere from inside this schema
     ]
-    choices.append({"no_call_because": {"type": "string"}})
+    choices.append({"answer": {"type": "string"}})
     return {"anyOf": [{"type": "object", "properties": c, "required": list(c)} for c in choices]}
 
 

@@ -41,7 +41,7 @@ def without_thinking(text: str) -> str:
 def without_wrapper(text: str) -> str:
     """The answer of a model that was held to prompts.CALL_OR_ANSWER, and chose to answer."""
     try:
-        return str(json.loads(text, strict=False)["no_call_because"]).encode().decode()
+        return str(json.loads(text, strict=False)["answer"]).encode().decode()
     except (ValueError, LookupError, TypeError, RecursionError):
         return text
 
