@@ -6,12 +6,12 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from cli.commands import built_in_commands, is_command, run_command, skill_commands
 from cli.console import Console
 from cli.hints import add_warnings
 from cli.keys import Keys
 from cli.models import choose_model, connect, context_tokens
 from cli.prompt_input import checked_prompt
+from cli.slash_commands import built_in_commands, is_command, run_slash_command, skill_commands
 from cli.start import Agent, open_session
 from runs.events import End, Report, ending_for
 from runs.saved.state_folder import StateFolder
@@ -114,7 +114,7 @@ class Conversation:
     def handle(self, text: str) -> None:
         try:
             if is_command(text):
-                run_command(self, text)
+                run_slash_command(self, text)
             elif text:
                 self.work(checked_prompt(text))
         except (Exception, KeyboardInterrupt) as failure:

@@ -9,7 +9,7 @@ from fake_server import call, read, write
 from helpers import TOKEN, commit, linux_only, put, sh, tree
 
 import config
-from cli.commands import skill_commands
+from cli.slash_commands import skill_commands
 from runs.skills_on_disk import find_skills
 
 

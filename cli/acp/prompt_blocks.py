@@ -11,8 +11,8 @@ from acp import schema
 
 import prompts
 from cli.acp.content import fenced
-from cli.commands import built_in_commands
 from cli.prompt_input import checked_prompt
+from cli.slash_commands import built_in_commands
 from runs.stop import Stop
 from workspace.secrets.protected import is_secret
 

@@ -63,7 +63,7 @@ def is_command(text: str) -> bool:
     return bool(re.match(r"\s*/[^\s/]*(\s|$)", text))
 
 
-def run_command(conversation: "Conversation", line: str) -> None:
+def run_slash_command(conversation: "Conversation", line: str) -> None:
     typed, *rest = line.split(maxsplit=1)
     name = {"/quit": "/exit", "/?": "/help", "/": "/help"}.get(typed.lower(), typed.lower())
     command = conversation.commands.get(typed) or conversation.commands.get(name)
