@@ -211,7 +211,7 @@ def test_commands_see_gits_copy_of_a_tracked_secret(act, ws, bubblewrap):
     shown, failed, refused = act(
         sh("cat .npmrc certs/ca.key .env && git diff"), sh("grep . .env"), read(".npmrc")
     )
-    assert shown == "STDOUT:\ncommitted\ntest key\n" and refused.startswith("Error:")
+    assert shown.startswith("STDOUT:\ncommitted\ntest key\n[") and refused.startswith("Error:")
     assert "read as empty (.env)" in failed and "(.env)" in act.ran.err
     assert act(sh("cat .npmrc; ls -a; false"))[0].count(".env") == 1  # it was not opened
     assert act(sh("cat .env"), flags=["--allow-read", ws / ".env"]) == ["STDOUT:\nuntracked\n"]
@@ -223,14 +223,15 @@ def test_a_packages_own_key_is_open_but_not_a_secret_that_was_moved_there(act, w
     line = f"cat {' '.join(shipped)} && rm -r .venv && mv certs node_modules/x"
     assert act(sh(line)) == ["STDOUT:\nonetwo"]
     read, removed = act(sh("cat node_modules/x/certs/my.key"), sh("rm -r node_modules"))
-    assert read == "No output produced" and "cannot be moved or removed" in removed
+    assert read.startswith("No output produced\n[") and "cannot be moved or removed" in removed
 
 
 def test_thousands_of_secret_files_stay_hidden(act, ws, bubblewrap):
     put(ws, {f"d{n % 50}/{n}.key": "x" for n in range(3100)} | {"d0/open": "open\n"})
-    assert act(
+    (result,) = act(
         sh("cat */*; umount d0/0.key 2>/dev/null; echo x 2>/dev/null > d0/0.key; cat d0/0.key")
-    ) == ["STDOUT:\nopen\n"]
+    )
+    assert result.startswith("STDOUT:\nopen\n[Confinement: secret files read as empty")
 
 
 def test_read_only_offers_commands_that_change_nothing(act, gemini, ws, level):
@@ -336,3 +337,38 @@ def test_with_no_confinement_each_command_is_asked_for(act, ws, answers, monkeyp
 def test_with_no_confinement_and_no_terminal_none_runs(act, ws, monkeypatch):
     monkeypatch.setattr(config, "SANDBOX_LEVELS", ())
     assert "--sandbox off" in act(call("run_command", command="touch a"))[0] and not os.listdir(ws)
+
+
+def test_a_closed_place_is_named_behind_a_pipe_and_below_the_tilde(act, tmp_path, level):
+    data = tmp_path / "home/data/a"
+    put(data.parent, {"a": "dear diary", "../notes": f"cat: {data}: No such file"})
+    lines = [f"cat {data} 2>&1 | tail", f"cat {data}; echo over"]
+    for result in act(list(map(sh, [*lines, "cat ~/data/a"]))):
+        assert f"--allow-read {data} opens it" in result and "dear diary" not in result
+    assert "Confinement" not in act(sh(f"echo 'cat: {data}: No such file' | cat"))[0]
+    assert act(sh("cat ~/data/a"), flags=["--allow-read", data]) == ["STDOUT:\ndear diary"]
+
+
+def test_the_shell_that_reports_a_refusal_is_not_blamed_for_it(act, ws, bubblewrap):
+    put(ws, {".env": "A=1\n", "plain": ""})
+    plain, secret, outside = act([sh("./plain"), sh("echo >> .env"), sh("echo > /new")])
+    assert "Permission denied" in plain and "Confinement" not in plain
+    assert "why: secret files cannot be changed (.env)" in secret
+    assert "why: only the workspace and $TMPDIR can be written" in outside
+    assert "Confinement" not in act(sh("echo > .env"), flags=["--allow-write", ws / ".env"])[0]
+
+
+def test_a_stash_that_did_nothing_is_pointed_out(act, ws, bubblewrap):
+    commit(ws, {"a": "old\n"})
+    put(ws, {"a": "new\n"})
+    stashed, listed = act([sh("git stash -q; cat a"), sh("git stash list")])
+    assert "new" in stashed and "git stash does nothing" in stashed
+    assert listed == "No output produced"
+
+
+def test_the_temporary_folder_lasts_for_the_run_but_the_check_has_its_own(act, level):
+    _, later, elsewhere = act(
+        [sh("echo kept > $TMPDIR/a"), sh("cat $TMPDIR/a"), sh("echo > /tmp/corral-test-lost")],
+        flags=["--check", "test ! -e $TMPDIR/a"],
+    )
+    assert later == "STDOUT:\nkept\n" and "use $TMPDIR" in elsewhere and act.ran.code == 0

@@ -21,7 +21,7 @@ from workspace.sandbox.bubblewrap import empty_places
 from workspace.sandbox.confinement import Confinement, Scope, Setup
 from workspace.sandbox.environment import UNATTENDED, named_variables, toolchain_variables
 from workspace.sandbox.levels import Level, Unconfined, strongest_level
-from workspace.sandbox.obstacles import hidden_files, obstacles, wanted_local_port
+from workspace.sandbox.obstacles import hidden_files, obstacles, surprises, wanted_local_port
 from workspace.sandbox.open_watch import OpenWatch
 from workspace.sandbox.options import CommandOptions
 from workspace.sandbox.output import Outcome
@@ -62,9 +62,12 @@ class Commands:
             raise ToolError("cmd.exe would run the first line alone. Join the lines with &&")
         level = self.prepare(root, gate, asks_once=False)
         gate.approve_command(line, unconfined=level.name == "none" and self._mode != "off")
+        # Like a person, a model saves something in one command and looks at it in the next.
+        temporary = self._temporary / "tmp"
+        scope = Scope(read_only=read_only, writable=[str(temporary)], temporary=temporary)
         cannot_change = read_only and level.can_mount  # so there is no need for a snapshot
         with contextlib.nullcontext() if cannot_change else gate.running(seconds):
-            return self.execute(root, line, allow(seconds), gate, Scope(read_only=read_only))
+            return self.execute(root, line, allow(seconds), gate, scope)
 
     def level(self, root: Path) -> Level:
         if self._level is None:
@@ -117,17 +120,20 @@ class Commands:
             hides = bool(grants and grants.hidden and self.level(root).can_mount)
             was_opened = hides and self._open_watch.watch(empty_places(launch.scratch))
             outcome = run_process(launch, seconds, watch, is_shell=isinstance(command, str))
-            opened_a_hidden_file = bool(was_opened and was_opened())
+            opened_one = bool(was_opened and was_opened())
         found = list(proxy.refusals) if proxy else []
-        if outcome.code != 0 and grants:
-            output = outcome.report(config.MAX_CHARS, Masker({}))
-            line = command if isinstance(command, str) else ""
-            port = wanted_local_port(f"{output}\n{line}") if proxy else None
+        if grants:
+            line, has_failed = command if isinstance(command, str) else "", outcome.code != 0
+            output = _complaints(line, outcome)
+            port = wanted_local_port(f"{output}\n{line}") if proxy and output else None
             if port and self._confinements[root].ask_for_port(port, gate):
                 return outcome._replace(obstacles=(_PORT_IS_OPEN.format(port),))
-            python = self.interpreter(root)
-            found = found or obstacles(line, output, grants, launch.environment, python)
-            if hides and (hidden := hidden_files(output, grants, opened_a_hidden_file)):
+            if output and not found:
+                python = self.interpreter(root)
+                found = obstacles(line, output, grants, launch.environment, python, has_failed)
+            found += surprises(line, grants) if scope.temporary else ()
+            text = f"{line}\n{output}"
+            if hides and (hidden := hidden_files(text, grants, opened_one, not has_failed)):
                 found.append(hidden)
         for obstacle in found:
             if obstacle not in self._told:
@@ -147,8 +153,9 @@ class Commands:
                 )
             variables = dict(self._variables)
             confinement = self._confinement(root, variables) if level.name != "none" else None
-            (scratch / "tmp").mkdir()
-            variables |= UNATTENDED | dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(scratch / "tmp"))
+            temporary = scope.temporary or scratch / "tmp"
+            temporary.mkdir(exist_ok=True)
+            variables |= UNATTENDED | dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(temporary))
             is_named = bool(self.options.python) or not isinstance(command, str)
             variables["PATH"] = search_path(python, is_named)
             shut_above = level.name == "landlock" and not (confinement and confinement.project)
@@ -185,7 +192,8 @@ class Commands:
         if outcome.obstacles:
             hints = ". ".join(outcome.obstacles)
             hints += ". Only the user can give a flag" if "--" in hints else ""
-            text = f"{text.rstrip()}\n[Confinement may be why: {hints}]"
+            label = "Confinement" if outcome.code == 0 else "Confinement may be why"
+            text = f"{text.rstrip()}\n[{label}: {hints}]"
         return text
 
     @cached_property
@@ -232,6 +240,14 @@ class Commands:
         if len(self._saved) > config.MAX_SAVED_OUTPUTS:
             self._saved.pop(0).unlink(missing_ok=True)
         return str(path)
+
+
+def _complaints(line: str, outcome: Outcome) -> str:
+    """The output that may tell of a failure. A line such as `make 2>&1 | tail` exits 0 on one."""
+    can_hide_failure = re.search(r"[|;\n]", line.strip())
+    if outcome.code != 0 or (can_hide_failure and re.search(r"2>&1|\|&", line)):
+        return outcome.report(config.MAX_CHARS, Masker({}))
+    return outcome.stderr.text(config.MAX_CHARS, Masker({})) if can_hide_failure else ""
 
 
 def _in_shell(line: str, root: Path) -> list[str] | str:

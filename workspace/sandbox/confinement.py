@@ -35,6 +35,7 @@ class Scope(NamedTuple):
     writable: Sequence[str] = ()
     variables: Mapping[str, str] = MappingProxyType({})
     overlay: Overlay | None = None  # over the workspace
+    temporary: Path | None = None  # its $TMPDIR. None: one that lasts as long as the command
 
 
 class Setup(NamedTuple):

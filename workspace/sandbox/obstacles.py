@@ -1,4 +1,4 @@
-"""Works out from a failed command's output what confinement kept from it, and which flag helps."""
+"""Works out from a command's output what confinement kept from it, and which flag helps."""
 
 import contextlib
 import os
@@ -27,9 +27,17 @@ _ABOUT_THE_NETWORK = re.compile(
     "|(?:connect|bind)\\([^\n]*\n[^\n]*\n?[^\n]*Permission denied",
     re.IGNORECASE,
 )
-_GIT_IS_READ_ONLY = (
+GIT_IS_READ_ONLY = (
     ".git is read-only, as the person commits; mv, rm and `git show HEAD:FILE > FILE` do work"
 )
+_NOT_WRITABLE = "only the workspace and $TMPDIR can be written"
+_NO_STASH = "git stash does nothing, as .git is read-only; `git show HEAD:FILE` gives the old text"
+_COMMAND_START = r"(?:^|[;&|(\n])\s*"
+_STASHES = re.compile(_COMMAND_START + r"git (?:-[Cc] \S+ )*stash(?![\w-]| +(?:list|show))")
+_WRITES_TO_TMP = re.compile(
+    r"""(?:>|\s-o|\b(?:tee|touch|cd|mkdir)(?: -\w+)?)\s*['"]?(/tmp\b[\w./-]*)"""
+)
+_SPEAKER = re.compile(r"^\S+: (?:line )?\d+: ")  # as in "/bin/bash: line 1: "
 _WORD = re.compile(r"""['"`‘]([^'"`’\n]{1,300})['"`’]|([\w.~/@+-]{1,300})""")  # noqa: RUF001
 _LOCAL_PORT = re.compile(
     r"(?:localhost|127\.0\.0\.1)\W{1,4}(?:\(127\.0\.0\.1\), )?(?:port\W)?(\d{2,5})"
@@ -38,33 +46,53 @@ _URL_HOST = re.compile(r"https?://([a-z][\w.-]+)|host[=:]? ?['\"]?([a-z][\w-]*\.
 
 
 def obstacles(
-    command: str, output: str, grants: Grants, variables: Mapping[str, str], python: str
+    command: str,
+    output: str,
+    grants: Grants,
+    variables: Mapping[str, str],
+    python: str,
+    has_failed: bool = True,
 ) -> list[str]:
-    found = [
-        *_closed_places(output, grants, python),
-        *_missing_variables(command, output, variables),
-    ]
+    output = _with_users_home(output, variables)
+    found = list(_closed_places(output, grants, python))
+    found += _missing_variables(command, output, variables) if has_failed else ()
     if not grants.network and _ABOUT_THE_NETWORK.search(output):
         found.append(_closed_network(f"{output}\n{command}", bool(grants.ports)))
     return list(dict.fromkeys(found))[: config.MAX_NAMES_IN_A_NOTICE]
 
 
-def hidden_files(output: str, grants: Grants, opened_one: bool) -> str:
+def surprises(command: str, grants: Grants) -> Iterator[str]:
+    """What a shell line may take for granted, though no error will say that it does not hold."""
+    if _STASHES.search(command) and any(Path(p).name == ".git" for p in grants.read_only):
+        yield _NO_STASH
+    lasting = [os.path.realpath(path) for path in (*grants.readable, *grants.writable)]
+    if any(not is_within(path, lasting) for path in _WRITES_TO_TMP.findall(command)):
+        yield "/tmp keeps nothing for a later command; use $TMPDIR, which does"
+
+
+def hidden_files(output: str, grants: Grants, opened_one: bool, only_named: bool = False) -> str:
     """Nothing tells us which of them a command opened, so those that it mentions come first."""
     names = [
         os.path.relpath(path, grants.root)
         for path, shown in grants.hidden.items()
         if not shown and is_within(path, [grants.root])
     ]
-    mentioned = {name for name in names if os.path.basename(name) in output}
+    words = set(re.findall(r"[\w.~@+-]+", output))
+    mentioned = {n for n in names if words >= set(re.findall(r"[\w.~@+-]+", os.path.basename(n)))}
+    is_busy, is_write = "resource busy" in output, bool(_ABOUT_A_WRITE.search(output))
+    if mentioned and (only_named or is_busy or is_write):
+        names = [name for name in names if name in mentioned]
+    elif only_named or not opened_one:
+        return ""
     names = [
         n for n in names if n in mentioned or not set(n.split("/")) & {*config.SKIPPED_FOLDERS}
     ]
     names.sort(key=lambda name: (name not in mentioned, name.count("/"), name))
-    is_busy = "resource busy" in output
-    if not (names and (opened_one or (mentioned and is_busy))):
+    if not (names and (opened_one or is_busy or is_write)):
         return ""
     listed = list_names(names, config.MAX_NAMES_IN_A_NOTICE)
+    if is_write and mentioned:
+        return f"secret files cannot be changed ({listed}); --allow-write FILE opens one"
     effect = "cannot be moved or removed" if is_busy else "read as empty"
     return f"secret files {effect} ({listed}); --allow-read FILE opens one"
 
@@ -81,6 +109,12 @@ def wanted_local_port(output: str) -> int | None:
     return next((int(port) for port in _LOCAL_PORT.findall(output) if int(port) in listening), None)
 
 
+def _with_users_home(output: str, variables: Mapping[str, str]) -> str:
+    """A command has a home folder of its own, but what it misses there lies in the user's."""
+    own = variables.get("HOME")
+    return output.replace(f"{own}/", os.path.expanduser("~/")) if own else output
+
+
 def _closed_places(output: str, grants: Grants, python: str) -> Iterator[str]:
     open_places = [os.path.realpath(path) for path in (*grants.readable, *grants.writable)]
     open_places += ["/proc", "/dev", "/sys"]
@@ -92,26 +126,29 @@ def _closed_places(output: str, grants: Grants, python: str) -> Iterator[str]:
     is_read_only = not is_within(grants.root, grants.writable)
     for line in filter(_ABOUT_A_FILE.search, output.splitlines()):
         is_write = bool(_ABOUT_A_WRITE.search(line))
-        if re.search(r"\.git/\S*.*(Read-only|Permission denied)|insufficient permission", line):
-            yield _GIT_IS_READ_ONLY
+        is_refused = is_write or "Permission denied" in line
+        if (is_refused and ".git/" in line) or "insufficient permission" in line:
+            yield GIT_IS_READ_ONLY
             continue
         if is_write and is_read_only:
             yield "this run is read-only"
             continue
-        for quoted, bare in _WORD.findall(line)[:50]:
+        for quoted, bare in _WORD.findall(_SPEAKER.sub("", line))[:50]:
             path = os.path.realpath(
                 grants.root / os.path.expanduser((quoted or bare).replace("\0", ""))
             )
             exists = os.path.exists(path)
             place = path if exists else os.path.dirname(path)
-            if is_too_wide(place) or not os.path.exists(place) or is_within(path, [grants.root]):
+            if not os.path.exists(place) or is_within(path, [grants.root]):
                 continue
-            if exists and is_closed(path) and not is_write:
+            if is_too_wide(place):
+                yield from [_NOT_WRITABLE] if is_write else ()
+            elif exists and is_closed(path) and not is_write:
                 yield f"{path} is not open; --allow-read {shlex.quote(path)} opens it"
             elif (is_write or "denied" in line) and not is_within(place, grants.writable):
                 yield f"{place} cannot be written; --allow-write {shlex.quote(place)} opens it"
     if REFUSED_COMMIT in output:
-        yield _GIT_IS_READ_ONLY
+        yield GIT_IS_READ_ONLY
     if re.search("No module named|ImportError|Cannot find (module|package)", output):
         for path in [*editable_folders(python), *_linked_packages(grants.root)]:
             if is_closed(path) and not is_too_wide(path):
