@@ -1,6 +1,7 @@
 """Gives the model a catalogue of the skills, and a skill's instructions when it needs them."""
 
 import os
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,6 +13,8 @@ from runs.window import Window
 from workspace.errors import ToolError
 from workspace.paths import list_names
 from workspace.secrets.masking import Masker
+
+_OWN_FOLDER = re.compile(r"\$\{CLAUDE_SKILL_DIR\}|\$CLAUDE_SKILL_DIR\b|\{baseDir\}")
 
 
 @dataclass
@@ -95,9 +98,10 @@ class Skills:
         if end < len(body):
             tell(f"The skill {skill.name} is long: the model gets {room:,} characters at first.")
             text += prompts.SKILL_CUT.format(line=first_line + body.count("\n", 0, end))
-        block = prompts.SKILL_START.format(name=skill.name) + prompts.SKILL.format(
-            folder=_place(skill.folder, self.found.root), text=text.strip()
-        )
+        folder = _place(skill.folder, self.found.root)
+        text = _OWN_FOLDER.sub(lambda _: folder, text.strip())
+        block = prompts.SKILL_START.format(name=skill.name)
+        block += prompts.SKILL.format(folder=folder, text=text)
         return masker.mask(block).encode(errors="backslashreplace").decode()
 
     def _pin(self, name: str, block: str, window: Window, tell: Callable[[str], None]) -> None:

@@ -1,6 +1,7 @@
 """Finds the skills of the project and of the user: folders that hold a SKILL.md."""
 
 import contextlib
+import itertools
 import os
 import re
 from collections.abc import Iterator
@@ -17,8 +18,10 @@ from workspace.sandbox.grants import can_be_redirected, is_too_wide
 from workspace.user_folders import config_folder
 
 _FILE = "SKILL.md"
+_MISSPELT = ("skill.md", "Skill.md", "SKILL.MD")
 _HEADER = re.compile(r"\s*---[ \t]*\n(.*?)^---[ \t]*$\n?", re.DOTALL | re.MULTILINE)
 _FIELD = re.compile(r"^([\w-]+):(.*(?:\n[ \t].*)*)", re.MULTILINE)
+_PLAIN_DESCRIPTION = re.compile(r"^description: +(\w.* #.*)", re.MULTILINE)
 _NAME = re.compile(r"\w[\w.:-]{0,63}")
 _DEPTH = 3  # people sort their skills into folders
 
@@ -94,7 +97,16 @@ def file_of(skill: Skill, name: str) -> Path:
     if name == _FILE:  # it may be a link, within the limits that _text sets
         _text(skill.folder, skill.top)
         return root_of(str(skill.folder / name))
-    return resolve(str(skill.folder), name, "read")
+    return resolve(str(skill.folder), _as_on_disk(skill.folder, name), "read")
+
+
+def _as_on_disk(folder: Path, name: str) -> str:
+    """A skill that was written on macOS may say FORMS.md, and have forms.md."""
+    if "\0" in name or os.path.lexists(folder / name):
+        return name
+    files = itertools.islice(folder.rglob("*"), config.MAX_NAMES_COMPARED)
+    names = (each.relative_to(folder).as_posix() for each in files)
+    return next((each for each in names if each.lower() == name.lower().removeprefix("./")), name)
 
 
 def _folders_in(shelf: Path, depth: int) -> Iterator[Path]:
@@ -102,7 +114,7 @@ def _folders_in(shelf: Path, depth: int) -> Iterator[Path]:
     with contextlib.suppress(OSError):
         names = sorted(os.listdir(shelf))[: config.MAX_NAMES_COMPARED]
     for name in names:
-        if os.path.lexists(shelf / name / _FILE):
+        if any(os.path.lexists(shelf / name / each) for each in (_FILE, *_MISSPELT)):
             yield shelf / name
         elif depth > 1 and not name.startswith(".") and name not in config.SKIPPED_FOLDERS:
             yield from _folders_in(shelf / name, 1 if os.path.islink(shelf / name) else depth - 1)
@@ -116,7 +128,8 @@ def _skill(folder: Path, folder_name: str, top: Path | None) -> Skill:
     description = fields.get("description")
     if not isinstance(description, str) or not description.strip():
         raise ToolError("its header needs a line such as `description: When to use it`")
-    names = (each for each in (fields.get("name"), folder_name) if isinstance(each, str))
+    names = [each for each in (fields.get("name"), folder_name) if isinstance(each, str)]
+    names += ["-".join(each.lower().split()) for each in names]
     name = next(filter(_NAME.fullmatch, names), None)
     if name is None:
         raise ToolError("its header needs a name of up to 64 letters, digits and hyphens")
@@ -125,14 +138,16 @@ def _skill(folder: Path, folder_name: str, top: Path | None) -> Skill:
         printable(" ".join(description.split())),
         folder,
         top,
-        is_for_model=str(fields.get("disable-model-invocation")).lower() != "true",
-        is_for_person=str(fields.get("user-invocable")).lower() != "false",
+        is_for_model=str(fields.get("disable-model-invocation")).lower() not in ("true", "yes"),
+        is_for_person=str(fields.get("user-invocable")).lower() not in ("false", "no"),
     )
 
 
 def _fields(header: str) -> dict[str, Any]:
     import yaml  # only a run that has skills pays for it
 
+    # To YAML, a description such as `Fix issue #12` ends at the #.
+    header = _PLAIN_DESCRIPTION.sub(r"description: >-\n \1", header)
     with contextlib.suppress(yaml.YAMLError, RecursionError):
         # This loader makes nothing but texts, lists and tables.
         if isinstance(fields := yaml.load(header, yaml.BaseLoader), dict):
@@ -146,6 +161,8 @@ def _text(folder: Path, top: Path | None) -> str:
     file = Path(os.path.realpath(folder / _FILE))
     if top:
         _refuse_if_astray(file, top)
+    if not os.path.lexists(folder / _FILE):
+        raise ToolError(f"it has no file named {_FILE}, in just those capitals")
     if file.suffix.lower() != ".md":
         raise ToolError(f"its {_FILE} is a link to another kind of file")
     try:

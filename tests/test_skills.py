@@ -217,3 +217,16 @@ def test_what_does_not_fit_is_cut_aloud(act, gemini, ws, monkeypatch):
         "may now replace a",
     ):
         assert words in act.ran.err
+
+
+def test_a_skill_that_was_written_for_another_agent_on_another_system(act, gemini, ws):
+    header = "name: My Skill\ndescription: Fix issue #12\n  in C# code\nuser-invocable: no"
+    body = "Run ${CLAUDE_SKILL_DIR}/a.sh, and see Notes/FORMS.md"
+    put(ws / ".claude/skills", {"My Skill/SKILL.md": skill("", body, header)})
+    put(ws / ".claude/skills", {"My Skill/notes/forms.md": "On forms", "b/skill.md": skill("b")})
+    told, page = act([use("my-skill"), use("my-skill", file_path="Notes/FORMS.md")])
+    assert "- my-skill: Fix issue #12 in C# code\n" in gemini.system_prompt()
+    assert "Run .claude/skills/My Skill/a.sh" in told and page == "On forms"
+    found = find_skills(ws)
+    assert not found.skills["my-skill"].is_for_person
+    assert "b" in found.skills or "no file named SKILL.md" in act.ran.err  # by the file system
