@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import re
+import shlex
 import shutil
 import threading
 from functools import partial
@@ -30,6 +31,7 @@ import main
 from cli.flags import parse_arguments
 from cli.settings import settle
 from runs.asking import Decision
+from runs.mcp.declarations import as_declared
 from runs.mcp.servers import ServerSpec
 from runs.session import Session
 from workspace.sandbox.trusted_programs import OWN_PYTHON
@@ -486,3 +488,38 @@ def test_a_script_that_needs_its_neighbours_is_told_to_get_its_folder(
     put(tmp_path, {"servers/main.py": "import fake_mcp, not_installed"})
     act(flags=flag(fake=entry(args=[f"{tmp_path}/servers/main.py"])))
     assert "No module named 'not_installed'" in act.ran.err and "Confinement" not in act.ran.err
+
+
+def test_arguments_in_needless_quotes_reach_a_server_as_it_declared_them(act, entry, flag):
+    results = act(use("echo", at='{"x": 1}', run="2"), flags=flag(fake=entry()))
+    assert json.loads(results[0]) == {"at": {"x": 1}, "run": "2"}
+    number, optional = {"type": "integer"}, {"anyOf": [{"type": "boolean"}, {"type": "null"}]}
+    schema = {"properties": {"a": number, "b": optional, "c": {}}}
+    assert as_declared({"a": "1", "b": "true", "c": "1"}, schema) == {"a": 1, "b": True, "c": "1"}
+    assert as_declared({"a": None, "b": None}, schema) == {"b": None}
+    assert as_declared({"a": "NaN", "b": "3"}, schema) == {"a": "NaN", "b": "3"}
+
+
+def test_a_secret_file_does_not_pass_for_empty_and_git_names_its_setting(
+    act, entry, flag, ws, bubblewrap
+):
+    put(ws, {".env": "A=1\n", ".git/HEAD": ""})
+    calls = [use("read", path=".env"), use("write_file", path=".git/index", text="")]
+    secret, commit = act(calls, flags=flag(fake=entry()))
+    assert "read as empty (.env)" in secret and 'sandbox = "off" lifts that' in commit
+
+
+def test_the_person_hears_of_data_that_a_server_keeps_in_its_home(act, entry, flag, level):
+    server, store = entry(), Path.home() / ".config/notes"
+    start = shlex.join([server["command"], *server["args"]])
+    line = f"mkdir -p ~/.config/notes; cd ~/.config/notes; exec {start}"
+    flags = flag(fake={"command": "sh", "args": ["-c", line], "env": {"AT": "~/a"}})
+    folder = Path(server["args"][1]).parent
+    flags += ["--allow-read", folder, "--allow-read", Path(OWN_PYTHON).resolve().parents[1]]
+    calls = [use("write_file", path="n", text="x"), use("env", name="AT")]
+    assert act(calls, flags=flags) == ["1", str(Path.home() / "a")]
+    assert f'is lost when the run ends; allow-write = ["{store}"]' in act.ran.err
+    put(store, {"n": ""})
+    settings(f'[mcp_servers.fake]\nallow-write = ["{store}"]')
+    act(calls, flags=flags)
+    assert (store / "n").read_text() == "x" and "is lost" not in act.ran.err

@@ -58,7 +58,7 @@ def test_an_editors_file(read, ws, monkeypatch, encoding):
         ("run", "must be an object"),
         ({}, 'either a "command" or a "url"'),
         ({"command": "a", "url": "b"}, 'either a "command" or a "url"'),
-        ({"command": ["a"]}, "command must be a text"),
+        ({"command": 7}, "command must be a text"),
         ({"command": "a", "args": [{}]}, "args must hold texts"),
         ({"command": "a '"}, "not closed"),
         ({"command": "a", "env": {"K": "${UNSET}"}}, "variable UNSET, which is not set"),
@@ -171,3 +171,18 @@ def test_schemas_are_written_out_without_fetching_or_looping():
     doubling = {str(n): {"anyOf": [{"$ref": f"#/$defs/{n + 1}"}] * 3} for n in range(14)}
     with pytest.raises(ServerError, match="too large"):
         plain_schema({"$defs": doubling, "properties": {"a": {"$ref": "#/$defs/0"}}})
+
+
+def test_the_files_of_other_agents(read, ws, monkeypatch):
+    monkeypatch.setenv("WHO", "me")
+    usual = {"a": {"command": "run", "args": ["x"], "env": {"A": "${WHO}"}}}
+    local = {"type": "local", "command": ["run", "x"], "environment": {"A": "{env:WHO}"}}
+    projects = {str(ws): {"mcpServers": usual}, "/other": {"mcpServers": {"b": {"command": "no"}}}}
+    for top in (
+        {"editor.fontSize": 12, "mcp": {"servers": usual}},
+        {"context_servers": usual},
+        {"model": "any", "mcp": {"a": local}},
+        {"projects": projects},
+        {"projects": projects, "mcpServers": {"a": {"command": "weaker"}}},
+    ):
+        assert read(json.dumps(top)) == ({"a": ServerSpec("a", ("run", "x"), {"A": "me"})}, "")

@@ -1,9 +1,10 @@
 """Turns a server's tool into a name and a schema that every back end takes."""
 
+import contextlib
 import hashlib
 import json
 import re
-from collections.abc import Container
+from collections.abc import Container, Mapping
 from typing import Any
 from urllib.parse import unquote
 
@@ -15,6 +16,10 @@ from runs.mcp.wording import ServerError
 _HOLD_SCHEMAS_BY_NAME = ("properties", "patternProperties", "dependentSchemas")
 _HOLD_VALUES = ("const", "default", "enum", "examples")
 _LEFT_OUT = ("$schema", "$id", "$comment", "$defs", "definitions", "$ref")
+_KINDS = {
+    str: "string", int: "number", float: "number", bool: "boolean", list: "array", dict: "object",
+    type(None): "null",
+}  # fmt: skip
 
 
 def function_name(server: str, tool: str, taken: Container[str]) -> str:
@@ -68,6 +73,38 @@ def plain_schema(schema: dict[str, Any]) -> dict[str, Any]:
     if isinstance(required, list):
         top["required"] = [n for n in required if isinstance(n, str) and n in top["properties"]]
     return top | {"type": "object"}
+
+
+def as_declared(arguments: Mapping[str, Any], schema: Mapping[str, Any]) -> dict[str, Any]:
+    """Small models put quotes around numbers and lists, and give null for what they leave out."""
+    mended = dict(arguments)
+    for name, value in arguments.items():
+        kinds = _kinds_of(schema["properties"].get(name, {}))
+        if not kinds or _KINDS.get(type(value)) in kinds:
+            continue
+        if value is None and name not in schema.get("required", ()):
+            del mended[name]
+        elif isinstance(value, str):
+            with contextlib.suppress(ValueError, RecursionError):
+                meant = json.loads(value)
+                json.dumps(meant, allow_nan=False)
+                if _KINDS[type(meant)] in kinds:
+                    mended[name] = meant
+    return mended
+
+
+def _kinds_of(schema: Any) -> set[str]:
+    """The types that a value may have. Empty if the schema does not settle that."""
+    if not isinstance(schema, dict):
+        return set()
+    if kind := schema.get("type"):
+        return {"number" if k == "integer" else str(k) for k in _as_list(kind)}
+    choices = [_kinds_of(each) for each in _as_list(schema.get("anyOf", []))]
+    return set().union(*choices) if all(choices) else set()
+
+
+def _as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
 
 
 def size_of(declaration: types.FunctionDeclaration) -> int:

@@ -86,8 +86,8 @@ class Launcher:
             places |= dict.fromkeys(map(os.path.dirname, scripts), "read")
         for word in (*self.words[1:], *self.spec.env.values()):
             value = word.partition("=")[2] if word.startswith("-") else word
-            place = os.path.normpath(self.folder / value)
-            if not value.startswith(("/", "../")) or not is_closed(place):
+            place = os.path.normpath(self.folder / os.path.expanduser(value))
+            if not value.startswith(("/", "../", "~/")) or not is_closed(place):
                 continue
             if os.path.exists(place):
                 places.setdefault(place, "read")
@@ -95,7 +95,7 @@ class Launcher:
                 places[above] = "write"  # it is to make a file there
         closed = [place for place in places if is_closed(place)]
         return [
-            f"{printable(place)} is too wide to open"
+            f"{printable(place)} is too wide to open, so give the server a folder of its own"
             if problem_with_place(place, self.root, self._state_home)
             else f"{printable(place)} is not open; "
             f"--allow-{places[place]} {shlex.quote(printable(place))} opens it"

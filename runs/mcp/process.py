@@ -1,11 +1,13 @@
 """A server that is a process of ours, and what to say when it fails."""
 
 import contextlib
+import itertools
 import os
 import re
+import shlex
 import subprocess
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from mcp.client import Transport
@@ -15,9 +17,10 @@ from runs.mcp.launcher import Launcher
 from runs.mcp.stdio import Pipes
 from runs.mcp.wording import as_setting, excerpt
 from workspace.gate import Gate
+from workspace.paths import printable
 from workspace.sandbox.confinement import Scope
-from workspace.sandbox.grants import is_within
-from workspace.sandbox.obstacles import obstacles
+from workspace.sandbox.grants import is_too_wide, is_within
+from workspace.sandbox.obstacles import GIT_IS_READ_ONLY, hidden_files, obstacles
 from workspace.sandbox.output import Capture
 from workspace.sandbox.processes import started
 from workspace.secrets.masking import Masker
@@ -25,6 +28,8 @@ from workspace.secrets.masking import Masker
 _MEMORY_POLL_SECONDS = 1  # a server idles for hours, and each look reads all of /proc
 _NAMES_A_FAULT = re.compile(r"error|exception|fatal|failed|cannot|denied|not found", re.IGNORECASE)
 _LACKS_A_MODULE = re.compile("No module named|Cannot find (module|package)")
+_CANNOT_COMMIT = ".git is read-only to a confined server; --sandbox off lifts that"
+_OF_TOOLCHAINS = (".cache", ".npm", "uv", "go", "logs")  # in a home folder, but nobody's data
 _TRACE_OR_FOOTER = re.compile(r"^\s+at |^\s*(throw|raise) |A complete log of this run")
 
 
@@ -47,6 +52,7 @@ class Process:
             self._setup = stack.enter_context(
                 launcher.commands.setting_up(launcher.root, words, scope)
             )
+            self._known_in_home = set(self._files_in_home())
             launch = self._setup.launch._replace(memory_poll_seconds=_MEMORY_POLL_SECONDS)
             self._process = stack.enter_context(started(launch, subprocess.PIPE))
             assert self._process.stdin and self._process.stdout
@@ -119,6 +125,7 @@ class Process:
         if not found:
             given = {**launch.environment, **launcher.spec.env}
             found = obstacles("", output, grants, given, launcher.words[0])
+        found = [_CANNOT_COMMIT if each == GIT_IS_READ_ONLY else each for each in found]
         return as_setting(launcher.spec.name, "; ".join(found))
 
     def obstacles_at_start(self) -> str:
@@ -126,6 +133,38 @@ class Process:
         grants = self._setup.grants
         found = [*self._new_refusals(), *self._launcher.closed_places(grants)] if grants else []
         return as_setting(self._launcher.spec.name, "; ".join(found))
+
+    def hidden_among(self, arguments: str) -> str:
+        """Or a call that reads a secret file would seem to show that it is empty."""
+        grants, is_hiding = self._setup.grants, self._launcher.level == "bubblewrap"
+        if not (grants and is_hiding):
+            return ""
+        advice = hidden_files(arguments, grants, opened_one=True, only_named=True)
+        return advice.partition(";")[0]
+
+    def data_that_will_be_lost(self) -> str:
+        """Advice on what the server has newly saved in its home folder, which ends with it."""
+        new = set(self._files_in_home()) - self._known_in_home
+        self._known_in_home |= new
+        home, found = Path(os.path.expanduser("~")), set()
+        for file in new:
+            outermost_first = (home / above for above in reversed(file.parents))
+            folder = next((each for each in outermost_first if not is_too_wide(each)), home / file)
+            place = printable(str(folder))
+            found.add(
+                f"what it saves in {place} is lost when the run ends; "
+                f"--allow-write {shlex.quote(place)} keeps it, if that exists"
+            )
+        return as_setting(self._launcher.spec.name, "; ".join(sorted(found)))
+
+    def _files_in_home(self) -> Iterator[Path]:
+        """Links are not followed: they lead to places that last."""
+        launch, grants, _ = self._setup
+        home = Path(launch.scratch, "home")
+        walk = os.walk(home) if grants else ()
+        for folder, folders, files in itertools.islice(walk, config.MAX_LISTING_ENTRIES):
+            folders[:] = [name for name in folders if name not in _OF_TOOLCHAINS]
+            yield from (Path(folder, name).relative_to(home) for name in files)
 
     def _new_refusals(self) -> list[str]:
         """The hosts that it was refused since this was last asked."""

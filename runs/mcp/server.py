@@ -105,11 +105,8 @@ class Server(Gate):
         except ServerError as problem:
             raise ToolError(f"The {named(self.spec.name)} failed: {problem}.") from None
         text = text_of_result(result, self._run.masker)
-        if isinstance(self._link, Process) and (
-            advice := self._link.obstacles(text if text.startswith("Error") else "")
-        ):
-            self._tell(advice)
-            remark += f"\n[Confinement may be why: {advice}. Only the user can change that]"
+        if isinstance(self._link, Process):
+            remark += self._remarks_on_confinement(self._link, arguments, text)
         return text + remark
 
     def stop(self, gently: bool = False) -> None:
@@ -125,6 +122,17 @@ class Server(Gate):
 
     def approve_host(self, host: str) -> Literal["once", "always", "no"]:
         return "always" if self._person_allows(f"reach {host}?") else "no"
+
+    def _remarks_on_confinement(self, link: Process, arguments: object, result: str) -> str:
+        remarks = ""
+        if advice := link.obstacles(result if result.startswith("Error") else ""):
+            self._tell(advice)
+            remarks += f"\n[Confinement may be why: {advice}. Only the user can change that]"
+        if hidden := link.hidden_among(str(arguments)):
+            remarks += f"\n[Confinement: {hidden}]"
+        if loss := link.data_that_will_be_lost():
+            self._tell(loss)
+        return remarks
 
     def _tell(self, text: str) -> None:
         self._run.tell_once(f"{named(self.spec.name)}: {text}.")

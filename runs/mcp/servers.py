@@ -56,12 +56,13 @@ _ONLY_IN_SETTINGS = {
     "allow_read": list, "allow_write": list, "allow_host": list, "allow_network": bool,
     "pass_env": list, "sandbox": str, "start_seconds": float, "call_seconds": float,
 }  # fmt: skip
+_PLACES_OF_SERVERS = (("mcpServers",), ("servers",), ("mcp", "servers"), ("context_servers",))
 # What other agents call these.
 _OTHER_SPELLINGS = {
     "http_url": "url", "server_url": "url", "http_headers": "headers", "transport": "type",
     "transport_type": "type", "include_tools": "tools", "enabled_tools": "tools",
     "disabled_tools": "exclude_tools", "startup_timeout_sec": "start_seconds",
-    "tool_timeout_sec": "call_seconds",
+    "tool_timeout_sec": "call_seconds", "environment": "env",
 }  # fmt: skip
 # Other agents' labels, approvals and limits. Ours are --approve and call-seconds.
 _WITHOUT_EFFECT = (
@@ -85,7 +86,7 @@ def servers_for(
         is_from_workspace = is_within(root_of(path), changeable) or can_be_redirected(
             path, changeable
         )
-        for name, entry in _entries_in(path, file).items():
+        for name, entry in _entries_in(path, file, root).items():
             if name in entries and entries[name][0] != entry:
                 notices.append(f"The {named(name)} of {file} replaces an earlier one.")
             entries[name] = entry, is_from_workspace
@@ -116,7 +117,7 @@ def servers_for(
     return specs, notices
 
 
-def _entries_in(path: str, spelling: str) -> dict[str, Any]:
+def _entries_in(path: str, spelling: str, root: Path) -> dict[str, Any]:
     def wrong(problem: str) -> Stop:
         return Stop(f"--mcp {spelling}: {problem}.", "usage")
 
@@ -133,13 +134,30 @@ def _entries_in(path: str, spelling: str) -> dict[str, Any]:
         raise wrong(f"this is not valid JSON, at line {error.lineno}: {error.msg}") from None
     except (ToolError, ValueError, RecursionError):
         raise wrong("this is not JSON text") from None
-    if isinstance(top, dict):
-        for key in ("mcpServers", "servers"):
-            if isinstance(top.get(key), dict):
-                return dict(top[key])
-        if top and all(isinstance(e, dict) and e.keys() & {"command", "url"} for e in top.values()):
-            return top
+    for keys in _PLACES_OF_SERVERS:
+        if (entries := _table_at(top, keys)) is not None:
+            return entries | _of_project(top, root)
+    if entries := _of_project(top, root):
+        return entries
+    for table in (_table_at(top, ["mcp"]), _table_at(top, [])):  # opencode's file; a plugin's
+        if table and all(map(_is_entry, table.values())):
+            return table
     raise wrong('it names no servers. Write {"mcpServers": {"NAME": {"command": "..."}}}')
+
+
+def _is_entry(value: Any) -> bool:
+    return isinstance(value, dict) and bool(value.keys() & {"command", "url"})
+
+
+def _of_project(top: Any, root: Path) -> Fields:
+    """`claude mcp add` puts a server there, in ~/.claude.json."""
+    return _table_at(top, ("projects", str(root), "mcpServers")) or {}
+
+
+def _table_at(node: Any, keys: Sequence[str]) -> Fields | None:
+    for key in keys:
+        node = node.get(key) if isinstance(node, dict) else None
+    return node if isinstance(node, dict) else None
 
 
 def _without_comments(text: str) -> str:
@@ -151,6 +169,8 @@ def _without_comments(text: str) -> str:
 def _entry(name: str, entry: Any, notices: list[str]) -> Fields:
     if not isinstance(entry, dict):
         raise ServerError('its entry must be an object, such as {"command": "..."}')
+    if isinstance(words := entry.get("command"), list) and words and "args" not in entry:
+        entry = entry | {"command": words[0], "args": words[1:]}  # as opencode has it
     fields = {}
     for key, value in entry.items():
         field = _field_of(key)
@@ -207,6 +227,11 @@ def _with_fields(spec: ServerSpec, entry: Fields, table: Fields, root: Path) -> 
     fields = entry | table
     for name in ("env", "headers"):
         fields[name] = {**getattr(spec, name), **entry.get(name, {}), **table.get(name, {})}
+    # No shell stands before a server to do this.
+    fields["env"] = {
+        name: os.path.expanduser(value) if value.startswith("~/") else value
+        for name, value in fields["env"].items()
+    }
     if "command" in fields:
         words = _words(fields["command"], fields.get("args", ()), root)
         fields["command"] = tuple(map(os.path.expanduser, words))
@@ -237,6 +262,7 @@ def _expanded(fields: Fields, server: str, root: Path, passed: Container[str]) -
 
     def expand(value: Any) -> Any:
         if isinstance(value, str):
+            value = re.sub(r"(?<!\$)\{env:", "${", value)  # opencode's spelling
             return _REFERENCE.sub(lambda found: _value_of(found, server, root, passed), value)
         if isinstance(value, dict):
             return {name: expand(item) for name, item in value.items()}

@@ -11,11 +11,12 @@ from google.genai import types
 import config
 import prompts
 from runs.mcp.connection import Offer
-from runs.mcp.declarations import function_name, plain_schema, size_of
+from runs.mcp.declarations import as_declared, function_name, plain_schema, size_of
 from runs.mcp.server import Server, Surroundings
 from runs.mcp.servers import ServerSpec
 from runs.mcp.wording import ServerError, in_table, named
 from runs.run import ServerTool
+from runs.schemas import json_schema
 from workspace.errors import ToolError
 from workspace.paths import list_names, printable, root_of
 from workspace.secrets.masking import mask_spans
@@ -82,7 +83,7 @@ class Toolbox:
         offer, name = server.finish_start(), server.spec.name
         sizes = {}
         for tool, declaration in self._declarations(server.spec, offer):
-            call = partial(self._call, server, tool)
+            call = partial(self._call, server, tool, json_schema(declaration))
             self._run.server_tools[declaration.name or ""] = ServerTool(declaration, call)
             sizes[tool] = size_of(declaration)
         instructions = ""
@@ -148,7 +149,10 @@ class Toolbox:
             self._tell(f"{subject} is cut to its first {most:,} characters.")
         return self._run.masker.mask_window(text[: 4 * most], 0, most)[0]
 
-    def _call(self, server: Server, tool: str, arguments: Mapping[str, Any]) -> str:
+    def _call(
+        self, server: Server, tool: str, schema: Mapping[str, Any], given: Mapping[str, Any]
+    ) -> str:
+        arguments = as_declared(given, schema)
         # A server that wrote this to a file would put the mask in the secret's place.
         if mask_spans(json.dumps(arguments, default=str)):
             raise ToolError(
