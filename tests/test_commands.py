@@ -339,13 +339,16 @@ def test_with_no_confinement_and_no_terminal_none_runs(act, ws, monkeypatch):
     assert "--sandbox off" in act(call("run_command", command="touch a"))[0] and not os.listdir(ws)
 
 
-def test_a_closed_place_is_named_behind_a_pipe_and_below_the_tilde(act, tmp_path, level):
+def test_a_closed_place_is_named_behind_a_pipe_and_below_the_tilde(act, ws, tmp_path, level):
     data = tmp_path / "home/data/a"
-    put(data.parent, {"a": "dear diary", "../notes": f"cat: {data}: No such file"})
+    put(data.parent, {"a": "dear diary"})
     lines = [f"cat {data} 2>&1 | tail", f"cat {data}; echo over"]
     for result in act(list(map(sh, [*lines, "cat ~/data/a"]))):
         assert f"--allow-read {data} opens it" in result and "dear diary" not in result
-    assert "Confinement" not in act(sh(f"echo 'cat: {data}: No such file' | cat"))[0]
+    assert f"--allow-write {data.parent} allows" in act(sh("echo > ~/data/new"))[0]
+    put(ws, {"log": "ECONNREFUSED"})
+    showing = [f"echo 'cat: {data}: No such file' | cat", "grep E log 2>&1 | head"]
+    assert "Confinement" not in "".join(act(list(map(sh, showing))))
     assert act(sh("cat ~/data/a"), flags=["--allow-read", data]) == ["STDOUT:\ndear diary"]
 
 
@@ -354,6 +357,7 @@ def test_the_shell_that_reports_a_refusal_is_not_blamed_for_it(act, ws, bubblewr
     plain, secret, outside = act([sh("./plain"), sh("echo >> .env"), sh("echo > /new")])
     assert "Permission denied" in plain and "Confinement" not in plain
     assert "why: secret files cannot be changed (.env)" in secret
+    assert "be changed" not in act(sh("cat .env; echo > /new"))[0]
     assert "why: only the workspace and $TMPDIR can be written" in outside
     assert "Confinement" not in act(sh("echo > .env"), flags=["--allow-write", ws / ".env"])[0]
 

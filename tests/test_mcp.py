@@ -518,8 +518,19 @@ def test_the_person_hears_of_data_that_a_server_keeps_in_its_home(act, entry, fl
     flags += ["--allow-read", folder, "--allow-read", Path(OWN_PYTHON).resolve().parents[1]]
     calls = [use("write_file", path="n", text="x"), use("env", name="AT")]
     assert act(calls, flags=flags) == ["1", str(Path.home() / "a")]
-    assert f'is lost when the run ends; allow-write = ["{store}"]' in act.ran.err
+    assert "is lost when" in act.ran.err and f'allow-write = ["{store}"]' in act.ran.err
     put(store, {"n": ""})
     settings(f'[mcp_servers.fake]\nallow-write = ["{store}"]')
     act(calls, flags=flags)
     assert (store / "n").read_text() == "x" and "is lost" not in act.ran.err
+
+
+def test_a_server_finds_its_code_and_its_hidden_dotenv_is_named(act, entry, flag, bubblewrap):
+    folder = Path(entry()["args"][1]).parent
+    put(folder, {".env": "A=dear diary"})
+    server = entry(args=["-S", "-m", "fake_mcp", "old"], env={"PYTHONPATH": str(folder)})
+    reading, advice = use("read", path=f"{folder}/.env"), f'allow-read = ["{folder}/.env"]'
+    assert act(reading, flags=flag(fake=server)) == ["No output produced"]
+    assert advice in act.ran.err
+    settings(f"[mcp_servers.fake]\n{advice}")
+    assert act(reading, flags=flag(fake=server)) == ["A=dear diary"] and "hidden" not in act.ran.err

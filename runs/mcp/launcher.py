@@ -103,6 +103,14 @@ class Launcher:
             if not is_within(os.path.dirname(place), set(closed) - {place})
         ]
 
+    def hidden_settings(self, grants: Grants) -> list[str]:
+        """A server often keeps its key in a .env beside its code, and may fail only much later."""
+        files = (os.path.realpath(os.path.join(place, ".env")) for place in self._program_places)
+        return [
+            f"its {file} is hidden; --allow-read {shlex.quote(file)} opens it"
+            for file in map(printable, sorted(set(files) & grants.hidden.keys()))
+        ]
+
     def protected_files(self) -> set[tuple[str, int]]:
         """Confinement hides those that exist at the start. A file that was replaced is new."""
         found, files = self._finder.find(self.root), set()
@@ -113,9 +121,10 @@ class Launcher:
 
     def _places_of_program(self, writable: Sequence[str]) -> dict[str, bool]:
         changeable, system = [str(self.root), *map(os.path.realpath, writable)], system_folders()
+        places = places_of_program(self.words, self.spec.env, self.folder, self.root)
         return {
             place: is_installed
-            for place, is_installed in places_of_program(self.words, self.folder, self.root).items()
+            for place, is_installed in places.items()
             if not is_within(place, system)
             and not can_be_redirected(place, changeable)
             and not is_within(self.root, [os.path.realpath(place)])

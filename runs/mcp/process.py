@@ -121,7 +121,7 @@ class Process:
         if is_fatal and not found:
             found = launcher.closed_places(
                 grants, lacks_module=bool(_LACKS_A_MODULE.search(output))
-            )
+            ) + launcher.hidden_settings(grants)
         if not found:
             given = {**launch.environment, **launcher.spec.env}
             found = obstacles("", output, grants, given, launcher.words[0])
@@ -130,8 +130,8 @@ class Process:
 
     def obstacles_at_start(self) -> str:
         """A server may go on without a folder or a host, or keep its data where it won't last."""
-        grants = self._setup.grants
-        found = [*self._new_refusals(), *self._launcher.closed_places(grants)] if grants else []
+        launcher, grants, found = self._launcher, self._setup.grants, self._new_refusals()
+        found += launcher.closed_places(grants) + launcher.hidden_settings(grants) if grants else []
         return as_setting(self._launcher.spec.name, "; ".join(found))
 
     def hidden_among(self, arguments: str) -> str:
@@ -153,7 +153,7 @@ class Process:
             place = printable(str(folder))
             found.add(
                 f"what it saves in {place} is lost when the run ends; "
-                f"--allow-write {shlex.quote(place)} keeps it, if that exists"
+                f"to keep it, make that place and set --allow-write {shlex.quote(place)}"
             )
         return as_setting(self._launcher.spec.name, "; ".join(sorted(found)))
 

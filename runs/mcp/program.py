@@ -4,7 +4,7 @@ import itertools
 import os
 import re
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from runs.mcp.wording import ServerError
@@ -29,6 +29,7 @@ _SCRIPT_ENDINGS = (
 _PROJECT_SIGNS = ("package.json", "pyproject.toml", "requirements.txt", "include/node")
 _PROJECT_DEPTH = 3  # as in dist/src/index.js
 _NAME_A_PROJECT = ("--directory", "--project", "--prefix")  # uv's and npm's
+_NAME_CODE = ("PYTHONPATH", "NODE_PATH")
 
 
 def find_program(word: str, folder: Path, search_path: str) -> str:
@@ -40,14 +41,18 @@ def find_program(word: str, folder: Path, search_path: str) -> str:
     return os.path.abspath(found)
 
 
-def places_of_program(words: Sequence[str], folder: Path, root: Path) -> dict[str, bool]:
+def places_of_program(
+    words: Sequence[str], env: Mapping[str, str], folder: Path, root: Path
+) -> dict[str, bool]:
     """The program and its script, each with what it was installed with. No data is among them.
 
     Each place maps to whether it holds only installed packages, and so none of the user's secrets.
     """
     files = [words[0], *(word for word in words[1:] if word.endswith(_SCRIPT_ENDINGS))]
-    named = [folder, *(folder / b for a, b in itertools.pairwise(words) if a in _NAME_A_PROJECT)]
-    places = dict.fromkeys(map(os.path.normpath, named), False)
+    options = [*itertools.pairwise(words), *(word.partition("=")[::2] for word in words)]
+    named = ["", *(value for option, value in options if option in _NAME_A_PROJECT)]
+    named += [each for name in _NAME_CODE for each in env.get(name, "").split(os.pathsep)]
+    places = {os.path.normpath(folder / each): False for each in named}
     for file in filter(os.path.isfile, (os.path.normpath(folder / word) for word in files)):
         real = Path(os.path.realpath(file))
         packages = [str(above) for above in real.parents if above.name == "node_modules"][-1:]

@@ -31,6 +31,7 @@ from workspace.sandbox.trusted_programs import find_program
 from workspace.secrets.masking import Masker
 
 Allow = Callable[[float], float]  # shortens a time limit to the time that the run has left
+_SHOWS_FILES = re.compile(r"(grep|rg|cat|sed|head|tail|git(?= (?:log|show|diff|grep))) [^;&]*2>&1")
 _PORT_IS_OPEN = "localhost:{} was closed. The user has now opened it, so try again"
 
 
@@ -244,10 +245,16 @@ class Commands:
 
 def _complaints(line: str, outcome: Outcome) -> str:
     """The output that may tell of a failure. A line such as `make 2>&1 | tail` exits 0 on one."""
-    can_hide_failure = re.search(r"[|;\n]", line.strip())
-    if outcome.code != 0 or (can_hide_failure and re.search(r"2>&1|\|&", line)):
+    if outcome.code != 0:
         return outcome.report(config.MAX_CHARS, Masker({}))
-    return outcome.stderr.text(config.MAX_CHARS, Masker({})) if can_hide_failure else ""
+    if not re.search(r"[|;\n]", line.strip()):
+        return ""
+    if not re.search(r"2>&1|\|&", line):
+        return outcome.stderr.text(config.MAX_CHARS, Masker({}))
+    output = outcome.report(config.MAX_CHARS, Masker({}))
+    if shower := _SHOWS_FILES.match(line):  # the errors in a file that it shows are not its own
+        return "\n".join(re.findall(rf"(?m)^{shower[1]}: .*", output))
+    return output
 
 
 def _in_shell(line: str, root: Path) -> list[str] | str:

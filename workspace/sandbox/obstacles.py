@@ -9,9 +9,11 @@ from pathlib import Path
 
 import config
 from workspace.paths import list_names
+from workspace.repository import repository_root
 from workspace.sandbox.git_access import REFUSED_COMMIT
 from workspace.sandbox.grants import Grants, is_too_wide, is_within
 from workspace.sandbox.python import editable_folders
+from workspace.secrets.protected import is_secret_folder
 
 _ABOUT_A_FILE = re.compile(
     "No such file|not found|not exist|Permission denied|not permitted|Read-only file system"
@@ -38,6 +40,7 @@ _WRITES_TO_TMP = re.compile(
     r"""(?:>|\s-o|\b(?:tee|touch|cd|mkdir)(?: -\w+)?)\s*['"]?(/tmp\b[\w./-]*)"""
 )
 _SPEAKER = re.compile(r"^\S+: (?:line )?\d+: ")  # as in "/bin/bash: line 1: "
+_NAME_PART = re.compile(r"[\w.~@+-]+")
 _WORD = re.compile(r"""['"`‘]([^'"`’\n]{1,300})['"`’]|([\w.~/@+-]{1,300})""")  # noqa: RUF001
 _LOCAL_PORT = re.compile(
     r"(?:localhost|127\.0\.0\.1)\W{1,4}(?:\(127\.0\.0\.1\), )?(?:port\W)?(\d{2,5})"
@@ -63,38 +66,47 @@ def obstacles(
 
 def surprises(command: str, grants: Grants) -> Iterator[str]:
     """What a shell line may take for granted, though no error will say that it does not hold."""
-    if _STASHES.search(command) and any(Path(p).name == ".git" for p in grants.read_only):
+    if _STASHES.search(command) and repository_root(grants.root):
         yield _NO_STASH
     lasting = [os.path.realpath(path) for path in (*grants.readable, *grants.writable)]
     if any(not is_within(path, lasting) for path in _WRITES_TO_TMP.findall(command)):
         yield "/tmp keeps nothing for a later command; use $TMPDIR, which does"
 
 
-def hidden_files(output: str, grants: Grants, opened_one: bool, only_named: bool = False) -> str:
-    """Nothing tells us which of them a command opened, so those that it mentions come first."""
+def hidden_files(text: str, grants: Grants, opened_one: bool, only_named: bool = False) -> str:
+    """`text` is a command and its complaints. Nothing tells us which file it opened, so those
+    that it names come first.
+    """
+    is_busy, refusals = "resource busy" in text, filter(_ABOUT_A_WRITE.search, text.splitlines())
+    refused = "\n".join(refusals) if is_within(grants.root, grants.writable) else ""
+    if not (opened_one or is_busy or refused):
+        return ""
     names = [
         os.path.relpath(path, grants.root)
         for path, shown in grants.hidden.items()
         if not shown and is_within(path, [grants.root])
     ]
-    words = set(re.findall(r"[\w.~@+-]+", output))
-    mentioned = {n for n in names if words >= set(re.findall(r"[\w.~@+-]+", os.path.basename(n)))}
-    is_busy, is_write = "resource busy" in output, bool(_ABOUT_A_WRITE.search(output))
-    if mentioned and (only_named or is_busy or is_write):
-        names = [name for name in names if name in mentioned]
-    elif only_named or not opened_one:
+    mentioned, effect, flag = _named_in(text, names), "read as empty", "--allow-read"
+    if unwritten := _named_in(refused, names):
+        names, effect, flag = list(unwritten), "cannot be changed", "--allow-write"
+    elif is_busy and mentioned:
+        names, effect = list(mentioned), "cannot be moved or removed"
+    elif not opened_one:
         return ""
+    elif only_named:
+        names = list(mentioned)
     names = [
         n for n in names if n in mentioned or not set(n.split("/")) & {*config.SKIPPED_FOLDERS}
     ]
     names.sort(key=lambda name: (name not in mentioned, name.count("/"), name))
-    if not (names and (opened_one or is_busy or is_write)):
-        return ""
     listed = list_names(names, config.MAX_NAMES_IN_A_NOTICE)
-    if is_write and mentioned:
-        return f"secret files cannot be changed ({listed}); --allow-write FILE opens one"
-    effect = "cannot be moved or removed" if is_busy else "read as empty"
-    return f"secret files {effect} ({listed}); --allow-read FILE opens one"
+    return f"secret files {effect} ({listed}); {flag} FILE opens one" if names else ""
+
+
+def _named_in(text: str, paths: list[str]) -> set[str]:
+    """By whole words, so that .env.example does not count for .env."""
+    words = set(_NAME_PART.findall(text))
+    return {path for path in paths if words >= set(_NAME_PART.findall(os.path.basename(path)))}
 
 
 def wanted_local_port(output: str) -> int | None:
@@ -147,6 +159,9 @@ def _closed_places(output: str, grants: Grants, python: str) -> Iterator[str]:
                 yield f"{path} is not open; --allow-read {shlex.quote(path)} opens it"
             elif (is_write or "denied" in line) and not is_within(place, grants.writable):
                 yield f"{place} cannot be written; --allow-write {shlex.quote(place)} opens it"
+            elif is_closed(place) and not is_secret_folder(os.path.basename(place)):
+                # To make a file in a folder that it cannot see fails as if that were missing.
+                yield f"{place} is not open; --allow-write {shlex.quote(place)} allows writes there"
     if REFUSED_COMMIT in output:
         yield GIT_IS_READ_ONLY
     if re.search("No module named|ImportError|Cannot find (module|package)", output):
