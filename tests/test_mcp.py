@@ -368,6 +368,19 @@ def test_http_failures(act, flag, web):
     assert "OAuth is not supported" in login and gone.url.removeprefix("http://") in unreachable
 
 
+def test_a_url_that_refuses_the_new_transport_is_tried_with_the_old(act, flag, web):
+    web.instead = dict.fromkeys(["server/discover", "initialize"], Raw("", 404))
+    act(flags=flag(fake={"url": web.url}))
+    assert web.headers[-1]["Accept"] == "text/event-stream"
+    assert "HTTP 404" in act.ran.err  # and not the 405 of that second try
+
+
+def test_a_database_is_opened_with_its_folder(act, entry, flag, tmp_path, level):
+    put(tmp_path, {"data/a.db": ""})
+    act(flags=flag(fake=entry(env={"AT": str(tmp_path / "data/a.db")})))
+    assert f'allow-write = ["{tmp_path}/data"]' in act.ran.err
+
+
 def test_npx_first_tries_what_it_has(bubblewrap, act, flag, entry, tmp_path, monkeypatch):
     """A stand-in for npx, which has the package once it has been run online."""
     server = " ".join([OWN_PYTHON, *entry()["args"]])

@@ -109,8 +109,7 @@ def test_every_kind_of_result(act, flag, transport, request):
         process = subprocess.Popen([everything, transport], env=os.environ | {"PORT": str(port)})
         request.addfinalizer(lambda: (process.kill(), process.wait()))
         wait_for(lambda: _is_listening(port))
-        kind, path = ("sse", "sse") if transport == "sse" else ("http", "mcp")
-        server = {"type": kind, "url": f"http://127.0.0.1:{port}/{path}"}
+        server = {"url": f"http://127.0.0.1:{port}/{'sse' if transport == 'sse' else 'mcp'}"}
     steps = {
         "is 5": call("mcp__all__get-sum", a=2, b=3),
         "(image/png) is left out": call("mcp__all__get-tiny-image"),

@@ -51,6 +51,11 @@ class Remote:
         ):
             yield streams
 
+    @property
+    def may_want_sse(self) -> bool:
+        """Many entries give only a url, and leave it to the client to find out."""
+        return not self._spec.uses_sse and self._status in (400, 404, 405)
+
     def failure(self, otherwise: str) -> str:
         """Why a request failed, where HTTP knows better than the SDK."""
         if self._has_flooded:
@@ -61,6 +66,7 @@ class Remote:
                 'give a token in "headers"'
             )
         status = f", HTTP {self._status}" if self._status >= 300 else ""
+        otherwise = otherwise.partition(" For more information")[0]
         return f"{otherwise} ({self._host}{status})"
 
     def _client(self, *args: Any, **kwargs: Any) -> httpx2.AsyncClient:

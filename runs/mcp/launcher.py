@@ -24,6 +24,7 @@ from workspace.secrets.protected import ProtectedFinder
 from workspace.user_folders import config_folder
 
 _RUN_FROM_NODE_MODULES = ("npx", "pnpx", "bunx")
+_DATABASE_ENDINGS = (".db", ".sqlite", ".sqlite3", ".duckdb")
 
 
 class Launcher:
@@ -89,7 +90,8 @@ class Launcher:
             place = os.path.normpath(self.folder / os.path.expanduser(value))
             if not value.startswith(("/", "../", "~/")) or not is_closed(place):
                 continue
-            if os.path.exists(place):
+            # A database is written to, and so is a journal beside it.
+            if os.path.exists(place) and not place.endswith(_DATABASE_ENDINGS):
                 places.setdefault(place, "read")
             elif os.path.isdir(above := os.path.dirname(place)) and above != os.sep:
                 places[above] = "write"  # it is to make a file there

@@ -54,7 +54,7 @@ class Server(Gate):
         self._link: Process | Remote | None = None
         self._connection: Connection | None = None
         self._attempts: list[Mapping[str, str]] = []
-        self._is_admitted = self._is_old = False
+        self._is_admitted = self._is_old = self._tries_sse = False
         self._mask_its_secrets()
 
     def begin_start(self) -> None:
@@ -79,10 +79,13 @@ class Server(Gate):
                 self.stop()
                 if isinstance(link, Process) and link.complains_of_discovery() and not self._is_old:
                     self._is_old = True
+                elif isinstance(link, Remote) and link.may_want_sse:
+                    self._tries_sse, problem = True, failure
                 else:
                     # That a package is not in the cache says less than why it cannot be fetched.
-                    was_offline = self._attempts.pop(0) is _OFFLINE
-                    problem = problem if problem and was_offline else failure
+                    # So does the failure of a transport that we only guessed at.
+                    says_less = self._attempts.pop(0) is _OFFLINE or self._tries_sse
+                    problem, self._tries_sse = problem if problem and says_less else failure, False
                     if not self._attempts or isinstance(failure, _NoAnswer):
                         raise problem from None
             self._connect()
@@ -194,7 +197,9 @@ class Server(Gate):
                 read_only, masker = self._around.read_only, self._run.masker
                 self._link = Process(self._launcher, self._attempts[0], read_only, masker)
             else:
-                self._link = Remote(self.spec)
+                self._link = Remote(
+                    self.spec._replace(uses_sse=True) if self._tries_sse else self.spec
+                )
         except OSError as error:
             raise ServerError(f"it cannot be started ({error.strerror})") from None
         self.place = self._link.place
