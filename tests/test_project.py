@@ -56,6 +56,12 @@ def test_imports_go_one_way():
     assert PROJECT / "workspace/sandbox/commands.py" in source_files()
 
 
+def test_no_group_has_a_possessive_quantifier():
+    """Python before 3.11.5, as in Debian 12, matches those wrongly. An atomic group works."""
+    possessive = re.compile(r"(?<!\\)\)([*+?]|\{[\d,]+\})\+")
+    assert [path for path in source_files() if possessive.search(doc(path))] == []
+
+
 def test_each_folder_says_what_it_is_for():
     folders = {path.parent for path in source_files()} - {PROJECT}
     assert [f for f in folders if not ast.get_docstring(ast.parse(doc(f / "__init__.py")))] == []

@@ -32,7 +32,8 @@ _TOKEN = re.compile(
 )
 # A Rust item: its doc comment, which may be empty, and its name.
 _ITEM = re.compile(
-    r"(?m)^((?:[ \t]*///.*\n)*+)(?:[ \t]*#\[.*\n)*+[\w() \t]*?\b(?:fn|struct|enum|trait) (\w+)"
+    r"(?m)^((?>(?:[ \t]*///.*\n)*))(?>(?:[ \t]*#\[.*\n)*)"
+    r"[\w() \t]*?\b(?:fn|struct|enum|trait) (\w+)"
 )
 _EXAMPLE = re.compile(r"(?s)```.*?```")
 

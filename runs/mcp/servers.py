@@ -69,8 +69,8 @@ _WITHOUT_EFFECT = (
     "name", "description", "version", "gallery", "source", "timeout", "trust", "auto_approve",
     "always_allow",
 )  # fmt: skip
-_STRING_OR_COMMENT = re.compile(r'("(?:[^"\\\n]|\\.)*+"?)|//[^\n]*|/\*.*?(?:\*/|\Z)', re.DOTALL)
-_STRING_OR_LAST_COMMA = re.compile(r'("(?:[^"\\\n]|\\.)*+"?)|,(?=\s*[\]}])')
+_STRING_OR_COMMENT = re.compile(r'("(?>(?:[^"\\\n]|\\.)*)"?)|//[^\n]*|/\*.*?(?:\*/|\Z)', re.DOTALL)
+_STRING_OR_LAST_COMMA = re.compile(r'("(?>(?:[^"\\\n]|\\.)*)"?)|,(?=\s*[\]}])')
 _REFERENCE = re.compile(r"\$\{(?:env:)?([^}]+?)(?::-([^}]*))?\}|^\$([A-Z_][A-Z0-9_]*)$")
 
 

@@ -12,7 +12,7 @@ from workspace.files.text import start_of
 from workspace.ignore import walk
 from workspace.links import is_link
 
-_STRING_OR_COMMENT = re.compile(r"""(["'`])(?:\\.|(?!\1).)*+\1|(?:#|//).*""")
+_STRING_OR_COMMENT = re.compile(r"""(["'`])(?>(?:\\.|(?!\1).)*)\1|(?:#|//).*""")
 
 
 def words_of_project(root: Path, values: Collection[str]) -> set[str]:

@@ -60,7 +60,7 @@ _ASSIGNMENT = re.compile(
 )
 _VALUE = re.compile(
     r"(?:b?\\?(?P<quote>[\"'`]))?"
-    r"(?P<value>(?(quote)[^\s\"'`\\]|[^\s\"'`\\<>,;&()\[\]{}]){10,2000}+)(?P<next>.?)"
+    r"(?P<value>(?>(?(quote)[^\s\"'`\\]|[^\s\"'`\\<>,;&()\[\]{}]){10,2000}))(?P<next>.?)"
 )
 _NAME = re.compile(r"[\w.-]*")
 _SECRET_NAME = re.compile(
@@ -76,7 +76,7 @@ _NOT_A_VALUE = re.compile(
 )
 _CODE = re.compile(
     r"[$@*!]*[A-Za-z_]\w*((\.|::|->)\w+)+\W*|[a-z\d]*_[a-z\d_]*|[A-Z\d]*_[A-Z\d_]*"
-    r"|(?:[A-Z]*+[a-z]{2,}+)++[A-Z]*"
+    r"|(?>(?:[A-Z]*+[a-z]{2,}+)+)[A-Z]*"
 )
 
 
