@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import json
 from collections.abc import Callable, Mapping
 from enum import Enum
 from typing import Any, NamedTuple
@@ -48,7 +49,8 @@ class Tool(NamedTuple):
             arguments = dict(args) if self.is_of_server else self._checked(args, run)
             if self.effect is not Effect.CHANGES:
                 return self._run(working_directory, arguments, run)
-            with run.gate.calling(f"{name}({arguments})"):
+            shown = json.dumps(arguments, ensure_ascii=False) if self.is_of_server else arguments
+            with run.gate.calling(f"{name}({shown})"):
                 return self._run(working_directory, arguments, run)
         except Stop:
             raise

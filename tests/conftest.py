@@ -12,6 +12,7 @@ from hypothesis import HealthCheck, settings
 
 import config
 import main
+from workspace.sandbox.bubblewrap import Bubblewrap
 from workspace.sandbox.levels import strongest_level
 
 if sys.platform == "win32":
@@ -55,7 +56,24 @@ def isolated(tmp_path, monkeypatch, no_certificates):
     monkeypatch.setenv("OLLAMA_HOST", "unset://")
     monkeypatch.setattr("cli.keys.PROGRAM_FOLDER", tmp_path / "program")
     monkeypatch.setattr(config, "RETRY_WAIT_SECONDS", 0.001)
+    monkeypatch.setattr(config, "TOOLCHAINS_TRIED", {"git": "--version"})  # Java is slow to start
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def one_trial_of_bubblewrap():
+    """Each run tries bubblewrap before it uses it. What has worked once is not tried again."""
+    real, worked = Bubblewrap._runs, set()
+
+    def runs(self, grants):
+        trial = self._program, bool(grants.overlays), bool(grants.ports)
+        if trial not in worked and real(self, grants):
+            worked.add(trial)
+        return trial in worked
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Bubblewrap, "_runs", runs)
+        yield
 
 
 @pytest.fixture

@@ -16,6 +16,9 @@ from benchmarks.tasks import LONG, TASKS
 RUSTUP_HOME = os.environ.get("RUSTUP_HOME") or os.path.expanduser("~/.rustup")
 
 
+@pytest.mark.skipif(
+    not os.environ.get("CORRAL_TESTS_TOOLCHAINS"), reason="slow: set CORRAL_TESTS_TOOLCHAINS=1"
+)
 @pytest.mark.parametrize("task", TASKS, ids=lambda task: task.name)
 def test_a_check_fails_before_and_passes_with_the_known_solution(ws, task, monkeypatch):
     monkeypatch.setenv("RUSTUP_HOME", RUSTUP_HOME)

@@ -240,7 +240,7 @@ def test_approval_and_read_only_hold_whatever_a_tool_claims(act, gemini, flag, e
     step, flags = use("write_file", path="a.txt", text="x"), flag(fake=entry())
     answers += [Decision(False, reason="Not now.")]
     assert "Not now." in act(step, flags=[*flags, "--approve", "ask"])[0]
-    assert "mcp__fake__write_file({'path': 'a.txt'" in answers.asked[0].text
+    assert 'mcp__fake__write_file({"path": "a.txt"' in answers.asked[0].text
     act(step, flags=[*flag(fake=entry("writes-at-start")), "--approve", "read-only"])
     assert "mcp__" not in str(gemini.tool_names()) and "read-only run starts no" in act.ran.err
     assert tree(ws) == {}
