@@ -30,7 +30,7 @@ settings.load_profile("seeded")
 
 _INHERITED = re.compile(
     r"(GEMINI|GOOGLE|OLLAMA|XDG|CONDA|CORRAL(?!_TESTS))_.*|.*_PROXY|VIRTUAL_ENV|NO_COLOR"
-    r"|SSL_CERT_\w+|.*(KEY|TOKEN|SECRET|PASSWORD).*",
+    r"|SSL_CERT_\w+|\w+_CA_BUNDLE|PIP_\w+|.*(KEY|TOKEN|SECRET|PASSWORD).*",
     re.IGNORECASE,
 )
 

@@ -1,6 +1,8 @@
 import json
 import os
 import shlex
+import shutil
+import ssl
 import stat
 import subprocess
 import sys
@@ -99,3 +101,17 @@ def commit(folder, files):
 def program(path, text):
     put(path.parent, {path.name: f"#!/bin/sh\n{text}\n"})
     path.chmod(0o755)
+
+
+def self_signed(folder):
+    """A server's TLS context for 127.0.0.1, and its certificate, which nobody trusts."""
+    need(shutil.which("openssl"), "openssl is not installed")
+    make = (
+        "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -keyout key.pem -out cert.pem "
+        "-addext subjectAltName=IP:127.0.0.1 -addext keyUsage=digitalSignature,keyCertSign"
+    )
+    folder.mkdir(exist_ok=True)
+    subprocess.run(make.split(), cwd=folder, check=True, capture_output=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(folder / "cert.pem", folder / "key.pem")
+    return context, folder / "cert.pem"

@@ -1,28 +1,17 @@
 """In a process of its own, because only there are the certificates read beside the SDK's import."""
 
-import shutil
-import ssl
-import subprocess
-
 import pytest
-from helpers import need, spawn
+from helpers import self_signed, spawn
 
 
 @pytest.fixture
 def certificate(gemini, tmp_path, monkeypatch):
     """Puts the server behind TLS, with a certificate that nobody trusts."""
-    need(shutil.which("openssl"), "openssl is not installed")
-    make = (
-        "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -keyout key.pem -out cert.pem "
-        "-addext subjectAltName=IP:127.0.0.1 -addext keyUsage=digitalSignature,keyCertSign"
-    )
-    subprocess.run(make.split(), check=True, capture_output=True)
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain("cert.pem", "key.pem")
+    context, certificate = self_signed(tmp_path)
     gemini.use_tls(context)
     monkeypatch.setenv("GOOGLE_GEMINI_BASE_URL", gemini.url)
     gemini.play("over TLS")
-    return tmp_path / "cert.pem"
+    return certificate
 
 
 def test_the_key_goes_only_to_a_trusted_server(certificate, gemini, ws, monkeypatch):

@@ -58,6 +58,13 @@ def test_colours_and_progress_bars_are_cleaned_out_but_not_forbidden(act):
     assert act(sh(line)) == ["STDOUT:\nred\ndone\nunset"]
 
 
+@pytest.mark.skipif(not shutil.which("vim"), reason="vim is not installed")
+def test_vim_runs_its_commands_and_does_not_wait(act, ws):
+    put(ws, {"f": "old\n"})
+    (result,) = act(sh("vim -c s/old/new/ -c wq f; vim f; echo; echo ended $?", seconds=60))
+    assert "ended" in result and (ws / "f").read_text() == "new\n"
+
+
 def test_nothing_waits_for_a_person(act, ws):
     lines = (
         "git init -q; git -c user.name=a -c user.email=b commit --allow-empty; read x; echo over"

@@ -10,7 +10,7 @@ from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
-from helpers import linux_only, need, put, sh
+from helpers import linux_only, need, put, self_signed, sh
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -18,6 +18,7 @@ import config
 from runs.asking import Decision
 from workspace.sandbox import landlock
 from workspace.sandbox.hosts import Host, may_lead_to, parse_host, parse_request
+from workspace.sandbox.trusted_programs import OWN_PYTHON
 
 FETCH = """
 import sys, urllib.request
@@ -60,10 +61,11 @@ def site(tmp_path, ws, monkeypatch):
         def log_message(self, *arguments):
             pass
 
-    def start():
+    def start(tls=None):
         server = ThreadingHTTPServer(
             ("127.0.0.1", 0), partial(Handler, directory=tmp_path / "site")
         )
+        server.socket = tls.wrap_socket(server.socket, server_side=True) if tls else server.socket
         server.seen, server.port = [], server.server_port
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         servers.append(server)
@@ -159,10 +161,8 @@ def test_landlock_says_that_it_cannot_filter_and_opens_nothing(act, site, monkey
     )
 
 
-@linux_only
-def test_a_package_is_installed_from_an_index_of_our_own(
-    act, site, ws, tmp_path, bubblewrap, monkeypatch
-):
+def offer_a_package(tmp_path, pip_settings):
+    """Returns a line that installs it and runs it."""
     wheel = io.BytesIO()
     with zipfile.ZipFile(wheel, "w") as archive:
         archive.writestr("tiny.py", "print('installed')")
@@ -175,16 +175,26 @@ def test_a_package_is_installed_from_an_index_of_our_own(
         )
         archive.writestr("tiny-1.dist-info/RECORD", "")
     put(tmp_path / "site", {"simple/tiny/tiny-1-py3-none-any.whl": wheel.getvalue()})
-    port = site().port
+    settings = f"[global]\nextra-index-url =\n{pip_settings}\n"
+    put(tmp_path / "home", {".config/pip/pip.conf": settings})
     pip = pytest.importorskip("pip").__path__[0]
-    put(
-        tmp_path / "home",
-        {
-            ".config/pip/pip.conf": f"[global]\nindex-url = http://index.test:{port}/simple\ntrusted-host = index.test\nextra-index-url =\n"
-        },
-    )
-    line = f"{sys.executable} {pip} install -q --disable-pip-version-check -t lib tiny && cd lib && {sys.executable} -m tiny"
+    return f"{OWN_PYTHON} {pip} install -q -t lib tiny && cd lib && {OWN_PYTHON} -m tiny"
+
+
+@linux_only
+def test_a_package_is_installed_from_an_index_of_our_own(act, site, tmp_path, bubblewrap):
+    port = site().port
+    settings = f"index-url = http://index.test:{port}/simple\ntrusted-host = index.test"
+    line = offer_a_package(tmp_path, settings)
     assert "installed\n" in act(sh(line), flags=hosts("index.test", f"localhost:{port}"))[0]
+
+
+@linux_only
+def test_the_users_own_certificate_applies_on_an_open_network(act, site, tmp_path, level):
+    context, certificate = self_signed(tmp_path / "home/certificates")
+    settings = f"index-url = https://127.0.0.1:{site(context).port}/simple\ncert = {certificate}"
+    line = offer_a_package(tmp_path, settings)
+    assert "installed\n" in act(sh(line), flags=["--allow-network"])[0]
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,7 @@ UNATTENDED = {
     "PAGER": "cat",
     "GIT_PAGER": "cat",
     "EDITOR": "false",
+    "VIMINIT": "autocmd VimEnter * cquit",  # unlike other editors, vi waits even with no input
     "GIT_TERMINAL_PROMPT": "0",
     "GIT_OPTIONAL_LOCKS": "0",  # so that `git status` does not try to write
     "NPM_CONFIG_UPDATE_NOTIFIER": "false",  # looking for updates would raise a question

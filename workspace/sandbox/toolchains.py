@@ -22,7 +22,8 @@ _SYSTEM = """
     /usr/local/bin /usr/local/sbin /usr/local/lib /usr/local/lib64 /usr/local/libexec
     /usr/local/include /usr/local/share /usr/*-linux-* /usr/*-w64-mingw32
     /etc/alternatives /etc/ld.so.cache /etc/localtime /etc/timezone /etc/passwd /etc/group
-    /etc/nsswitch.conf /etc/hosts /etc/services /etc/protocols /etc/mime.types /etc/os-release
+    /etc/nsswitch.conf /etc/hosts /etc/services /etc/protocols /etc/mime.types /etc/gitattributes
+    /etc/*-release /etc/*_version /etc/python3.*
     /etc/fonts /etc/ssl/certs /etc/ssl/cert.pem /etc/ssl/openssl.cnf /etc/crypto-policies
     /etc/pki/tls/certs /etc/pki/tls/openssl.cnf /etc/pki/ca-trust /etc/pki/java
     /etc/ca-certificates/extracted /etc/java* /etc/maven /etc/m2.conf /etc/php /etc/php.ini
