@@ -277,3 +277,10 @@ def test_a_servers_own_fault_is_no_complaint(serve, message, goes_on_streaming):
     server = serve()
     assert server.run(refusal(message, 500), "done", live=True).code == 0
     assert ("stream" in server.requests[1]) == goes_on_streaming
+
+
+def test_a_plain_connection_is_not_used_twice(serve):
+    """llama.cpp can close it after a stream, so a quick next request would break."""
+    server = serve()
+    assert server.run(read("a"), "done", live=True).code == 0
+    assert [headers["Connection"] for headers in server.headers] == ["close", "close"]

@@ -1,10 +1,13 @@
 """Opt-in tests on a real server and real models. tests/real_ollama.py sets them up."""
 
 import os
+import random
 import socket
 
 import pytest
 from helpers import PROJECT, put
+
+from backends.context import room_in
 
 HOST, MODEL = os.environ.get("OLLAMA_HOST"), os.environ.get("CORRAL_MODEL")
 
@@ -69,9 +72,9 @@ def test_a_real_model_calls_an_ops_tool(real):
 
 
 @pytest.mark.real_model
-def test_a_long_read_is_fitted_to_the_real_token_count(real, calculator):
-    put(calculator, {"data.txt": os.urandom(6000).hex(" ", 4)})
+def test_a_long_read_is_cut_to_fit_by_the_servers_own_count(real, calculator):
+    put(calculator, {"data.txt": random.Random(1).randbytes(6000).hex(" ", 4)})
     ran = real("--json", "--max-iterations", 2, "--context-tokens", 1600, "Read the file data.txt")
     sizes = [event["prompt_tokens"] for event in ran.events if event["type"] == "reply"]
     assert results_of(ran, "get_file_content") and "Shortened" in ran.out
-    assert 800 < max(sizes) < 1600
+    assert sizes[0] + 100 < sizes[1] < room_in(1600)  # some of the file, and room for the reply

@@ -55,9 +55,13 @@ class Server:
         self._named_ollama = named_ollama
         usual = config.OLLAMA_REQUEST_SECONDS if may_be_local else config.REQUEST_SECONDS
         self.line = Line(silence_seconds or usual)
+        headers = {"Authorization": f"Bearer {api_key}"} if api_key else {}
+        if self.url.startswith("http:"):
+            # llama.cpp can drop a connection just after a stream. Without TLS, a new one is cheap.
+            headers["Connection"] = "close"
         with client_setup():
             self.client = httpx2.Client(
-                headers={"Authorization": f"Bearer {api_key}"} if api_key else {},
+                headers=headers,
                 trust_env=not is_loopback(self.url),  # loopback never goes through a proxy
                 timeout=None,
                 event_hooks=self.line.hooks(),
