@@ -17,13 +17,14 @@ from backends.shortening import cut
 from backends.summary import call_as_text
 from runs.history import calls_in, responses_in, result_text, text_of
 from runs.run import Run
+from workspace.patterns import lazy_pattern
 
 _WRITERS = ("write_file", "edit_file")
-_CODE_BLOCK = re.compile(r"```.*?(?:```|\Z)", re.DOTALL)
-_QUOTED = re.compile(r"`[^`\n]*`|\"[^\"\n]*\"|\u201c[^\u201d\n]*\u201d|^ *>.*", re.MULTILINE)
-_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n+")
-_LIST_ITEM = re.compile(r"^[ \t]*(?:\d+[.)]|[-*]) .*", re.MULTILINE)
-_INTENT = re.compile(
+_CODE_BLOCK = lazy_pattern(r"```.*?(?:```|\Z)", re.DOTALL)
+_QUOTED = lazy_pattern(r"`[^`\n]*`|\"[^\"\n]*\"|\u201c[^\u201d\n]*\u201d|^ *>.*", re.MULTILINE)
+_SENTENCE_END = lazy_pattern(r"(?<=[.!?])\s+|\n+")
+_LIST_ITEM = lazy_pattern(r"^[ \t]*(?:\d+[.)]|[-*]) .*", re.MULTILINE)
+_INTENT = lazy_pattern(
     r"\b(?:I(?:'ll| will| am going to|'m going to| need to)|let me|let's|we(?:'ll| will))"
     r"(?: (?:now|first|then|next|also|just|need to|try to|go ahead and|proceed to))* "
     r"(?:start|begin|proceed|read|open|look|take a look|check|inspect|examine|review|search|find"
@@ -32,16 +33,16 @@ _INTENT = re.compile(
     re.IGNORECASE,
 )
 # An offer, a question or a promise for later is a proper end of an answer.
-_WAITS = re.compile(
+_WAITS = lazy_pattern(
     r"\?|\b(?:if|once|when|unless|after you|let me know|from now on|in (?:the )?future|next time"
     r"|going forward|later|make sure)\b",
     re.IGNORECASE,
 )
-_EXPLAINS = re.compile(
+_EXPLAINS = lazy_pattern(
     r"\b(?:examples?|for instance|e\.g|looks? like|format|contains|says|did not|didn't|won't)\b",
     re.IGNORECASE,
 )
-_ASKS_FOR_CHANGE = re.compile(
+_ASKS_FOR_CHANGE = lazy_pattern(
     r"(?:^|[.,;:!\n] *|\b(?:and|please|then|you) )(?:fix|repair|correct|change|edit|update|modify"
     r"|rename|replace|add|create|write|implement|make|remove|delete|refactor|move|convert|set)\b",
     re.IGNORECASE,

@@ -3,7 +3,6 @@
 import os
 from pathlib import Path
 
-from runs.check.check import Check, refuse_if_it_cannot_start
 from runs.saved.state_folder import StateFolder
 from runs.settings import Settings
 from runs.stop import Stop
@@ -47,6 +46,8 @@ def refuse_bad_options(settings: Settings) -> None:
         servers_for(settings)  # it refuses a file that cannot be read
         require_extra("mcp")
     if settings.check:
+        from runs.check.check import Check, refuse_if_it_cannot_start
+
         check = Check.parse(settings.check, settings.workspace)
         refuse_if_it_cannot_start(check, root, commands_for(settings))
 

@@ -15,8 +15,6 @@ import prompts
 from runs.approval import Approval, Gatekeeper
 from runs.asking import Asker, Question
 from runs.briefing import briefing, news_of_undo, opening_notes, restore_briefing
-from runs.check.check import Check
-from runs.check.checker import Checker
 from runs.events import End, Events, Listener, Start, ending_for
 from runs.history import (
     add_message,
@@ -45,6 +43,7 @@ from workspace.secrets.masking import Masker
 from workspace.undo.entries import changed_files
 
 if TYPE_CHECKING:
+    from runs.check.checker import Checker
     from runs.mcp.servers import ServerSpec
     from runs.mcp.toolbox import Toolbox
 
@@ -290,12 +289,17 @@ class Session:
             self.asks_to_go_on and self.approval.ask and self.approval.ask(question).allowed
         )
 
-    def _checker_for(self, prompt: str | None, earlier: list[Prompt]) -> Checker | None:
+    def _checker_for(self, prompt: str | None, earlier: list[Prompt]) -> "Checker | None":
         """After an unfinished prompt, the tests still count as they were before that one.
 
         Otherwise the model could weaken them, stop, and be resumed with the weak ones.
         """
         last = earlier[-1] if earlier else None
+        if not (self.check_command or (last and last.check)):
+            return None
+        from runs.check.check import Check  # only a run with a check pays for loading these
+        from runs.check.checker import Checker
+
         saved = Check(**last.check) if last and last.check else None
         if self.check_command:
             check = Check.parse(self.check_command, self.run.working_directory, self.settings.tests)

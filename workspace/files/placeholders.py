@@ -7,12 +7,13 @@ from collections import Counter
 import config
 from workspace.errors import ToolError
 from workspace.files.kinds import is_prose
+from workspace.patterns import lazy_pattern
 
-_COMMENT = re.compile(
+_COMMENT = lazy_pattern(
     r"#(?![a-z!\[])|//|\{?/\*|<!--|--(?!\w)|;|%\s|\(\*|\{[-#]|<%#|(?i:rem) |['!] "
 )
-_REMARK = re.compile(rf"(?:^|\s)(?:{_COMMENT.pattern}).*|^(?:[\[(<*_]|\"\"\"|'''|\.\.\. |…).*")
-_STANDS_FOR_TEXT = re.compile(
+_REMARK = lazy_pattern(rf"(?:^|\s)(?:{_COMMENT.pattern}).*|^(?:[\[(<*_]|\"\"\"|'''|\.\.\. |…).*")
+_STANDS_FOR_TEXT = lazy_pattern(
     r"\b(rest|remainder) of (the )?(\w+ )?"
     r"(code|file|class|function|method|module|test|content|impl|document|section|config)"
     r"|(\.\.\.|…)\W{0,5}(\d+ )?"
@@ -27,15 +28,15 @@ _STANDS_FOR_TEXT = re.compile(
     r"|\breste d.{0,30}inchangé|\bresto d.{0,30}(sin cambios|igual|inalterado|invariato)",
     re.IGNORECASE,
 )
-_LEADING_DOTS = re.compile(r"\W*?(\.\.\.|…)")
-_TRAILING_DOTS = re.compile(r"(\.\.\.|…)\W{0,9}$")
+_LEADING_DOTS = lazy_pattern(r"\W*?(\.\.\.|…)")
+_TRAILING_DOTS = lazy_pattern(r"(\.\.\.|…)\W{0,9}$")
 _GAPS = ("...", "…", "[...]", "(...)")
 _MARKS = "#/-;% "  # in front of code that is commented out
-_TELLS_OF_A_DELETION = re.compile(
+_TELLS_OF_A_DELETION = lazy_pattern(
     r"(?i)\b(remov|delet|dropp|moved|replaced|deprecat|obsolete|no longer|superseded"
     r"|now (\w+ )?(in|by)\b)"
 )
-_CLOSES = re.compile(r"$|[})\]]|</|end\b")
+_CLOSES = lazy_pattern(r"$|[})\]]|</|end\b")
 _FEW_LINES = 3
 
 

@@ -9,19 +9,20 @@ from pathlib import Path
 
 import config
 from workspace.paths import list_names
+from workspace.patterns import lazy_pattern
 from workspace.repository import repository_root
 from workspace.sandbox.git_access import REFUSED_COMMIT
 from workspace.sandbox.grants import Grants, is_too_wide, is_within
 from workspace.sandbox.python import editable_folders
 from workspace.secrets.protected import is_secret_folder
 
-_ABOUT_A_FILE = re.compile(
+_ABOUT_A_FILE = lazy_pattern(
     "No such file|not found|not exist|Permission denied|not permitted|Read-only file system"
     "|ENOENT|EACCES|EROFS|annot (?:find|open|access)|nable to|ailed to (?:read|open|load|create)",
     re.IGNORECASE,
 )
-_ABOUT_A_WRITE = re.compile("Read-only file system|EROFS", re.IGNORECASE)
-_ABOUT_THE_NETWORK = re.compile(
+_ABOUT_A_WRITE = lazy_pattern("Read-only file system|EROFS", re.IGNORECASE)
+_ABOUT_THE_NETWORK = lazy_pattern(
     "Network is unreachable|name resolution|Name or service not known|ould not resolve"
     "|EAI_AGAIN|ENETUNREACH|\\bENOTFOUND|UnknownHost|Connection refused|ECONNREFUSED"
     "|ailed to connect"
@@ -35,17 +36,17 @@ GIT_IS_READ_ONLY = (
 _NOT_WRITABLE = "only the workspace and $TMPDIR can be written"
 _NO_STASH = "git stash does nothing, as .git is read-only; `git show HEAD:FILE` gives the old text"
 _COMMAND_START = r"(?:^|[;&|(\n])\s*"
-_STASHES = re.compile(_COMMAND_START + r"git (?:-[Cc] \S+ )*stash(?![\w-]| +(?:list|show))")
-_WRITES_TO_TMP = re.compile(
+_STASHES = lazy_pattern(_COMMAND_START + r"git (?:-[Cc] \S+ )*stash(?![\w-]| +(?:list|show))")
+_WRITES_TO_TMP = lazy_pattern(
     r"""(?:>|\s-o|\b(?:tee|touch|cd|mkdir)(?: -\w+)?)\s*['"]?(/tmp\b[\w./-]*)"""
 )
-_SPEAKER = re.compile(r"^\S+: (?:line )?\d+: ")  # as in "/bin/bash: line 1: "
-_NAME_PART = re.compile(r"[\w.~@+-]+")
-_WORD = re.compile(r"""['"`‘]([^'"`’\n]{1,300})['"`’]|([\w.~/@+-]{1,300})""")  # noqa: RUF001
-_LOCAL_PORT = re.compile(
+_SPEAKER = lazy_pattern(r"^\S+: (?:line )?\d+: ")  # as in "/bin/bash: line 1: "
+_NAME_PART = lazy_pattern(r"[\w.~@+-]+")
+_WORD = lazy_pattern(r"""['"`‘]([^'"`’\n]{1,300})['"`’]|([\w.~/@+-]{1,300})""")  # noqa: RUF001
+_LOCAL_PORT = lazy_pattern(
     r"(?:localhost|127\.0\.0\.1)\W{1,4}(?:\(127\.0\.0\.1\), )?(?:port\W)?(\d{2,5})"
 )
-_URL_HOST = re.compile(r"https?://([a-z][\w.-]+)|host[=:]? ?['\"]?([a-z][\w-]*\.[\w.-]+)")
+_URL_HOST = lazy_pattern(r"https?://([a-z][\w.-]+)|host[=:]? ?['\"]?([a-z][\w-]*\.[\w.-]+)")
 
 
 def obstacles(
