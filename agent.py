@@ -31,7 +31,6 @@ def generate_content(
         for call in calls_in(reply):
             add_response(messages, call_function(call, verbose, run))
             run.check_limits()
-    finally:
-        # Even an interrupted call needs a response.
+    finally:  # even an interrupted call needs a response
         answer_open_calls(messages, run.events, run.abandon_call())
     return None
