@@ -9,7 +9,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from runs.mcp.program import find_program, places_of_program
+from runs.mcp.program import find_server_program, places_of_program
 from runs.mcp.servers import ServerSpec
 from runs.mcp.wording import ServerError
 from runs.preflight import commands_for, problem_with_host, problem_with_place
@@ -45,7 +45,7 @@ class Launcher:
         trusted = trusted_path(self.root).split(os.pathsep)
         path = os.pathsep.join(f for f in folders if spec.is_from_workspace or f in trusted)
         self.variables = {"PATH": path, **spec.env}
-        program = find_program(spec.command[0], self.folder, self.variables["PATH"])
+        program = find_server_program(spec.command[0], self.folder, self.variables["PATH"])
         self.words = [program, *spec.command[1:]]
 
         self._program_places = self._places_of_program(options.allow_write)
@@ -53,7 +53,7 @@ class Launcher:
         opened = {} if spec.is_from_workspace else self._program_places
         self.readable = [place for place, is_installed in opened.items() if is_installed]
         searched = [place for place in opened if place not in self.readable]  # for secret files
-        # Nor may its server leave code in the cache of the user's own of that name.
+        # A workspace's server must not share a cache with the user's server of the same name.
         own = hashlib.sha256(ascii((spec.name, spec.is_from_workspace)).encode()).hexdigest()
         options = options._replace(
             allow_read=(*options.allow_read, *searched),

@@ -32,7 +32,7 @@ _NAME_A_PROJECT = ("--directory", "--project", "--prefix")  # uv's and npm's
 _NAME_CODE = ("PYTHONPATH", "NODE_PATH")
 
 
-def find_program(word: str, folder: Path, search_path: str) -> str:
+def find_server_program(word: str, folder: Path, search_path: str) -> str:
     is_path = os.path.dirname(word)
     found = shutil.which(str(folder / word) if is_path else word, path=search_path)
     if found is None:

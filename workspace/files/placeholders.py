@@ -7,6 +7,7 @@ from collections import Counter
 import config
 from workspace.errors import ToolError
 from workspace.files.kinds import is_prose
+from workspace.files.text import indentation
 from workspace.patterns import lazy_pattern
 
 _COMMENT = lazy_pattern(
@@ -108,11 +109,7 @@ def _stands_alone(lines: list[str], index: int, borders: set[str]) -> bool:
     if later and not _CLOSES.match(later[0]):
         is_between_old_lines = above in borders and below in borders
         return is_between_old_lines and is_under_code and not below.startswith(("def ", "@"))
-    is_level = is_under_code and _indent(lines[index]) == _indent(lines[index - 1])
+    is_level = is_under_code and indentation(lines[index]) == indentation(lines[index - 1])
     if is_level and above not in borders and lines[index].isascii():
         return False  # it may be about the new line above it
     return above in borders or below in borders
-
-
-def _indent(line: str) -> int:
-    return len(line) - len(line.lstrip())

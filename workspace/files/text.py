@@ -83,3 +83,7 @@ def start_of(path: Path | str, most_bytes: int) -> bytes | None:
         return None
     with open(path, "rb") as file:
         return file.read(most_bytes)
+
+
+def indentation(line: str) -> int:
+    return len(line) - len(line.lstrip())

@@ -21,7 +21,13 @@ from workspace.sandbox.bubblewrap import empty_places
 from workspace.sandbox.confinement import Confinement, Scope, Setup
 from workspace.sandbox.environment import UNATTENDED, named_variables, toolchain_variables
 from workspace.sandbox.levels import Level, Unconfined, strongest_level
-from workspace.sandbox.obstacles import hidden_files, obstacles, surprises, wanted_local_port
+from workspace.sandbox.obstacles import (
+    complaints,
+    hidden_files,
+    obstacles,
+    surprises,
+    wanted_local_port,
+)
 from workspace.sandbox.open_watch import OpenWatch
 from workspace.sandbox.options import CommandOptions
 from workspace.sandbox.output import Outcome
@@ -31,7 +37,6 @@ from workspace.sandbox.trusted_programs import find_program
 from workspace.secrets.masking import Masker
 
 Allow = Callable[[float], float]  # shortens a time limit to the time that the run has left
-_SHOWS_FILES = re.compile(r"(grep|rg|cat|sed|head|tail|git(?= (?:log|show|diff|grep))) [^;&]*2>&1")
 _PORT_IS_OPEN = "localhost:{} was closed. The user has now opened it, so try again"
 
 
@@ -118,24 +123,27 @@ class Commands:
                 if proxy:
                     proxy.ask_waiting(gate)
 
-            hides = bool(grants and grants.hidden and self.level(root).can_mount)
-            was_opened = hides and self._open_watch.watch(empty_places(launch.scratch))
+            hides_files = bool(grants and grants.hidden and self.level(root).can_mount)
+            was_opened = hides_files and self._open_watch.watch(empty_places(launch.scratch))
             outcome = run_process(launch, seconds, watch, is_shell=isinstance(command, str))
-            opened_one = bool(was_opened and was_opened())
+            opened_hidden = bool(was_opened and was_opened())
+        if grants is None:  # it was not confined, so nothing stood in its way
+            return outcome
+
+        line, has_failed = command if isinstance(command, str) else "", outcome.code != 0
+        output = complaints(line, outcome)
+        port = wanted_local_port(f"{output}\n{line}") if proxy and output else None
+        if port and self._confinements[root].ask_for_port(port, gate):
+            return outcome._replace(obstacles=(_PORT_IS_OPEN.format(port),))
         found = list(proxy.refusals) if proxy else []
-        if grants:
-            line, has_failed = command if isinstance(command, str) else "", outcome.code != 0
-            output = _complaints(line, outcome)
-            port = wanted_local_port(f"{output}\n{line}") if proxy and output else None
-            if port and self._confinements[root].ask_for_port(port, gate):
-                return outcome._replace(obstacles=(_PORT_IS_OPEN.format(port),))
-            if output and not found:
-                python = self.interpreter(root)
-                found = obstacles(line, output, grants, launch.environment, python, has_failed)
-            found += surprises(line, grants) if scope.temporary else ()
-            text = f"{line}\n{output}"
-            if hides and (hidden := hidden_files(text, grants, opened_one, not has_failed)):
-                found.append(hidden)
+        if output and not found:
+            python = self.interpreter(root)
+            found = obstacles(line, output, grants, launch.environment, python, has_failed)
+        if scope.temporary:  # only the model's own lines have one, and can use this advice
+            found += surprises(line, grants)
+        text = f"{line}\n{output}"
+        if hides_files and (hidden := hidden_files(text, grants, opened_hidden, not has_failed)):
+            found.append(hidden)
         for obstacle in found:
             if obstacle not in self._told:
                 self._told.add(obstacle)
@@ -175,7 +183,8 @@ class Commands:
                 with confinement.around(launch, python, scope, given) as setup:
                     yield setup
         finally:
-            threading.Thread(target=remove_tree, args=(scratch,)).start()  # nobody need wait
+            # Removing it is slow, and the result need not wait for that.
+            threading.Thread(target=remove_tree, args=(scratch,)).start()
 
     def interpreter(self, root: Path) -> str:
         return self.options.python or choose_python(root)
@@ -187,8 +196,9 @@ class Commands:
         """The result for the model, with hints at causes that it cannot see."""
         text = outcome.report(config.MAX_CHARS, masker, self._save)
         if outcome.code and re.search("No module named|ImportError", text):
-            is_ours = not outcome.stdout.is_shell or self.interpreter(root) != sys.executable
-            if is_ours:
+            # A shell line runs the Python on PATH, unless we found the project's own.
+            we_chose_it = not outcome.stdout.is_shell or self.interpreter(root) != sys.executable
+            if we_chose_it:
                 text = f"{text.rstrip()}\n[The interpreter was {self.interpreter(root)}]"
         if outcome.obstacles:
             hints = ". ".join(outcome.obstacles)
@@ -241,20 +251,6 @@ class Commands:
         if len(self._saved) > config.MAX_SAVED_OUTPUTS:
             self._saved.pop(0).unlink(missing_ok=True)
         return str(path)
-
-
-def _complaints(line: str, outcome: Outcome) -> str:
-    """The output that may tell of a failure. A line such as `make 2>&1 | tail` exits 0 on one."""
-    if outcome.code != 0:
-        return outcome.report(config.MAX_CHARS, Masker({}))
-    if not re.search(r"[|;\n]", line.strip()):
-        return ""
-    if not re.search(r"2>&1|\|&", line):
-        return outcome.stderr.text(config.MAX_CHARS, Masker({}))
-    output = outcome.report(config.MAX_CHARS, Masker({}))
-    if shower := _SHOWS_FILES.match(line):  # the errors in a file that it shows are not its own
-        return "\n".join(re.findall(rf"(?m)^{shower[1]}: .*", output))
-    return output
 
 
 def _in_shell(line: str, root: Path) -> list[str] | str:

@@ -13,7 +13,9 @@ from workspace.patterns import lazy_pattern
 from workspace.repository import repository_root
 from workspace.sandbox.git_access import REFUSED_COMMIT
 from workspace.sandbox.grants import Grants, is_too_wide, is_within
+from workspace.sandbox.output import Outcome
 from workspace.sandbox.python import editable_folders
+from workspace.secrets.masking import Masker
 from workspace.secrets.protected import is_secret_folder
 
 _ABOUT_A_FILE = lazy_pattern(
@@ -40,6 +42,9 @@ _STASHES = lazy_pattern(_COMMAND_START + r"git (?:-[Cc] \S+ )*stash(?![\w-]| +(?
 _WRITES_TO_TMP = lazy_pattern(
     r"""(?:>|\s-o|\b(?:tee|touch|cd|mkdir)(?: -\w+)?)\s*['"]?(/tmp\b[\w./-]*)"""
 )
+_SHOWS_FILES = lazy_pattern(
+    r"(grep|rg|cat|sed|head|tail|git(?= (?:log|show|diff|grep))) [^;&]*2>&1"
+)
 _SPEAKER = lazy_pattern(r"^\S+: (?:line )?\d+: ")  # as in "/bin/bash: line 1: "
 _NAME_PART = lazy_pattern(r"[\w.~@+-]+")
 _WORD = lazy_pattern(r"""['"`‘]([^'"`’\n]{1,300})['"`’]|([\w.~/@+-]{1,300})""")  # noqa: RUF001
@@ -47,6 +52,20 @@ _LOCAL_PORT = lazy_pattern(
     r"(?:localhost|127\.0\.0\.1)\W{1,4}(?:\(127\.0\.0\.1\), )?(?:port\W)?(\d{2,5})"
 )
 _URL_HOST = lazy_pattern(r"https?://([a-z][\w.-]+)|host[=:]? ?['\"]?([a-z][\w-]*\.[\w.-]+)")
+
+
+def complaints(line: str, outcome: Outcome) -> str:
+    """The output that may tell of a failure. A line such as `make 2>&1 | tail` exits 0 on one."""
+    if outcome.code != 0:
+        return outcome.report(config.MAX_CHARS, Masker({}))
+    if not re.search(r"[|;\n]", line.strip()):
+        return ""
+    if not re.search(r"2>&1|\|&", line):
+        return outcome.stderr.text(config.MAX_CHARS, Masker({}))
+    output = outcome.report(config.MAX_CHARS, Masker({}))
+    if viewer := _SHOWS_FILES.match(line):  # the errors in a file that it shows are not its own
+        return "\n".join(re.findall(rf"(?m)^{viewer[1]}: .*", output))
+    return output
 
 
 def obstacles(

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 
+from workspace.files.text import indentation
 from workspace.patterns import lazy_pattern
 
 _KEYWORD = r"def|class|function\*?|func(?: \([^()]*\))?|fn|fun|sub|struct|enum|trait|interface"
@@ -34,17 +35,13 @@ def _is_signature(lines: Sequence[str], number: int, name: str) -> bool:
 
 
 def _last_line(lines: Sequence[str], first: int) -> int:
-    depth, last = _indentation(lines[first]), first
+    depth, last = indentation(lines[first]), first
     for number in range(first + 1, len(lines)):
         text = lines[number].strip()
         if not text or text.startswith("#") or re.fullmatch(r"\w+:", lines[number]):
             continue  # blank lines, comments, directives and labels may stand at any depth
-        if _indentation(lines[number]) <= depth and not _GOES_ON.match(text):
-            is_own_end = _CLOSES.match(text) and _indentation(lines[number]) == depth
+        if indentation(lines[number]) <= depth and not _GOES_ON.match(text):
+            is_own_end = _CLOSES.match(text) and indentation(lines[number]) == depth
             return number if is_own_end else last
         last = number
     return last
-
-
-def _indentation(line: str) -> int:
-    return len(line) - len(line.lstrip())
