@@ -5,10 +5,10 @@ from google.genai import types
 
 from backends.gemini.backend import GeminiBackend
 from backends.protocol import Backend
-from backends.retry import ask
 from call_function import call_function, tool_set
 from runs.history import add_message, add_response, answer_open_calls, calls_in, text_of
 from runs.run import Run, plain_run
+from turns.ask import ask
 
 
 def generate_content(

@@ -12,7 +12,7 @@ except KeyboardInterrupt:
 
 if TYPE_CHECKING:
     from backends.protocol import Backend
-    from runs.session import Session
+    from session.session import Session
 
 
 def main(words: list[str] | None = None) -> int:

@@ -71,7 +71,7 @@ class Context:
 
     def __init__(self, tokens: int | None, remedy: str) -> None:
         self.tokens, self.remedy = tokens, remedy
-        self._caution = 1.0  # real tokens for each one that we estimate
+        self._token_ratio = 1.0  # real tokens for each one that we estimate
 
     def ensure_fits(self, request: Request) -> int | None:
         """Return the tokens that are left for the reply, or raise TooLong."""
@@ -80,14 +80,14 @@ class Context:
         needed = estimate(request)
         if needed > (too_long := self._too_long(self.tokens)).room:
             raise too_long
-        return self.tokens - int(needed * self._caution)
+        return self.tokens - int(needed * self._token_ratio)
 
     def counted(self, request: Request, prompt_tokens: int) -> None:
         """Take in the server's own count. Raises TooLong if it has cut the request to fit."""
         if self.tokens and prompt_tokens:
-            self._caution = max(self._caution, prompt_tokens / estimate(request))
+            self._token_ratio = max(self._token_ratio, prompt_tokens / estimate(request))
             if prompt_tokens >= self.tokens:
-                self._caution *= 1.25
+                self._token_ratio *= 1.25
                 self.ensure_fits(request)
 
     def refused(self, request: Request, message: str) -> TooLong:
@@ -102,9 +102,9 @@ class Context:
             real = min((n for n in numbers if n > limit), default=max(size, 1.1 * limit))
             if for_reply := _STATED_REPLY.search(plain):
                 real = max(real - int(for_reply[1]), size)
-            self.tokens, self._caution = min(limit, self.tokens or limit), real / size
+            self.tokens, self._token_ratio = min(limit, self.tokens or limit), real / size
         elif self.tokens:
-            self._caution = max(self._caution, room_in(self.tokens) / size) * 1.33
+            self._token_ratio = max(self._token_ratio, room_in(self.tokens) / size) * 1.33
         else:
             self.tokens = size
         return self._too_long(self.tokens)
@@ -119,5 +119,5 @@ class Context:
         return truncated
 
     def _too_long(self, tokens: int) -> TooLong:
-        room = int(room_in(tokens) / self._caution)
+        room = int(room_in(tokens) / self._token_ratio)
         return TooLong(room, f"the model's context of {tokens} tokens", self.remedy, tokens)

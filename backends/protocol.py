@@ -7,6 +7,7 @@ from typing import Protocol, runtime_checkable
 from google.genai import types
 
 import config
+import prompts
 from runs.stop import Stop
 
 
@@ -66,6 +67,12 @@ def mistake(problem: str, correction: str, reply: str = "") -> Retry:
     """The model, not the server, is at fault."""
     remedy = "Try again, or try a larger --model."
     return Retry(problem, remedy, config.BAD_REPLY_ATTEMPTS, 0, problem, correction, reply)
+
+
+def too_deep() -> Retry:
+    depth = config.MAX_ARGUMENT_DEPTH
+    problem = f"the model's call had arguments nested more than {depth} deep"
+    return mistake(problem, prompts.TOO_DEEP.format(depth=depth))
 
 
 @dataclass(eq=False)

@@ -115,7 +115,7 @@ def additions(bench: Bench, scale: int) -> None:
     server = {"command": sys.executable, "args": ["server.py"]}
     bench.fresh(
         {
-            "server.py": (PROJECT / "tests/fake_mcp.py").read_text(),
+            "server.py": (PROJECT / "tests/support/fake_mcp.py").read_text(),
             "mcp.json": json.dumps({"mcpServers": {"own": server}}),
         }
     )

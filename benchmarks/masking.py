@@ -16,7 +16,7 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from cli.keys import parse_env
+from session.setup.keys import parse_env
 from workspace.files.text import BinaryFile, decode
 from workspace.secrets.masking import Masker, mask_spans
 from workspace.secrets.protected import is_secret_file

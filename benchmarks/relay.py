@@ -47,7 +47,7 @@ class Relay:
 
     def __exit__(self, *failure: object) -> None:
         self._is_open = False
-        self._server.line.hang_up()  # or the model would work on, at the next task's cost
+        self._server.watchdog.abort()  # or the model would work on, at the next task's cost
         self._listener.shutdown()
         self._listener.server_close()
 

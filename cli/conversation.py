@@ -8,21 +8,21 @@ from typing import TYPE_CHECKING
 
 from cli.console import Console
 from cli.hints import add_warnings
-from cli.keys import Keys
-from cli.models import choose_model, connect, context_tokens
 from cli.prompt_input import checked_prompt
 from cli.slash_commands import built_in_commands, is_command, run_slash_command, skill_commands
 from cli.start import Agent, open_session
 from runs.events import End, Report, ending_for
 from runs.saved.state_folder import StateFolder
-from runs.settings import Settings
 from runs.stop import Cancellation
+from session.setup.keys import Keys
+from session.setup.models import choose_model, connect, context_tokens
+from session.setup.settings import Settings
 
 if TYPE_CHECKING:
     from backends.protocol import Backend
-    from runs.mcp.servers import ServerSpec
     from runs.saved.journal import Journal
-    from runs.session import Session
+    from session.mcp.servers import ServerSpec
+    from session.session import Session
 
 
 class Conversation:

@@ -1,6 +1,6 @@
 """Settles what flags, environment, settings file and config.py say, and refuses what cannot work.
 
-A new flag needs its line in flags.py and a field of the same name in runs/settings.py.
+A new flag needs its line in flags.py and a field of the same name in session/setup/settings.py.
 """
 
 import os
@@ -13,11 +13,11 @@ import config
 from cli.flags import Arguments
 from cli.settings_file import Layer, read_settings_file
 from runs.saved.state_folder import StateFolder, state_home
-from runs.settings import Settings
 from runs.stop import Stop
+from session.setup.settings import Settings
 from workspace.paths import root_of
+from workspace.user_folders import PROGRAM_FOLDER
 
-PROGRAM_FOLDER = Path(__file__).resolve().parent.parent
 FLAG, ENVIRONMENT = "the command line", "the environment"
 _OUTPUTS = ("json", "quiet", "verbose")
 _OF_ONE_BACKEND = ("model", "base_url", "context_tokens")
@@ -114,7 +114,7 @@ def _merged(layers: list[Layer]) -> tuple[dict[str, Any], dict[str, str]]:
     if has_own_address and sources.get("base_url") != FLAG:
         values.pop("base_url", None)
     if sources.get("model") == ENVIRONMENT:
-        del values["model"]  # cli/keys.py reads it, as it may also stand in a .env
+        del values["model"]  # session/setup/keys.py reads it, as it may also stand in a .env
     return values, {name: sources[name] for name in values}
 
 

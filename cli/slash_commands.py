@@ -44,7 +44,7 @@ def built_in_commands() -> dict[str, Command]:
 
 def skill_commands(root: Path) -> dict[str, Command]:
     """Each sends its line as a prompt. The session adds the skill's instructions."""
-    from runs.skills_on_disk import find_skills
+    from runs.instructions.skills_on_disk import find_skills
 
     def use(name: str, conversation: "Conversation", text: str) -> None:
         conversation.work(checked_prompt(f"/{name} {text}".strip()))
@@ -78,19 +78,19 @@ def run_slash_command(conversation: "Conversation", line: str) -> None:
 
 
 def _diff(conversation: "Conversation", text: str) -> None:
-    from cli.saved_runs import diff_latest_prompt
+    from cli.commands.saved_runs import diff_latest_prompt
 
     conversation.act_on_run(diff_latest_prompt)
 
 
 def _undo(conversation: "Conversation", text: str) -> None:
-    from cli.saved_runs import undo_latest_prompt
+    from cli.commands.saved_runs import undo_latest_prompt
 
     conversation.act_on_run(undo_latest_prompt)
 
 
 def _redo(conversation: "Conversation", text: str) -> None:
-    from cli.saved_runs import redo_prompt
+    from cli.commands.saved_runs import redo_prompt
 
     conversation.act_on_run(redo_prompt)
 
@@ -105,7 +105,7 @@ def _continue(conversation: "Conversation", text: str) -> None:
 
 def _compact(conversation: "Conversation", text: str) -> None:
     session = conversation.session
-    from backends.compaction import compact
+    from turns.compaction import compact
 
     try:
         with conversation.console.waiting("Summarising"):
@@ -141,7 +141,7 @@ def _approve(conversation: "Conversation", mode: str) -> None:
 
 def _check(conversation: "Conversation", command: str) -> None:
     session = conversation.session
-    from runs.preflight import refuse_bad_options
+    from session.setup.preflight import refuse_bad_options
 
     if command:
         if conversation.settings.tools == "ops":

@@ -8,16 +8,16 @@ from typing import TYPE_CHECKING
 
 from cli.console import Console
 from cli.flags import Arguments
-from cli.keys import MODEL, Keys, mask_workspace_secrets
 from cli.settings import settle, state_for, without_model_of_file
 from runs.saved.state_folder import StateFolder
-from runs.settings import Settings
 from runs.stop import Cancellation, Stop
+from session.setup.keys import MODEL, Keys, mask_workspace_secrets
+from session.setup.settings import Settings
 
 if TYPE_CHECKING:
     from backends.protocol import Backend
-    from runs.mcp.servers import ServerSpec
-    from runs.session import Session
+    from session.mcp.servers import ServerSpec
+    from session.session import Session
 
 Agent = Callable[["Backend", "Session", str | None], str]  # main.run_agent
 _UNREAD_INPUT = 'Standard input was not read. To attach it, put - after the prompt: "PROMPT" -'
@@ -26,7 +26,7 @@ _UNREAD_INPUT = 'Standard input was not read. To attach it, put - after the prom
 def start(arguments: Arguments, console: Console, agent: Agent) -> int:
     """Do what the arguments ask for, and return the exit code."""
     if arguments.action == "acp":
-        from runs.extras import require_extra
+        from session.setup.extras import require_extra
 
         require_extra("acp")
         from cli.acp.serving import serve
@@ -37,11 +37,11 @@ def start(arguments: Arguments, console: Console, agent: Agent) -> int:
     for notice in settings.notices:
         console.events.notice(notice)
     if arguments.action == "doctor":
-        from cli.doctor import doctor
+        from cli.commands.doctor import doctor
 
         return console.finish(doctor(settings, console))
     if arguments.action in ("history", "forget", "diff", "undo", "redo", "prune"):
-        from cli.saved_runs import act_on_saved_runs
+        from cli.commands.saved_runs import act_on_saved_runs
 
         if arguments.action == "diff":
             console.use_screen("--diff")
@@ -50,8 +50,8 @@ def start(arguments: Arguments, console: Console, agent: Agent) -> int:
     keys = Keys(console.masker, console.events)
     if arguments.action in ("demo", "replay"):
         _load_sdk(console)
-        from cli.demo import demo
-        from cli.replay import replay
+        from cli.commands.demo import demo
+        from cli.commands.replay import replay
 
         return (demo if arguments.action == "demo" else replay)(arguments, settings, console, agent)
     if keys.get(MODEL):
@@ -63,9 +63,9 @@ def _work(
     arguments: Arguments, settings: Settings, console: Console, keys: Keys, agent: Agent
 ) -> int:
     from cli.hints import with_hints
-    from cli.models import choose_model, connect, context_tokens
     from cli.prompt_input import has_unread_input, prompt_text
-    from runs.preflight import refuse_bad_options
+    from session.setup.models import choose_model, connect, context_tokens
+    from session.setup.preflight import refuse_bad_options
 
     if arguments.action == "prompt" and arguments.prompt is None and not console.can_converse:
         example = '"fix the bug in the calculator"'
@@ -112,7 +112,7 @@ def open_session(
     """A session that shows itself on the console, and that signals can end."""
     from cli.hints import workspace_command
     from cli.signals import signals_to
-    from runs.session import Session
+    from session.session import Session
 
     cancellation = cancellation or Cancellation()
     console.use_screen(workspace_command(arguments.given if arguments else {}, "--diff"))
@@ -126,8 +126,8 @@ def open_session(
 
 
 def _load_sdk(console: Console, for_gemini: bool = False) -> None:
-    from cli.models import load_sdk
     from cli.signals import leaving_on_interrupt
+    from session.setup.models import load_sdk
 
     with leaving_on_interrupt(lambda: console.fail(KeyboardInterrupt())):
         load_sdk(for_gemini)

@@ -3,8 +3,8 @@ import os
 from google.genai import types
 
 from functions.tool import Effect, tool
+from runs.instructions.skills_on_disk import file_of
 from runs.run import Run
-from runs.skills_on_disk import file_of
 from workspace.errors import ToolError
 from workspace.files.pages import read_page
 from workspace.paths import list_names

@@ -1,5 +1,5 @@
-"""What a run adds to the plain loop: events, limits, approval, a journal and a check.
+"""What a run adds to the plain loop: events, limits, a transcript and a journal.
 
-A run is one saved conversation, of one or more prompts. Start with session.py, which works on
-them, and run.py, which is what a turn is handed.
+A run is one saved conversation, of one or more prompts. Start with run.py, which is what a turn
+is handed.
 """

@@ -11,11 +11,11 @@ from google.genai import types
 
 import config
 from runs.events import Call, Events, Result
-from runs.instructions import Instructions
+from runs.instructions.agents_md import Instructions
+from runs.instructions.skills import Skills
 from runs.limits import Budget, Repeats
 from runs.printing import print_trace
 from runs.seen import Seen
-from runs.skills import Skills
 from runs.window import Window
 from workspace.errors import ToolError
 from workspace.gate import Gate

@@ -10,7 +10,7 @@ from workspace.files.text import normalise
 from workspace.files.writing import TextFile
 
 
-class Sight(NamedTuple):
+class ReadRange(NamedTuple):
     """A stretch of a file that the model was shown."""
 
     path: str
@@ -26,16 +26,16 @@ class Sight(NamedTuple):
 class Seen:
     def __init__(self, enforced: bool = True) -> None:
         self._enforced = enforced  # False outside a run, where write_file simply overwrites
-        self._known: dict[str, set[Sight]] = {}
-        self._unsent: list[Sight] = []
-        self._in_this_call: list[Sight] = []
+        self._known: dict[str, set[ReadRange]] = {}
+        self._unsent: list[ReadRange] = []
+        self._in_this_call: list[ReadRange] = []
         self._paths_by_result: dict[str, set[str]] = {}
 
     def shown(self, path: object, text: str, start: int = 0, to_end: bool = True) -> None:
         """Note text in a tool result. It counts once a request has carried it to the model."""
-        sight = Sight(str(path), start, -1 if to_end else len(text), _digest(text))
-        self._unsent.append(sight)
-        self._in_this_call.append(sight)
+        part = ReadRange(str(path), start, -1 if to_end else len(text), _digest(text))
+        self._unsent.append(part)
+        self._in_this_call.append(part)
 
     def written(self, path: object, text: str) -> None:
         """The model knows at once what it wrote itself."""
@@ -43,21 +43,21 @@ class Seen:
         self._known[str(path)] = {self._unsent.pop()}
 
     def sent(self) -> None:
-        for sight in self._unsent:
-            self._known.setdefault(sight.path, set()).add(sight)
+        for each in self._unsent:
+            self._known.setdefault(each.path, set()).add(each)
         self._unsent = []
 
-    def end_call(self, result: str) -> list[Sight]:
+    def end_call(self, result: str) -> list[ReadRange]:
         """Return what this call showed, and remember which result holds it."""
-        sights, self._in_this_call = self._in_this_call, []
-        if sights:
+        ranges, self._in_this_call = self._in_this_call, []
+        if ranges:
             paths = self._paths_by_result.setdefault(_digest(result), set())
-            paths.update(sight.path for sight in sights)
-        return sights
+            paths.update(each.path for each in ranges)
+        return ranges
 
-    def restore(self, result: str, sights: list[Sight]) -> None:
+    def restore(self, result: str, ranges: list[ReadRange]) -> None:
         """Take in a result of a saved run."""
-        self._in_this_call, self._unsent = sights, [*self._unsent, *sights]
+        self._in_this_call, self._unsent = ranges, [*self._unsent, *ranges]
         self.end_call(result)
         self.sent()
 
@@ -68,17 +68,17 @@ class Seen:
 
     def gap(self, path: object, text: str) -> str:
         """Why the model does not know all of `text`, or "" if it does."""
-        sights = sorted(self._known.get(str(path), ()))
-        current = [sight for sight in sights if sight.matches(text)]
+        ranges = sorted(self._known.get(str(path), ()))
+        current = [each for each in ranges if each.matches(text)]
         known = 0
-        for sight in current:
-            if sight.start <= known:
-                known = max(known, len(text) if sight.length < 0 else sight.start + sight.length)
+        for each in current:
+            if each.start <= known:
+                known = max(known, len(text) if each.length < 0 else each.start + each.length)
         if known >= len(text):
             return ""
-        if len(current) < len(sights):
+        if len(current) < len(ranges):
             return "it has changed since you read it"
-        return "you have not read all of it" if sights else "you have not read it"
+        return "you have not read all of it" if ranges else "you have not read it"
 
     def refuse_blind_overwrite(self, file: TextFile, content: str) -> None:
         """Refuse to replace text that is unread, has changed since, or is only hinted at."""

@@ -54,7 +54,7 @@ def isolated(tmp_path, monkeypatch, no_certificates):
     monkeypatch.setenv("CORRAL_HOME", str(tmp_path / "state"))
     monkeypatch.setenv("GOOGLE_GEMINI_BASE_URL", "http://127.0.0.1:0")
     monkeypatch.setenv("OLLAMA_HOST", "unset://")
-    monkeypatch.setattr("cli.keys.PROGRAM_FOLDER", tmp_path / "program")
+    monkeypatch.setattr("session.setup.keys.PROGRAM_FOLDER", tmp_path / "program")
     monkeypatch.setattr(config, "RETRY_WAIT_SECONDS", 0.001)
     monkeypatch.setattr(config, "TOOLCHAINS_TRIED", {"git": "--version"})  # Java is slow to start
     monkeypatch.chdir(tmp_path)

@@ -1,6 +1,6 @@
 """What every write and every command passes through.
 
-This gate lets everything pass. A run uses runs.approval.Gatekeeper, which asks and records.
+This gate lets everything pass. A run uses session.approval.Gatekeeper, which asks and records.
 """
 
 import os

@@ -3,6 +3,8 @@
 import os
 from pathlib import Path
 
+PROGRAM_FOLDER = Path(__file__).resolve().parent.parent
+
 
 def config_folder() -> Path:
     return Path(os.path.expanduser(os.environ.get("XDG_CONFIG_HOME") or "~/.config"), "corral")

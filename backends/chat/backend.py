@@ -7,7 +7,6 @@ from collections.abc import Iterator
 import httpx2
 
 import config
-from backends.attempts import too_deep
 from backends.chat import ollama
 from backends.chat.dialect import Dialect
 from backends.chat.errors import Refusal, explain
@@ -16,7 +15,7 @@ from backends.chat.requests import chat_messages, chat_tools
 from backends.chat.server import Json, Server
 from backends.context import Context
 from backends.http import FAILURES, network_failure
-from backends.protocol import Reply, Request, Retry
+from backends.protocol import Reply, Request, Retry, too_deep
 from runs.stop import Stop
 from workspace.paths import list_names
 
@@ -36,11 +35,11 @@ class ChatBackend:
         body: Json = {}
         try:
             if not self._is_prepared:
-                for notice in server.line.listen(self._prepare, request):
+                for notice in server.watchdog.listen(self._prepare, request):
                     request.notice(notice)
             request.wants_call |= request.is_for_change and self._needs_single_steps()
             body = self._body(request)
-            chunks = server.line.listen(lambda: self._send(body), request)
+            chunks = server.watchdog.listen(lambda: self._send(body), request)
             with contextlib.closing(chunks):
                 for chunk in chunks:
                     reply.add(chunk)
@@ -49,7 +48,7 @@ class ChatBackend:
         except RecursionError:
             raise too_deep() from None
         except FAILURES as error:
-            reached, remedy = server.line.was_reached, server.how_to_start()
+            reached, remedy = server.watchdog.was_reached, server.how_to_start()
             raise network_failure(server.name, error, reached, remedy) from None
         finally:
             request.count(reply.prompt_tokens, reply.response_tokens)
@@ -125,7 +124,7 @@ class ChatBackend:
         body: Json = {
             "model": self._model,
             "messages": chat_messages(request, self._server.origin(self._model)),
-            "stream": bool(request.on_text) or self._server.line.has_timed_out,
+            "stream": bool(request.on_text) or self._server.watchdog.has_timed_out,
         }
         if request.tools:
             body["tools"] = chat_tools(request)

@@ -77,7 +77,7 @@ def _loaded(server: Server, name: str, may_load: bool) -> int | None:
             return int(loaded.get("context_length") or 0) or None
     if not may_load:
         return None
-    server.ask("/api/generate", {"model": name, "stream": False}, server.line.silence_seconds)
+    server.ask("/api/generate", {"model": name, "stream": False}, server.watchdog.silence_seconds)
     return _loaded(server, name, may_load=False)
 
 

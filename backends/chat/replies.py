@@ -9,7 +9,6 @@ from google.genai import types
 
 import config
 import prompts
-from backends.attempts import too_deep
 from backends.chat.server import Json
 from backends.chat.text import (
     ENDS_THINKING,
@@ -20,8 +19,8 @@ from backends.chat.text import (
     without_wrapper,
 )
 from backends.http import one_line
-from backends.line import endless
-from backends.protocol import Request, Retry, mistake
+from backends.protocol import Request, Retry, mistake, too_deep
+from backends.watchdog import endless
 from runs.history import SERVER_FIELDS
 from runs.stop import Stop
 

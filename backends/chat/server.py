@@ -9,7 +9,7 @@ import httpx2
 
 import config
 from backends.http import client_setup, is_loopback
-from backends.line import Line
+from backends.watchdog import RequestWatchdog
 from runs.stop import Stop
 
 Json = dict[str, Any]
@@ -54,7 +54,7 @@ class Server:
         self._is_ollama = True if not base_url else None if may_be_local else False
         self._named_ollama = named_ollama
         usual = config.OLLAMA_REQUEST_SECONDS if may_be_local else config.REQUEST_SECONDS
-        self.line = Line(silence_seconds or usual)
+        self.watchdog = RequestWatchdog(silence_seconds or usual)
         headers = {"Authorization": f"Bearer {api_key}"} if api_key else {}
         if self.url.startswith("http:"):
             # llama.cpp can drop a connection just after a stream. Without TLS, a new one is cheap.
@@ -64,7 +64,7 @@ class Server:
                 headers=headers,
                 trust_env=not is_loopback(self.url),  # loopback never goes through a proxy
                 timeout=None,
-                event_hooks=self.line.hooks(),
+                event_hooks=self.watchdog.hooks(),
             )
 
     def origin(self, model: str) -> str:

@@ -12,19 +12,18 @@ from google import genai
 from google.genai import errors, types
 
 import config
-from backends.attempts import too_deep
 from backends.certificates import tls_context
 from backends.context import Context
 from backends.gemini.errors import explain, input_limit
 from backends.gemini.replies import Collected
 from backends.http import FAILURES, client_setup, is_loopback, network_failure, one_line
-from backends.line import Line
-from backends.protocol import Reply, Request, Retry
+from backends.protocol import Reply, Request, Retry, too_deep
+from backends.watchdog import RequestWatchdog
 from runs.history import replace_signatures, without_server_fields
 from runs.stop import Stop
 
 
-def make_client(api_key: str, line: Line) -> genai.Client:
+def make_client(api_key: str, watchdog: RequestWatchdog) -> genai.Client:
     # The SDK's remarks would reach stderr raw; we word each case ourselves.
     logging.getLogger("google_genai").setLevel(logging.CRITICAL)
     warnings.filterwarnings("ignore", module=r"google\.genai")
@@ -38,7 +37,7 @@ def make_client(api_key: str, line: Line) -> genai.Client:
             direct[f"all://{httpx2.URL(address).netloc.decode()}"] = None
         options = types.HttpOptions(
             api_version="v1beta",  # the "-latest" model names exist only there
-            client_args={"verify": tls, "mounts": direct, "event_hooks": line.hooks()},
+            client_args={"verify": tls, "mounts": direct, "event_hooks": watchdog.hooks()},
             async_client_args={"verify": tls, "ssl": tls},
         )
         return genai.Client(api_key=api_key, vertexai=False, http_options=options)
@@ -51,10 +50,10 @@ class GeminiBackend:
         model: str | None = None,  # None: the default. Only that is swapped for the fallback
         key_source: str | None = None,  # None: the client is a caller's own
         context_tokens: int | None = None,
-        line: Line | None = None,  # the one that the client was made with
+        watchdog: RequestWatchdog | None = None,  # the one that the client was made with
     ) -> None:
         self._client, self._key_source = client, key_source
-        self._line = line or Line(config.REQUEST_SECONDS)
+        self._watchdog = watchdog or RequestWatchdog(config.REQUEST_SECONDS)
         advice = "Raise --context-tokens." if context_tokens else "Give it less to read."
         self._context = Context(context_tokens, advice)
         self._model = self._answering = model or config.MODEL
@@ -64,7 +63,7 @@ class GeminiBackend:
         self._context.ensure_fits(request)
         collected = Collected(request.on_text)
         try:
-            with closing(self._line.listen(lambda: self._send(request), request)) as responses:
+            with closing(self._watchdog.listen(lambda: self._send(request), request)) as responses:
                 for response in responses:
                     collected.add(response)
         except errors.APIError as error:
@@ -72,7 +71,7 @@ class GeminiBackend:
         except RecursionError:
             raise too_deep() from None
         except FAILURES as error:
-            raise network_failure("Gemini", error, self._line.was_reached) from None
+            raise network_failure("Gemini", error, self._watchdog.was_reached) from None
         finally:
             request.count(collected.prompt_tokens, collected.response_tokens)
         self._note_who_answers(collected.model or self._answering, request)
@@ -92,7 +91,7 @@ class GeminiBackend:
             automatic_function_calling=types.AutomaticFunctionCallingConfig(disable=True),
             automatic_continuation=False,  # it could send any number of requests
         )
-        if self._line.has_timed_out:  # a stream is silent too, unless it carries the thinking
+        if self._watchdog.has_timed_out:  # a stream is silent too, unless it carries the thinking
             settings.thinking_config = types.ThinkingConfig(include_thoughts=True)
         models, history = self._client.models, list(map(without_server_fields, request.messages))
         if self._key_source and len(history) > 1:
@@ -103,7 +102,7 @@ class GeminiBackend:
             ]
             settings.http_options = types.HttpOptions(extra_body={"contents": wire})
             history = history[-1:]
-        if request.on_text or self._line.has_timed_out:
+        if request.on_text or self._watchdog.has_timed_out:
             return models.generate_content_stream(
                 model=self._model, contents=history, config=settings
             )

@@ -6,8 +6,8 @@ from google.genai import types
 
 import config
 from backends.http import one_line
-from backends.line import endless
 from backends.protocol import Retry
+from backends.watchdog import endless
 from runs.history import calls_in, text_of
 from runs.stop import Stop
 

@@ -15,16 +15,16 @@ from cli.acp.updates import Updates
 from cli.console import Console
 from cli.conversation import Conversation
 from cli.flags import Arguments
-from cli.keys import MODEL, Keys, mask_workspace_secrets
 from cli.settings import settle, without_model_of_file
 from cli.start import Agent
-from runs.asking import Asker, Decision, Question
 from runs.events import End, Event, Events, Start
-from runs.preflight import refuse_bad_options
 from runs.saved.loading import load
 from runs.saved.state_folder import StateFolder
-from runs.settings import Settings
 from runs.stop import Cancellation, Stop
+from session.asking import Asker, Decision, Question
+from session.setup.keys import MODEL, Keys, mask_workspace_secrets
+from session.setup.preflight import refuse_bad_options
+from session.setup.settings import Settings
 from workspace.undo.describe import Describer
 
 MODES = {

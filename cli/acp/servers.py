@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from acp import schema
 
 from runs.events import Events
-from runs.mcp.servers import ServerSpec
+from session.mcp.servers import ServerSpec
 
 
 def specs_of(servers: Sequence[object], events: Events) -> Iterator[ServerSpec]:

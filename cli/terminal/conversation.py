@@ -11,8 +11,6 @@ from typing import TYPE_CHECKING
 from cli.console import Console
 from cli.conversation import Conversation
 from cli.flags import Arguments, command_line
-from cli.keys import Keys
-from cli.models import load_sdk
 from cli.signals import signals_to
 from cli.start import Agent
 from cli.terminal.styles import can_redraw, paint
@@ -20,8 +18,10 @@ from runs.events import End
 from runs.printing import write_raw
 from runs.saved.loading import load
 from runs.saved.state_folder import StateFolder
-from runs.settings import Settings
 from runs.stop import exit_code
+from session.setup.keys import Keys
+from session.setup.models import load_sdk
+from session.setup.settings import Settings
 
 if TYPE_CHECKING:
     from cli.terminal.editor import Editor
@@ -130,7 +130,7 @@ class TerminalConversation(Conversation):
     def _load_libraries(self) -> None:
         with contextlib.suppress(Exception):  # connect() meets it again, where it can be reported
             load_sdk(for_gemini=self._choice.backend == "gemini")
-            for module in ("runs.session", "cli.terminal.screen", "cli.terminal.markdown"):
+            for module in ("session.session", "cli.terminal.screen", "cli.terminal.markdown"):
                 importlib.import_module(module)
 
     def _wait_for_libraries(self) -> None:

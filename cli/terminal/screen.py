@@ -14,9 +14,9 @@ from cli.terminal.plain import COMPACTED
 from cli.terminal.styles import duration, paint
 from cli.terminal.wrapping import columns, details, prose, wrapped
 from runs import events
-from runs.asking import Question
 from runs.printing import write_raw
 from runs.window import Window
+from session.asking import Question
 from workspace.files.kinds import is_lock_file
 from workspace.paths import printable
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import IO
 
 import config
-from runs.saved.landmarks import LANDMARKS_FILE, Landmarks
+from runs.saved.workspace_identity import IDENTITY_FILE, WorkspaceIdentity
 from runs.stop import Stop
 from workspace.files.atomic import open_private, write_atomically
 from workspace.files.removal import remove_tree
@@ -46,7 +46,7 @@ class StateFolder:
 
     @classmethod
     def at(cls, folder: Path) -> "StateFolder":
-        return cls(Path(Landmarks.read(folder).path), folder.parent.parent, folder)
+        return cls(Path(WorkspaceIdentity.read(folder).path), folder.parent.parent, folder)
 
     @classmethod
     def all_in(cls, home: Path) -> list["StateFolder"]:
@@ -91,17 +91,17 @@ class StateFolder:
 
     def note_workspace(self) -> None:
         """Leave what it takes to recognise this workspace at another path."""
-        data = json.dumps(Landmarks.of(self.root)._asdict()).encode()
-        write_atomically(self.folder / LANDMARKS_FILE, [data], 0o600, durable=False)
+        data = json.dumps(WorkspaceIdentity.of(self.root)._asdict()).encode()
+        write_atomically(self.folder / IDENTITY_FILE, [data], 0o600, durable=False)
 
     def _bring_along(self, journal: Path) -> Path:
         old = StateFolder.at(journal.parent.parent)
-        landmarks = Landmarks.read(old.folder)
-        if not landmarks.has_moved_to(self.root):
+        identity = WorkspaceIdentity.read(old.folder)
+        if not identity.has_moved_to(self.root):
             where = f"another workspace, {old.root}"
             raise Stop(f"run {journal.stem} belongs to {where}. Name it with -C.")
         # Where it is only a likeness, the other runs stay for a better claim.
-        journals = old.journals() if landmarks.is_same_folder(self.root) else [journal]
+        journals = old.journals() if identity.is_same_folder(self.root) else [journal]
         with self.locked(), old.locked():
             if going := next(filter(is_going, journals), None):
                 raise Stop(f"run {going.stem} is still going. Try again when it has ended.")

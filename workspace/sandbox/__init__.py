@@ -1,5 +1,5 @@
 """Runs commands, confined. Start with commands.py.
 
-openings.py gathers what a command may reach, from toolchains.py, home.py and git_access.py.
+allowed_paths.py gathers what a command may reach, from toolchains.py, home.py and git_access.py.
 A level (levels.py) has the kernel enforce that, and proxy.py lets single hosts through.
 """

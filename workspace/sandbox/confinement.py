@@ -12,13 +12,13 @@ from typing import NamedTuple
 import config
 from workspace.files.removal import remove_tree
 from workspace.gate import Gate
+from workspace.sandbox.allowed_paths import AllowedPaths
 from workspace.sandbox.environment import proxy_variables
 from workspace.sandbox.git_access import refusing_commits
 from workspace.sandbox.grants import Grants, Overlay
 from workspace.sandbox.home import Cache, cache_place
 from workspace.sandbox.hosts import Host, parse_host
 from workspace.sandbox.levels import Level
-from workspace.sandbox.openings import Openings
 from workspace.sandbox.options import CommandOptions
 from workspace.sandbox.processes import Launch, run_process
 from workspace.sandbox.proxy import Proxy
@@ -55,8 +55,8 @@ class Confinement:
         cache: Path,
     ) -> None:
         self._root, self._level, self._options = root, level, options
-        self._openings = Openings(root, options, variables, shown, cache)
-        self.project = self._openings.project
+        self._allowed = AllowedPaths(root, options, variables, shown, cache)
+        self.project = self._allowed.project
         self._caches = cache / "packages"
         self._caches.mkdir(exist_ok=True)
         self._hosts = list(map(parse_host, options.allow_host))
@@ -81,8 +81,8 @@ class Confinement:
         self, launch: Launch, python: str, scope: Scope, given: Mapping[str, str]
     ) -> Iterator[Setup]:
         """`given` holds variables that are passed on just as they are."""
-        level, openings, scratch = self._level, self._openings, Path(launch.scratch)
-        grants = openings.grants(
+        level, allowed, scratch = self._level, self._allowed, Path(launch.scratch)
+        grants = allowed.grants(
             python, scope.read_only, self._run_line if level.can_mount else None
         )
         caches = self._caches_for(" ".join(launch.command))
@@ -99,7 +99,7 @@ class Confinement:
             self._mirror(cache, grants)
 
         proxy = None
-        variables = openings.home.variables(scratch / "home", launch.environment)
+        variables = allowed.home.variables(scratch / "home", launch.environment)
         if level.can_filter_hosts and not grants.network:
             proxy = Proxy([*self._hosts, *self._opened_once], self._decided_hosts)
             self._opened_once = []
@@ -112,9 +112,9 @@ class Confinement:
                 variables["GIT_CONFIG_SYSTEM"] = copy
         self._make_cache_folders()
         (scratch / "home").mkdir()
-        linked = [*openings.toolchains, *map(os.path.abspath, self._options.allow_read)]
+        linked = [*allowed.toolchains, *map(os.path.abspath, self._options.allow_read)]
         linked += map(os.path.abspath, self._options.allow_write)
-        openings.home.make(
+        allowed.home.make(
             scratch / "home", self._caches, linked, grants.ports[0] if proxy else None
         )
         launch = launch._replace(
@@ -142,12 +142,12 @@ class Confinement:
                 names.update(() if folder.name in config.SKIPPED_FOLDERS else os.listdir(folder))
         return [
             cache
-            for cache in self._openings.home.caches
-            if cache.users in self._openings.caches and names & set(cache.signs)
+            for cache in self._allowed.home.caches
+            if cache.users in self._allowed.caches and names & set(cache.signs)
         ]
 
     def _make_cache_folders(self) -> None:
-        for cache in self._openings.home.caches:
+        for cache in self._allowed.home.caches:
             with contextlib.suppress(FileExistsError):
                 cache_place(self._caches, cache.name).mkdir()
 

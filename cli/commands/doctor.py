@@ -1,0 +1,141 @@
+"""--doctor: what is set up, and what holds on this machine."""
+
+import contextlib
+import json
+import os
+import re
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+import config
+from cli.console import Console
+from cli.settings import checked_root, without_model_of_file
+from cli.settings_file import settings_path
+from runs.events import End, Event, Events, Notice, Report
+from runs.instructions.skills import Skills
+from runs.instructions.skills_on_disk import find_skills
+from runs.saved.state_folder import StateFolder, state_home
+from runs.stop import Stop
+from session.setup.keys import MODEL, SERVER_KEY, Keys
+from session.setup.models import describe_server, model_named
+from session.setup.preflight import commands_for, refuse_bad_options
+from session.setup.settings import Settings
+from workspace.paths import printable
+from workspace.sandbox.commands import Commands
+from workspace.sandbox.trial import try_confinement, try_toolchains
+from workspace.secrets.masking import Masker
+
+
+def doctor(settings: Settings, console: Console) -> End:
+    def report(topic: str, find: Callable[[], str]) -> None:
+        try:
+            finding = find()
+        except Stop as problem:
+            finding = str(problem)
+        finding = finding.replace("\n", "\n" + " " * 14)
+        console.events.emit(
+            Report(f"{topic + ':':<14}{finding}", {"topic": topic, "finding": finding})
+        )
+
+    keys = Keys(console.masker, console.events)
+    if keys.get(MODEL):
+        settings = without_model_of_file(settings)
+    choice = model_named(settings, keys)
+    root = Path.cwd()
+    with contextlib.suppress(Stop):
+        root = checked_root(settings)
+    refuse_bad_options(settings)
+    scripts = commands_for(settings)
+
+    report("Corral", lambda: f"{config.VERSION}, on Python {sys.version.split()[0]}")
+    report("Workspace", lambda: str(checked_root(settings)))
+    report("Settings", lambda: _settings(settings, keys))
+    report("Back end", lambda: f"{choice.backend}, model {choice.model}")
+    if choice.backend == "gemini":
+        report("Key", lambda: f"GEMINI_API_KEY from {keys.gemini_key().source} (not tried)")
+    else:
+        key = keys.get(SERVER_KEY)
+        no_key = "none (Ollama needs none)" if choice.backend == "ollama" else "none"
+        report("Key", lambda: f"{SERVER_KEY} from {key.source}" if key else no_key)
+        report(
+            "Server", lambda: describe_server(settings, choice.model, key.value if key else None)
+        )
+    report("Interpreter", lambda: scripts.interpreter(root))
+    report("Confinement", lambda: try_confinement(scripts, root))
+    report("Toolchains", lambda: try_toolchains(scripts, root))
+    if settings.tools == "full":
+        report("Skills", lambda: _skills(root))
+    report("MCP servers", lambda: _servers(settings, root, console.masker, scripts))
+    report("State folder", _state_folder)
+    return End("ok")
+
+
+def _settings(settings: Settings, keys: Keys) -> str:
+    """The settings file, then each setting that was given and where it came from."""
+    path = settings_path()
+    # A server's table may hold keys.
+    values = settings._asdict() | {"mcp_servers": list(settings.mcp_servers)}
+    given = {
+        name: (values.get(name, settings.output == name), source)
+        for name, source in settings.sources.items()
+    }
+    if (model := keys.get(MODEL)) and not settings.model:
+        given["model"] = model
+    lines = [str(path) if path.exists() else f"there is no {path}"]
+    for name, (value, source) in sorted(given.items()):
+        shown = re.sub(r"//[^/@]*@", "//", json.dumps(value, ensure_ascii=False))  # no password
+        place = source.replace(f"{path} ", "the file's ").replace(str(path), "the top of the file")
+        lines.append(f"{name.replace('_', '-')} = {shown}, from {place}")
+    return "\n".join([*lines, "All others are the defaults in config.py."])
+
+
+def _skills(root: Path) -> str:
+    found = find_skills(root)
+    lines = [f"{skill.name}, in {printable(str(skill.folder))}" for skill in found.skills.values()]
+    lines += [
+        f"{printable(str(skill.folder))} gives way to another skill of its name."
+        for skill in found.overruled
+    ]
+    if size := len(Skills(found).catalogue(None, lines.append).encode()):
+        lines.append(f"Their catalogue adds {size:,} bytes to each request.")
+    return "\n".join([*lines, *found.notices]) or "none"
+
+
+def _servers(settings: Settings, root: Path, masker: Masker, scripts: Commands) -> str:
+    """Each is started, with the workspace read-only, as nothing is kept for undo here."""
+    lines: list[str] = []
+    if not settings.mcp and os.path.isfile(root / ".mcp.json"):
+        lines.append(f"The workspace's own are used only with --mcp {root / '.mcp.json'}")
+    if not (settings.mcp or settings.mcp_servers):
+        return "\n".join(["none", *lines])
+    root = checked_root(settings)  # no server is shown a folder that a run would refuse
+    from runs.run import Run
+    from session.mcp.loading import toolbox_for
+
+    def note(event: Event) -> None:
+        lines.extend([event.text] if isinstance(event, Notice) else [])
+
+    run = Run(masker, Events(masker, note), str(root), scripts=scripts)
+    caches = StateFolder(root, settings.state_home).folder / "cache"
+    toolbox = toolbox_for(settings, run, None, caches if caches.exists() else None, read_only=True)
+    if toolbox is None:
+        return "\n".join(["none", *lines])
+    try:
+        toolbox.start()
+    finally:
+        toolbox.stop()
+    return "\n".join([*toolbox.report(), *lines])
+
+
+def _state_folder() -> str:
+    home = state_home()
+    size, runs = 0, len(list(home.glob("workspaces/*/runs/*.jsonl")))
+    for folder, _, names in os.walk(home):
+        for name in names:
+            with contextlib.suppress(OSError):
+                size += os.lstat(os.path.join(folder, name)).st_size
+    nearest = next(place for place in (home, *home.parents) if os.path.exists(place))
+    usable = os.path.isdir(nearest) and os.access(nearest, os.W_OK)
+    problem = "" if usable else "; it cannot be written, so set CORRAL_HOME"
+    return f"{home} ({runs} runs, {size / 2**20:.1f} MiB used){problem}"

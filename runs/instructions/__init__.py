@@ -1,0 +1,1 @@
+"""The instructions that people write for a model: AGENTS.md and skills."""

@@ -1,0 +1,1 @@
+"""What is settled before a session opens: its settings, its keys and its model."""

@@ -1,0 +1,138 @@
+"""Sends one request until a usable reply comes. Retries are bounded, and each is announced."""
+
+import random
+from collections import Counter
+from dataclasses import replace
+from typing import Any
+
+from google.genai import types
+
+import config
+from backends.protocol import Backend, Reply, Request, Retry, TooLong, too_deep
+from runs.events import Text
+from runs.history import calls_in, user_text
+from runs.run import Run
+from runs.stop import Stop
+from turns.shortening import cut
+from workspace.secrets.masking import MARGIN
+
+
+def new_request(
+    messages: list[types.Content],
+    system_prompt: str,
+    tools: list[types.FunctionDeclaration],
+    run: Run,
+) -> Request:
+    budget = run.budget
+
+    def count(prompt_tokens: int, response_tokens: int) -> None:
+        budget.prompt_tokens += prompt_tokens
+        budget.response_tokens += response_tokens
+        if tools:  # a request for a summary has none, and is no measure of the conversation
+            run.window.used = prompt_tokens or run.window.used
+
+    check, notice = budget.cancellation.check, run.events.notice
+    return Request(messages, system_prompt, tools, budget.allow, check, count, notice)
+
+
+class Attempts:
+    """The attempts at one reply."""
+
+    def __init__(self, run: Run, stream: bool, most: int | None = None) -> None:
+        self._run, self._stream, self._most = run, stream, most
+        self._failures: Counter[str] = Counter()
+        self._correction: list[types.Content] = []  # it is sent, but never joins the history
+        self._may_think, self._wants_call = True, False
+
+    def send(self, backend: Backend, request: Request) -> Reply:
+        """Raises TooLong, or Stop."""
+        budget = self._run.budget
+        while True:
+            budget.check()
+            stream = _MaskedStream(self._run) if self._stream else None
+            attempt = replace(
+                self.corrected(request),
+                on_text=stream,
+                may_think=self._may_think,
+                wants_call=self._wants_call,
+                is_for_change=request.is_for_change and not self._failures,
+            )
+            budget.requests += 1
+            try:
+                reply = backend.reply(attempt)
+                _refuse_deep_nesting(reply.content)
+            except TooLong as too_long:
+                budget.requests -= not too_long.truncated  # else the model never read it
+                raise
+            except Retry as retry:
+                budget.check_time()
+                self._wait(retry)
+                self._may_think &= retry.may_think
+                self._wants_call = False  # that may be what the server failed on
+                if retry.correction:
+                    self.correct(retry.corrected, retry.correction)
+                continue
+            if stream:
+                stream.finish()
+            return reply
+
+    def correct(self, reply: str, correction: str, wants_call: bool = False) -> None:
+        """A correction works far better when the model sees the reply that it is about."""
+        shown = types.Part(text=cut(reply, 3 * config.STALE_CHARS, 3 * config.STALE_CHARS))
+        said = [types.Content(role="model", parts=[shown])] if reply.strip() else []
+        self._correction = [*said, user_text(correction)]
+        self._wants_call = wants_call
+
+    def corrected(self, request: Request) -> Request:
+        return replace(request, messages=request.messages + self._correction)
+
+    def _wait(self, retry: Retry) -> None:
+        run, problem = self._run, retry.problem.rstrip(". ")
+        if retry.mended:
+            run.events.notice(f"{problem}.")
+            return
+        self._failures[kind := retry.kind or retry.remedy] += 1
+        failures, allowed = self._failures[kind], retry.attempts or config.REQUEST_ATTEMPTS
+        if failures >= min(allowed, self._most or allowed):
+            raise Stop(f"{problem} ({failures} attempts). {retry.remedy}", retry.status)
+        seconds = retry.wait
+        if seconds is None:
+            factor = min(2 ** (failures - 1), config.MAX_RETRY_WAIT_FACTOR)
+            # The random part keeps the clients of a busy server from all coming back at once.
+            seconds = config.RETRY_WAIT_SECONDS * factor * random.uniform(1, 1.25)
+        when = f" in {seconds:.3g} s" if seconds else ""
+        run.events.notice(f"Retrying{when}: {problem}.")
+        run.budget.cancellation.sleep(run.budget.allow(seconds))
+
+
+def _refuse_deep_nesting(content: types.Content) -> None:
+    """Masking, saving and sending all recurse."""
+    level: list[Any] = [call.args for call in calls_in(content)]
+    level += [part.part_metadata for part in content.parts or []]
+    for _ in range(config.MAX_ARGUMENT_DEPTH):
+        lists = (each.values() if isinstance(each, dict) else each or () for each in level)
+        level = [item for each in lists for item in each if isinstance(item, dict | list)]
+        if not level:
+            return
+    raise too_deep()
+
+
+class _MaskedStream:
+    """Passes text on as it arrives, but never the first half of a secret."""
+
+    def __init__(self, run: Run) -> None:
+        self._run, self._text, self._sent = run, "", 0
+
+    def __call__(self, piece: str) -> None:
+        self._text += piece
+        self._send(self._run.masker.settled_length(self._text))
+
+    def finish(self) -> None:
+        self._send(len(self._text))
+
+    def _send(self, end: int) -> None:
+        if end > self._sent:
+            masked, end = self._run.masker.mask_window(self._text, self._sent, end)
+            self._run.events.emit(Text(masked))
+            self._sent = min(end, MARGIN)
+            self._text = self._text[end - self._sent :]
