@@ -1,5 +1,7 @@
 """What Corral knows about git repositories. It reads git's files itself and never runs git,
 because a repository's settings can make git run any program.
+
+dulwich 1.2 cannot stand in: it reads no split index, and misreads long names in version 4.
 """
 
 import os

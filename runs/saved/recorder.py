@@ -109,7 +109,7 @@ class Recorder:
         self.changes += [change for change in effects.changes if not change.is_generated]
 
     def _keep_covered(self, effects: Effects) -> None:
-        """What a tool wrote stays covered, and an edit to a .gitignore takes no cover away."""
+        """What a tool wrote stays covered, and so does a file that the model adds to .gitignore."""
         if self._watcher is None:
             return
         snapshot = self._watcher.snapshot

@@ -18,7 +18,7 @@ from workspace.undo.attribution import effects_of, made_between
 from workspace.undo.effects import Effects
 from workspace.undo.manifest import apply_rows, load_manifest
 from workspace.undo.restore import sweep
-from workspace.undo.snapshot import Snapshot, TooLarge
+from workspace.undo.snapshot import Snapshot
 from workspace.undo.store import Store, StoreError
 
 RESERVE = "reserve"  # a file in a run's staging folder, which is given up when the disk is full
@@ -71,7 +71,7 @@ def open_run(
             ended = min(ended, started + int(script["seconds"] * 1e9))
         snapshot = _snapshot_before(script, saved, state.root, store)
         found = snapshot.refresh(after_command=True)
-    except (StoreError, TooLarge) as error:
+    except StoreError as error:
         raise Stop(f"cannot tell what the command of run {saved.name} changed: {error}.") from None
     except (ValueError, TypeError):
         raise saved.damage("in its last script line") from None
@@ -99,7 +99,6 @@ def _snapshot_before(script: Record, saved: SavedRun, root: Path, store: Store) 
         apply_rows(snapshot, record["since"])
     snapshot.written = {p for prompt in saved.prompts for p in prompt.effects.written}
     snapshot.written &= snapshot.entries.keys()
-    snapshot.coverage.recall(snapshot.entries)
     return snapshot
 
 

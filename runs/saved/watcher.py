@@ -1,4 +1,4 @@
-"""Brackets each command with two looks at the workspace, and journals what it did."""
+"""Takes a snapshot before and after each command, and journals what the command changed."""
 
 import contextlib
 import time
@@ -8,19 +8,19 @@ from typing import Any
 import config
 from runs.events import Events
 from runs.limits import Budget
-from runs.saved.head_start import HeadStart
 from runs.saved.journal import Journal
+from runs.saved.prefetch import Prefetch
 from runs.saved.recovery import RESERVE, record_effects
 from runs.saved.state_folder import StateFolder, unwritable
 from workspace.files.atomic import open_private, write_atomically
 from workspace.files.removal import remove_tree
 from workspace.files.stamps import changed_at, stamp_of
 from workspace.paths import list_names
-from workspace.undo.attribution import effects_of, effects_without_snapshot
+from workspace.undo.attribution import effects_of
 from workspace.undo.coverage import UNWATCHED
 from workspace.undo.effects import Effects
 from workspace.undo.manifest import load_manifest, rows_of, save_manifest
-from workspace.undo.snapshot import Snapshot, TooLarge
+from workspace.undo.snapshot import Snapshot
 from workspace.undo.store import Store, StoreError
 
 _RESERVE_BYTES = 2**20
@@ -33,8 +33,7 @@ class Watcher:
         self._store = Store(state.store.folder, self._staging)
         self.snapshot = Snapshot(state.root, self._store)
         self.is_in_command = False  # stays true if a command's end could not be recorded
-        self._is_too_large = False
-        self._head_start: HeadStart | None = None
+        self._prefetch: Prefetch | None = None
         self._manifest = ""
         self._is_on_record = False  # the journal names the manifest
         self._unrecorded: set[str] = set()  # paths that differ from what is on record
@@ -43,64 +42,51 @@ class Watcher:
 
     def look_ahead(self) -> None:
         """Take the first snapshot while the model thinks, in case it asks for a command."""
-        if not self._manifest and not self._head_start and not self._is_too_large:
-            self._head_start = HeadStart(self._first_look)
+        if not self._manifest and not self._prefetch:
+            self._prefetch = Prefetch(self._first_look)
 
     def before_command(self, seconds: float | None, budget: Budget) -> None:
-        fields: dict[str, Any] = {}
-        if not self._is_too_large:
-            try:
-                fields = self._bring_up_to_date(self._patience(budget))
-            except TooLarge as reason:
-                self._give_up("what commands change", str(reason))
-            except (StoreError, OSError) as error:
-                raise unwritable(error) from None
-        if fields:
-            self._journal.append("script", True, **fields, started=time.time_ns(), seconds=seconds)
-            self._is_on_record = self.is_in_command = True
-            self._unrecorded.clear()
-        else:
-            self._journal.beat()
+        try:
+            fields = self._bring_up_to_date(self._while_waiting(budget))
+        except (StoreError, OSError) as error:
+            raise unwritable(error) from None
+        self._journal.append("script", True, **fields, started=time.time_ns(), seconds=seconds)
+        self._is_on_record = self.is_in_command = True
+        self._unrecorded.clear()
         self._since = changed_at(stamp_of(self._journal.path.stat()))  # by the files' own clock
 
     def after_command(self) -> Effects:
-        snapshot = self.snapshot
-        snapshot.progress = lambda done, total: None
-        if self._is_too_large:
-            effects = effects_without_snapshot(self._state.root, self._since)
-        else:
-            effects = effects_of(snapshot.refresh(after_command=True), snapshot, self._since)
+        self.snapshot.progress = lambda done, total: None
+        effects = effects_of(self.snapshot.refresh(after_command=True), self.snapshot, self._since)
         self._unrecorded.update(change.path for change in effects.changes)
         record_effects(self._state, self._journal, self._store, effects)
         self.is_in_command = False
-        if snapshot.overflow and not self._is_too_large:
-            self._give_up("this command's new files, or later commands,", snapshot.overflow)
         return effects
 
     def close(self) -> None:
-        if self._head_start:
-            self._head_start.abandon()
+        if self._prefetch:
+            self._prefetch.cancel()
         if not self.is_in_command and self._staging.exists():
             remove_tree(self._staging)
 
-    def _first_look(self, pause: Callable[[], None]) -> None:
-        self._look(pause, self._latest_snapshot())
+    def _first_look(self, while_waiting: Callable[[], None]) -> None:
+        self._look(while_waiting, self._latest_snapshot())
         self._manifest = save_manifest(self.snapshot, self._store)
         self._unrecorded.clear()
 
-    def _look(self, pause: Callable[[], None], known: Snapshot | None = None) -> None:
+    def _look(self, while_waiting: Callable[[], None], known: Snapshot | None = None) -> None:
         def progress(done: int, total: int) -> None:
             self._count = done, total
-            pause()
+            while_waiting()
 
         self.snapshot.progress = progress
         self._unrecorded.update(change.path for change in self.snapshot.refresh(known=known))
 
-    def _bring_up_to_date(self, patience: Callable[[], None]) -> dict[str, Any]:
-        if self._head_start:
-            self._head_start.finish(patience)
-            self._head_start = None
-        (self._look if self._manifest else self._first_look)(patience)
+    def _bring_up_to_date(self, while_waiting: Callable[[], None]) -> dict[str, Any]:
+        if self._prefetch:
+            self._prefetch.wait(while_waiting)
+            self._prefetch = None
+        (self._look if self._manifest else self._first_look)(while_waiting)
         self._store.commit()
         if not self._is_on_record:
             write_atomically(self._state.index, [self._manifest.encode()], 0o600, durable=False)
@@ -109,7 +95,7 @@ class Watcher:
         since = rows_of(self.snapshot, self._unrecorded)
         return {"snapshot": self._manifest, "since": since, "continues": self._is_on_record}
 
-    def _patience(self, budget: Budget) -> Callable[[], None]:
+    def _while_waiting(self, budget: Budget) -> Callable[[], None]:
         """A function to call during a long wait. It keeps to the time limit, and shows progress."""
         interval = config.PROGRESS_SECONDS
         next_report = time.monotonic() + interval
@@ -148,10 +134,3 @@ class Watcher:
         if names:
             listed = list_names(names, config.MAX_NAMES_IN_A_NOTICE)
             self._events.notice(f"Undo does not cover what commands do to: {listed}")
-
-    def _give_up(self, what: str, reason: str) -> None:
-        self._is_too_large = True
-        self._events.notice(
-            f"Undo does not cover {what} in this workspace: {reason}. "
-            "List bulky folders in .gitignore."
-        )

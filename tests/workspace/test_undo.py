@@ -161,10 +161,11 @@ def test_an_interrupted_undo_can_be_run_again(act, corral, project, monkeypatch,
 
 def test_too_large_a_tree_is_said_and_writes_stay_covered(act, corral, ws, monkeypatch):
     monkeypatch.setattr(config, "MAX_SNAPSHOT_FILES", 2)
-    put(ws, {"a": "", "b": "", "s.py": "print('ran')"})
-    assert act(script("s.py"), write("new", "x"))[0] == "STDOUT:\nran\n"
-    assert "over 2 files" in act.ran.err
-    assert corral("--undo").code == 0 and not (ws / "new").exists()
+    put(ws, {"a": "", "deep/b": "", "s.py": "import os; os.remove('a')"})
+    before = tree(ws)
+    act(script("s.py"), write("deep/new", "x"))
+    assert "deep (too many files)" in act.ran.err
+    assert corral("--undo").code == 0 and tree(ws) == before
 
 
 @pytest.mark.parametrize("looks_ahead", [False, True])
@@ -294,6 +295,5 @@ def test_a_script_that_floods_the_tree_still_loses_no_file(act, corral, ws, monk
     source = "import os; os.remove('precious')\nfor n in range(9): open(str(n), 'w')"
     put(ws, {"precious": "x", "s.py": source})
     act(script("s.py"))
-    assert "this command's new files" in act.ran.err
-    corral("--undo")
+    assert corral("--undo").code == 0
     assert (ws / "precious").read_text() == "x"

@@ -157,12 +157,12 @@ def test_what_would_run_later_is_named(project, corral, name):
 
 def test_a_crowded_ignored_folder_costs_the_sources_no_cover(project, corral, monkeypatch):
     monkeypatch.setattr(config, "MAX_SNAPSHOT_FILES", 20)
-    put(project, {f"data/raw/{n}": "" for n in range(30)})
+    put(project, {f"data/{n}": "" for n in range(40)} | {"src/deep/er/m.py": ""})
     with Recording(project) as run, run.command():
         (project / "data/raw/a").unlink()
-        (project / "m.py").unlink()
-    assert "data (too many files)" in run.end.warnings[0]
-    assert corral("--undo").code == 1 and (project / "m.py").exists()
+        (project / "src/deep/er/m.py").unlink()
+    assert "data/raw (too many files)" in run.end.warnings[0]
+    assert corral("--undo").code == 1 and (project / "src/deep/er/m.py").exists()
 
 
 @pytest.mark.parametrize("files", [{"src/0.txt": "file 0"}, MANY], ids=["loose", "packed"])

@@ -2,10 +2,9 @@
 
 import math
 import os
-from pathlib import Path
 
 from workspace.files.stamps import TICK_NS, born_at, changed_at, stamp_of
-from workspace.undo.coverage import CROWDED
+from workspace.undo.coverage import TOO_MANY_FILES
 from workspace.undo.effects import Effects
 from workspace.undo.entries import (
     FROM_GENERATED,
@@ -26,13 +25,13 @@ def effects_of(
 ) -> Effects:
     """`since` and `until` are the times, as files show them, between which the command ran."""
     root, by_path, effects = snapshot.root, {each.path: each for each in changes}, Effects()
-    for folder, entry in snapshot.stand_ins().items():
+    for folder, entry in snapshot.placeholders().items():
         if os.path.basename(folder) == ".git" and folder not in by_path:
             # Git runs its hooks, and the programs that its settings name.
             parts = (f"{folder}/hooks", f"{folder}/config")
             if paths := [path for part in parts for path in touched(root, part, since, until)]:
                 effects.runs_later[folder] = paths
-        elif (entry.kind == "generated" or entry == CROWDED) and (
+        elif (entry.kind == "generated" or entry == TOO_MANY_FILES) and (
             paths := touched(root, folder, since, until)
         ):
             by_path.setdefault(folder, Change(folder, entry, entry))
@@ -46,14 +45,6 @@ def effects_of(
             effects.ignored.update([] if change.is_generated else [holder])
         if path.endswith(".pyc") and change.after:
             effects.runs_later.setdefault(BYTECODE, []).append(path)
-    return effects
-
-
-def effects_without_snapshot(root: Path, since: int) -> Effects:
-    """In a workspace too large for a snapshot, a command's changes can only be named."""
-    paths = [path.rstrip("/") for path in touched(root, "", since, math.inf)]
-    effects = Effects.of_write([Change(path, CROWDED, CROWDED) for path in paths])
-    effects.written.clear()
     return effects
 
 

@@ -1,4 +1,4 @@
-"""All that a prompt did to the workspace, sorted into the work itself and what came with it."""
+"""All that a prompt changed, sorted into sources and by-products such as build output."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -52,10 +52,10 @@ class Effects:
             for holder, count in files.items()
             if holder and (holder in created or count > config.MAX_NAMES_IN_A_NOTICE)
         }
-        lines = {
-            f"{folder}/": f"Ignored folder {printable(folder)}/: {_files(files[folder])} changed"
-            for folder in bulky
-        }
+        lines = {}
+        for folder in bulky:
+            count = f"{files[folder]} file{'s' * (files[folder] != 1)}"
+            lines[f"{folder}/"] = f"Ignored folder {printable(folder)}/: {count} changed"
         shown = []
         for change in net:
             if change.is_generated:
@@ -88,9 +88,8 @@ class Effects:
         groups: dict[str, set[str]] = {}
         for folder, paths in self.runs_later.items():
             if folder not in gone:
-                groups.setdefault(BYTECODE if folder.endswith(BYTECODE) else folder, set()).update(
-                    paths
-                )
+                group = BYTECODE if folder.endswith(BYTECODE) else folder
+                groups.setdefault(group, set()).update(paths)
         return {
             folder: sorted(paths, key=lambda p: (not p.endswith((".pth", "customize.py")), p))
             for folder, paths in sorted(groups.items())
@@ -109,7 +108,7 @@ class Effects:
         return sentences
 
     def by_products(self) -> set[str]:
-        """The changed paths that are not the work. Undo may leave them, and still succeed."""
+        """The changed paths that can be built again. Undo may leave them, and still succeed."""
         originals = {change.path: change.before for change in reversed(self.changes)}
         generated = {change.path for change in self.changes if change.is_generated}
         found = generated | {c.path for c in self.changes if c.after == FROM_GENERATED}
@@ -130,10 +129,6 @@ class Effects:
 
 def verb_for(change: Change) -> str:
     return "created" if not change.before else "changed" if change.after else "deleted"
-
-
-def _files(count: int) -> str:
-    return f"{count} file{'s' * (count != 1)}"
 
 
 def _is_dependency_folder(folder: str) -> bool:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import config
 from workspace.files.stamps import Stamp, changed_between, list_folder, stamp_of
-from workspace.links import is_link, is_real_folder
+from workspace.links import is_link
 
 VERSION_CONTROL = (".git", ".hg", ".svn")
 BYTECODE = "__pycache__"
@@ -31,7 +31,7 @@ def is_generated(place: str, is_ignored: bool) -> bool:
 
 
 def is_cache(name: str) -> bool:
-    """Caches of tools, such as .pytest_cache. They hold neither work nor code."""
+    """Caches of tools, such as .pytest_cache. They hold neither sources nor code that runs."""
     is_other = name in VERSION_CONTROL or fits(name, config.DEPENDENCY_FOLDERS)
     return name in config.SKIPPED_FOLDERS and not is_other
 
@@ -51,7 +51,7 @@ def fingerprint(root: Path, folder: str) -> str:
 
 
 def touched(root: Path, folder: str, since: int, until: float) -> list[str]:
-    """The paths at or below `folder` that changed in that time, which no program can disguise.
+    """The paths at or below `folder` that changed in that time, by ctime, which none can set.
 
     A folder is listed, with a "/", only if no path in it is: then something was removed from it,
     or it was moved here.
@@ -62,26 +62,7 @@ def touched(root: Path, folder: str, since: int, until: float) -> list[str]:
         return []
     found = [row for row in [*found, *_walk(root, folder)] if changed_between(row[1], since, until)]
     parents = {path.rpartition("/")[0] for path, _ in found}
-    return sorted(
-        path + "/" * stat.S_ISDIR(stamp.mode)
-        for path, stamp in found
-        if path and path not in parents
-    )
-
-
-def count_entries(place: str, most: int) -> int:
-    """Stops counting soon after `most`."""
-    count, waiting = 0, [place]
-    while waiting and count <= most:
-        try:
-            with os.scandir(waiting.pop()) as entries:
-                for entry in entries:
-                    count += 1
-                    if is_real_folder(entry):
-                        waiting.append(entry.path)
-        except OSError:
-            continue
-    return count
+    return sorted(p + "/" * stat.S_ISDIR(stamp.mode) for p, stamp in found if p not in parents)
 
 
 def _holds(place: str, markers: tuple[str, ...]) -> bool:
@@ -89,7 +70,7 @@ def _holds(place: str, markers: tuple[str, ...]) -> bool:
 
 
 def _walk(root: Path, folder: str) -> Iterator[tuple[str, Stamp]]:
-    waiting = [] if is_link(root / folder) else [f"{folder}/" if folder else ""]
+    waiting = [] if is_link(root / folder) else [f"{folder}/"]
     while waiting:
         prefix = waiting.pop()
         try:
@@ -97,8 +78,6 @@ def _walk(root: Path, folder: str) -> Iterator[tuple[str, Stamp]]:
         except OSError:
             continue
         for name, fields in listing:
-            if not prefix and name in VERSION_CONTROL:
-                continue
             yield prefix + name, Stamp._make(fields)
             if stat.S_ISDIR(fields[0]):
                 waiting.append(f"{prefix}{name}/")

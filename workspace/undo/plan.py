@@ -43,11 +43,11 @@ def plan_reversal(root: Path, changes: list[Change], store: Store) -> Plan:
     by_path = defaultdict(list)
     for change in changes:
         by_path[change.path].append(change)
-    plan, misspelled = Plan(), _misspelled(root, by_path)
+    plan, case_twins = Plan(), _case_twins(root, by_path)
     with OpenFolders(root, TO_READ) as opened:
         for path, history in sorted(by_path.items()):
             current = None
-            is_hidden = misspelled and not misspelled.isdisjoint([path, *folders_above(path)])
+            is_hidden = case_twins and not case_twins.isdisjoint([path, *folders_above(path)])
             if not is_hidden and opened.reaches(path):
                 expected = [side for change in history for side in change[1:] if side]
                 current = look(root, path, expected, store, plan.stamps)
@@ -165,7 +165,7 @@ def _link(root: Path, path: str, entry: Entry, store: Store) -> Entry | str:
     return kept if kept and kept.kind == entry.kind else NO_ROOM
 
 
-def _misspelled(root: Path, paths: Collection[str]) -> set[str]:
+def _case_twins(root: Path, paths: Collection[str]) -> set[str]:
     """Those paths that exist only as a twin. Where case is ignored, `A` opens the file `a`."""
     folded = {path: unicodedata.normalize("NFC", path).casefold() for path in paths}
     counts = Counter(folded.values())

@@ -116,10 +116,8 @@ class _Restorer:
 
     def _check(self, path: str, planned: Entry | None) -> None:
         """Raise if someone has changed the path since the plan was made."""
-        with contextlib.suppress(OSError):
-            if planned and stamp_of(os.lstat(f"{self._root}/{path}")) == self._plan.stamps.get(
-                path
-            ):
+        with contextlib.suppress(OSError, KeyError):
+            if planned and self._plan.stamps[path] == stamp_of(os.lstat(f"{self._root}/{path}")):
                 return
         if look(self._root, path, [planned] if planned else [], self._store, {}) != planned:
             raise _LeftAlone(CHANGED_SINCE)

@@ -1,6 +1,7 @@
 """Knows what is in the workspace, so that it can tell what a command changed."""
 
 import contextlib
+import heapq
 import os
 import stat
 import time
@@ -12,8 +13,8 @@ import config
 from workspace.files.atomic import is_temporary
 from workspace.files.stamps import Listing, Stamp, is_racy, list_folder, stamp_of
 from workspace.undo.budget import CopyBudget
-from workspace.undo.coverage import CROWDED, SHUT, UNWATCHED, Coverage
-from workspace.undo.entries import GENERATED, Change, Entry, permissions, uncovered
+from workspace.undo.coverage import TOO_MANY_FILES, UNREADABLE, UNWATCHED, Coverage
+from workspace.undo.entries import GENERATED, Change, Entry, kind_of, permissions, uncovered
 from workspace.undo.generated import VERSION_CONTROL, fingerprint, is_cache
 from workspace.undo.store import Store, StoreError
 from workspace.undo.unlocking import TO_READ, OpenFolders
@@ -24,19 +25,15 @@ _OVERWRITTEN = uncovered("too large to copy, and changed in place")
 class _Folder(NamedTuple):
     listing: Listing
     stamps: dict[str, Stamp]  # by path
-    subfolders: list[str]  # those to look into
+    subfolders: list[str]
 
 
 class _Scan(NamedTuple):
     folders: dict[str, _Folder]
     stamps: dict[str, Stamp]
     stale: set[str]  # paths whose stamp is new
-    stand_ins: dict[str, Entry]  # those of them that are not looked into
+    placeholders: dict[str, Entry]  # those of them that are not looked into
     unlisted: list[str]  # folders that would not open
-
-
-class TooLarge(Exception):
-    pass
 
 
 class Snapshot:
@@ -47,7 +44,6 @@ class Snapshot:
         self.stamps: dict[str, Stamp] = {}
         self.racy: set[str] = set()  # to be read again, whatever their stamps say
         self.written: set[str] = set()  # by a tool, and so covered even in a generated folder
-        self.overflow = ""  # why the last command's new files could not be taken in
         # Called often during a look, with the files read and those to read. It may raise.
         self.progress: Callable[[int, int], None] = lambda done, total: None
         self._folders: dict[str, _Folder] = {}
@@ -59,13 +55,7 @@ class Snapshot:
         started, self._after_command = time.time_ns(), after_command
         self.coverage.begin_look(after_command)
         with OpenFolders(self.root, TO_READ) as opened:
-            try:
-                scan = self._scan(opened)
-            except TooLarge as reason:
-                if not after_command:
-                    raise
-                self.overflow = str(reason)  # what it did to the known files can still be undone
-                scan = self._scan(opened)
+            scan = self._scan(opened)
             scan.stale.update(path for path in self.racy if path in scan.stamps)
             unkept: set[str] = set()
             try:
@@ -93,19 +83,15 @@ class Snapshot:
         }
         return changes
 
-    def stand_ins(self) -> dict[str, Entry]:
+    def placeholders(self) -> dict[str, Entry]:
         """The folders that are not looked into."""
-        return {
-            path: entry
-            for path, entry in self.entries.items()
-            if entry.kind != "file" and _is_stand_in(entry)
-        }
+        return {p: e for p, e in self.entries.items() if e.kind != "file" and _is_placeholder(e)}
 
     def _changed_by_others(self, found: dict[str, Entry | None]) -> dict[str, Entry]:
         """Generated folders that undo may no longer remove, as they are not the commands' alone."""
         return {
             path: GENERATED
-            for path, entry in self.stand_ins().items()
+            for path, entry in self.placeholders().items()
             if entry.kind == "generated" and entry.data and found.get(path, entry) == entry
             if fingerprint(self.root, path) != entry.data
         }
@@ -115,7 +101,7 @@ class Snapshot:
         for path, entry in sorted(found.items()):
             before = self.entries.get(path)
             was_kept = before and before != entry and before.kind in ("file", "secret")
-            if before and was_kept and self._store.is_spoiled(before.data):
+            if before and was_kept and self._store.was_overwritten(before.data):
                 before = _OVERWRITTEN
             change = Change(path, before, entry)
             if change.before != entry or (
@@ -137,8 +123,8 @@ class Snapshot:
         sizes = {}
         for path in scan.stale:
             stamp = scan.stamps[path]
-            if stand_in := scan.stand_ins.get(path) or self._standing_in(path, stamp):
-                found[path] = stand_in
+            if placeholder := scan.placeholders.get(path) or self._known_placeholder(path, stamp):
+                found[path] = placeholder
             elif stat.S_ISDIR(stamp.mode):  # by its stamp, as it may be unlocked just now
                 found[path] = Entry("folder", permissions(stamp.mode), "")
             else:
@@ -146,7 +132,11 @@ class Snapshot:
         with store.batch(len(sizes)):
             for done, path in enumerate(self._budget.in_order(sizes)):
                 self.progress(done, len(sizes))
-                entry = known.entries[path] if known and known._vouches_for(path, scan) else None
+                entry = (
+                    known.entries[path]
+                    if known and known._is_still_right_about(path, scan)
+                    else None
+                )
                 if entry and store.has(entry.data):
                     self._budget.spend(path, sizes[path])
                 else:
@@ -154,22 +144,27 @@ class Snapshot:
                 found[path] = entry
         return found
 
-    def _vouches_for(self, path: str, scan: _Scan) -> bool:
+    def _is_still_right_about(self, path: str, scan: _Scan) -> bool:
         unchanged = self.stamps.get(path) == scan.stamps[path] and path not in self.racy
         return unchanged and self.entries[path].kind == "file"
 
-    def _standing_in(self, path: str, stamp: Stamp) -> Entry | None:
+    def _known_placeholder(self, path: str, stamp: Stamp) -> Entry | None:
         """How a folder is treated is settled when it is first seen."""
         entry = self.entries.get(path)
-        if entry and _is_stand_in(entry) and (entry == UNWATCHED or stat.S_ISDIR(stamp.mode)):
+        if entry and _is_placeholder(entry) and (entry == UNWATCHED or stat.S_ISDIR(stamp.mode)):
             return entry
         return None
 
     def _scan(self, opened: OpenFolders) -> _Scan:
-        scan, waiting = _Scan({}, {}, set(), {}, []), [""]
+        scan = _Scan({}, {}, set(), {}, [])
+        # Folders that are covered already go first, then new ones, and new ignored ones last.
+        waiting = [(False, False, 0, "")]
         while waiting:
             self.progress(0, len(scan.stamps))
-            prefix = waiting.pop()
+            is_new, is_ignored, depth, prefix = heapq.heappop(waiting)
+            if is_new and len(scan.stamps) > config.MAX_SNAPSHOT_FILES * (2 if is_ignored else 1):
+                scan.placeholders[prefix[:-1]] = TOO_MANY_FILES
+                continue
             try:
                 listing = self._list(prefix, opened)
             except (FileNotFoundError, NotADirectoryError):
@@ -182,13 +177,12 @@ class Snapshot:
                 folder = self._examine(prefix, listing, scan)
             scan.folders[prefix] = folder
             scan.stamps.update(folder.stamps)
-            waiting += folder.subfolders
-            if (
-                len(scan.stamps) > config.MAX_SNAPSHOT_FILES
-                and not self.overflow
-                and len(scan.stamps) > self.coverage.most_entries
-            ):
-                raise TooLarge(f"it holds over {config.MAX_SNAPSHOT_FILES} files")
+            for path in folder.subfolders:
+                if kind_of(self.entries.get(path)) == "folder":
+                    heapq.heappush(waiting, (False, False, depth + 1, f"{path}/"))
+                elif not self._known_placeholder(path, scan.stamps[path]):
+                    is_ignored = bool(self.coverage.outermost_ignored(path, True))
+                    heapq.heappush(waiting, (True, is_ignored, depth + 1, f"{path}/"))
         for path in self.written - scan.stamps.keys():
             if opened.reaches(path):
                 with contextlib.suppress(OSError):
@@ -211,22 +205,20 @@ class Snapshot:
         for name, fields in listing:
             stamp, path = Stamp._make(fields), prefix + name
             is_folder, old = stat.S_ISDIR(stamp.mode), self.stamps.get(path)
-            if old is None and (
-                self.overflow or is_temporary(name) or (is_folder and is_cache(name))
-            ):
+            if old is None and (is_temporary(name) or (is_folder and is_cache(name))):
                 continue
             is_new_folder = is_folder and not (old and stat.S_ISDIR(old.mode))
             if (is_new_folder or (old is None and name == ".git")) and (
-                stand_in := self.coverage.stand_in_for(path)
+                placeholder := self.coverage.placeholder_for(path)
             ):
-                scan.stand_ins[path] = stand_in
+                scan.placeholders[path] = placeholder
             folder.stamps[path] = stamp
             if old != stamp:
                 scan.stale.add(path)
-            if is_folder and path not in scan.stand_ins and not self._standing_in(path, stamp):
-                folder.subfolders.append(path + "/")
+            if is_folder and path not in scan.placeholders:
+                folder.subfolders.append(path)
         return folder
 
 
-def _is_stand_in(entry: Entry) -> bool:
-    return entry.kind == "generated" or entry in (UNWATCHED, SHUT, CROWDED)
+def _is_placeholder(entry: Entry) -> bool:
+    return entry.kind == "generated" or entry in (UNWATCHED, UNREADABLE, TOO_MANY_FILES)

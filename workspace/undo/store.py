@@ -4,7 +4,6 @@ import contextlib
 import hashlib
 import os
 import shutil
-import time
 import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -21,7 +20,6 @@ _BLOCK_BYTES = 2**20
 _FILES_WORTH_A_PACK = 100
 # A copy gets this time once it is known to be whole and on the disk. Any write takes it away.
 _SEAL_SECONDS = 946_684_800
-_WRITEBACK_SECONDS = 120  # by then the system has written a file out by itself
 
 
 class StoreError(Exception):
@@ -42,7 +40,7 @@ class Store:
         self._folders = [folder, staging] if staging else [folder]
         self._packs: dict[str, Index] = {}
         self._has_loaded_packs = False
-        self._damaged: set[str] = set()
+        self._damaged: set[str] = set()  # packs
         self._sound: set[str] = set()  # names that this process has written or verified
         self._pack: PackWriter | None = None
         self._loose: set[str] | None = None  # during a batch, to save asking for each file
@@ -133,7 +131,7 @@ class Store:
                     return place
         return None
 
-    def is_spoiled(self, digest: str) -> bool:
+    def was_overwritten(self, digest: str) -> bool:
         """Whether this was kept by a link, and the file has since been written to."""
         return bool(self.find(digest + LINK)) and not self.link_to(digest)
 
@@ -151,7 +149,7 @@ class Store:
         elif link := self.link_to(digest):
             with open(link, "rb") as file:
                 yield from iter(lambda: file.read(_BLOCK_BYTES), b"")
-        elif self.is_spoiled(digest):
+        elif self.was_overwritten(digest):
             raise StoreError("it was too large to copy, and has since been changed in place")
         else:
             raise _lost(f"{self.folder}{os.sep}{digest}")
@@ -167,7 +165,7 @@ class Store:
         """Move the staged copies into the store. Links and secrets go there only if `needed`."""
         needed = set(needed)
         with self._writing():
-            for name in self._staged():
+            for name in _listing(self._staging) if self._staging else []:
                 staged, kept = self._target / name, self.folder / name
                 if name.startswith(PACK_PREFIX) or len(name) == 64 or name[:64] in needed:
                     os.replace(staged, kept)
@@ -207,9 +205,6 @@ class Store:
 
     def _names(self) -> list[str]:
         return [name for folder in self._folders for name in _listing(folder)]
-
-    def _staged(self) -> list[str]:
-        return _listing(self._staging) if self._staging else []
 
     def _load_packs(self, again: bool = False) -> None:
         if again or not self._has_loaded_packs:
@@ -307,9 +302,8 @@ def _is_sound(place: str, verified_blocks: Iterator[bytes]) -> bool:
             return True
         for _ in verified_blocks:
             pass
-        if time.time() - status.st_mtime < _WRITEBACK_SECONDS:
-            with open(place, "r+b") as file:
-                os.fsync(file.fileno())
+        with open(place, "r+b") as file:
+            os.fsync(file.fileno())
         os.utime(place, (_SEAL_SECONDS, _SEAL_SECONDS))
     except (OSError, StoreError):
         return False
