@@ -1,4 +1,4 @@
-"""Entry of the installed `corral` command."""
+"""Entry of the installed `corral` command, and of the process that client.py starts."""
 
 import os
 import sys
@@ -10,3 +10,7 @@ def run() -> None:
     import main
 
     sys.exit(main.main())
+
+
+if __name__ == "__main__":
+    run()
