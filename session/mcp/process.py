@@ -20,7 +20,7 @@ from workspace.gate import Gate
 from workspace.paths import printable
 from workspace.sandbox.confinement import Scope
 from workspace.sandbox.grants import is_too_wide, is_within
-from workspace.sandbox.obstacles import GIT_IS_READ_ONLY, hidden_files, obstacles
+from workspace.sandbox.obstacles import GIT_IS_READ_ONLY, hidden_files, missing_variables, obstacles
 from workspace.sandbox.output import Capture
 from workspace.sandbox.processes import started
 from workspace.secrets.masking import Masker
@@ -124,7 +124,8 @@ class Process:
             ) + launcher.hidden_settings(grants)
         if not found:
             given = {**launch.environment, **launcher.spec.env}
-            found = obstacles("", output, grants, given, launcher.words[0])
+            found = obstacles(output, grants, given, launcher.words[0])
+            found += missing_variables(output, given)
         found = [_CANNOT_COMMIT if each == GIT_IS_READ_ONLY else each for each in found]
         return as_setting(launcher.spec.name, "; ".join(found))
 
@@ -139,8 +140,7 @@ class Process:
         grants, is_hiding = self._setup.grants, self._launcher.level == "bubblewrap"
         if not (grants and is_hiding):
             return ""
-        advice = hidden_files(arguments, grants, opened_one=True, only_named=True)
-        return advice.partition(";")[0]
+        return hidden_files(grants, named_in=arguments).partition(";")[0]
 
     def data_that_will_be_lost(self) -> str:
         """Advice on what the server has newly saved in its home folder, which ends with it."""

@@ -12,7 +12,11 @@ from helpers import TOKEN, commit, git, linux_only, need, program, put, sh, tree
 
 import config
 from session.asking import Decision
+from workspace.gate import Gate
+from workspace.sandbox.commands import Commands
+from workspace.sandbox.confinement import Scope
 from workspace.sandbox.credentials import without_credentials
+from workspace.sandbox.grants import Mount, Overlay
 
 pytestmark = linux_only
 
@@ -201,7 +205,9 @@ def test_git_tells_the_truth_and_refuses_to_commit(corral, gemini, tmp_path, lev
     )
     assert corral("-C", folder, "task").code == 0
     shown, refused, private = gemini.results()
-    assert shown == "STDOUT:\n" + git(folder, "status --short") + "first\n" + git(folder, "diff")
+    assert shown.startswith(
+        "STDOUT:\n" + git(folder, "status --short") + "first\n" + git(folder, "diff")
+    )
     assert "the person commits" in refused and git(folder, "log --format=%s") == "first\n"
     assert kind == "repository" or "dear diary" not in private
 
@@ -220,7 +226,8 @@ def test_commands_see_gits_copy_of_a_tracked_secret(act, ws, bubblewrap):
     )
     assert shown.startswith("STDOUT:\ncommitted\ntest key\n[") and refused.startswith("Error:")
     assert "read as empty (.env)" in failed and "(.env)" in act.ran.err
-    assert act(sh("cat .npmrc; ls -a; false"))[0].count(".env") == 1  # it was not opened
+    first, second = act(sh("true"), sh("ls -a; false"))
+    assert "read as empty (.env)" in first and "Confinement" not in second + act.ran.err
     assert act(sh("cat .env"), flags=["--allow-read", ws / ".env"]) == ["STDOUT:\nuntracked\n"]
 
 
@@ -228,9 +235,9 @@ def test_a_packages_own_key_is_open_but_not_a_secret_that_was_moved_there(act, w
     shipped = {".venv/site-packages/server/a.key": "one", "node_modules/x/.env": "two"}
     put(ws, shipped | {"certs/my.key": "mine"})
     line = f"cat {' '.join(shipped)} && rm -r .venv && mv certs node_modules/x"
-    assert act(sh(line)) == ["STDOUT:\nonetwo"]
+    assert act(sh(line))[0].startswith("STDOUT:\nonetwo\n[")
     read, removed = act(sh("cat node_modules/x/certs/my.key"), sh("rm -r node_modules"))
-    assert read.startswith("No output produced\n[") and "cannot be moved or removed" in removed
+    assert read.startswith("No output produced\n[") and "moved or removed" in removed
 
 
 def test_thousands_of_secret_files_stay_hidden(act, ws, bubblewrap):
@@ -361,11 +368,9 @@ def test_a_closed_place_is_named_behind_a_pipe_and_below_the_tilde(act, ws, tmp_
 
 def test_the_shell_that_reports_a_refusal_is_not_blamed_for_it(act, ws, bubblewrap):
     put(ws, {".env": "A=1\n", "plain": ""})
-    plain, secret, outside = act([sh("./plain"), sh("echo >> .env"), sh("echo > /new")])
+    secret, plain = act([sh("echo >> .env"), sh("./plain")])
     assert "Permission denied" in plain and "Confinement" not in plain
-    assert "why: secret files cannot be changed (.env)" in secret
-    assert "be changed" not in act(sh("cat .env; echo > /new"))[0]
-    assert "why: only the workspace and $TMPDIR can be written" in outside
+    assert "why: secret files read as empty (.env), and cannot be changed" in secret
     assert "Confinement" not in act(sh("echo > .env"), flags=["--allow-write", ws / ".env"])[0]
 
 
@@ -378,8 +383,34 @@ def test_a_stash_that_did_nothing_is_pointed_out(act, ws, bubblewrap):
 
 
 def test_the_temporary_folder_lasts_for_the_run_but_the_check_has_its_own(act, level):
-    _, later, elsewhere = act(
-        [sh("echo kept > $TMPDIR/a"), sh("cat $TMPDIR/a"), sh("echo > /tmp/corral-test-lost")],
+    _, later = act(
+        [sh("echo kept > $TMPDIR/a"), sh("cat $TMPDIR/a")],
         flags=["--check", "test ! -e $TMPDIR/a"],
     )
-    assert later == "STDOUT:\nkept\n" and "use $TMPDIR" in elsewhere and act.ran.code == 0
+    assert later == "STDOUT:\nkept\n" and act.ran.code == 0
+
+
+@pytest.mark.parametrize("message", ["Connection refused", "ECONNREFUSED 127.0.0.1:1"])
+def test_an_error_message_alone_does_not_blame_the_confinement(act, level, message):
+    assert "Confinement" not in act(sh(f"echo '{message}'; false"))[0] + act.ran.err
+
+
+def test_a_withheld_variable_is_named_with_the_sandbox_off(act, monkeypatch):
+    monkeypatch.setenv("APP_STAGE", "test")
+    (result,) = act(sh("set -u; echo $APP_STAGE"), flags=["--sandbox", "off"])
+    assert "--pass-env APP_STAGE" in result
+
+
+@pytest.mark.parametrize("has_overlay", [False, True])
+def test_a_folder_can_be_mounted_at_another_path(ws, tmp_path, bubblewrap, has_overlay):
+    put(tmp_path, {"calculator/.git/real": "", "view/inner/x": "", "layers/upper/x": ""})
+    git_folder, layers = str(ws / ".git"), tmp_path / "layers"
+    mounts = [
+        Mount(str(tmp_path / "view"), git_folder, True),
+        Mount(git_folder, f"{git_folder}/inner"),
+    ]
+    overlay = Overlay(str(ws), str(ws), str(layers / "upper"), str(layers / "work"))
+    scope = Scope(writable=[str(layers)], mounts=mounts, overlay=overlay if has_overlay else None)
+    line = "cp .git/inner/real .git/copy; touch .git/inner/new"
+    assert Commands().execute(ws, line, 60, Gate(), scope).code == 1
+    assert (tmp_path / "view/copy").exists() and os.listdir(git_folder) == ["real"]

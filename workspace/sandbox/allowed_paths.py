@@ -30,8 +30,8 @@ class AllowedPaths:
         root: Path,
         options: CommandOptions,
         variables: Mapping[str, str],
-        own: Path,  # a folder of ours that commands can read
-        cache: Path,  # one that lasts, and that they cannot change
+        own: Path,  # a temporary folder of ours that commands can read
+        cache: Path,  # a lasting folder that they cannot change
     ) -> None:
         self._root, self._own, self._finder = root, own, ProtectedFinder()
         self._shipped = ShippedFiles((options.shared_cache or cache) / "secret-inodes")
@@ -40,7 +40,7 @@ class AllowedPaths:
         changeable = [str(root), *self._writable]
         self.home = Home(variables, changeable)
 
-        def believed(paths: list[str]) -> list[str]:
+        def safe_to_open(paths: list[str]) -> list[str]:
             full = (os.path.normpath(root / path) for path in dict.fromkeys(paths))
             return [
                 path
@@ -52,9 +52,9 @@ class AllowedPaths:
         system = system_folders()
         self.toolchains = toolchain_folders(system, changeable)
         self.project = enclosing_project(root) if options.is_own_project else None
-        self.caches = believed([cache.users for cache in self.home.caches if cache.signs])
-        self._searched = [p for p in believed(places_in(variables)) if not is_within(p, system)]
-        certificates = [p for p in believed(self.home.named_places) if not is_secret_file(p)]
+        self.caches = safe_to_open([cache.users for cache in self.home.caches if cache.signs])
+        self._searched = [p for p in safe_to_open(places_in(variables)) if not is_within(p, system)]
+        certificates = [p for p in safe_to_open(self.home.named_places) if not is_secret_file(p)]
         self._readable = [
             *system,
             *self.home.system_settings,
@@ -81,7 +81,7 @@ class AllowedPaths:
         for place in (root, *self._named, *self._searched):
             if os.path.isdir(place) and (place == root or not is_within(place, [root])):
                 found = self._finder.find(Path(place := os.path.realpath(place)))
-                secrets += self._shipped.left_out_of(found.secrets, place)
+                secrets += self._shipped.secrets_among(found.secrets, place)
                 git += found.git
         open_places = [os.path.realpath(each) for each in (root, *self._named, *self._searched)]
         open_places += [str(self.project)] if self.project else []

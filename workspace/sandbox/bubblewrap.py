@@ -8,8 +8,8 @@ from pathlib import Path
 
 import config
 from workspace.files.removal import remove_tree
-from workspace.sandbox.grants import Grants, Overlay, follow_links, is_within
-from workspace.sandbox.processes import Inside, Launch, run_process
+from workspace.sandbox.grants import Grants, Mount, Overlay, follow_links, is_within
+from workspace.sandbox.processes import Launch, run_process
 from workspace.sandbox.toolchains import system_folders
 from workspace.sandbox.trusted_programs import find_program
 
@@ -49,14 +49,18 @@ class Bubblewrap:
         words = [self._program, "--unshare-all", "--die-with-parent", "--new-session"]
         words += ["--cap-drop", "ALL", *(["--share-net"] if grants.network else [])]
         words += ["--dev", "/dev", "--proc", "/proc", "--tmpfs", "/tmp", *_open_places(grants)]
-        covers = _covers(grants, launch.scratch)
+        mounts, late = list(grants.mounts), _covers(grants, launch.scratch)
         # An overlay on the workspace would lie over whatever bubblewrap had mounted there.
-        is_overlaid = any(overlay.place == str(grants.root) for overlay in grants.overlays)
-        if not (is_overlaid or (self.can_filter_hosts and len(covers) > _FEW_MOUNTS)):
-            words += [word for place, shown in covers for word in ("--ro-bind", shown, place)]
-            covers = []
+        if any(overlay.place == str(grants.root) for overlay in grants.overlays):
+            staged = [each._replace(place=f"/run/corral/{n}") for n, each in enumerate(mounts)]
+            moves = [m._replace(source=s.place) for m, s in zip(mounts, staged, strict=True)]
+            mounts, late = staged, moves + late
+        elif not (self.can_filter_hosts and len(late) > _FEW_MOUNTS):
+            mounts, late = mounts + late, []
+        for source, place, is_writable in mounts:
+            words += ["--bind" if is_writable else "--ro-bind", source, place]
         words += ["--remount-ro", "/", "--chdir", str(grants.root), "--"]
-        inside = Inside(list(map(tuple, grants.overlays)), covers, list(grants.ports))
+        inside = (list(map(tuple, grants.overlays)), list(map(tuple, late)), [*grants.ports])
         yield launch._replace(wrapper=words, inside=inside if any(inside) else None)
 
     def gaps(self, root: Path, network: bool) -> str:
@@ -90,22 +94,17 @@ def _open_places(grants: Grants) -> list[str]:
     return words
 
 
-def empty_places(scratch: str) -> tuple[str, str]:
-    """The file and the folder that are shown in place of hidden ones."""
-    return os.path.join(scratch, "empty"), os.path.join(scratch, "nothing")
-
-
-def _covers(grants: Grants, scratch: str) -> list[tuple[str, str]]:
-    """Each place that is shut or hidden, with what is mounted over it, read-only."""
-    empty_file, empty_folder = empty_places(scratch)
-    covers = {place: place for place in grants.read_only}
+def _covers(grants: Grants, scratch: str) -> list[Mount]:
+    """What is mounted over each place that is read-only or hidden."""
+    empty_file, empty_folder = os.path.join(scratch, "empty"), os.path.join(scratch, "nothing")
+    replaced = [mount.place for mount in grants.mounts]
+    covers = {place: place for place in grants.read_only if not is_within(place, replaced)}
     folders = [place for place in grants.hidden if os.path.isdir(place)]
     for place, shown in grants.hidden.items():
-        if not is_within(os.path.dirname(place), folders) and os.path.exists(place):
+        if os.path.exists(place):
             covers[place] = shown or (empty_folder if place in folders else empty_file)
     if grants.hidden:
         Path(empty_file).touch()  # it reads as empty, so load_dotenv() still works
         os.mkdir(empty_folder)
-    return sorted(
-        cover for cover in covers.items() if not is_within(os.path.dirname(cover[0]), folders)
-    )
+    outermost = (place for place in covers if not is_within(os.path.dirname(place), folders))
+    return [Mount(covers[place], place) for place in sorted(outermost)]

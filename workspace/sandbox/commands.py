@@ -17,18 +17,10 @@ from workspace.errors import ToolError
 from workspace.files.removal import remove_tree
 from workspace.gate import Gate
 from workspace.quoting import command_of
-from workspace.sandbox.bubblewrap import empty_places
+from workspace.sandbox import obstacles
 from workspace.sandbox.confinement import Confinement, Scope, Setup
 from workspace.sandbox.environment import UNATTENDED, named_variables, toolchain_variables
 from workspace.sandbox.levels import Level, Unconfined, strongest_level
-from workspace.sandbox.obstacles import (
-    complaints,
-    hidden_files,
-    obstacles,
-    surprises,
-    wanted_local_port,
-)
-from workspace.sandbox.open_watch import OpenWatch
 from workspace.sandbox.options import CommandOptions
 from workspace.sandbox.output import Outcome
 from workspace.sandbox.processes import Launch, run_process
@@ -48,6 +40,7 @@ class Commands:
         self._variables: dict[str, str] | None = None
         self._confinements: dict[Path, Confinement] = {}
         self._told: set[str] = set()
+        self._hidden_told = ""
         self._saved: list[Path] = []
 
     def run(self, root: Path, arguments: list[str], gate: Gate, allow: Allow) -> Outcome:
@@ -123,27 +116,26 @@ class Commands:
                 if proxy:
                     proxy.ask_waiting(gate)
 
-            hides_files = bool(grants and grants.hidden and self.level(root).can_mount)
-            was_opened = hides_files and self._open_watch.watch(empty_places(launch.scratch))
             outcome = run_process(launch, seconds, watch, is_shell=isinstance(command, str))
-            opened_hidden = bool(was_opened and was_opened())
-        if grants is None:  # it was not confined, so nothing stood in its way
-            return outcome
-
-        line, has_failed = command if isinstance(command, str) else "", outcome.code != 0
-        output = complaints(line, outcome)
-        port = wanted_local_port(f"{output}\n{line}") if proxy and output else None
-        if port and self._confinements[root].ask_for_port(port, gate):
-            return outcome._replace(obstacles=(_PORT_IS_OPEN.format(port),))
-        found = list(proxy.refusals) if proxy else []
-        if output and not found:
-            python = self.interpreter(root)
-            found = obstacles(line, output, grants, launch.environment, python, has_failed)
-        if scope.temporary:  # only the model's own lines have one, and can use this advice
-            found += surprises(line, grants)
-        text = f"{line}\n{output}"
-        if hides_files and (hidden := hidden_files(text, grants, opened_hidden, not has_failed)):
-            found.append(hidden)
+        line = command if isinstance(command, str) else ""
+        output = obstacles.error_output(line, outcome)
+        text, found = f"{output}\n{line}", list(proxy.refusals) if proxy else []
+        if grants and not grants.network and output and (port := obstacles.wanted_local_port(text)):
+            if proxy and self._confinements[root].ask_for_port(port, gate):
+                return outcome._replace(obstacles=(_PORT_IS_OPEN.format(port),))
+            flag = f"--allow-host localhost:{port}" if proxy else "--allow-network"
+            found.append(f"the user's server on port {port} is closed; {flag} opens it")
+        if grants and not found:
+            found = obstacles.obstacles(output, grants, launch.environment, self.interpreter(root))
+        found += obstacles.missing_variables(text, launch.environment) if outcome.code else ()
+        if grants and scope.temporary:  # only the model's own lines can use this advice
+            found += obstacles.shell_hints(line, grants)
+        if grants and self.level(root).can_mount:
+            named = obstacles.hidden_files(
+                grants, "\n".join([line, *obstacles.file_errors(output)])
+            )
+            found += [named] if named else []
+            outcome = outcome._replace(hidden=obstacles.hidden_files(grants))
         for obstacle in found:
             if obstacle not in self._told:
                 self._told.add(obstacle)
@@ -167,10 +159,10 @@ class Commands:
             variables |= UNATTENDED | dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(temporary))
             is_named = bool(self.options.python) or not isinstance(command, str)
             variables["PATH"] = search_path(python, is_named)
-            shut_above = level.name == "landlock" and not (confinement and confinement.project)
+            parents_closed = level.name == "landlock" and not (confinement and confinement.project)
             variables["PYTEST_ADDOPTS"] = " ".join(
                 [
-                    pytest_options(root, str(scratch), shut_above),
+                    pytest_options(root, str(scratch), parents_closed),
                     variables.get("PYTEST_ADDOPTS", ""),
                 ]
             ).strip()
@@ -200,10 +192,15 @@ class Commands:
             we_chose_it = not outcome.stdout.is_shell or self.interpreter(root) != sys.executable
             if we_chose_it:
                 text = f"{text.rstrip()}\n[The interpreter was {self.interpreter(root)}]"
-        if outcome.obstacles:
-            hints = ". ".join(outcome.obstacles)
+        found = list(outcome.obstacles)
+        if outcome.hidden != self._hidden_told and (outcome.code or outcome.stdout.is_shell):
+            self._hidden_told = outcome.hidden
+            found += [outcome.hidden] if outcome.hidden not in ("", *found) else []
+        if found:
+            hints = ". ".join(found)
             hints += ". Only the user can give a flag" if "--" in hints else ""
-            label = "Confinement" if outcome.code == 0 else "Confinement may be why"
+            is_cause = outcome.obstacles and outcome.code != 0
+            label = "Confinement may be why" if is_cause else "Confinement"
             text = f"{text.rstrip()}\n[{label}: {hints}]"
         return text
 
@@ -214,10 +211,6 @@ class Commands:
         for each in (*reversed(folder.parents[:3]), folder):
             each.mkdir(0o700, parents=True, exist_ok=True)
         return folder.resolve()
-
-    @cached_property
-    def _open_watch(self) -> OpenWatch:
-        return OpenWatch()
 
     @cached_property
     def _temporary(self) -> Path:

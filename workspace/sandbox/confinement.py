@@ -15,7 +15,7 @@ from workspace.gate import Gate
 from workspace.sandbox.allowed_paths import AllowedPaths
 from workspace.sandbox.environment import proxy_variables
 from workspace.sandbox.git_access import refusing_commits
-from workspace.sandbox.grants import Grants, Overlay
+from workspace.sandbox.grants import Grants, Mount, Overlay
 from workspace.sandbox.home import Cache, cache_place
 from workspace.sandbox.hosts import Host, parse_host
 from workspace.sandbox.levels import Level
@@ -35,6 +35,7 @@ class Scope(NamedTuple):
     writable: Sequence[str] = ()
     variables: Mapping[str, str] = MappingProxyType({})
     overlay: Overlay | None = None  # over the workspace
+    mounts: Sequence[Mount] = ()  # only at a level that `can_mount`
     temporary: Path | None = None  # its $TMPDIR. None: one that lasts as long as the command
 
 
@@ -92,6 +93,7 @@ class Confinement:
             root=Path(launch.folder),
             readable=[*grants.readable, *(cache.users for cache in caches), *scope.readable],
             writable=[*grants.writable, launch.scratch, str(self._caches), *scope.writable],
+            mounts=[*grants.mounts, *scope.mounts],
             overlays=[*overlays, *([scope.overlay] if scope.overlay else [])],
             network=self._options.allow_network,
         )
@@ -110,8 +112,6 @@ class Confinement:
             variables |= refusing_commits(self._root, scratch)
             if copy := grants.hidden.get("/etc/gitconfig"):
                 variables["GIT_CONFIG_SYSTEM"] = copy
-        self._make_cache_folders()
-        (scratch / "home").mkdir()
         linked = [*allowed.toolchains, *map(os.path.abspath, self._options.allow_read)]
         linked += map(os.path.abspath, self._options.allow_write)
         allowed.home.make(
@@ -145,11 +145,6 @@ class Confinement:
             for cache in self._allowed.home.caches
             if cache.users in self._allowed.caches and names & set(cache.signs)
         ]
-
-    def _make_cache_folders(self) -> None:
-        for cache in self._allowed.home.caches:
-            with contextlib.suppress(FileExistsError):
-                cache_place(self._caches, cache.name).mkdir()
 
     def _overlay(self, cache: Cache, work: Path) -> Overlay:
         own = cache_place(self._caches, cache.name)

@@ -18,6 +18,14 @@ class Overlay(NamedTuple):
     work: str  # an empty folder beside `upper`, which the kernel needs
 
 
+class Mount(NamedTuple):
+    """The command sees the file or folder `source` at `place`."""
+
+    source: str
+    place: str
+    is_writable: bool = False
+
+
 class Grants(NamedTuple):
     """All paths are absolute."""
 
@@ -27,6 +35,7 @@ class Grants(NamedTuple):
     read_only: Sequence[str] = ()  # places inside writable ones
     # Places inside open ones. Each maps to the file that is shown instead, or to "" for nothing.
     hidden: Mapping[str, str] = MappingProxyType({})
+    mounts: Sequence[Mount] = ()  # in order. They win over `read_only`
     overlays: Sequence[Overlay] = ()
     ports: Sequence[int] = ()  # on the command's own loopback, where Corral listens
     network: bool = False  # all of it

@@ -79,6 +79,7 @@ class Home:
         return copies
 
     def make(self, home: Path, cache: Path, opened: Iterable[str], proxy_port: int | None) -> None:
+        home.mkdir()
         settings = dict(self._settings)
         if proxy_port:
             settings[_MAVEN] = _with_maven_proxy(settings.get(_MAVEN, ""), proxy_port)
@@ -86,6 +87,9 @@ class Home:
             (home / name).parent.mkdir(parents=True, exist_ok=True)
             (home / name).write_text(text, encoding="utf-8")
         links = {each.name: str(cache_place(cache, each.name)) for each in self.caches}
+        for place in links.values():
+            with contextlib.suppress(FileExistsError):
+                os.mkdir(place)
         links |= {os.path.relpath(p, self._users): p for p in opened if is_within(p, [self._users])}
         made: list[str] = []
         for name in sorted(links):
@@ -102,7 +106,7 @@ class Home:
         for variable, usual, _ in config.TOOLCHAIN_MANAGERS:
             if variable and os.path.isdir(place := os.path.expanduser(usual)):
                 variables.setdefault(variable, place)
-        # Java finds the home folder in /etc/passwd, and pays no heed to HOME.
+        # Java finds the home folder in /etc/passwd, and ignores HOME.
         variables["MAVEN_OPTS"] = f"{given.get('MAVEN_OPTS', '')} -Duser.home={home}".strip()
         variables["GOFLAGS"] = f"{given.get('GOFLAGS', '')} -modcacherw".strip()
         return variables | {
@@ -133,7 +137,7 @@ class Home:
                     self._settings[name] = line.sub("", self._settings[name])
                     text = read_settings(os.path.expanduser(found[1]), writable)
                     self._settings[f".config/git/{usual}"] = text or ""
-            # An included file may be shut, which git takes for an error. Signing needs a key.
+            # An included file may be closed, which git takes for an error. Signing needs a key.
             self._settings[name] = re.sub(
                 r"(?im)^\s*(path|gpgsign)\s*=.*", "", self._settings[name]
             )
@@ -153,7 +157,7 @@ def read_settings(path: str, writable: list[str]) -> str | None:
 
 
 def _with_maven_proxy(settings: str, port: int) -> str:
-    """Maven pays no heed to the proxy variables."""
+    """Maven ignores the proxy variables."""
     own = "<nonProxyHosts>localhost|127.0.0.1</nonProxyHosts>"
     proxies = "".join(
         _MAVEN_PROXY.format(scheme, port, f"<id>{scheme}</id>{own}") for scheme in ("http", "https")

@@ -37,7 +37,7 @@ class Landlock:
     can_filter_hosts = False  # it knows ports alone, so opening a proxy's would open it everywhere
     can_keep_read_only = False
 
-    def works(self, root: Path, cache: Path) -> bool:
+    def works(self) -> bool:
         self.can_keep_read_only = abi() >= TRUNCATE_ABI
         return abi() > 0
 

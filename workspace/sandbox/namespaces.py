@@ -18,7 +18,7 @@ def finish(
     pid: int,
     channel: int,
     overlays: list[tuple[str, ...]],
-    covers: list[tuple[str, str]],
+    binds: list[tuple[str, str, bool]],
     ports: list[int],
 ) -> None:
     assert sys.platform == "linux"
@@ -38,7 +38,7 @@ def finish(
     if ports:
         checked(libc.setns(network, 0), "its network")
         _send_listeners(channel, ports)
-    if overlays or covers:
+    if overlays or binds:
         checked(libc.setns(mounts, 0), "its mounts")
     for place, *layers in overlays:
         for folder in layers[1:]:
@@ -47,11 +47,12 @@ def finish(
         # Without "volatile", each command would end by flushing the whole disk.
         options = f"lowerdir={lower},upperdir={upper},workdir={work},userxattr,volatile"
         mount("overlay", place, b"overlay", 0, options)
-    for place, shown in covers:
+    for source, place, is_writable in binds:
         if os.path.lexists(place):  # an overlay may have removed it
-            mount(shown, place, None, _BIND)
-            kept = os.statvfs(place).f_flag & _KEPT_FLAGS  # the kernel refuses to drop these
-            mount("", place, None, _REMOUNT | _BIND | _READ_ONLY | kept)
+            mount(source, place, None, _BIND)
+            if not is_writable:
+                kept = os.statvfs(place).f_flag & _KEPT_FLAGS  # the kernel refuses to drop these
+                mount("", place, None, _REMOUNT | _BIND | _READ_ONLY | kept)
 
 
 def _escaped(path: str) -> str:

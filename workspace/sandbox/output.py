@@ -105,6 +105,7 @@ class Outcome(NamedTuple):
     stdout: Capture
     stderr: Capture
     obstacles: tuple[str, ...] = ()  # what confinement may have stopped, and how to open it
+    hidden: str = ""  # a note on the files that were hidden from it
 
     def report(self, size: int, masker: Masker, save: Callable[[str], str] | None = None) -> str:
         lines = []

@@ -13,20 +13,12 @@ from typing import Any, NamedTuple
 
 import config
 from workspace.sandbox.output import Capture, Outcome, last_output
-from workspace.sandbox.trusted_programs import helper_command, helper_source
+from workspace.sandbox.trusted_programs import HELPER_SOURCES, helper_command
 from workspace.secrets.masking import Masker
 
 _POLL_SECONDS = 0.1
 
 Watch = Callable[[Callable[[Masker], str]], None]  # as Gate.watch
-
-
-class Inside(NamedTuple):
-    """What namespaces.py does in a bubblewrap sandbox."""
-
-    overlays: list[tuple[str, ...]]
-    covers: list[tuple[str, str]]
-    ports: list[int]
 
 
 class Launch(NamedTuple):
@@ -37,7 +29,7 @@ class Launch(NamedTuple):
     memory_bytes: int = 0
     memory_poll_seconds: float = _POLL_SECONDS
     wrapper: Sequence[str] = ()  # bubblewrap and its options
-    inside: Inside | None = None
+    inside: tuple[object, ...] | None = None  # the overlays, binds and ports for namespaces.py
     serve: Callable[[socket.socket], None] | None = None  # is sent the listeners on those ports
     landlock_ruleset: int = 0
     terminal: int = 0  # a descriptor of our terminal, which the command must not open
@@ -99,28 +91,20 @@ def started(launch: Launch, stdin: int = subprocess.DEVNULL) -> Iterator[subproc
                 start_new_session=True,  # so that it cannot read or write our terminal
             )
         try:
-            job = _job(launch)
-            channel.sendall(len(job).to_bytes(8, "big") + job)
+            request = _request(launch)
+            channel.sendall(len(request).to_bytes(8, "big") + request)
             if launch.serve:
                 launch.serve(channel)
             yield process
         finally:
             with contextlib.suppress(OSError):
                 channel.shutdown(socket.SHUT_RDWR)  # tells the supervisor to end the command
-            _wait_or_kill(process)
+            try:
+                process.wait(config.KILL_GRACE_SECONDS)
+            except subprocess.TimeoutExpired:
+                process.kill()
 
 
-def _job(launch: Launch) -> bytes:
-    names = ("command", "scratch", "memory_bytes", "landlock_ruleset", "terminal")
-    job = {name: getattr(launch, name) for name in names} | {"wrapper": list(launch.wrapper)}
-    job["memory_poll_seconds"] = launch.memory_poll_seconds
-    job["inside"] = tuple(launch.inside) if launch.inside else None
-    job["inside_source"] = helper_source("sandbox/namespaces")
-    return marshal.dumps(job)
-
-
-def _wait_or_kill(process: subprocess.Popen[bytes]) -> None:
-    try:
-        process.wait(config.KILL_GRACE_SECONDS)
-    except subprocess.TimeoutExpired:
-        process.kill()
+def _request(launch: Launch) -> bytes:
+    request = launch._replace(serve=None, environment={})._asdict()
+    return marshal.dumps(request | {"inside_source": HELPER_SOURCES["sandbox/namespaces"]})

@@ -89,7 +89,7 @@ class Proxy:
             keep(client)
             if port in self.forwarded:
                 server = socket.create_connection(("localhost", port), config.CONNECT_SECONDS)
-                _join(client, keep(server))
+                _relay_both_ways(client, keep(server))
                 return
             try:
                 self._relay(client, keep)
@@ -112,7 +112,7 @@ class Proxy:
             return
         if request.method != "CONNECT":
             server.sendall(_head_for(request, upstream) + rest[: request.body_bytes])
-            _join(client, server, max(0, request.body_bytes - len(rest)))
+            _relay_both_ways(client, server, max(0, request.body_bytes - len(rest)))
             return
         if upstream:
             server.sendall(_head_for(request, upstream))
@@ -124,7 +124,7 @@ class Proxy:
         else:
             client.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
         server.sendall(rest)
-        _join(client, server)
+        _relay_both_ways(client, server)
 
     def _require_allowed(self, host: Host) -> None:
         """No name is looked up before this, since a lookup alone can carry data out."""
@@ -203,7 +203,9 @@ def _answer(client: socket.socket, status: str, text: str) -> None:
     client.sendall(head.encode() + body)
 
 
-def _join(client: socket.socket, server: socket.socket, most_sent: int | None = None) -> None:
+def _relay_both_ways(
+    client: socket.socket, server: socket.socket, most_sent: int | None = None
+) -> None:
     sender = threading.Thread(target=_copy, args=(client, server, most_sent), daemon=True)
     sender.start()
     _copy(server, client, None)

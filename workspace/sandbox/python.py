@@ -1,6 +1,5 @@
 """Which Python runs a workspace's scripts, which folders it needs, and how pytest is set up."""
 
-import glob
 import itertools
 import os
 import re
@@ -121,12 +120,13 @@ def link_chain(python: str) -> list[str]:
 
 
 def installation_folders(python: str, root: Path) -> list[str]:
-    """A script can rewrite a .venv, so only what looks like a Python installation is believed."""
+    """A script can rewrite a .venv, so only what looks like a Python installation is opened."""
     executables = [*link_chain(python), os.path.realpath(python)]
     prefixes = [Path(executable).parent.parent for executable in executables]
     if home := base_of_venv(prefixes[0]):
         prefixes += [Path(home).parent, Path(os.path.realpath(home)).parent]
-    folders = glob.glob(os.path.join(glob.escape(user_base()), "lib/python3*/site-packages"))
+    # Where `pip install --user` puts packages.
+    folders = list(map(str, Path.home().glob(".local/lib/python3*/site-packages")))
     for prefix in dict.fromkeys(prefixes):
         real = Path(os.path.realpath(prefix))
         if real.is_relative_to(root) or not _is_installation(prefix):
@@ -138,11 +138,6 @@ def installation_folders(python: str, root: Path) -> list[str]:
     # Each step on the way to the interpreter, if it ends in one of those folders.
     is_installed = is_within(os.path.realpath(python), map(os.path.realpath, folders))
     return list(dict.fromkeys([*folders, *([python] if is_installed else [])]))
-
-
-def user_base() -> str:
-    """Where `pip install --user` puts packages."""
-    return os.path.expanduser("~/.local")
 
 
 def _stays_inside(prefix: Path, part: str) -> bool:
@@ -161,10 +156,10 @@ def base_of_venv(prefix: Path) -> str | None:
     return match[1].strip() if match else None
 
 
-def pytest_options(root: Path, scratch: str, shut_above: bool) -> str:
+def pytest_options(root: Path, scratch: str, parents_closed: bool) -> str:
     options = ["-o", f"cache_dir={scratch}/pytest"]
     # Pytest looks for settings in the folders above too. Landlock lets it see them, not read them.
-    if shut_above and _lies_below_settings(root) and not _has_settings(root):
+    if parents_closed and _lies_below_settings(root) and not _has_settings(root):
         options += ["-c", os.devnull, "--rootdir", str(root), "--confcutdir", str(root)]
     return shlex.join(options)
 
@@ -174,8 +169,6 @@ def _lies_below_settings(root: Path) -> bool:
 
 
 def _has_settings(root: Path) -> bool:
-    return any(_holds(root / name, section) for name, section in _SETTINGS_FILES.items())
-
-
-def _holds(path: Path, section: bytes) -> bool:
-    return os.path.isfile(path) and bool(re.search(section, _start_or_nothing(path)))
+    sections = _SETTINGS_FILES.items()
+    present = ((root / name, section) for name, section in sections if (root / name).is_file())
+    return any(re.search(section, _start_or_nothing(path)) for path, section in present)

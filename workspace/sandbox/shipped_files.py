@@ -20,7 +20,7 @@ class ShippedFiles:
     def __init__(self, inode_list: Path) -> None:
         self._list = inode_list
 
-    def left_out_of(self, paths: list[str], below: str) -> list[str]:
+    def secrets_among(self, paths: list[str], below: str) -> list[str]:
         if not paths:
             return []
         inodes = {path: _inode_of_file(path) for path in paths}

@@ -2,7 +2,7 @@
 
 Usage: supervisor CHANNEL
 
-CHANNEL is a socket to Corral, which first sends the job (processes.py). When it closes, because
+CHANNEL is a socket to Corral, which first sends the request (processes.py). When it closes, because
 Corral asked or was killed, the command is ended. This runs before every command, so it imports
 little.
 """
@@ -23,7 +23,7 @@ _TIOCEXCL, _TIOCNXCL = 0x540C, 0x540D
 _WAIT = 'echo >&8 && read go <&9 && cd -P "$PWD" && exec "$@" 8>&- 9<&-'
 
 
-class Job:
+class Request:
     command: list[str]
     wrapper: list[str]
     scratch: str
@@ -35,44 +35,44 @@ class Job:
     inside_source: str
 
 
-def become(job: Job, pipes: list[int], libc: ctypes.CDLL) -> None:
+def exec_command(request: Request, pipes: list[int], libc: ctypes.CDLL) -> None:
     assert sys.platform != "win32"
     os.setpgid(0, 0)
     libc.signal(_SIGPIPE, 0)  # Python ignores it, and the command would inherit that
     if sys.platform == "linux":
         libc.prctl(_PR_SET_PDEATHSIG, _SIGKILL, 0, 0, 0)
-    if job.terminal:
-        os.close(job.terminal)
-    if job.landlock_ruleset:
+    if request.terminal:
+        os.close(request.terminal)
+    if request.landlock_ruleset:
         header, no_capabilities = (ctypes.c_uint32 * 2)(_CAPABILITY_VERSION), bytes(24)
         if (
             libc.prctl(_PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
             or libc.capset(header, no_capabilities)
-            or libc.syscall(_LANDLOCK_RESTRICT_SELF, job.landlock_ruleset, 0)
+            or libc.syscall(_LANDLOCK_RESTRICT_SELF, request.landlock_ruleset, 0)
         ):
             raise OSError(ctypes.get_errno(), "Landlock could not be applied")
-        os.close(job.landlock_ruleset)
-    words = [*job.wrapper, *job.command]
+        os.close(request.landlock_ruleset)
+    words = [*request.wrapper, *request.command]
     if pipes:
         for number, pipe in enumerate(pipes, 7):
             os.dup2(pipe, 100 + number, inheritable=False)  # out of each other's way first
         for number in (7, 8, 9):
             os.dup2(100 + number, number)
         waiting = ["/bin/sh", "-c", _WAIT, "sh"]
-        words = [words[0], "--info-fd", "7", *job.wrapper[1:], *waiting, *job.command]
+        words = [words[0], "--info-fd", "7", *request.wrapper[1:], *waiting, *request.command]
     os.execv(words[0], words)
 
 
-def finish_sandbox(job: Job, channel: int, info: int, ready: int, go: int) -> None:
+def finish_sandbox(request: Request, channel: int, info: int, ready: int, go: int) -> None:
     """If this fails, the command never starts."""
     assert sys.platform != "win32"
     if not os.fork():
         try:
             names: dict[str, object] = {}
-            exec(job.inside_source, names)
+            exec(request.inside_source, names)
             if os.read(ready, 1):
                 pid = int(os.read(info, 4096).split(b'"child-pid":')[1].split()[0].strip(b","))
-                names["finish"](pid, channel, *job.inside)  # type: ignore[operator, misc]
+                names["finish"](pid, channel, *request.inside)  # type: ignore[operator, misc]
                 os.write(go, b"\n")
         except OSError as error:
             say(f"Cannot set up the confinement: {error.strerror}")
@@ -144,52 +144,54 @@ def end_orphans() -> None:
         return
 
 
-def receive(channel: int) -> Job:
+def receive(channel: int) -> Request:
     with open(channel, "rb", closefd=False) as file:
         data = file.read(int.from_bytes(file.read(8), "big"))
-    job = Job()
-    vars(job).update(marshal.loads(data))
-    return job
+    request = Request()
+    vars(request).update(marshal.loads(data))
+    return request
 
 
 def main(channel: int) -> int:
     assert sys.platform != "win32"
     os.set_inheritable(channel, False)
     parent = os.getppid()
-    job, libc = receive(channel), ctypes.CDLL(None, use_errno=True)
+    request, libc = receive(channel), ctypes.CDLL(None, use_errno=True)
     if sys.platform == "linux":
         libc.prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-    if job.terminal:
-        libc.ioctl(job.terminal, _TIOCEXCL)  # nobody can open it anew
+    if request.terminal:
+        libc.ioctl(request.terminal, _TIOCEXCL)  # nobody can open it anew
     ours, theirs = [], []
-    if job.inside:
+    if request.inside:
         info, ready, go = os.pipe(), os.pipe(), os.pipe()
         ours, theirs = [info[0], ready[0], go[1]], [info[1], ready[1], go[0]]
     child = os.fork()
     if not child:
         try:
-            become(job, theirs, libc)
+            exec_command(request, theirs, libc)
         except OSError as error:
-            say(f"Cannot start {job.command[0]}: {error.strerror}")
+            say(f"Cannot start {request.command[0]}: {error.strerror}")
         finally:
             os._exit(127)
     for pipe in theirs:
         os.close(pipe)
-    if job.inside:
-        finish_sandbox(job, channel, *ours)
+    if request.inside:
+        finish_sandbox(request, channel, *ours)
     for pipe in ours:
         os.close(pipe)
-    _thread.start_new_thread(watch, (child, channel, job.memory_bytes, job.memory_poll_seconds))
+    _thread.start_new_thread(
+        watch, (child, channel, request.memory_bytes, request.memory_poll_seconds)
+    )
     while (ended := os.wait())[0] != child:
         pass
     kill(-child)
     end_orphans()
-    if job.terminal:
-        libc.ioctl(job.terminal, _TIOCNXCL)
-    if job.scratch and os.getppid() != parent:  # Corral was killed, so it cannot tidy up
+    if request.terminal:
+        libc.ioctl(request.terminal, _TIOCNXCL)
+    if request.scratch and os.getppid() != parent:  # Corral was killed, so it cannot tidy up
         import shutil
 
-        shutil.rmtree(job.scratch, ignore_errors=True)
+        shutil.rmtree(request.scratch, ignore_errors=True)
     code = os.waitstatus_to_exitcode(ended[1])
     return code if code >= 0 else 128 - code
 

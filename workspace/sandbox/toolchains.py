@@ -1,12 +1,13 @@
 """Finds the folders that the user's programs need, without running any of them.
 
-Only the user's environment is believed: PATH, and variables such as JAVA_HOME. Nothing that a
+Only the user's environment is trusted: PATH, and variables such as JAVA_HOME. Nothing that a
 command can write is followed.
 """
 
 import contextlib
 import glob
 import os
+import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -118,16 +119,12 @@ def _programs_from_elsewhere(folder: str, system: Sequence[str]) -> Iterator[str
                     target = os.path.normpath(
                         os.path.join("/etc/alternatives", os.readlink(target))
                     )
-                if not is_within(target, own) and _is_program(entry.path):
+                if not is_within(target, own) and shutil.which(entry.path):
                     yield entry.path
             elif not is_system or folder.startswith("/usr/local/"):
                 interpreter = _interpreter_of(entry.path)
                 if interpreter and not is_within(interpreter, own):
                     yield interpreter
-
-
-def _is_program(path: str) -> bool:
-    return os.path.isfile(path) and os.access(path, os.X_OK)
 
 
 def _interpreter_of(script: str) -> str | None:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 # Read at start-up. If Corral lies in the workspace, a command could change these files later.
 OWN_PYTHON = os.path.realpath(getattr(sys, "_base_executable", sys.executable))
-_SOURCES = {
+HELPER_SOURCES = {
     name: (Path(__file__).parent.parent / f"{name}.py").read_text(encoding="utf-8")
     for name in (
         "sandbox/supervisor",
@@ -19,11 +19,7 @@ _SOURCES = {
 
 
 def helper_command(name: str) -> list[str]:
-    return [OWN_PYTHON, "-I", "-S", "-c", _SOURCES[name]]
-
-
-def helper_source(name: str) -> str:
-    return _SOURCES[name]
+    return [OWN_PYTHON, "-I", "-S", "-c", HELPER_SOURCES[name]]
 
 
 def trusted_path(root: Path) -> str:
