@@ -69,6 +69,12 @@ STALE_CHARS = 200  # what may be left of an old result or argument
 # Files
 MAX_CHARS = 10000
 MAX_EDIT_BYTES = 10 * 2**20  # a larger file can be read and searched, but not changed
+# A file is read in one of these. With more to choose from, a short text is misread more often.
+ENCODINGS = tuple("""
+    utf-8 utf-8-sig utf-16 utf-16-le utf-16-be utf-32 utf-32-le utf-32-be cp1252 latin-1
+    cp932 euc-jp gb18030 big5 cp949 koi8-r koi8-u cp866 iso8859-2
+    cp874 cp1250 cp1251 cp1253 cp1254 cp1255 cp1256 cp1257
+""".split())  # noqa: SIM905  # fmt: skip
 MAX_SYNTAX_CHECK_BYTES = 2**19
 MAX_LISTING_ENTRIES = 200
 MAX_SEARCH_MATCHES = 100

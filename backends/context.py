@@ -12,23 +12,22 @@ from backends.protocol import Request, TooLong
 from runs.history import calls_in, responses_in, result_text, text_of
 from runs.schemas import json_schema
 from runs.stop import Stop
-from workspace.patterns import lazy_pattern
 
 # Each match counts as one token: a syllable, an indent, or any other character.
-_PIECE = lazy_pattern(
+_PIECE = re.compile(
     r" ?[A-Z]?[b-df-hj-np-tv-z]{0,2}[aeiouy]{1,2}[a-z]{0,2}| {2,8}| ?[^\d ]|.", re.S
 )
 _TOKENS_PER_MESSAGE = 24  # what a chat template puts around one
 _TOKENS_FOR_TOOLS = 80
 # How servers name their limit when they refuse a request.
-_STATED_LIMIT = lazy_pattern(
+_STATED_LIMIT = re.compile(
     r"(?:context (?:length|size|window)|n_ctx|limit|maximum(?: \w+ \w* ?(?:length|tokens))?)"
     r"(?: is| of| only| allowed|[ :=(\"])*(\d[\d,]{2,9})\b"
     r"|\b(\d{3,9}) (?:tokens? )?(?:maximum|limit)",
     re.IGNORECASE,
 )
 # Some count the room that they keep for the reply as part of the request.
-_STATED_REPLY = lazy_pattern(r"(\d+) (?:in|for) the (?:completion|output)")
+_STATED_REPLY = re.compile(r"(\d+) (?:in|for) the (?:completion|output)")
 
 
 @lru_cache(maxsize=4096)  # most of a request was in the one before

@@ -12,17 +12,9 @@ import config
 from cli.flags import setting_flags
 from runs.stop import Stop
 from workspace.errors import ToolError
-from workspace.files.text import decode, normalise, start_of
+from workspace.files.text import decode, normalise, plain_punctuation, start_of
 from workspace.paths import root_of
 from workspace.user_folders import config_folder
-
-# What word processors, chat programs and web pages make of quotes and spaces.
-_PLAIN = str.maketrans(
-    dict.fromkeys("\u201c\u201d\u201e", '"')
-    | dict.fromkeys("\u2018\u2019", "'")
-    | dict.fromkeys("\u00a0\u202f\u3000", " ")
-    | dict.fromkeys("\ufeff\u200b\u200e\u200f\u2060\x1a", "")
-)
 
 
 class Layer(NamedTuple):
@@ -126,7 +118,7 @@ def _parse(path: Path) -> dict[str, Any]:
     except ToolError:
         raise _wrong(path, "it is not text. Save it as UTF-8") from None
     # Valid TOML is taken as written, since a check's command may hold curly quotes on purpose.
-    for spelling in (text, text.translate(_PLAIN)):
+    for spelling in (text, plain_punctuation(text)):
         try:
             return tomllib.loads(spelling)
         except (ValueError, RecursionError) as error:

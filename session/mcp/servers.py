@@ -15,7 +15,8 @@ from runs.stop import Stop
 from session.mcp.wording import ServerError, as_setting, named
 from session.setup.settings import Settings
 from workspace.errors import ToolError
-from workspace.files.text import decode, start_of
+from workspace.files.jsonc import parse_jsonc
+from workspace.files.text import decode, normalise, start_of
 from workspace.paths import root_of
 from workspace.sandbox.environment import toolchain_variables
 from workspace.sandbox.grants import can_be_redirected, is_within
@@ -69,8 +70,6 @@ _WITHOUT_EFFECT = (
     "name", "description", "version", "gallery", "source", "timeout", "trust", "auto_approve",
     "always_allow",
 )  # fmt: skip
-_STRING_OR_COMMENT = re.compile(r'("(?>(?:[^"\\\n]|\\.)*)"?)|//[^\n]*|/\*.*?(?:\*/|\Z)', re.DOTALL)
-_STRING_OR_LAST_COMMA = re.compile(r'("(?>(?:[^"\\\n]|\\.)*)"?)|,(?=\s*[\]}])')
 _REFERENCE = re.compile(r"\$\{(?:env:)?([^}]+?)(?::-([^}]*))?\}|^\$([A-Z_][A-Z0-9_]*)$")
 
 
@@ -127,7 +126,7 @@ def _entries_in(path: str, spelling: str, root: Path) -> dict[str, Any]:
             raise wrong("there is no such file")
         if len(data) > config.MAX_SETTINGS_BYTES:
             raise wrong(f"it is over {config.MAX_SETTINGS_BYTES} bytes. Copy its servers out")
-        top = json.loads(_without_comments(decode(data)[0]))
+        top = parse_jsonc(normalise(decode(data)[0]))
     except OSError as error:
         raise wrong(f"it cannot be read ({error.strerror})") from None
     except json.JSONDecodeError as error:
@@ -158,12 +157,6 @@ def _table_at(node: Any, keys: Sequence[str]) -> Fields | None:
     for key in keys:
         node = node.get(key) if isinstance(node, dict) else None
     return node if isinstance(node, dict) else None
-
-
-def _without_comments(text: str) -> str:
-    """Editors allow comments and last commas in these files. Line numbers stay as they are."""
-    text = _STRING_OR_COMMENT.sub(lambda found: found[1] or "\n" * found[0].count("\n"), text)
-    return _STRING_OR_LAST_COMMA.sub(lambda found: found[1] or "", text)
 
 
 def _entry(name: str, entry: Any, notices: list[str]) -> Fields:

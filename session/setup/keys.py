@@ -10,10 +10,10 @@ from typing import NamedTuple
 import config
 from runs.events import Events
 from runs.stop import Stop
+from session.setup.project_words import words_of_project
 from workspace.errors import ToolError
-from workspace.files.text import decode, normalise
+from workspace.files.text import decode, normalise, plain_punctuation
 from workspace.secrets.masking import Masker
-from workspace.secrets.project_words import words_of_project
 from workspace.secrets.protected import is_secret_file
 from workspace.secrets.variables import secret_values
 from workspace.secrets.words import is_words
@@ -25,13 +25,6 @@ _FROM_FILES = (GEMINI_KEY, SERVER_KEY, MODEL)
 _OUR_SETTING = re.compile(r"CORRAL_\w+|GOOGLE_GEMINI_BASE_URL|OLLAMA_HOST")
 _PLACEHOLDER = re.compile(r"(your|paste|insert)[-_ ].*|<.*>|\.\.\.", re.IGNORECASE)
 _REFERENCE = re.compile(r"\$[{(]|^\$[A-Za-z_]\w*$|^%\w+%$")
-# What word processors, chat programs and web pages make of quotes and spaces.
-_PLAIN = str.maketrans(
-    dict.fromkeys("\u201c\u201d\u201e", '"')
-    | dict.fromkeys("\u2018\u2019", "'")
-    | dict.fromkeys("\u00a0\u202f\u3000", " ")
-    | dict.fromkeys("\ufeff\u200b\u200e\u200f\u2060\x1a", "")
-)
 _QUOTED_LINE = re.compile(r"""^[ \t]*(["'])((?:export )?\w+ *=.*)\1[ \t]*$""", re.MULTILINE)
 _SHELL_PREFIX = re.compile(r"^[ \t]*(?:set[ \t]+|\$env:)", re.MULTILINE | re.IGNORECASE)
 
@@ -144,7 +137,7 @@ def parse_env(text: str) -> tuple[dict[str, str], str]:
     """Read it as people really save it. Returns the variables and the tidied text."""
     from dotenv.parser import parse_stream  # only a run that has such a file pays for it
 
-    text = normalise(text).translate(_PLAIN)
+    text = plain_punctuation(normalise(text))
     text = _QUOTED_LINE.sub(r"\2", _SHELL_PREFIX.sub("", text))  # cmd.exe's echo keeps the quotes
     bindings = parse_stream(io.StringIO(text))
     return {

@@ -16,7 +16,7 @@ def paths(result):
 def test_every_encoding_is_searched_and_binaries_are_not(ws, regex):
     text = "one\r\ncafé au lait\r\n"
     put(ws, {name: text.encode(name) for name in ("utf-8", "utf-16", "cp1252")})
-    put(ws, {"binary": b"\0\1\2 lait caf\xc3\xa9"})
+    put(ws, {"binary": bytes(range(256)) + b" lait caf\xc3\xa9"})
     expected = "cp1252:2: café au lait\nutf-16:2: café au lait\nutf-8:2: café au lait"
     expected += "\n[Not searched, as binary: binary]"
     assert search_files(ws, "lait", regex=regex) == expected

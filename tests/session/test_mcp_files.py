@@ -77,9 +77,10 @@ def test_a_bad_entry_costs_only_its_own_server(read, entry, cause):
         ('{\n/*\n*/"a" 1}', "at line 3"),
         ("[]", "names no servers"),
         (b"\0\1\2", "not JSON"),
+        ('{ // mine\n"a": {"command": "C:\\dir"}}', "at line 2"),
         ("[" * 10**5, "not JSON"),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_a_bad_file_is_refused_before_any_request(corral, gemini, ws, tmp_path, content, cause):
     put(tmp_path, {} if content is None else {"mcp.json": content})

@@ -32,29 +32,31 @@ def test_legacy_source_is_read_searched_and_edited_in_its_encoding(ws, name, wor
     assert (ws / "a.c").read_bytes() == expected.encode(name)
 
 
-def test_a_wrong_guess_damages_no_character(ws, monkeypatch):
-    monkeypatch.setattr("workspace.files.encodings.guess_legacy_encoding", lambda data: "cp1252")
-    put(ws, {"f": "# 電\nd = 1\n".encode("shift_jis")})
-    assert "would split" in edit_file(ws, "f", "d", "n", replace_all=True)
-    edit_file(ws, "f", "d = 1", "n = 1")
-    assert (ws / "f").read_bytes() == "# 電\nn = 1\n".encode("shift_jis")
-
-
-def test_a_character_with_two_codes_keeps_its_own(ws):
-    data = b"# \xfb\xfc" + "橋さんの電話\nx = 1\n".encode("cp932")
+@pytest.mark.parametrize(
+    "data",
+    [
+        b"# \xfb\xfc" + "橋さんの電話\nx = 1\n".encode("cp932"),  # a character with two codes
+        "x = 1\n# 日本".encode()[:-1],
+    ],
+)
+def test_a_file_that_would_not_be_saved_as_it_was_is_read_but_not_changed(ws, data):
     put(ws, {"f": data})
-    edit_file(ws, "f", "1", "2")
-    assert (ws / "f").read_bytes() == data.replace(b"= 1", b"= 2")
+    assert "x = 1" in get_file_content(ws, "f")
+    assert "would alter other bytes" in edit_file(ws, "f", "1", "2")
+    assert (ws / "f").read_bytes() == data
 
 
-def test_utf8_with_a_stray_byte_stays_utf8_and_the_byte_survives(ws):
+def test_a_stray_byte_in_utf8_survives(ws):
     data = "café\n".encode() + b"\xff\nd = 1\n"
     put(ws, {"f": data})
-    shown = get_file_content(ws, "f")
-    assert shown.startswith("café\n\\udcff\n")
-    write_file(ws, "f", shown.replace("= 1", "= 'é'"))
-    edit_file(ws, "f", "d", "n")
-    assert (ws / "f").read_bytes() == data.replace(b"d = 1", "n = 'é'".encode())
+    write_file(ws, "f", get_file_content(ws, "f").replace("= 1", "= 2"))
+    assert "is a guess" in edit_file(ws, "f", "d", "n")
+    assert (ws / "f").read_bytes() == data.replace(b"d = 1", b"n = 2")
+
+
+def test_python_that_would_misread_its_new_text_gets_a_warning(ws):
+    put(ws, {"a.py": "# coding: latin-1\nx = 'e'\n"})
+    assert "Warning: its coding line names another" in edit_file(ws, "a.py", "'e'", "'é'")
 
 
 def test_a_bom_is_kept_beside_a_coding_line(ws):

@@ -50,6 +50,21 @@ def test_rules_from_every_source_and_tracked_files_mean_what_they_mean_to_git(ws
     assert seen_by_us(ws / "build") == {"x", "kept"}  # a workspace is never ignored as a whole
 
 
+@pytest.mark.parametrize("value", ["1", "on", "TRUE", "2", "0", "off"])
+def test_every_spelling_of_ignorecase(ws, value):
+    git(ws, "init")
+    git(ws, "config", "core.ignorecase", value)
+    put(ws, {".gitignore": "*.LOG", "a.log": ""})
+    assert seen_by_us(ws) == seen_by_git(ws)
+
+
+@pytest.mark.parametrize("rules", ["*\n!*/\n!*.x", "sub/*\n!sub/*.x", "*.*\n!*.x", "/*\n!/sub"])
+def test_a_subfolder_of_a_repository_that_lets_only_some_files_in(ws, rules):
+    git(ws, "init")
+    put(ws, {".gitignore": rules} | dict.fromkeys(["sub/a.x", "sub/a.y", "sub/d/b.x"], ""))
+    assert seen_by_us(ws / "sub") == seen_by_git(ws / "sub")
+
+
 @pytest.mark.parametrize("form", ["2", "4", "sha256", "split"])
 def test_every_form_of_the_index_is_read(ws, form):
     git(ws, "init", f"--object-format={'sha256' if form == 'sha256' else 'sha1'}")

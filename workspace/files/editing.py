@@ -4,15 +4,11 @@ import re
 
 from workspace.errors import ToolError
 from workspace.files import notebooks
-from workspace.files.encodings import STRAY, Encoding
-from workspace.files.legacy import may_split_a_character
 from workspace.files.placeholders import refuse_placeholder
 from workspace.files.replacing import Span, find, replace
 from workspace.files.text import normalise
 from workspace.files.writing import TextFile
 from workspace.secrets.masking import Masker
-
-_NEARBY_CHARS = 200
 
 
 def edited(
@@ -31,13 +27,6 @@ def edited(
     places = find(masked, old)
     if notebook:
         places = _outside_outputs(places, masked)
-    if file.encoding.has_strays:
-        inner = {
-            at for stray in STRAY.finditer(masked) for at in range(stray.start() + 1, stray.end())
-        }
-        places = [place for place in places if inner.isdisjoint(place)]
-    if file.encoding.is_guess:
-        _refuse_split_characters(masked, places, file.encoding)
     text, lines = replace(masked, places, old, new, replace_all)
     refuse_placeholder(file.name, old, new)
     text = masker.restore(text, original)
@@ -59,18 +48,3 @@ def _outside_outputs(places: list[Span], view: str) -> list[Span]:
     if places and not in_cells:
         raise ToolError("old_text is in a cell's output, which only running the notebook changes")
     return in_cells
-
-
-def _refuse_split_characters(text: str, places: list[Span], encoding: Encoding) -> None:
-    for cut in (edge for place in places for edge in place):
-        if text[cut - 1 : cut].isascii():
-            continue
-        before = re.split(r"[\0-/]", text[max(0, cut - _NEARBY_CHARS) : cut])[-1]
-        after = re.split(r"[\r\n]", text[cut : cut + _NEARBY_CHARS])[0]
-        if may_split_a_character(encoding.bytes_of(before), encoding.bytes_of(after)):
-            line = text.count("\n", 0, cut) + 1
-            raise ToolError(
-                f"The encoding, {encoding.name}, is a guess. In another one, "
-                f"{text[cut - 1 : cut + 1]!r} in line {line} is one character, which this edit "
-                "would split; nothing changed. Add neighbouring text to old_text."
-            )

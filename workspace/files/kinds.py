@@ -15,7 +15,7 @@ _BY_ENDING = {ending: name for name, endings in LANGUAGES.items() for ending in 
 _TEST = re.compile(
     r"(^|/)((tests?|specs?|__tests__|e2e)/|test_|tests\.)|[._](test|spec)\.\w+$|conftest\.py$"
 )
-_ASIDE = re.compile(
+_PERIPHERAL = re.compile(
     r"(^|/)(\.[^/]+|vendor|third_party|fixtures|testdata|migrations|locales?)/|\.min\.js$"
     r"|^(docs?|docs_src|examples?|samples?|benchmarks?|website|dist|build)/"
 )
@@ -36,7 +36,7 @@ def is_test(path: str) -> bool:
 
 def is_aside(path: str) -> bool:
     """Whether it is among examples, docs, data or other people's code."""
-    return bool(_ASIDE.search(path))
+    return bool(_PERIPHERAL.search(path))
 
 
 def is_prose(path: str) -> bool:

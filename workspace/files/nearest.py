@@ -1,6 +1,5 @@
 """After a failed edit: where the text nearly is, and how it differs."""
 
-import difflib
 import unicodedata
 from collections import Counter
 
@@ -53,16 +52,8 @@ def _difference(number: int, theirs: str, yours: str) -> list[str]:
 def _shift(theirs: str, yours: str) -> int:
     """Where in the file's line the model's text was meant to start."""
     places = range(0, min(len(yours), 6000), _PIECE // 2)
-    shifts = [
-        at - place
-        for place in places
-        if (at := theirs.find(yours[place : place + _PIECE])) >= place
-    ]
-    # Before a difference in length, pieces lie a little off from those after it.
-    usual = Counter(shifts).most_common(1)[0][0] if shifts else 0
-    near = range(max(0, usual - _PIECE), usual + _PIECE)
-    candidates = [usual, *shifts[:1], *near] if shifts else [0]
-    return max(candidates, key=lambda at: _agreement(theirs, at, yours))
+    shifts = {theirs.find(yours[place : place + _PIECE]) - place for place in places}
+    return max([0, *(at for at in shifts if at > 0)], key=lambda at: _agreement(theirs, at, yours))
 
 
 def _agreement(theirs: str, start: int, yours: str) -> int:
@@ -91,15 +82,9 @@ def _nearest(lines: list[str], wanted: list[str]) -> int | None:
 
 
 def _line_like(lines: list[str], anchor: str) -> int | None:
-    size = min(_PIECE, max(4, len(anchor) // 4))
-    step = max(size, len(anchor) // 100)
+    """The line that holds the most pieces of `anchor`, if that is a fair share of them."""
+    size = min(_PIECE, max(3, len(anchor) // 4))
+    step = max(1, len(anchor) // 50)
     pieces = [anchor[at : at + size] for at in range(0, len(anchor) - size + 1, step)]
     hits = [sum(piece in line for piece in pieces) for line in lines]
-    best = max(hits)
-    # Lines with the most pieces are compared first. A long line may hold the text anywhere.
-    likely = [n for n, count in enumerate(hits) if count == best]
-    clipped = {lines[n][: config.MAX_MATCH_CHARS]: n for n in reversed(likely)}
-    close = difflib.get_close_matches(anchor[: config.MAX_MATCH_CHARS], clipped, n=1, cutoff=0.5)
-    if close:
-        return clipped[close[0]]
-    return likely[0] if pieces and best >= max(2, len(pieces) / 2) else None
+    return hits.index(max(hits)) if max(hits) > len(pieces) / 4 else None

@@ -40,8 +40,8 @@ class Page(NamedTuple):
         if self.source.is_notebook:
             return text + notebooks.REMARK
         # The classic set gives Western text bare, as programs that read its results expect.
-        is_bare = tools == "classic" and encoding.name in ("cp1252", "latin-1")
-        return text if is_bare else text + encoding.remark()
+        is_western = text.encode(encoding.name, "replace") == text.encode("cp1252", "replace")
+        return text if tools == "classic" and is_western else text + encoding.remark()
 
 
 def open_as_shown(path: Path | str) -> Opened:

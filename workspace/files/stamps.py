@@ -1,4 +1,4 @@
-"""Stamps, which tell that a file has not changed without reading it."""
+"""A stamp is a file's size, times and inode. While it stays the same, so does the content."""
 
 import operator
 import os

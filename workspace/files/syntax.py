@@ -1,38 +1,37 @@
 """Warns of a change that leaves Python, JSON, TOML or a notebook invalid."""
 
 import ast
+import importlib.util
 import json
 import re
 import sys
 import warnings
+from collections.abc import Callable
 from pathlib import Path
 
 import config
+from workspace.files.jsonc import parse_jsonc
 
-_STRING_OR_EXTRA = re.compile(r'("(?:\\.|[^"\\])*")|//.*|/\*(?s:.*?)\*/')
-_STRING_OR_LAST_COMMA = re.compile(r'("(?:\\.|[^"\\])*")|,(?=\s*[\]}])')
-_TAKES_COMMENTS = re.compile(
-    r"\.jsonc$|/[tj]sconfig[^/]*$|/\.vscode/|devcontainer\.json$|/\.eslintrc"
-)
+_TAKES_COMMENTS = r"\.jsonc$|/[tj]sconfig[^/]*$|/\.vscode/|devcontainer\.json$|/\.eslintrc"
 
 
 def syntax_warning(path: Path, old: str, new: str, data: bytes) -> str:
     """`data` is the new text in the file's encoding."""
     ending, problem = path.suffix.lower(), ""
     if ending in (".py", ".pyi") and len(data) <= config.MAX_SYNTAX_CHECK_BYTES:
-        problem = _python_problem(data)
+        problem = _python_problem(new, data)
     elif ending == ".toml" and len(data) <= config.MAX_SYNTAX_CHECK_BYTES:
         problem = _toml_problem(new)
     elif ending == ".ipynb":
         problem = _json_problem(new) or _notebook_problem(new)
     elif ending in (".json", ".jsonc") and (problem := _json_problem(new)):
-        had_comments = _json_problem(old) and not _json_problem(_without_comments(old))
-        if had_comments or _TAKES_COMMENTS.search(path.as_posix()):
-            problem = _json_problem(_without_comments(new))
+        had_comments = _json_problem(old) and not _json_problem(old, parse_jsonc)
+        if had_comments or re.search(_TAKES_COMMENTS, path.as_posix()):
+            problem = _json_problem(new, parse_jsonc)
     return f"\nWarning: {problem}" if problem else ""
 
 
-def _python_problem(source: bytes) -> str:
+def _python_problem(text: str, source: bytes) -> str:
     try:
         with warnings.catch_warnings(action="ignore"):
             ast.parse(source)
@@ -40,6 +39,8 @@ def _python_problem(source: bytes) -> str:
         line, reason = getattr(error, "lineno", None) or 1, getattr(error, "msg", error)
         version = "{}.{}".format(*sys.version_info)
         return f"syntax error at line {line}, for Python {version}: {reason}"
+    if importlib.util.decode_source(source).split() != text.removeprefix("\ufeff").split():
+        return "its coding line names another encoding than the one in which it is saved"
     return ""
 
 
@@ -56,21 +57,14 @@ def _toml_problem(text: str) -> str:
     return ""
 
 
-def _json_problem(text: str) -> str:
+def _json_problem(text: str, parse: Callable[[str], object] = json.loads) -> str:
     try:
-        json.loads(text, parse_int=str)
+        parse(text)
     except json.JSONDecodeError as error:
         return f"syntax error at line {error.lineno}, so this is not valid JSON: {error.msg}"
-    except RecursionError:
+    except (RecursionError, ValueError):  # too deep, or too long a number, for Python
         pass
     return ""
-
-
-def _without_comments(text: str) -> str:
-    """Many tools allow comments and trailing commas in their JSON. Line numbers stay true."""
-    for pattern in (_STRING_OR_EXTRA, _STRING_OR_LAST_COMMA):
-        text = pattern.sub(lambda match: match[1] or "\n" * match[0].count("\n"), text)
-    return text
 
 
 def _notebook_problem(text: str) -> str:

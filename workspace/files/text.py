@@ -8,34 +8,43 @@ from typing import TextIO
 
 import config
 from workspace.files.diffs import unchanged_lines
-from workspace.files.encodings import SHOW_STRAYS, detect
 from workspace.files.encodings import BinaryFile as BinaryFile
 from workspace.files.encodings import Encoding as Encoding
+from workspace.files.encodings import encoding_of
 
 LINE_END = r"(?:\r\n|\r(?!\n)|(?<!\r)\n)"
 _SPLIT = re.compile(r"(\r\n|\r|\n)")
+# What word processors, chat programs and web pages make of quotes and spaces.
+_PLAIN = str.maketrans(
+    dict.fromkeys("\u201c\u201d\u201e", '"')
+    | dict.fromkeys("\u2018\u2019", "'")
+    | dict.fromkeys("\u00a0\u202f\u3000", " ")
+    | dict.fromkeys("\ufeff\u200b\u200e\u200f\u2060\x1a", "")
+)
 
 
 def decode(data: bytes) -> tuple[str, Encoding]:
-    """The text, with its line ends as they are, and the encoding that gives `data` back."""
-    encoding = detect(io.BytesIO(data))
-    return data[len(encoding.bom) :].decode(encoding.name, errors=SHOW_STRAYS), encoding
+    """The text, with its line ends as they are, and its encoding."""
+    encoding = encoding_of(data, len(data))
+    return data[len(encoding.bom) :].decode(encoding.name, errors="replace"), encoding
 
 
 def open_text(path: Path | str) -> tuple[TextIO, Encoding]:
     """Open a file of any size for reading, with every line end as "\\n"."""
+    with open(path, "rb") as start:
+        encoding = encoding_of(start.read(config.MAX_EDIT_BYTES), os.path.getsize(path))
     file = open(path, "rb")  # noqa: SIM115 (the wrapper closes it)
-    try:
-        encoding = detect(file)
-    except BaseException:
-        file.close()
-        raise
     file.seek(len(encoding.bom))
-    return io.TextIOWrapper(file, encoding.name, errors=SHOW_STRAYS), encoding
+    return io.TextIOWrapper(file, encoding.name, errors="replace"), encoding
 
 
 def normalise(text: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def plain_punctuation(text: str) -> str:
+    """For settings that were pasted: straight quotes, plain spaces and nothing invisible."""
+    return text.translate(_PLAIN)
 
 
 def usual_end(text: str) -> str:

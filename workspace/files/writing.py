@@ -49,13 +49,11 @@ class TextFile(NamedTuple):
             text, encoding = decode(data)
         except BinaryFile as binary:
             return file._replace(data=data, unreadable=str(binary))
-        exact = encoding.giving_back(text, data)
-        if exact is None:
-            return file._replace(
-                data=data, unreadable=f"{encoding.name} would alter its other bytes"
-            )
+        if encoding.bom + text.encode(encoding.name, errors="replace") != data:
+            reason = f"saving it as {encoding.name} would alter other bytes, so use a script"
+            return file._replace(data=data, unreadable=reason)
         notebook = as_notebook(path, text)
-        return file._replace(data=data, text=text, encoding=exact, notebook=notebook)
+        return file._replace(data=data, text=text, encoding=encoding, notebook=notebook)
 
     @property
     def shown(self) -> str:
@@ -101,8 +99,7 @@ class TextFile(NamedTuple):
             notes.append(f"Its line ends were kept. {HOW_TO_CONVERT}")
         if is_changed and self.data is not None and _has_other_names(self.path, gate):
             notes.append("It was a hard link: its other names keep the old content.")
-        remark = self.encoding.remark() if self.encoding.is_guess else ""
-        return (f"\nNote: {' '.join(notes)}" if notes else "") + remark
+        return (f"\nNote: {' '.join(notes)}" if notes else "") + self.encoding.remark()
 
 
 def _has_other_names(path: Path, gate: Gate) -> bool:

@@ -4,13 +4,12 @@ import re
 from collections.abc import Sequence
 
 from workspace.files.text import indentation
-from workspace.patterns import lazy_pattern
 
 _KEYWORD = r"def|class|function\*?|func(?: \([^()]*\))?|fn|fun|sub|struct|enum|trait|interface"
-_STATEMENT = lazy_pattern(r"\s*(?:return|await|if|elif|else|while|for|switch|with|yield|new)\b")
-_TYPES = lazy_pattern(r"(?:[\w\s*&<>\[\],:()]*[\s*&:])?")
-_GOES_ON = lazy_pattern(r"[{)\]]|where\b")  # the rest of a signature, at its own indentation
-_CLOSES = lazy_pattern(r"\}|end\b")
+_STATEMENT = re.compile(r"\s*(?:return|await|if|elif|else|while|for|switch|with|yield|new)\b")
+_TYPES = re.compile(r"(?:[\w\s*&<>\[\],:()]*[\s*&:])?")
+_GOES_ON = re.compile(r"[{)\]]|where\b")  # the rest of a signature, at its own indentation
+_CLOSES = re.compile(r"\}|end\b")
 _LONGEST_LINE = 500  # a longer one is minified code or data
 
 

@@ -7,7 +7,6 @@ import subprocess
 import threading
 import time
 from collections.abc import Iterator
-from typing import Protocol
 
 import config
 from workspace.errors import ToolError
@@ -18,19 +17,14 @@ class BadRegex(ToolError):
     pass
 
 
-class Matcher(Protocol):
-    needle: bytes | None  # bytes without which a file in an ASCII-based encoding cannot match
-
-    def find(self, text: str, deadline: float) -> list[tuple[int, int]] | None:
-        """The (line index, column) of the first matching lines, or None if time ran out."""
-
-
 class _LiteralMatcher:
     def __init__(self, text: str, ignore_case: bool) -> None:
         self._pattern = re.compile(re.escape(text), re.IGNORECASE if ignore_case else 0)
+        # The bytes without which a file in an ASCII-based encoding cannot match.
         self.needle = text.encode() if text.isascii() and not ignore_case else None
 
     def find(self, text: str, deadline: float) -> list[tuple[int, int]]:
+        """The (line index, column) of the first matching lines."""
         found: list[tuple[int, int]] = []
         line = position = 0
         while len(found) <= config.MAX_SEARCH_MATCHES and (
@@ -52,6 +46,7 @@ class _RegexMatcher:
         self._pattern, self._worker = pattern, worker
 
     def find(self, text: str, deadline: float) -> list[tuple[int, int]] | None:
+        """None if time ran out."""
         assert self._worker.stdin and self._worker.stdout
         job = (self._pattern, text, config.MAX_SEARCH_MATCHES + 1, deadline - time.monotonic())
         try:
@@ -63,6 +58,9 @@ class _RegexMatcher:
         if isinstance(answer, str):
             raise BadRegex(f"The pattern is not a valid regular expression: {answer}")
         return answer
+
+
+Matcher = _LiteralMatcher | _RegexMatcher
 
 
 def as_regex(literal: str) -> str | None:

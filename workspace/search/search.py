@@ -29,7 +29,7 @@ class Findings:
     stop: str = ""  # why the search ended early
     files: int = 0  # that the glob let through
     passed_over: dict[str, list[str]] = field(default_factory=dict)  # by reason
-    namesakes: list[str] = field(default_factory=list)  # files whose name fits the pattern
+    named_files: list[str] = field(default_factory=list)  # files whose name fits the pattern
 
     def text(self) -> str:
         return "\n".join([*self.lines, self.stop] if self.stop else self.lines) or NO_MATCHES
@@ -43,8 +43,8 @@ class Findings:
             for reason, names in sorted(self.passed_over.items())
         ]
         text = f"\n[Not searched, as {'; '.join(reasons)}]" if reasons else ""
-        if self.namesakes and not self.lines:  # models also search in order to find a file
-            text += f"\n[Names are not searched, but these fit: {list_names(self.namesakes)}]"
+        if self.named_files and not self.lines:  # models also search in order to find a file
+            text += f"\n[Names are not searched, but these fit: {list_names(self.named_files)}]"
         return text
 
     def _listed(self, reason: str, names: list[str]) -> str:
@@ -69,7 +69,7 @@ def search(
     try:
         for name, path in _files(root, start, wanted, found, deadline):
             if as_name and as_name(name):
-                found.namesakes.append(name)
+                found.named_files.append(name)
             try:
                 if _lacks(path, matcher.needle):
                     continue
@@ -139,7 +139,7 @@ def _is_ignored_whole(root: Path, start: Path) -> bool:
     if start == root:
         return False
     folder, rules = start.relative_to(root).as_posix(), IgnoreRules(root)
-    if rules.ignores(f"{folder}/any name", is_folder=False):
+    if rules.ignores(f"{folder}/any name", is_folder=True):
         return True
     names = (f"{folder}/{entry.name}" for entry in start.iterdir() if entry.name[0] != ".")
     return all(rules.ignores(name, (root / name).is_dir()) for name in names)

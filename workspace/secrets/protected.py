@@ -9,8 +9,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 import config
-from workspace.files.stamps import Stamp, is_racy, stamp_of
-from workspace.files.text import start_of
 
 # What editors, file managers and people add to the name of a copy.
 _COPY = re.compile(
@@ -18,6 +16,7 @@ _COPY = re.compile(
     r"|[-._](?:bak|backup|bkp?|old|orig|save|saved|copy|prev|tmp|new|rej|sw[a-p]|~?\d[\d_t:-]*)\d*$"
     r"|[-._](?:bak|backup|old|copy)(?=\.\w+$)"
 )
+_COARSEST_TICK_NS = 2 * 10**9  # of a file system's clock
 
 
 class Protected(NamedTuple):
@@ -60,7 +59,7 @@ class ProtectedFinder:
     """Walks the whole workspace, as secrets are usually among the files that git ignores."""
 
     def __init__(self) -> None:
-        self._known: dict[str, tuple[Stamp, list[str], list[str]]] = {}
+        self._known: dict[str, tuple[tuple[int, ...], list[str], list[str]]] = {}
 
     def find(self, root: Path) -> Protected:
         found, waiting = Protected([], []), [str(root)]
@@ -84,7 +83,8 @@ class ProtectedFinder:
 
     def _list(self, folder: str) -> tuple[list[str], list[str]]:
         # With "/.", a folder that can be listed but not entered is refused too.
-        now, stamp = time.time_ns(), stamp_of(os.stat(f"{folder}/."))
+        now, status = time.time_ns(), os.stat(f"{folder}/.")
+        stamp = status.st_mtime_ns, status.st_ctime_ns, status.st_ino
         if (known := self._known.get(folder)) and known[0] == stamp:
             return known[1:]
         subfolders, suspects = [], []
@@ -96,13 +96,16 @@ class ProtectedFinder:
                     subfolders.append(entry.path)
                 elif _suspect_name(entry.name):
                     suspects.append(entry.path)
-        if not is_racy(stamp, now):
+        if max(stamp[:2]) < now - _COARSEST_TICK_NS:  # or a second change could keep the stamp
             self._known[folder] = stamp, subfolders, suspects
         return subfolders, suspects
 
 
 def _holds_private_key(path: str) -> bool:
+    if not os.path.isfile(path):  # reading a pipe would never end
+        return False
     try:
-        return b"PRIVATE KEY" in (start_of(path, config.MAX_PEM_BYTES) or b"")
+        with open(path, "rb") as file:
+            return b"PRIVATE KEY" in file.read(config.MAX_PEM_BYTES)
     except OSError:
         return True
