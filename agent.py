@@ -6,7 +6,7 @@ from google.genai import types
 from backends.gemini.backend import GeminiBackend
 from backends.protocol import Backend
 from call_function import call_function, tool_set
-from runs.history import add_message, add_response, answer_open_calls, calls_in, text_of
+from runs.history import calls_in, text_of
 from runs.run import Run, plain_run
 from turns.ask import ask
 
@@ -20,17 +20,18 @@ def generate_content(
     """Extend `messages` by one turn. Return the answer, or None if the model called tools."""
     run = run or plain_run(verbose)
     backend = client if isinstance(client, Backend) else GeminiBackend(client)
-    tools = tool_set(run)
+    tools, transcript = tool_set(run), run.transcript
+    transcript.messages = messages
 
-    reply = ask(backend, messages, tools.prompt, tools.schemas(run), run)
-    add_message(messages, reply, run.events)  # unchanged, with its ids and thought signatures
+    reply = ask(backend, tools.prompt, tools.schemas(run), run)
+    transcript.add(reply)  # unchanged, with its ids and thought signatures
     if not calls_in(reply):
         return text_of(reply)
 
     try:
         for call in calls_in(reply):
-            add_response(messages, call_function(call, verbose, run))
+            transcript.add_response(call_function(call, verbose, run))
             run.check_limits()
     finally:  # even an interrupted call needs a response
-        answer_open_calls(messages, run.events, run.abandon_call())
+        transcript.answer_open_calls(run.abandon_call())
     return None

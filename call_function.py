@@ -9,8 +9,8 @@ from functions.get_files_info import get_files_info, schema_get_files_info
 from functions.run_python_file import run_python_file, schema_run_python_file
 from functions.tool_sets import BUILT_IN_READERS, ToolSet, build_tool_set
 from functions.write_file import schema_write_file, write_file
-from runs.history import response_to
 from runs.run import Run, plain_run
+from runs.tool_result import ToolResult
 
 # The classic tools. To add one of your own, put its schema and its function here.
 available_functions = types.Tool(
@@ -21,7 +21,7 @@ available_functions = types.Tool(
         schema_run_python_file,
     ]
 )
-function_map: dict[str, Callable[..., str]] = {
+function_map: dict[str, Callable[..., str | ToolResult]] = {
     "get_files_info": get_files_info,
     "get_file_content": get_file_content,
     "write_file": write_file,
@@ -42,13 +42,13 @@ def call_function(
 ) -> types.Content:
     run = run or plain_run(verbose)
     name, args = function_call.name or "", function_call.args or {}
-    run.begin_call(function_call)
+    tool = tool_set(run).tools.get(name)
+    run.begin_call(function_call, tool.kind if tool else "other")
 
-    if tool := tool_set(run).tools.get(name):
+    if tool:
         # The working directory comes from us. The model never chooses it.
-        key, text = "result", tool.call(run.working_directory, args, run)
+        key, result = "result", tool.call(run.working_directory, args, run)
     else:
-        key, text = "error", f"Unknown function: {name}"
+        key, result = "error", ToolResult(f"Unknown function: {name}", failed=True)
 
-    response = run.end_call(function_call, key, text)  # with secrets masked
-    return response_to(function_call, response)
+    return run.end_call(function_call, key, result)  # the response, with secrets masked

@@ -12,7 +12,7 @@ except KeyboardInterrupt:
 
 if TYPE_CHECKING:
     from backends.protocol import Backend
-    from session.session import Session
+    from session.task import Task
 
 
 def main(words: list[str] | None = None) -> int:
@@ -30,21 +30,21 @@ def main(words: list[str] | None = None) -> int:
         return console.fail(failure)
 
 
-def run_agent(client: "Backend", session: "Session", prompt: str | None) -> str:
+def run_agent(client: "Backend", task: "Task", prompt: str | None) -> str:
     """Take turns until the model answers. With no prompt, go on from where the run stopped."""
     # The SDK takes half a second to load, so only a command that needs it imports it.
     from google.genai import types
 
     from agent import generate_content
 
-    messages = session.history  # empty, unless there were earlier prompts
+    messages = task.run.transcript.messages  # empty, unless there were earlier prompts
     if prompt is not None:
         messages.append(types.Content(role="user", parts=[types.Part(text=prompt)]))
 
-    limit = session.max_iterations
+    limit = task.max_iterations
     for _ in range(limit):
-        answer = generate_content(client, messages, run=session.run)
-        if answer is not None and session.check_passes():
+        answer = generate_content(client, messages, run=task.run)
+        if answer is not None and task.is_done():
             return answer
     raise Stop(
         f"agent did not produce a final response within {limit} iterations.", "max_iterations"

@@ -56,6 +56,10 @@ CHECK_FAILED = "The check failed, so the task is not done. Fix the cause.\n{outp
 UNDONE = "The user undid your changes to: {files}. Read a file again before you rely on it."
 REDONE = "The user brought back your undone changes to: {files}."
 REPEATING = "You have made this call {times} times with the same result. Do something else."
+LAST_TURNS = (
+    "Turns left for this task, your answer included: {turns}. Leave the files in working order, "
+    "and answer in time with what is done and what remains."
+)
 INTERRUPTED = "Error: this call was interrupted, and may have done part of its work."
 NOT_RUN = "Error: the run was interrupted before this call; it did not run."
 EMPTY_REPLY = "Your reply was empty. Call one of the functions, or answer in plain words."
@@ -85,8 +89,8 @@ CALL_OR_ANSWER = (
 
 # Skills and MCP servers
 SKILLS = "\nSkills. When one fits the task, first get its instructions with read_skill:\n{lines}"
-SKILL_START = "[Instructions of the skill {name}."
 SKILL = (
+    "[Instructions of the skill {name}."
     " Its files and scripts are in {folder}; read_skill reads them.]\n{text}\n[End of the skill]"
 )
 SKILL_CUT = '\n[...cut here. Read on with read_skill, file_path="SKILL.md", start_line={line}]'

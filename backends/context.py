@@ -14,27 +14,24 @@ from runs.schemas import json_schema
 from runs.stop import Stop
 
 # Each match counts as one token: a syllable, an indent, or any other character.
-_PIECE = re.compile(
-    r" ?[A-Z]?[b-df-hj-np-tv-z]{0,2}[aeiouy]{1,2}[a-z]{0,2}| {2,8}| ?[^\d ]|.", re.S
-)
+_PIECE = r"(?s) ?[A-Z]?[b-df-hj-np-tv-z]{0,2}[aeiouy]{1,2}[a-z]{0,2}| {2,8}| ?[^\d ]|."
 _TOKENS_PER_MESSAGE = 24  # what a chat template puts around one
 _TOKENS_FOR_TOOLS = 80
 # How servers name their limit when they refuse a request.
-_STATED_LIMIT = re.compile(
-    r"(?:context (?:length|size|window)|n_ctx|limit|maximum(?: \w+ \w* ?(?:length|tokens))?)"
+_STATED_LIMIT = (
+    r"(?i)(?:context (?:length|size|window)|n_ctx|limit|maximum(?: \w+ \w* ?(?:length|tokens))?)"
     r"(?: is| of| only| allowed|[ :=(\"])*(\d[\d,]{2,9})\b"
-    r"|\b(\d{3,9}) (?:tokens? )?(?:maximum|limit)",
-    re.IGNORECASE,
+    r"|\b(\d{3,9}) (?:tokens? )?(?:maximum|limit)"
 )
 # Some count the room that they keep for the reply as part of the request.
-_STATED_REPLY = re.compile(r"(\d+) (?:in|for) the (?:completion|output)")
+_STATED_REPLY = r"(\d+) (?:in|for) the (?:completion|output)"
 
 
 @lru_cache(maxsize=4096)  # most of a request was in the one before
 def tokens_in(text: str) -> int:
     """An estimate that errs high: we have no tokenizer, and a server cuts what is too long."""
     extra_bytes = len(text.encode(errors="replace")) - len(text)
-    return _PIECE.subn("", text)[1] + extra_bytes
+    return re.subn(_PIECE, "", text)[1] + extra_bytes
 
 
 def size_of(messages: Iterable[types.Content]) -> int:
@@ -91,7 +88,7 @@ class Context:
 
     def refused(self, request: Request, message: str) -> TooLong:
         """The server found the request too long. Later requests are fitted before they go."""
-        size, stated = estimate(request), _STATED_LIMIT.search(message)
+        size, stated = estimate(request), re.search(_STATED_LIMIT, message)
         limit = int((stated[1] or stated[2]).replace(",", "")) if stated else 0
         if limit and self.tokens and limit < self.tokens:
             self.tokens = limit
@@ -99,7 +96,7 @@ class Context:
             plain = message.replace(",", "")
             numbers = map(int, re.findall(r"\b\d{3,9}\b", plain))
             real = min((n for n in numbers if n > limit), default=max(size, 1.1 * limit))
-            if for_reply := _STATED_REPLY.search(plain):
+            if for_reply := re.search(_STATED_REPLY, plain):
                 real = max(real - int(for_reply[1]), size)
             self.tokens, self._token_ratio = min(limit, self.tokens or limit), real / size
         elif self.tokens:

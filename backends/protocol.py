@@ -22,7 +22,7 @@ class Request:
     notice: Callable[[str], None]  # tells the person something
     on_text: Callable[[str], None] | None = None  # None: do not stream
     may_think: bool = True  # False once thinking has used up a reply
-    wants_call: bool = False  # where that is possible, hold the reply to one call or the answer
+    wants_call: bool = False  # where that is possible, force one call or the answer
     is_for_change: bool = False  # the person asked for a change, not only for an answer
 
 

@@ -48,7 +48,8 @@ class ReplayBackend:
         self._turns, self._expected = list(turns), []
 
     def reply(self, request: Request) -> Reply:
-        for saved, real in zip(self._expected, responses_in(request.messages[-1]), strict=False):
+        latest = next(filter(None, map(responses_in, reversed(request.messages))), [])
+        for saved, real in zip(self._expected, latest, strict=False):
             self._compare(real.name or "", saved, result_text(real))
         if not self._turns:
             raise Stop("the saved run has no more turns, and no answer that holds.", "replay_ended")

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from cli.signals import signals_to
 from cli.terminal.live import Live
 from cli.terminal.plain import Plain
 from cli.terminal.styles import enable_escape_codes
@@ -20,21 +21,18 @@ from workspace.secrets.masking import Masker
 if TYPE_CHECKING:
     from cli.terminal.keyboard import Keyboard
     from cli.terminal.screen import Screen
-    from runs.window import Window
+    from session.session import Session
 
 
 class Console:
-    def __init__(self, as_json: bool, verbose: bool = False, quiet: bool = False) -> None:
+    def __init__(self, as_json: bool) -> None:
         _replace_closed_streams()
         enable_escape_codes()
-        self.masker = Masker()
-        self.events = Events(self.masker, self.listener)
-        self._window: Window | None = None  # of the open session, to show how full it is
+        self.events = Events(Masker(), self.listener)
+        self._session: Session | None = None
         self._diff_command: str | None = None
         self._screen: Screen | None = None
-        self.use_output(
-            "json" if as_json else "quiet" if quiet else "verbose" if verbose else "plain"
-        )
+        self.use_output("json" if as_json else "plain")
 
     def use_output(self, output: str) -> None:
         """`output` is plain, verbose, quiet or json."""
@@ -72,11 +70,13 @@ class Console:
             write_raw(json.dumps({"type": event.type, **vars(event)}) + "\n", sys.stdout)
 
     @contextlib.contextmanager
-    def watching(self, window: "Window") -> Iterator[None]:
-        """While a session is open. A pager at the end of a pipe keeps the keyboard."""
-        self._window = window
+    def watching(self, session: "Session") -> Iterator[None]:
+        """Show this session, and let signals end its prompts. It is closed at the end."""
+        self._session, self.events = session, session.events  # that masker knows its keys
+        # A pager at the end of a pipe keeps the keyboard.
         is_ours = self.live.is_enabled and sys.stdout.isatty()
-        with self.keyboard.muted() if is_ours else contextlib.nullcontext():
+        muted = self.keyboard.muted() if is_ours else contextlib.nullcontext()
+        with signals_to(session.cancellation), muted, session:
             try:
                 yield
             finally:
@@ -110,14 +110,12 @@ class Console:
             from cli.terminal.screen import Screen
 
             self._screen = Screen(self.live, self._diff_command)
-        self._screen.window = self._window
+        self._screen.window = self._session.window if self._session else None
         return self._screen
 
     def _ask(self, question: Question) -> Decision:
         from cli.terminal import questions
 
-        mask = self.masker.mask
-        question = question._replace(text=mask(question.text), diff=mask(question.diff))
         self._view().before_question(question)
         decision = questions.ask(question, self.keyboard)
         self._view().after_question()

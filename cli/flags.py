@@ -1,24 +1,22 @@
-"""The command line's flags."""
+"""Parses the command line, by the table in flag_table.py."""
 
 import argparse
 import math
 import os
+import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from types import MappingProxyType
 from typing import Any, NamedTuple, NoReturn
 
 import config
+from cli.flag_table import COMMANDS, Flag, flag_groups
 from runs.stop import Stop
 from workspace.quoting import command_of
 
-_ACTIONS = ("history", "forget", "diff", "undo", "redo", "prune", "doctor", "replay", "demo", "acp")
-# Every other flag is a setting, which the settings file can hold too.
-_NOT_SETTINGS = (*_ACTIONS, "resume", "prompt", "workspace", "help", "version")
-
 
 class Arguments(NamedTuple):
-    action: str  # "prompt", "resume", or one of _ACTIONS
+    action: str  # "prompt", or a command's name, such as "undo"
     target: str | None  # the value of that action's flag, such as a run's name
     prompt: str | None
     attaches_input: bool  # the prompt was followed by -
@@ -51,199 +49,35 @@ def build_parser() -> argparse.ArgumentParser:
     )
     add("--version", action="version", version=f"corral {config.VERSION}")
 
-    add = parser.add_argument_group("output").add_argument
-    add("--verbose", action="store_true", help="trace turns, arguments, results and tokens")
-    add("-q", "--quiet", action="store_true", help="print the answer alone")
-    add("--json", action="store_true", help="print one JSON event a line and nothing else")
-
-    add = parser.add_argument_group("task").add_argument
-    add(
-        "-C",
-        "--workspace",
-        metavar="DIR",
-        type=_text,
-        help=f"the folder that the agent may touch (default: {config.WORKING_DIR}, else this one)",
-    )
-    add(
-        "--tools",
-        choices=("classic", "full", "ops"),
-        help=f"the tool set (default: {config.TOOLS}; {config.WORKSPACE_TOOLS} with -C)",
-    )
-    add(
-        "--mcp",
-        metavar="FILE",
-        action="append",
-        type=_text,
-        help="use that file's MCP servers (repeatable)",
-    )
-    add(
-        "--check",
-        metavar='"COMMAND"',
-        type=_text,
-        help='the task is done only when this shell line, "FILE.py" or "-m MODULE" exits 0',
-    )
-    add(
-        "--tests",
-        choices=("keep", "may-change"),
-        help="whether the check must also pass on the tests as they were (default: keep)",
-    )
-    add(
-        "--protect",
-        metavar="GLOB",
-        action="append",
-        type=_text,
-        help="count these files as tests too (repeatable)",
-    )
-    add(
-        "--max-iterations",
-        metavar="N",
-        type=_count,
-        help=f"the most turns for one prompt (default: {config.MAX_ITERS})",
-    )
-    add(
-        "--max-seconds",
-        metavar="S",
-        type=_seconds,
-        help="the most time for one prompt",
-    )
-    add(
-        "--max-tokens",
-        metavar="N",
-        type=_count,
-        help="send no further request once one prompt has spent this many tokens",
-    )
-
-    add = parser.add_argument_group("model").add_argument
-    add(
-        "--model",
-        metavar="NAME",
-        type=_text,
-        help=f"also CORRAL_MODEL (default: {config.MODEL}; {config.OLLAMA_MODEL} on Ollama)",
-    )
-    add(
-        "--backend",
-        choices=("gemini", "ollama", "openai"),
-        help=f"also CORRAL_BACKEND; openai is any server at --base-url (default: {config.BACKEND})",
-    )
-    add(
-        "--base-url",
-        metavar="URL",
-        type=_text,
-        help=f"where that API is (default: OLLAMA_HOST, else {config.OLLAMA_URL})",
-    )
-    add(
-        "--context-tokens",
-        metavar="N",
-        type=_count,
-        help="the model's context size (default: asked of the server)",
-    )
-    add("--request-seconds", metavar="S", type=_seconds, help="how long a server may stay silent")
-
-    add = parser.add_argument_group("safety").add_argument
-    add(
-        "--approve",
-        choices=("auto", "ask", "read-only"),
-        help=f"who decides on writes and commands (default: {config.APPROVE})",
-    )
-    add(
-        "--sandbox",
-        choices=("auto", "require", "off"),
-        help=f"confinement of commands (default: {config.SANDBOX})",
-    )
-    add(
-        "--python",
-        metavar="PATH",
-        type=_text,
-        help="interpreter for scripts (default: the workspace's .venv, the active one, or ours)",
-    )
-    add(
-        "--script-seconds",
-        metavar="S",
-        type=_seconds,
-        help=f"time limit of a script ({config.SCRIPT_SECONDS}) or check ({config.CHECK_SECONDS})",
-    )
-    add(
-        "--allow-read",
-        metavar="PATH",
-        action="append",
-        type=_text,
-        help="let commands read this place too (repeatable)",
-    )
-    add(
-        "--allow-write",
-        metavar="PATH",
-        action="append",
-        type=_text,
-        help="let commands write there too; undo does not reach there (repeatable)",
-    )
-    add(
-        "--allow-host",
-        metavar="NAME[:PORT]",
-        action="append",
-        type=_text,
-        help="let commands reach this host; localhost:PORT forwards that port (repeatable)",
-    )
-    add("--allow-network", action="store_true", help="let commands use the whole network")
-    add(
-        "--pass-env",
-        metavar="NAME",
-        action="append",
-        type=_variable,
-        help="hand commands this variable (repeatable)",
-    )
-
-    add = (
-        parser.add_argument_group("saved runs, and other commands")
-        .add_mutually_exclusive_group()
-        .add_argument
-    )
-    add(
-        "--continue",
-        dest="resume",
-        action="store_const",
-        const=True,
-        help="go on with this workspace's last run",
-    )
-    add("--resume", metavar="RUN", type=_text, help="go on with a named run")
-    add("--history", action="store_true", help="list this workspace's runs")
-    add("--forget", metavar="RUN", type=_text, help="delete a run, and what only it needs")
-    add(
-        "--diff",
-        metavar="RUN",
-        nargs="?",
-        const=True,
-        type=_text,
-        help="show what a run changed (default: the latest prompt that changed files)",
-    )
-    add("--undo", metavar="RUN", nargs="?", const=True, type=_text, help="take those changes back")
-    add(
-        "--redo",
-        metavar="RUN",
-        nargs="?",
-        const=True,
-        type=_text,
-        help="reverse the last undo, or that of a named run",
-    )
-    add(
-        "--prune",
-        metavar="DAYS",
-        type=_days,
-        help="forget the runs of all workspaces that are older than this",
-    )
-    add(
-        "--replay",
-        metavar="RUN|FILE",
-        type=_text,
-        help="play a saved run's model turns through the real tools, with no model",
-    )
-    add(
-        "--demo",
-        action="store_true",
-        help="a scripted model fixes a real bug in a scratch copy of the calculator",
-    )
-    add("--acp", action="store_true", help="serve an editor on standard input and output")
-    add("--doctor", action="store_true", help="say what is set up, and what holds on this machine")
+    for title, flags in flag_groups().items():
+        group = parser.add_argument_group(title)
+        for_one = group.add_mutually_exclusive_group() if title == COMMANDS else group
+        for flag in flags:
+            for_one.add_argument(*flag.names, help=_help(flag), **_options(flag))
     return parser
+
+
+def _help(flag: Flag) -> str:
+    text = flag.meaning + " (repeatable)" * flag.repeats
+    text += f" (default: {flag.default})" if flag.default else ""
+    return re.sub(r"`|\[|\]\(.*?\)", "", text).replace("%", "%%")
+
+
+def _options(flag: Flag) -> dict[str, Any]:
+    if not flag.value:
+        return {"action": "store_true"}
+    if flag.value.islower():
+        return {"choices": flag.value.split("|")}
+    options = {"metavar": flag.value, "type": reader_of(flag)}
+    if flag.value.startswith("["):
+        options |= {"metavar": flag.value[1:-1], "nargs": "?", "const": True}
+    return {**options, "action": "append" if flag.repeats else "store"}
+
+
+def reader_of(flag: Flag) -> Callable[[str], Any]:
+    """It checks the flag's value, and raises argparse.ArgumentTypeError."""
+    readers: dict[str, Callable[[str], Any]] = {"N": _count, "S": _seconds, "DAYS": _days}
+    return _variable if flag.field == "pass_env" else readers.get(flag.value, _text)
 
 
 def parse_arguments(words: list[str]) -> Arguments:
@@ -256,9 +90,11 @@ def parse_arguments(words: list[str]) -> Arguments:
         hint = "" if extra[0].startswith("-") else " (put the whole prompt in quotes)"
         parser.error(f"unrecognized arguments: {' '.join(extra)}{hint}")
     given = {name: value for name, value in vars(parsed).items() if value not in (None, False)}
-    action = next((name for name in (*_ACTIONS, "resume") if name in given), "prompt")
+    commands = (flag.field for flag in flag_groups()[COMMANDS])
+    action = next((name for name in commands if name in given), "prompt")
     target = None if action == "prompt" else given.pop(action)
-    if action in _ACTIONS and parsed.prompt is not None:
+    action = "resume" if action == "continue" else action
+    if action not in ("prompt", "resume") and parsed.prompt is not None:
         parser.error(f"--{action} takes no prompt")
     if parsed.demo and (parsed.workspace or parsed.tools or parsed.check):
         parser.error("--demo brings its own workspace, tools and check")
@@ -280,10 +116,11 @@ def parse_arguments(words: list[str]) -> Arguments:
     )
 
 
-def setting_flags() -> dict[str, argparse.Action]:
+def setting_flags() -> dict[str, Flag]:
     """The flags that the settings file can hold, by their long names without the dashes."""
-    flags = (flag for flag in build_parser()._actions if flag.dest not in _NOT_SETTINGS)
-    return {flag.option_strings[-1].removeprefix("--"): flag for flag in flags}
+    groups = (flags for title, flags in flag_groups().items() if title != COMMANDS)
+    flags = (flag for group in groups for flag in group if flag.field != "workspace")
+    return {flag.names[-1].removeprefix("--"): flag for flag in flags}
 
 
 def program() -> str:

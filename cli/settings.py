@@ -1,6 +1,6 @@
 """Settles what flags, environment, settings file and config.py say, and refuses what cannot work.
 
-A new flag needs its line in flags.py and a field of the same name in session/setup/settings.py.
+A new flag needs its row in flag_table.py and a field of the same name in session/setup/settings.py.
 """
 
 import os
@@ -12,13 +12,11 @@ from typing import Any
 import config
 from cli.flags import Arguments
 from cli.settings_file import Layer, read_settings_file
-from runs.saved.state_folder import StateFolder, state_home
+from runs.saved.state_folder import state_home
 from runs.stop import Stop
-from session.setup.settings import Settings
+from session.setup.settings import ENVIRONMENT, FLAG, Settings
 from workspace.paths import root_of
-from workspace.user_folders import PROGRAM_FOLDER
 
-FLAG, ENVIRONMENT = "the command line", "the environment"
 _OUTPUTS = ("json", "quiet", "verbose")
 _OF_ONE_BACKEND = ("model", "base_url", "context_tokens")
 
@@ -60,14 +58,6 @@ def settle(arguments: Arguments) -> Settings:
         notices=tuple(notices),
         **fields,
     )
-
-
-def without_model_of_file(settings: Settings) -> Settings:
-    """For when a .env names the model: that counts as the environment, and wins over the file."""
-    if settings.sources.get("model") == FLAG:
-        return settings
-    sources = {name: source for name, source in settings.sources.items() if name != "model"}
-    return settings._replace(model=None, sources=MappingProxyType(sources))
 
 
 def _workspace(values: dict[str, Any]) -> tuple[str, bool]:
@@ -116,34 +106,6 @@ def _merged(layers: list[Layer]) -> tuple[dict[str, Any], dict[str, str]]:
     if sources.get("model") == ENVIRONMENT:
         del values["model"]  # session/setup/keys.py reads it, as it may also stand in a .env
     return values, {name: sources[name] for name in values}
-
-
-def checked_root(settings: Settings) -> Path:
-    """The workspace's real path. A folder that is missing or too wide is refused."""
-    named, is_ops = settings.workspace, settings.tools == "ops"
-    if not os.path.isdir(named):
-        if settings.is_own_project:
-            raise Stop(f"-C {named}: there is no such folder.", "usage")
-        if is_ops:
-            samples = PROGRAM_FOLDER / "runbooks"
-            remedy = f"Put your runbooks there, or try -C {samples}"
-            raise Stop(f"there is no {config.OPS_WORKING_DIR}. {remedy}")
-        raise Stop(f"there is no {named} here. Use -C . to work in this folder, or try --demo.")
-    root = root_of(named)
-    if root_of(os.path.expanduser("~")).is_relative_to(root) or root == root.parent:
-        what = "the root folder" if root == root.parent else "or holds your home folder"
-        raise Stop(f"{root} is {what}, too wide a workspace. Name a project with -C.", "usage")
-    is_installed = PROGRAM_FOLDER.parent.name in ("site-packages", "dist-packages")
-    if is_installed and root.is_relative_to(PROGRAM_FOLDER) and not is_ops:
-        raise Stop(f"{root} is part of Corral's installation. Work on a copy of it.", "usage")
-    return root
-
-
-def state_for(settings: Settings) -> StateFolder:
-    root, home = checked_root(settings), settings.state_home
-    if home.is_relative_to(root) or root.is_relative_to(home / "workspaces"):
-        raise Stop(f"the state folder {home} overlaps the workspace. Set CORRAL_HOME elsewhere.")
-    return StateFolder(root, home)
 
 
 def _interpreter(given: str, source: str, root: Path) -> str:

@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import config
-from cli.flags import setting_flags
+from cli.flag_table import Flag
+from cli.flags import reader_of, setting_flags
 from runs.stop import Stop
 from workspace.errors import ToolError
 from workspace.files.text import decode, normalise, plain_punctuation, start_of
@@ -150,10 +151,10 @@ def _layer(source: str, table: dict[str, Any], folder: Path) -> Layer:
         flag = flags.get(key.replace("_", "-"))
         if flag is None:
             raise _wrong(source, _unknown(key, value, flags))
-        if flag.dest in values:
+        if flag.field in values:
             raise _wrong(source, f"{key} is set twice. Remove one")
         try:
-            values[flag.dest] = _value(flag, value, folder)
+            values[flag.field] = _value(flag, value, folder)
         except argparse.ArgumentTypeError as error:
             raise _wrong(source, f"{key}: {error}") from None
     return Layer(source, values)
@@ -168,28 +169,29 @@ def _unknown(key: str, value: Any, names: Iterable[str]) -> str:
     return f"{key} is not a setting. The nearest is {nearest}; --help lists them all"
 
 
-def _value(flag: argparse.Action, value: Any, folder: Path) -> Any:
-    if flag.nargs == 0:
+def _value(flag: Flag, value: Any, folder: Path) -> Any:
+    if not flag.value:
         if not isinstance(value, bool):
             raise argparse.ArgumentTypeError("write true or false, without quotes")
         return value
-    if isinstance(flag, argparse._AppendAction):
+    if flag.repeats:
         items = value if isinstance(value, list) else [value]
         return [_one_value(flag, item, folder) for item in items]
     return _one_value(flag, value, folder)
 
 
-def _one_value(flag: argparse.Action, value: Any, folder: Path) -> Any:
-    is_number = flag.metavar in ("N", "S")
-    if flag.choices and value not in flag.choices:
-        near = difflib.get_close_matches(str(value).lower(), flag.choices, n=1)
+def _one_value(flag: Flag, value: Any, folder: Path) -> Any:
+    is_number = flag.value in ("N", "S")
+    choices = flag.value.split("|") if flag.value.islower() else []
+    if choices and value not in choices:
+        near = difflib.get_close_matches(str(value).lower(), choices, n=1)
         guess = f'. Did you mean "{near[0]}"?' if near else ""
-        raise argparse.ArgumentTypeError(f"{value!r} is none of {', '.join(flag.choices)}{guess}")
+        raise argparse.ArgumentTypeError(f"{value!r} is none of {', '.join(choices)}{guess}")
     if type(value) not in ((str, int, float) if is_number else (str,)) or "\0" in str(value):
         raise argparse.ArgumentTypeError("give a number" if is_number else "give a text in quotes")
-    value = flag.type(str(value)) if callable(flag.type) else value
+    value = reader_of(flag)(str(value))
     # A bare name for --python is looked up on PATH.
-    if flag.metavar in ("PATH", "FILE") and (flag.dest != "python" or os.path.dirname(value)):
+    if flag.value in ("PATH", "FILE") and (flag.field != "python" or os.path.dirname(value)):
         return str(folder / os.path.expanduser(value))
     # A no-break space from a web page looks right, but the shell would not split at it.
     return value.replace("\u00a0", " ") if isinstance(value, str) else value

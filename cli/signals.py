@@ -24,11 +24,13 @@ def signals_to(cancellation: Cancellation) -> contextlib.AbstractContextManager[
     return _handling({"SIGINT": interrupt, "SIGTERM": terminate, "SIGHUP": terminate})
 
 
-def leaving_on_interrupt(report: Callable[[], int]) -> contextlib.AbstractContextManager[None]:
+def leaving_on_interrupt(
+    fail: Callable[[KeyboardInterrupt], int],
+) -> contextlib.AbstractContextManager[None]:
     """For the SDK's import, which can swallow a KeyboardInterrupt or print its traceback."""
 
     def leave(number: int, frame: object) -> None:
-        os._exit(report())
+        os._exit(fail(KeyboardInterrupt()))
 
     return _handling({"SIGINT": leave})
 

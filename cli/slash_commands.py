@@ -1,28 +1,23 @@
-"""The /commands of a conversation. To add one, put a Command in `Conversation.commands`."""
+"""The /commands of a conversation. To add one, give it a line in built_in_commands."""
 
-import difflib
 import re
 import textwrap
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
 
+from cli.conversation import Command, Conversation
 from cli.prompt_input import checked_prompt
 from cli.terminal.closing import describe_usage
 from runs.stop import Stop
-
-if TYPE_CHECKING:
-    from cli.conversation import Conversation
+from session.session import Session
 
 _APPROVALS = ("auto", "ask", "read-only")
 
 
-class Command(NamedTuple):
-    run: Callable[["Conversation", str], None]  # is given the text after the name
-    summary: str
-    argument: str = ""  # its name in /help; with none, the command takes no text
-    choices: tuple[str, ...] = ()  # for completion
+def commands_of(session: Session) -> dict[str, Command]:
+    built_in = built_in_commands()
+    skills = skill_commands(session.state.root) if session.settings.traits.knows_project else {}
+    return built_in | {name: each for name, each in skills.items() if name not in built_in}
 
 
 def built_in_commands() -> dict[str, Command]:
@@ -46,7 +41,7 @@ def skill_commands(root: Path) -> dict[str, Command]:
     """Each sends its line as a prompt. The session adds the skill's instructions."""
     from runs.instructions.skills_on_disk import find_skills
 
-    def use(name: str, conversation: "Conversation", text: str) -> None:
+    def use(name: str, conversation: Conversation, text: str) -> None:
         conversation.work(checked_prompt(f"/{name} {text}".strip()))
 
     return {
@@ -58,119 +53,81 @@ def skill_commands(root: Path) -> dict[str, Command]:
     }
 
 
-def is_command(text: str) -> bool:
-    """A path such as /usr/bin/env can start a prompt."""
-    return bool(re.match(r"\s*/[^\s/]*(\s|$)", text))
+def _diff(conversation: Conversation, text: str) -> None:
+    conversation.finish(conversation.session.diff())
 
 
-def run_slash_command(conversation: "Conversation", line: str) -> None:
-    typed, *rest = line.split(maxsplit=1)
-    name = {"/quit": "/exit", "/?": "/help", "/": "/help"}.get(typed.lower(), typed.lower())
-    command = conversation.commands.get(typed) or conversation.commands.get(name)
-    if command is None:
-        near = difflib.get_close_matches(name, conversation.commands, n=1)
-        hint = f"Did you mean {near[0]}?" if near else "/help lists the commands."
-        conversation.say(f"There is no {typed}. {hint}")
-    elif rest and not command.argument:
-        conversation.say(f"{name} takes nothing after it, so nothing was done.")
-    else:
-        command.run(conversation, "".join(rest).strip())
+def _undo(conversation: Conversation, text: str) -> None:
+    conversation.finish(conversation.session.undo())
 
 
-def _diff(conversation: "Conversation", text: str) -> None:
-    from cli.commands.saved_runs import diff_latest_prompt
-
-    conversation.act_on_run(diff_latest_prompt)
+def _redo(conversation: Conversation, text: str) -> None:
+    conversation.finish(conversation.session.redo())
 
 
-def _undo(conversation: "Conversation", text: str) -> None:
-    from cli.commands.saved_runs import undo_latest_prompt
-
-    conversation.act_on_run(undo_latest_prompt)
-
-
-def _redo(conversation: "Conversation", text: str) -> None:
-    from cli.commands.saved_runs import redo_prompt
-
-    conversation.act_on_run(redo_prompt)
-
-
-def _continue(conversation: "Conversation", text: str) -> None:
-    last = conversation.session.last_prompt
+def _continue(conversation: Conversation, text: str) -> None:
+    last = conversation.session.opened.last_prompt
     if last is None or last.status == "answered":
         conversation.say("No prompt is unfinished. Type a new one.")
     else:
         conversation.work(None)
 
 
-def _compact(conversation: "Conversation", text: str) -> None:
-    session = conversation.session
-    from turns.compaction import compact
-
-    try:
-        with conversation.console.waiting("Summarising"):
-            is_done = compact(conversation.client, session.history, session.run)
-    finally:
-        session.usage.update(session.run.budget.usage())
+def _compact(conversation: Conversation, text: str) -> None:
+    with conversation.console.waiting("Summarising"):
+        is_done = conversation.session.compact()
     if not is_done:
         conversation.say("Nothing was summarised.")
 
 
-def _clear(conversation: "Conversation", text: str) -> None:
-    run = conversation.close_session()
+def _clear(conversation: Conversation, text: str) -> None:
+    run = conversation.session.close()
     kept = f" --undo {run} still takes back the last one." if run else ""
     conversation.say(f"This is a new conversation.{kept}")
 
 
-def _model(conversation: "Conversation", name: str) -> None:
+def _model(conversation: Conversation, name: str) -> None:
+    session = conversation.session
     if len(name.split()) > 1:
         raise Stop("a model's name has no spaces. Give /model the name alone.", "usage")
     if name:
-        conversation.use_model(name)
-    conversation.say(f"The model is {conversation.model}, on {conversation.settings.backend}.")
+        session.configure(model=name)
+    conversation.say(f"The model is {session.model}, on {session.settings.backend}.")
 
 
-def _approve(conversation: "Conversation", mode: str) -> None:
+def _approve(conversation: Conversation, mode: str) -> None:
     if mode and mode not in _APPROVALS:
         raise Stop(f'"{mode}" is no way to approve. Give auto, ask or read-only.', "usage")
     if mode:
-        conversation.session.use_approval(mode)
-        conversation.settings = conversation.settings._replace(approve=mode)
-    conversation.say(f"Approval is {conversation.session.approval.mode}.")
+        conversation.session.configure(approve=mode)
+    conversation.say(f"Approval is {conversation.session.approval}.")
 
 
-def _check(conversation: "Conversation", command: str) -> None:
-    session = conversation.session
-    from session.setup.preflight import refuse_bad_options
-
+def _check(conversation: Conversation, command: str) -> None:
+    # People quote it, as they must after --check.
+    if quoted := re.fullmatch(r""""([^"]+)"|'([^']+)'""", command):
+        command = quoted[1] or quoted[2]
     if command:
-        if conversation.settings.tools == "ops":
-            raise Stop("--tools ops runs no scripts, so it takes no check.", "usage")
-        # People quote it, as they must after --check.
-        if quoted := re.fullmatch(r""""([^"]+)"|'([^']+)'""", command):
-            command = quoted[1] or quoted[2]
-        settings = conversation.settings._replace(check=None if command == "off" else command)
-        refuse_bad_options(settings)
-        conversation.settings, session.check_command = settings, settings.check or ""
-        session.run.window.check = settings.check  # a summary repeats it
-    check = session.check_command
+        conversation.session.configure(check="" if command == "off" else command)
+    check = conversation.session.settings.check
     conversation.say(f"The check is: {check}" if check else "There is no check.")
 
 
-def _usage(conversation: "Conversation", text: str) -> None:
+def _usage(conversation: Conversation, text: str) -> None:
     session = conversation.session
-    used, limit = session.run.window.used, session.run.window.limit
+    used, limit = session.opened.run.window.used, session.window.limit
     context = f"{used:,} tokens; the model's limit is not known"
     if limit:
         context = f"{used / limit:.0%} full ({used:,} of {limit:,} tokens)"
     conversation.say(f"{describe_usage(session.usage, ',')}\nContext: {context}")
 
 
-def _help(conversation: "Conversation", text: str) -> None:
-    commands = conversation.commands.items()
-    rows = (f"{f'{name} {each.argument}':<15} {each.summary}" for name, each in commands)
+def _help(conversation: Conversation, text: str) -> None:
+    heads = {f"{name} {each.argument}": each for name, each in conversation.commands.items()}
+    width = max(map(len, heads))
+    rows = (f"{head:<{width}} {each.summary}" for head, each in heads.items())
     conversation.say("\n".join([*rows, conversation.tips]).rstrip())
 
 
-def _exit(conversation: "Conversation", text: str) -> None:
+def _exit(conversation: Conversation, text: str) -> None:
     conversation.exit_code = 0

@@ -23,7 +23,7 @@ schema_edit_file = types.FunctionDeclaration(
 )
 
 
-@tool(schema_edit_file, Effect.GATED)
+@tool(schema_edit_file, Effect.GATED, "edit")
 def edit_file(
     working_directory: str,
     file_path: str,

@@ -4,6 +4,7 @@ import config
 from functions.tool import FILE_PATH, Effect, tool
 from runs.run import Run
 from runs.schemas import with_arguments
+from runs.tool_result import ToolResult
 from workspace.files.pages import read_page
 from workspace.paths import existing_file
 
@@ -27,7 +28,7 @@ schema_get_file_content = types.FunctionDeclaration(
 _END_LINE = types.Schema(type=types.Type.INTEGER, description="The last line to read")
 
 
-@tool(with_arguments(schema_get_file_content, end_line=_END_LINE), Effect.READS)
+@tool(with_arguments(schema_get_file_content, end_line=_END_LINE), Effect.READS, "read")
 def get_file_content(
     working_directory: str,
     file_path: str,
@@ -36,8 +37,8 @@ def get_file_content(
     end_line: int | None = None,
     *,
     run: Run,
-) -> str:
+) -> ToolResult:
     path = existing_file(working_directory, file_path, "read")  # refuses one outside the workspace
     page = read_page(path, start_line, offset, run.masker, end_line)  # MAX_CHARS, or that range
     run.seen.shown(path, page.text, page.start, page.is_last)
-    return page.report(file_path, run.tools)
+    return ToolResult(page.report(file_path, run.tools), summary=page.summary)

@@ -5,9 +5,11 @@ from google.genai import types
 
 import config
 from functions.tool import Effect, tool
+from runs.tool_result import ToolResult
 from workspace.errors import ToolError
 from workspace.links import is_link
 from workspace.paths import printable, resolve, suggestion
+from workspace.wording import counted
 
 schema_get_files_info = types.FunctionDeclaration(
     name="get_files_info",
@@ -23,8 +25,8 @@ schema_get_files_info = types.FunctionDeclaration(
 )
 
 
-@tool(schema_get_files_info, Effect.READS)
-def get_files_info(working_directory: str, directory: str = ".") -> str:
+@tool(schema_get_files_info, Effect.READS, "read")
+def get_files_info(working_directory: str, directory: str = ".") -> ToolResult:
     folder = resolve(working_directory, directory, "list")  # refuses a path outside the workspace
     if not folder.is_dir():
         raise ToolError(f'"{directory}" is not a directory{suggestion(working_directory, folder)}')
@@ -39,9 +41,10 @@ def get_files_info(working_directory: str, directory: str = ".") -> str:
         else:
             size, is_dir = entry.stat().st_size, entry.is_dir()
         lines.append(f"- {printable(name)}: file_size={size} bytes, is_dir={is_dir}")
+    summary = counted(len(names), "entry", "entries")
     if len(names) > len(lines):
         lines.append(f"[...Listing truncated: {len(names) - len(lines)} more entries not shown]")
-    return "\n".join(lines) or "The directory is empty"
+    return ToolResult("\n".join(lines) or "The directory is empty", summary=summary)
 
 
 def _leads_inside(working_directory: str, link: str) -> bool:

@@ -3,6 +3,7 @@ from google.genai import types
 import config
 from functions.tool import Effect, tool
 from runs.run import Run
+from runs.tool_result import ToolResult
 from workspace.errors import ToolError
 from workspace.files.pages import read_page
 from workspace.ops.runbooks import runbook_list
@@ -21,17 +22,13 @@ schema_read_file = types.FunctionDeclaration(
 )
 
 
-@tool(schema_read_file, Effect.READS)
-def read_file(working_directory: str, path: str, *, run: Run) -> str:
+@tool(schema_read_file, Effect.READS, "read")
+def read_file(working_directory: str, path: str, *, run: Run) -> ToolResult:
     try:
         file = existing_file(working_directory, path, "read")
     except ToolError as error:
         # This tool set has no listing, so a wrong guess must lead to the right name.
         raise ToolError(f"{error}\nRunbooks: {runbook_list(working_directory)}") from None
     page = read_page(file, 1, 0, run.masker)
-    if not page.following:
-        return page.shown
-    return (
-        f'{page.shown}[...File "{path}" truncated at {config.MAX_CHARS} characters]'
-        " search_notes sees it all."
-    )
+    cut = f'[...File "{path}" truncated at {config.MAX_CHARS} characters] search_notes sees it all.'
+    return ToolResult(page.shown + (cut if page.following else ""), summary=page.summary)

@@ -5,9 +5,11 @@ from google.genai import types
 from functions.tool import Effect, tool
 from runs.instructions.skills_on_disk import file_of
 from runs.run import Run
+from runs.tool_result import ToolResult
 from workspace.errors import ToolError
 from workspace.files.pages import read_page
 from workspace.paths import list_names
+from workspace.wording import counted
 
 schema_read_skill = types.FunctionDeclaration(
     name="read_skill",
@@ -25,7 +27,7 @@ schema_read_skill = types.FunctionDeclaration(
 )
 
 
-@tool(schema_read_skill, Effect.READS)
+@tool(schema_read_skill, Effect.READS, "read")
 def read_skill(
     working_directory: str,
     name: str,
@@ -34,13 +36,16 @@ def read_skill(
     offset: int = 0,
     *,
     run: Run,
-) -> str:
-    skill = run.skills.for_model(name)
+) -> ToolResult:
+    skill = run.skills.for_model(name, run.transcript)
     if file_path in ("", "SKILL.md") and start_line <= 1 and not offset:
-        return run.skills.instructions(skill, run.window, run.masker, run.tell_once)
+        text = run.skills.instructions(skill, run.transcript, run.masker, run.tell_once)
+        return ToolResult(text, summary=counted(len(text.splitlines()), "line"))
     file = file_of(skill, file_path or "SKILL.md")
     if os.path.isdir(file):
-        return list_names(sorted(each.name + "/" * each.is_dir() for each in file.iterdir()))
+        names = sorted(each.name + "/" * each.is_dir() for each in file.iterdir())
+        return ToolResult(list_names(names), summary=counted(len(names), "file"))
     if not os.path.isfile(file):
         raise ToolError(f'The skill has no file "{file_path}". file_path="." lists its files')
-    return read_page(file, start_line, offset, run.masker).report(file_path, run.tools)
+    page = read_page(file, start_line, offset, run.masker)
+    return ToolResult(page.report(file_path, run.tools), summary=page.summary)

@@ -5,6 +5,7 @@ from google.genai import types
 import config
 from functions.tool import Effect, tool
 from runs.run import Run
+from runs.tool_result import ToolResult
 from workspace.errors import ToolError
 from workspace.paths import root_of
 
@@ -39,10 +40,10 @@ def schema_for(run: Run | None = None) -> types.FunctionDeclaration:
 schema_run_command = schema_for()
 
 
-@tool(schema_run_command, Effect.CONFINED)
+@tool(schema_run_command, Effect.CONFINED, "execute")
 def run_command(
     working_directory: str, command: str, seconds: int | None = None, *, run: Run
-) -> str:
+) -> ToolResult:
     if not command.strip():
         raise ToolError("The command is empty")
     if seconds is not None and seconds < 0:
@@ -55,4 +56,4 @@ def run_command(
     if outcome.code is None:
         advice = f"Ask for up to {most:g} with seconds" if limit < most else "That is the most"
         result = f"{result.rstrip()}\n[{advice}. Nothing keeps running in the background]"
-    return result
+    return ToolResult.of_command(result, outcome.code)

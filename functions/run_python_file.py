@@ -4,6 +4,7 @@ from google.genai import types
 
 from functions.tool import FILE_PATH, Effect, tool
 from runs.run import Run
+from runs.tool_result import ToolResult
 from workspace.errors import ToolError
 from workspace.paths import list_names, resolve, root_of, suggestion
 
@@ -35,7 +36,7 @@ schema_run_python_file_or_module = types.FunctionDeclaration(
 )
 
 
-@tool(schema_run_python_file_or_module, Effect.GATED)
+@tool(schema_run_python_file_or_module, Effect.GATED, "execute")
 def run_python_file(
     working_directory: str,
     file_path: str | None = None,
@@ -43,7 +44,7 @@ def run_python_file(
     module: str | None = None,
     *,
     run: Run,
-) -> str:
+) -> ToolResult:
     if file_path is not None and not module:
         program = [_script(working_directory, file_path)]
     elif module and not file_path and re.fullmatch(r"\w+(\.\w+)*", module):
@@ -54,7 +55,7 @@ def run_python_file(
     # Runs `python PROGRAM ARGS` once approved: confined, with a time limit, and recorded for undo.
     root = root_of(working_directory)
     outcome = run.scripts.run(root, program + (args or []), run.gate, run.budget.allow)
-    return run.scripts.report(root, outcome, run.masker)
+    return ToolResult.of_command(run.scripts.report(root, outcome, run.masker), outcome.code)
 
 
 def _script(working_directory: str, file_path: str) -> str:

@@ -5,6 +5,7 @@ from google.genai import types
 import config
 from functions.tool import Effect, tool
 from runs.run import Run
+from runs.tool_result import ToolResult
 from workspace.errors import ToolError
 from workspace.ops.allowed_commands import USAGES, checked_words
 from workspace.paths import root_of
@@ -27,8 +28,8 @@ schema_run_shell = types.FunctionDeclaration(
 )
 
 
-@tool(schema_run_shell, Effect.READS)
-def run_shell(working_directory: str, cmd: str, *, run: Run) -> str:
+@tool(schema_run_shell, Effect.READS, "execute")
+def run_shell(working_directory: str, cmd: str, *, run: Run) -> ToolResult:
     root, words = root_of(working_directory), checked_words(cmd)
     program = find_program(words[0], root)
     if program is None:
@@ -40,4 +41,4 @@ def run_shell(working_directory: str, cmd: str, *, run: Run) -> str:
     )
     launch = Launch([program, *words[1:]], root.anchor, environment | {"PATH": trusted_path(root)})
     outcome = run_process(launch, run.budget.allow(config.SHELL_SECONDS), run.gate.watch)
-    return outcome.report(config.MAX_SHELL_CHARS, run.masker)
+    return ToolResult.of_command(outcome.report(config.MAX_SHELL_CHARS, run.masker), outcome.code)

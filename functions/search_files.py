@@ -5,6 +5,7 @@ from google.genai import types
 import config
 from functions.tool import Effect, tool
 from runs.run import Run
+from runs.tool_result import ToolResult
 from workspace.errors import ToolError
 from workspace.paths import resolve, root_of, suggestion
 from workspace.search.file_filter import glob_filter
@@ -34,7 +35,7 @@ schema_search_files = types.FunctionDeclaration(
 )
 
 
-@tool(schema_search_files, Effect.READS)
+@tool(schema_search_files, Effect.READS, "search")
 def search_files(
     working_directory: str,
     pattern: str,
@@ -44,7 +45,7 @@ def search_files(
     context: int = 0,
     *,
     run: Run,
-) -> str:
+) -> ToolResult:
     root, start = root_of(working_directory), resolve(working_directory, directory, "search")
     if not start.exists() and "*" in directory and not glob:
         start, glob = root, directory
@@ -72,4 +73,4 @@ def search_files(
                 found, note = again, "\n[No line holds that text, so it was taken as a regex.]"
     if glob and not found.lines and not found.stop:
         note = f' in files named "{glob}" ({found.files} searched); try without glob'
-    return found.text() + note + found.omissions()
+    return ToolResult(found.text() + note + found.omissions(), summary=found.summary())

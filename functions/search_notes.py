@@ -3,6 +3,7 @@ from google.genai import types
 import config
 from functions.tool import Effect, tool
 from runs.run import Run
+from runs.tool_result import ToolResult
 from workspace.ops.runbooks import is_note
 from workspace.paths import root_of
 from workspace.search.matchers import matcher_for
@@ -21,8 +22,9 @@ schema_search_notes = types.FunctionDeclaration(
 )
 
 
-@tool(schema_search_notes, Effect.READS)
-def search_notes(working_directory: str, query: str, *, run: Run) -> str:
+@tool(schema_search_notes, Effect.READS, "search")
+def search_notes(working_directory: str, query: str, *, run: Run) -> ToolResult:
     root, seconds = root_of(working_directory), run.budget.allow(config.SEARCH_SECONDS)
     with matcher_for(query.strip(), False, seconds, ignore_case=True) as matcher:
-        return search(root, root, is_note, matcher, run.masker, seconds).text()
+        found = search(root, root, is_note, matcher, run.masker, seconds)
+    return ToolResult(found.text(), summary=found.summary())

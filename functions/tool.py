@@ -12,10 +12,11 @@ from google.genai import types
 from runs.run import Run, plain_run
 from runs.schemas import under_our_names, validate
 from runs.stop import Stop
-from workspace.errors import ToolError
+from runs.tool_result import DENIED, Kind, ToolResult
+from workspace.errors import Denied, ToolError
 from workspace.paths import root_of
 
-Function = Callable[..., str]
+Function = Callable[..., str | ToolResult]
 
 # Without an example, small models invent absolute paths.
 FILE_PATH = types.Schema(type=types.Type.STRING, description="A relative path, such as main.py")
@@ -32,6 +33,7 @@ class Tool(NamedTuple):
     schema: types.FunctionDeclaration
     function: Function
     effect: Effect
+    kind: Kind = "other"
     is_offered: bool = True  # one that is not can still be called
     is_of_server: bool = False  # an MCP server checks its own arguments, and gets none of ours
 
@@ -40,54 +42,54 @@ class Tool(NamedTuple):
             return run.scripts.level(root_of(run.working_directory)).can_keep_read_only
         return self.effect is Effect.READS or not run.read_only
 
-    def call(self, working_directory: str, args: Mapping[str, Any], run: Run) -> str:
+    def call(self, working_directory: str, args: Mapping[str, Any], run: Run) -> ToolResult:
         """Check the arguments and run the function. A failure becomes an "Error:" text."""
-        name = self.schema.name
         try:
-            if not self.is_allowed(run):
-                raise ToolError(f"{name} is refused: this run is read-only")
-            arguments = dict(args) if self.is_of_server else self._checked(args, run)
-            if self.effect is not Effect.CHANGES:
-                return self._run(working_directory, arguments, run)
-            shown = json.dumps(arguments, ensure_ascii=False) if self.is_of_server else arguments
-            with run.gate.calling(f"{name}({shown})"):
-                return self._run(working_directory, arguments, run)
+            result = self._approved(working_directory, args, run)
+            return result if isinstance(result, ToolResult) else ToolResult.from_text(str(result))
         except Stop:
             raise
+        except Denied as refusal:
+            return ToolResult(f"Error: {refusal}", failed=True, summary=DENIED)
         except (ToolError, UnicodeError) as error:
-            return f"Error: {error}"
+            problem = str(error)
         except OSError as error:
-            return f"Error: {name} failed: {error.strerror or error}"
+            problem = f"{self.schema.name} failed: {error.strerror or error}"
         except Exception as error:  # a tool's bug is no reason to lose the run
-            return f"Error: {name} failed: {type(error).__name__}: {error}"
+            problem = f"{self.schema.name} failed: {type(error).__name__}: {error}"
+        return ToolResult(f"Error: {problem}", failed=True)
 
-    def _checked(self, args: Mapping[str, Any], run: Run) -> dict[str, Any]:
-        is_lenient = run.tools == "full"
-        return validate(self.schema, under_our_names(self.schema, args) if is_lenient else args)
-
-    def _run(self, working_directory: str, arguments: dict[str, Any], run: Run) -> str:
+    def _approved(self, working_directory: str, args: Mapping[str, Any], run: Run) -> object:
+        if not self.is_allowed(run):
+            raise ToolError(f"{self.schema.name} is refused: this run is read-only")
         if self.is_of_server:
-            return self.function(arguments)
+            with run.gate.calling(f"{self.schema.name}({json.dumps(args, ensure_ascii=False)})"):
+                return self.function(args)
+        args = under_our_names(self.schema, args) if run.traits.takes_other_names else args
+        arguments = validate(self.schema, args)
         ours: dict[str, Any] = {"working_directory": working_directory}
         if "run" in inspect.signature(self.function).parameters and "run" not in arguments:
             ours["run"] = run
-        return str(self.function(**ours, **arguments))
+        if self.effect is not Effect.CHANGES:
+            return self.function(**ours, **arguments)
+        with run.gate.calling(f"{self.schema.name}({arguments})"):
+            return self.function(**ours, **arguments)
 
 
 def tool(
-    schema: types.FunctionDeclaration, effect: Effect = Effect.CHANGES
-) -> Callable[[Function], Function]:
-    """Called directly, the decorated function needs no `run`, and never raises on bad input."""
+    schema: types.FunctionDeclaration, effect: Effect = Effect.CHANGES, kind: Kind = "other"
+) -> Callable[[Function], Callable[..., str]]:
+    """Called directly, the decorated function needs no `run`, returns text, and never raises."""
 
-    def decorate(function: Function) -> Function:
-        record = Tool(schema, function, effect)
+    def decorate(function: Function) -> Callable[..., str]:
+        record = Tool(schema, function, effect, kind)
         names = list(inspect.signature(function).parameters)
 
         @functools.wraps(function)
         def direct(*args: Any, **kwargs: Any) -> str:
             given = dict(zip(names, args, strict=False)) | kwargs
             run = given.pop("run", None) or plain_run()
-            return record.call(given.pop("working_directory"), given, run)
+            return record.call(given.pop("working_directory"), given, run).text
 
         vars(direct)["tool"] = record
         return direct

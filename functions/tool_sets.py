@@ -69,7 +69,7 @@ def build_tool_set(
     schemas = {
         name: schema
         for name, schema in schemas.items()
-        if name in function_map and run.tools != "ops"
+        if name in function_map and not run.traits.is_for_machine
     }
     functions = dict(function_map)
     for function in built_in:
@@ -80,11 +80,11 @@ def build_tool_set(
         if functions.setdefault(name, function) is function or name not in schemas:
             schemas[name] = record.schema  # it may take more arguments than the classic one
     tools = {name: _tool(schema, functions[name], read_only) for name, schema in schemas.items()}
-    if run.tools == "full" and functions["run_command"] is run_command:
+    if run_command in built_in and functions["run_command"] is run_command:
         tools["run_command"] = tools["run_command"]._replace(schema=schema_for(run))
         if "run_python_file" in tools and functions["run_python_file"] is run_python_file:
             tools["run_python_file"] = tools["run_python_file"]._replace(is_offered=False)
-    if run.skills.is_usable() and (record := record_of(read_skill)):
+    if run.skills.is_usable(run.transcript) and (record := record_of(read_skill)):
         tools.setdefault("read_skill", record)
     # Whatever a server says of its tool, it is taken to change things.
     for name, (schema, call) in run.server_tools.items():
@@ -97,4 +97,4 @@ def _tool(
 ) -> Tool:
     record = record_of(function) or Tool(schema, function, Effect.CHANGES)
     effect = Effect.CHANGES if record.effect is Effect.READS else record.effect
-    return Tool(schema, record.function, Effect.READS if function in read_only else effect)
+    return record._replace(schema=schema, effect=Effect.READS if function in read_only else effect)

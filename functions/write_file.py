@@ -22,7 +22,7 @@ schema_write_file = types.FunctionDeclaration(
 )
 
 
-@tool(schema_write_file, Effect.GATED)
+@tool(schema_write_file, Effect.GATED, "edit")
 def write_file(working_directory: str, file_path: str, content: str, *, run: Run) -> str:
     path = resolve(working_directory, file_path, "write to")  # refuses a path outside the workspace
     if path.is_dir() or file_path.endswith(("/", os.sep)):

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, dataclass_transform
 
 from runs.stop import Stop
+from runs.tool_result import Kind, ToolResult
 from workspace.secrets.masking import Masker
 from workspace.undo.store import StoreError
 
@@ -47,18 +48,12 @@ class Replied(Event):
     response_tokens: int
 
 
-class Message(Event):
-    """A user's or a model's turn joined the history. It is for the journal alone."""
-
-    type = "message"
-    content: dict[str, Any]
-
-
 class Call(Event):
     type = "call"
     name: str
     args: dict[str, Any]
     id: str | None
+    kind: Kind = "other"
 
 
 class Result(Event):
@@ -66,10 +61,14 @@ class Result(Event):
     name: str
     response: dict[str, str]
     id: str | None
+    failed: bool = False
+    exit_code: int | None = None
+    summary: str = ""
 
     @property
-    def text(self) -> str:
-        return "\n".join(self.response.values())
+    def result(self) -> ToolResult:
+        text = "\n".join(self.response.values())
+        return ToolResult(text, self.failed, self.summary, self.exit_code)
 
 
 class Changed(Event):
@@ -91,6 +90,7 @@ class Compacted(Event):
     type = "compact"
     summary: str
     messages: int
+    by_model: bool = True  # False: the model wrote none, so `summary` only lists its calls
 
 
 class Checking(Event):
@@ -105,6 +105,7 @@ class Checked(Event):
     command: str
     passed: bool
     output: str
+    summary: str = ""  # such as "timed out"
 
 
 class Notice(Event):
@@ -164,7 +165,7 @@ def ending_for(failure: Exception | KeyboardInterrupt) -> End:
 
 
 # --json leaves these out.
-UNPUBLISHED = (Text, Message, Output, Checking)
+UNPUBLISHED = (Text, Output, Checking)
 
 Listener = Callable[[Event], None]
 
@@ -173,12 +174,12 @@ class Events:
     """Masks each event and hands it to the listeners, so that none of them sees a secret."""
 
     def __init__(self, masker: Masker, *listeners: Listener) -> None:
-        self._masker = masker
-        self._listeners = listeners
+        self.masker = masker
+        self.listeners = listeners
 
     def emit(self, event: Event) -> None:
-        masked = type(event)(**self._masker.mask_all(vars(event)))
-        for listener in self._listeners:
+        masked = type(event)(**self.masker.mask_all(vars(event)))
+        for listener in self.listeners:
             listener(masked)
 
     def notice(self, text: str) -> None:

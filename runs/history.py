@@ -1,13 +1,9 @@
-"""Builds the turns of a history, and repairs one that was cut short."""
+"""Makes the SDK's messages, and takes them apart."""
 
 import base64
 from typing import Any
 
 from google.genai import types
-
-import prompts
-from runs.events import Events, Message, Result
-from runs.saved.loading import Record, SavedRun
 
 # Google's stand-in for the signature of a call that another model made. The SDK encodes it again.
 NO_SIGNATURE = "skip_thought_signature_validator"
@@ -50,70 +46,6 @@ def without_server_fields(content: types.Content) -> types.Content:
         return content
     first = content.parts[0].model_copy(update={"part_metadata": None})
     return types.Content(role=content.role, parts=[first, *content.parts[1:]])
-
-
-def add_message(messages: list[types.Content], content: types.Content, events: Events) -> None:
-    events.emit(Message(content.model_dump(mode="json", exclude_none=True)))
-    messages.append(content)
-
-
-def add_response(messages: list[types.Content], response: types.Content) -> None:
-    """The responses to one turn's calls share one user turn."""
-    if messages[-1].role == "model":
-        messages.append(response)
-    else:
-        messages[-1].parts = [*(messages[-1].parts or []), *(response.parts or [])]
-
-
-def answer_open_calls(
-    messages: list[types.Content], events: Events | None, first_has_acted: bool = False
-) -> None:
-    """Every call needs a response, also one that was interrupted. None is run again."""
-    for position, call in enumerate(_open_calls(messages)):
-        has_acted = first_has_acted and not position
-        response = {"result": prompts.INTERRUPTED if has_acted else prompts.NOT_RUN}
-        add_response(messages, response_to(call, response))
-        if events:
-            events.emit(Result(call.name or "", response, call.id))
-
-
-def from_records(saved: SavedRun, records: list[Record]) -> list[types.Content]:
-    try:
-        return _rebuild(records)
-    except (ValueError, LookupError):
-        raise saved.damage("in its conversation") from None
-
-
-def _rebuild(records: list[Record]) -> list[types.Content]:
-    """A run can stop after a call is saved and before its result is. Such calls get a response."""
-    messages: list[types.Content] = []
-    has_acted = False
-    for record in records:
-        if record["type"] == "prompt" and not record.get("resumed"):
-            answer_open_calls(messages, None, has_acted)
-            messages.append(user_text(record["text"]))
-        elif record["type"] == "message":
-            answer_open_calls(messages, None, has_acted)
-            messages.append(types.Content.model_validate(record["content"]))
-        elif record["type"] == "result":
-            calls, text = _open_calls(messages), record["response"].get("result")
-            if calls or text not in (prompts.INTERRUPTED, prompts.NOT_RUN):
-                add_response(messages, response_to(calls[0], record["response"]))
-        has_acted = call_has_acted([record], has_acted)
-    return messages
-
-
-def call_has_acted(records: list[Record], before: bool = False) -> bool:
-    """Whether a write or a script had started since the last turn or result was saved."""
-    for record in reversed(records):
-        if record["type"] in ("message", "result", "write", "script"):
-            return record["type"] in ("write", "script")
-    return before
-
-
-def _open_calls(messages: list[types.Content]) -> list[types.FunctionCall]:
-    answered = len(responses_in(messages[-1])) if messages else 0
-    return calls_in(messages[-2 if answered else -1])[answered:] if messages else []
 
 
 def replace_signatures(messages: list[types.Content]) -> bool:

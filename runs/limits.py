@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 import config
 import prompts
+from runs.events import Call
 from runs.stop import Cancellation, Stop
 
 _TIMING = re.compile(r"\b\d{1,6}\.\d{1,9} ?(?:m?s|seconds)\b")
@@ -29,6 +30,43 @@ _INCIDENTAL = re.compile(
 )
 
 
+def without_timings(result: str) -> str:
+    return _TIMING.sub("", result)
+
+
+class Repeats:
+    def __init__(self) -> None:
+        self._trail: list[int] = []
+        self._times = 0
+        self._name = ""
+
+    def note(self, call: Call, result: str, changes: object) -> str:
+        """Return a warning to add to the result, or "". A call that changed other files is new."""
+        if call.kind not in ("read", "search"):  # text from files is the same each time anyway
+            result = _INCIDENTAL.sub("", result)
+        facts = [call.name, call.args, result, changes]
+        self._trail.append(hash(json.dumps(facts, sort_keys=True, default=str)))
+        self._times = max(map(self._times_in_cycle, range(1, len(self._trail) // 2 + 2)))
+        self._name = call.name
+        if self._times < config.REPEATS_TO_WARN:
+            return ""
+        return f"\n[{prompts.REPEATING.format(times=self._times)}]"
+
+    def check(self) -> None:
+        if self._times >= config.REPEATS_TO_STOP:
+            raise Stop(
+                f"stopped a loop: the model repeated the same {self._name} call {self._times} "
+                "times with the same result. Reword the task, or try another --model.",
+                "loop",
+            )
+
+    def _times_in_cycle(self, period: int) -> int:
+        trail, length = self._trail, period
+        while length < len(trail) and trail[~length] == trail[~(length - period)]:
+            length += 1
+        return (length - 1) // period + 1
+
+
 @dataclass
 class Budget:
     """What one prompt has spent, and may spend."""
@@ -36,7 +74,10 @@ class Budget:
     max_seconds: float | None = None
     max_tokens: int | None = None
     cancellation: Cancellation = field(default_factory=Cancellation)
+    task: str = ""  # the person's own words
+    repeats: Repeats = field(default_factory=Repeats)
     turns: int = 0
+    last_turn: int | None = None  # where the model is to be warned before it
     requests: int = 0
     nudges: int = 0  # corrections of replies that only talked of work
     prompt_tokens: int = 0
@@ -51,6 +92,14 @@ class Budget:
             "response_tokens": self.response_tokens,
             "total_tokens": self.prompt_tokens + self.response_tokens,
         }
+
+    def warning(self) -> str:
+        """For the model, once its turns are nearly used up; else ""."""
+        if self.last_turn is None:
+            return ""
+        left = min(config.LAST_TURNS, self.last_turn // 4)
+        is_time = left and self.last_turn - self.turns + 1 == left
+        return prompts.LAST_TURNS.format(turns=left) if is_time else ""
 
     def allow(self, seconds: float) -> float:
         """`seconds`, or the time that is left if that is less."""
@@ -71,43 +120,3 @@ class Budget:
         if self.max_tokens is not None and spent >= self.max_tokens:
             message = f"stopped at the token limit (--max-tokens {self.max_tokens}; {spent} spent)."
             raise Stop(message, "max_tokens")
-
-
-def without_timings(result: str) -> str:
-    return _TIMING.sub("", result)
-
-
-def _is_output(name: str) -> bool:
-    """Text that was read from files is the same each time, and needs no such care."""
-    return name not in ("get_file_content", "read_file", "search_files", "search_notes")
-
-
-class Repeats:
-    def __init__(self) -> None:
-        self._trail: list[int] = []
-        self._times = 0
-        self._name = ""
-
-    def note(self, name: str, args: object, result: str, changes: object) -> str:
-        """Return a warning to add to the result, or "". A call that changed other files is new."""
-        call = [name, args, _INCIDENTAL.sub("", result) if _is_output(name) else result, changes]
-        self._trail.append(hash(json.dumps(call, sort_keys=True, default=str)))
-        self._times = max(map(self._times_in_cycle, range(1, config.LONGEST_REPEATED_CYCLE + 1)))
-        self._name = name
-        if self._times < config.REPEATS_TO_WARN:
-            return ""
-        return f"\n[{prompts.REPEATING.format(times=self._times)}]"
-
-    def check(self) -> None:
-        if self._times >= config.REPEATS_TO_STOP:
-            raise Stop(
-                f"stopped a loop: the model repeated the same {self._name} call {self._times} "
-                "times with the same result. Reword the task, or try another --model.",
-                "loop",
-            )
-
-    def _times_in_cycle(self, period: int) -> int:
-        trail, length = self._trail, period
-        while length < len(trail) and trail[~length] == trail[~(length - period)]:
-            length += 1
-        return (length - 1) // period + 1

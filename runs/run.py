@@ -10,13 +10,14 @@ from typing import Any, NamedTuple
 from google.genai import types
 
 import config
-from runs.events import Call, Events, Result
+from runs.events import Call, Events
 from runs.instructions.agents_md import Instructions
 from runs.instructions.skills import Skills
-from runs.limits import Budget, Repeats
+from runs.limits import Budget
 from runs.printing import print_trace
-from runs.seen import Seen
-from runs.window import Window
+from runs.tool_result import Kind, ToolResult
+from runs.tool_set_traits import TRAITS, Traits
+from runs.transcript import Save, Transcript
 from workspace.errors import ToolError
 from workspace.gate import Gate
 from workspace.paths import list_names, resolve, root_of
@@ -29,7 +30,7 @@ class ServerTool(NamedTuple):
     """A tool of an MCP server."""
 
     schema: types.FunctionDeclaration
-    call: Callable[[Mapping[str, Any]], str]  # is given the model's arguments as they are
+    call: Callable[[Mapping[str, Any]], ToolResult]  # is given the model's arguments unchecked
 
 
 @dataclass
@@ -43,48 +44,53 @@ class Run:
     stream: bool = False
     gate: Gate = field(default_factory=Gate)
     scripts: Commands = field(default_factory=Commands)
-    budget: Budget = field(default_factory=Budget)
-    repeats: Repeats = field(default_factory=Repeats)
-    changes: list[Change] = field(default_factory=list)  # of the current prompt
-    seen: Seen = field(default_factory=lambda: Seen(enforced=False))
-    window: Window = field(default_factory=Window)
+    budget: Budget = field(default_factory=Budget)  # of the current prompt
+    changes: list[Change] = field(default_factory=list)  # likewise
     skills: Skills = field(default_factory=Skills)
     server_tools: dict[str, ServerTool] = field(default_factory=dict)
-    _in_call: bool = False
+    save: Save | None = None  # to the journal
+    _call: Call | None = None  # the one under way
     _changes_before_call: int = 0
     _told: set[str] = field(default_factory=set)
+
+    def __post_init__(self) -> None:
+        self.transcript = Transcript(self.events, self.save)
+        self.seen, self.window = self.transcript.seen, self.transcript.window
+
+    @property
+    def traits(self) -> Traits:
+        return TRAITS[self.tools]
 
     @cached_property
     def instructions(self) -> Instructions:
         return Instructions(root_of(self.working_directory), self.masker, self.tell_once)
 
-    def begin_call(self, call: types.FunctionCall) -> None:
-        self._in_call, self._changes_before_call = True, len(self.changes)
+    def begin_call(self, call: types.FunctionCall, kind: Kind) -> None:
+        self._call = Call(call.name or "", call.args or {}, call.id, kind)
+        self._changes_before_call = len(self.changes)
         self.gate.begin_call()
-        self.events.emit(Call(call.name or "", call.args or {}, call.id))
+        self.events.emit(self._call)
 
-    def end_call(self, call: types.FunctionCall, key: str, text: str) -> dict[str, str]:
+    def end_call(self, call: types.FunctionCall, key: str, result: ToolResult) -> types.Content:
         """Return the response for the model, with a warning if it is repeating itself."""
-        name, changes = call.name or "", self.changes[self._changes_before_call :]
-        text += self.repeats.note(name, call.args or {}, text, changes)
-        for argument in ("file_path", "directory", "path"):
+        assert self._call
+        changes, text = self.changes[self._changes_before_call :], result.text
+        text += self.budget.repeats.note(self._call, text, changes)
+        named = [self._call.args.get(name) for name in ("file_path", "directory", "path")]
+        for path in [*named, *(f"./{change.path}" for change in changes)]:
             with contextlib.suppress(ToolError, OSError, UnicodeError):
-                if self.tools == "full" and isinstance(
-                    path := (call.args or {}).get(argument), str
-                ):
+                if self.traits.knows_project and isinstance(path, str):
                     text += self.instructions_for(resolve(self.working_directory, path, "read"))
-        response = {key: self.mask_for_model(text).encode(errors="backslashreplace").decode()}
-        self.events.emit(Result(name, response, call.id))
-        self._in_call = False
+        text = self.mask_for_model(text).encode(errors="backslashreplace").decode()
+        response = self.transcript.announce(call, result._replace(text=text), self._call.kind, key)
+        self._call = None
         return response
 
     def instructions_for(self, path: Path) -> str:
         """Those of the folders down to `path` that the model has not been given yet."""
-        if self.tools != "full":
+        if not self.traits.knows_project:
             return ""
-        blocks = list(self.instructions.on_the_way_to(path, self.window.limit))
-        self.window.pinned += blocks
-        return "".join(blocks)
+        return "".join(self.instructions.on_the_way_to(path, self.transcript))
 
     def mask_for_model(self, text: str) -> str:
         """Mask the text, and tell the person of each secret the first time that it is held back."""
@@ -101,12 +107,12 @@ class Run:
 
     def abandon_call(self) -> bool:
         """After an interruption: whether a call was under way, and may have changed something."""
-        was_in_call, self._in_call = self._in_call, False
-        return was_in_call and self.gate.has_acted
+        call, self._call = self._call, None
+        return call is not None and self.gate.has_acted
 
     def check_limits(self) -> None:
         """Raise Stop if the model is going round in circles, or the time is up."""
-        self.repeats.check()
+        self.budget.repeats.check()
         self.budget.check_time()
 
 

@@ -34,7 +34,9 @@ _OTHER_NAMES = {
 def json_schema(declaration: types.FunctionDeclaration) -> dict[str, Any]:
     if declaration.parameters_json_schema:
         return dict(declaration.parameters_json_schema)
-    return _from_sdk(declaration.parameters or types.Schema(type=types.Type.OBJECT))
+    schema = (declaration.parameters or types.Schema()).json_schema
+    text = schema.model_dump_json(by_alias=True, exclude_none=True)
+    return {"type": "object", "properties": {}, **json.loads(text, object_hook=_without_null)}
 
 
 def with_arguments(
@@ -78,14 +80,14 @@ def validate(declaration: types.FunctionDeclaration, args: Mapping[str, Any]) ->
         raise ToolError(f"{error}. {declaration.name} expects: {expected or 'nothing'}") from None
 
 
-def _from_sdk(schema: types.Schema) -> dict[str, Any]:
-    plain: dict[str, Any] = {"type": schema.type and schema.type.value.lower()}
-    plain |= {name: getattr(schema, name) for name in ("description", "enum", "required")}
-    if schema.items:
-        plain["items"] = _from_sdk(schema.items)
-    if plain["type"] == "object":
-        plain["properties"] = {k: _from_sdk(v) for k, v in (schema.properties or {}).items()}
-    return {key: value for key, value in plain.items() if value is not None}
+def _without_null(schema: dict[str, Any]) -> dict[str, Any]:
+    """A null counts as left out anyway, and some servers take only one type."""
+    kind = schema.get("type")
+    if isinstance(kind, list):
+        schema["type"] = next((each for each in kind if each != "null"), "null")
+    elif kind == "null" and "anyOf" in schema:
+        del schema["type"]
+    return schema
 
 
 def _convert(name: str, value: Any, schema: dict[str, Any], in_list: bool = False) -> Any:

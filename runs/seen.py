@@ -1,6 +1,7 @@
 """Which file contents the model has seen, so that it overwrites nothing blindly."""
 
 import hashlib
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import config
@@ -28,42 +29,32 @@ class Seen:
         self._enforced = enforced  # False outside a run, where write_file simply overwrites
         self._known: dict[str, set[ReadRange]] = {}
         self._unsent: list[ReadRange] = []
-        self._in_this_call: list[ReadRange] = []
-        self._paths_by_result: dict[str, set[str]] = {}
+        self._shown: list[ReadRange] = []  # in the result or note that is being made
 
     def shown(self, path: object, text: str, start: int = 0, to_end: bool = True) -> None:
         """Note text in a tool result. It counts once a request has carried it to the model."""
-        part = ReadRange(str(path), start, -1 if to_end else len(text), _digest(text))
-        self._unsent.append(part)
-        self._in_this_call.append(part)
+        self._shown.append(ReadRange(str(path), start, -1 if to_end else len(text), _digest(text)))
 
     def written(self, path: object, text: str) -> None:
         """The model knows at once what it wrote itself."""
         self.shown(path, normalise(text).removeprefix("\ufeff"))
-        self._known[str(path)] = {self._unsent.pop()}
+        self._known[str(path)] = {self._shown[-1]}
+
+    def take_shown(self) -> list[ReadRange]:
+        ranges, self._shown = self._shown, []
+        return ranges
+
+    def will_be_sent(self, ranges: list[ReadRange]) -> None:
+        self._unsent += ranges
 
     def sent(self) -> None:
         for each in self._unsent:
             self._known.setdefault(each.path, set()).add(each)
         self._unsent = []
 
-    def end_call(self, result: str) -> list[ReadRange]:
-        """Return what this call showed, and remember which result holds it."""
-        ranges, self._in_this_call = self._in_this_call, []
-        if ranges:
-            paths = self._paths_by_result.setdefault(_digest(result), set())
-            paths.update(each.path for each in ranges)
-        return ranges
-
-    def restore(self, result: str, ranges: list[ReadRange]) -> None:
-        """Take in a result of a saved run."""
-        self._in_this_call, self._unsent = ranges, [*self._unsent, *ranges]
-        self.end_call(result)
-        self.sent()
-
-    def forget_result(self, result: str) -> None:
-        """The model is no longer sent this result whole, so its files count as unread."""
-        for path in self._paths_by_result.get(_digest(result), ()):
+    def forget(self, paths: Iterable[str]) -> None:
+        """The model is no longer sent these files whole, so they count as unread."""
+        for path in paths:
             self._known.pop(path, None)
 
     def gap(self, path: object, text: str) -> str:

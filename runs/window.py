@@ -17,15 +17,5 @@ class Window:
     shortened: dict[int, types.Content] = field(default_factory=dict)
     summary: str = ""  # stands for the first `summarised` messages
     summarised: int = 0
-    recap: types.Content | None = None  # the message that carries the summary, and all below
-    prompts: list[str] = field(default_factory=list)  # the person's own words
-    pinned: list[str] = field(default_factory=list)  # instructions that a summary must not replace
+    recap: types.Content | None = None  # the message that carries the summary
     changed: set[str] = field(default_factory=set)  # the files that earlier prompts changed
-    check: str | None = None  # the command that decides the task
-
-    def message(self, history: list[types.Content], place: int) -> types.Content:
-        return self.shortened.get(place, history[place])
-
-    def messages(self, history: list[types.Content]) -> list[types.Content]:
-        kept = [self.message(history, place) for place in range(self.summarised, len(history))]
-        return [self.recap, *kept] if self.recap else kept

@@ -11,7 +11,7 @@ from runs.events import Changed, Events, Output
 from runs.saved.recorder import Recorder
 from runs.stop import Cancellation
 from session.asking import Asker, Question
-from workspace.errors import ToolError
+from workspace.errors import Denied, ToolError
 from workspace.gate import Gate, Write
 from workspace.paths import printable
 from workspace.secrets.masking import Masker
@@ -32,10 +32,10 @@ class Approval:
             return
         if self.ask is None:
             self.notice(f"Denied, as --approve ask has no terminal to ask on: {question}")
-            raise ToolError("Denied: this needs approval, and there is no terminal to ask on")
+            raise Denied("Denied: this needs approval, and there is no terminal to ask on")
         decision = self.ask(Question(question, diff))
         if not decision.allowed:
-            raise ToolError(f"The user denied this. {decision.reason}".strip())
+            raise Denied(f"The user denied this. {decision.reason}".strip())
         if decision.always:
             self.mode = "auto"
 
@@ -54,7 +54,7 @@ class Approval:
             Question(f"Run {command}? It cannot be confined, so it has all your rights.")
         )
         if not decision.allowed:
-            raise ToolError(f"The user denied this. {decision.reason}".strip())
+            raise Denied(f"The user denied this. {decision.reason}".strip())
         if decision.always:
             self._any_unconfined_command = self._unconfined = True
 

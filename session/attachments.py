@@ -14,18 +14,17 @@ from workspace.files.kinds import is_prose, is_source
 from workspace.files.pages import Opened, open_as_shown, read_page
 from workspace.links import is_on_another_machine
 from workspace.paths import existing_file, printable, resolve, root_of, suggestion
-from workspace.patterns import lazy_pattern
 from workspace.search.definitions import find_definition
 from workspace.search.outline import outline, project_files
 
-_MENTION = lazy_pattern(r"""(?<![^\s(\[{,;"'`])@(?:"([^"\n]+)"|((?:\\ |[^\s"`])+))""")
-_PATH = lazy_pattern(r"[\w./\\@+\[\]-]+")
-_QUOTED = lazy_pattern(r"""["'`]([^"'`\n]{1,200})["'`]""")
-_AFTER_A_PATH = lazy_pattern(
+_MENTION = re.compile(r"""(?<![^\s(\[{,;"'`])@(?:"([^"\n]+)"|((?:\\ |[^\s"`])+))""")
+_PATH = re.compile(r"[\w./\\@+\[\]-]+")
+_QUOTED = re.compile(r"""["'`]([^"'`\n]{1,200})["'`]""")
+_AFTER_A_PATH = re.compile(
     r"(?:[.,;:!?)\]}'\u3001\u3002\uff0c]|'s|:\d+(?:-\d+)?|#L\d+(?:-L?\d+)?)$"
 )
 # Unlike a plain word, it has an underscore or an inner capital, or backticks or a "(" beside it.
-_CODE_NAME = lazy_pattern(r"\b\w*(?:_|[a-z0-9][A-Z])\w*|(?<=`)\w+|\b\w+(?=[`(])")
+_CODE_NAME = re.compile(r"\b\w*(?:_|[a-z0-9][A-Z])\w*|(?<=`)\w+|\b\w+(?=[`(])")
 _MOST_WORDS = 500  # of a prompt, that are tried as paths
 _MOST_NAMES = 10  # of a prompt, whose definitions are sought
 

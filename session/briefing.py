@@ -1,10 +1,7 @@
 """What the model is told besides the task: facts about the workspace, and news of an undo."""
 
-from google.genai import types
-
 import config
 import prompts
-from runs.history import responses_in, result_text, text_of
 from runs.run import Run
 from runs.saved.loading import SavedRun
 from runs.stop import Stop
@@ -14,7 +11,6 @@ from workspace.ops.runbooks import runbook_list
 from workspace.paths import list_names, root_of
 from workspace.project_kind import likely_test_command, main_language
 from workspace.search.outline import outline, project_files
-from workspace.undo.entries import changed_files
 
 
 def briefing(run: Run) -> str:
@@ -22,23 +18,28 @@ def briefing(run: Run) -> str:
     providers' caches would miss, so the outline is not part of it.
     """
     text = ""
-    if run.tools == "ops":
+    if run.traits.is_for_machine:
         text += prompts.RUNBOOKS.format(names=runbook_list(run.working_directory))
     elif run.read_only:
         text += prompts.READ_ONLY
-    if run.tools == "full":
+    if run.traits.knows_project:
         text += run.instructions.standing(run.window.limit)
     text += run.skills.catalogue(run.window.limit, run.tell_once)
     return run.mask_for_model(text)
 
 
+def own_words(prompt: str) -> str:
+    """Without the text that was piped in, which is not the person's own."""
+    return prompt.partition("\n<stdin>\n")[0]
+
+
 def opening_notes(run: Run, prompt: str, is_first: bool) -> str:
     """A message that goes just before the person's prompt, or ""."""
     run.mask_for_model(prompt)  # the person is told what was masked in it
-    words = prompt.partition("\n<stdin>\n")[0]  # piped text is not the person's own
+    words, skill = own_words(prompt), _called_skill(run, prompt)
     attachments, notes = Attachments(run), []
     attachments.add_mentioned(words, _room(run, config.MAX_ATTACHED_BYTES, 1 / 2))
-    if run.tools == "full":
+    if run.traits.knows_project:
         root = root_of(run.working_directory)
         files = project_files(root, root) if is_first else []
         room = _room(run, config.MAX_NAMED_FILES_BYTES, 1 / 4)
@@ -46,7 +47,7 @@ def opening_notes(run: Run, prompt: str, is_first: bool) -> str:
             notes.append(_overview(run, files))
             attachments.add_tiny_project(files, min(room, config.MAX_TINY_PROJECT_BYTES))
         attachments.add_named(words, files, room)
-    notes += [*attachments.notes, _called_skill(run, prompt)]
+    notes += [*attachments.notes, skill]
     return run.mask_for_model("\n\n".join(filter(None, notes)))
 
 
@@ -54,7 +55,7 @@ def _called_skill(run: Run, prompt: str) -> str:
     if not (skill := run.skills.called_by(prompt)):
         return ""
     try:
-        text = run.skills.instructions(skill, run.window, run.masker, run.tell_once)
+        text = run.skills.instructions(skill, run.transcript, run.masker, run.tell_once)
     except ToolError as problem:
         raise Stop(f"{problem}.") from None
     text += prompts.SKILL_ARGUMENTS if "$ARGUMENTS" in text else ""
@@ -77,25 +78,9 @@ def _room(run: Run, most_bytes: int, bytes_per_token: float) -> int:
     return min(most_bytes, int(limit * bytes_per_token)) if limit else most_bytes
 
 
-def restore_briefing(run: Run, history: list[types.Content]) -> None:
-    """Take note of what a resumed run has already been told."""
-    if run.tools == "full":
-        texts = [text_of(each) for each in history if each.role == "user"]
-        texts += [result_text(response) for each in history for response in responses_in(each)]
-        told = "\n".join(texts)
-        run.window.pinned += run.instructions.already_given(told, run.window.limit)
-        run.skills.restore(told, run.window, run.masker)
-
-
 def news_of_undo(saved: SavedRun) -> str:
     """The undos and redos since the model's last prompt."""
-    latest: dict[str, str] = {}  # by file: "undo" or "redo"
-    for record in saved.records:
-        if record["type"] == "prompt":
-            latest = {}
-        elif record["type"] in ("undo", "redo"):
-            for name in changed_files(record["changes"]) or ["some folders"]:
-                latest[name] = record["type"]
+    latest = saved.reversed_since
     news = [
         wording.format(files=list_names(files))
         for kind, wording in (("undo", prompts.UNDONE), ("redo", prompts.REDONE))

@@ -2,13 +2,14 @@
 
 import ast
 import dataclasses
+import graphlib
 import re
 import tomllib
 
 from helpers import PROJECT
 
 import config
-from cli.flags import build_parser
+from cli.flag_table import manual_table
 from runs.events import UNPUBLISHED, Event
 
 LAYERS = [
@@ -43,6 +44,7 @@ def imports_of(path):
         if isinstance(node, ast.ImportFrom):
             assert not node.level, f"{path} has a relative import, which this check cannot follow"
             yield node.module
+            yield from (f"{node.module}.{each.name}" for each in node.names)
         elif isinstance(node, ast.Import):
             yield from (each.name for each in node.names)
 
@@ -56,6 +58,19 @@ def test_imports_go_one_way():
                 upward.append((path, top))
     assert upward == []
     assert PROJECT / "workspace/sandbox/commands.py" in source_files()
+
+
+def test_no_files_import_each_other_in_a_circle():
+    """Imports inside functions, and those for type checking alone, count too."""
+    paths = {
+        ".".join(path.relative_to(PROJECT).with_suffix("").parts): path for path in source_files()
+    }
+    graph = {name: set(imports_of(path)) & paths.keys() for name, path in paths.items()}
+    assert (
+        "session.open_run" in graph["session.session"]
+        and "runs.events" in graph["cli.terminal.screen"]
+    )
+    graphlib.TopologicalSorter(graph).prepare()  # it raises, and names the circle
 
 
 def test_no_group_has_a_possessive_quantifier():
@@ -75,13 +90,8 @@ def test_the_wheel_has_every_layer_and_our_version():
     assert PYPROJECT["project"]["version"] == config.VERSION
 
 
-def test_the_flag_reference_lists_what_help_lists():
-    rows = re.findall(r"(?m)^\| (`-.*?) \| ", doc("docs/configuration.md"))
-    flags = re.compile(r"(?<![\w-])--?[a-zA-Z][\w-]*")
-    helped = re.findall(
-        r"(?m)^  (-.*?)(?:  |$)", re.sub(r"\x1b\[[\d;]*m", "", build_parser().format_help())
-    )
-    assert set(flags.findall(" ".join(rows))) == set(flags.findall(" ".join(helped)))
+def test_the_manual_has_the_table_of_flags():
+    assert manual_table() in doc("docs/configuration.md"), "python -m cli.flag_table prints it"
 
 
 def test_every_event_and_its_fields_are_documented():

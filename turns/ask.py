@@ -13,23 +13,22 @@ from turns.nudges import asks_for_change, nudge_for
 
 
 def ask(
-    backend: Backend,
-    messages: list[types.Content],
-    system_prompt: str,
-    tools: list[types.FunctionDeclaration],
-    run: Run,
+    backend: Backend, system_prompt: str, tools: list[types.FunctionDeclaration], run: Run
 ) -> types.Content:
     """Start a turn, and return the model's reply. No tool runs in here, so none runs twice."""
     budget = run.budget
     budget.turns += 1
     run.events.emit(Turn(budget.turns))
     before = budget.prompt_tokens, budget.response_tokens
+    if warning := budget.warning():
+        run.transcript.post(warning)
+    run.transcript.deliver()
     run.seen.sent()
     attempts = Attempts(run, run.stream)
     overflows, nudged = 0, list[str]()
 
     while True:
-        request = new_request(as_sent(messages, run), system_prompt + run.briefing, tools, run)
+        request = new_request(as_sent(run), system_prompt + run.briefing, tools, run)
         request.is_for_change = asks_for_change(run)
         try:
             reply = attempts.send(backend, request)
@@ -37,7 +36,7 @@ def ask(
             overflows += 1
             if overflows > config.REQUEST_ATTEMPTS:
                 raise does_not_fit(too_long) from None
-            make_room(backend, messages, attempts.corrected(request), too_long, run)
+            make_room(backend, attempts.corrected(request), too_long, run)
             continue
         text, nudge = text_of(reply.content), nudge_for(reply, request, run)
         if not nudge:

@@ -9,72 +9,69 @@ import config
 from backends.context import estimate, overhead, room_in, size_of
 from backends.protocol import Backend, Request, TooLong
 from runs.events import Compacted
-from runs.history import responses_in
-from runs.limits import Budget
+from runs.origin import Origin
 from runs.run import Run
 from runs.stop import Stop
-from turns.shortening import drop_stale, forget, is_prompt, trim
+from runs.transcript import Transcript
+from turns.shortening import drop_stale, trim
 from turns.summary import list_of_calls, recap, write_summary
 
 
-def as_sent(messages: list[types.Content], run: Run) -> list[types.Content]:
+def as_sent(run: Run) -> list[types.Content]:
     """The history as a request carries it."""
-    window = run.window
+    transcript, window = run.transcript, run.window
     if window.summarised and not window.recap:  # a resumed run
-        for content in messages[: window.summarised]:
-            forget(content, run)
-        window.recap = recap(messages, run)
-    return window.messages(messages)
+        transcript.forget_files(range(window.summarised))
+        window.recap = recap(run)
+    kept = list(map(transcript.as_sent, range(window.summarised, len(transcript.messages))))
+    return [window.recap, *kept] if window.recap else kept
 
 
-def compact(backend: Backend, messages: list[types.Content], run: Run) -> bool:
-    """Summarise all but the latest turns, on request. `run.budget` then holds what that cost."""
-    run.budget = Budget(cancellation=run.budget.cancellation)
-    before = size_of(as_sent(messages, run))
+def compact(backend: Backend, run: Run) -> bool:
+    """Summarise all but the latest turns, on request. Returns whether that was done."""
+    before = size_of(as_sent(run))
     space = room_in(run.window.limit) if run.window.limit else None
-    end = _recent_start(messages, int(min(before, space or before) * config.RECENT_SHARE), run)
-    if not _replaceable(messages, end, run):
+    end = _recent_start(run.transcript, int(min(before, space or before) * config.RECENT_SHARE))
+    if not _replaceable(run.transcript, end):
         return False
-    if summary := write_summary(backend, messages, end, space, run):
-        _replace(messages, end, summary, run)
-    elif count := drop_stale(messages, end, run):
+    if summary := write_summary(backend, end, space, run):
+        _replace(end, summary, run)
+    elif count := drop_stale(run.transcript, end):
         run.events.notice(f"Shortened {count} of the old tool results and calls instead.")
     # A guess, until the next reply brings the real count.
-    run.window.used = run.window.used * size_of(as_sent(messages, run)) // before
+    run.window.used = run.window.used * size_of(as_sent(run)) // before
     return bool(summary)
 
 
-def make_room(
-    backend: Backend, messages: list[types.Content], request: Request, too_long: TooLong, run: Run
-) -> None:
+def make_room(backend: Backend, request: Request, too_long: TooLong, run: Run) -> None:
     """Change the window so that `request`, made anew, fits. Raises Stop if nothing can."""
-    window = run.window
+    transcript, window, count = run.transcript, run.window, len(run.transcript.messages)
     window.limit = too_long.context_tokens or window.limit
-    corrections = estimate(request) - overhead(request) - size_of(as_sent(messages, run))
+    corrections = estimate(request) - overhead(request) - size_of(as_sent(run))
     space = too_long.room - overhead(request) - corrections
-    task = next((each for each in reversed(messages) if is_prompt(each, window)), None)
-    if size_of([task] if task else []) > space:
+    if size_of(transcript.written_by(Origin.PERSON, range(count))[-1:]) > space:
         raise does_not_fit(too_long)
 
     def free() -> int:
-        return space - size_of(as_sent(messages, run))
+        return space - size_of(as_sent(run))
 
     def summarise(end: int) -> None:
-        summary = write_summary(backend, messages, end, space, run)
-        if summary or free() < space * config.FREED_SHARE / 2:
-            _replace(messages, end, summary or list_of_calls(messages, end, space, run), run)
+        if summary := write_summary(backend, end, space, run):
+            _replace(end, summary, run)
+        elif free() < space * config.FREED_SHARE / 2:
+            _replace(end, list_of_calls(end, space, run), run, is_by_model=False)
 
-    recent = _recent_start(messages, int(space * config.RECENT_SHARE), run)
-    shortened, wanted = drop_stale(messages, recent, run), space * config.FREED_SHARE
-    if free() < wanted <= _replaceable(messages, recent, run):
+    recent = _recent_start(transcript, int(space * config.RECENT_SHARE))
+    shortened, wanted = drop_stale(transcript, recent), space * config.FREED_SHARE
+    if free() < wanted <= _replaceable(transcript, recent):
         summarise(recent)
-    shortened += trim(messages, -free(), run)
+    shortened += trim(transcript, -free())
     if free() < 0 and not too_long.truncated:
-        everything = len(messages) - is_prompt(messages[-1], window)
+        everything = count - (transcript.origin(count - 1) is Origin.PERSON)
         if everything > window.summarised:
             summarise(everything)
         if free() < 0 and window.recap:
-            window.recap = recap(messages, run, size_of([window.recap]) + free())
+            window.recap = recap(run, size_of([window.recap]) + free())
     if free() < 0:
         raise does_not_fit(too_long)
     if shortened and window.shortened:
@@ -87,38 +84,31 @@ def does_not_fit(too_long: TooLong) -> Stop:
     return too_long.truncated or Stop(problem, "context")
 
 
-def _recent_start(messages: list[types.Content], tokens: int, run: Run) -> int:
+def _recent_start(transcript: Transcript, tokens: int) -> int:
     """Where the latest turns start that fit in `tokens`. The very last turn always counts."""
-    window, start = run.window, len(messages)
-    for place in reversed(range(window.summarised, len(messages))):
-        tokens -= size_of([window.message(messages, place)])
-        if tokens < 0 and start < len(messages):
+    first, start = transcript.window.summarised, len(transcript.messages)
+    for place in reversed(range(first, start)):
+        tokens -= size_of([transcript.as_sent(place)])
+        if tokens < 0 and start < len(transcript.messages):
             break
-        has_note = is_prompt(messages[place], window) and place > window.summarised
-        has_note = has_note and _is_note(messages[place - 1], run)
+        origin = transcript.origin(place)
+        follows_note = place > first and transcript.origin(place - 1) is Origin.CORRAL
         # A result never parts from its call, nor a prompt from the files that came with it.
-        if not responses_in(messages[place]) and not has_note:
+        if origin is not Origin.TOOLS and not (origin is Origin.PERSON and follows_note):
             start = place
     return start
 
 
-def _is_note(content: types.Content, run: Run) -> bool:
-    return (
-        content.role == "user" and not responses_in(content) and not is_prompt(content, run.window)
-    )
-
-
-def _replaceable(messages: list[types.Content], end: int, run: Run) -> int:
+def _replaceable(transcript: Transcript, end: int) -> int:
     """The tokens before `end` that a summary could stand for."""
-    sent = (run.window.message(messages, at) for at in range(run.window.summarised, end))
-    return size_of(content for content in sent if not is_prompt(content, run.window))
+    places = range(transcript.window.summarised, end)
+    return size_of(transcript.as_sent(n) for n in places if transcript.origin(n) != Origin.PERSON)
 
 
-def _replace(messages: list[types.Content], end: int, summary: str, run: Run) -> None:
+def _replace(end: int, summary: str, run: Run, is_by_model: bool = True) -> None:
     window, summary = run.window, run.masker.mask(summary)
-    run.events.emit(Compacted(summary, end))
-    for content in messages[window.summarised : end]:
-        forget(content, run)
+    run.events.emit(Compacted(summary, end, is_by_model))
+    run.transcript.forget_files(range(window.summarised, end))
     window.summary, window.summarised = summary, end
     window.shortened = {at: each for at, each in window.shortened.items() if at >= end}
-    window.recap = recap(messages, run)
+    window.recap = recap(run)

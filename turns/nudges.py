@@ -1,6 +1,7 @@
 """Spots a reply that talks of work in place of doing it. Nothing in such a reply is ever run.
 
-A wrong guess costs a request, so the rules are narrow, and the widest is for small models alone.
+A call that leaked as text is corrected on any model. The other rules go by English phrases, and
+a wrong guess drops an answer, so they are only for a small model that was asked for a change.
 """
 
 import itertools
@@ -8,45 +9,42 @@ import os
 import re
 from typing import NamedTuple
 
-from google.genai import types
-
 import config
 import prompts
 from backends.protocol import Reply, Request
 from runs.history import calls_in, responses_in, result_text, text_of
 from runs.run import Run
+from runs.tool_result import DENIED
+from runs.transcript import Transcript
 from turns.shortening import cut
 from turns.summary import call_as_text
-from workspace.patterns import lazy_pattern
 
-_WRITERS = ("write_file", "edit_file")
-_CODE_BLOCK = lazy_pattern(r"```.*?(?:```|\Z)", re.DOTALL)
-_QUOTED = lazy_pattern(r"`[^`\n]*`|\"[^\"\n]*\"|\u201c[^\u201d\n]*\u201d|^ *>.*", re.MULTILINE)
-_SENTENCE_END = lazy_pattern(r"(?<=[.!?])\s+|\n+")
-_LIST_ITEM = lazy_pattern(r"^[ \t]*(?:\d+[.)]|[-*]) .*", re.MULTILINE)
-_INTENT = lazy_pattern(
-    r"\b(?:I(?:'ll| will| am going to|'m going to| need to)|let me|let's|we(?:'ll| will))"
+_CODE_BLOCK = r"(?s)```.*?(?:```|\Z)"
+_QUOTED = r"(?m)`[^`\n]*`|\"[^\"\n]*\"|\u201c[^\u201d\n]*\u201d|^ *>.*"
+_SENTENCE_END = r"(?<=[.!?])\s+|\n+"
+_LIST_ITEM = r"(?m)^[ \t]*(?:\d+[.)]|[-*]) .*"
+_INTENT = (
+    r"(?i)\b(?:I(?:'ll| will| am going to|'m going to| need to)|let me|let's|we(?:'ll| will))"
     r"(?: (?:now|first|then|next|also|just|need to|try to|go ahead and|proceed to))* "
     r"(?:start|begin|proceed|read|open|look|take a look|check|inspect|examine|review|search|find"
     r"|list|run|execute|test|verify|call|use|fix|edit|change|update|modify|correct|replace|rename"
-    r"|write|create|add|remove|apply|implement|make|do|try|investigate)\b",
-    re.IGNORECASE,
+    r"|write|create|add|remove|apply|implement|make|do|try|investigate)\b"
 )
 # An offer, a question or a promise for later is a proper end of an answer.
-_WAITS = lazy_pattern(
-    r"\?|\b(?:if|once|when|unless|after you|let me know|from now on|in (?:the )?future|next time"
-    r"|going forward|later|make sure)\b",
-    re.IGNORECASE,
+_WAITS = (
+    r"(?i)\?|\b(?:if|once|when|unless|after you|let me know|from now on|in (?:the )?future"
+    r"|next time|going forward|later|make sure)\b"
 )
-_EXPLAINS = lazy_pattern(
-    r"\b(?:examples?|for instance|e\.g|looks? like|format|contains|says|did not|didn't|won't)\b",
-    re.IGNORECASE,
+_EXPLAINS = (
+    r"(?i)\b(?:examples?|for instance|e\.g|looks? like|format|contains|says"
+    r"|did not|didn't|won't)\b"
 )
-_ASKS_FOR_CHANGE = lazy_pattern(
-    r"(?:^|[.,;:!\n] *|\b(?:and|please|then|you) )(?:fix|repair|correct|change|edit|update|modify"
-    r"|rename|replace|add|create|write|implement|make|remove|delete|refactor|move|convert|set)\b",
-    re.IGNORECASE,
+_ASKS_FOR_CHANGE = (
+    r"(?i)(?:^|[.,;:!\n] *|\b(?:and|please|then|you) )(?:fix|repair|correct|change|edit"
+    r"|update|modify|rename|replace|add|create|write|implement|make|remove|delete|refactor|move"
+    r"|convert|set)\b"
 )
+_ASKS_FOR_A_PLAN = r"(?i)\b(?:a|the|your) plan\b|\b(?:nothing|anything|no \w+) yet\b|\bchange no"
 
 
 class Nudge(NamedTuple):
@@ -58,23 +56,23 @@ def nudge_for(reply: Reply, request: Request, run: Run) -> Nudge | None:
     if reply.is_scripted or calls_in(reply.content) or not request.tools:
         return None
     text = text_of(reply.content).replace("\u2019", "'")
-    prose = _QUOTED.sub("_", _CODE_BLOCK.sub("", text))
-    means_it = reply.is_from_small_model or _INTENT.search(prose) or "<tool_call>" in prose
-    if means_it and _holds_call(text, request):
+    prose = re.sub(_QUOTED, "_", re.sub(_CODE_BLOCK, "", text))
+    is_meant = reply.is_from_small_model or re.search(f"{_INTENT}|</?tool_call>|<function=", prose)
+    if is_meant and _holds_call(text, request):
         problem = "the model wrote a call in its text, where it does not run"
         return Nudge(problem, prompts.CALL_IN_TEXT)
-    if _ends_with_intent(prose) and not run.read_only:
-        problem = "the model announced a step and did not take it"
-        return Nudge(problem, prompts.ONLY_ANNOUNCED)
     if not reply.is_from_small_model or not request.is_for_change:
         return None
+    if _ends_with_intent(prose):
+        problem = "the model announced a step and did not take it"
+        return Nudge(problem, prompts.ONLY_ANNOUNCED)
     if run.budget.nudges >= 2 * config.MAX_NUDGES:  # perhaps no change is needed after all
         return None
-    failures = _unmended_failures(request.messages)
-    if any("denied" in error.lower() for _, error in failures):
+    failures = _unmended_failures(run.transcript)
+    if any(failure.is_denied for failure in failures):
         return None
     if failures:
-        call, error = (cut(each, config.STALE_CHARS, config.STALE_CHARS) for each in failures[-1])
+        call, error = (cut(it, config.STALE_CHARS, config.STALE_CHARS) for it in failures[-1][:2])
         correction = prompts.CALL_FAILED.format(call=call, error=error)
         return Nudge("the model stopped after a failed call", correction)
     return None if run.changes else Nudge("the model has changed no file", prompts.NOTHING_CHANGED)
@@ -82,24 +80,33 @@ def nudge_for(reply: Reply, request: Request, run: Run) -> Nudge | None:
 
 def asks_for_change(run: Run) -> bool:
     """Whether the person asked for a change that the model is able to make."""
-    if run.read_only or run.tools == "ops" or not run.window.prompts:
+    if run.read_only or run.traits.is_for_machine or re.search(_ASKS_FOR_A_PLAN, run.budget.task):
         return False
-    return bool(_ASKS_FOR_CHANGE.search(run.window.prompts[-1].partition("\n<stdin>\n")[0]))
+    return bool(re.search(_ASKS_FOR_CHANGE, run.budget.task))
 
 
-def _unmended_failures(messages: list[types.Content]) -> list[tuple[str, str]]:
-    """Calls with their errors: those of the last turn, and edits that no later one made good."""
-    failures: dict[str, tuple[str, str]] = {}
-    for turn, results in itertools.pairwise(messages):
+class _Failure(NamedTuple):
+    call: str
+    error: str
+    is_denied: bool
+
+
+def _unmended_failures(transcript: Transcript) -> list[_Failure]:
+    """Those of the last turn, and edits that no later one made good."""
+    failures: dict[str, _Failure] = {}
+    for place, (turn, results) in enumerate(itertools.pairwise(transcript.messages), 1):
         if not calls_in(turn) and turn.role == "model":  # the answer to an earlier prompt
             failures.clear()
-        for call, result in zip(calls_in(turn), responses_in(results), strict=False):
-            path = (call.args or {}).get("file_path", "") if call.name in _WRITERS else ""
+        pairs = zip(calls_in(turn), responses_in(results), strict=False)
+        for part, (call, result) in enumerate(pairs):
+            facts = transcript.facts(place, part)
+            path = (call.args or {}).get("file_path", "") if facts.kind == "edit" else ""
             name = os.path.basename(str(path))  # the folder may have been the mistake
-            if not (text := result_text(result)).startswith("Error:"):
+            if not facts.failed or facts.exit_code is not None:  # failing tests are no bad call
                 failures.pop(name, None)
-            elif name or results is messages[-1]:
-                failures[name or call_as_text(call)] = call_as_text(call), text
+            elif name or results is transcript.messages[-1]:
+                failure = _Failure(call_as_text(call), result_text(result), facts.summary == DENIED)
+                failures[name or failure.call] = failure
     return list(failures.values())
 
 
@@ -110,17 +117,16 @@ def _holds_call(text: str, request: Request) -> bool:
     call = re.search(rf"{as_json}|<function=(?:{names})>|^(?:{names})\(", text, re.MULTILINE)
     if not call:
         return False
-    return not any(
-        map(_EXPLAINS.search, (text[: call.start()][-200:], text.rpartition("}")[2][:200]))
-    )
+    nearby = text[: call.start()][-200:], text.rpartition("}")[2][:200] if "}" in text else ""
+    return not any(re.search(_EXPLAINS, words) for words in nearby)
 
 
 def _ends_with_intent(prose: str) -> bool:
     """The last sentence counts, and so does the one that leads into a closing list."""
-    for text in (prose, _LIST_ITEM.sub("", prose)):
-        last = _SENTENCE_END.split(text.strip()[-1000:])[-1]
-        if _WAITS.search(last):
+    for text in (prose, re.sub(_LIST_ITEM, "", prose)):
+        last = re.split(_SENTENCE_END, text.strip()[-1000:])[-1]
+        if re.search(_WAITS, last):
             return False
-        if _INTENT.search(last):
+        if re.search(_INTENT, last):
             return True
     return False

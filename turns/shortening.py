@@ -9,42 +9,30 @@ import config
 import prompts
 from backends.context import size_of
 from runs.history import calls_in, responses_in, result_text, text_of
-from runs.run import Run
-from runs.window import Window
+from runs.origin import Facts, Origin
+from runs.transcript import Transcript
 
 
-def is_prompt(content: types.Content, window: Window) -> bool:
-    """Whether the person wrote it. Outside a session, we add no messages of our own."""
-    text = text_of(content) if content.role != "model" else ""
-    return bool(text) and (not window.prompts or text in window.prompts)
-
-
-def drop_stale(history: list[types.Content], end: int, run: Run) -> int:
+def drop_stale(transcript: Transcript, end: int) -> int:
     """Cut all that is bulky before `end` to a stub. Return how many messages got shorter."""
-    places = range(run.window.summarised, end)
-    return sum(_use(history, at, _shorter(history, at, 0, run.window), run) for at in places)
+    places = range(transcript.window.summarised, end)
+    return sum(_use(transcript, place, _shorter(transcript, place, 0)) for place in places)
 
 
-def trim(history: list[types.Content], excess: int, run: Run) -> int:
+def trim(transcript: Transcript, excess: int) -> int:
     """Cut just `excess` tokens, oldest first. Return how many messages got shorter."""
-    window, count = run.window, 0
-    for place in range(window.summarised, len(history)):
+    history, count = transcript.messages, 0
+    for place in range(transcript.window.summarised, len(history)):
         if excess <= 0:
             break
-        size = size_of([window.message(history, place)])
+        size = size_of([transcript.as_sent(place)])
         shorter, kept = history[place], max(map(len, _texts(history[place])), default=0)
         while kept and (now := size_of([shorter])) > size - excess:
             kept = max(0, int(kept * min(0.9, (size - excess) / now)))
-            shorter = _shorter(history, place, kept, window)
-        count += _use(history, place, shorter, run)
-        excess -= size - size_of([window.message(history, place)])
+            shorter = _shorter(transcript, place, kept)
+        count += _use(transcript, place, shorter)
+        excess -= size - size_of([transcript.as_sent(place)])
     return count
-
-
-def forget(content: types.Content, run: Run) -> None:
-    """The model is no longer sent this message whole, so the files in it count as unread."""
-    for text in filter(None, [text_of(content), *map(result_text, responses_in(content))]):
-        run.seen.forget_result(text)
 
 
 def cut(text: str, head: int, tail: int = 0) -> str:
@@ -54,68 +42,64 @@ def cut(text: str, head: int, tail: int = 0) -> str:
     return f"{text[:head]}\n{mark}\n{text[len(text) - tail :]}"
 
 
-def _use(history: list[types.Content], place: int, shorter: types.Content, run: Run) -> bool:
-    if size_of([shorter]) >= size_of([run.window.message(history, place)]):
+def _use(transcript: Transcript, place: int, shorter: types.Content) -> bool:
+    if size_of([shorter]) >= size_of([transcript.as_sent(place)]):
         return False
-    run.window.shortened[place] = shorter
-    whole = history[place]
-    if whole.role != "model" and text_of(whole):
-        forget(whole, run)
-    for before, after in zip(responses_in(whole), responses_in(shorter), strict=True):
+    transcript.window.shortened[place] = shorter
+    whole = transcript.messages[place]
+    # The model knows a file that it wrote only as long as it sees the call that wrote it.
+    is_turn = transcript.origin(place) is Origin.MODEL
+    parts = [calls_in(each) if is_turn else each.parts or [] for each in (whole, shorter)]
+    for part, (before, after) in enumerate(zip(*parts, strict=True)):
         if before != after:
-            run.seen.forget_result(result_text(before))
-    # The model knows a file that it wrote only as long as it sees what it wrote.
-    results = [each for content in history[place + 1 : place + 2] for each in responses_in(content)]
-    for call, sent, result in zip(calls_in(whole), calls_in(shorter), results, strict=False):
-        if call != sent:
-            run.seen.forget_result(result_text(result))
+            transcript.seen.forget(transcript.facts(place + is_turn, part).files)
     return True
 
 
-def _shorter(history: list[types.Content], place: int, kept: int, window: Window) -> types.Content:
+def _shorter(transcript: Transcript, place: int, kept: int) -> types.Content:
     """A copy in which each result or note keeps `kept` characters, and long arguments none."""
-    content = history[place]
-    if is_prompt(content, window):
+    content, origin = transcript.messages[place], transcript.origin(place)
+    if origin is Origin.PERSON:
         return content
-    calls = iter(calls_in(history[place - 1]) if place else [])
+    calls = iter(calls_in(transcript.messages[place - 1]) if place else [])
     parts = []
-    for part in content.parts or []:
+    for number, part in enumerate(content.parts or []):
         change: dict[str, Any] = {}
+        facts = transcript.facts(place, number)
+        pinned = [transcript.pinned[name] for name in facts.pinned if name in transcript.pinned]
         if call := part.function_call:
             args = _each_string(call.args, lambda text: cut(text, 0).strip("\n"))
             if args != call.args:
                 change = {"function_call": call.model_copy(update={"args": args})}
         elif response := part.function_response:
             text = result_text(response)
-            short = _cut_result(text, kept, next(calls, types.FunctionCall()))
+            short = _cut_result(text, kept, next(calls, types.FunctionCall()), facts)
             if short != text:
-                body = {next(iter(response.response or [])): _with_orders(short, text, window)}
+                body = {next(iter(response.response or [])): _with(pinned, short)}
                 change = {"function_response": response.model_copy(update={"response": body})}
-        elif part.text and content.role != "model":
+        elif part.text and origin is Origin.CORRAL:
             head = max(kept, config.STALE_CHARS) // 2
-            change = {"text": _with_orders(cut(part.text, head, head), part.text, window)}
+            change = {"text": _with(pinned, cut(part.text, head, head))}
         parts.append(part.model_copy(update=change))
     return types.Content(role=content.role, parts=parts)
 
 
-def _cut_result(text: str, kept: int, call: types.FunctionCall) -> str:
-    if (call.name or "").startswith("run_"):  # a program's verdict is at its end
+def _cut_result(text: str, kept: int, call: types.FunctionCall, facts: Facts) -> str:
+    if facts.kind == "execute":  # a program's verdict is at its end
         half = max(kept, config.STALE_CHARS // 2) // 2
         return cut(text, half, half)
     short, args = cut(text, kept), call.args or {}
     offset = str(args.get("offset") or 0)
-    if short != text and kept and call.name == "get_file_content" and offset.isdecimal():
+    is_page = facts.kind == "read" and facts.files
+    if short != text and kept and is_page and offset.isdecimal():
         line = args.get("start_line") or 1
         short += prompts.READ_ON.format(line=line, offset=int(offset) + kept)
     return short
 
 
-def _with_orders(short: str, whole: str, window: Window) -> str:
-    """Instructions and the check survive a cut of the text that brought them."""
-    check = [prompts.CHECK_COMMAND.format(command=window.check)] if window.check else []
-    orders = [*window.pinned, *check, prompts.CHECK_KEEPS_TESTS]
-    lost = [each for each in orders if each in whole and each not in short]
-    return "\n".join([short, *lost])
+def _with(instructions: list[str], short: str) -> str:
+    """Instructions survive a cut of the text that brought them."""
+    return "\n".join([short, *(each for each in instructions if each not in short)])
 
 
 def _each_string(value: Any, change: Callable[[str], str]) -> Any:

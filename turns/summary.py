@@ -9,25 +9,25 @@ import prompts
 from backends.context import room_in, size_of, tokens_in
 from backends.protocol import Backend, TooLong
 from runs.history import calls_in, responses_in, result_text, text_of, user_text
+from runs.origin import Origin
 from runs.run import Run
 from runs.stop import Stop
+from runs.transcript import Transcript
 from turns.attempts import Attempts, new_request
-from turns.shortening import cut, is_prompt
+from turns.shortening import cut
 from workspace.paths import list_names
 from workspace.undo.entries import changed_files
 
 _ENDS_THE_RUN = ("max_seconds", "max_tokens", "terminated")
 
 
-def write_summary(
-    backend: Backend, messages: list[types.Content], end: int, space: int | None, run: Run
-) -> str:
+def write_summary(backend: Backend, end: int, space: int | None, run: Run) -> str:
     """The model's summary of all before `end`, for `space` tokens of messages. "" if it fails."""
     length = _summary_tokens(space)
     order = prompts.SUMMARISE.format(words=max(30, length // 3))
     entries = [prompts.EARLIER_SUMMARY + run.window.summary] if run.window.summary else []
     kept = len(entries)
-    entries += _entries(messages[run.window.summarised : end], run)
+    entries += _entries(run.transcript, end)
     attempts = Attempts(run, most=config.SUMMARY_ATTEMPTS, stream=False)
     try:
         for _ in range(config.REQUEST_ATTEMPTS):
@@ -50,30 +50,28 @@ def write_summary(
     return ""
 
 
-def list_of_calls(messages: list[types.Content], end: int, space: int, run: Run) -> str:
+def list_of_calls(end: int, space: int, run: Run) -> str:
     """Stands in for a summary that the model did not write."""
-    calls = [call for each in messages[run.window.summarised : end] for call in calls_in(each)]
+    turns = run.transcript.messages[run.window.summarised : end]
+    calls = [call for each in turns for call in calls_in(each)]
     lines = [run.window.summary, prompts.NO_SUMMARY, *(call_as_text(each)[:100] for each in calls)]
     return _within("\n".join(filter(None, lines)), _summary_tokens(space))
 
 
-def recap(messages: list[types.Content], run: Run, most_tokens: int | None = None) -> types.Content:
+def recap(run: Run, most_tokens: int | None = None) -> types.Content:
     """The summary, with all that must stay word for word."""
-    window = run.window
-    still_sent = sum(is_prompt(each, window) for each in messages[window.summarised :])
-    if window.prompts:
-        said = window.prompts[: max(0, len(window.prompts) - still_sent)]
-    else:
-        said = [text_of(each) for each in messages[: window.summarised] if is_prompt(each, window)]
+    transcript, window = run.transcript, run.window
+    said = list(map(text_of, transcript.written_by(Origin.PERSON, range(window.summarised))))
+    later = range(window.summarised, len(transcript.messages))
+    still_sent = transcript.written_by(Origin.PERSON, later)
     earlier, task = (said, []) if still_sent else (said[:-1], said[-1:])
     changed = sorted(window.changed.union(changed_files(run.changes)))
     facts = [prompts.CHANGED_SO_FAR.format(files=list_names(changed))] if changed else []
-    facts += [prompts.CHECK_COMMAND.format(command=window.check)] if window.check else []
 
     def worded(kept: list[str], summary: str) -> types.Content:
         words = [prompts.USER_SAID.format(text=text) for text in [*kept, *task]]
         told = prompts.SUMMARY.format(text=summary)
-        parts = [prompts.RECAP, *window.pinned, *words, told, *facts, prompts.GO_ON]
+        parts = [prompts.RECAP, *transcript.pinned.values(), *words, told, *facts, prompts.GO_ON]
         return user_text(run.masker.mask("\n\n".join(parts)))
 
     summary = window.summary
@@ -106,13 +104,13 @@ def _summary_tokens(space: int | None) -> int:
     return min(most, int(space * config.SUMMARY_SHARE)) if space else most
 
 
-def _entries(messages: list[types.Content], run: Run) -> list[str]:
+def _entries(transcript: Transcript, end: int) -> list[str]:
     """The turns as plain text. As real calls they would need signatures, and invite more calls."""
-    entries = []
-    for content in messages:
+    entries, writers = [], {Origin.MODEL: "Agent", Origin.PERSON: "User"}
+    for place in range(transcript.window.summarised, end):
+        content = transcript.messages[place]
         if text := text_of(content):
-            other = "User" if is_prompt(content, run.window) else "Note"
-            entries.append(f"{'Agent' if content.role == 'model' else other}: {text}")
+            entries.append(f"{writers.get(transcript.origin(place), 'Note')}: {text}")
         entries += [f"Call: {call_as_text(call)}" for call in calls_in(content)]
         entries += [f"Result: {result_text(each)}" for each in responses_in(content)]
     return entries

@@ -92,7 +92,7 @@ class ChatBackend:
     def _needs_single_steps(self) -> bool:
         """Left free, a small model talks, or sends a whole plan of calls whose results it guesses.
 
-        One that can think is left free, as a reply that is held to a schema has no thinking.
+        One that can think is left free, because forcing a call switches thinking off.
         """
         model = self._ollama
         return bool(model and model.has_own_api and not model.can_think and self._is_small())

@@ -1,10 +1,12 @@
 """Plays a saved run back as events, so that an editor can draw the conversation again."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Mapping
 
 import config
+from functions.tool import Tool
 from runs import events
+from runs.origin import Origin
+from runs.saved.conversation import Record
 from runs.saved.loading import SavedRun
 from workspace.undo.describe import Describer
 from workspace.undo.effects import Effects
@@ -12,10 +14,14 @@ from workspace.undo.effects import Effects
 _REVERSALS = {"undo": "Undid", "redo": "Redid"}
 
 
-def saved_events(saved: SavedRun, describer: Describer) -> Iterator[events.Event]:
+def saved_events(
+    saved: SavedRun, describer: Describer, tools: Mapping[str, Tool]
+) -> Iterator[events.Event]:
     """A Start event stands for each prompt that the person sent."""
     header = saved.records[0]
-    calls: list[dict[str, Any]] = []  # of the latest reply, and still without a result
+    calls: list[Record] = []  # of the latest reply, and still without a result
+    messages = saved.conversation.messages
+    replies = {id(each.records[0]): each for each in messages if each.origin is Origin.MODEL}
     effects = Effects()  # since the latest result
 
     def changes() -> Iterator[events.Event]:
@@ -32,18 +38,18 @@ def saved_events(saved: SavedRun, describer: Describer) -> Iterator[events.Event
                 yield events.End("ok")
                 place = (saved.name, header["workspace"], record["model"], header["tools"])
                 yield events.Start(record["text"], *place)
-            case "message" if record["content"].get("role") == "model":
-                parts = record["content"].get("parts", ())
-                text = "".join(part.get("text", "") for part in parts if not part.get("thought"))
-                yield events.Replied(text, "", 0, 0)
-                calls = [part["function_call"] for part in parts if "function_call" in part]
+            case "message" if reply := replies.get(id(record)):
+                yield events.Replied(reply.text, "", 0, 0)
+                calls = reply.calls
             case "write" | "script_end":
                 effects.add(Effects(record["changes"], ignored=set(record.get("ignored", ()))))
-            case "result":
-                arguments = calls.pop(0).get("args", {}) if calls else {}
-                yield events.Call(record["name"], arguments, None)
+            case "result" if calls:
+                name, arguments = record["name"], calls.pop(0).get("args", {})
+                kind = record.get("kind") or (tools[name].kind if name in tools else "other")
+                yield events.Call(name, arguments, None, kind)
                 yield from changes()
-                yield events.Result(record["name"], record["response"], None)
+                how = record["failed"], record.get("exit_code"), record["summary"]
+                yield events.Result(name, record["response"], None, *how)
             case "check":
                 yield events.Checked(record["command"], record["passed"], record["output"])
                 yield from changes()

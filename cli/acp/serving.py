@@ -5,7 +5,7 @@ import contextlib
 import logging
 import signal
 from collections.abc import Iterator, Sequence
-from typing import Any, BinaryIO, cast
+from typing import TYPE_CHECKING, Any, BinaryIO, cast
 
 import acp
 from acp import RequestError, schema
@@ -18,9 +18,11 @@ from cli.acp.saved_sessions import page_of_sessions
 from cli.acp.transport import Lines, take_standard_streams
 from cli.acp.worker import Worker
 from cli.flags import Arguments
-from cli.settings import state_for
-from cli.start import Agent
 from runs.events import End, ending_for
+from session.setup.folders import state_for
+
+if TYPE_CHECKING:
+    from session.task import Loop
 
 _STOP_REASONS: dict[str, schema.StopReason] = {
     "answered": "end_turn",
@@ -34,12 +36,12 @@ _INVALID_PARAMS, _INTERNAL_ERROR, _NOT_FOUND = -32602, -32603, -32002
 _ERROR_CODES = {"usage": _INVALID_PARAMS, "not_found": _NOT_FOUND}
 
 
-def serve(arguments: Arguments, agent: Agent) -> int:
+def serve(arguments: Arguments, loop: "Loop") -> int:
     """Serve until standard input ends or a signal comes. Return the exit code."""
     one_line = logging.StreamHandler()
     one_line.addFilter(_without_traceback)
     logging.getLogger("acp").handlers = [one_line]
-    asyncio.run(_serve(Service(arguments, agent), *take_standard_streams()))
+    asyncio.run(_serve(Service(arguments, loop), *take_standard_streams()))
     return 0
 
 
@@ -59,8 +61,8 @@ async def _serve(service: "Service", incoming: BinaryIO, outgoing: BinaryIO) -> 
 class Service:
     """The SDK calls each method by its name in the protocol."""
 
-    def __init__(self, arguments: Arguments, agent: Agent) -> None:
-        self._arguments, self._agent = arguments, agent
+    def __init__(self, arguments: Arguments, loop: "Loop") -> None:
+        self._arguments, self._loop = arguments, loop
         self._workers: dict[str, Worker] = {}
         self._opening = asyncio.Lock()  # the first session loads the SDK, and two would clash
 
@@ -86,7 +88,7 @@ class Service:
         self, cwd: str, mcp_servers: Sequence[object], **_: Any
     ) -> schema.NewSessionResponse:
         conversation = (await self._open(cwd, mcp_servers, None)).conversation
-        name = conversation.session.journal.run
+        name = conversation.session.opened.journal.run
         return schema.NewSessionResponse(session_id=name, modes=conversation.modes())
 
     async def load_session(
@@ -153,8 +155,7 @@ class Service:
 
         def begin() -> EditorConversation:
             settings = settings_in(folder, self._arguments)
-            state = state_for(settings)
-            return EditorConversation(settings, state, editor, self._agent, servers, run)
+            return EditorConversation(settings, editor, self._loop, servers, run)
 
         async with self._opening:
             if run in self._workers:  # a run has one writer

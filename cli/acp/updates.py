@@ -13,16 +13,10 @@ from cli.acp import content
 from cli.terminal import calls, closing
 from cli.terminal.plain import COMPACTED
 from runs import events
+from runs.tool_result import Kind
 from session.asking import Question
 from workspace.errors import ToolError
 from workspace.paths import resolve
-
-_KINDS: dict[str, schema.ToolKind] = {
-    **dict.fromkeys(("get_files_info", "get_file_content", "read_file", "read_skill"), "read"),
-    **dict.fromkeys(("search_files", "search_notes"), "search"),
-    **dict.fromkeys(("write_file", "edit_file"), "edit"),
-    **dict.fromkeys(calls.COMMAND_TOOLS, "execute"),
-}
 
 
 @dataclass
@@ -30,7 +24,7 @@ class _Step:
     """A tool call or a check that is under way. To an editor, both are tool calls."""
 
     title: str
-    kind: schema.ToolKind
+    kind: Kind
     # A model's own ids may be missing or repeated, and those of a loaded run must not clash.
     id: str = field(default_factory=lambda: os.urandom(8).hex())
     changes: list[content.Content] = field(default_factory=list)
@@ -57,24 +51,24 @@ class Updates:
                 self._shown_reply, self._is_streaming = text, False
             case events.Call(name, args):
                 title = " ".join(calls.action(name, args)).strip()
-                self._begin(_Step(title, _KINDS.get(name, "other")), args)
+                self._begin(_Step(title, event.kind), args)
             case events.Checking(command):
                 self._begin(_Step(f"Check {command}", "execute"))
             case events.Output(text) if self._step:
                 self._update(self._step, content=content.verbatim(text))
             case events.Changed(path, diff):
                 self._show_change(path, diff)
-            case events.Result(name, response) if self._step:
-                outcome = calls.outcome(name, response)
+            case events.Result() if self._step:
+                outcome = calls.outcome(self._step.kind, event.result)
                 is_told_by_diff = self._step.kind == "edit" and self._step.changes
-                shown = "\n".join(outcome.lines) if is_told_by_diff else event.text
+                shown = "\n".join(outcome.lines) if is_told_by_diff else event.result.text
                 self._finish(outcome.has_failed, shown)
             case events.Checked(command, passed, output):
                 # One check can run twice: on the tests as they were, and as they are.
                 step = self._step or self._begin(_Step(f"Check {command}", "execute"))
                 step.title = f"Check {command}"
                 self._finish(not passed, output)
-            case events.Compacted():
+            case events.Compacted(by_model=True):
                 self._note(COMPACTED)
             case events.Notice(text):
                 self._note(text)

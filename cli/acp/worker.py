@@ -27,7 +27,8 @@ class Worker:
         conversation, cancels = self.conversation, self._cancels
 
         def work() -> End:
-            conversation.cancellation.is_requested = False  # it may have come between prompts
+            # A cancel may have come between prompts.
+            conversation.session.cancellation.is_requested = False
             return conversation.answer(blocks) if cancels == self._cancels else End("interrupted")
 
         try:
@@ -43,12 +44,12 @@ class Worker:
 
     def cancel(self) -> None:
         self._cancels += 1
-        self.conversation.cancellation.request()
+        self.conversation.session.cancel()
 
     async def close(self) -> None:
         def end() -> None:
-            with self.conversation.cancellation.held():
-                self.conversation.close_session()
+            with self.conversation.session.cancellation.held():
+                self.conversation.session.close()
 
         self.cancel()
         await self.call(end)

@@ -12,9 +12,9 @@ from backends.replay import ReplayBackend, SavedPrompt, SavedTurn
 from cli.commands.replay import play
 from cli.console import Console
 from cli.flags import Arguments
-from cli.start import Agent
 from runs.stop import Stop
 from session.setup.settings import Settings
+from session.task import Loop
 from workspace.user_folders import PROGRAM_FOLDER
 
 _SOURCE = "pkg/calculator.py"
@@ -25,7 +25,7 @@ _ANSWER = (
 )
 
 
-def demo(arguments: Arguments, settings: Settings, console: Console, agent: Agent) -> int:
+def demo(arguments: Arguments, settings: Settings, console: Console, loop: Loop) -> int:
     def expect(tool: str, expected: str, result: str) -> None:
         line = next((line for line in result.splitlines() if expected in line), None)
         if line is None:
@@ -50,7 +50,7 @@ def demo(arguments: Arguments, settings: Settings, console: Console, agent: Agen
         )
         console.events.notice(f"Task: {task}")
         script = [SavedPrompt(task, _turns(fixed))]
-        return play(script, ReplayBackend(expect), settings, console, agent)
+        return play(script, ReplayBackend(expect), settings, console, loop)
 
 
 def _broken_copy(folder: Path) -> str:

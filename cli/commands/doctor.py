@@ -10,13 +10,13 @@ from pathlib import Path
 
 import config
 from cli.console import Console
-from cli.settings import checked_root, without_model_of_file
 from cli.settings_file import settings_path
 from runs.events import End, Event, Events, Notice, Report
 from runs.instructions.skills import Skills
 from runs.instructions.skills_on_disk import find_skills
 from runs.saved.state_folder import StateFolder, state_home
 from runs.stop import Stop
+from session.setup.folders import checked_root
 from session.setup.keys import MODEL, SERVER_KEY, Keys
 from session.setup.models import describe_server, model_named
 from session.setup.preflight import commands_for, refuse_bad_options
@@ -38,9 +38,9 @@ def doctor(settings: Settings, console: Console) -> End:
             Report(f"{topic + ':':<14}{finding}", {"topic": topic, "finding": finding})
         )
 
-    keys = Keys(console.masker, console.events)
+    keys = Keys(console.events.masker, console.events)
     if keys.get(MODEL):
-        settings = without_model_of_file(settings)
+        settings = settings.without_model_of_file()
     choice = model_named(settings, keys)
     root = Path.cwd()
     with contextlib.suppress(Stop):
@@ -64,9 +64,9 @@ def doctor(settings: Settings, console: Console) -> End:
     report("Interpreter", lambda: scripts.interpreter(root))
     report("Confinement", lambda: try_confinement(scripts, root))
     report("Toolchains", lambda: try_toolchains(scripts, root))
-    if settings.tools == "full":
+    if settings.traits.knows_project:
         report("Skills", lambda: _skills(root))
-    report("MCP servers", lambda: _servers(settings, root, console.masker, scripts))
+    report("MCP servers", lambda: _servers(settings, root, console.events.masker, scripts))
     report("State folder", _state_folder)
     return End("ok")
 

@@ -1,39 +1,36 @@
 """--replay: a saved run's model turns, played through the real tools."""
 
 import os
-from functools import partial
 from pathlib import Path
 
-import config
+from google.genai import types
+
 from backends.replay import MODEL_NAME, ReplayBackend, SavedPrompt, turns_in
 from cli.console import Console
 from cli.flags import Arguments
-from cli.hints import with_hints
-from cli.settings import settle, state_for
-from cli.start import Agent, open_session
-from runs.history import from_records
+from cli.hints import with_hints, workspace_command
+from cli.settings import settle
 from runs.limits import without_timings
-from runs.saved.loading import Record, SavedRun, load
+from runs.saved.loading import SavedRun, load
 from runs.saved.state_folder import StateFolder
 from runs.stop import Stop
-from session.setup.keys import mask_workspace_secrets
-from session.setup.preflight import refuse_bad_options
+from runs.tool_set_traits import TRAITS
+from session.session import Session
 from session.setup.settings import Settings
+from session.task import Loop
 
 
-def replay(arguments: Arguments, settings: Settings, console: Console, agent: Agent) -> int:
+def replay(arguments: Arguments, settings: Settings, console: Console, loop: Loop) -> int:
     named = arguments.target or ""
     path = Path(named)
     if not os.path.isfile(path):
         path = StateFolder(Path.cwd(), settings.state_home).find(named, anywhere=True)
     saved = load(path)
     tools = saved.records[0].get("tools")
-    if tools not in ("classic", "full", "ops"):
+    if tools not in TRAITS:
         raise saved.damage("at line 1")
     arguments = arguments._replace(given={"tools": tools, **arguments.given})
     settings = settle(arguments)
-    mask_workspace_secrets(state_for(settings).root, console.masker)
-    refuse_bad_options(settings)
 
     def compare(tool: str, then: str, now: str) -> None:
         if then != now:
@@ -42,7 +39,7 @@ def replay(arguments: Arguments, settings: Settings, console: Console, agent: Ag
 
     script = _script_of(saved)
     console.events.notice(f"Replaying {saved.name}: the model is scripted, and the tools are real.")
-    return play(script, ReplayBackend(compare), settings, console, agent, arguments)
+    return play(script, ReplayBackend(compare), settings, console, loop, arguments)
 
 
 def play(
@@ -50,18 +47,23 @@ def play(
     backend: ReplayBackend,
     settings: Settings,
     console: Console,
-    agent: Agent,
+    loop: Loop,
     hints_from: Arguments | None = None,
 ) -> int:
-    code = 0
-    with open_session(settings, MODEL_NAME, console, arguments=hints_from) as session:
+    code, scripted = 0, settings._replace(model=MODEL_NAME)
+    session = Session(
+        scripted, loop, listeners=[console.listener], asker=console.asker, backend=backend
+    )
+    console.use_screen(workspace_command(hints_from.given if hints_from else {}, "--diff"))
+    with console.watching(session):
         for prompt in script:
             backend.cue(prompt.turns)
-            session.check_command = settings.check if prompt is script[-1] else None
-            session.max_iterations = settings.max_iterations or max(
-                config.MAX_ITERS, len(prompt.turns)
+            session.configure(
+                check=settings.check if prompt is script[-1] else None,
+                max_iterations=settings.max_iterations
+                or max(settings.turn_limit, len(prompt.turns)),
             )
-            end = session.work(prompt.text, partial(agent, backend))
+            end = session.prompt(prompt.text)
             if hints_from:
                 with_hints(end, hints_from.given, session.state.root)
             code = console.finish(end)
@@ -72,15 +74,14 @@ def play(
 
 
 def _script_of(saved: SavedRun) -> list[SavedPrompt]:
-    groups: list[list[Record]] = []
-    for record in saved.records:
-        if record["type"] == "prompt" and not record.get("resumed"):
-            groups.append([])
-        if groups:
-            groups[-1].append(record)
-    script = [
-        SavedPrompt(group[0]["text"], turns_in(from_records(saved, group))) for group in groups
-    ]
+    messages: dict[int, list[types.Content]] = {}  # by prompt
+    try:
+        for each in saved.conversation.messages:
+            messages.setdefault(each.prompt, []).append(types.Content.model_validate(each.content))
+    except ValueError:
+        raise saved.damage("in its conversation") from None
+    prompts = [prompt for prompt in saved.prompts if prompt.number in messages]
+    script = [SavedPrompt(each.text, turns_in(messages[each.number])) for each in prompts]
     if not any(prompt.turns for prompt in script):
         raise Stop(f"{saved.path} holds no model turns to play. Name another run.")
     return script

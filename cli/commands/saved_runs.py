@@ -1,33 +1,25 @@
 """The commands on saved runs: --history, --forget, --prune, --diff, --undo and --redo."""
 
-import os
 import sys
 import time
 
-import config
 from cli.console import Console
 from cli.flags import Arguments, command_line
-from cli.settings import state_for
-from cli.terminal.closing import by_folder
 from cli.terminal.styles import size_of
 from runs.events import End, Report
 from runs.saved.forgetting import forget, prune
-from runs.saved.journal import Journal
 from runs.saved.latest import last_changed_run, last_standing_run, last_undone_run
-from runs.saved.loading import Prompt, SavedRun, load
-from runs.saved.recovery import open_run, opened
+from runs.saved.loading import SavedRun, load
+from runs.saved.recovery import opened
 from runs.saved.state_folder import StateFolder
-from runs.saved.undo import Reversal, redo, undo
 from runs.saved.workspace_identity import WorkspaceIdentity
 from runs.stop import Stop
+from session.changes import Changes, start_of
+from session.setup.folders import state_for
 from session.setup.keys import Keys, mask_workspace_secrets
 from session.setup.settings import Settings
-from workspace.paths import list_names, printable
-from workspace.repository import repository_root
-from workspace.undo.describe import Describer
+from workspace.paths import printable
 from workspace.undo.effects import Effects
-from workspace.undo.entries import folders_above
-from workspace.undo.packages import by_package
 
 _HISTORY_COLUMNS = 120  # on a narrower terminal, each prompt gets a line of its own
 
@@ -37,96 +29,27 @@ def act_on_saved_runs(arguments: Arguments, settings: Settings, console: Console
         return _prune(int(arguments.target or 0), settings, console)
     state = state_for(settings)
     if arguments.action == "diff":  # it shows the contents of files, so it must know what to mask
-        Keys(console.masker, console.events)
-        mask_workspace_secrets(state.root, console.masker)
+        Keys(console.events.masker, console.events)
+        mask_workspace_secrets(state.root, console.events.masker)
     actions = {"history": _history, "forget": _forget, "redo": _redo_run}
     return actions.get(arguments.action, _diff_or_undo)(arguments, state, console)
 
 
-def undo_latest_prompt(state: StateFolder, journal: Journal, console: Console) -> End:
-    """For a conversation. Each call steps one prompt further back."""
-    prompt = open_run(state, journal, console.events).latest_standing()
-    if prompt is None:
-        return _nothing("Nothing to undo in this conversation.", console)
-    _name_prompt(prompt, console)
-    return take_back(state, journal, [prompt], console)
-
-
-def redo_prompt(state: StateFolder, journal: Journal, console: Console) -> End:
-    """For a conversation. Each call reverses one more undo."""
-    return _redo(state, journal, open_run(state, journal, console.events), console)
-
-
-def diff_latest_prompt(state: StateFolder, journal: Journal, console: Console) -> End:
-    """For a conversation: what /undo would take back, or else what it last took back."""
-    saved = open_run(state, journal, console.events)
-    prompt = saved.latest_standing() or saved.latest_changing()
-    if prompt is None:
-        return _nothing("No prompt of this conversation has changed a file.", console)
-    _name_prompt(prompt, console)
-    return show_diff(state, [prompt], console)
-
-
-def _name_prompt(prompt: Prompt, console: Console) -> None:
-    """After an undo or a mere question, it is not the prompt that was typed last."""
-    console.events.emit(Report(f"Prompt {prompt.number}: {_start_of(prompt)}"))
-
-
-def _start_of(prompt: Prompt) -> str:
-    most = config.HISTORY_PROMPT_CHARS
-    text = " ".join(prompt.text[: 10 * most].split())
-    return text if len(text) <= most else text[: most - 3] + "..."
-
-
-def show_diff(
-    state: StateFolder, prompts: list[Prompt], console: Console, as_patch: bool = False
-) -> End:
-    effects = Effects.joined(prompt.effects for prompt in prompts)
-    if all(prompt.undone for prompt in prompts):
-        console.events.notice("These changes have been undone.")
-    describer = Describer(state.store, console.masker, exact=as_patch)
-    if as_patch and (top := repository_root(state.root)) and top != state.root:
-        describer.prefix = state.root.relative_to(top).as_posix() + "/"
-    shown, folders = effects.sorted_out()
-    for path, diff in describer.diffs(shown):
-        if diff:  # a renamed file is shown under its new name
-            console.events.emit(Report(diff, {"diff": path}))
-    for folder, line in folders.items():
-        console.events.emit(Report(line + "\n", {"diff": folder}))
-    for warning in effects.warnings():
-        console.events.emit(Report(warning))
-    if as_patch and describer.inexact:
-        names = list_names(describer.inexact)
-        console.events.notice(f"As a patch, this cannot reproduce the changes to: {names}")
-    return End("ok", changed_files=effects.names())
-
-
-def take_back(state: StateFolder, journal: Journal, prompts: list[Prompt], console: Console) -> End:
-    reversal = undo(state, journal, prompts)
-    end = _report(reversal, "undo", "Undid the changes to", console)
-    for paths in reversal.effects.paths_that_run_later().values():
-        by_commands = (path for path in paths if path not in reversal.effects.written)
-        if staying := [path for path in by_commands if os.path.lexists(state.root / path)]:
-            names = by_package(staying)
-            console.events.notice(f"Still changed, and can run outside confinement: {names}")
-    return end
-
-
 def _diff_or_undo(arguments: Arguments, state: StateFolder, console: Console) -> End:
-    named, action = arguments.target, arguments.action
+    named, action, changes = arguments.target, arguments.action, Changes(state, console.events)
     path = state.find(named) if named else last_changed_run(state, console.events)
     if path is None:
         text = f"Nothing to {action}: no saved run has changed {state.root}.{_moved_hint(state)}"
-        return _nothing(text, console)
+        return changes.nothing(text)
     with opened(state, path, console.events) as (journal, saved):
         latest = saved.latest_changing()
         if latest is None:
-            end = _nothing(f"Nothing to {action}: run {saved.name} changed no file.", console)
+            end = changes.nothing(f"Nothing to {action}: run {saved.name} changed no file.")
         elif action == "diff":
             is_piped = not arguments.json and not sys.stdout.isatty()
-            end = show_diff(state, saved.prompts if named else [latest], console, is_piped)
+            end = changes.diff(saved.prompts if named else [latest], is_piped)
         else:
-            end = take_back(state, journal, saved.prompts if named else [latest], console)
+            end = changes.undo(journal, saved.prompts if named else [latest])
     if (
         latest
         and action == "undo"
@@ -142,57 +65,14 @@ def _diff_or_undo(arguments: Arguments, state: StateFolder, console: Console) ->
 
 
 def _redo_run(arguments: Arguments, state: StateFolder, console: Console) -> End:
+    changes = Changes(state, console.events)
     path = state.find(arguments.target) if arguments.target else last_undone_run(state)
     if path is None:
-        return _nothing(f"Nothing to redo: no run has been undone in {state.root}.", console)
+        return changes.nothing(f"Nothing to redo: no run has been undone in {state.root}.")
     with opened(state, path, console.events) as (journal, saved):
-        end = _redo(state, journal, saved, console)
+        end = changes.redo(journal, saved)
     end.run = saved.name
     return end
-
-
-def _redo(state: StateFolder, journal: Journal, saved: SavedRun, console: Console) -> End:
-    """With no undo left, the last redo is tried again: it may have had to leave files alone."""
-    undone = saved.undos[-1] if saved.undos else saved.last_redone
-    if undone is None:
-        return _nothing(f"Nothing to redo: run {saved.name} has not been undone.", console)
-    return _report(redo(state, journal, saved, undone), "redo", "Redid the changes to", console)
-
-
-def _nothing(text: str, console: Console) -> End:
-    console.events.notice(text)
-    return End("ok")
-
-
-def _report(reversal: Reversal, verb: str, lead: str, console: Console) -> End:
-    effects = reversal.effects
-    done = Effects(reversal.done, effects.written, effects.ignored)
-    shown, folders = done.sorted_out()
-    paths = [*(each.path + "/" * each.is_folder for each in shown), *folders]
-    if paths:
-        names = list_names(by_folder(paths) if console.has_screen else paths)
-        console.events.emit(Report(f"{lead}: {names}", {"restored": paths}))
-    elif not reversal.left and not reversal.by_products:
-        console.events.emit(Report(f"Nothing is left to {verb}: that is done already."))
-    for path, reason in sorted(reversal.left.items()):
-        console.events.notice(f"Left alone: {printable(path)}, as {reason}.")
-    if minor := set(reversal.by_products):
-        outermost = {_outermost(path, minor | effects.ignored) for path in minor}
-        console.events.notice(
-            f"Not taken back, being build output, dependencies or ignored: "
-            f"{list_names(sorted(outermost))}"
-        )
-    end = End("ok", changed_files=done.names())
-    if reversal.left:
-        end.status = "incomplete"
-        end.error = (
-            f"could not {verb} {list_names(sorted(reversal.left))}. --diff shows the run's changes."
-        )
-    return end
-
-
-def _outermost(path: str, among: set[str]) -> str:
-    return [path, *(folder for folder in folders_above(path) if folder in among)][-1]
 
 
 def _moved_hint(state: StateFolder) -> str:
@@ -227,7 +107,7 @@ def _summary(saved: SavedRun, is_narrow: bool) -> Report:
     latest = saved.latest_changing()
     status = prompts[-1].status if prompts else "unfinished"
     undone = bool(latest and latest.undone)
-    text = _start_of(prompts[0]) if prompts else ""
+    text = start_of(prompts[0]) if prompts else ""
     changed = f"{len(files)} changed" + (", undone" if undone else "")
     more = f" (+{len(prompts) - 1})" if len(prompts) > 1 else ""
     row = {

@@ -5,23 +5,17 @@ import re
 from typing import Any, NamedTuple
 
 import config
-import prompts
-from cli.terminal.styles import counted
+from runs.events import Checked
+from runs.tool_result import STOPPED, TIMED_OUT, Kind, ToolResult
 from workspace.quoting import command_of
+from workspace.wording import counted
 
-COMMAND_TOOLS = ("run_command", "run_python_file", "run_shell")
-_READERS = ("get_file_content", "read_file", "read_skill")
-_SEARCHES = ("search_files", "search_notes")
 _STREAM_LABEL = re.compile(r"^STD(?:OUT|ERR):\n", re.MULTILINE)
-_MATCH = re.compile(r"^(?!\d+- )(.+?):\d+: ", re.MULTILINE)  # "12- " starts a line near a match
-_TRUNCATED = re.compile(r'\[\.\.\.File ".*" truncated at \d+ characters\](?s:.*)')
-_REMARK = re.compile(r"\n\[(?:The encoding|A byte that|A notebook)[^\n]*\]\Z")
 _SUCCESS_LINES = 3  # enough for a test runner's summary
 _CAUSE_LINES = 3
 _CAUSE = re.compile(r"\bFAIL|^\s*not ok \d|\bpanicked at|(?:\berror(?:\[\w+\])?|\w*Error):")
 _PASSED = re.compile(r"\b[1-9]\d* pass(?:ed|ing)\b|^\W+pass [1-9]|\btests passed\b")
 _FILLER = re.compile(r"\s*+(?:[-=_]{20,}\s*)?")  # a blank line or a ruler
-STOPPED = "stopped"
 
 
 class Outcome(NamedTuple):
@@ -60,52 +54,34 @@ def action(name: str, args: dict[str, Any]) -> tuple[str, str]:
     return re.sub(r"^mcp__(.+?)__", r"\1: ", name), " ".join(pairs)
 
 
-def outcome(name: str, response: dict[str, str]) -> Outcome:
-    text = "\n".join(response.values())
-    if text in (prompts.INTERRUPTED, prompts.NOT_RUN):
+def outcome(kind: Kind, result: ToolResult) -> Outcome:
+    text, failed, summary, exit_code = result[:4]
+    if summary == STOPPED:
         return Outcome(True, STOPPED)
-    if name in COMMAND_TOOLS:
-        return command_outcome(text, has_failed="error" in response)
-    # A file that was read may itself start with "Error:".
-    is_page = name in _READERS and (text.endswith("\n") or _TRUNCATED.search(text))
-    if "error" in response or (text.startswith("Error:") and not is_page):
-        return _error(text)
+    if exit_code is not None or summary == TIMED_OUT:
+        return Outcome(failed, summary, _excerpt(_STREAM_LABEL.split(text, maxsplit=2)[1:], failed))
     lines = text.splitlines()
-    if name in _READERS:
-        page, cuts = _TRUNCATED.subn("", _REMARK.sub("", text))
-        return Outcome(False, counted(len(page.splitlines()), "line") + ", more follow" * cuts)
-    notes = tuple(line for line in lines if line.startswith("[") and line.endswith("]"))
-    if name == "get_files_info":
-        entries = sum(line.startswith("- ") for line in lines)
-        return Outcome(False, counted(entries, "entry", "entries"), notes)
-    if name in _SEARCHES:
-        files = _MATCH.findall(text)
-        found = f"{counted(len(files), 'match', 'matches')} in {counted(len(set(files)), 'file')}"
-        if not files:
-            return Outcome(False, "no matches", notes)
+    if failed:
+        return Outcome(True, "failed", _first(lines, config.FAILURE_LINES))
+    if kind == "read":
+        return Outcome(False, summary or counted(len(lines), "line"))
+    if kind == "search":
+        notes = [line for line in lines if line.startswith("[") and line.endswith("]")]
         # Nearly every search passes over something, which matters only if nothing was found.
-        return Outcome(False, found, tuple(n for n in notes if not n.startswith("[Not searched")))
-    if name in ("write_file", "edit_file"):
+        if summary != "no matches":
+            notes = [note for note in notes if not note.startswith("[Not searched")]
+        return Outcome(False, summary or "done", tuple(notes))
+    if kind == "edit":
         return Outcome(False, "", tuple(lines[1:]))  # such as a warning of a syntax error
-    return Outcome(False, "done", _first(lines, _SUCCESS_LINES))
+    return Outcome(False, summary or "done", _first(lines, _SUCCESS_LINES))
 
 
-def command_outcome(text: str, has_failed: bool = False) -> Outcome:
-    """`text` is in the format of a script's result."""
-    head, *streams = _STREAM_LABEL.split(text, maxsplit=2)
-    if code := re.search(r"^Process exited with code (-?\d+)", head, re.MULTILINE):
-        summary = f"failed, exit {code[1]}"
-    elif head.startswith("Error: timed out"):
-        summary = "timed out"
-    elif has_failed or head.startswith("Error:"):
-        return _error(text)
-    else:
-        return Outcome(False, "exit 0", _excerpt(streams, has_failed=False))
+def check_outcome(check: Checked) -> Outcome:
+    streams = _STREAM_LABEL.split(check.output, maxsplit=2)[1:] or [check.output]
+    if check.passed:
+        return Outcome(False, "passed", _excerpt(streams, has_failed=False))
+    summary = "failed" if check.summary in ("", "exit 0") else check.summary
     return Outcome(True, summary, _excerpt(streams, has_failed=True))
-
-
-def _error(text: str) -> Outcome:
-    return Outcome(True, "failed", _first(text.splitlines(), config.FAILURE_LINES))
 
 
 def _first(lines: list[str], most: int) -> tuple[str, ...]:

@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import config
-from cli.terminal.styles import counted, duration
+from cli.terminal.styles import duration
 from runs.events import End
 from workspace.paths import list_names
 from workspace.undo.entries import folders_above
+from workspace.wording import counted
 
 if TYPE_CHECKING:
     from runs.window import Window

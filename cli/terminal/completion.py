@@ -10,7 +10,7 @@ from prompt_toolkit.completion import CompleteEvent, Completer, Completion
 from prompt_toolkit.document import Document
 
 import config
-from cli.slash_commands import Command
+from cli.conversation import Command
 from workspace.errors import ToolError
 from workspace.ignore import walk
 from workspace.paths import resolve

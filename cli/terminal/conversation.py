@@ -5,23 +5,18 @@ import gc
 import importlib
 import sys
 import threading
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cli.console import Console
 from cli.conversation import Conversation
 from cli.flags import Arguments, command_line
-from cli.signals import signals_to
-from cli.start import Agent
+from cli.slash_commands import commands_of
 from cli.terminal.styles import can_redraw, paint
 from runs.events import End
 from runs.printing import write_raw
 from runs.saved.loading import load
-from runs.saved.state_folder import StateFolder
 from runs.stop import exit_code
-from session.setup.keys import Keys
-from session.setup.models import load_sdk
-from session.setup.settings import Settings
+from session.session import Session
 
 if TYPE_CHECKING:
     from cli.terminal.editor import Editor
@@ -39,22 +34,13 @@ class TerminalConversation(Conversation):
 
     tips = _KEYS
 
-    def __init__(
-        self,
-        arguments: Arguments,
-        settings: Settings,
-        state: StateFolder,
-        console: Console,
-        keys: Keys,
-        agent: Agent,
-        resumed: Path | None,
-    ) -> None:
-        super().__init__(settings, state, console, keys, agent, resumed)
-        self._arguments, self._first_settings = arguments, settings
+    def __init__(self, session: Session, console: Console, arguments: Arguments) -> None:
+        super().__init__(session, console, commands_of(session))
+        self._arguments, self._first_settings = arguments, session.settings
         self._loader = threading.Thread(target=self._load_libraries)
 
     def run(self) -> int:
-        with signals_to(self.cancellation), self.console.keyboard.muted(), self._open:
+        with self.console.keyboard.muted(), self.console.watching(self.session):
             self._greet()
             editor = self._make_editor()
             while self.exit_code is None:
@@ -65,12 +51,16 @@ class TerminalConversation(Conversation):
                 except KeyboardInterrupt:  # at the prompt, it drops what was typed
                     write_raw("\n" * (editor is None), sys.stderr)
             self._wait_for_libraries()
-            if (run := self.close_session()) and self.exit_code == 0:
+            if (run := self.session.close()) and self.exit_code == 0:
                 self._tell(f"To come back: {command_line(self._given(), '--resume', run)}")
         return self.exit_code
 
-    def _finish(self, end: End) -> None:
-        super()._finish(end)
+    def handle(self, text: str) -> None:
+        self._wait_for_libraries()
+        super().handle(text)
+
+    def finish(self, end: End) -> None:
+        super().finish(end)
         if end.error:
             self.console.keyboard.is_entered = False  # it was typed before this went wrong
         if end.status in ("terminated", "output_closed"):
@@ -78,21 +68,21 @@ class TerminalConversation(Conversation):
 
     def _given(self) -> dict[str, object]:
         """The flags that bring this conversation back, with what its commands have changed."""
-        given = dict(self._arguments.given)
+        given, now = dict(self._arguments.given), self.session.settings
         for name in ("model", "approve", "check"):
-            if (value := getattr(self.settings, name)) != getattr(self._first_settings, name):
+            if (value := getattr(now, name)) != getattr(self._first_settings, name):
                 given[name] = value
-        return {name: value for name, value in given.items() if value is not None}
+        return {name: value for name, value in given.items() if value}
 
     def _greet(self) -> None:
         self.console.use_screen("/diff")
         self.console.live.typed_ahead = self.console.keyboard.collect
-        self._tell(f"Corral, with {self.model} in {self.state.root}", "bold")
+        self._tell(f"Corral, with {self.session.model} in {self.session.state.root}", "bold")
         self._tell("/help lists the commands. @ attaches a file.")
-        if self._resumed:
+        if self.session.resumed:
             from cli.terminal.recap import recap
 
-            write_raw("\n" + "\n".join(recap(load(self._resumed))) + "\n", sys.stdout)
+            write_raw("\n" + "\n".join(recap(load(self.session.resumed))) + "\n", sys.stdout)
 
     def _tell(self, text: str, style: str = "dim") -> None:
         write_raw(paint(text, style, sys.stderr) + "\n", sys.stderr)
@@ -105,7 +95,7 @@ class TerminalConversation(Conversation):
             from cli.terminal.editor import Editor
         finally:
             gc.enable()
-        return Editor(self.commands, self.state)
+        return Editor(self.commands, self.session.state)
 
     def _read(self, editor: "Editor | None") -> str:
         keyboard = self.console.keyboard
@@ -129,12 +119,12 @@ class TerminalConversation(Conversation):
 
     def _load_libraries(self) -> None:
         with contextlib.suppress(Exception):  # connect() meets it again, where it can be reported
-            load_sdk(for_gemini=self._choice.backend == "gemini")
-            for module in ("session.session", "cli.terminal.screen", "cli.terminal.markdown"):
+            self.session.load_libraries()
+            for module in ("session.task", "cli.terminal.screen", "cli.terminal.markdown"):
                 importlib.import_module(module)
 
     def _wait_for_libraries(self) -> None:
         if self._loader.is_alive():
-            with self.cancellation.held(), self.console.waiting("Starting"):
+            with self.session.cancellation.held(), self.console.waiting("Starting"):
                 self._loader.join()
-            self.cancellation.check()
+            self.session.cancellation.check()

@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 from rich.cells import chop_cells
 
-from cli.terminal.styles import counted, paint
+from cli.terminal.styles import paint
 from runs.printing import harmless
+from workspace.wording import counted
 
 _HUNK = re.compile(r"@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@")
 _STYLES = {"+": "good", "-": "bad", " ": "", "file": "bold", "note": "dim"}

@@ -16,7 +16,7 @@ from prompt_toolkit.output.vt100 import Vt100_Output
 from prompt_toolkit.styles import Style
 
 import config
-from cli.slash_commands import Command, is_command
+from cli.conversation import Command, is_command
 from cli.terminal.completion import PromptCompleter, can_complete
 from cli.terminal.styles import has_colour
 from runs.saved.loading import load

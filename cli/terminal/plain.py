@@ -61,7 +61,7 @@ class Plain:
                 self._is_streaming = False
             case Call():
                 self._live.show("Working")
-            case Compacted() if not self._quiet:
+            case Compacted(by_model=True) if not self._quiet:
                 show(COMPACTED, sys.stderr)
             case Checking():
                 self._live.show("Checking")

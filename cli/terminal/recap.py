@@ -4,11 +4,13 @@ import sys
 
 import config
 from cli.terminal.markdown import render
-from cli.terminal.styles import counted, paint
+from cli.terminal.styles import paint
 from cli.terminal.wrapping import columns, prose, wrapped
+from runs.origin import Origin
 from runs.saved.loading import SavedRun
 from workspace.paths import list_names
 from workspace.undo.entries import changed_files
+from workspace.wording import counted
 
 _PROMPT_ROWS = 2
 
@@ -29,15 +31,8 @@ def recap(saved: SavedRun) -> list[str]:
         return lines + prose(
             "The last prompt did not finish. /continue goes on with it.", "warning"
         )
-    answer = render(_last_answer(saved))
+    messages = saved.conversation.messages
+    answer = render(next((m.text for m in reversed(messages) if m.origin is Origin.MODEL), ""))
     if (more := len(answer) - config.RECAP_ANSWER_LINES) > 1:
         answer[-more:] = prose(f"… {counted(more, 'more line')}", "dim")
     return [*lines, "", *answer] if answer else lines
-
-
-def _last_answer(saved: SavedRun) -> str:
-    for record in reversed(saved.records):
-        if record["type"] == "message" and record["content"].get("role") == "model":
-            parts = record["content"].get("parts", ())
-            return "".join(part.get("text", "") for part in parts if not part.get("thought"))
-    return ""

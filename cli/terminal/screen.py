@@ -15,10 +15,11 @@ from cli.terminal.styles import duration, paint
 from cli.terminal.wrapping import columns, details, prose, wrapped
 from runs import events
 from runs.printing import write_raw
+from runs.tool_result import STOPPED, Kind
 from runs.window import Window
 from session.asking import Question
 from workspace.files.kinds import is_lock_file
-from workspace.paths import printable
+from workspace.paths import list_names, printable
 
 if TYPE_CHECKING:
     from cli.terminal.markdown import Stream
@@ -33,7 +34,7 @@ class _Step:
 
     verb: str
     subject: str
-    is_timed: bool
+    kind: Kind
     started: float = field(default_factory=time.monotonic)
     is_printed: bool = False  # its first line is on the screen for good
     output: str = ""
@@ -75,20 +76,20 @@ class Screen:
             case events.Call(name, args):
                 verb, subject = calls.action(name, args)
                 verb = f"Calling function: {name}" if self._is_classic else verb
-                self._begin(_Step(verb, subject, is_timed=name in calls.COMMAND_TOOLS))
+                self._begin(_Step(verb, subject, event.kind))
             case events.Checking(command):
-                self._begin(_Step("Check", self._check_subject(command), is_timed=True))
+                self._begin(_Step("Check", self._check_subject(command), "execute"))
             case events.Output(text) if self._step:
                 self._step.output = text
             case events.Changed() if self._step:
                 self._step.changes.append(event)
             case events.Changed():
                 self._print(self._folded([event]))
-            case events.Result(name, response) if self._step:
-                self._finish(self._step, calls.outcome(name, response))
+            case events.Result() if self._step:
+                self._finish(self._step, calls.outcome(self._step.kind, event.result))
             case events.Checked():
                 self._checked(event)
-            case events.Compacted():
+            case events.Compacted(by_model=True):
                 self._note(COMPACTED, "dim")
             case events.Notice(text) if self._step and text.startswith("Confinement:"):
                 self._step.causes.append(text)
@@ -96,6 +97,9 @@ class Screen:
                 self._note(" ".join(text.splitlines()), "warning")
             case events.Report(text, data) if "diff" in data:
                 self._print(diffs.drawn(diffs.rows_of(text), columns()))
+            case events.Report(text, {"restored": paths}):
+                names = list_names(closing.by_folder(paths))
+                self._print(prose(f"{text.partition(':')[0]}: {names}"))
             case events.Report(text):
                 self._print(prose(text))
             case events.End():
@@ -180,7 +184,7 @@ class Screen:
         summary, seconds = outcome.summary, time.monotonic() - step.started
         if not summary:
             summary = _counts_of(step.changes) or ("done" if step.changes else "no change")
-        if step.is_timed or seconds >= 1:
+        if step.kind == "execute" or seconds >= 1:
             summary += f" · {duration(seconds)}"
         sign, style = ("✗", "bad") if outcome.has_failed else ("✓", "good")
         if step.is_printed:
@@ -188,7 +192,7 @@ class Screen:
         else:
             self._print(self._head(step, sign, style, summary))
         lines = list(outcome.lines)
-        if outcome.summary == calls.STOPPED:
+        if outcome.summary == STOPPED:
             lines = _last_lines(step)
         if step.causes and lines and lines[-1].startswith("[Confinement"):
             lines.pop()  # the same, as the model is told it
@@ -200,13 +204,12 @@ class Screen:
     def _checked(self, check: events.Checked) -> None:
         # One check can run twice: on the tests as they were, and as they are.
         subject = self._check_subject(check.command)
-        step = self._step or _Step("Check", subject, is_timed=False)
+        step = self._step or _Step("Check", subject, "other")
         if step.subject != subject:
             step.subject, step.is_printed = subject, False
-        outcome = calls.command_outcome(check.output, has_failed=not check.passed)
         self._last_check_passed = check.passed
-        self._finish(step, outcome._replace(summary="passed") if check.passed else outcome)
-        self._step = _Step("Check", "", is_timed=True, is_printed=True)
+        self._finish(step, calls.check_outcome(check))
+        self._step = _Step("Check", "", "execute", is_printed=True)
         self._live.show("Checking", self._running_lines)
 
     def _check_subject(self, command: str) -> str:
@@ -238,7 +241,7 @@ class Screen:
             self._add_text(answer)
         self._end_text()
         if self._step and self._step.subject:
-            self._finish(self._step, calls.Outcome(True, calls.STOPPED))
+            self._finish(self._step, calls.Outcome(True, STOPPED))
         self._live.hide()
         self._step, lines = None, []
         if closing.ends_a_prompt(end):

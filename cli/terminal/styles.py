@@ -44,10 +44,6 @@ def with_known_signs(text: str, stream: TextIO) -> str:
     return text if is_unicode else text.translate(_ASCII_SIGNS)
 
 
-def counted(number: int, noun: str, plural: str = "") -> str:
-    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
-
-
 def duration(seconds: float) -> str:
     if seconds < 59.95:
         return f"{seconds:.1f} s"

@@ -1,4 +1,4 @@
-"""Fits plain text to the terminal's width."""
+"""Fits plain text to the terminal's width. rich's own wrapping has no hanging indent."""
 
 import re
 import sys

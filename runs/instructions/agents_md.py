@@ -1,17 +1,17 @@
 """The standing instructions of the user and the project: AGENTS.md and its like."""
 
+import itertools
 import os
-import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import config
 import prompts
+from runs.transcript import Transcript
 from workspace.errors import ToolError
 from workspace.files.text import open_text
 from workspace.ignore import IgnoreRules
-from workspace.links import is_on_another_machine
 from workspace.paths import printable
 from workspace.repository import repository_root
 from workspace.secrets.masking import MARGIN, Masker
@@ -26,11 +26,6 @@ _OTHER_NAMES = (
     ".clinerules",
     "copilot-instructions.md",
 )
-_NESTED_NAME = re.compile(
-    re.escape(prompts.NESTED_INSTRUCTIONS.partition("{text}")[0].strip()).replace(
-        r"\{name\}", "(.+)"
-    )
-)
 
 
 @dataclass
@@ -39,7 +34,6 @@ class Instructions:
     masker: Masker
     tell: Callable[[str], None]  # the person
     _visited: set[Path] = field(default_factory=set)
-    _nested_bytes: int = 0
 
     def standing(self, context_tokens: int | None) -> str:
         """The user's own, then the project's from the repository's root down to the workspace."""
@@ -60,34 +54,28 @@ class Instructions:
             blocks.append(prompts.USER_INSTRUCTIONS.format(text=own))
         return "".join(reversed(blocks))
 
-    def on_the_way_to(self, path: Path, context_tokens: int | None) -> Iterator[str]:
-        """The instructions of each folder down to `path` that no tool has touched before."""
-        folder, top = self.root, repository_root(self.root) or self.root
-        for name in path.relative_to(self.root).parts:
-            folder /= name
+    def on_the_way_to(self, path: Path, transcript: Transcript) -> Iterator[str]:
+        """The instructions of each folder down to `path` that the model does not have yet."""
+        folder = self.root
+        for part in path.relative_to(self.root).parts:
+            folder /= part
             if folder in self._visited or not folder.is_dir():
                 continue
             self._visited.add(folder)
-            if not (file := self._file_in(folder, top)):
+            if not (file := self._file_in(folder, repository_root(self.root) or self.root)):
                 continue
             if IgnoreRules(self.root).ignores(folder.relative_to(self.root).as_posix(), True):
                 self._pass_over(file, "its folder is ignored, and may hold other people's code")
-            elif text := self._read(file, _room(context_tokens) - self._nested_bytes):
-                self._nested_bytes += len(text.encode())
-                yield prompts.NESTED_INSTRUCTIONS.format(name=self._name(file), text=text)
-
-    def already_given(self, told: str, context_tokens: int | None) -> Iterator[str]:
-        """The nested instructions in a resumed run's history. One that has changed is sent anew."""
-        for name in dict.fromkeys(_NESTED_NAME.findall(told)):
-            if is_on_another_machine(file := self.root / name.replace("\0", ""), self.root):
                 continue
-            folder = Path(os.path.realpath(file)).parent
-            if folder.is_relative_to(self.root):
-                for block in self.on_the_way_to(folder, context_tokens):
-                    if block.strip() in told:
-                        yield block
-                    else:
-                        self._visited.discard(folder)
+            # Only those that came earlier take room, so a resumed run cuts this one as before.
+            name, given = f"from {self._name(file)}", transcript.instructions()
+            earlier = itertools.takewhile(name.__ne__, given)
+            used = sum(len(given[each].encode()) for each in earlier if each.startswith("from "))
+            if text := self._read(file, _room(transcript.window.limit) - used):
+                block = prompts.NESTED_INSTRUCTIONS.format(name=self._name(file), text=text)
+                if given.get(name) != block:
+                    transcript.pin(name, block)
+                    yield block
 
     def _file_in(self, folder: Path, top: Path | None) -> Path | None:
         """A folder's one instruction file. Links must stay below `top`, unless that is None."""

@@ -3,19 +3,22 @@
 import contextlib
 import json
 import os
+import re
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from runs.events import Checked, Compacted, End, Event, Message, Result
+from runs.events import Checked, Compacted, End, Event
 from runs.saved.state_folder import StateFolder, lock, unwritable
 from runs.stop import Stop
 from workspace.files.atomic import open_private, write_atomically
 
-if TYPE_CHECKING:
-    from runs.seen import Seen
-
-FORMAT = 2
+FORMAT = 3
+# An older release takes any other kind of record for damage, unless the header warns it.
+_KINDS_OF_FORMAT_2 = (
+    "prompt", "message", "result", "compact", "write", "script", "script_end", "check", "end",
+    "undo", "redo", "reversed",
+)  # fmt: skip
 
 
 class Journal:
@@ -45,6 +48,8 @@ class Journal:
         try:
             if not self._is_whole:
                 self._drop_torn_line()
+            if kind not in _KINDS_OF_FORMAT_2:
+                self._raise_format()
             self._is_whole = False
             while line:
                 line = line[self._file.write(line) :]
@@ -62,6 +67,13 @@ class Journal:
     def close(self) -> None:
         self._file.close()
 
+    def _raise_format(self) -> None:
+        """One digit changes, so a kill cannot leave half a header."""
+        with self.path.open("r+b") as file:
+            if old := re.search(rb'"format": ?([12])\b', file.readline()):
+                file.seek(old.start(1))
+                file.write(str(FORMAT).encode())
+
     def _drop_torn_line(self) -> None:
         self._file.seek(-1, os.SEEK_END)
         if self._file.read(1) != b"\n":
@@ -72,16 +84,9 @@ def _line(record: dict[str, Any]) -> bytes:
     return json.dumps(record | {"time": time.time()}, separators=(",", ":")).encode() + b"\n"
 
 
-def save_event(journal: Journal, seen: "Seen", event: Event) -> None:
-    """The listener that saves a run's events."""
-    if isinstance(event, Result):
-        journal.append(event.type, **vars(event), seen=seen.end_call(event.text))
-    elif isinstance(event, Message):
-        text = "".join(part.get("text", "") for part in event.content.get("parts", ()))
-        sights = seen.end_call(text)  # a note to the model can hold files
-        fields: dict[str, Any] = vars(event) | ({"seen": sights} if sights else {})
-        journal.append(event.type, **fields)
-    elif isinstance(event, Checked | Compacted):
+def save_event(journal: Journal, event: Event) -> None:
+    """The listener that saves a run's events. The transcript saves its messages itself."""
+    if isinstance(event, Checked | Compacted):
         journal.append(event.type, **vars(event))
     elif isinstance(event, End):
         kept = ("status", "error", "model", "usage", "changed_files")

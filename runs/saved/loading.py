@@ -1,4 +1,4 @@
-"""Reads a journal, without the SDK."""
+"""The one reader of a journal: it says what still stands. It does not load the SDK."""
 
 import json
 import re
@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from runs.saved.conversation import Record as Record
+from runs.saved.conversation import SavedConversation
 from runs.saved.journal import FORMAT
 from runs.stop import Stop
 from workspace.undo.effects import Effects
-from workspace.undo.entries import Change, Entry, net_changes
-
-Record = dict[str, Any]
+from workspace.undo.entries import Change, Entry, changed_files, net_changes
 
 _FIELDS: dict[str, dict[str, type | tuple[type, ...]]] = {
     "header": {"run": str, "workspace": str, "tools": str},
@@ -40,6 +40,7 @@ class Prompt:
     time: float
     check: Record | None = None
     status: str = "unfinished"
+    in_conversation: bool | None = None  # None: the release that saved it did not say
     changes: list[Change] = field(default_factory=list)  # without generated folders
     effects: Effects = field(default_factory=Effects)
     changed_at: float = 0
@@ -68,6 +69,9 @@ class SavedRun:
     prompts: list[Prompt] = field(default_factory=list)
     undos: list[Undo] = field(default_factory=list)  # not yet redone; the latest is last
     last_redone: Undo | None = None
+    conversation: SavedConversation = field(default_factory=SavedConversation)
+    # By file, "undo" or "redo": what has been done to it since the model's last prompt.
+    reversed_since: dict[str, str] = field(default_factory=dict)
 
     @property
     def name(self) -> str:
@@ -103,12 +107,13 @@ def load(path: Path, history: bool = True) -> SavedRun:
                 try:
                     if line.endswith(b"\n"):  # else the process died in mid-line
                         add_record(saved, json.loads(line))
-                except (ValueError, LookupError, TypeError, RecursionError):
+                except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
                     raise saved.damage(f"at line {number}") from None
     except OSError as error:
         raise Stop(f"cannot read {path}: {error.strerror}. Name a run from --history.") from None
     if not saved.records:
         raise saved.damage("at line 1")
+    saved.conversation.answer_open_calls()
     return saved
 
 
@@ -143,12 +148,14 @@ def add_record(saved: SavedRun, record: Record) -> None:
     if "changes" in record:
         record["changes"] = [_change_from(*row) for row in record["changes"]]
     saved.records.append(record)
+    saved.conversation.add(record)
     if kind == "prompt":
         if not prompts or prompts[-1].number != record["number"]:
             prompts.append(Prompt(record["number"], record["text"], "", record["time"]))
         latest = prompts[-1]
         latest.model, latest.check = record["model"], record.get("check")
-        latest.status = "unfinished"
+        latest.status, latest.in_conversation = "unfinished", record.get("conversation")
+        saved.reversed_since.clear()
     elif kind == "end":
         prompts[-1].status = record["status"]
     elif kind == "script":
@@ -180,6 +187,9 @@ def _add_reversal(saved: SavedRun, record: Record) -> None:
     """
     kind, numbers, undos = record["type"], record["prompts"], saved.undos
     is_latest = bool(undos) and undos[-1].prompts == numbers
+    if kind != "reversed":
+        names = changed_files(record["changes"]) or ["some folders"]
+        saved.reversed_since |= dict.fromkeys(names, str(kind))
     if kind == "undo":
         if not is_latest:
             undos.append(Undo(numbers, [], 0))

@@ -11,6 +11,7 @@ import prompts
 from runs.events import Checked, Checking
 from runs.run import Run
 from runs.stop import Stop
+from runs.tool_result import ToolResult
 from session.asking import Asker, Question
 from session.check.check import Check, module_file
 from session.check.mixed_files import is_mixed
@@ -141,7 +142,9 @@ class Checker:
         if passed and self.check.tests and is_pytest and not _SOME_PASSED.search(output):
             passed = self._pytest_reports_a_pass(command, scope)
             output = output if passed else f"{output.rstrip()}\n{prompts.NO_TEST_PASSED}"
-        run.events.emit(Checked(label, passed, output))
+        run.events.emit(
+            Checked(label, passed, output, ToolResult.of_command("", outcome.code).summary)
+        )
         return outcome.code, None if passed else output
 
     def _pytest_reports_a_pass(self, command: list[str] | str, scope: Scope) -> bool:

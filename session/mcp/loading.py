@@ -23,7 +23,7 @@ def toolbox_for(
     read_only: bool = False,
 ) -> "Toolbox | None":
     specs, notices = servers_for(settings, of_editor)
-    if settings.tools == "ops":
+    if settings.traits.is_for_machine:
         specs = []
         notices = ["--tools ops changes nothing, so it uses no MCP server."] * bool(settings.mcp)
     if specs and (advice := missing_extra("mcp")):

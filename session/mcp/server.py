@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple, TypeVar
 
 import config
 from runs.run import Run
+from runs.tool_result import ToolResult
 from session.asking import Asker, Question
 from session.mcp.connection import Connection, Offer, describe, first_cause, has_closed
 from session.mcp.http import Remote, host_of
@@ -93,7 +94,7 @@ class Server(Gate):
             self._tell(advice)
         return offer
 
-    def call(self, tool: str, arguments: Mapping[str, Any]) -> str:
+    def call(self, tool: str, arguments: Mapping[str, Any]) -> ToolResult:
         settings, remark = self._around.settings, ""
         seconds = self.spec.call_seconds or settings.script_seconds or config.MCP_CALL_SECONDS
         try:
@@ -109,8 +110,9 @@ class Server(Gate):
             raise ToolError(f"The {named(self.spec.name)} failed: {problem}.") from None
         text = text_of_result(result, self._run.masker)
         if isinstance(self._link, Process):
-            remark += self._remarks_on_confinement(self._link, arguments, text)
-        return text + remark
+            complaint = text if result.is_error else ""
+            remark += self._remarks_on_confinement(self._link, arguments, complaint)
+        return ToolResult(text + remark, failed=result.is_error)
 
     def stop(self, gently: bool = False) -> None:
         link, connection = self._link, self._connection
@@ -126,9 +128,9 @@ class Server(Gate):
     def approve_host(self, host: str) -> Literal["once", "always", "no"]:
         return "always" if self._person_allows(f"reach {host}?") else "no"
 
-    def _remarks_on_confinement(self, link: Process, arguments: object, result: str) -> str:
+    def _remarks_on_confinement(self, link: Process, arguments: object, complaint: str) -> str:
         remarks = ""
-        if advice := link.obstacles(result if result.startswith("Error") else ""):
+        if advice := link.obstacles(complaint):
             self._tell(advice)
             remarks += f"\n[Confinement may be why: {advice}. Only the user can change that]"
         if hidden := link.hidden_among(str(arguments)):

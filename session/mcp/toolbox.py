@@ -12,6 +12,7 @@ import config
 import prompts
 from runs.run import ServerTool
 from runs.schemas import json_schema
+from runs.tool_result import ToolResult
 from session.mcp.connection import Offer
 from session.mcp.declarations import as_declared, function_name, plain_schema, size_of
 from session.mcp.server import Server, Surroundings
@@ -151,7 +152,7 @@ class Toolbox:
 
     def _call(
         self, server: Server, tool: str, schema: Mapping[str, Any], given: Mapping[str, Any]
-    ) -> str:
+    ) -> ToolResult:
         arguments = as_declared(given, schema)
         # A server that wrote this to a file would put the mask in the secret's place.
         if mask_spans(json.dumps(arguments, default=str)):

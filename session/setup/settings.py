@@ -1,9 +1,14 @@
-"""What a session is set up with. cli/settings.py settles it once, and nothing changes it later."""
+"""What a session is set up with. cli/settings.py settles it from the flags and the files."""
 
 from collections.abc import Mapping
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any, NamedTuple
+
+import config
+from runs.tool_set_traits import TRAITS, Traits
+
+FLAG, ENVIRONMENT = "the command line", "the environment"  # where a setting can come from
 
 
 class Settings(NamedTuple):
@@ -16,7 +21,7 @@ class Settings(NamedTuple):
     backend: str
     approve: str
     sandbox: str
-    check: str | None = None
+    check: str | None = None  # "": not even the check of a prompt that is resumed
     tests: str | None = None
     protect: tuple[str, ...] = ()
     max_iterations: int | None = None
@@ -40,3 +45,19 @@ class Settings(NamedTuple):
     in_conversation: bool = False  # a person types one prompt after another
     sources: Mapping[str, str] = MappingProxyType({})  # where each value that was given came from
     notices: tuple[str, ...] = ()  # for the person, such as a setting that was ignored
+
+    @property
+    def traits(self) -> Traits:
+        return TRAITS[self.tools]
+
+    @property
+    def turn_limit(self) -> int:
+        factor = config.LONG_TASK_FACTOR if self.traits.has_long_tasks else 1
+        return self.max_iterations or factor * config.MAX_ITERS
+
+    def without_model_of_file(self) -> "Settings":
+        """For when a .env names the model. That counts as the environment, so it wins."""
+        if self.sources.get("model") == FLAG:
+            return self
+        sources = {name: source for name, source in self.sources.items() if name != "model"}
+        return self._replace(model=None, sources=MappingProxyType(sources))

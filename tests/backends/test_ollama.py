@@ -290,7 +290,12 @@ class TestItsOwnApi:
 
     def test_a_small_model_that_only_talks_is_held_to_a_call_or_an_answer(self, corral, ollama, ws):
         ollama.shown["model_info"]["general.parameter_count"] = 3e9
-        ollama.play("Let me read it.", LISTING, "Let me check.", '{"answer": "It works."}')
+        ollama.play(
+            f"First this: {LISTING} Then more.",
+            LISTING,
+            f"Again: {LISTING} So.",
+            '{"answer": "It works."}',
+        )
         ran = corral("--backend", "ollama", "Does it work?")
         assert ran.out == " - Calling function: get_files_info\nResponse:\nIt works.\n"
         assert ["format" in request for request in ollama.requests] == [False, True, False, True]

@@ -332,10 +332,8 @@ def test_a_missing_key_is_explained_and_an_unused_session_leaves_no_run(connect,
 
 @linux_only
 def test_the_real_process_keeps_stdout_clean_and_ends_in_good_order(gemini, ws, tmp_path):
-    noisy = "import main, cli.start as s; open_session = s.open_session\n"
-    noisy += (
-        "s.open_session = lambda *a, **k: print('noise', flush=True) or open_session(*a, **k)\n"
-    )
+    noisy = "import main, session.session as s; state_for = s.state_for\n"
+    noisy += "s.state_for = lambda settings: print('noise', flush=True) or state_for(settings)\n"
     noisy += "raise SystemExit(main.main(['--acp']))"
     pipe, marker = subprocess.PIPE, f"601.{os.getpid()}"
     words = [sys.executable, "-c", noisy]

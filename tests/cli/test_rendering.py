@@ -11,6 +11,7 @@ from cli.terminal.live import Live
 from cli.terminal.screen import Screen
 from cli.terminal.wrapping import details, wrapped
 from runs.events import Call, Changed, End, Result
+from runs.tool_result import ToolResult
 from workspace.files.diffs import unified_diff
 
 ANSWER = """# Plan
@@ -79,18 +80,16 @@ def test_a_diff_is_numbered_by_its_hunks():
     assert diffs.drawn(one_long_line, 60, 3, "/diff")[3:] == ["  … 1 more line; /diff shows all"]
 
 
+def ran(text, code):
+    return calls.outcome("execute", ToolResult.of_command(text, code))
+
+
 def test_outcomes():
-    found = "1- see b.py:7: x\na.py:2: hit\n[Not searched, as binary: c]"
-    assert calls.outcome("search_files", {"result": found})[1:] == ("1 match in 1 file", ())
-    assert not calls.outcome("get_file_content", {"result": "Error: in a log\n"}).has_failed
-    assert not calls.outcome(
-        "run_command", {"result": "STDOUT:\nError: x\nProcess exited with code 1"}
-    ).has_failed
+    found = ToolResult("a.py:2: hit\n[Not searched, as binary: c]", summary="1 match in 1 file")
+    assert calls.outcome("search", found)[1:] == ("1 match in 1 file", ())
+    assert not ran("STDOUT:\nError: x\nProcess exited with code 1", 0).has_failed
     noisy = "Process exited with code 1\nSTDOUT:\nthe cause\nSTDERR:\n" + "warning\n" * 50
-    assert calls.outcome("run_command", {"result": noisy}).lines[:2] == (
-        "the cause",
-        "… 39 earlier lines",
-    )
+    assert ran(noisy, 1).lines[:2] == ("the cause", "… 39 earlier lines")
     assert (
         calls.action("get_file_content", {"file_path": "a", "start_line": 5, "end_line": 9})[1]
         == "a:5-9"
@@ -110,14 +109,14 @@ def test_the_changed_part_of_a_line_is_marked(monkeypatch):
 def test_the_cause_and_the_count_are_shown_wherever_they_stand():
     passes = "t.c:1:other:PASS\n" * 20
     failed = f"Process exited with code 8\nSTDOUT:\n{passes}t.c:312:detach:FAIL: no\n{passes}end\n{'-' * 70}"
-    lines = calls.outcome("run_command", {"result": failed}).lines
+    lines = ran(failed, 8).lines
     assert (
         lines[:3] == ("… 20 earlier lines", "t.c:312:detach:FAIL: no", "⋮") and lines[-1] == "end"
     )
     node = (
         "STDOUT:\n# tests 9\n# suites 1\n# pass 9\n# fail 0\n# skipped 0\n# todo 0\n# duration_ms 8"
     )
-    assert "# pass 9" in calls.outcome("run_command", {"result": node}).lines
+    assert "# pass 9" in ran(node, 0).lines
 
 
 def test_a_numbered_list_keeps_its_full_stops():
@@ -154,10 +153,10 @@ def test_a_long_list_of_changes_is_grouped_and_not_cut():
 def test_deleted_files_and_lock_files_leave_room_for_the_work(capsys):
     def shown(*changes):
         screen = Screen(Live(enabled=False), "/diff")
-        screen(Call("run_command", {"command": "x"}, None))
+        screen(Call("run_command", {"command": "x"}, None, "execute"))
         for path, old, new in changes:
             screen(Changed(path, unified_diff(path, old, new)))
-        screen(Result("run_command", {"result": "No output produced"}, None))
+        screen(Result("run_command", {"result": "No output produced"}, None, exit_code=0))
         return capsys.readouterr().out.splitlines()[2:]
 
     long = "line\n" * 100
@@ -174,5 +173,5 @@ def test_deleted_files_and_lock_files_leave_room_for_the_work(capsys):
 
 def test_skills_and_the_tools_of_servers_are_named_plainly():
     assert calls.action("read_skill", {"name": "pdf", "file_path": "a.md"}) == ("Skill", "pdf a.md")
-    assert calls.outcome("read_skill", {"result": "one\ntwo\n"}) == (False, "2 lines", ())
+    assert calls.outcome("read", ToolResult("one\ntwo\n")) == (False, "2 lines", ())
     assert calls.action("mcp__db__run__it", {"id": 1}) == ("db: run__it", "id=1")

@@ -19,7 +19,7 @@ def settled(*flags):
 
 
 def test_every_setting_has_a_field():
-    names = {flag.dest for flag in setting_flags().values()}
+    names = {flag.field for flag in setting_flags().values()}
     assert names - set(Settings._fields) == {"json", "quiet", "verbose"}
 
 

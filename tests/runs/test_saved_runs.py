@@ -11,9 +11,8 @@ from fake_server import call, edit, read, script, write
 from helpers import PROJECT, journals, linux_only, put, sh, spawn, tree, wait_for
 from recording import Recording
 
-from cli.commands.saved_runs import redo_prompt, undo_latest_prompt
-from cli.console import Console
 from runs.saved.state_folder import StateFolder, state_home
+from session.changes import Changes
 
 FIXTURE = PROJECT / "tests/fixtures/format-1"
 
@@ -21,7 +20,7 @@ FIXTURE = PROJECT / "tests/fixtures/format-1"
 def test_a_journal_is_private_versioned_and_listed(act, corral, tmp_path):
     act(write("f", "x"))
     (journal,) = journals()
-    assert json.loads(journal.read_text().splitlines()[0])["format"] == 2
+    assert json.loads(journal.read_text().splitlines()[0])["format"] == 3
     assert not [path for path in (tmp_path / "state").rglob("*") if path.stat().st_mode & 0o077]
     assert corral("--history").out.split() == [journal.stem, "answered", "1", "changed", "task"]
     put(tmp_path, {"other/f": ""})
@@ -41,7 +40,7 @@ def test_a_torn_last_line_is_forgiven(act, corral, gemini):
 @pytest.mark.parametrize(
     ("old", "new", "said"),
     [
-        ('"format":2', '"format":3', "Upgrade"),
+        ('"format":3', '"format":4', "Upgrade"),
         ('"type":"write"', '"type":', "damaged at line"),
         ('[["f",', '[["../f",', "damaged at line"),
         ('{"type":"header"', "[", "line 1"),
@@ -172,7 +171,7 @@ def test_a_stop_between_saving_a_result_and_using_it(corral, gemini, ws, monkeyp
 
     gemini.play([read("a")] * calls, "done")
     with monkeypatch.context() as patch:
-        patch.setattr("agent.add_response", interrupt)
+        patch.setattr("runs.transcript.Transcript.add_response", interrupt)
         assert corral("task").code == 130
     assert corral("--continue").code == 0 and len(gemini.results()) == calls
 
@@ -218,13 +217,14 @@ def test_prune_forgets_old_runs_of_all_workspaces(corral, ws, tmp_path):
 
 
 def test_a_conversation_steps_back_and_forth_prompt_by_prompt(ws):
-    console, run = Console(as_json=True), Recording(ws)
+    run = Recording(ws)
+    changes = Changes(run.state, run.events)
     for name in "abc":
         run.prompt().write(name, name)
     put(ws, {"b": "mine"})  # so the second step can do nothing, and must not block the third
     seen = []
-    for step in [undo_latest_prompt] * 4 + [redo_prompt] * 3:
-        step(run.state, run.journal, console)
+    for step in [changes.undo_latest] * 4 + [changes.redo_latest] * 3:
+        step(run.journal)
         seen.append("".join(sorted(os.listdir(ws))))
     run.close()
     assert seen == ["ab", "ab", "b", "b", "ab", "abc", "abc"]

@@ -214,7 +214,7 @@ def test_what_does_not_fit_is_cut_aloud(act, gemini, ws, monkeypatch):
         "only 50 characters",
         "hear of these skills: c.",
         "a is long",
-        "may now replace a",
+        "may now replace the skill a",
     ):
         assert words in act.ran.err
 

@@ -1,19 +1,16 @@
 """MCP servers, through the command line, against tests/support/fake_mcp.py."""
 
-import contextlib
 import json
 import os
 import re
 import shlex
 import shutil
 import threading
-from functools import partial
 from pathlib import Path
 
 import fake_mcp
 import pytest
 from fake_server import HANG, FakeServer, Raw, call, sse
-from google import genai
 from helpers import (
     TOKEN,
     linux_only,
@@ -35,7 +32,6 @@ from session.mcp.declarations import as_declared
 from session.mcp.servers import ServerSpec
 from session.session import Session
 from workspace.sandbox.trusted_programs import OWN_PYTHON
-from workspace.secrets.masking import Masker
 
 pytestmark = linux_only
 
@@ -446,27 +442,23 @@ def test_a_conversation_recovers_from_a_cancelled_start_and_follows_approval(
         session.cancellation.request()
         session.cancellation.check()
 
-    loop = partial(
-        main.run_agent,
-        genai.Client(api_key=os.environ["GEMINI_API_KEY"], http_options={"api_version": "v1beta"}),
-    )
-    with contextlib.closing(Session(options, config.MODEL, Masker(), servers=[spec])) as session:
+    with Session(options, main.run_agent, servers=[spec]) as session:
         with monkeypatch.context() as patch:
             patch.setattr("session.mcp.process.Process.ask_for_hosts", cancel)
-            assert session.work("task", loop).status == "interrupted"
+            assert session.prompt("task").status == "interrupted"
         assert not processes_with(spec.command[2])
         gemini.play(use("echo"), "done", use("echo"), "done", use("echo"), "done")
-        assert session.work(None, loop).answer == "done" and "task" in gemini.sent()
-        session.use_approval("read-only")
+        assert session.prompt(None).answer == "done" and "task" in gemini.sent()
+        session.configure(approve="read-only")
         assert not processes_with(spec.command[2])
-        session.work("again", loop)
-        session.use_approval("auto")
-        session.work("once more", loop)
+        session.prompt("again")
+        session.configure(approve="auto")
+        session.prompt("once more")
         gemini.play(use("misbehave", how="hang"))
         threading.Thread(
             target=lambda: (wait_for((ws / "hanging").exists), session.cancellation.request())
         ).start()
-        results, end = gemini.results(), session.work("hang", loop)
+        results, end = gemini.results(), session.prompt("hang")
         assert end.status == "interrupted" and end.changed_files == ["hanging"]
         assert not processes_with(spec.command[2])
     first, refused, last = results

@@ -14,10 +14,11 @@ import prompts
 from backends import context
 from backends.protocol import Reply
 from call_function import call_function
+from runs.events import Call
 from runs.history import text_of, user_text
 from runs.limits import Repeats
 from runs.run import plain_run
-from turns.compaction import compact
+from turns.compaction import as_sent, compact
 
 TASK = "Keep  these words,\nexactly: d\u00e9j\u00e0 vu."
 PAGE = "def rate(amount):\n    return amount * 2\n" * 30
@@ -129,14 +130,14 @@ def test_compacting_on_request(ws):
 
     put(ws, {"f": PAGE})
     run, history = plain_run(), [user_text(TASK)]
-    run.window.prompts, run.window.pinned = [TASK], ["Use tabs."]
-    assert not compact(Summariser(), history, run)
+    run.transcript.messages, run.transcript.pinned = history, {"from AGENTS.md": "Use tabs."}
+    assert not compact(Summariser(), run)
     reading = types.Part.from_function_call(name="get_file_content", args={"file_path": "f"})
     history += [types.Content(role="model", parts=[reading]), call_function(reading.function_call)]
     history.append(types.Content(role="model", parts=[types.Part(text="done")]))
     before = json.dumps([each.model_dump() for each in history])
-    assert compact(Summariser(), history, run)
-    recap, answer = map(text_of, run.window.messages(history))
+    assert compact(Summariser(), run)
+    recap, answer = map(text_of, as_sent(run))
     assert all(text in recap for text in (TASK, "Use tabs.", "The gist.", prompts.RECAP))
     assert answer == "done" and json.dumps([each.model_dump() for each in history]) == before
 
@@ -161,7 +162,11 @@ def test_a_failing_run_that_differs_only_by_chance_is_a_loop(corral, gemini, ws)
 def test_what_counts_as_the_same_result(output, is_loop):
     repeats = Repeats()
     for n in range(3):
-        warning = repeats.note("run_command", {}, output.format(n=n, hex=os.urandom(4).hex()), [])
+        warning = repeats.note(
+            Call("run_command", {}, None, "execute"),
+            output.format(n=n, hex=os.urandom(4).hex()),
+            [],
+        )
     assert bool(warning) == is_loop
 
 
@@ -173,3 +178,41 @@ def test_attached_files_are_cut_only_as_far_as_needed_and_then_count_as_unread(w
     work(too_long, write("a.txt", "blind"), "done", words=words)
     note = turns_of(ollama)[1][1]["content"]
     assert "left out" in note and len(note) > 800 and (ws / "a.txt").read_text() != "blind"
+
+
+def test_nested_instructions_stay_pinned_across_a_resume(work, ollama, ws):
+    rules = "Name things plainly.\n" * 550
+    put(ws, {"sub/AGENTS.md": rules, "sub/f": "x"})
+    flags = ["-C", ws, "--context-tokens", 16000]
+    work(read("sub/f"), "one", tokens=16000, words=[*flags, TASK])
+    ran = work(
+        *reads(150), read("sub/f"), "two", tokens=16000, words=[*flags, "--continue", "More."]
+    )
+    sent = json.dumps(turns_of(ollama)[-1])
+    assert of_type(ran, "compact") and sent.count("[Instructions from sub/AGENTS.md") == 1
+    assert 300 < sent.count("Name things plainly.") < 550 and "used up the room" not in ran.out
+
+
+def test_a_note_that_repeats_a_prompt_is_still_a_note():
+    transcript = plain_run().transcript
+    transcript.messages.append(user_text(TASK))
+    transcript.add_text(TASK)
+    assert [transcript.origin(0), transcript.origin(1)] == ["person", "corral"]
+
+
+def test_a_repeated_batch_of_any_size_is_a_loop(corral, gemini, ws):
+    put(ws, dict.fromkeys("abcdefg", "x"))
+    gemini.play(*[[read(name) for name in "abcdefg"]] * 30)
+    assert corral("--json", "-C", ws, "task").events[-1]["status"] == "loop"
+    assert len(gemini.requests) == 5
+
+
+@pytest.mark.parametrize(
+    ("tools", "turns", "warned_in"), [("full", 100, [96]), ("classic", 20, [])]
+)
+def test_the_full_set_has_100_turns_and_a_warning(corral, gemini, ws, tools, turns, warned_in):
+    gemini.play(*(read(f"{n}") for n in range(101)))
+    assert f"within {turns} iterations" in corral("--tools", tools, "task").err
+    last = [json.dumps(body["contents"][-1]) for body in gemini.requests]
+    assert len(last) == turns
+    assert [n for n, text in enumerate(last, 1) if "Turns left" in text] == warned_in

@@ -11,6 +11,7 @@ from workspace.files import notebooks
 from workspace.files.text import Encoding, open_text
 from workspace.secrets.masking import MARGIN, Masker
 from workspace.secrets.private_keys import margin_before
+from workspace.wording import counted
 
 _BLOCK_CHARS = 2**16
 
@@ -29,6 +30,10 @@ class Page(NamedTuple):
     following: tuple[int, int] | None  # the next start_line and offset, if it was cut short
     size: int  # the most that it could hold
     source: Opened
+
+    @property
+    def summary(self) -> str:
+        return counted(len(self.text.splitlines()), "line") + ", more follow" * bool(self.following)
 
     def report(self, name: str, tools: str) -> str:
         """The page as the model gets it: the text, then where to go on, then any remark."""

@@ -17,6 +17,7 @@ from workspace.search.lines import BLOCK, OutOfTime, matching_lines
 from workspace.search.matchers import Matcher
 from workspace.secrets.masking import Masker
 from workspace.secrets.protected import is_secret_file, is_secret_folder
+from workspace.wording import counted
 
 NO_MATCHES = "No matches found"
 _IGNORED = "ignored (give one as directory to search it)"
@@ -26,6 +27,7 @@ _IGNORED = "ignored (give one as directory to search it)"
 class Findings:
     lines: list[str] = field(default_factory=list)
     matches: int = 0
+    matched_files: set[str] = field(default_factory=set)
     stop: str = ""  # why the search ended early
     files: int = 0  # that the glob let through
     passed_over: dict[str, list[str]] = field(default_factory=dict)  # by reason
@@ -33,6 +35,11 @@ class Findings:
 
     def text(self) -> str:
         return "\n".join([*self.lines, self.stop] if self.stop else self.lines) or NO_MATCHES
+
+    def summary(self) -> str:
+        files = counted(len(self.matched_files), "file")
+        matches = counted(self.matches, "match", "matches")
+        return f"{matches} in {files}" if self.lines else "no matches"
 
     def pass_over(self, name: str, reason: str) -> None:
         self.passed_over.setdefault(reason, []).append(name)
@@ -84,6 +91,7 @@ def search(
                     if context and found.lines and previous != (name, line.number - 1):
                         found.lines.append("--")
                     found.lines.append(text)
+                    found.matched_files.add(name)
                     found.matches, previous = found.matches + line.is_match, (name, line.number)
             except BinaryFile:
                 found.pass_over(name, "binary")

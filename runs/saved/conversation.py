@@ -1,0 +1,112 @@
+"""The conversation that a journal's records add up to, as plain JSON. loading.py feeds it."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+import prompts
+from runs.origin import Origin
+from runs.tool_result import STOPPED, ToolResult
+
+Record = dict[str, Any]
+
+# Before format 3, a record did not say which instructions it held.
+_OLD_SKILL = r"\[Instructions of the (skill \S+)\. Its files .*?\n\[End of the skill\]"
+_OLD_NESTED = (
+    r"\n\n\[Instructions (from [^\n]+), which win in its folder:\]\n.*?\n"
+    r"(?=\Z|\n\n(?:\[Instructions from |The whole of |The part from line |Files in \"|@\S+ is not "
+    r"|The task is done only |The user's next message ))"
+)
+
+
+@dataclass
+class SavedMessage:
+    origin: Origin
+    prompt: int  # the number of the prompt that it belongs to
+    content: Record  # the SDK's types.Content
+    records: list[Record] = field(default_factory=list)  # one for each result, or a note's own
+
+    @property
+    def text(self) -> str:
+        parts = self.content.get("parts", ())
+        return "".join(part.get("text", "") for part in parts if not part.get("thought"))
+
+    @property
+    def calls(self) -> list[Record]:
+        return [p["function_call"] for p in self.content.get("parts", ()) if "function_call" in p]
+
+
+@dataclass
+class SavedConversation:
+    messages: list[SavedMessage] = field(default_factory=list)
+    summary: str = ""  # stands for the first `summarised` messages
+    summarised: int = 0
+    _prompt: int = 0
+    _open_calls: list[Record] = field(default_factory=list)
+    _has_acted: bool = False  # the first open call has got as far as a write or a command
+    _ended_at: int = 0  # how many messages there were when the last prompt ended
+
+    def add(self, record: Record) -> None:
+        match record["type"]:
+            case "prompt":
+                self.answer_open_calls()
+                if not record.get("resumed"):
+                    self._begin_prompt(record)
+            case "message":
+                self.answer_open_calls()
+                self._add_message(record)
+            case "result" if self._open_calls:  # else it repeats one that was saved just in time
+                self._add_result(record)
+            case "write" | "script":
+                self._has_acted = True
+            case "compact":
+                self.summary, self.summarised = record["summary"], record["messages"]
+            case "end":
+                self._ended_at = len(self.messages)
+
+    def answer_open_calls(self) -> None:
+        """A run can be killed after a call is saved and before its result is."""
+        while self._open_calls:
+            text = prompts.INTERRUPTED if self._has_acted else prompts.NOT_RUN
+            self._add_result({"response": {"result": text}, "failed": True, "summary": STOPPED})
+
+    def _begin_prompt(self, record: Record) -> None:
+        self._prompt = record["number"]
+        # The notes that introduce a prompt are saved just before it.
+        for message in reversed(self.messages[self._ended_at :]):
+            if message.origin is not Origin.CORRAL:
+                break
+            message.prompt = self._prompt
+        content = {"role": "user", "parts": [{"text": record["text"]}]}
+        self.messages.append(SavedMessage(Origin.PERSON, self._prompt, content))
+
+    def _add_message(self, record: Record) -> None:
+        usual = Origin.MODEL if record["content"].get("role") == "model" else Origin.CORRAL
+        origin = Origin(record.get("origin", usual))
+        message = SavedMessage(origin, self._prompt, record["content"], [record])
+        if "origin" not in record and origin is Origin.CORRAL:
+            record["pinned"] = _old_instructions(message.text)
+        self.messages.append(message)
+        self._open_calls, self._has_acted = message.calls, False
+
+    def _add_result(self, record: Record) -> None:
+        if "failed" not in record:
+            text = "\n".join(record["response"].values())
+            result = ToolResult.from_text(text)
+            record["failed"] = result.failed or "error" in record["response"]
+            record["exit_code"], record["summary"] = result.exit_code, result.summary
+            record["pinned"] = _old_instructions(text)
+        if self.messages[-1].origin is not Origin.TOOLS:
+            content = {"role": "user", "parts": []}
+            self.messages.append(SavedMessage(Origin.TOOLS, self._prompt, content))
+        call, self._has_acted = self._open_calls.pop(0), False
+        response = {"id": call.get("id"), "name": call.get("name"), "response": record["response"]}
+        self.messages[-1].content["parts"].append({"function_response": response})
+        self.messages[-1].records.append(record)
+
+
+def _old_instructions(text: str) -> dict[str, str]:
+    if "[Instructions " not in text:
+        return {}
+    found = re.finditer(f"{_OLD_SKILL}|{_OLD_NESTED}", text, re.DOTALL)
+    return {match[1] or match[2]: match[0] for match in found}

@@ -1,0 +1,27 @@
+"""How a call went: the text for the model, and the facts that the rest of Corral goes by."""
+
+import re
+from typing import Literal, NamedTuple
+
+Kind = Literal["read", "search", "edit", "execute", "other"]  # of a tool
+STOPPED, DENIED, TIMED_OUT = "stopped", "denied", "timed out"
+
+
+class ToolResult(NamedTuple):
+    text: str
+    failed: bool = False
+    summary: str = ""  # for a person, such as "40 lines"
+    exit_code: int | None = None  # of a command that ran to its end
+
+    @classmethod
+    def of_command(cls, text: str, code: int | None) -> "ToolResult":
+        """`code` is None if it ran out of time."""
+        summary = TIMED_OUT if code is None else f"failed, exit {code}" if code else "exit 0"
+        return cls(text, code != 0, summary, code)
+
+    @classmethod
+    def from_text(cls, text: str) -> "ToolResult":
+        """For a tool that returns a plain string, and for a run that an older release saved."""
+        if code := re.match(r"Process exited with code (-?\d+)", text):
+            return cls.of_command(text, int(code[1]))
+        return cls(text, text.startswith("Error:"))

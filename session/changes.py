@@ -1,0 +1,119 @@
+"""Shows, takes back and brings back what prompts changed, and reports how that went."""
+
+import os
+from dataclasses import dataclass
+
+import config
+from runs.events import End, Events, Report
+from runs.saved.journal import Journal
+from runs.saved.loading import Prompt, SavedRun
+from runs.saved.recovery import open_run
+from runs.saved.state_folder import StateFolder
+from runs.saved.undo import Reversal, redo, undo
+from workspace.paths import list_names, printable
+from workspace.repository import repository_root
+from workspace.undo.describe import Describer
+from workspace.undo.effects import Effects
+from workspace.undo.entries import folders_above
+from workspace.undo.packages import by_package
+
+
+@dataclass
+class Changes:
+    state: StateFolder
+    events: Events
+
+    def diff_latest(self, journal: Journal) -> End:
+        """What undo_latest would take back, or else what it last took back."""
+        saved = open_run(self.state, journal, self.events)
+        prompt = saved.latest_standing() or saved.latest_changing()
+        if prompt is None:
+            return self.nothing("No prompt of this conversation has changed a file.")
+        self._name(prompt)
+        return self.diff([prompt])
+
+    def undo_latest(self, journal: Journal) -> End:
+        prompt = open_run(self.state, journal, self.events).latest_standing()
+        if prompt is None:
+            return self.nothing("Nothing to undo in this conversation.")
+        self._name(prompt)
+        return self.undo(journal, [prompt])
+
+    def redo_latest(self, journal: Journal) -> End:
+        return self.redo(journal, open_run(self.state, journal, self.events))
+
+    def diff(self, prompts: list[Prompt], as_patch: bool = False) -> End:
+        effects, root = Effects.joined(prompt.effects for prompt in prompts), self.state.root
+        if all(prompt.undone for prompt in prompts):
+            self.events.notice("These changes have been undone.")
+        describer = Describer(self.state.store, self.events.masker, exact=as_patch)
+        if as_patch and (top := repository_root(root)) and top != root:
+            describer.prefix = root.relative_to(top).as_posix() + "/"
+        shown, folders = effects.sorted_out()
+        for path, diff in describer.diffs(shown):
+            if diff:  # a renamed file is shown under its new name
+                self.events.emit(Report(diff, {"diff": path}))
+        for folder, line in folders.items():
+            self.events.emit(Report(line + "\n", {"diff": folder}))
+        for warning in effects.warnings():
+            self.events.emit(Report(warning))
+        if as_patch and describer.inexact:
+            names = list_names(describer.inexact)
+            self.events.notice(f"As a patch, this cannot reproduce the changes to: {names}")
+        return End("ok", changed_files=effects.names())
+
+    def undo(self, journal: Journal, prompts: list[Prompt]) -> End:
+        reversal = undo(self.state, journal, prompts)
+        end = self._report(reversal, "undo", "Undid the changes to")
+        for paths in reversal.effects.paths_that_run_later().values():
+            by_commands = (path for path in paths if path not in reversal.effects.written)
+            if staying := [path for path in by_commands if os.path.lexists(self.state.root / path)]:
+                names = by_package(staying)
+                self.events.notice(f"Still changed, and can run outside confinement: {names}")
+        return end
+
+    def redo(self, journal: Journal, saved: SavedRun) -> End:
+        """With no undo left, the last redo is tried again: it may have had to leave files alone."""
+        undone = saved.undos[-1] if saved.undos else saved.last_redone
+        if undone is None:
+            return self.nothing(f"Nothing to redo: run {saved.name} has not been undone.")
+        reversal = redo(self.state, journal, saved, undone)
+        return self._report(reversal, "redo", "Redid the changes to")
+
+    def nothing(self, text: str) -> End:
+        self.events.notice(text)
+        return End("ok")
+
+    def _name(self, prompt: Prompt) -> None:
+        """After an undo or a mere question, it is not the prompt that was typed last."""
+        self.events.emit(Report(f"Prompt {prompt.number}: {start_of(prompt)}"))
+
+    def _report(self, reversal: Reversal, verb: str, lead: str) -> End:
+        effects, events = reversal.effects, self.events
+        done = Effects(reversal.done, effects.written, effects.ignored)
+        shown, folders = done.sorted_out()
+        if paths := [*(each.path + "/" * each.is_folder for each in shown), *folders]:
+            events.emit(Report(f"{lead}: {list_names(paths)}", {"restored": paths}))
+        elif not reversal.left and not reversal.by_products:
+            events.emit(Report(f"Nothing is left to {verb}: that is done already."))
+        for path, reason in sorted(reversal.left.items()):
+            events.notice(f"Left alone: {printable(path)}, as {reason}.")
+        if minor := set(reversal.by_products):
+            names = list_names(sorted({_outermost(p, minor | effects.ignored) for p in minor}))
+            events.notice(f"Not taken back, being build output, dependencies or ignored: {names}")
+        end = End("ok", changed_files=done.names())
+        if reversal.left:
+            names = list_names(sorted(reversal.left))
+            end.status = "incomplete"
+            end.error = f"could not {verb} {names}. --diff shows the run's changes."
+        return end
+
+
+def start_of(prompt: Prompt) -> str:
+    most = config.HISTORY_PROMPT_CHARS
+    text = " ".join(prompt.text[: 10 * most].split())
+    return text if len(text) <= most else text[: most - 3] + "..."
+
+
+def _outermost(path: str, among: set[str]) -> str:
+    return [path, *(folder for folder in folders_above(path) if folder in among)][-1]

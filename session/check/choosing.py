@@ -1,0 +1,50 @@
+"""Chooses a prompt's check, and the moment at which its tests count."""
+
+import config
+from runs.saved.loading import Prompt
+from session.check.check import Check
+from session.check.checker import Checker
+from session.open_run import OpenRun
+from session.setup.settings import Settings
+
+
+def checker_for(
+    goes_on: bool, earlier: list[Prompt], settings: Settings, opened: OpenRun
+) -> Checker | None:
+    """After an unfinished prompt, the tests still count as they were before that one.
+
+    Otherwise the model could weaken them, stop, and be resumed with the weak ones.
+    """
+    last, state = earlier[-1] if earlier else None, opened.state
+    saved = Check(**last.check) if last and last.check else None
+    if settings.check:
+        check = Check.parse(settings.check, settings.workspace, settings.tests)
+    elif saved and goes_on and settings.check is None:
+        check = saved._replace(tests=settings.tests or saved.tests)
+    else:
+        return None
+    is_unfinished = last is not None and last.status != "answered"
+    if last and (is_unfinished or goes_on):
+        check = check._replace(since=(saved and saved.since) or last.number)
+    else:
+        check = check._replace(since=last.number + 1 if last else 1)
+    guarded = None if check.tests else check.script
+    if guarded is None:
+        check = check._replace(original=None)
+    elif saved and is_unfinished and saved.script == check.script and saved.original:
+        check = check._replace(original=saved.original)
+    elif check.original is None:
+        original = state.store.add_file(str(state.root / guarded), durable=True)
+        check = check._replace(original=original)
+    before = earlier[:-1] if goes_on else earlier
+    counted = [each for each in before if each.number >= check.since and not each.undone]
+    return Checker(
+        check,
+        opened.run,
+        state.store,
+        settings.script_seconds or config.CHECK_SECONDS,
+        settings.protect,
+        [change for each in counted for change in each.changes],
+        opened.recorder.changes_that_run_later,
+        opened.approval.ask,
+    )

@@ -1,0 +1,153 @@
+"""The work on one prompt. Each prompt gets a new Task, so nothing of it outlives its prompt."""
+
+import contextlib
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import prompts
+from backends.protocol import Backend
+from runs.events import Call, End, Start
+from runs.history import text_of, user_text
+from runs.limits import Budget
+from runs.saved.journal import save_event
+from runs.saved.loading import Prompt
+from runs.stop import Stop
+from session.asking import Question
+from session.briefing import news_of_undo, opening_notes, own_words
+from session.open_run import OpenRun
+from session.setup.settings import Settings
+
+if TYPE_CHECKING:
+    from session.check.checker import Checker
+
+# main.run_agent. It takes turns on a prompt, or with None goes on, and returns the answer.
+Loop = Callable[[Backend, "Task", str | None], str]
+
+
+class Task:
+    def __init__(self, opened: OpenRun, settings: Settings, asks_to_go_on: bool) -> None:
+        self.run, self.max_iterations = opened.run, settings.turn_limit
+        self._opened, self._settings, self._asks_to_go_on = opened, settings, asks_to_go_on
+        self._record: Prompt | None = None  # set once the prompt is in the journal
+        self._checker: Checker | None = None
+        self._check_passed: bool | None = None
+        self.run.budget = Budget(settings.max_seconds, settings.max_tokens, opened.cancellation)
+
+    def answer(self, prompt: str | None, loop: Loop, backend: Backend) -> str:
+        prompt = self._begin(prompt)
+        budget, messages = self.run.budget, self.run.transcript.messages
+        # A run can have stopped after its answer, but before that was checked.
+        if prompt is None and messages[-1].role == "model" and self.is_done():
+            return text_of(messages[-1])
+        while True:
+            if self.run.traits.has_long_tasks:
+                budget.last_turn = budget.turns + self.max_iterations
+            try:
+                return loop(backend, self, prompt)
+            except Stop as stop:
+                if stop.status != "max_iterations" or not self._person_says_go_on():
+                    raise
+            prompt = None
+
+    def is_done(self) -> bool:
+        """Whether the answer stands. If not, the messages now end with the reason."""
+        run = self.run
+        if run.transcript.deliver():
+            return False
+        if self._checker is None:
+            return True
+        self._check_passed = False
+        failure = self._checker.failure(text_of(run.transcript.messages[-1]))
+        self._check_passed = failure is None
+        if failure is not None:
+            run.transcript.add_text(failure)
+            run.budget.repeats.note(Call("--check", {}, None), failure, None)
+            run.check_limits()
+        return failure is None
+
+    def finish(self, end: End) -> None:
+        """Add what the prompt spent and changed to its ending, and save that."""
+        run, budget, journal = self.run, self.run.budget, self._opened.journal
+        if end.status == "max_iterations" and self._check_passed is False:
+            end.status, end.error = "check_failed", f"{end.error} The check still fails."
+        end.usage, end.model, end.check_passed = budget.usage(), budget.model, self._check_passed
+        end.seconds = round(time.monotonic() - budget.started, 3)
+        run.transcript.drop_unsent()
+        if self._record is None:
+            return
+        self._opened.recorder.describe(end)
+        end.changed_tests = self._checker.changed_tests(end.changed_files) if self._checker else []
+        run.window.changed.update(end.changed_files)
+        self._record.status, end.run = end.status, journal.run
+        with contextlib.suppress(Stop):  # the caller must learn of the end, even if it is not saved
+            run.transcript.answer_open_calls()
+        with contextlib.suppress(Stop):
+            save_event(journal, End(**run.masker.mask_all(vars(end))))
+
+    def _begin(self, prompt: str | None) -> str | None:
+        """Put the prompt on record, and return it as the model may see it."""
+        opened, run = self._opened, self.run
+        root = str(opened.state.root)
+        run.events.emit(Start(prompt, opened.journal.run, root, opened.model, run.tools))
+        opened.brief_once()
+        saved = opened.saved() if opened.last_prompt else None
+        earlier = saved.prompts if saved else []
+        last = earlier[-1] if earlier else None
+        self._checker = self._checker_for(prompt, earlier)
+        run.transcript.pinned.pop("check", None)
+        if prompt is None and last and last.undone:
+            prompt = last.text
+        notes = [news_of_undo(saved)] if saved else []
+        if prompt is not None:
+            prompt = run.masker.mask(prompt)
+            notes += [prompts.CANCELLED] if last and last.status == "interrupted" else []
+            notes.append(opening_notes(run, prompt, is_first=last is None))
+            last = Prompt(last.number + 1 if last else 1, prompt, opened.model, 0)
+        if last is None:
+            raise Stop("that run was stopped before its first prompt. Give it one.")
+        if self._checker:
+            run.transcript.pinned["check"] = self._checker.introduction()
+            if prompt is not None:
+                notes.append(self._checker.introduction())
+                run.transcript.pin("check", notes[-1])
+        if text := "\n\n".join(filter(None, notes)):
+            run.transcript.add_text(text)
+        self._save(last, is_resumed=prompt is None)
+        try:
+            opened.start_servers()
+        except BaseException:
+            if prompt is not None:  # it is on record, and the loop will not get to add it
+                run.transcript.messages.append(user_text(prompt))
+            raise
+        return prompt
+
+    def _save(self, record: Prompt, is_resumed: bool) -> None:
+        opened, run = self._opened, self.run
+        record.check = self._checker.check._asdict() if self._checker else None
+        opened.journal.append(
+            "prompt",
+            number=record.number,
+            text=record.text,
+            resumed=is_resumed,
+            model=opened.model,
+            check=record.check,
+            conversation=self._settings.in_conversation,
+        )
+        may_run_commands = not run.traits.is_for_machine and not run.read_only
+        opened.last_prompt, run.budget.task = record, own_words(record.text)
+        opened.recorder.begin_prompt(record.changes, run.budget, may_run_commands)
+        self._record = record
+
+    def _checker_for(self, prompt: str | None, earlier: list[Prompt]) -> "Checker | None":
+        if not (self._settings.check or (earlier and earlier[-1].check)):
+            return None
+        from session.check.choosing import checker_for  # only a run with a check loads these
+
+        return checker_for(prompt is None, earlier, self._settings, self._opened)
+
+    def _person_says_go_on(self) -> bool:
+        ask, turns = self._opened.approval.ask, self.run.budget.turns
+        text = f"No answer after {turns} turns. Go on for {self.max_iterations} more?"
+        question = Question(text, offers_always=False, takes_reason=False)
+        return bool(self._asks_to_go_on and ask and ask(question).allowed)
