@@ -2,17 +2,16 @@
 
 import re
 
-from workspace.patterns import lazy_pattern
 from workspace.secrets.masking import Masker
 
-_URL_CREDENTIALS = lazy_pattern(r"(?<=://)[^/\s\"']*@")
-_CREDENTIAL = lazy_pattern(
+_URL_CREDENTIALS = re.compile(r"(?<=://)[^/\s\"']*@")
+_CREDENTIAL = re.compile(
     r"(?:token|auth(?!or\b|or[_.-])|authorization|passw|passphrase|secret|credential|username"
     r"|header|(?<![a-z])(?:api)?key(?:file)?(?![a-z])|client.cert)[\w.\"'-]*\s*[=:\s]",
     re.IGNORECASE,
 )
-_XML_COMMENT = lazy_pattern(r"<!--.*?-->", re.DOTALL)
-_XML_CREDENTIAL = lazy_pattern(
+_XML_COMMENT = re.compile(r"<!--.*?-->", re.DOTALL)
+_XML_CREDENTIAL = re.compile(
     r"<(server|[\w.-]*(?:passw|passphrase|token|secret|username|key|login)[\w.-]*)>.*?</\1>",
     re.DOTALL | re.IGNORECASE,
 )

@@ -13,7 +13,6 @@ from typing import NamedTuple
 import config
 from workspace.errors import ToolError
 from workspace.files.text import decode, start_of
-from workspace.patterns import lazy_pattern
 from workspace.sandbox.credentials import without_credentials
 from workspace.sandbox.grants import can_be_redirected, is_within
 
@@ -23,7 +22,7 @@ _SYSTEM_SETTINGS = (
 )  # fmt: skip
 _TOOLCHAIN_SETTINGS = ("etc/npmrc", "conf/settings.xml", "pip.conf", ".condarc", "conda-meta/state")
 # Certificates, local indexes and pip's constraints.
-_NAMED_PLACE = lazy_pattern(
+_NAMED_PLACE = re.compile(
     r"(?:cert\w*|ca_?(?:file|info|bundle|certs)|find.links|constraints?)\W*?[=:][\s\[\"']*(/[^\s\"',]+)"
     r"|file://(/[^\s\"',<]+)",
     re.IGNORECASE,

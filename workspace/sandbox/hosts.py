@@ -5,12 +5,10 @@ import re
 from collections.abc import Collection
 from typing import NamedTuple
 
-from workspace.patterns import lazy_pattern
-
-_AUTHORITY = lazy_pattern(r"(\[[0-9a-f:.]+\]|[a-z0-9_.-]{1,253})(?::([0-9]{1,5}))?")
-_NAME = lazy_pattern(r"(?:[a-z0-9_][a-z0-9_-]{0,62}\.)*[a-z_][a-z0-9_-]{0,62}")
-_REQUEST_LINE = lazy_pattern(r"([A-Z]{1,20}) ([!-~]+) HTTP/1\.[01]")
-_HEADER = lazy_pattern(r"([!#-'*+.^-z|~A-Z0-9-]+):[ \t]*([^\0\r\n]*)")
+_AUTHORITY = re.compile(r"(\[[0-9a-f:.]+\]|[a-z0-9_.-]{1,253})(?::([0-9]{1,5}))?")
+_NAME = re.compile(r"(?:[a-z0-9_][a-z0-9_-]{0,62}\.)*[a-z_][a-z0-9_-]{0,62}")
+_REQUEST_LINE = re.compile(r"([A-Z]{1,20}) ([!-~]+) HTTP/1\.[01]")
+_HEADER = re.compile(r"([!#-'*+.^-z|~A-Z0-9-]+):[ \t]*([^\0\r\n]*)")
 _FOR_ONE_HOP = ("host", "connection", "keep-alive", "proxy-connection", "proxy-authorization")
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 

@@ -13,7 +13,6 @@ from pathlib import Path
 
 import config
 from workspace.paths import list_names
-from workspace.patterns import lazy_pattern
 from workspace.repository import repository_root
 from workspace.sandbox.git_access import REFUSED_COMMIT
 from workspace.sandbox.grants import Grants, is_too_wide, is_within
@@ -25,17 +24,17 @@ GIT_IS_READ_ONLY = (
     ".git is read-only, as the person commits; mv, rm and `git show HEAD:FILE > FILE` do work"
 )
 _NO_STASH = "git stash does nothing, as .git is read-only; `git show HEAD:FILE` gives the old text"
-_STASHES = lazy_pattern(r"(?:^|[;&|(\n])\s*git (?:-[Cc] \S+ )*stash(?![\w-]| +(?:list|show))")
-_FILE_ERROR = lazy_pattern(
+_STASHES = re.compile(r"(?:^|[;&|(\n])\s*git (?:-[Cc] \S+ )*stash(?![\w-]| +(?:list|show))")
+_FILE_ERROR = re.compile(
     "(?i)No such file|not found|not exist|Permission denied|not permitted|Read-only file system"
     "|ENOENT|EACCES|EROFS|annot (?:find|open|access)|nable to|ailed to (?:read|open|load|create)"
     "|resource busy|EBUSY"
 )
-_WRITE_ERROR = lazy_pattern("(?i)Read-only file system|EROFS")
-_FAILED_LOOKUP = lazy_pattern("failure in name resolution|EAI_AGAIN|Could not resolve host")
-_SHELL_PREFIX = lazy_pattern(r"^\S+: (?:line )?\d+: ")  # as in "/bin/bash: line 1: "
-_WORD = lazy_pattern(r"""['"`‘]([^'"`’\n\0]{1,300})['"`’]|([\w.~/@+-]{1,300})""")  # noqa: RUF001
-_LOCAL_PORT = lazy_pattern(
+_WRITE_ERROR = re.compile("(?i)Read-only file system|EROFS")
+_FAILED_LOOKUP = re.compile("failure in name resolution|EAI_AGAIN|Could not resolve host")
+_SHELL_PREFIX = re.compile(r"^\S+: (?:line )?\d+: ")  # as in "/bin/bash: line 1: "
+_WORD = re.compile(r"""['"`‘]([^'"`’\n\0]{1,300})['"`’]|([\w.~/@+-]{1,300})""")  # noqa: RUF001
+_LOCAL_PORT = re.compile(
     r"(?:localhost|127\.0\.0\.1)\W{1,4}(?:\(127\.0\.0\.1\), )?(?:port\W)?(\d{2,5})"
 )
 
