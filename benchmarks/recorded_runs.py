@@ -1,0 +1,212 @@
+"""Plays recorded runs through Corral and through a plain shell, and compares the two.
+
+    uv run python -m benchmarks.recorded_runs DATA [--each N] [--only TEXT] [--edits]
+
+The model is scripted: it repeats a recorded run's commands, whatever they return. So this shows
+where Corral would stand in a capable model's way, and nothing about how well one solves tasks.
+"""
+
+import argparse
+import hashlib
+import json
+import os
+import re
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import config
+from benchmarks.measuring import CORRAL, clean_environment, prepare, print_table
+from benchmarks.recorded import PACKAGES, Data, RecordedRun
+from benchmarks.scripted_server import ScriptedServer, Step
+
+_SECONDS = 60  # for a command, as when the runs were recorded
+_CACHES = ("__pycache__", ".pytest_cache", ".hypothesis")
+_TURNS = config.LONG_TASK_FACTOR * config.MAX_ITERS
+# It runs inside the plain side's sandbox, so that this side pays for one sandbox alone.
+_SHELL = """
+import json, os, signal, subprocess, sys, tempfile
+for line in json.load(sys.stdin):
+    with tempfile.TemporaryFile() as out:
+        shell = subprocess.Popen(["bash", "-c", line], stdin=subprocess.DEVNULL, stdout=out,
+                                 stderr=out, start_new_session=True)
+        try:
+            code = shell.wait(float(sys.argv[1]))
+        except subprocess.TimeoutExpired:
+            code = os.killpg(shell.pid, signal.SIGKILL)
+        out.seek(0)
+        print(json.dumps([code, out.read(10**5).decode(errors="replace")]))
+"""
+
+
+class Side(NamedTuple):
+    seconds: float
+    outcomes: list[tuple[int | None, str]]  # each command's exit code and output
+    files: dict[str, str]
+
+
+class Comparison(NamedTuple):
+    project: str
+    commands: int
+    ratio: float  # of the wall times
+    problems: dict[str, list[str]]  # by kind
+
+
+def files_in(folder: Path, skipped: tuple[str, ...]) -> dict[str, str]:
+    """Each path's mode and content. An object of git's is told by its name alone."""
+    found = {}
+    for above, folders, names in os.walk(folder):
+        folders[:] = [name for name in folders if name not in skipped]
+        for path in (Path(above, name) for name in [*names, *folders]):
+            is_read = path.is_file() and "/.git/objects" not in above
+            digest = hashlib.sha256(path.read_bytes()).hexdigest() if is_read else ""
+            found[str(path.relative_to(folder))] = f"{path.lstat().st_mode:o} {digest}"
+    return found
+
+
+def in_plain_shell(commands: list[str], workspace: Path, variables: dict[str, str]) -> Side:
+    """A recorded command is a stranger's code, so it gets no network, and only its folder."""
+    sandbox = "bwrap --ro-bind / / --dev /dev --proc /proc --tmpfs /tmp --unshare-all"
+    sandbox += " --die-with-parent"
+    places = ["--tmpfs", variables["HOME"], "--bind", str(workspace), str(workspace)]
+    started = time.monotonic()
+    ran = subprocess.run(
+        [*sandbox.split(), *places, sys.executable, "-I", "-S", "-c", _SHELL, str(_SECONDS)],
+        input=json.dumps(commands),
+        cwd=workspace,
+        env=variables,
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    seconds = time.monotonic() - started
+    outcomes = [tuple(json.loads(line)) for line in ran.stdout.splitlines()]
+    return Side(seconds, outcomes, files_in(workspace, (".git", *_CACHES)))
+
+
+def corral(workspace: Path, variables: dict[str, str], *words: str) -> list[dict[str, Any]]:
+    ran = subprocess.run(
+        [*CORRAL, "--json", "-C", ".", *words],
+        cwd=workspace,
+        env=variables,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+    )
+    return [json.loads(line) for line in ran.stdout.splitlines()]
+
+
+def differing(one: dict[str, str], other: dict[str, str]) -> list[str]:
+    return sorted({path for path, _ in one.items() ^ other.items()})
+
+
+def compare(run: RecordedRun, data: Data, scratch: Path, server: ScriptedServer) -> Comparison:
+    workspace = scratch / "testbed"
+    commands = [line.replace("/testbed", str(workspace)) for line in run.commands]
+
+    def fresh_variables() -> dict[str, str]:
+        for folder in (workspace, scratch / "home"):
+            shutil.rmtree(folder, ignore_errors=True)
+        return clean_environment(scratch / "home", server.url) | data.check_out(run.task, workspace)
+
+    plain = in_plain_shell(commands, workspace, fresh_variables())
+    variables = fresh_variables()
+    start = files_in(workspace, ())
+    server.play([("run_command", {"command": line, "seconds": _SECONDS}) for line in commands])
+    started = time.monotonic()
+    events = corral(workspace, variables, "Resolve the issue.")
+    seconds, files = time.monotonic() - started, files_in(workspace, (".git", *_CACHES))
+    corral(workspace, variables, "--undo")
+
+    problems = {
+        "stopped": [events[-1]["error"]] if events[-1]["error"] else [],
+        "refused": [],
+        "exit code": [],
+        "files": differing(files, plain.files),
+        "undo": differing(start, files_in(workspace, ())),
+    }
+    results = [event for event in events if event["type"] == "result"]
+    for line, (code, output), result in zip(commands, plain.outcomes, results, strict=False):
+        text = "".join(result["response"].values())
+        both = f"{line[:300]!r}\n    shell: {output[-400:]!r}\n    Corral: {text[-600:]!r}"
+        if re.search(r"\n\[Confinement|^Error: (?!timed out)", text):
+            problems["refused"].append(both)
+        elif result["exit_code"] != code:
+            problems["exit code"].append(f"{code}, not {result['exit_code']}: {both}")
+    return Comparison(run.task.project, len(commands), seconds / plain.seconds, problems)
+
+
+def play_runs(data: Data, each: int, only: str, scratch: Path, server: ScriptedServer) -> None:
+    compared = []
+    for project in (name for name in PACKAGES if (data.folder / name).exists()):
+        runs = [r for r in data.runs(project) if len(r.commands) < _TURNS and only in r.task.name]
+        for run in runs[:: max(1, len(runs) // each)][:each]:
+            compared.append(result := compare(run, data, scratch, server))
+            print(f"{run.task.name}: {result.commands} commands, {result.ratio:.2f}", flush=True)
+            for kind, details in result.problems.items():
+                print("".join(f"  {kind}: {detail}\n" for detail in details[:5]), end="")
+    kinds = list(compared[0].problems)
+    rows: list[list[object]] = [["Project", "Runs", "Commands", *kinds, "Median time"]]
+    for project in [*dict.fromkeys(result.project for result in compared), "all"]:
+        group = [result for result in compared if project in (result.project, "all")]
+        counts = [sum(bool(result.problems[kind]) for result in group) for kind in kinds]
+        ratio = statistics.median(result.ratio for result in group)
+        commands = sum(result.commands for result in group)
+        rows.append([project, len(group), commands, *counts, f"{ratio:.2f}"])
+    print("\nRuns with each kind of difference, and Corral's wall time over the shell's:\n")
+    print_table(rows)
+
+
+def play_edits(data: Data, scratch: Path, server: ScriptedServer) -> None:
+    """Each session's edits, in order, on its files as the task's commit has them."""
+    counts: Counter[str] = Counter()
+    for number, (task, edits) in enumerate(data.edits()):
+        workspace, expected, steps = scratch / f"edits-{number}", {}, list[Step]()
+        workspace.mkdir()
+        for edit in edits:
+            path, old = edit["filePath"].partition("/repo/")[2], edit["oldString"]
+            if path and path not in expected:
+                expected[path] = data.show(task.project, f"{task.commit}:{path}").decode()
+                (workspace / path).parent.mkdir(parents=True, exist_ok=True)
+                (workspace / path).write_bytes(expected[path].encode())
+            if old not in expected.get(path, ""):
+                counts["left out, as the file came from a command or a missing clone"] += 1
+                continue
+            expected[path] = expected[path].replace(old, edit["newString"])
+            arguments = {"old_string": old, "new_string": edit["newString"], "file_path": path}
+            steps.append(("edit_file", arguments | {"replace_all": edit["replaceAll"]}))
+        server.play(steps)
+        events = corral(workspace, clean_environment(scratch / "home", server.url), "Edit.")
+        counts["played"] += len(steps)
+        for failure in (e for e in events if e["type"] == "result" and e["failed"]):
+            counts["refused"] += 1
+            print(f"{task.name}: {failure['response']}")
+        wrong = [p for p, text in expected.items() if (workspace / p).read_bytes() != text.encode()]
+        counts["files that differ"] += len(wrong)
+    print_table([["Edits", "Count"], *map(list, {"refused": 0, **counts}.items())])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="the folder of clones")
+    parser.add_argument("--each", type=int, default=25, help="the most runs of one project")
+    parser.add_argument("--only", default="", help="only the tasks with this in their name")
+    parser.add_argument("--edits", action="store_true", help="play Claude Code's edits instead")
+    options = parser.parse_args()
+    prepare()
+    data, server = Data(options.data), ScriptedServer()
+    # On the clones' disk, so that a checkout links to their history.
+    with tempfile.TemporaryDirectory(dir=data.folder) as scratch:
+        if options.edits:
+            play_edits(data, Path(scratch), server)
+        else:
+            play_runs(data, options.each, options.only, Path(scratch), server)
+
+
+if __name__ == "__main__":
+    main()
