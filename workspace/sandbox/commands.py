@@ -113,6 +113,8 @@ class Commands:
 
             def watch(last_output: Callable[[Masker], str]) -> None:
                 gate.watch(last_output)
+                if grants and scope.temporary:  # for the next Python that this command starts
+                    self._confinements[root].bytecode.refresh(after_seconds=1)
                 if proxy:
                     proxy.ask_waiting(gate)
 

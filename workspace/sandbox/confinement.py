@@ -13,6 +13,7 @@ import config
 from workspace.files.removal import remove_tree
 from workspace.gate import Gate
 from workspace.sandbox.allowed_paths import AllowedPaths
+from workspace.sandbox.bytecode import BytecodeCache
 from workspace.sandbox.environment import proxy_variables
 from workspace.sandbox.git_access import refusing_commits
 from workspace.sandbox.grants import Grants, Mount, Overlay
@@ -60,6 +61,7 @@ class Confinement:
         self.project = self._allowed.project
         self._caches = cache / "packages"
         self._caches.mkdir(exist_ok=True)
+        self.bytecode = BytecodeCache(self._caches / "bytecode", root)
         self._hosts = list(map(parse_host, options.allow_host))
         self._decided_hosts: dict[Host, bool] = {}
         self._opened_once: list[Host] = []  # ports of this machine, for the next command
@@ -108,6 +110,8 @@ class Confinement:
             port = next(p for p in range(config.PROXY_PORT, 2**16) if p not in proxy.forwarded)
             grants = grants._replace(ports=[port, *proxy.forwarded])
             variables |= proxy_variables(port, variables)
+        if scope.temporary:  # a check must not trust bytecode that the model could have written
+            variables |= self.bytecode.variables()
         if not level.can_mount:
             variables |= refusing_commits(self._root, scratch)
             if copy := grants.hidden.get("/etc/gitconfig"):
