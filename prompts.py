@@ -13,6 +13,7 @@ Paths are relative to that folder.
 FULL = """\
 - Find code with search_files. Change an existing file with edit_file, copying old_text exactly.
 - Run tests, builds and other programs with run_command.
+- Use git as you need, but commit only when asked to. Never push.
 - When a call fails, mend it yourself and go on until the task is done.
 """
 
@@ -86,6 +87,17 @@ CALL_OR_ANSWER = (
     'Reply on one line with your next call, {"name": ..., "arguments": {...}}, '
     'or, once the whole task is done, with {"answer": "..."}.'
 )
+
+# Git. The person is shown the last four too.
+GIT_IS_PRIVATE = (
+    "This changed a private copy of the repository's branches, index and stash. "
+    "The user's own repository gets that only if they allow it, so mention it in your answer."
+)
+GIT_NOT_APPLIED = "The user's own repository does not have these changes of yours to git: {}."
+GIT_NO_PUSH = "Corral: pushing is left to the user."
+GIT_NEVER_KEPT = "Changes to git's settings, hooks and refs/replace last for this run at most."
+GIT_PUT_BACK = "The repository is back as it was before that command, as {}. The files stay."
+GIT_USER_MOVED = "The user has moved that branch meanwhile. This run's commits are now on {}."
 
 # Skills and MCP servers
 SKILLS = "\nSkills. When one fits the task, first get its instructions with read_skill:\n{lines}"

@@ -43,9 +43,10 @@ class Conversation:
 
     def work(self, prompt: str | None) -> None:
         end = self.session.prompt(prompt)
-        end.undo = "/undo" if end.changed_files else None
+        end.undo = "/undo" if end.changed_files or end.git_applied else None
         end.resume = "/continue" if end.error and end.run else None
-        add_warnings(end, self.session.state.root)
+        root = self.session.state.root
+        add_warnings(end, {"workspace": root}, root)
         self.finish(end)
 
     def say(self, text: str) -> None:

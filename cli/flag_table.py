@@ -85,6 +85,7 @@ def flag_groups() -> dict[str, list[Flag]]:
             Flag("--allow-host NAME[:PORT]",
                  "Let them reach this host; `localhost:PORT` forwards that port", repeats=True),
             Flag("--allow-network", "Let them use the whole network"),
+            Flag("--allow-git", "Let what they do in [git](git.md) reach your repository"),
             Flag("--pass-env NAME", "Hand them this variable", repeats=True),
         ],
         COMMANDS: [
@@ -95,6 +96,7 @@ def flag_groups() -> dict[str, list[Flag]]:
             Flag("--diff [RUN]", "Show what a run changed", "the latest prompt that changed files"),
             Flag("--undo [RUN]", "Take those changes back"),
             Flag("--redo [RUN]", "Reverse the last undo, or that of a named run"),
+            Flag("--apply-git RUN", "Apply what a run did in [git](git.md) to your repository"),
             Flag("--prune DAYS", "Forget runs older than that, also of workspaces that are gone"),
             Flag("--replay RUN|FILE", "Play a saved run's model turns through the real tools"),
             Flag("--demo", "A scripted model fixes a real bug in a scratch copy of the calculator"),

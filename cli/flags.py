@@ -95,7 +95,7 @@ def parse_arguments(words: list[str]) -> Arguments:
     target = None if action == "prompt" else given.pop(action)
     action = "resume" if action == "continue" else action
     if action not in ("prompt", "resume") and parsed.prompt is not None:
-        parser.error(f"--{action} takes no prompt")
+        parser.error(f"--{action.replace('_', '-')} takes no prompt")
     if parsed.demo and (parsed.workspace or parsed.tools or parsed.check):
         parser.error("--demo brings its own workspace, tools and check")
     if parsed.quiet and parsed.verbose:

@@ -9,7 +9,7 @@ import config
 from cli.flags import command_line
 from cli.settings_file import settings_path
 from runs.events import End
-from workspace.paths import root_of
+from workspace.paths import list_names, root_of
 
 
 def with_hints(end: End, given: Mapping[str, Any], root: Path) -> End:
@@ -17,21 +17,27 @@ def with_hints(end: End, given: Mapping[str, Any], root: Path) -> End:
     # If the run made a folder named calculator here, that would now be taken for the workspace.
     if "workspace" not in given and root == Path.cwd() and os.path.isdir(config.WORKING_DIR):
         given = {"workspace": ".", **given}
-    if end.run and end.changed_files:
+    if end.run and (end.changed_files or end.git_applied):
         end.undo = workspace_command(given, "--undo")
     if end.run and end.error and end.status != "replay_ended":
         forgotten = {name: value for name, value in given.items() if name != "check"}
         end.resume = command_line(forgotten, "--resume", end.run)
-    add_warnings(end, root)
+    add_warnings(end, given, root)
     return end
 
 
-def workspace_command(given: Mapping[str, Any], flag: str) -> str:
-    return command_line({"workspace": given["workspace"]} if "workspace" in given else {}, flag)
+def workspace_command(given: Mapping[str, Any], *words: str) -> str:
+    return command_line({"workspace": given["workspace"]} if "workspace" in given else {}, *words)
 
 
-def add_warnings(end: End, root: Path) -> None:
-    """A settings file in this workspace loosens nothing here, but it does in every other."""
+def add_warnings(end: End, given: Mapping[str, Any], root: Path) -> None:
+    if end.git_unapplied and end.run:
+        command = workspace_command(given, "--apply-git", end.run)
+        end.warnings.append(
+            f"Kept with the run, and not in your repository: {list_names(end.git_unapplied)}. "
+            f"To apply that once the run has ended: {command}"
+        )
+    # A settings file in this workspace loosens nothing here, but it does in every other.
     places = (root_of(str(settings_path())), root_of(str(settings_path().parent)) / "config.toml")
     if any(root / path in places for path in end.changed_files):
         end.warnings.append(f"Corral's own settings changed, so review them: {settings_path()}")

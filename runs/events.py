@@ -138,6 +138,8 @@ class End(Event):
     changed_tests: list[str] = field(default_factory=list)
     line_counts: dict[str, list[int]] = field(default_factory=dict)  # path: [added, removed]
     renamed: dict[str, str] = field(default_factory=dict)  # new path: old path
+    git_applied: list[str] = field(default_factory=list)  # what reached the repository
+    git_unapplied: list[str] = field(default_factory=list)  # what stays with the saved run
     warnings: list[str] = field(default_factory=list)  # such as what undo cannot take back
     check_passed: bool | None = None  # None: no check was run
     seconds: float | None = None

@@ -89,21 +89,27 @@ class Changes:
         self.events.emit(Report(f"Prompt {prompt.number}: {start_of(prompt)}"))
 
     def _report(self, reversal: Reversal, verb: str, lead: str) -> End:
-        effects, events = reversal.effects, self.events
+        effects, events, git = reversal.effects, self.events, reversal.git
         done = Effects(reversal.done, effects.written, effects.ignored)
         shown, folders = done.sorted_out()
         if paths := [*(each.path + "/" * each.is_folder for each in shown), *folders]:
             events.emit(Report(f"{lead}: {list_names(paths)}", {"restored": paths}))
-        elif not reversal.left and not reversal.by_products:
+        if git.done:
+            events.emit(Report(f"{lead} git: {list_names(git.done)}", {"git": git.done}))
+        if not (paths or reversal.left or reversal.by_products or git.done or git.left):
             events.emit(Report(f"Nothing is left to {verb}: that is done already."))
+        if git.left:
+            events.notice(f"Left alone in git: {git.reasons()}.")
+        if effects.git_directly:
+            events.notice(effects.git_warning())
         for path, reason in sorted(reversal.left.items()):
             events.notice(f"Left alone: {printable(path)}, as {reason}.")
         if minor := set(reversal.by_products):
             names = list_names(sorted({_outermost(p, minor | effects.ignored) for p in minor}))
             events.notice(f"Not taken back, being build output, dependencies or ignored: {names}")
         end = End("ok", changed_files=done.names())
-        if reversal.left:
-            names = list_names(sorted(reversal.left))
+        if reversal.left or git.left:
+            names = list_names([*sorted(reversal.left), *git.left])
             end.status = "incomplete"
             end.error = f"could not {verb} {names}. --diff shows the run's changes."
         return end

@@ -50,6 +50,7 @@ class OpenRun:
         masker = shown.masker
         events = Events(masker, partial(save_event, journal), *shown.listeners)
         self.recorder = recorder = Recorder(state, journal, events, masker, cancellation)
+        recorder.git.is_allowed = settings.allow_git
         self.approval = Approval(settings.approve, ask, events.notice, settings.is_own_project)
         self.run = Run(
             masker,
@@ -59,7 +60,7 @@ class OpenRun:
             read_only=settings.approve == "read-only",
             stream=settings.stream,
             gate=Gatekeeper(state.root, self.approval, recorder, events, masker, cancellation),
-            scripts=commands_for(for_commands, state),
+            scripts=commands_for(for_commands, state, recorder.git.views),
             changes=recorder.changes,
             skills=Skills(found),
             save=lambda kind, fields: journal.append(kind, **fields),

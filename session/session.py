@@ -106,6 +106,7 @@ class Session:
     def prompt(self, text: str | None) -> End:
         """Work on a prompt, or with None go on from where the run stopped. Return how it ended."""
         run = self.opened
+        from session.git_offer import offer_git_changes
         from session.task import Task
 
         task = Task(run, self.settings, self.asks_to_go_on)
@@ -113,6 +114,7 @@ class Session:
             end = End("answered", task.answer(text, self._loop, self.backend))
         except (Exception, KeyboardInterrupt) as failure:
             end = ending_for(failure)
+        offer_git_changes(run, end)
         with self.cancellation.held():  # a second Ctrl-C must not keep the end from being saved
             task.finish(end)
             self.usage.update(end.usage)

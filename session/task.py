@@ -10,6 +10,7 @@ from backends.protocol import Backend
 from runs.events import Call, End, Start
 from runs.history import text_of, user_text
 from runs.limits import Budget
+from runs.saved.git_changes import news_of_git
 from runs.saved.journal import save_event
 from runs.saved.loading import Prompt
 from runs.stop import Stop
@@ -98,7 +99,7 @@ class Task:
         run.transcript.pinned.pop("check", None)
         if prompt is None and last and last.undone:
             prompt = last.text
-        notes = [news_of_undo(saved)] if saved else []
+        notes = [news_of_undo(saved), news_of_git(saved)] if saved else []
         if prompt is not None:
             prompt = run.masker.mask(prompt)
             notes += [prompts.CANCELLED] if last and last.status == "interrupted" else []

@@ -12,6 +12,7 @@ import config
 from workspace.errors import ToolError
 from workspace.ignore import walk
 from workspace.links import is_on_another_machine
+from workspace.repository import is_in_git_folder
 from workspace.secrets.protected import is_secret
 
 _ESCAPE = re.compile(r"\\(?:u[0-9a-f]{4}|U000[0-9a-f]{5}|x[0-9a-f]{2}|[nrt])")
@@ -154,4 +155,5 @@ def _unescaped(named: Path) -> Path:
 
 def _is_under_git(root: Path, place: Path) -> bool:
     # Windows ignores trailing dots and spaces; it and macOS ignore case.
-    return any(part.lower().rstrip(". ") == ".git" for part in place.relative_to(root).parts)
+    names = (part.lower().rstrip(". ") for part in place.relative_to(root).parts)
+    return ".git" in names or is_in_git_folder(place, root)

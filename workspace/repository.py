@@ -1,21 +1,18 @@
 """What Corral knows about git repositories. It reads git's files itself and never runs git,
 because a repository's settings can make git run any program.
-
-dulwich 1.2 cannot stand in: it reads no split index, and misreads long names in version 4.
 """
 
 import os
 import re
-import struct
 from collections.abc import Iterator
 from pathlib import Path
 
 import config
 from workspace.files.text import start_of
+from workspace.git.index import DAMAGE, SPARSE_FOLDER, SUBMODULE, read_index
 from workspace.links import is_on_another_machine
 
 _MAX_INDEX_BYTES = 2**28  # over two million files
-_SUBMODULE, _SPARSE_FOLDER = 0o160000, 0o040000
 _SETTING = re.compile(
     r'^[ \t]*(?:\[([^\]\n]*)\][ \t]*)?(?:([\w-]+)[ \t]*(?:=((?:"[^"\n]*"|[^#;\n])*))?)?', re.M
 )
@@ -41,6 +38,27 @@ def common_folder(top: Path) -> Path | None:
     folder = git_folder(top)
     common = folder / _text(folder / "commondir") if folder else None
     return None if common is None or is_on_another_machine(common, top) else common
+
+
+def worktree_of(folder: Path) -> Path:
+    """The reverse of git_folder()."""
+    if linked := _text(folder / "gitdir"):
+        return (folder / linked).parent
+    named = re.search(r"(?im)^\s*worktree\s*=\s*(.+)$", _text(folder / "config"))
+    return folder / named[1] if named else folder.parent
+
+
+def is_git_folder(place: Path, root: Path) -> bool:
+    """Whether a repository keeps its history here, under whatever name, such as `.bare`."""
+    if not (os.path.lexists(place / "HEAD") and os.path.isdir(place / "objects")):
+        return False
+    named = filter(None, map(common_folder, (root, place.parent)))
+    return os.path.isdir(place / "worktrees") or place in (each.resolve() for each in named)
+
+
+def is_in_git_folder(place: Path, root: Path) -> bool:
+    folders = (each for each in (place, *place.parents) if each not in (root, *root.parents))
+    return any(each.name == ".git" or is_git_folder(each, root) for each in folders)
 
 
 def git_settings(top: Path) -> dict[str, str]:
@@ -75,89 +93,32 @@ def tracked_files(root: Path) -> frozenset[str]:
 
 def _tracked_below(top: Path, prefix: str) -> Iterator[str]:
     for path, mode in _index_entries(top):
-        if not path.startswith(prefix) or mode == _SPARSE_FOLDER:
+        if not path.startswith(prefix) or mode == SPARSE_FOLDER:
             continue
         name = path.removeprefix(prefix)
-        if mode != _SUBMODULE:
+        if mode != SUBMODULE:
             yield name
         elif os.path.realpath(top / path) == os.path.join(os.path.realpath(top), *path.split("/")):
             yield from (f"{name}/{inner}" for inner in _tracked_below(top / path, ""))
 
 
 def _index_entries(top: Path) -> list[tuple[str, int]]:
-    """Each entry's path and mode. The format is in gitformat-index(5)."""
+    """Each entry's path and mode."""
     folder = git_folder(top)
     if folder is None:
         return []
-    hash_size = 32 if git_settings(top).get("extensions.objectformat") == "sha256" else 20
+    hash_name = git_settings(top).get("extensions.objectformat", "sha1")
     try:
-        entries, link = _read_index(folder / "index", hash_size)
-        if any(link[:hash_size]):  # a split index: most entries are in a second file
-            shared, _ = _read_index(folder / f"sharedindex.{link[:hash_size].hex()}", hash_size)
-            deleted = set(_set_bits(link[hash_size:], len(shared)))
-            entries += [entry for place, entry in enumerate(shared) if place not in deleted]
-    except (OSError, ValueError, IndexError, struct.error):
+        entries = read_index(
+            lambda name: start_of(folder / name, _MAX_INDEX_BYTES) or b"", hash_name
+        )
+    except (OSError, *DAMAGE):
         return []
     return [
-        (os.fsdecode(path), mode)
-        for path, mode in entries
-        if not any(step in b"/" + path + b"/" for step in (b"//", b"/./", b"/../"))
+        (os.fsdecode(entry.path), entry.mode)
+        for entry in entries
+        if not any(step in b"/" + entry.path + b"/" for step in (b"//", b"/./", b"/../"))
     ]
-
-
-def _read_index(file: Path, hash_size: int) -> tuple[list[tuple[bytes, int]], bytes]:
-    """The entries, and the "link" extension if there is one."""
-    data = start_of(file, _MAX_INDEX_BYTES) or b""
-    signature, version, count = struct.unpack_from(">4sII", data)
-    if signature != b"DIRC" or version not in (2, 3, 4):
-        raise ValueError("not an index")
-    layout = struct.Struct(f">24xI{12 + hash_size}xH")
-    entries, position, path = [], 12, b""
-    for _ in range(count):
-        mode, flags = layout.unpack_from(data, position)
-        start = position + layout.size + (2 if flags & 0x4000 else 0)
-        if version == 4:  # a path says how much of the previous one to drop, then what follows
-            dropped, start = _number_at(data, start)
-            end = data.index(0, start)
-            path, position = path[: len(path) - dropped] + data[start:end], end + 1
-        else:  # an entry is padded to a multiple of eight bytes
-            end = data.index(0, start)
-            path, position = data[start:end], position + (end - position + 8) // 8 * 8
-        if len(path) > 2**15:
-            raise ValueError("not a path")
-        entries.append((path, mode))
-    while position < len(data) - hash_size:
-        name, size = struct.unpack_from(">4sI", data, position)
-        position += 8 + size
-        if name == b"link":
-            return entries, data[position - size : position]
-    return entries, b""
-
-
-def _number_at(data: bytes, position: int) -> tuple[int, int]:
-    """Read a number of variable length. Also return the position after it."""
-    number = -1
-    for end in range(position, position + 4):
-        number = (number + 1) << 7 | data[end] & 0x7F
-        if data[end] < 0x80:
-            return number, end + 1
-    raise ValueError("too large a number")
-
-
-def _set_bits(bitmap: bytes, most: int) -> Iterator[int]:
-    """Read an EWAH bitmap: each marker gives a run of equal words and a count of literal ones."""
-    if not bitmap:
-        return
-    (count,) = struct.unpack_from(">I", bitmap, 4)
-    words, place = iter(struct.unpack_from(f">{count}Q", bitmap, 8)), 0
-    for marker in words:
-        run = (marker >> 1 & 0xFFFFFFFF) * 64
-        if marker & 1:
-            yield from range(place, min(place + run, most))
-        place += run
-        for _, word in zip(range(marker >> 33), words, strict=False):
-            yield from (place + bit for bit in range(64) if word >> bit & 1)
-            place += 64
 
 
 def _text(file: Path) -> str:

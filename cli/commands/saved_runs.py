@@ -8,6 +8,7 @@ from cli.flags import Arguments, command_line
 from cli.terminal.styles import size_of
 from runs.events import End, Report
 from runs.saved.forgetting import forget, prune
+from runs.saved.git_changes import apply_git, unapplied
 from runs.saved.latest import last_changed_run, last_standing_run, last_undone_run
 from runs.saved.loading import SavedRun, load
 from runs.saved.recovery import opened
@@ -31,7 +32,7 @@ def act_on_saved_runs(arguments: Arguments, settings: Settings, console: Console
     if arguments.action == "diff":  # it shows the contents of files, so it must know what to mask
         Keys(console.events.masker, console.events)
         mask_workspace_secrets(state.root, console.events.masker)
-    actions = {"history": _history, "forget": _forget, "redo": _redo_run}
+    actions = {"history": _history, "forget": _forget, "redo": _redo_run, "apply_git": _apply_git}
     return actions.get(arguments.action, _diff_or_undo)(arguments, state, console)
 
 
@@ -72,6 +73,18 @@ def _redo_run(arguments: Arguments, state: StateFolder, console: Console) -> End
     with opened(state, path, console.events) as (journal, saved):
         end = changes.redo(journal, saved)
     end.run = saved.name
+    return end
+
+
+def _apply_git(arguments: Arguments, state: StateFolder, console: Console) -> End:
+    with opened(state, state.find(arguments.target or ""), console.events) as (journal, saved):
+        if not unapplied(saved):
+            text = f"Nothing to apply: run {saved.name} holds no change to git that is not applied."
+            return Changes(state, console.events).nothing(text)
+        outcome = apply_git(state, journal, saved)
+    end = End("ok", run=saved.name, git_applied=outcome.done)
+    if outcome.left:
+        end.status, end.error = "incomplete", f"could not apply {outcome.reasons()}."
     return end
 
 

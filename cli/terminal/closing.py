@@ -75,6 +75,8 @@ def problems(end: End) -> Iterator[tuple[str, str]]:
     """Each line with its style."""
     if end.changed_tests:
         yield f"Test files changed, so review them: {list_names(end.changed_tests)}", "warning"
+    if end.git_applied:
+        yield f"Applied to your repository: {list_names(end.git_applied)}", "bold"
     for warning in end.warnings:
         yield warning, "warning"
     if end.error:

@@ -10,9 +10,11 @@ from runs.saved.conversation import Record as Record
 from runs.saved.conversation import SavedConversation
 from runs.saved.journal import FORMAT
 from runs.stop import Stop
+from workspace.git.state import Difference
 from workspace.undo.effects import Effects
 from workspace.undo.entries import Change, Entry, changed_files, net_changes
 
+_GIT_FIELDS: dict[str, Any] = dict(folder=str, differences=list, objects=dict, old_objects=dict)  # noqa: C408
 _FIELDS: dict[str, dict[str, type | tuple[type, ...]]] = {
     "header": {"run": str, "workspace": str, "tools": str},
     "prompt": {"number": int, "text": str, "model": str},
@@ -24,6 +26,8 @@ _FIELDS: dict[str, dict[str, type | tuple[type, ...]]] = {
     "undo": {"prompts": list, "changes": list},
     "redo": {"prompts": list, "changes": list},
     "reversed": {"kind": str, "prompts": list},
+    "git": _GIT_FIELDS,
+    "git_applied": _GIT_FIELDS,
     "compact": {"summary": str, "messages": int},
     "check": {"passed": bool},
     "end": {"status": str},
@@ -43,6 +47,7 @@ class Prompt:
     in_conversation: bool | None = None  # None: the release that saved it did not say
     changes: list[Change] = field(default_factory=list)  # without generated folders
     effects: Effects = field(default_factory=Effects)
+    git: list[Record] = field(default_factory=list)  # its `git` and `git_applied` records
     changed_at: float = 0
     open_script: Record | None = None  # a script that was running when we were killed
     undone: bool = False
@@ -50,7 +55,9 @@ class Prompt:
 
     @property
     def has_changes(self) -> bool:
-        return bool(net_changes(self.effects.changes) or self.effects.runs_later)
+        git = {(each["type"], each["folder"]): each["differences"] for each in self.git}
+        others = (self.effects.runs_later, self.effects.git_directly, *git.values())
+        return bool(net_changes(self.effects.changes) or any(others))
 
 
 @dataclass
@@ -162,21 +169,23 @@ def add_record(saved: SavedRun, record: Record) -> None:
         prompts[-1].open_script = record
     elif kind in ("write", "script_end"):
         _add_changes(prompts[-1], record)
+    elif kind in ("git", "git_applied"):
+        record["differences"] = [Difference(*row) for row in record["differences"]]
+        prompt = {each.number: each for each in prompts}[record["prompt"]]
+        prompt.git.append(record)
+        prompt.changed_at, prompt.undo_has_ended = record["time"], False
     elif kind in ("undo", "redo", "reversed"):
         _add_reversal(saved, record)
 
 
 def _add_changes(prompt: Prompt, record: Record) -> None:
     changes = record["changes"]
-    if record["type"] == "write":
-        effects = Effects.of_write(changes)
-    else:
+    if record["type"] == "script_end":
         prompt.open_script = None
-        runs_later = dict(record.get("runs_later", {}))
-        effects = Effects(changes, set(), set(record.get("ignored", ())), runs_later)
+    effects = Effects.from_record(record)
     prompt.effects.add(effects)
     prompt.changes += [change for change in changes if not change.is_generated]
-    if changes or effects.runs_later:
+    if effects != Effects():
         prompt.changed_at, prompt.undo_has_ended = record.get("died") or record["time"], False
 
 
@@ -188,7 +197,7 @@ def _add_reversal(saved: SavedRun, record: Record) -> None:
     kind, numbers, undos = record["type"], record["prompts"], saved.undos
     is_latest = bool(undos) and undos[-1].prompts == numbers
     if kind != "reversed":
-        names = changed_files(record["changes"]) or ["some folders"]
+        names = changed_files(record["changes"]) or ["some folders, or git"]
         saved.reversed_since |= dict.fromkeys(names, str(kind))
     if kind == "undo":
         if not is_latest:

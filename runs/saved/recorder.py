@@ -1,13 +1,13 @@
 """Records each change in the journal, and keeps a copy of what it replaces."""
 
 import contextlib
-import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import config
 from runs.events import Changed, End, Events
 from runs.limits import Budget
 from runs.saved.forgetting import drop_idle_staging
+from runs.saved.git_changes import GitRecorder
 from runs.saved.journal import Journal
 from runs.saved.loading import load
 from runs.saved.state_folder import StateFolder, unwritable
@@ -15,14 +15,13 @@ from runs.saved.watcher import Watcher
 from runs.stop import Cancellation, Stop
 from workspace.files.atomic import usual_mode
 from workspace.gate import Write
+from workspace.git.hooks import hook_paths
 from workspace.paths import list_names
 from workspace.secrets.masking import Masker
 from workspace.undo.describe import Describer
 from workspace.undo.effects import Effects
-from workspace.undo.entries import Change, Entry, permissions
+from workspace.undo.entries import Change, Entry, changed_files, permissions
 from workspace.undo.store import StoreError
-
-_BEAT_SECONDS = 0.1
 
 
 class Recorder:
@@ -40,18 +39,45 @@ class Recorder:
         self._cancellation, self._budget = cancellation, Budget()
         self._describer = Describer(state.store, masker)
         self._watcher: Watcher | None = None
+        self.git = GitRecorder(state, journal, events.notice)
+        self.jobs_are_running: Callable[[], object] = lambda: False
+        self._had_jobs = False  # when the last command or prompt ended
+        self._written: list[Change] = []  # by tools, while jobs are being watched
+        self._hooks: set[str] | None = None
 
     def begin_prompt(self, earlier: list[Change], budget: Budget, may_run_commands: bool) -> None:
         """`earlier` holds what this prompt changed before it was stopped and resumed."""
-        self.changes[:], self._budget = earlier, budget
-        prompts = load(self._journal.path, history=False).prompts
-        self._effects = prompts[-1].effects if prompts else Effects()
+        self.changes[:], self._budget, self._hooks = earlier, budget, None
+        saved = load(self._journal.path, history=False)
+        self._effects = saved.prompts[-1].effects if saved.prompts else Effects()
+        self.git.begin_prompt(saved)
         if self._watcher is None or self._watcher.is_in_command:
             self._watcher = Watcher(self.state, self._journal, self._events)
-            for prompt in prompts:
+            for prompt in saved.prompts:
                 self._keep_covered(prompt.effects)
-        if may_run_commands:
+        if self._had_jobs:
+            reversals = (each for each in saved.records if each["type"] in ("undo", "redo"))
+            ours = {change.path for each in reversals for change in each["changes"]}
+            if names := [p for p in changed_files(self._begin_watching(None)) if p not in ours]:
+                who = "Changed between prompts, by a job or by you, so undo leaves it alone"
+                self._events.notice(f"{who}: {list_names(names)}")
+        elif may_run_commands:
             self._watcher.look_ahead()
+
+    def settle(self, keeps_watching: bool = False) -> None:
+        """Put on record what commands and jobs have changed so far."""
+        watcher = self._watcher
+        if watcher is None or not watcher.is_in_command:
+            return
+        self._had_jobs = bool(self.jobs_are_running())  # asked first: a job may end at any time
+        with self._cancellation.held():
+            effects = watcher.after_command(self._written, self._complete)
+            self._written = []
+            self._add(effects)
+            self.git.collect()
+            if keeps_watching and self._had_jobs:
+                watcher.keep_watching()
+        self._announce(effects)
 
     def changes_that_run_later(self) -> list[str]:
         """What this prompt changed among dependencies and bytecode. A folder ends with "/"."""
@@ -59,6 +85,8 @@ class Recorder:
 
     def describe(self, end: End) -> None:
         """Add what the prompt changed to its ending."""
+        with contextlib.suppress(Stop):  # the journal is full, which the prompt's end will say
+            self.settle()
         end.changed_files = self._effects.names()
         shown = self._effects.sorted_out()[0]
         renames = self._describer.renames(shown)
@@ -74,6 +102,7 @@ class Recorder:
 
     @contextlib.contextmanager
     def writing(self, write: Write) -> Iterator[None]:
+        self.settle(keeps_watching=True)
         root, folder = self.state.root, Entry("folder", permissions(usual_mode(0o777)), "")
         changes = [Change(p.relative_to(root).as_posix(), None, folder) for p in write.new_folders]
         before, after = (self._file_entry(data, write.mode) for data in (write.old, write.new))
@@ -87,20 +116,33 @@ class Recorder:
 
     @contextlib.contextmanager
     def running(self, seconds: float | None) -> Iterator[None]:
-        self._watcher = watcher = self._watcher or Watcher(self.state, self._journal, self._events)
-        watcher.before_command(seconds, self._budget)
+        if not (self._watcher and self._watcher.is_in_command):  # with jobs, it is watching already
+            self._begin_watching(seconds)
+        self.git.before_command()
         try:
-            with self._heartbeat():
-                yield
+            yield
         finally:
-            with self._cancellation.held():
-                effects = watcher.after_command()
-                self._add(effects)
-            self._announce(effects)
+            self.settle(keeps_watching=True)
+
+    def _begin_watching(self, seconds: float | None) -> list[Change]:
+        self._watcher = self._watcher or Watcher(self.state, self._journal, self._events)
+        self._written = []
+        return self._watcher.before_command(seconds, self._budget)
+
+    def _complete(self, effects: Effects) -> None:
+        effects.git_directly = self.git.changed_directly()
+        self._note_hooks(effects)
+
+    def _note_hooks(self, effects: Effects) -> None:
+        if effects.changes:
+            self._hooks = hook_paths(self.state.root) if self._hooks is None else self._hooks
+            effects.note_hooks(self._hooks)
 
     def _record_write(self, changes: list[Change]) -> None:
-        self._journal.append("write", durable=True, changes=changes)
         effects = Effects.of_write(changes)
+        self._note_hooks(effects)
+        self._journal.append("write", durable=True, **effects.fields())
+        self._written += changes
         self._keep_covered(effects)
         self._add(effects)
 
@@ -142,17 +184,3 @@ class Recorder:
             self._events.notice(
                 f"Undo cannot take back what the command did to: {list_names(names)}"
             )
-
-    @contextlib.contextmanager
-    def _heartbeat(self) -> Iterator[None]:
-        done = threading.Event()
-
-        def beat() -> None:
-            while not done.wait(_BEAT_SECONDS):
-                self._journal.beat()
-
-        threading.Thread(target=beat, daemon=True).start()
-        try:
-            yield
-        finally:
-            done.set()

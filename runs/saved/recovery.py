@@ -33,7 +33,7 @@ def record_effects(
             store.commit(change.before.data for change in effects.changes if change.before)
         except StoreError as error:
             raise unwritable(error) from None
-        journal.append("script_end", bool(effects.changes), **_fields(effects), **more)
+        journal.append("script_end", bool(effects.changes), **effects.fields(), **more)
 
     try:
         record()
@@ -86,7 +86,7 @@ def open_run(
     except Stop:
         if must_record:
             raise
-    add_record(saved, {"type": "script_end", "time": time.time(), "died": died, **_fields(effects)})
+    add_record(saved, {"type": "script_end", "time": time.time(), "died": died, **effects.fields()})
     return saved
 
 
@@ -100,8 +100,3 @@ def _snapshot_before(script: Record, saved: SavedRun, root: Path, store: Store) 
     snapshot.written = {p for prompt in saved.prompts for p in prompt.effects.written}
     snapshot.written &= snapshot.entries.keys()
     return snapshot
-
-
-def _fields(effects: Effects) -> Record:
-    extras = {"ignored": sorted(effects.ignored), "runs_later": effects.runs_later}
-    return {"changes": effects.changes, **{name: each for name, each in extras.items() if each}}

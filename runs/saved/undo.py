@@ -4,6 +4,7 @@ import contextlib
 import os
 from dataclasses import dataclass
 
+from runs.saved.git_changes import GitOutcome, reverse_git
 from runs.saved.journal import Journal
 from runs.saved.loading import Prompt, SavedRun, Undo
 from runs.saved.state_folder import StateFolder
@@ -21,30 +22,30 @@ class Reversal:
     left: dict[str, str]  # path: why it stays as it is
     by_products: list[str]  # these stay too, which is no failure
     effects: Effects  # of the prompts
+    git: GitOutcome
 
 
 def undo(state: StateFolder, journal: Journal, prompts: list[Prompt]) -> Reversal:
-    effects = Effects.joined(prompt.effects for prompt in prompts)
-    numbers = [prompt.number for prompt in prompts]
-    return _reverse(state, journal, "undo", numbers, effects.changes, effects)
+    """Take back these prompts' changes to the files and to git."""
+    changes = [change for prompt in prompts for change in prompt.effects.changes]
+    return _reverse(state, journal, "undo", prompts, changes)
 
 
 def redo(state: StateFolder, journal: Journal, saved: SavedRun, undone: Undo) -> Reversal:
-    effects = Effects.joined(p.effects for p in saved.prompts if p.number in undone.prompts)
-    return _reverse(state, journal, "redo", undone.prompts, undone.changes, effects)
+    prompts = [prompt for prompt in saved.prompts if prompt.number in undone.prompts]
+    return _reverse(state, journal, "redo", prompts, undone.changes)
 
 
 def _reverse(
-    state: StateFolder,
-    journal: Journal,
-    kind: str,
-    numbers: list[int],
-    changes: list[Change],
-    effects: Effects,
+    state: StateFolder, journal: Journal, kind: str, prompts: list[Prompt], changes: list[Change]
 ) -> Reversal:
+    effects = Effects.joined(prompt.effects for prompt in prompts)
+    numbers = [prompt.number for prompt in prompts]
+    # Work that was never applied needs no step: an undone prompt's is left out of the view.
+    in_views = [p for p in prompts if p.git and p.undone == (kind == "redo")]
     sweep(state.root, changes)
     plan = plan_reversal(state.root, changes, state.store)
-    if plan.steps:
+    if plan.steps or in_views:
         stages = [stage for step in plan.steps for stage in in_stages(step)]
         try:
             journal.append(kind, durable=True, prompts=numbers, pending=True, changes=stages)
@@ -52,6 +53,9 @@ def _reverse(
             plan.left |= {step.path: NO_ROOM for step in plan.steps if step.before}
             plan.steps = [step for step in plan.steps if not step.before]
     done = apply(state.root, plan, state.store)
+    git = reverse_git(state, prompts, is_undo=kind == "undo")
+    if in_views and not (git.done or git.left):
+        git.done.append("the run's private view")
     with contextlib.suppress(Stop):  # without this line, the next attempt finds nothing left to do
         journal.append("reversed", kind=kind, prompts=numbers)
     minor = effects.by_products() if plan.left else set()
@@ -59,7 +63,7 @@ def _reverse(
         if plan.left[path] == OCCUPIED and _holds_only(state, path, minor):
             minor.add(path)
     left = {path: reason for path, reason in plan.left.items() if path not in minor}
-    return Reversal(done, left, sorted(plan.left.keys() & minor), effects)
+    return Reversal(done, left, sorted(plan.left.keys() & minor), effects, git)
 
 
 def _holds_only(state: StateFolder, folder: str, minor: set[str]) -> bool:

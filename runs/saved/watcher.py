@@ -1,9 +1,9 @@
 """Takes a snapshot before and after each command, and journals what the command changed."""
 
 import contextlib
+import threading
 import time
 from collections.abc import Callable
-from typing import Any
 
 import config
 from runs.events import Events
@@ -16,14 +16,16 @@ from workspace.files.atomic import open_private, write_atomically
 from workspace.files.removal import remove_tree
 from workspace.files.stamps import changed_at, stamp_of
 from workspace.paths import list_names
-from workspace.undo.attribution import effects_of
+from workspace.undo.attribution import effects_of, without
 from workspace.undo.coverage import UNWATCHED
 from workspace.undo.effects import Effects
+from workspace.undo.entries import Change
 from workspace.undo.manifest import load_manifest, rows_of, save_manifest
 from workspace.undo.snapshot import Snapshot
 from workspace.undo.store import Store, StoreError
 
 _RESERVE_BYTES = 2**20
+_BEAT_SECONDS = 0.1
 
 
 class Watcher:
@@ -39,31 +41,53 @@ class Watcher:
         self._unrecorded: set[str] = set()  # paths that differ from what is on record
         self._count = (0, 0)
         self._since = 0
+        self._end_heartbeat = threading.Event()
 
     def look_ahead(self) -> None:
         """Take the first snapshot while the model thinks, in case it asks for a command."""
         if not self._manifest and not self._prefetch:
             self._prefetch = Prefetch(self._first_look)
 
-    def before_command(self, seconds: float | None, budget: Budget) -> None:
+    def before_command(self, seconds: float | None, budget: Budget) -> list[Change]:
+        """Returns what others have changed since the last snapshot."""
         try:
-            fields = self._bring_up_to_date(self._while_waiting(budget))
+            found = self._bring_up_to_date(self._while_waiting(budget))
         except (StoreError, OSError) as error:
             raise unwritable(error) from None
+        self.keep_watching(seconds)
+        return found
+
+    def keep_watching(self, seconds: float | None = None) -> None:
+        """Put the snapshot on record as it is. What changes from here on counts as a command's."""
+        since = rows_of(self.snapshot, self._unrecorded)
+        fields = {"snapshot": self._manifest, "since": since, "continues": self._is_on_record}
         self._journal.append("script", True, **fields, started=time.time_ns(), seconds=seconds)
         self._is_on_record = self.is_in_command = True
         self._unrecorded.clear()
         self._since = changed_at(stamp_of(self._journal.path.stat()))  # by the files' own clock
+        self._end_heartbeat = ended = threading.Event()
 
-    def after_command(self) -> Effects:
+        def beat() -> None:
+            while not ended.wait(_BEAT_SECONDS):
+                self._journal.beat()
+
+        threading.Thread(target=beat, daemon=True).start()
+
+    def after_command(self, written: list[Change], add_to: Callable[[Effects], None]) -> Effects:
+        """`written` is what tools wrote meanwhile. `add_to` completes what goes on record."""
+        self._end_heartbeat.set()
         self.snapshot.progress = lambda done, total: None
-        effects = effects_of(self.snapshot.refresh(after_command=True), self.snapshot, self._since)
+        found = self.snapshot.refresh(after_command=True)
+        self._unrecorded.update(change.path for change in found)
+        effects = effects_of(without(found, written), self.snapshot, self._since)
+        add_to(effects)
         self._unrecorded.update(change.path for change in effects.changes)
         record_effects(self._state, self._journal, self._store, effects)
         self.is_in_command = False
         return effects
 
     def close(self) -> None:
+        self._end_heartbeat.set()
         if self._prefetch:
             self._prefetch.cancel()
         if not self.is_in_command and self._staging.exists():
@@ -74,26 +98,31 @@ class Watcher:
         self._manifest = save_manifest(self.snapshot, self._store)
         self._unrecorded.clear()
 
-    def _look(self, while_waiting: Callable[[], None], known: Snapshot | None = None) -> None:
+    def _look(
+        self, while_waiting: Callable[[], None], known: Snapshot | None = None
+    ) -> list[Change]:
         def progress(done: int, total: int) -> None:
             self._count = done, total
             while_waiting()
 
         self.snapshot.progress = progress
-        self._unrecorded.update(change.path for change in self.snapshot.refresh(known=known))
+        found = self.snapshot.refresh(known=known)
+        self._unrecorded.update(change.path for change in found)
+        return found
 
-    def _bring_up_to_date(self, while_waiting: Callable[[], None]) -> dict[str, Any]:
+    def _bring_up_to_date(self, while_waiting: Callable[[], None]) -> list[Change]:
         if self._prefetch:
             self._prefetch.wait(while_waiting)
             self._prefetch = None
-        (self._look if self._manifest else self._first_look)(while_waiting)
+        found = self._look(while_waiting) if self._manifest else []
+        if not self._manifest:
+            self._first_look(while_waiting)
         self._store.commit()
         if not self._is_on_record:
             write_atomically(self._state.index, [self._manifest.encode()], 0o600, durable=False)
             self._name_uncovered()
         self._reserve_room()
-        since = rows_of(self.snapshot, self._unrecorded)
-        return {"snapshot": self._manifest, "since": since, "continues": self._is_on_record}
+        return found
 
     def _while_waiting(self, budget: Budget) -> Callable[[], None]:
         """A function to call during a long wait. It keeps to the time limit, and shows progress."""

@@ -6,7 +6,9 @@ from pathlib import Path
 from runs.saved.state_folder import StateFolder
 from runs.stop import Stop
 from session.setup.settings import Settings
+from workspace.git.views import Views
 from workspace.paths import root_of
+from workspace.repository import is_in_git_folder
 from workspace.sandbox.commands import Commands
 from workspace.sandbox.grants import follow_links, is_within
 from workspace.sandbox.hosts import parse_host
@@ -14,8 +16,10 @@ from workspace.sandbox.options import CommandOptions
 from workspace.user_folders import config_folder
 
 
-def commands_for(settings: Settings, state: StateFolder | None = None) -> Commands:
-    """With no state folder, no cache lasts."""
+def commands_for(
+    settings: Settings, state: StateFolder | None = None, git: Views | None = None
+) -> Commands:
+    """With no state folder, no cache lasts. With no views, git's folders are read-only."""
     shared = set(CommandOptions._fields) & set(Settings._fields)
     options = CommandOptions(**{name: getattr(settings, name) for name in shared})
     return Commands(
@@ -23,6 +27,7 @@ def commands_for(settings: Settings, state: StateFolder | None = None) -> Comman
             allow_read=tuple(map(os.path.expanduser, options.allow_read)),
             allow_write=tuple(map(os.path.expanduser, options.allow_write)),
             cache=state.folder / "cache" if state else None,
+            git=git,
         )
     )
 
@@ -36,6 +41,9 @@ def refuse_bad_options(settings: Settings) -> None:
         for path in paths:
             if problem := problem_with_place(path, root, settings.state_home):
                 raise Stop(f"{flag} {path}: {problem}", "usage")
+    for path in settings.allow_write:
+        if is_in_git_folder(root_of(os.path.expanduser(path)), root):
+            raise Stop(f"--allow-write {path}: that is git's own. Use --allow-git.", "usage")
     for host in settings.allow_host:
         if problem := problem_with_host(host):
             raise Stop(f"--allow-host {host}: {problem}", "usage")

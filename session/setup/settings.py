@@ -34,6 +34,7 @@ class Settings(NamedTuple):
     python: str | None = None
     script_seconds: float | None = None
     allow_network: bool = False
+    allow_git: bool = False
     allow_read: tuple[str, ...] = ()
     allow_write: tuple[str, ...] = ()
     allow_host: tuple[str, ...] = ()

@@ -40,6 +40,7 @@ class Recording:
     def killed_command(self):
         self.recorder._watcher.before_command(60, Budget())
         yield
+        self.recorder._watcher._end_heartbeat.set()
         self.journal.beat()
         self.journal.close()
 

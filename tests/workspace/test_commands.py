@@ -181,7 +181,7 @@ def test_the_users_cache_is_read_and_never_changed_and_ours_lasts(act, ws, tmp_p
 
 
 @pytest.mark.parametrize("kind", ["repository", "subfolder", "worktree", "submodule"])
-def test_git_tells_the_truth_and_refuses_to_commit(corral, gemini, tmp_path, level, kind):
+def test_git_tells_the_truth_and_commits_in_private(corral, gemini, tmp_path, level, kind):
     top = tmp_path / "top"
     put(
         tmp_path / "home",
@@ -204,11 +204,12 @@ def test_git_tells_the_truth_and_refuses_to_commit(corral, gemini, tmp_path, lev
         sh(reading), sh("git commit -qam second"), sh(f"cat {top}/lib/.env {top}/notes/n"), "done"
     )
     assert corral("-C", folder, "task").code == 0
-    shown, refused, private = gemini.results()
+    shown, committed, private = gemini.results()
+    put(top, {".git/info/exclude": ".env"})  # a hidden file counts as ignored
     assert shown.startswith(
         "STDOUT:\n" + git(folder, "status --short") + "first\n" + git(folder, "diff")
     )
-    assert "the person commits" in refused and git(folder, "log --format=%s") == "first\n"
+    assert "private copy" in committed and git(folder, "log --format=%s") == "first\n"
     assert kind == "repository" or "dear diary" not in private
 
 
@@ -372,14 +373,6 @@ def test_the_shell_that_reports_a_refusal_is_not_blamed_for_it(act, ws, bubblewr
     assert "Permission denied" in plain and "Confinement" not in plain
     assert "why: secret files read as empty (.env), and cannot be changed" in secret
     assert "Confinement" not in act(sh("echo > .env"), flags=["--allow-write", ws / ".env"])[0]
-
-
-def test_a_stash_that_did_nothing_is_pointed_out(act, ws, bubblewrap):
-    commit(ws, {"a": "old\n"})
-    put(ws, {"a": "new\n"})
-    stashed, listed = act([sh("git stash -q; cat a"), sh("git stash list")])
-    assert "new" in stashed and "git stash does nothing" in stashed
-    assert listed == "No output produced"
 
 
 def test_the_temporary_folder_lasts_for_the_run_but_the_check_has_its_own(act, level):

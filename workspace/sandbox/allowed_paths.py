@@ -9,7 +9,12 @@ from pathlib import Path
 import config
 from workspace.repository import repository_root, tracked_files
 from workspace.sandbox.environment import places_in
-from workspace.sandbox.git_access import enclosing_project, linked_git_folders, private_parts
+from workspace.sandbox.git_access import (
+    enclosing_project,
+    linked_git_folders,
+    private_parts,
+    with_real_folders,
+)
 from workspace.sandbox.grants import Grants, can_be_redirected, is_too_wide, is_within
 from workspace.sandbox.home import Home
 from workspace.sandbox.options import CommandOptions
@@ -82,7 +87,7 @@ class AllowedPaths:
             if os.path.isdir(place) and (place == root or not is_within(place, [root])):
                 found = self._finder.find(Path(place := os.path.realpath(place)))
                 secrets += self._shipped.secrets_among(found.secrets, place)
-                git += found.git
+                git += with_real_folders(found.git)
         open_places = [os.path.realpath(each) for each in (root, *self._named, *self._searched)]
         open_places += [str(self.project)] if self.project else []
         # A link may lead anywhere, and a secret that the user has named is meant to be read.

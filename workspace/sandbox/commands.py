@@ -130,8 +130,6 @@ class Commands:
         if grants and not found:
             found = obstacles.obstacles(output, grants, launch.environment, self.interpreter(root))
         found += obstacles.missing_variables(text, launch.environment) if outcome.code else ()
-        if grants and scope.temporary:  # only the model's own lines can use this advice
-            found += obstacles.shell_hints(line, grants)
         if grants and self.level(root).can_mount:
             named = obstacles.hidden_files(
                 grants, "\n".join([line, *obstacles.file_errors(output)])
@@ -204,6 +202,8 @@ class Commands:
             is_cause = outcome.obstacles and outcome.code != 0
             label = "Confinement may be why" if is_cause else "Confinement"
             text = f"{text.rstrip()}\n[{label}: {hints}]"
+        if self.options.git and (notes := self.options.git.take_notes()):
+            text = f"{text.rstrip()}\n[{notes}]"
         return text
 
     @cached_property

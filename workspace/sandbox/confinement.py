@@ -112,6 +112,8 @@ class Confinement:
             variables |= proxy_variables(port, variables)
         if scope.temporary:  # a check must not trust bytecode that the model could have written
             variables |= self.bytecode.variables()
+        if git := self._options.git:
+            grants = git.open(grants, variables, self.project, level.can_mount, self._run_line)
         if not level.can_mount:
             variables |= refusing_commits(self._root, scratch)
             if copy := grants.hidden.get("/etc/gitconfig"):

@@ -14,6 +14,8 @@ UNATTENDED = {
     "GIT_PAGER": "cat",
     "EDITOR": "false",
     "VIMINIT": "autocmd VimEnter * cquit",  # unlike other editors, vi waits even with no input
+    "GIT_EDITOR": "true",  # so that `git rebase --continue` keeps the message as it is
+    "GIT_CONFIG_PARAMETERS": "'core.quotepath=false'",  # no tool takes a name with octal escapes
     "GIT_TERMINAL_PROMPT": "0",
     "GIT_OPTIONAL_LOCKS": "0",  # so that `git status` does not try to write
     "NPM_CONFIG_UPDATE_NOTIFIER": "false",  # looking for updates would raise a question

@@ -6,7 +6,13 @@ from pathlib import Path
 
 import config
 from workspace.ignore import IgnoreRules
-from workspace.repository import git_folder, git_settings, repository_root, tracked_files
+from workspace.repository import (
+    common_folder,
+    git_folder,
+    git_settings,
+    repository_root,
+    tracked_files,
+)
 from workspace.sandbox.grants import is_too_wide, is_within
 from workspace.sandbox.home import read_settings
 from workspace.secrets.protected import is_secret_file, is_secret_folder
@@ -39,6 +45,12 @@ def linked_git_folders(top: Path) -> list[str]:
         return []
     back = git_settings(top).get("core.worktree", "")
     return [folder] if back and os.path.realpath(os.path.join(folder, back)) == str(top) else []
+
+
+def with_real_folders(places: list[str]) -> list[str]:
+    """Each `.git`, and the folder that it names if it is a file. That may be called `.bare`."""
+    named = (common_folder(Path(place).parent) for place in places if os.path.isfile(place))
+    return [*places, *(str(each) for each in named if each and os.path.isfile(each / "HEAD"))]
 
 
 def private_parts(top: Path, root: Path) -> list[str]:

@@ -13,18 +13,13 @@ from pathlib import Path
 
 import config
 from workspace.paths import list_names
-from workspace.repository import repository_root
 from workspace.sandbox.git_access import REFUSED_COMMIT
 from workspace.sandbox.grants import Grants, is_too_wide, is_within
 from workspace.sandbox.output import Outcome
 from workspace.sandbox.python import editable_folders
 from workspace.secrets.masking import Masker
 
-GIT_IS_READ_ONLY = (
-    ".git is read-only, as the person commits; mv, rm and `git show HEAD:FILE > FILE` do work"
-)
-_NO_STASH = "git stash does nothing, as .git is read-only; `git show HEAD:FILE` gives the old text"
-_STASHES = re.compile(r"(?:^|[;&|(\n])\s*git (?:-[Cc] \S+ )*stash(?![\w-]| +(?:list|show))")
+GIT_IS_READ_ONLY = "that part of .git is read-only; the user can change it"
 _FILE_ERROR = re.compile(
     "(?i)No such file|not found|not exist|Permission denied|not permitted|Read-only file system"
     "|ENOENT|EACCES|EROFS|annot (?:find|open|access)|nable to|ailed to (?:read|open|load|create)"
@@ -58,12 +53,6 @@ def obstacles(output: str, grants: Grants, variables: Mapping[str, str], python:
     if not grants.network and _FAILED_LOOKUP.search(output):  # no lookup can succeed in there
         found.append("the network is closed to this program; --allow-network opens all of it")
     return list(dict.fromkeys(found))[: config.MAX_NAMES_IN_A_NOTICE]
-
-
-def shell_hints(command: str, grants: Grants) -> Iterator[str]:
-    """What a shell line may take for granted, though no error will say that it does not hold."""
-    if _STASHES.search(command) and repository_root(grants.root):
-        yield _NO_STASH
 
 
 def hidden_files(grants: Grants, named_in: str | None = None) -> str:

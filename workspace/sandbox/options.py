@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import NamedTuple
 
+from workspace.git.views import Views
+
 
 class CommandOptions(NamedTuple):
     """Most fields are named after their flags. None stands for the default in config.py."""
@@ -18,3 +20,4 @@ class CommandOptions(NamedTuple):
     is_own_project: bool = False  # only then is the repository around the workspace opened
     cache: Path | None = None  # where builds keep their caches. None: none lasts
     shared_cache: Path | None = None  # for an MCP server: that of the workspace's commands
+    git: Views | None = None  # None: git's folders are read-only

@@ -4,7 +4,7 @@ import math
 import os
 
 from workspace.files.stamps import TICK_NS, born_at, changed_at, stamp_of
-from workspace.undo.coverage import TOO_MANY_FILES
+from workspace.undo.coverage import TOO_MANY_FILES, UNWATCHED
 from workspace.undo.effects import Effects
 from workspace.undo.entries import (
     FROM_GENERATED,
@@ -25,8 +25,10 @@ def effects_of(
 ) -> Effects:
     """`since` and `until` are the times, as files show them, between which the command ran."""
     root, by_path, effects = snapshot.root, {each.path: each for each in changes}, Effects()
+    # A path has two changes if someone else wrote to it in between.
+    earlier = {each.path: in_stages(each) for each in changes if each is not by_path[each.path]}
     for folder, entry in snapshot.placeholders().items():
-        if os.path.basename(folder) == ".git" and folder not in by_path:
+        if entry == UNWATCHED and folder not in by_path:
             # Git runs its hooks, and the programs that its settings name.
             parts = (f"{folder}/hooks", f"{folder}/config")
             if paths := [path for part in parts for path in touched(root, part, since, until)]:
@@ -39,13 +41,34 @@ def effects_of(
                 effects.runs_later[folder] = paths
     _protect_only_copies(by_path, snapshot, since)
     for path, change in sorted(by_path.items()):
-        effects.changes += in_stages(change)
+        effects.changes += [*earlier.get(path, ()), *in_stages(change)]
         is_folder = "folder" in (kind_of(change.before), kind_of(change.after))
         if holder := snapshot.coverage.outermost_ignored(path, is_folder):
             effects.ignored.update([] if change.is_generated else [holder])
         if path.endswith(".pyc") and change.after:
             effects.runs_later.setdefault(BYTECODE, []).append(path)
     return effects
+
+
+def without(found: list[Change], known: list[Change]) -> list[Change]:
+    """What is left of the changes that a snapshot found, once the known writes are taken out."""
+    by_path: dict[str, list[Change]] = {}
+    for change in known:
+        by_path.setdefault(change.path, []).append(change)
+    rest = []
+    for change in found:
+        writes = by_path.get(change.path, [])
+        results = [write.after for write in writes]
+        if change.before in results:  # the earlier snapshot had these already
+            writes = writes[len(results) - results[::-1].index(change.before) :]
+        if not writes:
+            rest.append(change)
+            continue
+        if change.before != writes[0].before:
+            rest.append(change._replace(after=writes[0].before))
+        if all(change.after not in write[1:] for write in writes):
+            rest.append(change._replace(before=writes[-1].after))
+    return rest
 
 
 def _protect_only_copies(by_path: dict[str, Change], snapshot: Snapshot, since: int) -> None:

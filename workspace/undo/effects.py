@@ -3,12 +3,15 @@
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import Any
 
 import config
 from workspace.paths import list_names, printable
 from workspace.undo.entries import FROM_GENERATED, Change, folders_above, net_changes, why_uncovered
 from workspace.undo.generated import BYTECODE, VERSION_CONTROL, fits
 from workspace.undo.packages import by_package
+
+HOOKS = ".git/hooks"  # in `runs_later`, it stands for the hooks that lie among the sources
 
 
 @dataclass
@@ -17,6 +20,23 @@ class Effects:
     written: set[str] = field(default_factory=set)  # by tools, not by commands
     ignored: set[str] = field(default_factory=set)  # outermost, among what commands changed
     runs_later: dict[str, list[str]] = field(default_factory=dict)  # folder: the paths in it
+    git_directly: list[str] = field(default_factory=list)  # changed in git, and not through a view
+
+    @classmethod
+    def from_record(cls, record: dict[str, Any]) -> "Effects":
+        """For a journal's `write` or `script_end`."""
+        changes = record["changes"]
+        effects = cls.of_write(changes) if record["type"] == "write" else cls(list(changes))
+        effects.ignored = set(record.get("ignored", ()))
+        effects.runs_later |= record.get("runs_later", {})
+        effects.git_directly = list(record.get("git_directly", ()))
+        return effects
+
+    def fields(self) -> dict[str, Any]:
+        """For that record."""
+        more = {name: getattr(self, name) for name in ("runs_later", "git_directly")}
+        more["ignored"] = sorted(self.ignored)
+        return {"changes": self.changes, **{name: each for name, each in more.items() if each}}
 
     @classmethod
     def of_write(cls, changes: list[Change]) -> "Effects":
@@ -38,8 +58,16 @@ class Effects:
         self.changes += later.changes
         self.written |= later.written
         self.ignored |= later.ignored
+        self.git_directly = list(dict.fromkeys(self.git_directly + later.git_directly))
         for folder, paths in later.runs_later.items():
             self.runs_later.setdefault(folder, []).extend(paths)
+
+    def note_hooks(self, hook_paths: set[str]) -> None:
+        for path in (
+            change.path for change in self.changes if change.after and not change.is_folder
+        ):
+            if not hook_paths.isdisjoint([path, *folders_above(path)]):
+                self.runs_later.setdefault(HOOKS, []).append(path)
 
     def sorted_out(self) -> tuple[list[Change], dict[str, str]]:
         """The changes to show one by one, sources first, and a line for each other folder."""
@@ -99,13 +127,20 @@ class Effects:
         sentences = []
         if names := self.beyond_cover():
             sentences.append(f"Undo cannot take back the changes to {list_names(names)}.")
+        if self.git_directly:
+            sentences.append(self.git_warning())
         for folder, paths in self.paths_that_run_later().items():
-            what = "Bytecode" if folder == BYTECODE else f"Code in {printable(folder)}/"
+            kinds = {BYTECODE: "Bytecode", HOOKS: "Code that git runs as a hook"}
+            what = kinds.get(folder, f"Code in {printable(folder)}/")
             how = "was changed, and can run later outside confinement"
             if all(path.endswith("/") for path in paths):  # no file in them is new
                 how = "was removed or moved, which undo cannot take back"
             sentences.append(f"{what} {how}: {by_package(paths)}.")
         return sentences
+
+    def git_warning(self) -> str:
+        names = list_names(self.git_directly)
+        return f"Undo cannot take back what changed in git itself while commands ran: {names}."
 
     def by_products(self) -> set[str]:
         """The changed paths that can be built again. Undo may leave them, and still succeed."""

@@ -15,7 +15,7 @@ from workspace.files.stamps import Listing, Stamp, is_racy, list_folder, stamp_o
 from workspace.undo.budget import CopyBudget
 from workspace.undo.coverage import TOO_MANY_FILES, UNREADABLE, UNWATCHED, Coverage
 from workspace.undo.entries import GENERATED, Change, Entry, kind_of, permissions, uncovered
-from workspace.undo.generated import VERSION_CONTROL, fingerprint, is_cache
+from workspace.undo.generated import fingerprint, is_cache
 from workspace.undo.store import Store, StoreError
 from workspace.undo.unlocking import TO_READ, OpenFolders
 
@@ -107,7 +107,7 @@ class Snapshot:
             if change.before != entry or (
                 change.is_uncovered
                 and self.stamps.get(path) != stamps.get(path)
-                and not path.endswith(VERSION_CONTROL)  # an editor touches .git all the time
+                and entry != UNWATCHED  # an editor touches .git all the time
             ):
                 changes.append(change)
             if entry:

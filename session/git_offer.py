@@ -1,0 +1,34 @@
+"""At a prompt's end, applies what commands did in git, if the person allows it."""
+
+from runs.events import End
+from runs.saved.git_changes import apply_git, unapplied
+from runs.saved.loading import load
+from runs.stop import Stop
+from session.asking import Question
+from session.open_run import OpenRun
+from workspace.paths import list_names
+
+
+def offer_git_changes(opened: OpenRun, end: End) -> None:
+    git, ask = opened.recorder.git, opened.approval.ask
+    try:
+        opened.recorder.settle()
+        if not (git.has_news or git.is_allowed) or opened.run.read_only:
+            return
+        saved = load(opened.journal.path, history=False)
+        end.git_unapplied = unapplied(saved)
+        is_allowed = git.is_allowed
+        if end.git_unapplied and ask and not is_allowed and end.status != "interrupted":
+            text = f"Apply to your repository: {list_names(end.git_unapplied)}?"
+            decision = ask(Question(text, takes_reason=False))
+            is_allowed, git.is_allowed = decision.allowed, decision.always
+        if end.git_unapplied and is_allowed:
+            with opened.cancellation.held():
+                outcome = apply_git(opened.state, opened.journal, saved)
+                end.git_applied = outcome.done
+                end.git_unapplied = unapplied(load(opened.journal.path, history=False))
+            end.warnings += [f"Not applied: {outcome.reasons()}."] if outcome.left else []
+    except KeyboardInterrupt:  # at the question, it means no
+        pass
+    except Stop as failure:
+        end.warnings.append(f"Git's changes could not be saved: {failure}")
