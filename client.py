@@ -58,12 +58,15 @@ class Result:
     error: str | None
     partial_answer: str | None
     run: str | None
+    prompt: int | None
     model: str | None
     usage: Usage
     changed_files: list[str]
     changed_tests: list[str]
     line_counts: dict[str, list[int]]
     renamed: dict[str, str]
+    git_applied: list[str]
+    git_unapplied: list[str]
     warnings: list[str]
     check_passed: bool | None
     seconds: float | None

@@ -93,6 +93,7 @@ MAX_OUTPUT_LINES_SHOWN = 5  # of each notebook cell
 MAX_SEARCH_CONTEXT_LINES = 50
 MAX_GLOB_CHOICES = 256  # that the braces of one glob may stand for
 MIN_LINES_BEHIND_A_COMMENT = 10  # a lone comment in place of this much code counts as a placeholder
+VERSION_CONTROL = (".git", ".hg", ".svn")  # no tool writes to these, and commands only read them
 # Left out of outlines, searches and snapshots, whatever .gitignore says.
 SKIPPED_FOLDERS = (
     ".git", ".hg", ".svn", ".venv", "venv", "node_modules", ".tox",
@@ -292,7 +293,10 @@ LOCK_SECONDS = 30
 MIN_RUN_NAME_CHARS = 4  # so that a row number is never taken for a name
 HISTORY_PROMPT_CHARS = 50
 MAX_UNDO_FILE_BYTES = 50 * 2**20  # a larger file is kept by a hard link, not copied
-MAX_SNAPSHOT_FILES = 100_000  # and as many again in ignored folders
+MAX_STATE_BYTES = 20 * 2**30  # of all saved runs and their copies; package caches do not count
+STATE_WARNING_SHARE = 0.8
+MAX_SNAPSHOT_FILES = 250_000  # that are kept; a change to one of the others is named
+MAX_WATCHED_FILES = 1_000_000  # past these, only the folder of a change is named
 MAX_SNAPSHOT_BYTES = 2 * 2**30  # copied in all; the rest is kept by hard links
 MAX_IGNORED_COPY_BYTES = 256 * 2**20  # of that, for ignored files where a hard link would work
 MAX_FILES_COUNTED = 200  # for the lines added and removed, and to find renames with edits

@@ -18,7 +18,7 @@ def with_hints(end: End, given: Mapping[str, Any], root: Path) -> End:
     if "workspace" not in given and root == Path.cwd() and os.path.isdir(config.WORKING_DIR):
         given = {"workspace": ".", **given}
     if end.run and (end.changed_files or end.git_applied):
-        end.undo = workspace_command(given, "--undo")
+        end.undo = workspace_command(given, "--undo", f"{end.run}:{end.prompt}")
     if end.run and end.error and end.status != "replay_ended":
         forgotten = {name: value for name, value in given.items() if name != "check"}
         end.resume = command_line(forgotten, "--resume", end.run)

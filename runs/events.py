@@ -128,6 +128,7 @@ class End(Event):
     error: str | None = None
     partial_answer: str | None = None
     run: str | None = None
+    prompt: int | None = None  # its number in that run
     model: str | None = None
     usage: dict[str, int] = field(
         default_factory=lambda: dict.fromkeys(

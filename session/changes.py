@@ -13,8 +13,8 @@ from runs.saved.undo import Reversal, redo, undo
 from workspace.paths import list_names, printable
 from workspace.repository import repository_root
 from workspace.undo.describe import Describer
-from workspace.undo.effects import Effects
-from workspace.undo.entries import folders_above
+from workspace.undo.effects import HOOKS, Effects
+from workspace.undo.entries import Change, changed_files, folders_above
 from workspace.undo.packages import by_package
 
 
@@ -63,13 +63,23 @@ class Changes:
         return End("ok", changed_files=effects.names())
 
     def undo(self, journal: Journal, prompts: list[Prompt]) -> End:
-        reversal = undo(self.state, journal, prompts)
+        effects = Effects.joined(prompt.effects for prompt in prompts)
+
+        def announce(steps: list[Change]) -> None:
+            paths = effects.by_commands - effects.by_products()
+            if names := [path for path in changed_files(steps) if path in paths]:
+                self.events.notice(
+                    "Changed while a command ran, so any edit of yours from that time goes too, "
+                    f"and a redo brings it back: {list_names(names)}"
+                )
+
+        reversal = undo(self.state, journal, prompts, announce)
         end = self._report(reversal, "undo", "Undid the changes to")
-        for paths in reversal.effects.paths_that_run_later().values():
-            by_commands = (path for path in paths if path not in reversal.effects.written)
-            if staying := [path for path in by_commands if os.path.lexists(self.state.root / path)]:
-                names = by_package(staying)
-                self.events.notice(f"Still changed, and can run outside confinement: {names}")
+        later = effects.paths_that_run_later()
+        paths = (p for key in later if key != HOOKS for p in later[key] if p not in effects.written)
+        if staying := [path for path in paths if os.path.lexists(self.state.root / path)]:
+            names = by_package(staying)
+            self.events.notice(f"Still changed, and can run outside confinement: {names}")
         return end
 
     def redo(self, journal: Journal, saved: SavedRun) -> End:

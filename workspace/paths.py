@@ -52,7 +52,7 @@ def resolve(working_directory: str, path: str, action: str, follow_link: bool = 
     if any(is_secret(root, place) for place in spellings):
         raise ToolError(f'Cannot {action} "{path}" as it may hold secrets. Work without it.')
     if action == "write to" and any(_is_under_git(root, place) for place in spellings):
-        raise ToolError(f'Cannot write to "{path}" as it belongs to .git')
+        raise ToolError(f'Cannot write to "{path}" as it belongs to .git or the like')
     return target
 
 
@@ -156,4 +156,4 @@ def _unescaped(named: Path) -> Path:
 def _is_under_git(root: Path, place: Path) -> bool:
     # Windows ignores trailing dots and spaces; it and macOS ignore case.
     names = (part.lower().rstrip(". ") for part in place.relative_to(root).parts)
-    return ".git" in names or is_in_git_folder(place, root)
+    return any(name in config.VERSION_CONTROL for name in names) or is_in_git_folder(place, root)

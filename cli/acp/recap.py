@@ -26,8 +26,12 @@ def saved_events(
 
     def changes() -> Iterator[events.Event]:
         nonlocal effects
-        shown, effects = effects.sorted_out()[0], Effects()
-        files = [each for each in shown if not each.is_folder and not each.is_uncovered]
+        shown, has = effects.sorted_out()[0], describer.store.has
+        # A prompt's middle versions are not kept, so those changes are shown with the next one.
+        effects = Effects(
+            [c for c in shown if c.after and c.after.kind == "file" and not has(c.after.data)]
+        )
+        files = [c for c in shown if not (c.is_folder or c.is_uncovered or c in effects.changes)]
         for path, diff in describer.diffs(files, config.MAX_SCRIPT_DIFFS):
             yield events.Changed(path, diff)
 

@@ -10,7 +10,7 @@ from runs.events import End, Report
 from runs.saved.forgetting import forget, prune
 from runs.saved.git_changes import apply_git, unapplied
 from runs.saved.latest import last_changed_run, last_standing_run, last_undone_run
-from runs.saved.loading import SavedRun, load
+from runs.saved.loading import Prompt, SavedRun, load
 from runs.saved.recovery import opened
 from runs.saved.state_folder import StateFolder
 from runs.saved.workspace_identity import WorkspaceIdentity
@@ -38,19 +38,22 @@ def act_on_saved_runs(arguments: Arguments, settings: Settings, console: Console
 
 def _diff_or_undo(arguments: Arguments, state: StateFolder, console: Console) -> End:
     named, action, changes = arguments.target, arguments.action, Changes(state, console.events)
-    path = state.find(named) if named else last_changed_run(state, console.events)
+    name, has_number, number = (named or "").partition(":")
+    path = state.find(name) if named else last_changed_run(state, console.events)
     if path is None:
         text = f"Nothing to {action}: no saved run has changed {state.root}.{_moved_hint(state)}"
         return changes.nothing(text)
     with opened(state, path, console.events) as (journal, saved):
         latest = saved.latest_changing()
-        if latest is None:
-            end = changes.nothing(f"Nothing to {action}: run {saved.name} changed no file.")
+        chosen = saved.prompts if named else [latest] if latest else []
+        chosen = [_prompt_numbered(number, saved)] if has_number else chosen
+        if not any(prompt.has_changes for prompt in chosen):
+            what = f"prompt {number} of run" if has_number else "run"
+            end = changes.nothing(f"Nothing to {action}: {what} {saved.name} changed no file.")
         elif action == "diff":
-            is_piped = not arguments.json and not sys.stdout.isatty()
-            end = changes.diff(saved.prompts if named else [latest], is_piped)
+            end = changes.diff(chosen, as_patch=not arguments.json and not sys.stdout.isatty())
         else:
-            end = changes.undo(journal, saved.prompts if named else [latest])
+            end = changes.undo(journal, chosen)
     if (
         latest
         and action == "undo"
@@ -65,9 +68,19 @@ def _diff_or_undo(arguments: Arguments, state: StateFolder, console: Console) ->
     return end
 
 
+def _prompt_numbered(number: str, saved: SavedRun) -> Prompt:
+    if prompt := next((each for each in saved.prompts if str(each.number) == number), None):
+        return prompt
+    last = saved.prompts[-1].number if saved.prompts else 0
+    raise Stop(f'run {saved.name} has no prompt "{number}". Give a number from 1 to {last}.')
+
+
 def _redo_run(arguments: Arguments, state: StateFolder, console: Console) -> End:
     changes = Changes(state, console.events)
-    path = state.find(arguments.target) if arguments.target else last_undone_run(state)
+    name, has_number, _ = (arguments.target or "").partition(":")
+    if has_number:
+        raise Stop(f"--redo reverses a run's last undo, so give the run alone: {name}.", "usage")
+    path = state.find(name) if name else last_undone_run(state)
     if path is None:
         return changes.nothing(f"Nothing to redo: no run has been undone in {state.root}.")
     with opened(state, path, console.events) as (journal, saved):
@@ -89,7 +102,7 @@ def _apply_git(arguments: Arguments, state: StateFolder, console: Console) -> En
 
 
 def _moved_hint(state: StateFolder) -> str:
-    for other in StateFolder.all_in(state.home):
+    for other in (each for each in StateFolder.all_in(state.home) if each.folder != state.folder):
         if WorkspaceIdentity.read(other.folder).is_same_folder(state.root) and other.journals():
             return (
                 f" This folder has runs from when it was {other.root}, the latest being "

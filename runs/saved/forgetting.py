@@ -38,6 +38,7 @@ def forget(state: StateFolder, journals: list[Path]) -> None:
             state.index.unlink(missing_ok=True)
         for journal in journals:
             journal.unlink()
+            remove_tree(state.set_aside(journal.stem))
         state.store.keep_only({digest.decode() for digest in needed})
         if not state.journals():
             remove_tree(state.folder / "cache")

@@ -66,6 +66,7 @@ class GitRecorder:
 
     def before_command(self) -> None:
         self.collect()  # a job may have used git
+        self.views.hidden = ()  # until it turns out to be a confined one
         top = None if self.views.guard_the_real_ones else repository_root(self._state.root)
         own, common = (git_folder(top), common_folder(top)) if top else (None, None)
         if own and common:

@@ -56,8 +56,9 @@ class Prompt:
     @property
     def has_changes(self) -> bool:
         git = {(each["type"], each["folder"]): each["differences"] for each in self.git}
-        others = (self.effects.runs_later, self.effects.git_directly, *git.values())
-        return bool(net_changes(self.effects.changes) or any(others))
+        effects = self.effects
+        others = (effects.runs_later, effects.git_directly, effects.shared, *git.values())
+        return bool(net_changes(effects.changes) or any(others))
 
 
 @dataclass
@@ -152,8 +153,8 @@ def add_record(saved: SavedRun, record: Record) -> None:
     for name, expected in {"time": (int, float), **_FIELDS[kind]}.items():
         if not isinstance(record[name], expected):
             raise TypeError(name)
-    if "changes" in record:
-        record["changes"] = [_change_from(*row) for row in record["changes"]]
+    for name in {"changes", "shared"} & record.keys():
+        record[name] = [change_from(*row) for row in record[name]]
     saved.records.append(record)
     saved.conversation.add(record)
     if kind == "prompt":
@@ -215,7 +216,7 @@ def _add_reversal(saved: SavedRun, record: Record) -> None:
                 prompt.undo_has_ended = ended == "undo" or prompt.undone
 
 
-def _change_from(path: str, before: list[Any] | None, after: list[Any] | None) -> Change:
+def change_from(path: str, before: list[Any] | None, after: list[Any] | None) -> Change:
     if not isinstance(path, str) or "\0" in path or {"", ".", ".."} & set(path.split("/")):
         raise ValueError(path)
     return Change(path, _entry_from(before), _entry_from(after))

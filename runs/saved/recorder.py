@@ -6,10 +6,12 @@ from collections.abc import Callable, Iterator
 import config
 from runs.events import Changed, End, Events
 from runs.limits import Budget
+from runs.saved.ceiling import Ceiling
 from runs.saved.forgetting import drop_idle_staging
 from runs.saved.git_changes import GitRecorder
 from runs.saved.journal import Journal
 from runs.saved.loading import load
+from runs.saved.other_runs import OtherRuns
 from runs.saved.state_folder import StateFolder, unwritable
 from runs.saved.watcher import Watcher
 from runs.stop import Cancellation, Stop
@@ -18,10 +20,12 @@ from workspace.gate import Write
 from workspace.git.hooks import hook_paths
 from workspace.paths import list_names
 from workspace.secrets.masking import Masker
+from workspace.undo.attribution import effects_of, without
 from workspace.undo.describe import Describer
 from workspace.undo.effects import Effects
-from workspace.undo.entries import Change, Entry, changed_files, permissions
-from workspace.undo.store import StoreError
+from workspace.undo.entries import Change, Entry, changed_files, middle_versions, permissions
+from workspace.undo.snapshot import Snapshot
+from workspace.undo.store import Store, StoreError
 
 
 class Recorder:
@@ -44,15 +48,23 @@ class Recorder:
         self._had_jobs = False  # when the last command or prompt ended
         self._written: list[Change] = []  # by tools, while jobs are being watched
         self._hooks: set[str] | None = None
+        self._number = 0  # of the current prompt
+        self._others = OtherRuns(state, journal.path)
+        self._ceiling = Ceiling(state, events.notice)
+        self._writes = Store(state.store.folder)  # apart, so that it is known what only undo uses
 
     def begin_prompt(self, earlier: list[Change], budget: Budget, may_run_commands: bool) -> None:
         """`earlier` holds what this prompt changed before it was stopped and resumed."""
         self.changes[:], self._budget, self._hooks = earlier, budget, None
         saved = load(self._journal.path, history=False)
         self._effects = saved.prompts[-1].effects if saved.prompts else Effects()
+        self._number = saved.prompts[-1].number if saved.prompts else 0
         self.git.begin_prompt(saved)
+        self._tell_of_other_runs()
+        for store in self._stores():
+            store.created.clear()  # an earlier prompt's undo may need any of these
         if self._watcher is None or self._watcher.is_in_command:
-            self._watcher = Watcher(self.state, self._journal, self._events)
+            self._watcher = self._new_watcher()
             for prompt in saved.prompts:
                 self._keep_covered(prompt.effects)
         if self._had_jobs:
@@ -71,13 +83,15 @@ class Recorder:
             return
         self._had_jobs = bool(self.jobs_are_running())  # asked first: a job may end at any time
         with self._cancellation.held():
-            effects = watcher.after_command(self._written, self._complete)
+            effects = watcher.after_command(self._attribute)
             self._written = []
             self._add(effects)
             self.git.collect()
             if keeps_watching and self._had_jobs:
                 watcher.keep_watching()
         self._announce(effects)
+        if effects.changes:
+            self._drop_middle_versions()
 
     def changes_that_run_later(self) -> list[str]:
         """What this prompt changed among dependencies and bytecode. A folder ends with "/"."""
@@ -87,6 +101,8 @@ class Recorder:
         """Add what the prompt changed to its ending."""
         with contextlib.suppress(Stop):  # the journal is full, which the prompt's end will say
             self.settle()
+        self._drop_middle_versions()
+        end.prompt = self._number
         end.changed_files = self._effects.names()
         shown = self._effects.sorted_out()[0]
         renames = self._describer.renames(shown)
@@ -103,6 +119,8 @@ class Recorder:
     @contextlib.contextmanager
     def writing(self, write: Write) -> Iterator[None]:
         self.settle(keeps_watching=True)
+        self._tell_of_other_runs()
+        self._check_room(len(write.old or b"") + len(write.new))
         root, folder = self.state.root, Entry("folder", permissions(usual_mode(0o777)), "")
         changes = [Change(p.relative_to(root).as_posix(), None, folder) for p in write.new_folders]
         before, after = (self._file_entry(data, write.mode) for data in (write.old, write.new))
@@ -116,7 +134,10 @@ class Recorder:
 
     @contextlib.contextmanager
     def running(self, seconds: float | None) -> Iterator[None]:
-        if not (self._watcher and self._watcher.is_in_command):  # with jobs, it is watching already
+        self._tell_of_other_runs()
+        if self._watcher and self._watcher.is_in_command:  # with jobs, it is watching already
+            self._check_room()
+        else:
             self._begin_watching(seconds)
         self.git.before_command()
         try:
@@ -125,13 +146,46 @@ class Recorder:
             self.settle(keeps_watching=True)
 
     def _begin_watching(self, seconds: float | None) -> list[Change]:
-        self._watcher = self._watcher or Watcher(self.state, self._journal, self._events)
+        self._watcher = self._watcher or self._new_watcher()
         self._written = []
         return self._watcher.before_command(seconds, self._budget)
 
-    def _complete(self, effects: Effects) -> None:
-        effects.git_directly = self.git.changed_directly()
+    def _new_watcher(self) -> Watcher:
+        return Watcher(self.state, self._journal, self._events, self._check_room)
+
+    def _attribute(
+        self, found: list[Change], snapshot: Snapshot, looked_at: int, since: int
+    ) -> Effects:
+        # A command can neither change nor move a hidden file at the top, so the person did that.
+        hidden = self.git.views.hidden
+        found = [c for c in found if "/" in c.path or str(self.state.root / c.path) not in hidden]
+        own, shared = self._others.sort_out(without(found, self._written), snapshot, looked_at)
+        effects = effects_of(own, snapshot, since)
+        effects.shared, effects.git_directly = shared, self.git.changed_directly()
         self._note_hooks(effects)
+        return effects
+
+    def _tell_of_other_runs(self) -> None:
+        for text in self._others.news():
+            self._events.notice(text)
+
+    def _stores(self) -> list[Store]:
+        return [self._writes, *([self._watcher.store] if self._watcher else [])]
+
+    def _check_room(self, wanted: int = 0) -> None:
+        written = sum(store.written_bytes for store in (self.state.store, *self._stores()))
+        self._ceiling.check(written, wanted)
+
+    def _drop_middle_versions(self) -> None:
+        """Only copies that this prompt made, and that no other run can have come to rely on."""
+        self._tell_of_other_runs()
+        unused = middle_versions([*self._effects.changes, *self._effects.shared])
+        unused &= {digest for store in self._stores() for digest in store.created}
+        if unused and self._watcher and not self._others.any_was_active:
+            unused -= {entry.data for entry in list(self._watcher.snapshot.entries.values())}
+            unused = {digest for digest in unused if not self.state.store.has_used(digest)}
+            for store in self._stores():
+                store.drop(unused)
 
     def _note_hooks(self, effects: Effects) -> None:
         if effects.changes:
@@ -169,7 +223,7 @@ class Recorder:
         if data is None:
             return None
         try:
-            return Entry("file", permissions(mode), self.state.store.add(data, durable=True))
+            return Entry("file", permissions(mode), self._writes.add(data, durable=True))
         except StoreError as error:
             raise unwritable(error) from None
 
@@ -180,6 +234,8 @@ class Recorder:
             self._events.emit(Changed(path, diff))
         for folder, line in folders.items():
             self._events.emit(Changed(folder, line + "\n"))
+        if changed_files(effects.shared):
+            self._events.notice(effects.shared_warning())
         if names := effects.beyond_cover():
             self._events.notice(
                 f"Undo cannot take back what the command did to: {list_names(names)}"

@@ -9,12 +9,13 @@ from typing import Any
 from runs.events import Events
 from runs.saved.journal import Journal
 from runs.saved.loading import Record, SavedRun, add_record, load
+from runs.saved.other_runs import OtherRuns
 from runs.saved.state_folder import StateFolder, unwritable
 from runs.stop import Stop
 from workspace.files.removal import remove_tree
 from workspace.files.stamps import TICK_NS
 from workspace.paths import list_names
-from workspace.undo.attribution import effects_of, made_between
+from workspace.undo.attribution import effects_of, made_between, without
 from workspace.undo.effects import Effects
 from workspace.undo.manifest import apply_rows, load_manifest
 from workspace.undo.restore import sweep
@@ -30,7 +31,11 @@ def record_effects(
 ) -> None:
     def record() -> None:
         try:
-            store.commit(change.before.data for change in effects.changes if change.before)
+            store.commit(
+                change.before.data
+                for change in [*effects.changes, *effects.shared]
+                if change.before
+            )
         except StoreError as error:
             raise unwritable(error) from None
         journal.append("script_end", bool(effects.changes), **effects.fields(), **more)
@@ -75,9 +80,15 @@ def open_run(
         raise Stop(f"cannot tell what the command of run {saved.name} changed: {error}.") from None
     except (ValueError, TypeError):
         raise saved.damage("in its last script line") from None
-    ours = made_between(found, snapshot, started, ended)
+    in_time = made_between(found, snapshot, started, ended)
+    after_it = saved.records[saved.records.index(script) :]
+    written = [c for each in after_it if each["type"] == "write" for c in each["changes"]]
+    ours, shared = OtherRuns(state, saved.path).sort_out(
+        without(in_time, written), snapshot, started
+    )
     effects, died = effects_of(ours, snapshot, started - TICK_NS, ended), (ended - _SLACK_NS) / 1e9
-    if later := sorted({c.path for c in found if not c.is_folder} - {c.path for c in ours}):
+    effects.shared = shared
+    if later := sorted({c.path for c in found if not c.is_folder} - {c.path for c in in_time}):
         names = list_names(later)
         events.notice(f"Changed after the killed command had ended, so not put down to it: {names}")
     try:

@@ -65,6 +65,10 @@ class StateFolder:
         """Holds what a run has kept just in case, for as long as it is going."""
         return self.folder / f"staging-{run}"
 
+    def set_aside(self, run: str) -> Path:
+        """Holds the old contents of files that an undo had to leave alone."""
+        return self.runs / f"{run}.old"
+
     def links_to(self, file: os.stat_result) -> int:
         """How many hard links to this file are kept here, by any run."""
         count = 0

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from runs.saved.git_changes import GitOutcome, reverse_git
@@ -9,11 +10,16 @@ from runs.saved.journal import Journal
 from runs.saved.loading import Prompt, SavedRun, Undo
 from runs.saved.state_folder import StateFolder
 from runs.stop import Stop
+from workspace.files.atomic import write_atomically
+from workspace.paths import printable
 from workspace.undo.effects import Effects
-from workspace.undo.entries import Change, in_stages
+from workspace.undo.entries import Change, in_stages, net_changes
 from workspace.undo.generated import BYTECODE, is_cache
 from workspace.undo.plan import NO_ROOM, plan_reversal
 from workspace.undo.restore import OCCUPIED, apply, sweep
+from workspace.undo.store import StoreError
+
+_SHARED = "another run may have changed it"
 
 
 @dataclass
@@ -25,19 +31,32 @@ class Reversal:
     git: GitOutcome
 
 
-def undo(state: StateFolder, journal: Journal, prompts: list[Prompt]) -> Reversal:
+def undo(
+    state: StateFolder,
+    journal: Journal,
+    prompts: list[Prompt],
+    announce: Callable[[list[Change]], None] = lambda steps: None,  # before any step is taken
+) -> Reversal:
     """Take back these prompts' changes to the files and to git."""
     changes = [change for prompt in prompts for change in prompt.effects.changes]
-    return _reverse(state, journal, "undo", prompts, changes)
+    reversal = _reverse(state, journal, "undo", prompts, changes, announce)
+    for change in (each for each in net_changes(reversal.effects.shared) if not each.is_folder):
+        reversal.left[change.path] = _SHARED + _set_aside(state, journal.run, change)
+    return reversal
 
 
 def redo(state: StateFolder, journal: Journal, saved: SavedRun, undone: Undo) -> Reversal:
     prompts = [prompt for prompt in saved.prompts if prompt.number in undone.prompts]
-    return _reverse(state, journal, "redo", prompts, undone.changes)
+    return _reverse(state, journal, "redo", prompts, undone.changes, lambda steps: None)
 
 
 def _reverse(
-    state: StateFolder, journal: Journal, kind: str, prompts: list[Prompt], changes: list[Change]
+    state: StateFolder,
+    journal: Journal,
+    kind: str,
+    prompts: list[Prompt],
+    changes: list[Change],
+    announce: Callable[[list[Change]], None],
 ) -> Reversal:
     effects = Effects.joined(prompt.effects for prompt in prompts)
     numbers = [prompt.number for prompt in prompts]
@@ -45,6 +64,7 @@ def _reverse(
     in_views = [p for p in prompts if p.git and p.undone == (kind == "redo")]
     sweep(state.root, changes)
     plan = plan_reversal(state.root, changes, state.store)
+    announce(plan.steps)
     if plan.steps or in_views:
         stages = [stage for step in plan.steps for stage in in_stages(step)]
         try:
@@ -64,6 +84,17 @@ def _reverse(
             minor.add(path)
     left = {path: reason for path, reason in plan.left.items() if path not in minor}
     return Reversal(done, left, sorted(plan.left.keys() & minor), effects, git)
+
+
+def _set_aside(state: StateFolder, run: str, change: Change) -> str:
+    """Put a file's old content where the person can fetch it, and say where."""
+    if change.before and change.before.kind == "file":
+        place = state.set_aside(run) / change.path
+        with contextlib.suppress(OSError, StoreError):
+            place.parent.mkdir(parents=True, exist_ok=True)
+            write_atomically(place, state.store.blocks(change.before.data), 0o600)
+            return f" (its old content is in {printable(str(place))})"
+    return ""
 
 
 def _holds_only(state: StateFolder, folder: str, minor: set[str]) -> bool:

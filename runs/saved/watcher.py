@@ -16,7 +16,6 @@ from workspace.files.atomic import open_private, write_atomically
 from workspace.files.removal import remove_tree
 from workspace.files.stamps import changed_at, stamp_of
 from workspace.paths import list_names
-from workspace.undo.attribution import effects_of, without
 from workspace.undo.coverage import UNWATCHED
 from workspace.undo.effects import Effects
 from workspace.undo.entries import Change
@@ -27,20 +26,26 @@ from workspace.undo.store import Store, StoreError
 _RESERVE_BYTES = 2**20
 _BEAT_SECONDS = 0.1
 
+# Says which of the changes are the command's. The times are the earlier snapshot's, and its start.
+Attribute = Callable[[list[Change], Snapshot, int, int], Effects]
+
 
 class Watcher:
-    def __init__(self, state: StateFolder, journal: Journal, events: Events) -> None:
+    def __init__(
+        self, state: StateFolder, journal: Journal, events: Events, check_room: Callable[[], None]
+    ) -> None:
         self._state, self._journal, self._events = state, journal, events
+        self._check_room = check_room
         self._staging = state.staging(journal.run)
-        self._store = Store(state.store.folder, self._staging)
-        self.snapshot = Snapshot(state.root, self._store)
+        self.store = Store(state.store.folder, self._staging)
+        self.snapshot = Snapshot(state.root, self.store)
         self.is_in_command = False  # stays true if a command's end could not be recorded
         self._prefetch: Prefetch | None = None
         self._manifest = ""
         self._is_on_record = False  # the journal names the manifest
         self._unrecorded: set[str] = set()  # paths that differ from what is on record
         self._count = (0, 0)
-        self._since = 0
+        self._since = self._looked_at = 0
         self._end_heartbeat = threading.Event()
 
     def look_ahead(self) -> None:
@@ -73,16 +78,15 @@ class Watcher:
 
         threading.Thread(target=beat, daemon=True).start()
 
-    def after_command(self, written: list[Change], add_to: Callable[[Effects], None]) -> Effects:
-        """`written` is what tools wrote meanwhile. `add_to` completes what goes on record."""
+    def after_command(self, attribute: Attribute) -> Effects:
         self._end_heartbeat.set()
         self.snapshot.progress = lambda done, total: None
+        looked_at, self._looked_at = self._looked_at, time.time_ns()
         found = self.snapshot.refresh(after_command=True)
         self._unrecorded.update(change.path for change in found)
-        effects = effects_of(without(found, written), self.snapshot, self._since)
-        add_to(effects)
+        effects = attribute(found, self.snapshot, looked_at, self._since)
         self._unrecorded.update(change.path for change in effects.changes)
-        record_effects(self._state, self._journal, self._store, effects)
+        record_effects(self._state, self._journal, self.store, effects)
         self.is_in_command = False
         return effects
 
@@ -95,7 +99,7 @@ class Watcher:
 
     def _first_look(self, while_waiting: Callable[[], None]) -> None:
         self._look(while_waiting, self._latest_snapshot())
-        self._manifest = save_manifest(self.snapshot, self._store)
+        self._manifest = save_manifest(self.snapshot, self.store)
         self._unrecorded.clear()
 
     def _look(
@@ -105,7 +109,7 @@ class Watcher:
             self._count = done, total
             while_waiting()
 
-        self.snapshot.progress = progress
+        self.snapshot.progress, self._looked_at = progress, time.time_ns()
         found = self.snapshot.refresh(known=known)
         self._unrecorded.update(change.path for change in found)
         return found
@@ -117,7 +121,8 @@ class Watcher:
         found = self._look(while_waiting) if self._manifest else []
         if not self._manifest:
             self._first_look(while_waiting)
-        self._store.commit()
+        self._check_room()
+        self.store.commit()
         if not self._is_on_record:
             write_atomically(self._state.index, [self._manifest.encode()], 0o600, durable=False)
             self._name_uncovered()
@@ -150,7 +155,7 @@ class Watcher:
 
     def _latest_snapshot(self) -> Snapshot | None:
         try:
-            return load_manifest(self._state.index.read_text(), self._state.root, self._store)
+            return load_manifest(self._state.index.read_text(), self._state.root, self.store)
         except (OSError, StoreError, ValueError):
             return None
 

@@ -23,8 +23,11 @@ class Recording:
             Journal(self.state, resumed) if resumed else Journal.create(self.state, tools="full")
         )
         self.recorder = Recorder(self.state, self.journal, self.events, Masker({}), Cancellation())
+        self.jobs = []  # the test stands in for those too
+        self.recorder.jobs_are_running = lambda: self.jobs
 
     def saved(self):
+        self.recorder.settle()
         return open_run(self.state, self.journal, self.events)
 
     def prompt(self, budget=None, looks_ahead=False):
@@ -38,7 +41,8 @@ class Recording:
 
     @contextlib.contextmanager
     def killed_command(self):
-        self.recorder._watcher.before_command(60, Budget())
+        self.recorder.settle()
+        self.recorder._begin_watching(60)
         yield
         self.recorder._watcher._end_heartbeat.set()
         self.journal.beat()

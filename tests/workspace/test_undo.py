@@ -17,7 +17,7 @@ from workspace.undo.store import Store
 
 UPHEAVAL = """
 import os, shutil
-open("changed", "ab").write(b"\\0more")
+open("changed", "ab").write(bytes(range(32)))
 os.remove("deleted")
 os.chmod("tool.sh", 0o600)
 os.makedirs("made/deep"); open("made/deep/new", "w").write("x")
@@ -160,7 +160,7 @@ def test_an_interrupted_undo_can_be_run_again(act, corral, project, monkeypatch,
 
 
 def test_too_large_a_tree_is_said_and_writes_stay_covered(act, corral, ws, monkeypatch):
-    monkeypatch.setattr(config, "MAX_SNAPSHOT_FILES", 2)
+    monkeypatch.setattr(config, "MAX_WATCHED_FILES", 2)
     put(ws, {"a": "", "deep/b": "", "s.py": "import os; os.remove('a')"})
     before = tree(ws)
     act(script("s.py"), write("deep/new", "x"))

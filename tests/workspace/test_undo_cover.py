@@ -137,7 +137,7 @@ def test_output_gets_one_line_a_folder_and_never_fails_an_undo(project, corral):
     assert corral("--redo").code == 0 and tree(project) == built
     run_tests("second")
     ran = corral("--undo")
-    assert (ran.code, len(ran.err.splitlines()), (project / "m.py").read_text()) == (0, 1, "1\n")
+    assert (ran.code, len(ran.err.splitlines()), (project / "m.py").read_text()) == (0, 2, "1\n")
 
 
 @pytest.mark.parametrize("name", [".venv/lib/x.pth", "__pycache__/m.pyc", ".git/hooks/pre-commit"])
@@ -156,7 +156,7 @@ def test_what_would_run_later_is_named(project, corral, name):
 
 
 def test_a_crowded_ignored_folder_costs_the_sources_no_cover(project, corral, monkeypatch):
-    monkeypatch.setattr(config, "MAX_SNAPSHOT_FILES", 20)
+    monkeypatch.setattr(config, "MAX_WATCHED_FILES", 40)
     put(project, {f"data/{n}": "" for n in range(40)} | {"src/deep/er/m.py": ""})
     with Recording(project) as run, run.command():
         (project / "data/raw/a").unlink()

@@ -3,7 +3,7 @@
 import os
 import re
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import partial
 from pathlib import Path
 
@@ -46,6 +46,7 @@ class Views:
         self._root, self._area, self._store, self._warn = root, area, store, warn
         self.notes: list[str] = []  # for the model, with its next command's result
         self.guard_the_real_ones = False  # no command can change a real repository
+        self.hidden: Collection[str] = ()  # what the running command cannot reach
         self._views: dict[str, View] = {}  # by the real folder's path from the workspace
         self._work: dict[str, Work] = {}
         self._tops: dict[Path, None] = {}
@@ -73,7 +74,7 @@ class Views:
         run_line: RunLine,
     ) -> Grants:
         """The grants with the views added. It may change PATH in `variables`."""
-        self.guard_the_real_ones = can_mount
+        self.guard_the_real_ones, self.hidden = can_mount, grants.hidden if can_mount else ()
         main = project or self._root
         inside = (Path(each).parent for each in grants.read_only if each.endswith("/.git"))
         self._tops |= dict.fromkeys([main, *sorted(inside, key=lambda top: len(top.parts))])

@@ -75,7 +75,7 @@ class ProtectedFinder:
             waiting += subfolders
             for path in suspects:
                 name = os.path.basename(path)
-                if name == ".git":
+                if name in config.VERSION_CONTROL:
                     found.git.append(path)
                 elif is_secret_folder(name) or is_secret_file(path):
                     found.secrets.append(path)
@@ -90,7 +90,7 @@ class ProtectedFinder:
         subfolders, suspects = [], []
         with os.scandir(folder) as entries:
             for entry in entries:
-                if entry.name == ".git" or is_secret_folder(entry.name):
+                if entry.name in config.VERSION_CONTROL or is_secret_folder(entry.name):
                     suspects.append(entry.path)
                 elif entry.is_dir(follow_symlinks=False):
                     subfolders.append(entry.path)

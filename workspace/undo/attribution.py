@@ -31,12 +31,14 @@ def effects_of(
         if entry == UNWATCHED and folder not in by_path:
             # Git runs its hooks, and the programs that its settings name.
             parts = (f"{folder}/hooks", f"{folder}/config")
-            if paths := [path for part in parts for path in touched(root, part, since, until)]:
+            if paths := [path for part in parts for path in touched(root, part, since, until, {})]:
                 effects.runs_later[folder] = paths
         elif (entry.kind == "generated" or entry == TOO_MANY_FILES) and (
-            paths := touched(root, folder, since, until)
+            paths := touched(root, folder, since, until, snapshot.listings)
         ):
-            by_path.setdefault(folder, Change(folder, entry, entry))
+            is_named = entry.kind == "generated" or folder in by_path
+            for path in [folder] if is_named else (each.rstrip("/") for each in paths):
+                by_path.setdefault(path, Change(path, entry, entry))
             if entry.kind == "generated" and holds_dependencies(f"{root}/{folder}"):
                 effects.runs_later[folder] = paths
     _protect_only_copies(by_path, snapshot, since)

@@ -7,7 +7,7 @@ import config
 from workspace.ignore import IgnoreRules, read_rules
 from workspace.repository import is_git_folder
 from workspace.undo.entries import GENERATED, Entry, folders_above, uncovered
-from workspace.undo.generated import VERSION_CONTROL, is_generated
+from workspace.undo.generated import is_generated
 
 # Runs of format 1 say this of every ignored path. Now it marks only .git and its kin.
 UNWATCHED = uncovered("ignored")
@@ -48,7 +48,7 @@ class Coverage:
     def placeholder_for(self, folder: str) -> Entry | None:
         """The entry that stands for a new folder and all in it, or None to look inside."""
         place, (parent, _, name) = f"{self._root}/{folder}", folder.rpartition("/")
-        if name in VERSION_CONTROL or is_git_folder(Path(place), self._root):
+        if name in config.VERSION_CONTROL or is_git_folder(Path(place), self._root):
             return UNWATCHED  # undoing half of a repository would ruin it
         is_ignored = self._is_ignored_by_name(folder, parent, name)
         if is_generated(place, is_ignored) and not self._holds_tracked_work(folder):

@@ -7,11 +7,19 @@ from typing import Any
 
 import config
 from workspace.paths import list_names, printable
-from workspace.undo.entries import FROM_GENERATED, Change, folders_above, net_changes, why_uncovered
-from workspace.undo.generated import BYTECODE, VERSION_CONTROL, fits
+from workspace.undo.entries import (
+    FROM_GENERATED,
+    Change,
+    changed_files,
+    folders_above,
+    net_changes,
+    why_uncovered,
+)
+from workspace.undo.generated import BYTECODE, fits
 from workspace.undo.packages import by_package
 
 HOOKS = ".git/hooks"  # in `runs_later`, it stands for the hooks that lie among the sources
+_RUNS_LATER = "was changed, and can run later outside confinement"
 
 
 @dataclass
@@ -20,6 +28,8 @@ class Effects:
     written: set[str] = field(default_factory=set)  # by tools, not by commands
     ignored: set[str] = field(default_factory=set)  # outermost, among what commands changed
     runs_later: dict[str, list[str]] = field(default_factory=dict)  # folder: the paths in it
+    by_commands: set[str] = field(default_factory=set)  # the person may have had a part in these
+    shared: list[Change] = field(default_factory=list)  # may be another run's, so not in `changes`
     git_directly: list[str] = field(default_factory=list)  # changed in git, and not through a view
 
     @classmethod
@@ -27,6 +37,8 @@ class Effects:
         """For a journal's `write` or `script_end`."""
         changes = record["changes"]
         effects = cls.of_write(changes) if record["type"] == "write" else cls(list(changes))
+        effects.by_commands = {change.path for change in changes} - effects.written
+        effects.shared = list(record.get("shared", ()))
         effects.ignored = set(record.get("ignored", ()))
         effects.runs_later |= record.get("runs_later", {})
         effects.git_directly = list(record.get("git_directly", ()))
@@ -34,7 +46,7 @@ class Effects:
 
     def fields(self) -> dict[str, Any]:
         """For that record."""
-        more = {name: getattr(self, name) for name in ("runs_later", "git_directly")}
+        more = {name: getattr(self, name) for name in ("runs_later", "shared", "git_directly")}
         more["ignored"] = sorted(self.ignored)
         return {"changes": self.changes, **{name: each for name, each in more.items() if each}}
 
@@ -58,6 +70,8 @@ class Effects:
         self.changes += later.changes
         self.written |= later.written
         self.ignored |= later.ignored
+        self.by_commands |= later.by_commands
+        self.shared += later.shared
         self.git_directly = list(dict.fromkeys(self.git_directly + later.git_directly))
         for folder, paths in later.runs_later.items():
             self.runs_later.setdefault(folder, []).extend(paths)
@@ -127,16 +141,23 @@ class Effects:
         sentences = []
         if names := self.beyond_cover():
             sentences.append(f"Undo cannot take back the changes to {list_names(names)}.")
-        if self.git_directly:
-            sentences.append(self.git_warning())
-        for folder, paths in self.paths_that_run_later().items():
-            kinds = {BYTECODE: "Bytecode", HOOKS: "Code that git runs as a hook"}
-            what = kinds.get(folder, f"Code in {printable(folder)}/")
-            how = "was changed, and can run later outside confinement"
+        sentences += [self.shared_warning()] if changed_files(self.shared) else []
+        sentences += [self.git_warning()] if self.git_directly else []
+        later = self.paths_that_run_later()
+        if hooks := later.pop(HOOKS, None):
+            sentences.append(f"Code that git runs as a hook {_RUNS_LATER}: {list_names(hooks)}.")
+        if paths := [path for paths in later.values() for path in paths]:
+            folders = list_names([f"{each}/" for each in later], config.MAX_NAMES_IN_A_NOTICE)
+            what = "Bytecode" if list(later) == [BYTECODE] else f"Code in {folders}"
+            how = _RUNS_LATER
             if all(path.endswith("/") for path in paths):  # no file in them is new
                 how = "was removed or moved, which undo cannot take back"
             sentences.append(f"{what} {how}: {by_package(paths)}.")
         return sentences
+
+    def shared_warning(self) -> str:
+        names = list_names(changed_files(self.shared))
+        return f"Changed while another run's command ran too, so undo leaves it alone: {names}."
 
     def git_warning(self) -> str:
         names = list_names(self.git_directly)
@@ -152,7 +173,9 @@ class Effects:
                 found.add(path)
             elif path not in self.written and self._ignored_holder(path):
                 name = path.rpartition("/")[2]
-                if name not in VERSION_CONTROL and (not original or fits(name, config.BUILD_FILES)):
+                if name not in config.VERSION_CONTROL and (
+                    not original or fits(name, config.BUILD_FILES)
+                ):
                     found.add(path)
         return found
 

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+import config
 from workspace.links import mode_of
 from workspace.secrets.protected import is_secret_file, is_secret_folder
-from workspace.undo.generated import VERSION_CONTROL
 from workspace.undo.store import Store
 
 
@@ -58,7 +58,11 @@ FROM_GENERATED = uncovered("it was moved out of a generated folder")
 
 def why_uncovered(path: str, entry: Entry) -> str:
     """In words for the person. A .git is saved as "ignored", which would mislead."""
-    return "a repository's own folder" if os.path.basename(path) in VERSION_CONTROL else entry.data
+    return (
+        "a repository's own folder"
+        if os.path.basename(path) in config.VERSION_CONTROL
+        else entry.data
+    )
 
 
 def permissions(mode: int) -> int:
@@ -143,3 +147,18 @@ def net_changes(changes: Iterable[Change]) -> list[Change]:
 
 def changed_files(changes: Iterable[Change]) -> list[str]:
     return [change.path for change in net_changes(changes) if not change.is_folder]
+
+
+def middle_versions(changes: Iterable[Change]) -> set[str]:
+    """The contents that no undo of all these changes can go back to, and no diff shows."""
+    last: dict[str, Entry | None] = {}
+    middle: set[Entry | None] = set()
+    needed: set[Entry | None] = set()
+    for change in changes:
+        if change.path in last and last[change.path] == change.before and not change.is_uncovered:
+            middle.add(change.before)
+        else:
+            needed |= {change.before, last.get(change.path)}
+        last[change.path] = change.after
+    kept = {entry.data for entry in (*needed, *last.values()) if entry}
+    return {entry.data for entry in middle if entry and entry.kind == "file"} - kept

@@ -9,10 +9,11 @@ from pathlib import Path
 
 import config
 from workspace.files.stamps import Stamp, changed_between, list_folder, stamp_of
-from workspace.links import is_link
+from workspace.links import is_link, is_real_folder
 
-VERSION_CONTROL = (".git", ".hg", ".svn")
 BYTECODE = "__pycache__"
+
+Listings = dict[str, int]  # by folder, a hash of the names and inodes in it
 
 
 def fits(name: str, patterns: tuple[str, ...]) -> bool:
@@ -32,7 +33,7 @@ def is_generated(place: str, is_ignored: bool) -> bool:
 
 def is_cache(name: str) -> bool:
     """Caches of tools, such as .pytest_cache. They hold neither sources nor code that runs."""
-    is_other = name in VERSION_CONTROL or fits(name, config.DEPENDENCY_FOLDERS)
+    is_other = name in config.VERSION_CONTROL or fits(name, config.DEPENDENCY_FOLDERS)
     return name in config.SKIPPED_FOLDERS and not is_other
 
 
@@ -50,17 +51,38 @@ def fingerprint(root: Path, folder: str) -> str:
     return hashlib.sha256(ascii([folder, *sorted(rows)]).encode()).hexdigest()
 
 
-def touched(root: Path, folder: str, since: int, until: float) -> list[str]:
+def note_listings(root: Path, folder: str, listings: Listings) -> None:
+    waiting = [folder]
+    while waiting:
+        waiting += _note_listing(root, waiting.pop(), listings)
+
+
+def _note_listing(root: Path, folder: str, listings: Listings) -> list[str]:
+    """Returns its subfolders."""
+    try:
+        entries = [] if is_link(root / folder) else list(os.scandir(root / folder))
+        listings[folder] = hash(frozenset((entry.name, entry.inode()) for entry in entries))
+    except OSError:
+        listings.pop(folder, None)
+        return []
+    return [f"{folder}/{entry.name}" for entry in entries if is_real_folder(entry)]
+
+
+def touched(root: Path, folder: str, since: int, until: float, listings: Listings) -> list[str]:
     """The paths at or below `folder` that changed in that time, by ctime, which none can set.
 
     A folder is listed, with a "/", only if no path in it is: then something was removed from it,
-    or it was moved here.
+    or it was moved here. `listings` tells that from a scratch file that came and went.
     """
     try:
         found = [(folder, stamp_of(os.lstat(root / folder)))]
     except OSError:
         return []
     found = [row for row in [*found, *_walk(root, folder)] if changed_between(row[1], since, until)]
+    before = {path: listings.get(path) for path, stamp in found if stat.S_ISDIR(stamp.mode)}
+    for path in before:
+        _note_listing(root, path, listings)
+    found = [(p, stamp) for p, stamp in found if not before.get(p) or before[p] != listings.get(p)]
     parents = {path.rpartition("/")[0] for path, _ in found}
     return sorted(p + "/" * stat.S_ISDIR(stamp.mode) for p, stamp in found if p not in parents)
 

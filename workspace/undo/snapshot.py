@@ -15,7 +15,7 @@ from workspace.files.stamps import Listing, Stamp, is_racy, list_folder, stamp_o
 from workspace.undo.budget import CopyBudget
 from workspace.undo.coverage import TOO_MANY_FILES, UNREADABLE, UNWATCHED, Coverage
 from workspace.undo.entries import GENERATED, Change, Entry, kind_of, permissions, uncovered
-from workspace.undo.generated import fingerprint, is_cache
+from workspace.undo.generated import Listings, fingerprint, is_cache, note_listings
 from workspace.undo.store import Store, StoreError
 from workspace.undo.unlocking import TO_READ, OpenFolders
 
@@ -44,6 +44,7 @@ class Snapshot:
         self.stamps: dict[str, Stamp] = {}
         self.racy: set[str] = set()  # to be read again, whatever their stamps say
         self.written: set[str] = set()  # by a tool, and so covered even in a generated folder
+        self.listings: Listings = {}  # of the folders below placeholders
         # Called often during a look, with the files read and those to read. It may raise.
         self.progress: Callable[[int, int], None] = lambda done, total: None
         self._folders: dict[str, _Folder] = {}
@@ -74,6 +75,9 @@ class Snapshot:
                 found[path] = None
         if not after_command:
             found |= self._changed_by_others(found)
+            for folder in (f for f, entry in scan.placeholders.items() if entry != UNWATCHED):
+                self.progress(0, len(stamps))
+                note_listings(self.root, folder, self.listings)
         changes = self._take_in(found, stamps)
         self.stamps, self._folders = stamps, scan.folders
         self.racy = {
@@ -161,8 +165,8 @@ class Snapshot:
         waiting = [(False, False, 0, "")]
         while waiting:
             self.progress(0, len(scan.stamps))
-            is_new, is_ignored, depth, prefix = heapq.heappop(waiting)
-            if is_new and len(scan.stamps) > config.MAX_SNAPSHOT_FILES * (2 if is_ignored else 1):
+            is_new, _, depth, prefix = heapq.heappop(waiting)
+            if is_new and len(scan.stamps) > config.MAX_WATCHED_FILES:
                 scan.placeholders[prefix[:-1]] = TOO_MANY_FILES
                 continue
             try:

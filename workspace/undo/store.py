@@ -42,6 +42,8 @@ class Store:
         self._has_loaded_packs = False
         self._damaged: set[str] = set()  # packs
         self._sound: set[str] = set()  # names that this process has written or verified
+        self.created: set[str] = set()  # copies that were not in `folder` until we put them there
+        self.written_bytes = 0
         self._pack: PackWriter | None = None
         self._loose: set[str] | None = None  # during a batch, to save asking for each file
 
@@ -52,6 +54,7 @@ class Store:
         if self._pack and not ending:
             with self._writing():
                 self._pack.add(digest, data)
+            self.written_bytes += len(data)
             return digest
         return self._add_blocks([data], durable, ending)
 
@@ -168,7 +171,18 @@ class Store:
             for name in _listing(self._staging) if self._staging else []:
                 staged, kept = self._target / name, self.folder / name
                 if name.startswith(PACK_PREFIX) or len(name) == 64 or name[:64] in needed:
+                    self.created |= set() if kept.exists() else {name}
                     os.replace(staged, kept)
+
+    def has_used(self, digest: str) -> bool:
+        return digest in self._sound
+
+    def drop(self, digests: set[str]) -> None:
+        """Delete those of these copies that we made, and stop trusting that the others are here."""
+        for digest in digests & self.created:
+            (self.folder / digest).unlink(missing_ok=True)
+        self._sound -= digests
+        self.created -= digests
 
     def share_with(self, other: "Store") -> None:
         """Make all that is here available in another store, on the same file system."""
@@ -247,7 +261,10 @@ class Store:
                     if durable:
                         file.flush()
                         os.fsync(file.fileno())
-                os.replace(temporary, self._target / (hasher.hexdigest() + ending))
+                    self.written_bytes += file.tell()
+                place = self._target / (hasher.hexdigest() + ending)
+                self.created |= set() if self._staging or place.exists() else {place.name}
+                os.replace(temporary, place)
             finally:
                 Path(temporary).unlink(missing_ok=True)
         self._sound.add(hasher.hexdigest())
