@@ -72,6 +72,7 @@ class Result:
     seconds: float | None
     undo_command: str | None
     resume: str | None
+    apply_git: str | None
     _origin: _Origin = field(repr=False, compare=False)
 
     @property

@@ -9,7 +9,7 @@ import config
 from cli.flags import command_line
 from cli.settings_file import settings_path
 from runs.events import End
-from workspace.paths import list_names, root_of
+from workspace.paths import root_of
 
 
 def with_hints(end: End, given: Mapping[str, Any], root: Path) -> End:
@@ -32,11 +32,7 @@ def workspace_command(given: Mapping[str, Any], *words: str) -> str:
 
 def add_warnings(end: End, given: Mapping[str, Any], root: Path) -> None:
     if end.git_unapplied and end.run:
-        command = workspace_command(given, "--apply-git", end.run)
-        end.warnings.append(
-            f"Kept with the run, and not in your repository: {list_names(end.git_unapplied)}. "
-            f"To apply that once the run has ended: {command}"
-        )
+        end.apply_git = workspace_command(given, "--apply-git", end.run)
     # A settings file in this workspace loosens nothing here, but it does in every other.
     places = (root_of(str(settings_path())), root_of(str(settings_path().parent)) / "config.toml")
     if any(root / path in places for path in end.changed_files):

@@ -146,6 +146,7 @@ class End(Event):
     seconds: float | None = None
     undo: str | None = None
     resume: str | None = None
+    apply_git: str | None = None
 
 
 def ending_for(failure: Exception | KeyboardInterrupt) -> End:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import config
 from runs.events import End, Events, Report
+from runs.saved.git_changes import git_changes_of
 from runs.saved.journal import Journal
 from runs.saved.loading import Prompt, SavedRun
 from runs.saved.recovery import open_run
@@ -55,6 +56,8 @@ class Changes:
                 self.events.emit(Report(diff, {"diff": path}))
         for folder, line in folders.items():
             self.events.emit(Report(line + "\n", {"diff": folder}))
+        if in_git := git_changes_of(prompts):
+            self.events.emit(Report(f"In git: {list_names(in_git)}"))
         for warning in effects.warnings():
             self.events.emit(Report(warning))
         if as_patch and describer.inexact:

@@ -77,6 +77,8 @@ def problems(end: End) -> Iterator[tuple[str, str]]:
         yield f"Test files changed, so review them: {list_names(end.changed_tests)}", "warning"
     if end.git_applied:
         yield f"Applied to your repository: {list_names(end.git_applied)}", "bold"
+    if names := list_names(end.git_unapplied):
+        yield f"Kept with the run, and not in your repository: {names}", "warning"
     for warning in end.warnings:
         yield warning, "warning"
     if end.error:

@@ -256,7 +256,8 @@ class Screen:
         for text, style in closing.problems(end):
             lines += prose(text, style)
         # A command is left for the terminal to wrap, so that it can be copied in one piece.
-        for lead, command in (("To take that back: ", end.undo), ("To go on: ", end.resume)):
+        leads = ("To apply it, once this run has ended: ", "To take that back: ", "To go on: ")
+        for lead, command in zip(leads, (end.apply_git, end.undo, end.resume), strict=True):
             if command:
                 lines.append(paint(lead, "dim", sys.stdout) + paint(command, "", sys.stdout))
         self._print(lines, sys.stderr)

@@ -107,6 +107,12 @@ def unapplied(saved: SavedRun) -> list[str]:
     return [w for folder, (_, work) in work_of(saved).items() for w in _words(folder, work.changes)]
 
 
+def git_changes_of(prompts: list[Prompt]) -> list[str]:
+    """What was applied in these prompts, and what was left unapplied at their end."""
+    last = {(each["type"], each["folder"]): each for prompt in prompts for each in prompt.git}
+    return [w for (_, folder), each in last.items() for w in _words(folder, each["differences"])]
+
+
 def apply_git(state: StateFolder, journal: Journal, saved: SavedRun) -> GitOutcome:
     """What cannot be applied now stays on record, for another attempt."""
     outcome = GitOutcome()
@@ -142,6 +148,8 @@ def reverse_git(state: StateFolder, prompts: list[Prompt], is_undo: bool) -> Git
         except (OSError, StoreError, *DAMAGE) as error:
             outcome.left |= dict.fromkeys(_words(name, changes), _reason(error))
             continue
+        if is_undo:  # they are named as the changes that are undone
+            steps, left = reversed_differences(steps), reversed_differences(left)
         outcome.done += _words(name, steps)
         outcome.left |= dict.fromkeys(_words(name, left), _MOVED)
     return outcome

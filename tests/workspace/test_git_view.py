@@ -84,6 +84,7 @@ def test_without_leave_the_repository_stays_to_the_byte_and_the_work_waits(
     assert tree(repo / ".git") == {p[5:]: row for p, row in before.items() if p.startswith(".git/")}
     run = journals()[0].stem
     assert "new branch side" in act.ran.err and f"--apply-git {run}" in act.ran.err
+    assert "In git: " in corral("--diff").out
     assert corral("--undo").code == 0 and tree(repo) == before
     assert "Nothing to apply" in corral("--apply-git", run).err
     assert corral("--redo").code == 0 and corral("--apply-git", run).code == 0
@@ -225,6 +226,7 @@ def test_no_commit_is_lost_to_a_command_or_to_a_later_cleaning(act, repo, corral
 def test_a_kill_at_any_step_leaves_a_sound_repository(act, repo, corral, monkeypatch, bubblewrap):
     start = state(repo)
     act(sh(f"git switch -qc fix; {COMMIT}; git branch -qD main; echo x > a; git stash -q"))
+    monkeypatch.setattr(config, "GIT_LOCK_SECONDS", 0)
     run, steps, real = journals()[0].stem, [], os.replace
 
     def replace(source, target):
@@ -288,6 +290,13 @@ def test_pushing_is_refused_and_names_are_plain(act, repo, level):
 def test_other_repositories_of_a_command_are_their_own(act, repo, level):
     line = "git init -q $TMPDIR/t && cd $TMPDIR/t && git commit -qm t --allow-empty && git log --format=%s"
     assert act(sh(line), flags=ALLOW) == ["STDOUT:\nt\n"] and subjects(repo) == ["first"]
+
+
+def test_the_view_has_the_settings_but_no_credential(act, repo, bubblewrap):
+    git(repo, "remote add origin https://me:hunter2@git.invalid/auth-service")
+    git(repo, "config http.extraHeader 'Authorization: hunter2'")
+    (settings,) = act(sh("git config -l"))
+    assert "url=https://git.invalid/auth-service" in settings and "hunter2" not in settings
 
 
 def test_a_hidden_file_is_not_committed_as_empty(act, repo, bubblewrap):

@@ -20,6 +20,7 @@ from runs.saved.undo import redo, undo
 from workspace.gate import Gate
 from workspace.sandbox.commands import Commands
 from workspace.sandbox.options import CommandOptions
+from workspace.secrets.masking import Masker
 
 pytestmark = linux_only
 
@@ -244,6 +245,10 @@ class GitHistory(RuleBasedStateMachine):
         files = {path: row for path, row in tree(self.ws).items() if not path.startswith(".git")}
         return [git(self.ws, line) for line in lines], files
 
+    def view(self):
+        line = "git for-each-ref; git branch; git ls-files -s; git stash list"
+        return self.commands.execute(self.ws, line, 60, Gate()).stdout.text(10_000, Masker())
+
     @rule()
     def resume(self):
         self.run.close()
@@ -258,6 +263,7 @@ class GitHistory(RuleBasedStateMachine):
     )
     def prompt(self, lines, person_commits, is_allowed, reversals):
         run, start, folder = self.run.prompt(), self.state(), tree(self.ws / ".git")
+        view = self.view()
         for line in lines:
             with run.command():
                 self.commands.execute(self.ws, line.format(n=next(self.numbers)), 60, Gate())
@@ -272,6 +278,8 @@ class GitHistory(RuleBasedStateMachine):
         if reversals and latest.git:
             undo(run.state, run.journal, [latest])
             assert person_commits or self.state() == start
+            run.prompt()
+            assert person_commits or self.view() == view
         if reversals == 2 and latest.git:
             redo(run.state, run.journal, run.saved(), run.saved().undos[-1])
             assert self.state() == end

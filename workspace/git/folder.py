@@ -142,6 +142,8 @@ class GitFolder:
 
     def release_old_locks(self) -> None:
         """Remove the locks that a killed Corral has left."""
+        if self.read(_OUR_LOCK):
+            time.sleep(config.GIT_LOCK_SECONDS)  # one that is alive is done by then
         for name in os.fsdecode(self.read(_OUR_LOCK)).splitlines():
             if name.endswith(".lock") and ".." not in name:
                 with contextlib.suppress(OSError), self.place(name) as lock:

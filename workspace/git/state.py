@@ -141,7 +141,7 @@ def rescue_branches(left: list[Difference]) -> State:
 
 
 def summary(changes: Iterable[Difference]) -> list[str]:
-    """Such as "new branch fix", "HEAD (to fix)" and "the index"."""
+    """Such as "new branch fix", "switch to fix" and "the index"."""
     words = []
     for key, before, after in (each for each in changes if each.before != each.after):
         kind, how = parse_key(key).kind, "new " if not before else "" if after else "removal of "
@@ -151,7 +151,8 @@ def summary(changes: Iterable[Difference]) -> list[str]:
         elif kind == "stash":
             words.append(f"{how}stash {key[6:13]}")
         elif kind == "HEAD":
-            words.append("HEAD")
+            _, is_branch, name = (after or "").partition("refs/heads/")
+            words.append(f"switch to {name if is_branch else (after or '')[:7]}")
         elif kind == "operation":
             words.append(f"{'an unfinished' if after else 'the end of a'} merge or rebase")
     is_staged = any(parse_key(each.key).kind == "index" for each in changes)

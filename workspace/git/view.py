@@ -23,13 +23,14 @@ from workspace.git.state import (
 )
 from workspace.git.vetting import Refused, RunGit, vet
 from workspace.git.writing import Objects, add_objects, write_changes
-from workspace.sandbox.credentials import without_credentials
+from workspace.sandbox.credentials import without_url_credentials
 from workspace.undo.store import Store
 
 _ALTERNATES = "objects/info/alternates"
 _NEVER_KEPT = re.compile(
     r"config|hooks/.*|refs/replace/.*|info/(exclude|attributes|sparse-checkout)"
 )
+_DROPPED_SETTING = re.compile(r"(?im)^\s*(pushurl|[\w-]*(header|pass|password|token|secret))\s*=.*")
 # No key for signing is at hand, and upkeep would outlive its command. Every push goes to the alias.
 _SETTINGS = """
 [commit]\ngpgSign = false\n[tag]\ngpgSign = false\n[gc]\nauto = 0\n[maintenance]\nauto = false
@@ -57,6 +58,7 @@ class View:
         self.work = Work([], {}, {})
         self._base: Files = {}  # the real files, as last copied
         self._seen: Files = {}  # the view's files, as last vetted
+        self._shown: list[Difference] = []  # the changes in it. After an undo, `work` has others
         self._synced_with: object = None
 
     def sync(self, history: Path, excluded: list[str]) -> None:
@@ -64,7 +66,10 @@ class View:
         if not self.clean.exists():
             self._start_afresh()
         real = self.real.files()
-        if self._synced_with == (real, self.work.changes, self.prefixes, excluded):
+        if (
+            self._synced_with == (real, self.prefixes, excluded)
+            and self._shown == self.work.changes
+        ):
             return
         for name in self._base.keys() - real.keys():
             self.folder.remove(name)
@@ -87,7 +92,7 @@ class View:
             for name in rescued:
                 self._tell(prompts.GIT_USER_MOVED.format(name.removeprefix("refs/heads/")))
         self._base, self._seen = real, self.folder.files()
-        self._synced_with = real, self.work.changes, set(self.prefixes), excluded
+        self._synced_with, self._shown = (real, set(self.prefixes), excluded), self.work.changes
 
     def collect(self, run: RunGit) -> Work | None:
         """Vet what has happened since the last call. The objects returned are only the new ones."""
@@ -122,7 +127,7 @@ class View:
         found = Work(differences(real, new), objects, self._new_packs("dropped"))
         remove_tree(self.clean / "dropped")
         self.work = Work(found.changes, self.work.objects | objects, {})
-        self._seen = files
+        self._seen, self._shown = files, found.changes
         return found
 
     def _state(self, files: Files) -> State:
@@ -136,16 +141,14 @@ class View:
                 os.symlink(os.path.realpath(self.real.path / name), place)
             return
         if name == "config":
-            text = re.sub(
-                r"(?im)^\s*pushurl\s*=.*", "", without_credentials(os.fsdecode(data), False)
-            )
+            text = _DROPPED_SETTING.sub("", without_url_credentials(os.fsdecode(data)))
             lfs = str(self.lfs).replace("\\", "\\\\").replace('"', '\\"')
             data = os.fsencode(text + _SETTINGS.format(lfs=lfs, refusal=prompts.GIT_NO_PUSH))
         self.folder.write(name, data, like=stamp)
 
     def _start_afresh(self) -> None:
         """The view's own folder stays, as a job may have it mounted."""
-        for folder in (self.clean.parent.parent.parent, self.folder.path, self.lfs):
+        for folder in (self.folder.path, self.lfs):
             folder.mkdir(0o700, parents=True, exist_ok=True)
         self.folder.path.chmod(0o700)
         for entry in (*self.folder.path.iterdir(), self.clean):
