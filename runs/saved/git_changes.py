@@ -197,7 +197,7 @@ def _refuse_what_could_run(folder: GitFolder, changes: list[Difference]) -> None
     for key, before, after in changes:
         kind, prefix, path = parse_key(key)
         if kind == "operation" and after and after != before:
-            raise OSError(0, "a merge, rebase or bisection is unfinished there")
+            raise OSError(0, "the model must first finish or abort that; --continue can ask it to")
         if kind == "index" and is_submodule(after) and not is_submodule(before):
             place = worktree_of(folder.path / prefix) / path
             own = git_folder(place) or place

@@ -192,6 +192,7 @@ def test_what_the_person_began_is_finished_and_can_be_put_back(act, repo, corral
         "git rev-parse HEAD:a > .git/refs/heads/blob",
         "echo 'ref: ../../x' > .git/HEAD",
         "echo junk > .git/index",
+        "echo $(git rev-parse HEAD) refs/heads/../../hooks/x > .git/packed-refs",
         "rm -rf .git",
         "rm -rf .git; git init -q",
     ],

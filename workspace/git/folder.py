@@ -113,6 +113,8 @@ class GitFolder:
     @contextlib.contextmanager
     def place(self, name: str, creates: bool = False) -> Iterator[str]:
         """A path to the file that stays right even if a link replaces one of its folders."""
+        if ".." in name.split("/"):  # as a command may name a ref
+            raise OSError(0, f"{name} is not in the git folder")
         if sys.platform != "linux":  # no command is confined there
             yield str(self.path / name)
             return
@@ -145,7 +147,7 @@ class GitFolder:
         if self.read(_OUR_LOCK):
             time.sleep(config.GIT_LOCK_SECONDS)  # one that is alive is done by then
         for name in os.fsdecode(self.read(_OUR_LOCK)).splitlines():
-            if name.endswith(".lock") and ".." not in name:
+            if name.endswith(".lock"):
                 with contextlib.suppress(OSError), self.place(name) as lock:
                     noted = (self.path / _OUR_LOCK).lstat().st_ctime_ns
                     if abs(os.lstat(lock).st_ctime_ns - noted) < _SECOND_NS:

@@ -154,7 +154,7 @@ def summary(changes: Iterable[Difference]) -> list[str]:
             _, is_branch, name = (after or "").partition("refs/heads/")
             words.append(f"switch to {name if is_branch else (after or '')[:7]}")
         elif kind == "operation":
-            words.append(f"{'an unfinished' if after else 'the end of a'} merge or rebase")
+            words.append(f"{'an unfinished' if after else 'the end of a'} merge, rebase or bisect")
     is_staged = any(parse_key(each.key).kind == "index" for each in changes)
     return words + ["the index"] * is_staged
 

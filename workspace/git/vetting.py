@@ -29,6 +29,7 @@ for each; do git rev-parse -q --verify "$each" > /dev/null || printf '%s\\0' "$e
 _REF = re.compile(r"refs(/(?!\.)[^\0- \x7f~^:?*\[\\/]+(?<!\.lock))+(?<!\.)")
 _BAD_PATH = re.compile(r"(?i)(^|[/\\])(\.git[. ]*|git~1|\.\.?)([/\\:]|$)|^/|//|^$")
 _MODES = (0o100644, 0o100755, 0o120000, SUBMODULE, SPARSE_FOLDER)
+_FLAGS = 0x6000F000  # those that git knows
 _ADDED_SUBMODULE = re.compile(r"(?:^|\0):+(?:\d{6} )+160000 (?:[0-9a-f]+ )+[AT]+\0([^\0]+)")
 
 
@@ -73,8 +74,11 @@ def vet(
 def _is_valid(change: Difference, store: Store) -> bool:
     key, value = parse_key(change.key), change.after or ""
     if key.kind == "index":
-        return not _BAD_PATH.search(key.path) and all(
-            e.mode in _MODES for e in entries_in(b"", value)
+        entries = list(entries_in(b"", value))
+        stages = "".join(str(entry.flags >> 12 & 3) for entry in entries)
+        is_usual = all(each.mode in _MODES and not each.flags & ~_FLAGS for each in entries)
+        return (
+            is_usual and bool(re.fullmatch("0|1?2?3?", stages)) and not _BAD_PATH.search(key.path)
         )
     if key.kind == "stash":
         is_a_line = re.fullmatch(rb"[^\t]*> \d+ [+-]\d+(\t.*)?", store.read(value))

@@ -16,7 +16,6 @@ from workspace.git.state import (
     State,
     differences,
     hash_name_of,
-    may_cross,
     merged,
     rescue_branches,
     state_of,
@@ -57,7 +56,7 @@ class View:
         self.prefixes: set[str] = set()
         self.work = Work([], {}, {})
         self._base: Files = {}  # the real files, as last copied
-        self._seen: Files = {}  # the view's files, as last vetted
+        self._seen: Files = {}  # the view's files, as last looked at
         self._shown: list[Difference] = []  # the changes in it. After an undo, `work` has others
         self._synced_with: object = None
 
@@ -115,14 +114,13 @@ class View:
             raise Refused("its files were removed")
         if any(files.get(n) != self._seen.get(n) for n in filter(_NEVER_KEPT.fullmatch, files)):
             self._tell(prompts.GIT_NEVER_KEPT)
-        old, new = self._state(self._seen), self._state(files)
+        # Not the state of `_seen`: a job may have written to the view while it was being synced.
+        real, new = self._state(self._base), self._state(files)
+        old = merged(real, self._shown)[0]
         if not (step := differences(old, new)):
             self._seen = files
             return None
-        real = self._state(self._base)
-        trusted = {key: value for key, value in real.items() if not may_cross(key)}
-        trusted |= {key: value for key, value in old.items() if may_cross(key)}
-        vet(step, trusted, new, self.clean, self._store, run)
+        vet(step, old, new, self.clean, self._store, run)
         objects = self._new_packs("objects/pack") | self._new_lfs_files()
         found = Work(differences(real, new), objects, self._new_packs("dropped"))
         remove_tree(self.clean / "dropped")
