@@ -138,6 +138,15 @@ CHECK_SECONDS = 300
 COMMAND_SECONDS = 120  # unless the model asks for more
 MAX_COMMAND_SECONDS = 600
 MAX_COMMAND_BYTES = 100_000
+MAX_JOBS = 16  # that run at once
+LEFTOVER_SECONDS = 0.3  # what outlives its command by this long becomes a job
+JOB_FIRST_OUTPUT_SECONDS = 2  # the wait for a new job's first output
+JOB_QUIET_SECONDS = 1  # output has settled after such a pause
+JOB_START_SECONDS = 10  # the longest wait for that pause, when a job starts
+JOB_SETTLE_SECONDS = 3  # and when it is watched
+JOB_WAIT_SECONDS = 30  # of watch_job, unless the model asks for more
+JOB_GOODBYE_SECONDS = 2  # between SIGTERM and SIGKILL
+JOB_NAME_CHARS = 60
 MAX_SAVED_OUTPUT_CHARS = 4_000_000  # of a long output, kept for later commands to read
 MAX_SAVED_OUTPUTS = 20
 PROXY_PORT = 61080  # on a confined command's own loopback
@@ -214,6 +223,7 @@ USER_SETTINGS = (
     (".pip/pip.conf", "", ""),
     (".config/uv/uv.toml", "UV_CONFIG_FILE", "."),
     (".npmrc", "NPM_CONFIG_USERCONFIG", "."),
+    (".config/pnpm/rc", "", ""),
     (".cargo/config.toml", "CARGO_HOME", "config.toml"),
     (".config/go/env", "GOENV", "."),
     (".m2/settings.xml", "", ""),
@@ -233,7 +243,7 @@ PACKAGE_CACHES = (
     (".npm/_npx", "NPM_CONFIG_CACHE", "_npx", "npx"),
     (".cache/node/corepack", "COREPACK_HOME", ".", "pnpm yarn"),
     (".cache/yarn", "YARN_CACHE_FOLDER", ".", "yarn"),
-    (".local/share/pnpm/store", "", "", "pnpm"),
+    (".local/share/pnpm/store", "PNPM_HOME", "store", "pnpm pnpm-lock.yaml"),
     (".cache/uv", "UV_CACHE_DIR", ".", "uv.lock uv uvx"),
     (".cache/pip", "PIP_CACHE_DIR", ".", "pip pip3"),
     (".cache/pypoetry", "POETRY_CACHE_DIR", ".", "poetry"),

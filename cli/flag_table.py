@@ -86,6 +86,8 @@ def flag_groups() -> dict[str, list[Flag]]:
                  "Let them reach this host; `localhost:PORT` forwards that port", repeats=True),
             Flag("--allow-network", "Let them use the whole network"),
             Flag("--allow-git", "Let what they do in [git](git.md) reach your repository"),
+            Flag("--publish PORT", "Let your browser reach their server on this port",
+                 repeats=True),
             Flag("--pass-env NAME", "Hand them this variable", repeats=True),
         ],
         COMMANDS: [

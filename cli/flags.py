@@ -77,6 +77,7 @@ def _options(flag: Flag) -> dict[str, Any]:
 def reader_of(flag: Flag) -> Callable[[str], Any]:
     """It checks the flag's value, and raises argparse.ArgumentTypeError."""
     readers: dict[str, Callable[[str], Any]] = {"N": _count, "S": _seconds, "DAYS": _days}
+    readers["PORT"] = _port
     return _variable if flag.field == "pass_env" else readers.get(flag.value, _text)
 
 
@@ -158,6 +159,12 @@ def _variable(value: str) -> str:
 def _count(value: str) -> int:
     if not value.isdecimal() or int(value) < 1:
         raise argparse.ArgumentTypeError(f"{value!r} is not a whole number above 0")
+    return int(value)
+
+
+def _port(value: str) -> int:
+    if not (value.isdecimal() and 0 < int(value) < 2**16):
+        raise argparse.ArgumentTypeError(f"{value!r} is not a port. Give one number, such as 3000")
     return int(value)
 
 

@@ -181,7 +181,7 @@ def _value(flag: Flag, value: Any, folder: Path) -> Any:
 
 
 def _one_value(flag: Flag, value: Any, folder: Path) -> Any:
-    is_number = flag.value in ("N", "S")
+    is_number = flag.value in ("N", "S", "PORT")
     choices = flag.value.split("|") if flag.value.islower() else []
     if choices and value not in choices:
         near = difflib.get_close_matches(str(value).lower(), choices, n=1)

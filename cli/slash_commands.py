@@ -31,6 +31,7 @@ def built_in_commands() -> dict[str, Command]:
         "/model": Command(_model, "show or change the model", "NAME"),
         "/approve": Command(_approve, "auto, ask or read-only", "MODE", _APPROVALS),
         "/check": Command(_check, "what must pass after each prompt, or off", "COMMAND", ("off",)),
+        "/jobs": Command(_jobs, "list the jobs, or stop one or all", "[stop [N]]", ("stop",)),
         "/usage": Command(_usage, "tokens spent, and how full the context is"),
         "/help": Command(_help, "show this"),
         "/exit": Command(_exit, "leave (or Ctrl-D)"),
@@ -111,6 +112,19 @@ def _check(conversation: Conversation, command: str) -> None:
         conversation.session.configure(check="" if command == "off" else command)
     check = conversation.session.settings.check
     conversation.say(f"The check is: {check}" if check else "There is no check.")
+
+
+def _jobs(conversation: Conversation, text: str) -> None:
+    jobs = conversation.session.opened.jobs
+    if not (asked := re.fullmatch(r"(?:(stop)(?:\s+(?:all|(\d{1,9})))?)?", text)):
+        raise Stop("/jobs lists the jobs, /jobs stop N stops one, and /jobs stop all.", "usage")
+    chosen = [job for job in jobs.running() if asked[2] in (None, str(job.number))]
+    if not chosen:
+        conversation.say(f"Job {asked[2]} is not running." if asked[2] else "No job is running.")
+    elif asked[1]:
+        jobs.stop(chosen, "at the user's request")
+    else:
+        conversation.say("\n".join(f"Running: {job}" for job in chosen))
 
 
 def _usage(conversation: Conversation, text: str) -> None:

@@ -1,4 +1,5 @@
 import os
+from pathlib import Path
 
 from google.genai import types
 
@@ -8,6 +9,7 @@ from runs.run import Run
 from runs.tool_result import ToolResult
 from workspace.errors import ToolError
 from workspace.paths import root_of
+from workspace.sandbox.output import Outcome
 
 
 def time_limits(run: Run | None = None) -> tuple[float, float]:
@@ -22,7 +24,7 @@ def schema_for(run: Run | None = None) -> types.FunctionDeclaration:
     return types.FunctionDeclaration(
         name="run_command",
         description=f"Run a {shell} command in the project folder, with no input, "
-        "and get its output. For tests, builds, reading git, and moving or deleting files.",
+        "and get its output. For tests, builds, git, servers, and moving or deleting files.",
         parameters=types.Schema(
             type=types.Type.OBJECT,
             properties={
@@ -30,6 +32,10 @@ def schema_for(run: Run | None = None) -> types.FunctionDeclaration:
                 "seconds": types.Schema(
                     type=types.Type.INTEGER,
                     description=f"Time limit. Default: {usual:g}; at most {most:g}",
+                ),
+                "background": types.Schema(
+                    type=types.Type.BOOLEAN,
+                    description="For a server or a watcher: keep it running, as a job",
                 ),
             },
             required=["command"],
@@ -42,7 +48,12 @@ schema_run_command = schema_for()
 
 @tool(schema_run_command, Effect.CONFINED, "execute")
 def run_command(
-    working_directory: str, command: str, seconds: int | None = None, *, run: Run
+    working_directory: str,
+    command: str,
+    seconds: int | None = None,
+    background: bool = False,
+    *,
+    run: Run,
 ) -> ToolResult:
     if not command.strip():
         raise ToolError("The command is empty")
@@ -51,9 +62,19 @@ def run_command(
     usual, most = time_limits(run)
     limit, root = min(seconds or usual, most), root_of(working_directory)
 
-    outcome = run.scripts.run_line(root, command, limit, run.gate, run.budget.allow, run.read_only)
-    result = run.scripts.report(root, outcome, run.masker)
-    if outcome.code is None:
+    outcome = run.scripts.run_line(
+        root, command, limit, run.gate, run.budget.allow, run.read_only, background
+    )
+    result = result_of(outcome, root, run)
+    if outcome.has_timed_out:
         advice = f"Ask for up to {most:g} with seconds" if limit < most else "That is the most"
-        result = f"{result.rstrip()}\n[{advice}. Nothing keeps running in the background]"
-    return ToolResult.of_command(result, outcome.code)
+        advice += ". It was stopped; with background, a command has no time limit"
+        return result._replace(text=f"{result.text.rstrip()}\n[{advice}]")
+    return result
+
+
+def result_of(outcome: Outcome, root: Path, run: Run) -> ToolResult:
+    text = run.scripts.report(root, outcome, run.masker)
+    if outcome.code is None and outcome.job:
+        return ToolResult(text, summary=outcome.job.partition(".")[0])
+    return ToolResult.of_command(text, outcome.code)

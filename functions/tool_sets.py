@@ -17,6 +17,7 @@ from functions.run_shell import run_shell
 from functions.search_files import search_files
 from functions.search_notes import search_notes
 from functions.tool import Effect, Function, Tool, record_of
+from functions.watch_job import watch_job
 from functions.write_file import write_file
 from runs.run import Run
 
@@ -28,6 +29,7 @@ _FULL = (
     edit_file,
     search_files,
     run_command,
+    watch_job,
 )
 _OPS = (run_shell, read_file, search_notes)
 _CLASSIC_NAMES = ("get_files_info", "get_file_content", "write_file", "run_python_file")

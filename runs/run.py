@@ -75,7 +75,8 @@ class Run:
         """Return the response for the model, with a warning if it is repeating itself."""
         assert self._call
         changes, text = self.changes[self._changes_before_call :], result.text
-        text += self.budget.repeats.note(self._call, text, changes)
+        if not result.has_waited:
+            text += self.budget.repeats.note(self._call, text, changes)
         named = [self._call.args.get(name) for name in ("file_path", "directory", "path")]
         for path in [*named, *(f"./{change.path}" for change in changes)]:
             with contextlib.suppress(ToolError, OSError, UnicodeError):

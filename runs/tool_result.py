@@ -12,6 +12,7 @@ class ToolResult(NamedTuple):
     failed: bool = False
     summary: str = ""  # for a person, such as "40 lines"
     exit_code: int | None = None  # of a command that ran to its end
+    has_waited: bool = False  # for a job that still runs, so to call again is no loop
 
     @classmethod
     def of_command(cls, text: str, code: int | None) -> "ToolResult":

@@ -100,6 +100,12 @@ class Gatekeeper(Gate):
         decision = self.approval.ask(Question(text, takes_reason=False))
         return "no" if not decision.allowed else "always" if decision.always else "once"
 
+    def approve_publish(self, ports: list[int]) -> bool:
+        names = " and ".join(map(str, ports))
+        text = f"A job listens on port {names}. Let your browser reach it?"
+        ask = self.approval.ask
+        return bool(ask and ask(Question(text, offers_always=False, takes_reason=False)).allowed)
+
     def approve_command(self, command: str, unconfined: bool = False) -> None:
         if unconfined:
             self.approval.require_for_unconfined(self.masker.mask(printable(command)))

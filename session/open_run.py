@@ -65,6 +65,9 @@ class OpenRun:
             skills=Skills(found),
             save=lambda kind, fields: journal.append(kind, **fields),
         )
+        self.jobs = jobs = self.run.scripts.jobs
+        jobs.tell_model, jobs.tell_person = self.run.transcript.post, events.notice
+        recorder.jobs_are_running = jobs.running
 
     def start(
         self, model: str, context_tokens: int | None, servers: Sequence["ServerSpec"]
@@ -98,6 +101,8 @@ class OpenRun:
 
     def use_approval(self, mode: str) -> None:
         self.approval.mode, self.run.read_only = mode, mode == "read-only"
+        if self.run.read_only:
+            self.jobs.stop_all("as the run is now read-only")
         if self.run.read_only and self._toolbox:
             self._toolbox.stop()
         if self._is_briefed and self._was_read_only != self.run.read_only:
@@ -134,6 +139,7 @@ class OpenRun:
     def close(self) -> None:
         if self._toolbox:
             self._toolbox.stop()
+        self.run.scripts.close()
         self.recorder.close()
         self.journal.close()
         if self.last_prompt is None and not load(self.journal.path, history=False).prompts:

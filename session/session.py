@@ -163,9 +163,11 @@ class Session:
 
     def undo(self) -> End:
         """Each call takes back one more prompt's changes."""
+        self.opened.jobs.stop_all("for the undo")
         return self._changes().undo_latest(self.opened.journal)
 
     def redo(self) -> End:
+        self.opened.jobs.stop_all("for the redo")
         return self._changes().redo_latest(self.opened.journal)
 
     def close(self) -> str | None:

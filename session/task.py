@@ -77,6 +77,9 @@ class Task:
         run.transcript.drop_unsent()
         if self._record is None:
             return
+        if not self._settings.in_conversation:
+            with contextlib.suppress(Stop):  # its notice is saved too, which may fail
+                self._opened.jobs.stop_all("as the run has ended")
         self._opened.recorder.describe(end)
         end.changed_tests = self._checker.changed_tests(end.changed_files) if self._checker else []
         run.window.changed.update(end.changed_files)

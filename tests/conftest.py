@@ -66,7 +66,7 @@ def one_trial_of_bubblewrap():
     real, worked = Bubblewrap._runs, set()
 
     def runs(self, grants):
-        trial = self._program, bool(grants.overlays), bool(grants.ports)
+        trial = self._program, bool(grants.overlays), bool(grants.ports), bool(grants.shared)
         if trial not in worked and real(self, grants):
             worked.add(trial)
         return trial in worked

@@ -38,6 +38,10 @@ class Gate:
         """Asked while a command waits for a host that no flag has opened."""
         return "no"
 
+    def approve_publish(self, ports: list[int]) -> bool:
+        """Asked when jobs have started to listen on these ports."""
+        return False
+
     def approve_unconfined(self) -> None:
         """Asked before a script or a check that nothing on this machine can confine."""
 

@@ -45,6 +45,8 @@ def action(name: str, args: dict[str, Any]) -> tuple[str, str]:
             return "Search", f'"{pattern}"' + (f" in {' '.join(places)}" if places else "")
         case "run_command" | "run_shell":
             return "Run", str(args.get("command") or args.get("cmd") or "")
+        case "watch_job":
+            return "Stop" if args.get("stop") else "Watch", f"job {args.get('job')}"
         case "run_python_file":
             words = args.get("args") or []
             script = ["-m", args["module"]] if args.get("module") else [path]

@@ -78,6 +78,7 @@ class Checker:
     def failure(self, answer: str) -> str | None:
         """Run the check. Returns what to tell the model, or None if it passed."""
         check, run = self.check, self._run
+        run.scripts.jobs.stop_all("for the check")
         run.events.emit(Checking(check.command))
         try:
             run.scripts.prepare(self._root, run.gate)

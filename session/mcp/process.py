@@ -25,7 +25,6 @@ from workspace.sandbox.output import Capture
 from workspace.sandbox.processes import started
 from workspace.secrets.masking import Masker
 
-_MEMORY_POLL_SECONDS = 1  # a server idles for hours, and each look reads all of /proc
 _NAMES_A_FAULT = re.compile(r"error|exception|fatal|failed|cannot|denied|not found", re.IGNORECASE)
 _LACKS_A_MODULE = re.compile("No module named|Cannot find (module|package)")
 _CANNOT_COMMIT = ".git is read-only to a confined server; --sandbox off lifts that"
@@ -53,8 +52,7 @@ class Process:
                 launcher.commands.setting_up(launcher.root, words, scope)
             )
             self._known_in_home = set(self._files_in_home())
-            launch = self._setup.launch._replace(memory_poll_seconds=_MEMORY_POLL_SECONDS)
-            self._process = stack.enter_context(started(launch, subprocess.PIPE))
+            self._process = stack.enter_context(started(self._setup.launch, subprocess.PIPE))
             assert self._process.stdin and self._process.stdout
             self._stdin = self._process.stdin
             self._pipes = Pipes(self._stdin, self._process.stdout)
@@ -168,10 +166,7 @@ class Process:
 
     def _new_refusals(self) -> list[str]:
         """The hosts that it was refused since this was last asked."""
-        refusals = self._setup.proxy.refusals if self._setup.proxy else {}
-        found = list(refusals)
-        refusals.clear()
-        return found
+        return self._setup.proxy.take_refusals() if self._setup.proxy else []
 
     def _wait_for_exit(self) -> None:
         with contextlib.suppress(subprocess.TimeoutExpired):

@@ -47,6 +47,9 @@ def refuse_bad_options(settings: Settings) -> None:
     for host in settings.allow_host:
         if problem := problem_with_host(host):
             raise Stop(f"--allow-host {host}: {problem}", "usage")
+        if (named := parse_host(host)).is_this_machine and named.port in settings.publish:
+            both = f"--publish {named.port} and --allow-host {host}"
+            raise Stop(f"{both} would lead that port to itself. Give one of them.", "usage")
     if settings.mcp:
         from session.mcp.servers import servers_for
         from session.setup.extras import require_extra

@@ -38,6 +38,7 @@ class Settings(NamedTuple):
     allow_read: tuple[str, ...] = ()
     allow_write: tuple[str, ...] = ()
     allow_host: tuple[str, ...] = ()
+    publish: tuple[int, ...] = ()
     pass_env: tuple[str, ...] = ()
     mcp: tuple[str, ...] = ()
     mcp_servers: Mapping[str, Any] = MappingProxyType({})  # the settings file's tables, unchecked

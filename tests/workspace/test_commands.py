@@ -59,7 +59,14 @@ def test_the_rest_of_a_long_output_can_be_read_later(act, gemini, ws, level):
 
 def test_colours_and_progress_bars_are_cleaned_out_but_not_forbidden(act):
     line = r"printf '\e[31mred\e[0m\r\n10%%\r50%%\r\e[Kdone\n\e]0;title\a%s' ${NO_COLOR-unset}"
-    assert act(sh(line)) == ["STDOUT:\nred\ndone\nunset"]
+    (result,) = act(sh(line))
+    assert result.startswith("STDOUT:\nred\r\ndone\nunset\n[Colour codes or redrawn text were")
+
+
+def test_a_change_of_line_endings_shows_in_a_diff(act, ws):
+    commit(ws, {"a": "one\n"})
+    put(ws, {"a": "one\r\n"})
+    assert act(sh("git diff"))[0].endswith("-one\n+one\r\n")
 
 
 @pytest.mark.skipif(not shutil.which("vim"), reason="vim is not installed")

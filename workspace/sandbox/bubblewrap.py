@@ -2,14 +2,14 @@
 
 import contextlib
 import os
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
 import config
-from workspace.files.removal import remove_tree
 from workspace.sandbox.grants import Grants, Mount, Overlay, follow_links, is_within
 from workspace.sandbox.processes import Launch, run_process
+from workspace.sandbox.shared_space import SharedSpace
+from workspace.sandbox.temporary import TemporaryFolder
 from workspace.sandbox.toolchains import system_folders
 from workspace.sandbox.trusted_programs import find_program
 
@@ -30,7 +30,8 @@ class Bubblewrap:
         self._program = find_program("bwrap", root) or ""
         if not self._program:
             return False
-        folder = Path(tempfile.mkdtemp(prefix="trial-", dir=cache)).resolve()
+        temporary = TemporaryFolder(cache)
+        folder = temporary.path
         try:
             overlay = Overlay(*(str(folder / name) for name in Overlay._fields))
             for path in overlay:
@@ -42,26 +43,64 @@ class Bubblewrap:
             self.can_filter_hosts = self.can_overlay or self._runs(networked)
             return self.can_filter_hosts or self._runs(plain)
         finally:
-            remove_tree(folder)
+            temporary.remove()
 
     @contextlib.contextmanager
     def confine(self, launch: Launch, grants: Grants) -> Iterator[Launch]:
-        words = [self._program, "--unshare-all", "--die-with-parent", "--new-session"]
-        words += ["--cap-drop", "ALL", *(["--share-net"] if grants.network else [])]
+        words = [self._program, "--die-with-parent", "--new-session", "--cap-drop", "ALL"]
+        if grants.shared:
+            words += ["--unshare-uts", "--unshare-cgroup-try"]
+        else:
+            words += ["--unshare-all", *(["--share-net"] if grants.network else [])]
         words += ["--dev", "/dev", "--proc", "/proc", "--tmpfs", "/tmp", *_open_places(grants)]
-        mounts, late = list(grants.mounts), _covers(grants, launch.scratch)
-        # An overlay on the workspace would lie over whatever bubblewrap had mounted there.
-        if any(overlay.place == str(grants.root) for overlay in grants.overlays):
-            staged = [each._replace(place=f"/run/corral/{n}") for n, each in enumerate(mounts)]
-            moves = [m._replace(source=s.place) for m, s in zip(mounts, staged, strict=True)]
-            mounts, late = staged, moves + late
-        elif not (self.can_filter_hosts and len(late) > _FEW_MOUNTS):
-            mounts, late = mounts + late, []
-        for source, place, is_writable in mounts:
-            words += ["--bind" if is_writable else "--ro-bind", source, place]
+
+        def staged(mount: Mount) -> Mount:
+            """namespaces.py sees only what is in the sandbox, so the source is put there first."""
+            place = f"/run/corral/{len(words)}"
+            words.extend(_bind(mount._replace(place=place)))
+            return mount._replace(source=place)
+
+        covers = _covers(grants, launch.scratch)
+        binds: list[tuple[object, ...]] = []
+        # An overlay would lie over bubblewrap's own mounts, and a job could plant links for them.
+        if (
+            grants.shared
+            or grants.overlays
+            or (self.can_filter_hosts and len(covers) > _FEW_MOUNTS)
+        ):
+            late = (*grants.aliases, *map(staged, grants.mounts), *covers)
+            binds = [(*mount, grants.inodes.get(mount.place, 0)) for mount in late]
+        else:
+            words += [word for mount in (*grants.mounts, *covers) for word in _bind(mount)]
+        inside = (
+            list(map(tuple, grants.overlays)),
+            binds,
+            [staged(mount)[:2] for mount in grants.private],
+            list(grants.ports),
+        )
         words += ["--remount-ro", "/", "--chdir", str(grants.root), "--"]
-        inside = (list(map(tuple, grants.overlays)), list(map(tuple, late)), [*grants.ports])
-        yield launch._replace(wrapper=words, inside=inside if any(inside) else None)
+        needs_finishing = any(inside) or grants.shared
+        yield launch._replace(
+            wrapper=words, inside=inside if needs_finishing else None, shared=grants.shared
+        )
+
+    def shared_space(self, has_own_network: bool) -> SharedSpace | None:
+        """None where this machine does not allow one."""
+        words = [self._program, "--unshare-all", "--unshare-user", "--uid", "0", "--gid", "0"]
+        words += [] if has_own_network else ["--share-net"]
+        words += ["--die-with-parent", "--cap-drop", "ALL", "--as-pid-1", "--info-fd", "2"]
+        plain = Grants(Path("/"), system_folders(), [])
+        # As the first process, the shell collects all orphans, and no command can signal it.
+        idle = ["/bin/sh", "-c", "echo; until cat; do :; done"]
+        try:
+            launch = Launch(idle, "/", {"PATH": os.defpath}, wrapper=words + _open_places(plain))
+            space = SharedSpace(launch, has_own_network)
+        except OSError:
+            return None
+        if self._runs(plain._replace(shared=space.namespaces)):
+            return space
+        space.close()
+        return None
 
     def gaps(self, root: Path, network: bool) -> str:
         return ""
@@ -69,6 +108,10 @@ class Bubblewrap:
     def _runs(self, grants: Grants) -> bool:
         with self.confine(Launch(["/bin/sh", "-c", ":"], "/", {}), grants) as launch:
             return run_process(launch, config.SANDBOX_TRIAL_SECONDS).code == 0
+
+
+def _bind(mount: Mount) -> list[str]:
+    return ["--bind" if mount.is_writable else "--ro-bind", mount.source, mount.place]
 
 
 def _open_places(grants: Grants) -> list[str]:
@@ -80,12 +123,14 @@ def _open_places(grants: Grants) -> list[str]:
             if os.path.exists(real):
                 places[real] = is_writable
                 links |= on_the_way
-    words: list[str] = []
+    words = [word for mount in grants.private for word in ("--dir", mount.place)]
+    if grants.private:
+        links |= follow_links(os.path.expanduser("~"))[1]
     mounted: list[str] = []
     writable: list[str] = []
     for place, is_writable in sorted(places.items()):
         if not is_within(place, writable if is_writable else mounted):
-            words += ["--bind" if is_writable else "--ro-bind", place, place]
+            words += _bind(Mount(place, place, is_writable))
             mounted.append(place)
             writable += [place] if is_writable else []
     for link, target in links.items():
@@ -101,7 +146,7 @@ def _covers(grants: Grants, scratch: str) -> list[Mount]:
     covers = {place: place for place in grants.read_only if not is_within(place, replaced)}
     folders = [place for place in grants.hidden if os.path.isdir(place)]
     for place, shown in grants.hidden.items():
-        if os.path.exists(place):
+        if place in grants.inodes or os.path.exists(place):
             covers[place] = shown or (empty_folder if place in folders else empty_file)
     if grants.hidden:
         Path(empty_file).touch()  # it reads as empty, so load_dotenv() still works

@@ -6,25 +6,30 @@ import os
 import re
 import sys
 import tempfile
-import threading
-import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 
 import config
+import prompts
 from workspace.errors import ToolError
-from workspace.files.removal import remove_tree
 from workspace.gate import Gate
 from workspace.quoting import command_of
 from workspace.sandbox import obstacles
 from workspace.sandbox.confinement import Confinement, Scope, Setup
-from workspace.sandbox.environment import UNATTENDED, named_variables, toolchain_variables
+from workspace.sandbox.environment import (
+    TEMPORARY_VARIABLES,
+    UNATTENDED,
+    named_variables,
+    toolchain_variables,
+)
+from workspace.sandbox.jobs import Job, Jobs
 from workspace.sandbox.levels import Level, Unconfined, strongest_level
 from workspace.sandbox.options import CommandOptions
 from workspace.sandbox.output import Outcome
-from workspace.sandbox.processes import Launch, run_process
+from workspace.sandbox.processes import Launch, Process, Watch
 from workspace.sandbox.python import choose_python, pytest_options, search_path
+from workspace.sandbox.temporary import TemporaryFolder, remove_later
 from workspace.sandbox.trusted_programs import find_program
 from workspace.secrets.masking import Masker
 
@@ -36,6 +41,7 @@ class Commands:
     def __init__(self, options: CommandOptions | None = None, level: Level | None = None) -> None:
         """`level` saves trying which one works here."""
         self.options = options or CommandOptions()
+        self.jobs = Jobs()
         self._level = level
         self._variables: dict[str, str] | None = None
         self._confinements: dict[Path, Confinement] = {}
@@ -50,23 +56,68 @@ class Commands:
         self.prepare(root, gate)
         gate.approve_command(command_of(["python", *arguments]))
         with gate.running(seconds):
-            return self.execute(root, self.python_command(root, arguments), allow(seconds), gate)
+            command = self.python_command(root, arguments)
+            return self._run_alone(root, command, allow(seconds), gate, Scope())
 
     def run_line(
-        self, root: Path, line: str, seconds: float, gate: Gate, allow: Allow, read_only: bool
+        self,
+        root: Path,
+        line: str,
+        seconds: float,
+        gate: Gate,
+        allow: Allow,
+        read_only: bool,
+        background: bool = False,
     ) -> Outcome:
-        """Run a shell line through the gate."""
+        """Run one of the model's shell lines through the gate. What goes on running is a job."""
         _refuse_unpassable([line])
         if sys.platform == "win32" and "\n" in line.strip():
             raise ToolError("cmd.exe would run the first line alone. Join the lines with &&")
+        if background and len(self.jobs.running()) >= config.MAX_JOBS:
+            raise ToolError(prompts.TOO_MANY_JOBS.format(most=config.MAX_JOBS))
         level = self.prepare(root, gate, asks_once=False)
         gate.approve_command(line, unconfined=level.name == "none" and self._mode != "off")
-        # Like a person, a model saves something in one command and looks at it in the next.
-        temporary = self._temporary / "tmp"
-        scope = Scope(read_only=read_only, writable=[str(temporary)], temporary=temporary)
         cannot_change = read_only and level.can_mount  # so there is no need for a snapshot
         with contextlib.nullcontext() if cannot_change else gate.running(seconds):
-            return self.execute(root, line, allow(seconds), gate, scope)
+            job, seconds = self._start(root, line, Scope(read_only, is_shared=True)), allow(seconds)
+            process, watch = job.process, self._watcher(root, job, gate)
+            try:
+                if background:
+                    first, settling = config.JOB_FIRST_OUTPUT_SECONDS, config.JOB_START_SECONDS
+                    job.await_output(min(first, seconds), min(settling, seconds), watch)
+                else:
+                    process.wait(seconds, process.exited.is_set, watch)
+            except BaseException:
+                job.stop()
+                raise
+            code, note = process.code, ""
+            if background or (process.left_some_running and job.is_running):
+                note = self._keep(root, job, background)
+            else:
+                job.stop()
+        return self._outcome(root, job, job.take_outcome(code, seconds)._replace(job=note), gate)
+
+    def watch_job(self, root: Path, number: int, seconds: float, gate: Gate, stop: bool) -> Outcome:
+        job = self.jobs.get(number)
+        job.is_watched = True
+        try:
+            if stop:
+                job.stop()
+            settling = min(seconds, config.JOB_SETTLE_SECONDS)
+            job.await_output(seconds, settling, self._watcher(root, job, gate))
+        finally:
+            job.is_watched = False
+        is_over = not (job.is_running or job.was_stopped or job.process.left_some_running)
+        note = self._state_of(root, job)
+        outcome = job.take_outcome(job.process.code if is_over else None)
+        return self._outcome(root, job, outcome._replace(job=note), gate)
+
+    def close(self) -> None:
+        self.jobs.stop_all("as the run has ended")
+        for confinement in self._confinements.values():
+            confinement.close()
+        if temporary := vars(self).get("_temporary"):
+            temporary.remove()
 
     def level(self, root: Path) -> Level:
         if self._level is None:
@@ -94,6 +145,11 @@ class Commands:
                     f"--allow-host opens nothing, as {level.name} cannot filter by host here. "
                     "--allow-network opens all of the network."
                 )
+            if options.publish and not (level.can_filter_hosts or options.allow_network):
+                notes.append(
+                    f"--publish opens nothing, as under {level.name} a server can only listen "
+                    "here with --allow-network."
+                )
             if options.allow_write:
                 notes.append(f"Undo does not reach {', '.join(options.allow_write)}.")
             for note in filter(None, notes):
@@ -108,45 +164,18 @@ class Commands:
         gate: Gate,
         scope: Scope = Scope(),  # noqa: B008 (it cannot be changed)
     ) -> Outcome:
-        """Run a program or a shell line. Approval and the record for undo are the caller's job."""
-        with self.setting_up(root, command, scope) as (launch, grants, proxy):
+        """Run a program or a shell line, which starts clean and ends whole. No job can sway it.
 
-            def watch(last_output: Callable[[Masker], str]) -> None:
-                gate.watch(last_output)
-                if grants and scope.temporary:  # for the next Python that this command starts
-                    self._confinements[root].bytecode.refresh(after_seconds=1)
-                if proxy:
-                    proxy.ask_waiting(gate)
-
-            outcome = run_process(launch, seconds, watch, is_shell=isinstance(command, str))
-        line = command if isinstance(command, str) else ""
-        output = obstacles.error_output(line, outcome)
-        text, found = f"{output}\n{line}", list(proxy.refusals) if proxy else []
-        if grants and not grants.network and output and (port := obstacles.wanted_local_port(text)):
-            if proxy and self._confinements[root].ask_for_port(port, gate):
-                return outcome._replace(obstacles=(_PORT_IS_OPEN.format(port),))
-            flag = f"--allow-host localhost:{port}" if proxy else "--allow-network"
-            found.append(f"the user's server on port {port} is closed; {flag} opens it")
-        if grants and not found:
-            found = obstacles.obstacles(output, grants, launch.environment, self.interpreter(root))
-        found += obstacles.missing_variables(text, launch.environment) if outcome.code else ()
-        if grants and self.level(root).can_mount:
-            named = obstacles.hidden_files(
-                grants, "\n".join([line, *obstacles.file_errors(output)])
-            )
-            found += [named] if named else []
-            outcome = outcome._replace(hidden=obstacles.hidden_files(grants))
-        for obstacle in found:
-            if obstacle not in self._told:
-                self._told.add(obstacle)
-                gate.warn(f"Confinement: {obstacle}.")
-        return outcome._replace(obstacles=tuple(found))
+        Approval and the record for undo are the caller's job.
+        """
+        self.jobs.stop_all("for the check")
+        return self._run_alone(root, command, seconds, gate, scope)
 
     @contextlib.contextmanager
     def setting_up(self, root: Path, command: list[str] | str, scope: Scope) -> Iterator[Setup]:
         """A launch of the command, confined. processes.py can start it inside this block."""
         level, python = self.level(root), self.interpreter(root)
-        scratch = Path(tempfile.mkdtemp(prefix="corral-")).resolve()
+        scratch = Path(tempfile.mkdtemp(prefix="", dir=self._temporary.path))
         try:
             if self._variables is None:
                 self._variables = toolchain_variables(
@@ -154,9 +183,9 @@ class Commands:
                 )
             variables = dict(self._variables)
             confinement = self._confinement(root, variables) if level.name != "none" else None
-            temporary = scope.temporary or scratch / "tmp"
+            temporary = (self._temporary.path if scope.is_shared else scratch) / "tmp"
             temporary.mkdir(exist_ok=True)
-            variables |= UNATTENDED | dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(temporary))
+            variables |= UNATTENDED | dict.fromkeys(TEMPORARY_VARIABLES, str(temporary))
             is_named = bool(self.options.python) or not isinstance(command, str)
             variables["PATH"] = search_path(python, is_named)
             parents_closed = level.name == "landlock" and not (confinement and confinement.project)
@@ -175,8 +204,7 @@ class Commands:
                 with confinement.around(launch, python, scope, given) as setup:
                     yield setup
         finally:
-            # Removing it is slow, and the result need not wait for that.
-            threading.Thread(target=remove_tree, args=(scratch,)).start()
+            remove_later(scratch)
 
     def interpreter(self, root: Path) -> str:
         return self.options.python or choose_python(root)
@@ -192,6 +220,10 @@ class Commands:
             we_chose_it = not outcome.stdout.is_shell or self.interpreter(root) != sys.executable
             if we_chose_it:
                 text = f"{text.rstrip()}\n[The interpreter was {self.interpreter(root)}]"
+        if outcome.job:
+            text = f"{text.rstrip()}\n[{outcome.job}]"
+        for address in outcome.published:
+            text = f"{text.rstrip()}\n[For the user's browser, {address}]"
         found = list(outcome.obstacles)
         if outcome.hidden != self._hidden_told and (outcome.code or outcome.stdout.is_shell):
             self._hidden_told = outcome.hidden
@@ -199,7 +231,7 @@ class Commands:
         if found:
             hints = ". ".join(found)
             hints += ". Only the user can give a flag" if "--" in hints else ""
-            is_cause = outcome.obstacles and outcome.code != 0
+            is_cause = outcome.obstacles and (outcome.code or outcome.has_timed_out)
             label = "Confinement may be why" if is_cause else "Confinement"
             text = f"{text.rstrip()}\n[{label}: {hints}]"
         if self.options.git and (notes := self.options.git.take_notes()):
@@ -209,21 +241,105 @@ class Commands:
     @cached_property
     def cache(self) -> Path:
         """Holds what commands download and build. They cannot change this folder itself."""
-        folder = self.options.cache or self._temporary / "cache"
+        folder = self.options.cache or self._temporary.path / "cache"
         for each in (*reversed(folder.parents[:3]), folder):
             each.mkdir(0o700, parents=True, exist_ok=True)
         return folder.resolve()
 
     @cached_property
-    def _temporary(self) -> Path:
-        folder = Path(tempfile.mkdtemp(prefix="corral-")).resolve()
-        weakref.finalize(self, remove_tree, folder)
-        (folder / "shown").mkdir()
+    def _temporary(self) -> TemporaryFolder:
+        folder = TemporaryFolder()
+        (folder.path / "shown").mkdir()
         return folder
 
     @property
     def _mode(self) -> str:
         return self.options.sandbox or config.SANDBOX
+
+    def _run_alone(
+        self, root: Path, command: list[str] | str, seconds: float, gate: Gate, scope: Scope
+    ) -> Outcome:
+        job = self._start(root, command, scope)
+        try:
+            job.process.wait(seconds, job.process.ended.is_set, self._watcher(root, job, gate))
+            code = job.process.code
+        finally:
+            job.stop()
+        return self._outcome(root, job, job.take_outcome(code, seconds), gate)
+
+    def _start(self, root: Path, command: list[str] | str, scope: Scope) -> Job:
+        scope, is_shell = scope._replace(has_real_home_path=True), isinstance(command, str)
+        with contextlib.ExitStack() as stack:
+            setup = stack.enter_context(self.setting_up(root, command, scope))
+            if scope.is_shared and setup.grants and self.jobs.stop_outdated(setup.grants):
+                return self._start(root, command, scope)  # they may have moved files meanwhile
+            may_stay = scope.is_shared and not (setup.launch.wrapper and not setup.launch.shared)
+            process = Process(setup.launch, is_shell, may_stay)
+            return Job(command if isinstance(command, str) else "", setup, process, stack.pop_all())
+
+    def _watcher(self, root: Path, job: Job, gate: Gate) -> Watch:
+        def watch(last_output: Callable[[Masker], str]) -> None:
+            gate.watch(last_output)
+            if "PYTHONPYCACHEPREFIX" in job.setup.launch.environment and job.setup.grants:
+                self._confinements[root].bytecode.refresh(after_seconds=1)  # for its next Python
+            if job.setup.proxy:
+                job.setup.proxy.ask_waiting(gate)
+
+        return watch
+
+    def _keep(self, root: Path, job: Job, was_asked_for: bool) -> str:
+        """Make it a job with a number. Returns the note for the model."""
+        if len(self.jobs.running()) >= config.MAX_JOBS:
+            job.stop()
+            too_many = prompts.TOO_MANY_JOBS.format(most=config.MAX_JOBS)
+            return f"What it left running was stopped. {too_many}"
+        self.jobs.add(job)
+        note = self._state_of(root, job)
+        note = note if was_asked_for else f"{prompts.LEFT_RUNNING} {note}"
+        return f"{note}. {prompts.WATCH_JOB}" if job.is_running else note
+
+    def _state_of(self, root: Path, job: Job) -> str:
+        note, setup = f"Job {job.number} {job.state}", job.setup
+        if job.is_running and setup.launch.wrapper and not setup.launch.shared:
+            return f"{note}. On this machine, other commands cannot reach its localhost"
+        if (
+            job.is_running
+            and setup.grants
+            and (ports := self._confinements[root].network.servers())
+        ):
+            note += f". Listening on localhost: {', '.join(map(str, ports))}"
+        return note
+
+    def _outcome(self, root: Path, job: Job, outcome: Outcome, gate: Gate) -> Outcome:
+        """Adds what confinement may have stopped, and asks the person about ports."""
+        line, (launch, grants, proxy) = job.line, job.setup
+        output = obstacles.error_output(line, outcome)
+        text, found = f"{output}\n{line}", proxy.take_refusals() if proxy else []
+        if grants and not grants.network:
+            network = self._confinements[root].network
+            for address in network.publish(gate) if grants.shared else ():
+                gate.warn(f"{address}.")
+                outcome = outcome._replace(published=(*outcome.published, address))
+            port = obstacles.wanted_local_port(text) if output else None
+            if port and not network.is_for_a_job(port):
+                if proxy and network.ask_for_port(port, gate):
+                    return outcome._replace(obstacles=(_PORT_IS_OPEN.format(port),))
+                flag = f"--allow-host localhost:{port}" if proxy else "--allow-network"
+                found.append(f"the user's server on port {port} is closed; {flag} opens it")
+        if grants and not found:
+            found = obstacles.obstacles(output, grants, launch.environment, self.interpreter(root))
+        found += obstacles.missing_variables(text, launch.environment) if outcome.code else ()
+        if grants:
+            found += (each for each in obstacles.lost_files(grants) if each not in self._told)
+        if grants and self.level(root).can_mount:
+            errors = "\n".join([line, *obstacles.file_errors(output)])
+            found += filter(None, [obstacles.hidden_files(grants, named_in=errors)])
+            outcome = outcome._replace(hidden=obstacles.hidden_files(grants))
+        for obstacle in found:
+            if obstacle not in self._told:
+                self._told.add(obstacle)
+                gate.warn(f"Confinement: {obstacle}.")
+        return outcome._replace(obstacles=tuple(found))
 
     def _confinement(self, root: Path, variables: Mapping[str, str]) -> Confinement:
         if root not in self._confinements:
@@ -232,7 +348,7 @@ class Commands:
                 self.level(root),
                 self.options,
                 variables,
-                self._temporary / "shown",
+                self._temporary.path,
                 self.cache,
             )
         return self._confinements[root]
@@ -240,7 +356,8 @@ class Commands:
     def _save(self, text: str) -> str:
         """Keep a long output where later commands can read it."""
         data = text.encode(errors="backslashreplace")
-        path = self._temporary / "shown" / f"output-{hashlib.sha256(data).hexdigest()[:8]}.txt"
+        name = f"output-{hashlib.sha256(data).hexdigest()[:8]}.txt"
+        path = self._temporary.path / "shown" / name
         path.write_bytes(data)
         self._saved = [*(each for each in self._saved if each != path), path]
         if len(self._saved) > config.MAX_SAVED_OUTPUTS:

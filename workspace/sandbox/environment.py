@@ -24,6 +24,7 @@ UNATTENDED = {
     "PYTHONDONTWRITEBYTECODE": "1",
     "PYTHONIOENCODING": "utf-8:backslashreplace",
 }
+TEMPORARY_VARIABLES = ("TMPDIR", "TEMP", "TMP")
 _PROXIES = ("http_proxy", "https_proxy", "all_proxy", "no_proxy")
 
 

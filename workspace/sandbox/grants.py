@@ -37,6 +37,11 @@ class Grants(NamedTuple):
     hidden: Mapping[str, str] = MappingProxyType({})
     mounts: Sequence[Mount] = ()  # in order. They win over `read_only`
     overlays: Sequence[Overlay] = ()
+    aliases: Sequence[Mount] = ()  # as `mounts`, but each source is an overlay's place
+    # Folders of ours, in place of such as /tmp. What is open below that place still shows there.
+    private: Sequence[Mount] = ()
+    shared: tuple[int, ...] = ()  # the namespaces of a SharedSpace, which the command joins
+    inodes: Mapping[str, int] = MappingProxyType({})  # those that guarded places must still have
     ports: Sequence[int] = ()  # on the command's own loopback, where Corral listens
     network: bool = False  # all of it
 

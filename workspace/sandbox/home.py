@@ -1,6 +1,6 @@
 """A confined command's own home folder: the user's settings without credentials, and caches.
 
-The folder is made anew for each command, so that no command can leave settings for a later one.
+The model's commands share one. A check or a script gets a new one, so no settings are left for it.
 """
 
 import contextlib
@@ -27,6 +27,12 @@ _NAMED_PLACE = re.compile(
     r"|file://(/[^\s\"',<]+)",
     re.IGNORECASE,
 )
+_XDG = {
+    ".cache/": "XDG_CACHE_HOME",
+    ".config/": "XDG_CONFIG_HOME",
+    ".local/share/": "XDG_DATA_HOME",
+}
+_PNPM, _PNPM_STORE = ".config/pnpm/rc", ".local/share/pnpm/store"
 _MAVEN = ".m2/settings.xml"
 _MAVEN_PROXY = "<proxy><protocol>{}</protocol><host>127.0.0.1</host><port>{}</port>{}</proxy>"
 
@@ -39,6 +45,7 @@ class Cache(NamedTuple):
 
 class Home:
     def __init__(self, variables: Mapping[str, str], writable: list[str]) -> None:
+        """`writable` holds the places that commands can change, the workspace first."""
         self._users = os.path.expanduser("~")
         self._settings: dict[str, str] = {}
         for name, variable, below in config.USER_SETTINGS:
@@ -60,6 +67,7 @@ class Home:
                 each._replace(users=found[1]) if each.name == ".m2/repository" else each
                 for each in self.caches
             ]
+        self._name_pnpm_store(writable[0])
         self.system_settings = [path for path in _SYSTEM_SETTINGS if os.path.isfile(path)]
         texts = [*self._settings.values(), *(f"{k}={v}" for k, v in variables.items())]
         texts += [read_settings(path, writable) or "" for path in self.system_settings]
@@ -110,6 +118,7 @@ class Home:
         variables["GOFLAGS"] = f"{given.get('GOFLAGS', '')} -modcacherw".strip()
         return variables | {
             "HOME": str(home),
+            "pnpm_config_store_dir": self._pnpm_store,
             "GRADLE_USER_HOME": str(home / ".gradle"),
             "PYTHONUSERBASE": given.get("PYTHONUSERBASE") or os.path.join(self._users, ".local"),
             "UV_LINK_MODE": "copy",  # a hard link would let a later command change the cache
@@ -121,11 +130,28 @@ class Home:
         moved = os.environ.get(variable) or os.environ.get(variable.lower())
         if moved and os.path.isabs(moved):
             return os.path.normpath(os.path.join(moved.split(os.pathsep)[0], below))
-        first, _, rest = name.partition("/")
-        base = {".cache": "XDG_CACHE_HOME", ".config": "XDG_CONFIG_HOME"}.get(first, "")
-        if os.environ.get(base):
-            return os.path.join(os.environ[base], rest)
+        for usual, base in _XDG.items():
+            if name.startswith(usual) and os.environ.get(base):
+                return os.path.join(os.environ[base], name.removeprefix(usual))
         return os.path.join(self._users, name)
+
+    def _name_pnpm_store(self, root: str) -> None:
+        """pnpm writes its store's path into node_modules, and refuses to go on with another.
+
+        Left to itself it would choose a new one, as it cannot link files from here to the usual.
+        """
+        settings = "\n".join(self._settings.get(name, "") for name in (_PNPM, ".npmrc"))
+        store = next(each.users for each in self.caches if each.name == _PNPM_STORE)
+        device = os.stat(root).st_dev
+        if named := re.search(r"(?m)^\s*store-dir\s*=\s*(.*\S)", settings):
+            store = os.path.expanduser(named[1])
+        elif os.path.isdir(self._users) and os.stat(self._users).st_dev != device:
+            above = (each for each in Path(root).parents[::-1] if each.stat().st_dev == device)
+            top = next((each for each in above if os.access(each, os.W_OK)), Path(root))
+            store = str(top / ".pnpm-store")
+        self.caches = [c._replace(users=store) if c.name == _PNPM_STORE else c for c in self.caches]
+        self._settings[_PNPM] = f"{self._settings.get(_PNPM, '')}\nstore-dir={store}\n"
+        self._pnpm_store = store
 
     def _keep_git_files(self, writable: list[str]) -> None:
         """Without the user's own ignore rules, `git status` would list other files."""

@@ -1,7 +1,7 @@
-"""Finishes a bubblewrap sandbox from outside, before its command starts.
+"""Does from outside what bubblewrap cannot do for a sandbox, or only slowly.
 
-It mounts what bubblewrap cannot, or only slowly, and opens the ports on which Corral will listen.
-The supervisor runs this in a child process, so it imports little.
+The supervisor runs `join` and `finish` for a command, so this imports little.
+As a helper program, it makes sockets in the commands' network: namespaces CHANNEL NETWORK
 """
 
 import _socket
@@ -9,67 +9,179 @@ import ctypes
 import os
 import sys
 
-_NS_GET_USERNS = 0xB701
-_READ_ONLY, _REMOUNT, _BIND = 1, 32, 4096
+_NS_GET_USERNS, _NS_GET_PARENT, _NEW_USER_NAMESPACE = 0xB701, 0xB702, 0x10000000
+_READ_ONLY, _REMOUNT, _BIND, _RECURSIVE = 1, 32, 4096, 16384
 _KEPT_FLAGS = 2 | 4 | 8 | 1024 | 2048  # nosuid, nodev, noexec, noatime and nodiratime
+_libc = ctypes.CDLL(None, use_errno=True)
+
+
+def join(processes: int, *others: int) -> int:
+    """Enter the namespaces that commands share. Returns a new user namespace for this command.
+
+    That one tells its processes from those of other commands, and keeps those out of its memory.
+    """
+    assert sys.platform == "linux"
+    maps = {"uid_map": f"{os.getuid()} 0 1", "setgroups": "deny", "gid_map": f"{os.getgid()} 0 1"}
+    _enter_owner_of(processes)
+    for namespace in others:
+        _checked(_libc.setns(namespace, 0), "the shared namespaces")
+    ours, theirs = _socket.socketpair()
+    if not (child := os.fork()):
+        ours.close()
+        theirs.send(b"." if _libc.unshare(_NEW_USER_NAMESPACE) == 0 else b"!")
+        theirs.recv(1)
+        os._exit(0)
+    try:
+        ours.recv(1)
+        for name, text in maps.items():
+            with open(f"/proc/{child}/{name}", "wb", buffering=0) as file:
+                file.write(text.encode())
+        return os.open(f"/proc/{child}/ns/user", os.O_RDONLY)
+    finally:
+        ours.close()
+        theirs.close()
+        os.waitpid(child, 0)
+
+
+def is_inside(pid: int, user_namespace: int) -> bool:
+    """No process can leave a user namespace, but for one nested in it."""
+    try:
+        namespace = os.open(f"/proc/{pid}/ns/user", os.O_RDONLY)
+    except OSError:
+        return False
+    while namespace >= 0 and not os.path.sameopenfile(namespace, user_namespace):
+        inner, namespace = namespace, _libc.ioctl(namespace, _NS_GET_PARENT)
+        os.close(inner)
+    if namespace >= 0:
+        os.close(namespace)
+    return namespace >= 0
 
 
 def finish(
     pid: int,
     channel: int,
     overlays: list[tuple[str, ...]],
-    binds: list[tuple[str, str, bool]],
+    binds: list[tuple[str, str, bool, int]],
+    private: list[tuple[str, str]],
     ports: list[int],
 ) -> None:
-    assert sys.platform == "linux"
-    libc = ctypes.CDLL(None, use_errno=True)
-
-    def checked(result: int, subject: str) -> int:
-        if result < 0:
-            raise OSError(ctypes.get_errno(), f"{subject}: {os.strerror(ctypes.get_errno())}")
-        return result
-
-    def mount(source: str, place: str, kind: bytes | None, flags: int, options: str = "") -> None:
-        words = os.fsencode(source), os.fsencode(place), kind, ctypes.c_ulong(flags)
-        checked(libc.mount(*words, os.fsencode(options)), place)
-
+    """Links are followed only inside the sandbox, so none that a command has left leads out."""
     mounts, network = (os.open(f"/proc/{pid}/ns/{name}", os.O_RDONLY) for name in ("mnt", "net"))
-    libc.setns(libc.ioctl(mounts, _NS_GET_USERNS), 0)  # root may have made no user namespace
+    _enter_owner_of(mounts)
     if ports:
-        checked(libc.setns(network, 0), "its network")
-        _send_listeners(channel, ports)
-    if overlays or binds:
-        checked(libc.setns(mounts, 0), "its mounts")
-    for place, *layers in overlays:
-        for folder in layers[1:]:
-            os.makedirs(folder, exist_ok=True)
-        lower, upper, work = (_escaped(folder) for folder in layers)
+        _checked(_libc.setns(network, 0), "its network")
+    for port in ports:
+        _send(channel, _listener(port))
+    _checked(_libc.setns(mounts, 0), "its mounts")
+    for overlay in overlays:
+        _overlay(*overlay)
+    for bind in binds:
+        _bind(*bind)
+    for folder, place in private:
+        _copy_mounts(place, folder, os.stat(place).st_dev)
+        _mount(folder, place, None, _BIND | _RECURSIVE)
+
+
+def _overlay(place: str, lower: str, upper: str, work: str) -> None:
+    for folder in (upper, work):
+        os.makedirs(folder, exist_ok=True)
+    layers = "lowerdir={},upperdir={},workdir={}".format(*map(_escaped, (lower, upper, work)))
+    try:
         # Without "volatile", each command would end by flushing the whole disk.
-        options = f"lowerdir={lower},upperdir={upper},workdir={work},userxattr,volatile"
-        mount("overlay", place, b"overlay", 0, options)
-    for source, place, is_writable in binds:
-        if os.path.lexists(place):  # an overlay may have removed it
-            mount(source, place, None, _BIND)
-            if not is_writable:
-                kept = os.statvfs(place).f_flag & _KEPT_FLAGS  # the kernel refuses to drop these
-                mount("", place, None, _REMOUNT | _BIND | _READ_ONLY | kept)
+        _mount("overlay", place, b"overlay", 0, f"{layers},userxattr,volatile")
+    except OSError:
+        assert sys.platform == "linux"
+        if place != lower or not os.statvfs(place).f_flag & _READ_ONLY:
+            raise  # else it is a toolchain, which then stays read-only
+
+
+def _bind(source: str, place: str, is_writable: bool, inode: int) -> None:
+    assert sys.platform == "linux"
+    if not (inode or os.path.lexists(place)):  # an overlay may have removed it
+        return
+    # A job may be renaming folders meanwhile, so the place is held, and then checked.
+    os.chdir(os.path.dirname(place))
+    name = os.path.basename(place)
+    if inode and os.lstat(name).st_ino != inode:
+        raise OSError(0, f"{place} was replaced just now. Try again")
+    _mount(name if source == place else source, name, None, _BIND)
+    if not is_writable:
+        kept = os.statvfs(name).f_flag & _KEPT_FLAGS  # the kernel refuses to drop these
+        _mount("", name, None, _REMOUNT | _BIND | _READ_ONLY | kept)
+
+
+def _copy_mounts(folder: str, target: str, device: int) -> None:
+    """Show in `target` all that bubblewrap has mounted and linked below `folder`."""
+    for entry in os.scandir(folder):
+        place = os.path.join(target, entry.name)
+        link = os.readlink(entry) if entry.is_symlink() else None
+        if os.path.islink(place) and os.readlink(place) != link:
+            os.unlink(place)
+        if link:
+            if not os.path.lexists(place):
+                os.symlink(link, place)
+            continue
+        if entry.is_dir():
+            os.makedirs(place, exist_ok=True)
+        elif not os.path.lexists(place):
+            os.close(os.open(place, os.O_CREAT, 0o600))
+        if entry.stat().st_dev == device:
+            _copy_mounts(entry.path, place, device)
+        else:
+            _mount(entry.path, place, None, _BIND | _RECURSIVE)
+
+
+def _mount(source: str, place: str, kind: bytes | None, flags: int, options: str = "") -> None:
+    words = os.fsencode(source), os.fsencode(place), kind, ctypes.c_ulong(flags)
+    _checked(_libc.mount(*words, os.fsencode(options)), place)
 
 
 def _escaped(path: str) -> str:
     return path.replace("\\", "\\\\").replace(",", "\\,").replace(":", "\\:")
 
 
-def _send_listeners(channel: int, ports: list[int]) -> None:
+def _enter_owner_of(namespace: int) -> None:
+    """This fails if we are there already, as when root has made no user namespace."""
+    _libc.setns(owner := _libc.ioctl(namespace, _NS_GET_USERNS), 0)
+    os.close(owner)
+
+
+def _checked(result: int, subject: str) -> None:
+    if result < 0:
+        raise OSError(ctypes.get_errno(), f"{subject}: {os.strerror(ctypes.get_errno())}")
+
+
+def _socket_for_both_versions() -> _socket.socket:
+    try:
+        both = _socket.socket(_socket.AF_INET6)
+        both.setsockopt(_socket.IPPROTO_IPV6, _socket.IPV6_V6ONLY, 0)
+        return both
+    except OSError:
+        return _socket.socket(_socket.AF_INET)
+
+
+def _listener(port: int) -> _socket.socket:
+    listener = _socket_for_both_versions()
+    listener.bind(("", port))  # this network has only its loopback
+    listener.listen(128)
+    return listener
+
+
+def _send(channel: int, new: _socket.socket) -> None:
     """A socket stays in the network where it was made, whichever process then holds it."""
-    sender = _socket.socket(fileno=channel)
-    for port in ports:
-        try:
-            listener = _socket.socket(_socket.AF_INET6)
-            listener.setsockopt(_socket.IPPROTO_IPV6, _socket.IPV6_V6ONLY, 0)
-        except OSError:
-            listener = _socket.socket(_socket.AF_INET)
-        listener.bind(("", port))  # this network has only its loopback
-        listener.listen(128)
-        descriptor = listener.fileno().to_bytes(4, sys.byteorder)
-        sender.sendmsg([b"."], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, descriptor)])
+    assert sys.platform == "linux"
+    sender, descriptor = _socket.socket(fileno=channel), new.fileno().to_bytes(4, sys.byteorder)
+    sender.sendmsg([b"."], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, descriptor)])
     sender.detach()
+    new.close()
+
+
+def _serve_sockets(channel: int, network: int) -> None:
+    _enter_owner_of(network)
+    _checked(_libc.setns(network, 0), "the commands' network")
+    while os.read(channel, 1):
+        _send(channel, _socket_for_both_versions())
+
+
+if __name__ == "__main__":
+    _serve_sockets(*map(int, sys.argv[1:]))

@@ -17,6 +17,7 @@ from workspace.sandbox.git_access import REFUSED_COMMIT
 from workspace.sandbox.grants import Grants, is_too_wide, is_within
 from workspace.sandbox.output import Outcome
 from workspace.sandbox.python import editable_folders
+from workspace.sandbox.shared_space import listening_ports
 from workspace.secrets.masking import Masker
 
 GIT_IS_READ_ONLY = "that part of .git is read-only; the user can change it"
@@ -27,6 +28,7 @@ _FILE_ERROR = re.compile(
 )
 _WRITE_ERROR = re.compile("(?i)Read-only file system|EROFS")
 _FAILED_LOOKUP = re.compile("failure in name resolution|EAI_AGAIN|Could not resolve host")
+_REFUSED_SERVER = re.compile(r"(?i)\b(?:bind|listen)\b(?:.*\n){0,2}.*denied|denied.*\bbind\b")
 _SHELL_PREFIX = re.compile(r"^\S+: (?:line )?\d+: ")  # as in "/bin/bash: line 1: "
 _WORD = re.compile(r"""['"`‘]([^'"`’\n\0]{1,300})['"`’]|([\w.~/@+-]{1,300})""")  # noqa: RUF001
 _LOCAL_PORT = re.compile(
@@ -36,8 +38,8 @@ _LOCAL_PORT = re.compile(
 
 def error_output(line: str, outcome: Outcome) -> str:
     """The output that may tell of a failure. A line such as `make 2>&1 | tail` exits 0 on one."""
-    is_compound = bool(re.search(r"[|;\n]", line.strip()))
-    if outcome.code != 0 or (is_compound and re.search(r"2>&1|\|&", line)):
+    is_compound = bool(outcome.job or re.search(r"[|;\n]", line.strip()))
+    if outcome.code or outcome.has_timed_out or (is_compound and re.search(r"2>&1|\|&", line)):
         return outcome.report(config.MAX_CHARS, Masker({}))
     return outcome.stderr.text(config.MAX_CHARS, Masker({})) if is_compound else ""
 
@@ -52,7 +54,24 @@ def obstacles(output: str, grants: Grants, variables: Mapping[str, str], python:
     found = list(_closed_places(output, grants, python))
     if not grants.network and _FAILED_LOOKUP.search(output):  # no lookup can succeed in there
         found.append("the network is closed to this program; --allow-network opens all of it")
+    if not (grants.network or grants.ports or grants.shared) and _REFUSED_SERVER.search(output):
+        found.append("under Landlock, a server can only listen with --allow-network")
     return list(dict.fromkeys(found))[: config.MAX_NAMES_IN_A_NOTICE]
+
+
+def lost_files(grants: Grants) -> Iterator[str]:
+    """The home folder looks like the user's, so a model may take what it saves there as kept."""
+    for source, place, _ in (mount for mount in grants.private if mount.place != "/tmp"):
+        for folder in {Path(place), *(p for p in grants.root.parents if p.is_relative_to(place))}:
+            with (
+                contextlib.suppress(OSError),
+                os.scandir(source / folder.relative_to(place)) as own,
+            ):
+                for entry in own:
+                    path = folder / entry.name
+                    is_new = entry.stat().st_size > 0 if entry.is_file() else not path.exists()
+                    if is_new and not entry.name.startswith(".") and entry.name != "go":
+                        yield f"{path} is outside the workspace, so it is gone when the run ends"
 
 
 def hidden_files(grants: Grants, named_in: str | None = None) -> str:
@@ -79,11 +98,7 @@ def wanted_local_port(text: str) -> int | None:
     """A port that the command failed to reach, and on which this machine has a server."""
     if not re.search("(?i)refused|denied|ailed to connect", text):
         return None
-    listening = set()
-    for table in ("/proc/net/tcp", "/proc/net/tcp6"):
-        with contextlib.suppress(OSError):
-            ports = re.findall(r":(\w{4}) \w+:0000 0A ", Path(table).read_text())
-            listening |= {int(port, 16) for port in ports}
+    listening = listening_ports()
     return next((int(port) for port in _LOCAL_PORT.findall(text) if int(port) in listening), None)
 
 
@@ -105,8 +120,13 @@ def _closed_places(output: str, grants: Grants, python: str) -> Iterator[str]:
             yield "this run is read-only"
             continue
         for quoted, bare in _WORD.findall(_SHELL_PREFIX.sub("", line))[:50]:
-            path = os.path.realpath(grants.root / os.path.expanduser(quoted or bare))
+            try:
+                path = os.path.realpath(grants.root / os.path.expanduser(quoted or bare))
+            except OSError:  # such as a link in /proc
+                continue
             place = path if os.path.exists(path) else os.path.dirname(path)
+            if place == "/tmp" and is_refused and not grants.private:
+                yield "/tmp cannot be written here, but $TMPDIR can"
             if not os.path.exists(place) or is_within(path, [grants.root]) or is_too_wide(place):
                 continue
             if place == path and is_closed(path) and not is_write:

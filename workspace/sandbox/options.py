@@ -16,6 +16,7 @@ class CommandOptions(NamedTuple):
     allow_read: tuple[str, ...] = ()
     allow_write: tuple[str, ...] = ()
     allow_host: tuple[str, ...] = ()
+    publish: tuple[int, ...] = ()
     pass_env: tuple[str, ...] = ()
     is_own_project: bool = False  # only then is the repository around the workspace opened
     cache: Path | None = None  # where builds keep their caches. None: none lasts

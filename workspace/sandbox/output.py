@@ -1,8 +1,10 @@
 """Keeps the start and the end of a process's output, without colours, and words its result."""
 
 import codecs
+import copy
 import os
 import re
+import threading
 import time
 from collections.abc import Callable
 from typing import IO, NamedTuple
@@ -38,35 +40,46 @@ class Capture:
         self._head: list[str] = []
         self._head_room = max(config.MAX_SAVED_OUTPUT_CHARS * is_shell, config.MAX_CHARS) + MARGIN
         self._tail = self._open_line = ""
+        self._before = ""  # the end of what was taken earlier, where a secret may have begun
+        self._is_open = self._has_new = self.was_cleaned = False
+        self._lock = threading.Lock()
 
     def drain(self, pipe: IO[bytes]) -> None:
         decoder = codecs.getincrementaldecoder("utf-8")(errors=_IF_NOT_UTF_8)
         with pipe:
             while block := pipe.read(_BLOCK_BYTES):
-                self.written_at = time.monotonic()
-                text = self._open_line + decoder.decode(block)
-                # The last line waits, as an escape may be cut in two, or the line drawn again.
-                cut = text.rfind("\n") + 1
-                if len(text) - cut > _BLOCK_BYTES:
-                    text = text[:cut] + self._cleaned(text[cut:])
-                    cut = cut if len(text) - cut <= _BLOCK_BYTES else len(text)
-                self._open_line = text[cut:]
-                self._add(text[:cut])
-        rest, self._open_line = self._open_line + decoder.decode(b"", final=True), ""
-        self._add(rest)
+                with self._lock:
+                    self._add_lines(self._open_line + decoder.decode(block))
+                    self.written_at, self._has_new = time.monotonic(), True
+        with self._lock:
+            rest, self._open_line = self._open_line + decoder.decode(b"", final=True), ""
+            self._add(rest)
+
+    def take(self) -> "Capture":
+        """The output since the last call. An unfinished line comes again once it has grown."""
+        with self._lock:
+            taken = copy.copy(self)  # it gets our list of pieces, and we start a new one
+            if self._has_new and self._open_line:
+                taken._add(self._open_line)
+                taken._is_open = True
+            self._head, self._before, self.length = [], self._tail[-MARGIN:], 0
+            self._has_new = self.was_cleaned = False
+        return taken
 
     def text(self, size: int, masker: Masker, save: Callable[[str], str] | None = None) -> str:
         """`save` keeps a text for later, and returns its path."""
-        head = "".join(self._head)
+        head, first, tail = "".join([self._before, *self._head]), len(self._before), self._tail
+        held = len(tail) - masker.settled_length(tail) if self._is_open else 0
         if self.length <= size:
-            return masker.mask(head)
-        start = masker.mask_window(head[: size + MARGIN], 0, size // 2)[0]
-        end = masker.mask_window(self._tail, len(self._tail) - size // 2, len(self._tail))[0]
+            return masker.mask_window(head, first, max(first, len(head) - held))[0]
+        start = masker.mask_window(head[: first + size + MARGIN], first, first + size // 2)[0]
+        end = masker.mask_window(tail, len(tail) - size // 2, len(tail) - held)[0]
         note = f"[...{self.length - size // 2 * 2} characters left out...]"
         if save and self.is_shell:
-            kept = min(self.length, config.MAX_SAVED_OUTPUT_CHARS)
-            path = save(masker.mask_window(head, 0, kept)[0])
-            how_much = "all of it" if kept == self.length else f"its first {kept} characters"
+            kept = min(self.length - held, config.MAX_SAVED_OUTPUT_CHARS)
+            path = save(masker.mask_window(head, first, first + kept)[0])
+            is_whole = kept == self.length - held
+            how_much = "all of it" if is_whole else f"its first {kept} characters"
             note += f" [To see more, run grep or sed on {path}, which holds {how_much}]"
         return f"{start}\n{note}\n{end}"
 
@@ -76,6 +89,15 @@ class Capture:
         end = masker.settled_length(tail)
         return masker.mask_window(tail, max(0, end - size), end)[0]
 
+    def _add_lines(self, text: str) -> None:
+        """The last line waits, as an escape may be cut in two, or the line drawn again."""
+        cut = text.rfind("\n") + 1
+        if len(text) - cut > _BLOCK_BYTES:
+            text = text[:cut] + self._cleaned(text[cut:])
+            cut = cut if len(text) - cut <= _BLOCK_BYTES else len(text)
+        self._open_line = text[cut:]
+        self._add(text[:cut])
+
     def _add(self, text: str) -> None:
         text = self._cleaned(text)
         if self.length < self._head_room:
@@ -84,13 +106,18 @@ class Capture:
         self._tail = (self._tail + text)[-config.MAX_CHARS - MARGIN :]
 
     def _cleaned(self, text: str) -> str:
-        text = text.replace(os.linesep, "\n")
+        """A carriage return at a line's end stays, as it may be the very change in a diff."""
+        text = whole = text.replace(os.linesep, "\n")
         if "\x1b" in text:
             text = _ESCAPE.sub("", _LINE_START.sub("\r", text)) if self.is_shell else text
             text = _COLOUR.sub("", text)
         if self.is_shell and "\r" in text:
-            text = "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in text.split("\n"))
-        return _RUBBED_OUT.sub("", text) if self.is_shell and "\x08" in text else text
+            lines = text.split("\n")
+            text = "\n".join(line[line.rstrip("\r").rfind("\r") + 1 :] for line in lines)
+        if self.is_shell and "\x08" in text:
+            text = _RUBBED_OUT.sub("", text)
+        self.was_cleaned |= self.is_shell and text != whole
+        return text
 
 
 def last_output(stdout: Capture, stderr: Capture, masker: Masker) -> str:
@@ -100,16 +127,22 @@ def last_output(stdout: Capture, stderr: Capture, masker: Masker) -> str:
 
 
 class Outcome(NamedTuple):
-    code: int | None  # None: it ran out of time
+    code: int | None  # None: it ran out of time, or is a job that gave none
     seconds: float
     stdout: Capture
     stderr: Capture
     obstacles: tuple[str, ...] = ()  # what confinement may have stopped, and how to open it
     hidden: str = ""  # a note on the files that were hidden from it
+    job: str = ""  # a note on the job that it is, or has left running
+    published: tuple[str, ...] = ()  # the addresses that now lead to a job's server
+
+    @property
+    def has_timed_out(self) -> bool:
+        return self.code is None and not self.job
 
     def report(self, size: int, masker: Masker, save: Callable[[str], str] | None = None) -> str:
         lines = []
-        if self.code is None:
+        if self.has_timed_out:
             lines.append(f"Error: timed out after {round(self.seconds, 1):g} seconds")
         elif self.code:
             lines.append(f"Process exited with code {self.code}")
@@ -118,7 +151,12 @@ class Outcome(NamedTuple):
         for label, stream, other in streams:
             if stream.length:
                 share = room - min(other.length, room // 2)
-                lines.append(f"{label}:\n" + stream.text(share, masker, save).replace("\r\n", "\n"))
+                text = stream.text(share, masker, save)
+                lines.append(
+                    f"{label}:\n" + (text if stream.is_shell else text.replace("\r\n", "\n"))
+                )
         if not self.stdout.length and not self.stderr.length:
             lines.append("No output produced")
+        if self.stdout.was_cleaned or self.stderr.was_cleaned:
+            lines.append("[Colour codes or redrawn text were taken out. `| cat -v` shows them]")
         return "\n".join([line.removesuffix("\n") for line in lines[:-1]] + lines[-1:])

@@ -4,10 +4,10 @@ import base64
 import contextlib
 import os
 import queue
-import selectors
 import socket
 import threading
 from collections.abc import Callable
+from functools import partial
 from urllib.parse import SplitResult, unquote, urlsplit
 
 import config
@@ -15,6 +15,7 @@ from workspace.gate import Gate
 from workspace.sandbox.hosts import Host, ProxyRequest, is_private, may_lead_to, parse_request
 
 _BLOCK_BYTES = 2**16
+Connect = Callable[[], socket.socket]
 
 
 class Refused(Exception):
@@ -22,11 +23,10 @@ class Refused(Exception):
 
 
 class Proxy:
-    """Serves one command. Its threads ask nothing; `ask_waiting` does, on the caller's thread."""
+    """Serves one network. Its threads ask nothing; `ask_waiting` does, on the caller's thread."""
 
     def __init__(self, listed: list[Host], decided: dict[Host, bool]) -> None:
         """`decided` holds the person's answers that last for the whole run."""
-        self.forwarded = sorted({h.port for h in listed if h.is_this_machine and h.port})
         self.refusals: dict[str, None] = {}
         self._listed, self._decided = listed, decided
         self._once: set[Host] = set()
@@ -34,9 +34,36 @@ class Proxy:
         self._room = threading.Semaphore(config.MAX_PROXY_CONNECTIONS)
         self._sockets: set[socket.socket] = set()
         self._is_closed = False
+        self.port = next(p for p in range(config.PROXY_PORT, 2**16) if p not in self.forwarded)
+
+    @property
+    def forwarded(self) -> list[int]:
+        """The ports of this machine that commands can reach."""
+        return sorted({host.port for host in self._listed if host.is_this_machine and host.port})
 
     def serve(self, channel: socket.socket) -> None:
-        threading.Thread(target=self._accept, args=(channel.dup(),), daemon=True).start()
+        """The channel brings the listeners that were opened in a new sandbox."""
+        threading.Thread(target=self._receive, args=(channel.dup(),), daemon=True).start()
+
+    def accept(self, listener: socket.socket, connect: Connect | None = None) -> None:
+        """Without `connect`, its clients speak to the proxy, and name their hosts."""
+        self._sockets.add(listener)
+        threading.Thread(target=self._accept, args=(listener, connect), daemon=True).start()
+
+    def forward(
+        self, listener: socket.socket, connect: Connect | None = None
+    ) -> Callable[[], None]:
+        """By default, to the same port of this machine. Returns a function that stops it."""
+        address = ("localhost", listener.getsockname()[1])
+        self.accept(
+            listener, connect or partial(socket.create_connection, address, config.CONNECT_SECONDS)
+        )
+        return partial(_shut_down, listener)
+
+    def take_refusals(self) -> list[str]:
+        """This also ends what was allowed for one command."""
+        found, self.refusals, self._once = list(self.refusals), {}, set()
+        return found
 
     def ask_waiting(self, gate: Gate | None) -> None:
         while not self._questions.empty():
@@ -55,28 +82,23 @@ class Proxy:
         self._is_closed = True
         self.ask_waiting(None)
         for each in list(self._sockets):
-            with contextlib.suppress(OSError):
-                each.shutdown(socket.SHUT_RDWR)
+            _shut_down(each)
 
-    def _accept(self, channel: socket.socket) -> None:
-        """The channel brings the listeners, and closes when the command ends."""
-        with contextlib.ExitStack() as stack, contextlib.suppress(OSError):
-            selector = stack.enter_context(selectors.DefaultSelector())
-            selector.register(stack.enter_context(channel), selectors.EVENT_READ)
-            while True:
-                for key, _ in selector.select():
-                    if key.data:
-                        self._room.acquire()
-                        job = (key.data.accept()[0], key.data.getsockname()[1])
-                        threading.Thread(target=self._handle, args=job, daemon=True).start()
-                        continue
-                    descriptors = socket.recv_fds(channel, 1, 1)[1]
-                    if not descriptors:
-                        return
-                    listener = stack.enter_context(socket.socket(fileno=descriptors[0]))
-                    selector.register(listener, selectors.EVENT_READ, listener)
+    def _receive(self, channel: socket.socket) -> None:
+        with channel, contextlib.suppress(OSError):
+            while descriptors := socket.recv_fds(channel, 1, 1)[1]:
+                listener = socket.socket(fileno=descriptors[0])
+                (self.accept if listener.getsockname()[1] == self.port else self.forward)(listener)
 
-    def _handle(self, client: socket.socket, port: int) -> None:
+    def _accept(self, listener: socket.socket, connect: Connect | None) -> None:
+        with listener, contextlib.suppress(OSError):
+            while not self._is_closed:
+                client = listener.accept()[0]
+                self._room.acquire()
+                threading.Thread(target=self._handle, args=(client, connect), daemon=True).start()
+        self._sockets.discard(listener)
+
+    def _handle(self, client: socket.socket, connect: Connect | None) -> None:
         with contextlib.ExitStack() as stack, contextlib.suppress(OSError):
             stack.callback(self._room.release)
 
@@ -87,9 +109,8 @@ class Proxy:
                 return connection
 
             keep(client)
-            if port in self.forwarded:
-                server = socket.create_connection(("localhost", port), config.CONNECT_SECONDS)
-                _relay_both_ways(client, keep(server))
+            if connect:
+                _relay_both_ways(client, keep(connect()))
                 return
             try:
                 self._relay(client, keep)
@@ -152,6 +173,12 @@ class Proxy:
             with contextlib.suppress(OSError):
                 return socket.create_connection((address, host.port), config.CONNECT_SECONDS)
         return socket.create_connection((usable[-1], host.port), config.CONNECT_SECONDS)
+
+
+def _shut_down(connection: socket.socket) -> None:
+    """Unlike closing it, this wakes the thread that waits on it."""
+    with contextlib.suppress(OSError):
+        connection.shutdown(socket.SHUT_RDWR)
 
 
 def _users_proxy(request: ProxyRequest) -> SplitResult | None:
