@@ -120,6 +120,8 @@ SERVER_INSTRUCTIONS = "\nAdvice from the {server} on its own functions:\n{text}\
 
 # Long work
 LEFT_OUT = "[...{count} characters left out to fit the model's context...]"
+IMAGE_DROPPED = "[An image was here. It is left out to save room.]"
+IMAGE_UNSEEN = "[An image was here, but you cannot see images. Do not guess what it shows.]"
 READ_ON = "Continue with start_line={line}, offset={offset}."
 SUMMARISER = (
     "You summarise the record of a coding agent's work, so that it can go on without the record. "

@@ -8,6 +8,7 @@ from functools import lru_cache
 from google.genai import types
 
 import config
+from backends.images import images_in
 from backends.protocol import Request, TooLong
 from runs.history import calls_in, responses_in, result_text, text_of
 from runs.schemas import json_schema
@@ -36,13 +37,16 @@ def tokens_in(text: str) -> int:
 
 def size_of(messages: Iterable[types.Content]) -> int:
     texts: list[str] = []
+    images = 0
     for content in messages:
+        images += len(images_in(content))
         unspoken = [[call.name, call.args] for call in calls_in(content)]
         unspoken += [[part.part_metadata] for part in content.parts or [] if part.part_metadata]
         said = text_of(content) + "".join(json.dumps(each, default=str) for each in unspoken)
         texts += [said] if said else []
         texts += map(result_text, responses_in(content))
-    return sum(tokens_in(text) + _TOKENS_PER_MESSAGE for text in texts)
+    of_texts = sum(tokens_in(text) + _TOKENS_PER_MESSAGE for text in texts)
+    return of_texts + images * config.IMAGE_TOKENS
 
 
 def overhead(request: Request) -> int:

@@ -21,6 +21,9 @@ class Request:
     count: Callable[[int, int], None]  # told the prompt and response tokens, even of a bad reply
     notice: Callable[[str], None]  # tells the person something
     on_text: Callable[[str], None] | None = None  # None: do not stream
+    on_thought: Callable[[str], None] | None = None
+    effort: str | None = None  # how much to think. None: the model's default
+    is_long_task: bool = False  # the work is worth thinking about, even if no effort was named
     may_think: bool = True  # False once thinking has used up a reply
     wants_call: bool = False  # where that is possible, force one call or the answer
     is_for_change: bool = False  # the person asked for a change, not only for an answer

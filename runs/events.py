@@ -40,6 +40,13 @@ class Text(Event):
     text: str
 
 
+class Thought(Event):
+    """A piece of the model's thinking. It is for a person's display alone."""
+
+    type = "thought"
+    text: str
+
+
 class Replied(Event):
     type = "reply"
     text: str
@@ -169,7 +176,7 @@ def ending_for(failure: Exception | KeyboardInterrupt) -> End:
 
 
 # --json leaves these out.
-UNPUBLISHED = (Text, Output, Checking)
+UNPUBLISHED = (Text, Thought, Output, Checking)
 
 Listener = Callable[[Event], None]
 

@@ -8,7 +8,7 @@ from runs.events import Replied, Turn
 from runs.history import text_of
 from runs.run import Run
 from turns.attempts import Attempts, new_request
-from turns.compaction import as_sent, does_not_fit, make_room
+from turns.compaction import as_sent, does_not_fit, make_room, tell_of_dropped_images
 from turns.nudges import asks_for_change, nudge_for
 
 
@@ -24,12 +24,14 @@ def ask(
         run.transcript.post(warning)
     run.transcript.deliver()
     run.seen.sent()
+    tell_of_dropped_images(run)
     attempts = Attempts(run, run.stream)
     overflows, nudged = 0, list[str]()
 
     while True:
         request = new_request(as_sent(run), system_prompt + run.briefing, tools, run)
         request.is_for_change = asks_for_change(run)
+        request.is_long_task = run.traits.has_long_tasks
         try:
             reply = attempts.send(backend, request)
         except TooLong as too_long:

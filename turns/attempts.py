@@ -9,7 +9,7 @@ from google.genai import types
 
 import config
 from backends.protocol import Backend, Reply, Request, Retry, TooLong, too_deep
-from runs.events import Text
+from runs.events import Text, Thought
 from runs.history import calls_in, user_text
 from runs.run import Run
 from runs.stop import Stop
@@ -49,10 +49,12 @@ class Attempts:
         budget = self._run.budget
         while True:
             budget.check()
-            stream = _MaskedStream(self._run) if self._stream else None
+            text, thought = _MaskedStream(self._run, Text), _MaskedStream(self._run, Thought)
+            text.follows = thought
             attempt = replace(
                 self.corrected(request),
-                on_text=stream,
+                on_text=text if self._stream else None,
+                on_thought=thought if self._stream else None,
                 may_think=self._may_think,
                 wants_call=self._wants_call,
                 is_for_change=request.is_for_change and not self._failures,
@@ -72,8 +74,8 @@ class Attempts:
                 if retry.correction:
                     self.correct(retry.corrected, retry.correction)
                 continue
-            if stream:
-                stream.finish()
+            thought.finish()
+            text.finish()
             return reply
 
     def correct(self, reply: str, correction: str, wants_call: bool = False) -> None:
@@ -120,10 +122,13 @@ def _refuse_deep_nesting(content: types.Content) -> None:
 class _MaskedStream:
     """Passes text on as it arrives, but never the first half of a secret."""
 
-    def __init__(self, run: Run) -> None:
-        self._run, self._text, self._sent = run, "", 0
+    def __init__(self, run: Run, event: type[Text | Thought]) -> None:
+        self._run, self._event, self._text, self._sent = run, event, "", 0
+        self.follows: _MaskedStream | None = None  # the stream that ends when this one begins
 
     def __call__(self, piece: str) -> None:
+        if self.follows:
+            self.follows.finish()
         self._text += piece
         self._send(self._run.masker.settled_length(self._text))
 
@@ -133,6 +138,6 @@ class _MaskedStream:
     def _send(self, end: int) -> None:
         if end > self._sent:
             masked, end = self._run.masker.mask_window(self._text, self._sent, end)
-            self._run.events.emit(Text(masked))
+            self._run.events.emit(self._event(masked))
             self._sent = min(end, MARGIN)
             self._text = self._text[end - self._sent :]

@@ -7,13 +7,15 @@ from google.genai import types
 
 import config
 from backends.context import estimate, overhead, room_in, size_of
+from backends.images import images_in, with_latest_images
 from backends.protocol import Backend, Request, TooLong
 from runs.events import Compacted
+from runs.history import text_of, user_text
 from runs.origin import Origin
 from runs.run import Run
 from runs.stop import Stop
 from runs.transcript import Transcript
-from turns.shortening import drop_stale, trim
+from turns.shortening import drop_images, drop_stale, trim
 from turns.summary import list_of_calls, recap, write_summary
 
 
@@ -24,7 +26,15 @@ def as_sent(run: Run) -> list[types.Content]:
         transcript.forget_files(range(window.summarised))
         window.recap = recap(run)
     kept = list(map(transcript.as_sent, range(window.summarised, len(transcript.messages))))
-    return [window.recap, *kept] if window.recap else kept
+    return with_latest_images([window.recap, *kept] if window.recap else kept)
+
+
+def tell_of_dropped_images(run: Run) -> None:
+    places = range(run.window.summarised, len(run.transcript.messages))
+    held = sum(len(images_in(run.transcript.as_sent(place))) for place in places)
+    if held and held > sum(len(images_in(content)) for content in as_sent(run)):
+        limit = f"{config.MAX_REQUEST_IMAGES} images, of {config.MAX_REQUEST_IMAGE_BYTES >> 20} MiB"
+        run.tell_once(f"A request holds at most {limit} in all, so the oldest are left out.")
 
 
 def compact(backend: Backend, run: Run) -> bool:
@@ -49,7 +59,8 @@ def make_room(backend: Backend, request: Request, too_long: TooLong, run: Run) -
     window.limit = too_long.context_tokens or window.limit
     corrections = estimate(request) - overhead(request) - size_of(as_sent(run))
     space = too_long.room - overhead(request) - corrections
-    if size_of(transcript.written_by(Origin.PERSON, range(count))[-1:]) > space:
+    task = transcript.written_by(Origin.PERSON, range(count))[-1:]
+    if size_of(user_text(text_of(each)) for each in task) > space:
         raise does_not_fit(too_long)
 
     def free() -> int:
@@ -62,7 +73,9 @@ def make_room(backend: Backend, request: Request, too_long: TooLong, run: Run) -
             _replace(end, list_of_calls(end, space, run), run, is_by_model=False)
 
     recent = _recent_start(transcript, int(space * config.RECENT_SHARE))
-    shortened, wanted = drop_stale(transcript, recent), space * config.FREED_SHARE
+    shortened, wanted = drop_images(transcript, recent), space * config.FREED_SHARE
+    if not shortened or free() < wanted:
+        shortened += drop_stale(transcript, recent)
     if free() < wanted <= _replaceable(transcript, recent):
         summarise(recent)
     shortened += trim(transcript, -free())

@@ -8,9 +8,18 @@ from google.genai import types
 import config
 import prompts
 from backends.context import size_of
+from backends.images import without_images
 from runs.history import calls_in, responses_in, result_text, text_of
 from runs.origin import Facts, Origin
 from runs.transcript import Transcript
+
+
+def drop_images(transcript: Transcript, end: int) -> int:
+    """Put a note in place of each image before `end`. Return how many messages got shorter."""
+    return sum(
+        _use(transcript, place, without_images(transcript.as_sent(place), prompts.IMAGE_DROPPED))
+        for place in range(transcript.window.summarised, end)
+    )
 
 
 def drop_stale(transcript: Transcript, end: int) -> int:
@@ -26,7 +35,7 @@ def trim(transcript: Transcript, excess: int) -> int:
         if excess <= 0:
             break
         size = size_of([transcript.as_sent(place)])
-        shorter, kept = history[place], max(map(len, _texts(history[place])), default=0)
+        shorter, kept = history[place], max(1, *map(len, _texts(history[place])))
         while kept and (now := size_of([shorter])) > size - excess:
             kept = max(0, int(kept * min(0.9, (size - excess) / now)))
             shorter = _shorter(transcript, place, kept)
@@ -58,7 +67,8 @@ def _use(transcript: Transcript, place: int, shorter: types.Content) -> bool:
 
 def _shorter(transcript: Transcript, place: int, kept: int) -> types.Content:
     """A copy in which each result or note keeps `kept` characters, and long arguments none."""
-    content, origin = transcript.messages[place], transcript.origin(place)
+    content = without_images(transcript.messages[place], prompts.IMAGE_DROPPED)
+    origin = transcript.origin(place)
     if origin is Origin.PERSON:
         return content
     calls = iter(calls_in(transcript.messages[place - 1]) if place else [])

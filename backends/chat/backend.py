@@ -15,6 +15,7 @@ from backends.chat.requests import chat_messages, chat_tools
 from backends.chat.server import Json, Server
 from backends.context import Context
 from backends.http import FAILURES, network_failure
+from backends.omissions import Omissions
 from backends.protocol import Reply, Request, Retry, too_deep
 from runs.stop import Stop
 from workspace.paths import list_names
@@ -25,7 +26,7 @@ class ChatBackend:
         self._server, self._model, self._given_tokens = server, model, context_tokens
         advice = "Raise --context-tokens if it has more." if context_tokens else ""
         self._context = Context(context_tokens, advice or "Ask for less at a time.")
-        self._dialect = Dialect()
+        self._dialect, self._omissions = Dialect(), Omissions()
         self._ollama: ollama.Model | None = None  # None: the server is no Ollama
         self._parameters = 0  # the model's size, where the server tells it
         self._is_prepared = False
@@ -38,6 +39,7 @@ class ChatBackend:
                 for notice in server.watchdog.listen(self._prepare, request):
                     request.notice(notice)
             request.wants_call |= request.is_for_change and self._needs_single_steps()
+            request = self._omissions.applied_to(request)
             body = self._body(request)
             chunks = server.watchdog.listen(lambda: self._send(body), request)
             with contextlib.closing(chunks):
@@ -112,6 +114,7 @@ class ChatBackend:
         """Settle the context size. Yields what the person should know of it."""
         tokens, given, model = self._ask_context(may_load=True), self._given_tokens, self._ollama
         self._is_prepared = True
+        self._omissions.can_see &= not model or model.can_see
         if model and not model.is_remote:
             tokens = tokens or config.OLLAMA_CONTEXT_TOKENS
             self._context.remedy = ollama.how_to_raise(model, tokens, bool(given))
@@ -171,6 +174,10 @@ class ChatBackend:
             self._context.tokens = tokens = max(tokens // 2, config.OLLAMA_CONTEXT_TOKENS)
             self._context.remedy = "Memory is too short for more."
             return Retry(f"Ollama is short of memory, so the context is now {tokens}", mended=True)
+        if refusal.is_about_the_request and (
+            retry := self._omissions.learn(refusal.complaint, request)
+        ):
+            return retry
         if change := refusal.is_about_the_request and self._dialect.learn(refusal.complaint, body):
             return Retry(f"As {self._server.name} asks, requests now go {change}", mended=True)
         return explain(refusal, self._server, self._model)

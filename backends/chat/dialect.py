@@ -4,6 +4,7 @@ import hashlib
 import re
 
 import prompts
+from backends.chat.requests import as_parts
 from backends.chat.server import Json
 from runs.history import NO_SIGNATURE
 
@@ -95,7 +96,10 @@ def _alternating(messages: list[Json]) -> list[Json]:
     for message in messages:
         roles = (result[-1]["role"] if result else "", message["role"])
         if roles == ("user", "user"):
-            message = message | {"content": f"{result.pop()['content']}\n\n{message['content']}"}
+            both = result.pop()["content"], message["content"]
+            is_text = all(isinstance(each, str) for each in both)
+            joined = "\n\n".join(both) if is_text else [*as_parts(both[0]), *as_parts(both[1])]
+            message = message | {"content": joined}
         elif roles == ("tool", "user"):
             result.append({"role": "assistant", "content": prompts.RESULTS_SEEN})
         result.append(message)

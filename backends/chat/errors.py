@@ -63,8 +63,10 @@ class Refusal(Exception):
     def is_about_the_request(self) -> bool:
         """Some servers refuse a request with a 500, but most 500s are their own faults."""
         if self.code == 500:
-            return bool(re.search(r"support|cannot use|must ", self.complaint, re.IGNORECASE))
-        return self.code in (400, 422)
+            return bool(
+                re.search(r"support|cannot use|must |image|schema", self.complaint, re.IGNORECASE)
+            )
+        return self.code in (400, 415, 422) or (self.code == 404 and "image" in self.complaint)
 
     @property
     def lacks_memory(self) -> bool:

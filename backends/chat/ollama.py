@@ -20,6 +20,7 @@ class Model(NamedTuple):
     is_remote: bool = False  # it runs in Ollama's cloud, always with its largest context
     parameters: int = 0
     can_think: bool = False
+    can_see: bool = True
     largest_context: int | None = None
     own_context: int | None = None  # set in its Modelfile
 
@@ -36,6 +37,7 @@ def look_up(server: Server, model: str) -> Model:
         is_remote=bool(shown.get("remote_host") or re.search(r"[:-]cloud$", model)),
         parameters=int(facts.get("general.parameter_count") or 0),
         can_think="thinking" in (shown.get("capabilities") or []),
+        can_see="vision" in (shown.get("capabilities") or ["vision"]),  # an old one does not say
         largest_context=max(sizes, default=None),
         own_context=int(own[1]) if own else None,
     )
@@ -90,6 +92,10 @@ def own_request(body: Json, context_tokens: int | None) -> Json:
             message["tool_calls"] = [_own_call(call) for call in calls]
         elif message["role"] == "tool":
             message["tool_name"] = names[message["tool_call_id"]]
+        elif isinstance(parts := message["content"], list):
+            urls = [part["image_url"]["url"] for part in parts if "image_url" in part]
+            message["images"] = [url.partition(",")[2] for url in urls]
+            message["content"] = "\n".join(part["text"] for part in parts if "text" in part)
         messages.append(message)
     options = {"num_ctx": context_tokens, "num_predict": body.get("max_tokens")}
     own = {

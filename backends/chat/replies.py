@@ -12,9 +12,9 @@ import prompts
 from backends.chat.server import Json
 from backends.chat.text import (
     ENDS_THINKING,
+    OPENS_THINKING,
     calls_written_as_text,
     function_call,
-    is_thinking,
     without_thinking,
     without_wrapper,
 )
@@ -50,7 +50,7 @@ class ChatReply:
         self._calls: list[_Call] = []
         self._by_index: dict[int, _Call] = {}
         self._is_streamed: bool | None = None  # None: too early to tell
-        self._is_thinking = False
+        self._thought_end = 0  # how far the thinking in the text has been shown
 
     def add(self, chunk: Json) -> None:
         self.model = chunk.get("model") or self.model
@@ -65,6 +65,8 @@ class ChatReply:
             self._chars += _characters(message)
             if self._chars > config.MAX_REPLY_CHARS:
                 raise endless(f"{config.MAX_REPLY_CHARS} characters")
+            if (thought := _thought_in(message)) and self._request.on_thought:
+                self._request.on_thought(thought)
             self._add_content(message.pop("content", None) or "")
             for piece in message.pop("tool_calls", None) or []:
                 self._add_call(piece, whole)
@@ -134,13 +136,25 @@ class ChatReply:
         if content and self._request.on_text and (piece := self._to_stream(content)):
             self._request.on_text(piece)
 
+    def _show_tagged_thinking(self, end: int) -> None:
+        if end > self._thought_end and self._request.on_thought:
+            self._request.on_thought(self._text[self._thought_end : end])
+            self._thought_end = end
+
     def _to_stream(self, piece: str) -> str:
-        """Thinking is never shown, and text that starts like a call is held back."""
+        """Thinking is kept apart, and text that starts like a call is held back."""
         if self._is_streamed is not None:
             return piece if self._is_streamed else ""
-        if self._is_thinking and not ENDS_THINKING.search(self._text[-len(piece) - _LONGEST_TAG :]):
-            return ""
-        self._is_thinking, text = is_thinking(self._text), without_thinking(self._text)
+        if opening := OPENS_THINKING.match(self._text):
+            self._thought_end = max(self._thought_end, opening.end())
+            closing = ENDS_THINKING.search(self._text, self._thought_end)
+            # The last characters may be the start of the closing tag.
+            self._show_tagged_thinking(
+                closing.start() if closing else len(self._text) - _LONGEST_TAG
+            )
+            if not closing:
+                return ""
+        text = without_thinking(self._text)
         if text.lstrip()[:1] not in ("", "{", "[", "<", "`", "\u25c1"):
             self._is_streamed = True
             return text
@@ -159,6 +173,22 @@ class ChatReply:
         arguments = function.get("arguments") or ""
         call.arguments += arguments if isinstance(arguments, str) else json.dumps(arguments)
         _merge(call.extras, piece, skip=("id", "index", "type", "function"))
+
+
+def _thought_in(message: Json) -> str:
+    """Servers have many names for it, and some send it under two at once."""
+    names = ("reasoning_content", "reasoning", "thinking", "reasoning_details")
+    parts = message["content"] if isinstance(message.get("content"), list) else []
+    found = [*map(message.get, names), [part.get("thinking") for part in parts]]
+    return next(filter(None, map(_words_in, found)), "")
+
+
+def _words_in(value: Any) -> str:
+    if isinstance(value, dict):
+        return _words_in(value.get("text") or value.get("summary"))
+    if isinstance(value, list):
+        return "".join(map(_words_in, value))
+    return value if isinstance(value, str) else ""
 
 
 def _starts_another(call: _Call, id: str) -> bool:

@@ -2,7 +2,10 @@
 
 import json
 
+from google.genai import types
+
 from backends.chat.server import Json
+from backends.images import data_url, images_in
 from backends.protocol import Request
 from runs.history import calls_in, responses_in, result_text, server_fields, text_of
 from runs.schemas import json_schema
@@ -48,6 +51,18 @@ def chat_messages(request: Request, origin: str) -> list[Json]:
             if "error" in (response.response or {}):
                 text += ". The functions are: " + ", ".join(t.name or "" for t in request.tools)
             messages.append({"role": "tool", "tool_call_id": id, "content": text})
-        if text := text_of(content):
+        if images_in(content):
+            messages.append({"role": "user", "content": list(map(_part, content.parts or []))})
+        elif text := text_of(content):
             messages.append({"role": "user", "content": text})
     return messages
+
+
+def as_parts(content: str | list[Json]) -> list[Json]:
+    return [{"type": "text", "text": content}] if isinstance(content, str) else content
+
+
+def _part(part: types.Part) -> Json:
+    if part.inline_data:
+        return {"type": "image_url", "image_url": {"url": data_url(part.inline_data)}}
+    return {"type": "text", "text": part.text}

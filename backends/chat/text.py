@@ -8,7 +8,7 @@ from typing import Any
 from google.genai import types
 
 _TAG = r"(?:seed:)?(?:think|thinking|thought|reasoning)"
-_OPENS = re.compile(
+OPENS_THINKING = re.compile(
     rf"\s*(?:<{_TAG}>|\[THINK\]|\u25c1think\u25b7|<\|channel\|?>(?:analysis|thought)"
     r"|<\|(?:begin_of_thought|START_THINKING)\|>)",
     re.IGNORECASE,
@@ -23,12 +23,8 @@ _ONLY_CLOSES = re.compile(r"(?m)^</think>|(?<![ `'\"])</think>$")
 _WRAPPING = re.compile(r"\s*(?:</?tool_call>|\[TOOL_CALLS\]|```(?:json)?|,)?\s*")
 
 
-def is_thinking(text: str) -> bool:
-    return bool(_OPENS.match(text)) and not ENDS_THINKING.search(text)
-
-
 def without_thinking(text: str) -> str:
-    if _OPENS.match(text):
+    if OPENS_THINKING.match(text):
         end = ENDS_THINKING.search(text)
         return text[end.end() :].lstrip() if end else ""
     if end := _ONLY_CLOSES.search(text):

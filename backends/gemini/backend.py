@@ -17,6 +17,7 @@ from backends.context import Context
 from backends.gemini.errors import explain, input_limit
 from backends.gemini.replies import Collected
 from backends.http import FAILURES, client_setup, is_loopback, network_failure, one_line
+from backends.omissions import Omissions
 from backends.protocol import Reply, Request, Retry, too_deep
 from backends.watchdog import RequestWatchdog
 from runs.history import replace_signatures, without_server_fields
@@ -56,12 +57,14 @@ class GeminiBackend:
         self._watchdog = watchdog or RequestWatchdog(config.REQUEST_SECONDS)
         advice = "Raise --context-tokens." if context_tokens else "Give it less to read."
         self._context = Context(context_tokens, advice)
+        self._omissions, self._has_thoughts = Omissions(), True
         self._model = self._answering = model or config.MODEL
         self._may_fall_back = model is None and self._model != config.FALLBACK_MODEL
 
     def reply(self, request: Request) -> Reply:
+        request = self._omissions.applied_to(request)
         self._context.ensure_fits(request)
-        collected = Collected(request.on_text)
+        collected = Collected(request)
         try:
             with closing(self._watchdog.listen(lambda: self._send(request), request)) as responses:
                 for response in responses:
@@ -91,7 +94,9 @@ class GeminiBackend:
             automatic_function_calling=types.AutomaticFunctionCallingConfig(disable=True),
             automatic_continuation=False,  # it could send any number of requests
         )
-        if self._watchdog.has_timed_out:  # a stream is silent too, unless it carries the thinking
+        # A stream that carries no thinking is as silent as a whole reply.
+        is_wanted = self._watchdog.has_timed_out or (request.on_thought and request.is_long_task)
+        if is_wanted and self._has_thoughts:
             settings.thinking_config = types.ThinkingConfig(include_thoughts=True)
         models, history = self._client.models, list(map(without_server_fields, request.messages))
         if self._key_source and len(history) > 1:
@@ -132,6 +137,12 @@ class GeminiBackend:
             )
         if limit := input_limit(error, request):
             return self._context.refused(request, limit)
+        complaint = (error.message or "") if error.code == 400 else ""
+        if retry := self._omissions.learn(complaint, request):
+            return retry
+        if self._has_thoughts and re.search("(?i)thinking|include_?thoughts", complaint):
+            self._has_thoughts = False
+            return Retry(f"{self._answering} has no thinking to show", mended=True)
         model = self._answering if error.code == 429 else self._model
         return explain(error, model, self._key_source or "the client")
 

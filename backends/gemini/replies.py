@@ -1,12 +1,10 @@
 """Gathers a Gemini reply, streamed or whole, and judges whether it can be used."""
 
-from collections.abc import Callable
-
 from google.genai import types
 
 import config
 from backends.http import one_line
-from backends.protocol import Retry
+from backends.protocol import Request, Retry
 from backends.watchdog import endless
 from runs.history import calls_in, text_of
 from runs.stop import Stop
@@ -20,10 +18,10 @@ _REMEDIES = {
 
 
 class Collected:
-    def __init__(self, on_text: Callable[[str], None] | None) -> None:
+    def __init__(self, request: Request) -> None:
         self.model: str | None = None
         self.prompt_tokens = self.response_tokens = self._chars = 0
-        self._on_text = on_text
+        self._on_text, self._on_thought = request.on_text, request.on_thought
         self._parts: list[types.Part] = []
         self._blocked = self._reason = self._detail = ""
 
@@ -82,6 +80,8 @@ class Collected:
         self._chars += len(part.text or "")
         if self._chars > config.MAX_REPLY_CHARS:
             raise endless(f"{config.MAX_REPLY_CHARS} characters")
+        if part.text and part.thought and self._on_thought:
+            self._on_thought(part.text)
         if part.text and not part.thought:
             if self._on_text:
                 self._on_text(part.text)

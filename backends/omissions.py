@@ -1,0 +1,61 @@
+"""What a model has refused, so that later requests go without it: images, an effort or a tool."""
+
+import re
+from dataclasses import replace
+
+import prompts
+from backends.http import one_line
+from backends.images import images_in, without_images
+from backends.protocol import Request, Retry
+from workspace.paths import list_names
+
+_IMAGES = r"(?i)image|vision|multi-?modal|mmproj|content\b.{0,30}\b(?:be|expected) (?:a )?string"
+_EFFORT = r"(?i)effort|thinking.?(?:level|budget|config)|support thinking|think value"
+_SCHEMA = r"(?i)schema|function_?declarations|\btools[.\[]\d"
+# Such as tools.7.input_schema, tools[7].parameters or tools[0].function_declarations[7].
+_TOOL_NUMBER = r"(?i)(?:function_?declarations|\btools)[.\[](\d+)\b(?!\]\.function_?declarations)"
+
+
+class Omissions:
+    def __init__(self) -> None:
+        self.can_see = True
+        self._has_told_of_images = False
+        self._efforts: set[str] = set()
+        self._tools: set[str] = set()
+
+    def applied_to(self, request: Request) -> Request:
+        messages = request.messages
+        if not self.can_see and any(map(images_in, messages)):
+            messages = [without_images(each, prompts.IMAGE_UNSEEN) for each in messages]
+            if not self._has_told_of_images:
+                request.notice("This model cannot see images, so it gets a note in their place.")
+            self._has_told_of_images = True
+        tools = [tool for tool in request.tools if tool.name not in self._tools]
+        effort = None if request.effort in self._efforts else request.effort
+        return replace(request, messages=messages, tools=tools, effort=effort)
+
+    def learn(self, complaint: str, request: Request) -> Retry | None:
+        """Heed a server's complaint about `request`, if it is about one of these."""
+        said = one_line(complaint, 200)
+        if names := _tools_blamed(complaint, request):
+            self._tools.update(names)
+            problem = f"Going on without {list_names(names)}: the server refuses a schema ({said})"
+        elif re.search(_IMAGES, complaint) and any(map(images_in, request.messages)):
+            self.can_see, self._has_told_of_images = False, True
+            problem = f"The server refuses images ({said}), so the model gets a note in their place"
+        elif re.search(_EFFORT, complaint) and request.effort:
+            self._efforts.add(request.effort)
+            problem = f"Going on without the effort {request.effort}, which is refused ({said})"
+        else:
+            return None
+        return Retry(problem, mended=True)
+
+
+def _tools_blamed(complaint: str, request: Request) -> list[str]:
+    """Only an MCP server's tools can be spared. If the complaint points at none, all of them go."""
+    if not re.search(_SCHEMA, complaint):
+        return []
+    names = [tool.name or "" for tool in request.tools]
+    numbers, words = re.findall(_TOOL_NUMBER, complaint), re.findall(r"[\w-]+", complaint)
+    blamed = [name for place, name in enumerate(names) if str(place) in numbers or name in words]
+    return [name for name in blamed or names if name.startswith("mcp__")]
