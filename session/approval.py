@@ -120,6 +120,7 @@ class Gatekeeper(Gate):
 
     def watch(self, last_output: Callable[[Masker], str]) -> None:
         self.cancellation.check()
+        self.recorder.tell_of_other_runs(after_seconds=1)
         if (output := last_output(self.masker)) != self._shown_output:
             self._shown_output = output
             self.events.emit(Output(output))

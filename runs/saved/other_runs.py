@@ -4,6 +4,7 @@ import contextlib
 import json
 import math
 import os
+import time
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -45,15 +46,16 @@ class OtherRuns:
         self._folders: dict[Path, StateFolder | None] = {}  # None: its workspace is unrelated
         self._runs: dict[Path, _Run] = {}
         self._told: set[Path] = set()
-        self._has_looked = False
+        self._looked_at = 0.0
 
     @property
     def any_was_active(self) -> bool:
         return any(run.is_active for run in self._runs.values())
 
-    def news(self) -> list[str]:
-        """A notice for each run that has turned up since the last call."""
-        self._look()
+    def news(self, after_seconds: float) -> list[str]:
+        """A notice for each new run. It looks only if the last look is at least that old."""
+        if not self._looked_at or time.monotonic() - self._looked_at >= after_seconds:
+            self._look()
         new = {p: run for p, run in self._runs.items() if run.is_active and p not in self._told}
         self._told.update(new)
         return [
@@ -99,14 +101,16 @@ class OtherRuns:
             for path in set(state.runs.glob("*.jsonl")) - {self._own}:
                 with contextlib.suppress(OSError):
                     written_at = path.stat().st_mtime_ns
-                    run = self._runs.setdefault(path, _Run(state, written_at, self._has_looked))
+                    run = self._runs.setdefault(
+                        path, _Run(state, written_at, bool(self._looked_at))
+                    )
                     run.is_active |= run.written_at != written_at
                     run.written_at = written_at
-            if not self._has_looked:  # a conversation may be open, and idle
+            if not self._looked_at:  # a conversation may be open, and idle
                 with contextlib.suppress(OSError, Stop), state.locked():
                     for path in (path for path, run in self._runs.items() if run.state is state):
                         self._runs[path].is_active = is_going(path)
-        self._has_looked = True
+        self._looked_at = time.monotonic()
 
     def _acts(self, path: Path, run: _Run) -> list[_Act]:
         with contextlib.suppress(OSError, Stop), path.open("rb") as file:

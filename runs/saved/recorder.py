@@ -60,7 +60,7 @@ class Recorder:
         self._effects = saved.prompts[-1].effects if saved.prompts else Effects()
         self._number = saved.prompts[-1].number if saved.prompts else 0
         self.git.begin_prompt(saved)
-        self._tell_of_other_runs()
+        self.tell_of_other_runs()
         for store in self._stores():
             store.created.clear()  # an earlier prompt's undo may need any of these
         if self._watcher is None or self._watcher.is_in_command:
@@ -89,6 +89,7 @@ class Recorder:
             self.git.collect()
             if keeps_watching and self._had_jobs:
                 watcher.keep_watching()
+        self.tell_of_other_runs()
         self._announce(effects)
         if effects.changes:
             self._drop_middle_versions()
@@ -101,6 +102,7 @@ class Recorder:
         """Add what the prompt changed to its ending."""
         with contextlib.suppress(Stop):  # the journal is full, which the prompt's end will say
             self.settle()
+        self.tell_of_other_runs()
         self._drop_middle_versions()
         end.prompt = self._number
         end.changed_files = self._effects.names()
@@ -119,7 +121,7 @@ class Recorder:
     @contextlib.contextmanager
     def writing(self, write: Write) -> Iterator[None]:
         self.settle(keeps_watching=True)
-        self._tell_of_other_runs()
+        self.tell_of_other_runs()
         self._check_room(len(write.old or b"") + len(write.new))
         root, folder = self.state.root, Entry("folder", permissions(usual_mode(0o777)), "")
         changes = [Change(p.relative_to(root).as_posix(), None, folder) for p in write.new_folders]
@@ -134,7 +136,7 @@ class Recorder:
 
     @contextlib.contextmanager
     def running(self, seconds: float | None) -> Iterator[None]:
-        self._tell_of_other_runs()
+        self.tell_of_other_runs()
         if self._watcher and self._watcher.is_in_command:  # with jobs, it is watching already
             self._check_room()
         else:
@@ -165,8 +167,8 @@ class Recorder:
         self._note_hooks(effects)
         return effects
 
-    def _tell_of_other_runs(self) -> None:
-        for text in self._others.news():
+    def tell_of_other_runs(self, after_seconds: float = 0) -> None:
+        for text in self._others.news(after_seconds):
             self._events.notice(text)
 
     def _stores(self) -> list[Store]:
@@ -178,7 +180,6 @@ class Recorder:
 
     def _drop_middle_versions(self) -> None:
         """Only copies that this prompt made, and that no other run can have come to rely on."""
-        self._tell_of_other_runs()
         unused = middle_versions([*self._effects.changes, *self._effects.shared])
         unused &= {digest for store in self._stores() for digest in store.created}
         if unused and self._watcher and not self._others.any_was_active:

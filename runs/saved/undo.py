@@ -15,7 +15,7 @@ from workspace.paths import printable
 from workspace.undo.effects import Effects
 from workspace.undo.entries import Change, in_stages, net_changes
 from workspace.undo.generated import BYTECODE, is_cache
-from workspace.undo.plan import NO_ROOM, plan_reversal
+from workspace.undo.plan import NO_ROOM, look, plan_reversal
 from workspace.undo.restore import OCCUPIED, apply, sweep
 from workspace.undo.store import StoreError
 
@@ -41,7 +41,8 @@ def undo(
     changes = [change for prompt in prompts for change in prompt.effects.changes]
     reversal = _reverse(state, journal, "undo", prompts, changes, announce)
     for change in (each for each in net_changes(reversal.effects.shared) if not each.is_folder):
-        reversal.left[change.path] = _SHARED + _set_aside(state, journal.run, change)
+        if look(state.root, change.path, [], state.store, {}) != change.before:
+            reversal.left[change.path] = _SHARED + _set_aside(state, journal.run, change)
     return reversal
 
 

@@ -90,6 +90,9 @@ def test_where_commands_overlap_the_change_is_named_and_left_alone(ws, corral):
     assert (
         old := Path(re.search(r"old content is in (.*)\)", ran.err)[1])
     ).read_text() == "precious"
+    (ws / "during").unlink()
+    put(ws, {"d/deleted": "precious"})
+    assert corral("--undo", a.journal.run).code == 0
     assert corral("--forget", a.journal.run).code == 0 and not old.exists()
 
 

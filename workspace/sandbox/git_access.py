@@ -5,7 +5,7 @@ from fnmatch import fnmatch
 from pathlib import Path
 
 import config
-from workspace.ignore import IgnoreRules
+from workspace.ignore import walk
 from workspace.repository import (
     common_folder,
     git_folder,
@@ -15,7 +15,7 @@ from workspace.repository import (
 )
 from workspace.sandbox.grants import is_too_wide, is_within
 from workspace.sandbox.home import read_settings
-from workspace.secrets.protected import is_secret_file, is_secret_folder
+from workspace.secrets.protected import is_secret_file
 
 REFUSED_COMMIT = "Corral: this repository is read-only"
 _HOOK = f'#!/bin/sh\n[ "$1" != prepared ] || {{ echo "{REFUSED_COMMIT}" >&2; exit 1; }}\n'
@@ -59,27 +59,14 @@ def private_parts(top: Path, root: Path) -> list[str]:
     Dependencies and build output are left open, as one package often needs another's.
     """
     shared = (*config.DEPENDENCY_FOLDERS, *config.BUILD_FOLDERS, *config.SKIPPED_FOLDERS)
-    rules, found, waiting = IgnoreRules(top), [], [""]
-    while waiting:
-        folder = waiting.pop()
-        try:
-            entries = list(os.scandir(top / folder))
-        except OSError:
-            continue
-        for entry in entries:
-            path, is_folder = folder + entry.name, entry.is_dir(follow_symlinks=False)
-            if entry.path == str(root) or entry.name == ".git" or entry.is_symlink():
-                continue
-            if is_folder and is_within(root, [entry.path]):
-                waiting.append(path + "/")
-            elif is_secret_folder(entry.name) or is_secret_file(entry.path):
-                found.append(entry.path)
-            elif rules.ignores(path, is_folder):
-                if not (is_folder and any(fnmatch(entry.name, name) for name in shared)):
-                    found.append(entry.path)
-            elif is_folder:
-                waiting.append(path + "/")
-    return found
+    found = []
+
+    def passed_over(path: str, is_folder: bool) -> None:
+        if not (is_folder and any(fnmatch(os.path.basename(path), name) for name in shared)):
+            found.append(str(top / path))
+
+    secrets = [entry.path for _, entry in walk(top, top, passed_over) if is_secret_file(entry.path)]
+    return [p for p in found + secrets if not (is_within(p, [root]) or os.path.islink(p))]
 
 
 def refusing_commits(root: Path, scratch: Path) -> dict[str, str]:
