@@ -12,7 +12,7 @@ from workspace.paths import list_names
 def offer_git_changes(opened: OpenRun, end: End) -> None:
     git, ask = opened.recorder.git, opened.approval.ask
     try:
-        opened.recorder.settle()
+        opened.recorder.settle(keeps_watching=True)  # a job may still write as it is stopped
         if not (git.has_news or git.is_allowed) or opened.run.read_only:
             return
         saved = load(opened.journal.path, history=False)

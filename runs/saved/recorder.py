@@ -73,6 +73,8 @@ class Recorder:
             if names := [p for p in changed_files(self._begin_watching(None)) if p not in ours]:
                 who = "Changed between prompts, by a job or by you, so undo leaves it alone"
                 self._events.notice(f"{who}: {list_names(names)}")
+            if not self.jobs_are_running():
+                self.settle()
         elif may_run_commands:
             self._watcher.look_ahead()
 

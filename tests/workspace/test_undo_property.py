@@ -8,6 +8,7 @@ import stat
 import tempfile
 from pathlib import Path
 
+import pytest
 from helpers import commit, git, linux_only, put, tree
 from hypothesis import Phase, settings
 from hypothesis import strategies as st
@@ -287,9 +288,10 @@ class GitHistory(RuleBasedStateMachine):
         git(self.ws, f"fsck {' '.join(self.commits)}")
 
 
+@pytest.mark.system
 def test_git_moves_with_the_files_and_no_commit_is_lost(bubblewrap, tmp_path):
     put(tmp_path, {"home/.gitconfig": "[user]\nname=a\nemail=b\n[init]\ndefaultBranch=main\n"})
-    examples = int(os.environ.get("CORRAL_TESTS_HISTORIES", 25)) // 8
+    examples = int(os.environ.get("CORRAL_TESTS_HISTORIES", 25)) // 2
     run_state_machine_as_test(
         GitHistory,
         settings=settings(max_examples=examples, stateful_step_count=5, phases=[Phase.generate]),

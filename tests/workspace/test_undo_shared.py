@@ -137,6 +137,17 @@ def test_a_jobs_changes_go_with_the_prompt_but_not_those_between_prompts(ws, cor
     assert corral("--undo", run.journal.run).code == 0 and texts(ws) == {"f": "old", "between": "?"}
 
 
+def test_once_the_jobs_have_ended_the_persons_edits_are_their_own(ws):
+    with Recording(ws) as run:
+        with run.command():
+            run.jobs.append("watcher")
+        run.recorder.settle()
+        run.jobs.clear()
+        run.prompt()
+        put(ws, {"mine": ""})
+    assert not run.end.changed_files
+
+
 def test_past_the_limit_sources_stay_covered_and_a_deletion_is_named(ws, corral, monkeypatch):
     monkeypatch.setattr(config, "MAX_SNAPSHOT_FILES", 10)
     sources = dict.fromkeys(("m.py", "src/m.py", "src/deep/er/m.py"), "long " * 50)
