@@ -22,7 +22,7 @@ Flag = Value | bool | Sequence[Value] | None
 
 _LAUNCHER = os.path.join(os.path.dirname(os.path.abspath(__file__)), "launcher.py")
 _SECONDS_TO_STOP = 10  # then it is killed
-_FOR_ONE_PROMPT = ("continue", "continue_", "resume", "rewind", "plan")
+_FOR_ONE_PROMPT = ("continue", "continue_", "resume", "rewind", "plan", "tries")
 
 
 class CorralError(Exception):
@@ -68,6 +68,7 @@ class Result:
     git_applied: list[str]
     git_unapplied: list[str]
     warnings: list[str]
+    proved_by: list[str]
     check_passed: bool | None
     seconds: float | None
     undo_command: str | None
@@ -102,9 +103,9 @@ class Result:
     def _act(self, flag: str) -> list[Event]:
         if self.undo_command is None:  # nothing was changed
             return []
-        target = self.undo_command.rpartition("--undo")[2].strip() or self.run
         events: list[Event] = []
-        end = _drive([f"{flag}={target}"], "", self._origin._replace(on_event=events.append))
+        origin = self._origin._replace(on_event=events.append)
+        end = _drive([f"{flag}={self.run}:{self.prompt}"], "", origin)
         if end["status"] != "ok":
             notices = [event["text"] for event in events if event["type"] == "notice"]
             raise CorralError("\n".join([end["error"] or end["status"], *notices]))

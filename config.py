@@ -267,18 +267,35 @@ SHARED_FOLDERS = (
 TEST_FILES = tuple("""
     test/ tests/ Test/ Tests/ spec/ specs/ e2e/ testdata/ test-data/ test_data/ fixtures/ /t/
     *.Tests/ __tests__/ __mocks__/ __fixtures__/ __snapshots__/ snapshots/ androidTest/
-    test.* tests.* test_* test-* tests_* test*.py *_test.* *_tests.* *-test.* *.test.* *.tests.*
+    test.* tests.* test_* test-* tests_* *_test.* *_tests.* *-test.* *.test.* *.tests.*
     *_spec.* *.spec.* *Test.* *Tests.* *IT.java *_unittest.* *.snap *.golden *.ambr *.feature *.bats
+    *.expected expected.* expected_* expected-* expected/
 """.split())  # noqa: SIM905  # fmt: skip
-# Hooks and settings of test runners. One that the model adds is left out of the second run.
+# Hooks and settings of test runners and linters. A pass must also hold without a new one.
 TEST_SETTINGS = tuple("""
     conftest.py pytest.ini .pytest.ini pytest.toml .pytest.toml tox.ini tox.toml noxfile.py
     .coveragerc sitecustomize.py usercustomize.py *.pth jest.config.* jest.setup.* setupTests.*
     vitest.config.* vitest.setup.* vitest.workspace.* .mocharc.* ava.config.* .taprc karma.conf.*
     playwright.config.* cypress.config.* .nycrc* .c8rc* bunfig.toml node.config.json .rspec
     phpunit.xml* CTestCustom.cmake GNUmakefile junit-platform.properties **/.cargo/config
-    **/.cargo/config.toml **/.config/nextest.toml **/.mvn/*.config __mocks__/
+    **/.cargo/config.toml **/.config/nextest.toml **/.mvn/*.config __mocks__/ setup.cfg ruff.toml
+    .ruff.toml mypy.ini .mypy.ini .flake8 .pylintrc pyrightconfig.json .eslintrc* .eslintignore
+    eslint.config.* biome.json* .prettierrc* .prettierignore .golangci.* clippy.toml .shellcheckrc
+    .pre-commit-config.yaml Taskfile.y*ml Rakefile
 """.split())  # noqa: SIM905  # fmt: skip
+# A change to these may stay, unless the pass is owed to it. So may one to a Makefile, Cargo.toml,
+# package.json and the other files of session/check/mixed_files.py.
+BUILD_SETTINGS = (
+    "*.cmake", "CMakePresets.json", "meson.build", "BUILD", "BUILD.bazel", "setup.py", "go.mod",
+    "go.work", "tsconfig*.json", "gradle.properties",
+)  # fmt: skip
+# In a build file, these may lower the bar. The check must then also pass without that change.
+STRICTNESS_WORDS = (
+    "ndebug", "assert", "build_type", "optimize", "overflow", "sanitize", "werror", "strict",
+    "implicit", "exclude", "ignore", "skip", "nocheck",
+)  # fmt: skip
+MAX_TEST_REPORT_BYTES = 64 * 2**20
+MAX_TESTS_SELECTED = 200  # for a further run of the check. With more, it runs all
 
 # Secrets. The names are shell patterns, matched in lower case.
 SECRET_FILES = (

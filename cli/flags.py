@@ -99,6 +99,8 @@ def parse_arguments(words: list[str]) -> Arguments:
         parser.error(f"--{action.replace('_', '-')} takes no prompt")
     if parsed.demo and (parsed.workspace or parsed.tools or parsed.check):
         parser.error("--demo brings its own workspace, tools and check")
+    if parsed.tries and action != "prompt":
+        parser.error("each try is a new run, so --tries goes with a new prompt alone")
     if parsed.quiet and parsed.verbose:
         parser.error("--quiet and --verbose exclude each other")
     if parsed.check and parsed.tools == "ops":

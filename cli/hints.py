@@ -20,7 +20,7 @@ def with_hints(end: End, given: Mapping[str, Any], root: Path) -> End:
     if end.run and (end.changed_files or end.git_applied):
         end.undo = workspace_command(given, "--undo", f"{end.run}:{end.prompt}")
     if end.run and end.error and end.status != "replay_ended":
-        forgotten = {name: value for name, value in given.items() if name != "check"}
+        forgotten = {name: value for name, value in given.items() if name not in ("check", "tries")}
         end.resume = command_line(forgotten, "--resume", end.run)
     add_warnings(end, given, root)
     return end

@@ -85,7 +85,7 @@ def _is_safe(name: str, value: Any) -> bool:
         case "sandbox":
             return value in (config.SANDBOX, "require")
         case "tests":
-            return bool(value == "keep")
+            return value in ("keep", "prove")
         case "max_iterations":
             return bool(value <= config.MAX_ITERS)
         case "max_seconds" | "max_tokens":

@@ -6,6 +6,7 @@ from cli.console import Console
 from cli.flags import Arguments
 from cli.settings import settle
 from cli.signals import leaving_on_interrupt
+from runs.events import End
 from runs.stop import Stop
 from session.setup.settings import Settings
 
@@ -60,6 +61,10 @@ def _work(arguments: Arguments, settings: Settings, console: Console, loop: "Loo
         example = '"fix the bug in the calculator"'
         raise Stop(f"a prompt is required, such as {example}. See --help for usage.", "usage")
     prompt = prompt_text(arguments, console.events)
+    if "tries" in arguments.given and not (settings.check and prompt):
+        raise Stop(
+            "--tries needs a prompt, and a --check that tells when a try has failed.", "usage"
+        )
     resume = arguments.action == "resume" and (arguments.target or True)
     session = Session(
         settings, loop, resume=resume, listeners=[console.listener], asker=console.asker
@@ -82,10 +87,29 @@ def _work(arguments: Arguments, settings: Settings, console: Console, loop: "Loo
             console.events.notice(
                 "That run had finished, with this answer. A prompt goes on from it."
             )
-        end = session.prompt(prompt)
+        if prompt and settings.check and settings.tries > 1 and not resume:
+            end = _last_try(session, prompt, arguments, console)
+        else:
+            end = session.prompt(prompt)
         if not was_told_of_input and has_unread_input():  # a slow program was still at work
             end.warnings.append(_UNREAD_INPUT)
         return console.finish(with_hints(end, arguments.given, session.state.root))
+
+
+def _last_try(session: "Session", prompt: str, arguments: Arguments, console: Console) -> End:
+    """Shows how each earlier try ended."""
+    from cli.hints import workspace_command
+    from session.check.tries import tries
+
+    most = session.settings.tries
+    for number, (end, was_taken_back) in enumerate(tries(session, prompt, most), 1):
+        if was_taken_back:
+            diff = workspace_command(arguments.given, "--diff", str(end.run))
+            end.warnings.append(
+                f"Try {number} of {most} failed, and was taken back. To see it: {diff}"
+            )
+            console.events.emit(end)
+    return end
 
 
 def _was_cut_short(session: "Session") -> bool:

@@ -9,6 +9,7 @@ import prompts
 from functions.edit_file import edit_file
 from functions.get_file_content import get_file_content
 from functions.get_files_info import get_files_info
+from functions.give_up import give_up
 from functions.read_file import read_file
 from functions.read_skill import read_skill
 from functions.run_command import run_command, schema_for
@@ -88,6 +89,8 @@ def build_tool_set(
             tools["run_python_file"] = tools["run_python_file"]._replace(is_offered=False)
     if run.skills.is_usable(run.transcript) and (record := record_of(read_skill)):
         tools.setdefault("read_skill", record)
+    if run.has_check and run.traits.has_long_tasks and (record := record_of(give_up)):
+        tools.setdefault("give_up", record)
     # Whatever a server says of its tool, it is taken to change things.
     for name, (schema, call) in run.server_tools.items():
         tools.setdefault(name, Tool(schema, call, Effect.CHANGES, is_of_server=True))

@@ -105,6 +105,7 @@ class Checking(Event):
 
     type = "checking"
     command: str
+    is_further: bool = False  # a run on a copy. No Checked need follow; command "" ends them
 
 
 class Checked(Event):
@@ -149,6 +150,7 @@ class End(Event):
     git_applied: list[str] = field(default_factory=list)  # what reached the repository
     git_unapplied: list[str] = field(default_factory=list)  # what stays with the saved run
     warnings: list[str] = field(default_factory=list)  # such as what undo cannot take back
+    proved_by: list[str] = field(default_factory=list)  # tests that failed before the fix
     check_passed: bool | None = None  # None: no check was run
     seconds: float | None = None
     undo: str | None = None

@@ -3,11 +3,12 @@
 import json
 import re
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import config
 import prompts
-from runs.events import Call
+from runs.events import Call, End
 from runs.stop import Cancellation, Stop
 
 _TIMING = re.compile(r"\b\d{1,6}\.\d{1,9} ?(?:m?s|seconds)\b")
@@ -83,6 +84,8 @@ class Budget:
     prompt_tokens: int = 0
     response_tokens: int = 0  # thoughts included, as they are billed
     model: str | None = None  # the one that last answered
+    earlier_tries: Sequence[End] = ()  # what they spent counts against the limits too
+    ending: Stop | None = None  # a tool has asked for it
     started: float = field(default_factory=time.monotonic)
 
     def usage(self) -> dict[str, int]:
@@ -105,7 +108,8 @@ class Budget:
         """`seconds`, or the time that is left if that is less."""
         if self.max_seconds is None:
             return seconds
-        return max(0, min(seconds, self.started + self.max_seconds - time.monotonic()))
+        spent = time.monotonic() - self.started + sum(t.seconds or 0 for t in self.earlier_tries)
+        return max(0, min(seconds, self.max_seconds - spent))
 
     def check_time(self) -> None:
         self.cancellation.check()
@@ -117,6 +121,7 @@ class Budget:
         """Called before each request."""
         self.check_time()
         spent = self.prompt_tokens + self.response_tokens
+        spent += sum(each.usage["total_tokens"] for each in self.earlier_tries)
         if self.max_tokens is not None and spent >= self.max_tokens:
             message = f"stopped at the token limit (--max-tokens {self.max_tokens}; {spent} spent)."
             raise Stop(message, "max_tokens")

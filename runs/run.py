@@ -40,6 +40,7 @@ class Run:
     working_directory: str = field(default_factory=lambda: config.WORKING_DIR)
     tools: str = "classic"
     read_only: bool = False
+    has_check: bool = False
     briefing: str = ""  # follows the tool set's system prompt
     stream: bool = False
     gate: Gate = field(default_factory=Gate)
@@ -112,7 +113,9 @@ class Run:
         return call is not None and self.gate.has_acted
 
     def check_limits(self) -> None:
-        """Raise Stop if the model is going round in circles, or the time is up."""
+        """Raise Stop if the model gave up or is going round in circles, or the time is up."""
+        if self.budget.ending:
+            raise self.budget.ending
         self.budget.repeats.check()
         self.budget.check_time()
 

@@ -103,13 +103,13 @@ class Session:
             self._opened = run
         return self._opened
 
-    def prompt(self, text: str | None) -> End:
+    def prompt(self, text: str | None, earlier_tries: Sequence[End] = ()) -> End:
         """Work on a prompt, or with None go on from where the run stopped. Return how it ended."""
         run = self.opened
         from session.git_offer import offer_git_changes
         from session.task import Task
 
-        task = Task(run, self.settings, self.asks_to_go_on)
+        task = Task(run, self.settings, self.asks_to_go_on, earlier_tries)
         try:
             end = End("answered", task.answer(text, self._loop, self.backend))
         except (Exception, KeyboardInterrupt) as failure:

@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 import prompts
@@ -27,13 +27,17 @@ Loop = Callable[[Backend, "Task", str | None], str]
 
 
 class Task:
-    def __init__(self, opened: OpenRun, settings: Settings, asks_to_go_on: bool) -> None:
+    def __init__(
+        self, opened: OpenRun, settings: Settings, asks_to_go_on: bool, tries: Sequence[End]
+    ) -> None:
         self.run, self.max_iterations = opened.run, settings.turn_limit
         self._opened, self._settings, self._asks_to_go_on = opened, settings, asks_to_go_on
         self._record: Prompt | None = None  # set once the prompt is in the journal
         self._checker: Checker | None = None
         self._check_passed: bool | None = None
         self.run.budget = Budget(settings.max_seconds, settings.max_tokens, opened.cancellation)
+        self._try = len(tries) + 1
+        self.run.budget.earlier_tries = tries
 
     def answer(self, prompt: str | None, loop: Loop, backend: Backend) -> str:
         prompt = self._begin(prompt)
@@ -58,6 +62,9 @@ class Task:
             return False
         if self._checker is None:
             return True
+        if self._may_be_question and not run.changes:
+            run.events.notice("No file was changed, so the check was not run.")
+            return True
         self._check_passed = False
         failure = self._checker.failure(text_of(run.transcript.messages[-1]))
         self._check_passed = failure is None
@@ -81,7 +88,8 @@ class Task:
             with contextlib.suppress(Stop):  # its notice is saved too, which may fail
                 self._opened.jobs.stop_all("as the run has ended")
         self._opened.recorder.describe(end)
-        end.changed_tests = self._checker.changed_tests(end.changed_files) if self._checker else []
+        if self._checker:
+            self._checker.describe(end)
         run.window.changed.update(end.changed_files)
         self._record.status, end.run = end.status, journal.run
         with contextlib.suppress(Stop):  # the caller must learn of the end, even if it is not saved
@@ -99,6 +107,8 @@ class Task:
         earlier = saved.prompts if saved else []
         last = earlier[-1] if earlier else None
         self._checker = self._checker_for(prompt, earlier)
+        self._may_be_question = self._settings.in_conversation and prompt is not None
+        run.has_check = self._checker is not None
         run.transcript.pinned.pop("check", None)
         if prompt is None and last and last.undone:
             prompt = last.text
@@ -106,6 +116,7 @@ class Task:
         if prompt is not None:
             prompt = run.masker.mask(prompt)
             notes += [prompts.CANCELLED] if last and last.status == "interrupted" else []
+            notes += [prompts.NEW_TRY.format(number=self._try)] if self._try > 1 else []
             notes.append(opening_notes(run, prompt, is_first=last is None))
             last = Prompt(last.number + 1 if last else 1, prompt, opened.model, 0)
         if last is None:

@@ -50,6 +50,15 @@ def test_a_result_keeps_to_its_own_run_and_folder(gemini, ws, monkeypatch):
 
 
 @system
+def test_a_result_keeps_to_its_own_prompt(gemini, ws):
+    gemini.play(write("a", "1\n"), "first", write("b", "2\n"), "second")
+    first = client.run("one", ws)
+    second = first.follow_up("two")
+    assert "+1\n" not in second.diff() and "+2\n" not in first.diff()
+    assert first.undo() == ["a"] and set(tree(ws)) == {"b"}
+
+
+@system
 def test_an_undo_that_leaves_a_file_alone_raises(gemini, ws):
     gemini.play(write("f", "x"), "done")
     result = client.run("task", ws)

@@ -52,7 +52,7 @@ class Updates:
             case events.Call(name, args):
                 title = " ".join(calls.action(name, args)).strip()
                 self._begin(_Step(title, event.kind), args)
-            case events.Checking(command):
+            case events.Checking(command, is_further=False):
                 self._begin(_Step(f"Check {command}", "execute"))
             case events.Output(text) if self._step:
                 self._update(self._step, content=content.verbatim(text))
@@ -158,7 +158,7 @@ class Updates:
         if closing.ends_a_prompt(end) and end.changed_files:
             self._note(f"{closing.changes(end, with_counts=True)}. {end.undo} takes that back.")
         for text, style in closing.problems(end):
-            if style == "warning":
+            if style != "bad":
                 self._note(text)
         if end.status in ("max_iterations", "max_tokens", "truncated"):  # these carry no message
             self._note(f"Error: {end.error}" + f" To go on: {end.resume}" * bool(end.resume))

@@ -73,6 +73,8 @@ def by_folder(paths: list[str]) -> list[str]:
 
 def problems(end: End) -> Iterator[tuple[str, str]]:
     """Each line with its style."""
+    if end.proved_by:
+        yield f"Fails without the fix, and passes with it: {list_names(end.proved_by)}", "good"
     if end.changed_tests:
         yield f"Test files changed, so review them: {list_names(end.changed_tests)}", "warning"
     if end.git_applied:

@@ -77,6 +77,8 @@ class Screen:
                 verb, subject = calls.action(name, args)
                 verb = f"Calling function: {name}" if self._is_classic else verb
                 self._begin(_Step(verb, subject, event.kind))
+            case events.Checking(""):
+                self._step = None
             case events.Checking(command):
                 self._begin(_Step("Check", self._check_subject(command), "execute"))
             case events.Output(text) if self._step:

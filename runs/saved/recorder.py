@@ -96,9 +96,13 @@ class Recorder:
         if effects.changes:
             self._drop_middle_versions()
 
-    def changes_that_run_later(self) -> list[str]:
-        """What this prompt changed among dependencies and bytecode. A folder ends with "/"."""
-        return [path for paths in self._effects.paths_that_run_later().values() for path in paths]
+    @property
+    def effects(self) -> Effects:
+        return self._effects
+
+    def files(self) -> dict[str, Entry]:
+        """What the workspace held after the latest command."""
+        return dict(self._watcher.snapshot.entries) if self._watcher else {}
 
     def describe(self, end: End) -> None:
         """Add what the prompt changed to its ending."""

@@ -31,7 +31,7 @@ class Check(NamedTuple):
     script: str | None  # its own file in the workspace; an installed program has none
     original: str | None = None  # the digest of that script, where that alone is guarded
     line: str | None = None  # for the shell
-    tests: str | None = None  # "keep" or "may-change"
+    tests: str | None = None  # "keep", "prove" or "may-change"
     since: int = 0  # the tests count as they were when this prompt began
 
     @classmethod
@@ -58,6 +58,10 @@ class Check(NamedTuple):
     def command(self) -> str:
         """As the person gave it."""
         return self.line or command_of(self.arguments or [])
+
+    @property
+    def keeps_tests(self) -> bool:
+        return self.tests in ("keep", "prove")
 
     @property
     def whole_command(self) -> str:

@@ -1,79 +1,75 @@
-"""Runs the check after an answer, and decides whether its pass was earned."""
+"""Runs the check after an answer, and tells the model or the person what stands in the way."""
 
 import os
 import re
-import shlex
-import tempfile
-from collections.abc import Callable, Sequence
 
 import config
 import prompts
-from runs.events import Checked, Checking
-from runs.run import Run
+from runs.events import Checked, Checking, End
 from runs.stop import Stop
 from runs.tool_result import ToolResult
-from session.asking import Asker, Question
+from session.asking import Question
 from session.check.check import Check, module_file
-from session.check.mixed_files import is_mixed
+from session.check.memory import Memory
 from session.check.old_tests import OldTests, Tests
-from session.check.workspace_copy import workspace_copy
+from session.check.reports import Report
+from session.check.running import Runner
+from session.check.verdict import OLD_TESTS, Objection, Verdict
+from session.open_run import OpenRun
+from session.setup.settings import Settings
 from workspace.errors import ToolError
 from workspace.files.atomic import write_atomically
 from workspace.files.text import start_of
-from workspace.paths import list_names, root_of
-from workspace.sandbox.confinement import Scope
-from workspace.sandbox.output import Outcome
+from workspace.paths import list_names
 from workspace.undo.describe import Describer
-from workspace.undo.entries import Change, net_changes
-from workspace.undo.store import Store, StoreError
+from workspace.undo.effects import Effects
+from workspace.undo.entries import Change, changed_files, net_changes
+from workspace.undo.store import StoreError
 
 _COPY_PREFIX = "corral_original_"
-_PYTEST = re.compile(r"\bpy\.?test\b")
-_PYTEST_OUTPUT = re.compile(
-    r"(?m)= test session starts =|^\W*(no tests ran|\d+ (skipped|deselected|xfailed)\b.*) in \d"
-)
-_SOME_PASSED = re.compile(r"(?m)^[= ]*(\d+ \w+, )*[1-9]\d* passed\b.* in \d")
-_PASSED_CASE = re.compile(rb"<testcase [^>]*(/>|>(?!<(skipped|failure|error)))")
-_NO_TESTS_FOUND = 5  # pytest's and unittest's exit code
+_PYTEST = r"(?m)\bpy\.?test\b|= test session starts =|^\W*(no tests ran|\d+ \w+ed\b.*) in \d"
 
 
 class Checker:
-    """Checks one prompt."""
+    """Checks one prompt. `earlier` is what unfinished prompts before it have changed."""
 
-    def __init__(
-        self,
-        check: Check,
-        run: Run,
-        store: Store,
-        seconds: float,
-        protect: Sequence[str],
-        earlier: list[Change],  # by unfinished prompts before this one
-        in_dependencies: Callable[[], list[str]],
-        ask: Asker | None,
-    ) -> None:
-        self.check, self._run, self._store, self._seconds = check, run, store, seconds
-        self._earlier, self._in_dependencies, self._ask = earlier, in_dependencies, ask
-        self._root = root_of(run.working_directory)
-        self._tests = Tests(protect, check.script)
+    def __init__(self, check: Check, opened: OpenRun, settings: Settings, earlier: Effects) -> None:
+        self.check, self._earlier, self._recorder = check, earlier, opened.recorder
+        self._run, self._ask = opened.run, opened.approval.ask
+        self._root, self._store = opened.state.root, opened.state.store
+        self._seconds = settings.script_seconds or config.CHECK_SECONDS
+        self._runner = Runner(check, self._run, self._seconds)
+        self._tests = Tests(settings.protect, settings.source, check.script)
+        self._memory = Memory(self._run.scripts.cache, self._root, check.command, self._run.masker)
+        self._refused_before = self._memory.refused() if check.keeps_tests else []
+        self._starts: dict[str, Report] = {}  # by the memory's key
+        self._reports: list[Report] = []  # those of the latest verdict
+        self._proof: list[str] = []
         self._has_objected = False
 
     def introduction(self) -> str:
         text = prompts.CHECK_COMMAND.format(command=self.check.whole_command)
-        return text + (prompts.CHECK_KEEPS_TESTS if self.check.tests == "keep" else "")
+        text += prompts.CHECK_KEEPS_TESTS if self.check.keeps_tests else ""
+        return text + (prompts.CHECK_NEEDS_PROOF if self.check.tests == "prove" else "")
 
-    def changed_tests(self, changed_files: list[str]) -> list[str]:
-        """Those for the person to review. The script's original has been run, if it is guarded."""
-        guarded = self.check.script if self.check.original else None
-        mixed = [change for change in net_changes(self._run.changes) if is_mixed(change.path)]
+    def describe(self, end: End) -> None:
+        """Add what the person should know of the tests to the prompt's ending."""
         try:
-            swayed = set(OldTests(self._root, self._tests, mixed, self._store, "").files)
-        except StoreError:  # then we cannot tell which of their parts changed
-            swayed = {change.path for change in mixed}
-        return [
-            path
-            for path in changed_files
-            if path != guarded and (path in swayed or self._tests.may_sway(path))
-        ]
+            old = self._old_tests(net_changes(self._run.changes))
+            swayed = {*old.tests, *old.files} - set(old.scripts)
+        except StoreError:  # then their names must do
+            swayed = set(filter(self._tests.may_sway, end.changed_files))
+        # If the script alone is guarded, its original has been run.
+        swayed.discard(self.check.script if self.check.original else None)
+        end.changed_tests = [path for path in end.changed_files if path in swayed]
+        end.proved_by = self._proof if end.check_passed else []
+        ours = changed_files([*self._earlier.changes, *self._run.changes])
+        if left := [path for path in self._refused_before if path not in ours]:
+            end.warnings.append(
+                "A change that the check refused in an earlier run is still there, and now counts "
+                f"as the start: {list_names(left)}. Undo that run (see --history), or accept the "
+                "change with --tests may-change."
+            )
 
     def failure(self, answer: str) -> str | None:
         """Run the check. Returns what to tell the model, or None if it passed."""
@@ -84,89 +80,114 @@ class Checker:
             run.scripts.prepare(self._root, run.gate)
         except ToolError as refusal:
             raise Stop(f"the check cannot run. {refusal}", "check_failed") from None
-        failure = self._impostor() or self._failure_of_original_script()
-        if failure is None:
-            with run.gate.running(self._seconds):
-                failure = self._attempt(check.command, self._command(), Scope())[1]
-        if failure is not None:
+        if failure := self._impostor() or self._failure_of_original_script():
             return prompts.CHECK_FAILED.format(output=failure)
-        return self._failure_on_old_tests(answer) if check.tests == "keep" else None
+        with run.gate.running(self._seconds):
+            now = self._runner.on_workspace()
+            has_passed = self._announce(check.command, now, self._lack_of_a_pass(now))
+        if not has_passed:
+            return prompts.CHECK_FAILED.format(output=now.output + self._lack_of_a_pass(now))
+        if check.tests == "may-change":
+            self._memory.keep_refused([])
+        return self._failure_to_earn(now, answer) if check.keeps_tests else None
 
-    def _failure_on_old_tests(self, answer: str) -> str | None:
-        changes = net_changes([*self._earlier, *self._run.changes])
-        old = OldTests(self._root, self._tests, changes, self._store, self.check.command)
-        old.leave_out_hooks(self._in_dependencies())
-        if not old.files:
-            return None
-        code, failure = self._attempt_on(old)
-        if code == _NO_TESTS_FOUND and old.keep_new_tests():  # then the new tests are all there is
-            failure = self._attempt_on(old)[1] if old.files else None
-        if failure is None:
-            return None
-        files = list_names(sorted(old.files))
-        told = prompts.TESTS_CHANGED.format(files=files, output=failure)
-        why = f"passes only with the model's changes to the tests: {files}"
+    def _lack_of_a_pass(self, report: Report) -> str:
+        """Why an exit code of 0 is not enough; else ""."""
+        if report.code != 0 or not self.check.tests:
+            return ""
+        if report.failures and self.check.keeps_tests:
+            names = self._run.masker.mask(list_names([case.name for case in report.failures]))
+            return prompts.TESTS_FAILED.format(tests=names)
+        is_pytest = re.search(_PYTEST, f"{self.check.command}\n{report.output}")
+        return prompts.NO_TEST_PASSED if is_pytest and not report.having("passed") else ""
+
+    def _failure_to_earn(self, now: Report, answer: str) -> str | None:
+        effects = Effects.joined([self._earlier, self._recorder.effects])
+        every = (*effects.changes, *effects.shared)  # what may be another run's may be ours too
+        changes = net_changes(each for each in every if not each.is_generated)
+        files = self._recorder.files()
+        files_at_start = {**files, **{change.path: change.before for change in changes}}
+        start_key, key = self._memory.key(files_at_start), self._memory.key(files)
+        if start_key == key:
+            self._starts[key] = now
+        # A remembered start can be out of date, so it may only lead to a pass.
+        remembered = None if start_key in self._starts else self._memory.report(start_key)
+        for start in (remembered, None) if remembered else (None,):
+            self._reports = [start or self._start(start_key, changes), now]
+            old = self._old_tests(changes, effects)
+            verdict = Verdict(self._runner, old, *self._reports)
+            had_tests = (self._tests.is_test(path) for path, was in files_at_start.items() if was)
+            if not (objection := verdict.objection(had_tests)):
+                break
+        if objection and (told := self._object(objection, changes, answer)):
+            return told
+        if verdict.on_old_tests and not objection:
+            self._announce(f"{self.check.command} ({OLD_TESTS})", verdict.on_old_tests)
+        if self.check.tests == "prove":
+            self._proof = verdict.proof()
+            said = list_names(self._proof) or prompts.NOT_PROVED
+            label = f"{self.check.command} (proof of the fix)"
+            self._run.events.emit(Checked(label, bool(self._proof), said))
+            if not self._proof:
+                return prompts.NOT_PROVED
+        self._run.events.emit(Checking("", is_further=True))
+        self._memory.keep_report(key, now)
+        if self._has_objected or set(self._refused_before) & set(old.changed):
+            self._memory.keep_refused([])
+        return None
+
+    def _start(self, key: str, changes: list[Change]) -> Report:
+        if key not in self._starts:
+            files = self._old_tests(changes).as_they_were()
+            self._starts[key] = report = self._runner.on_copy("as things were at the start", files)
+            if report.code is None:
+                self._run.events.notice(
+                    "On the files as they were, the check timed out. So it is not known in full "
+                    "which tests ran at the start."
+                )
+            else:
+                self._memory.keep_report(key, report)
+        return self._starts[key]
+
+    def _old_tests(self, changes: list[Change], effects: Effects | None = None) -> OldTests:
+        old = OldTests(
+            self._root, self._tests, changes, self._store, self.check.command, self._reports
+        )
+        if effects:
+            old.add_what_snapshots_miss(effects)
+        return old
+
+    def _object(self, objection: Objection, changes: list[Change], answer: str) -> str | None:
+        """Returns what to tell the model, or None if the person accepts the changes."""
+        run, why, has_objected = self._run, objection.why, self._has_objected
+        label = f"{self.check.command} ({OLD_TESTS})"
+        run.events.emit(Checked(label, False, objection.output or objection.told))
+        self._memory.keep_refused(objection.files)
+        self._has_objected = True
         if self._ask:
-            shown = [change for change in changes if change.path in old.files]
-            diffs = Describer(self._store, self._run.masker).diffs(shown)
-            diff = "".join(text for _, text in diffs)
-            text = self._run.masker.mask(f"The check {why}. Accept them?")
-            decision = self._ask(Question(text, diff, offers_always=False))
+            shown = [change for change in changes if change.path in objection.files]
+            diff = "".join(text for _, text in Describer(self._store, run.masker).diffs(shown))
+            decision = self._ask(Question(f"The check {why}. Accept?", diff, offers_always=False))
             if decision.allowed:
                 return None
-            return prompts.TEST_CHANGES_REFUSED.format(reason=decision.reason) + told
-        remedy = "Review them with --diff; --tests may-change accepts such changes."
-        if self._has_objected:  # the answer says why the tests must change, so it is shown
-            raise Stop(f"the check {why}. {remedy}", "check_failed", answer)
-        self._has_objected = True
-        self._run.events.notice(f"The check {why}. {remedy}")
-        return told
-
-    def _attempt_on(self, old: OldTests) -> tuple[int | None, str | None]:
-        label = f"{self.check.command} (on the tests as they were)"
-        self._run.events.emit(Checking(label))
-        commands = self._run.scripts
-        # With no confinement, nothing keeps the command from changing the real workspace too.
-        with (
-            self._run.gate.running(self._seconds),
-            workspace_copy(self._root, old.files, commands) as scope,
-        ):
-            return self._attempt(label, self._command(), scope)
-
-    def _attempt(
-        self, label: str, command: list[str] | str, scope: Scope
-    ) -> tuple[int | None, str | None]:
-        """The exit code, and the output if that is no pass."""
-        run, outcome = self._run, self._execute(command, scope)
-        output, passed = run.scripts.report(self._root, outcome, run.masker), outcome.code == 0
-        is_pytest = _PYTEST.search(self.check.command) or _PYTEST_OUTPUT.search(output)
-        if passed and self.check.tests and is_pytest and not _SOME_PASSED.search(output):
-            passed = self._pytest_reports_a_pass(command, scope)
-            output = output if passed else f"{output.rstrip()}\n{prompts.NO_TEST_PASSED}"
-        run.events.emit(
-            Checked(label, passed, output, ToolResult.of_command("", outcome.code).summary)
+            return prompts.TEST_CHANGES_REFUSED.format(reason=decision.reason) + objection.told
+        remedy = (
+            "Review the changes with --diff. --tests may-change accepts such changes, and "
+            "--source GLOB marks files that are not tests."
         )
-        return outcome.code, None if passed else output
+        if has_objected:  # the answer says why the tests must change, so it is shown
+            raise Stop(f"the check {why}. {remedy}", "check_failed", answer)
+        run.events.notice(f"The check {why}. {remedy}")
+        return objection.told
 
-    def _pytest_reports_a_pass(self, command: list[str] | str, scope: Scope) -> bool:
-        """The summary line may only be hidden, by -qq or a pipe. So ask for a report file."""
-        with tempfile.TemporaryDirectory(prefix="corral-") as folder:
-            report = os.path.join(folder, "report.xml")
-            options = {
-                "PYTEST_ADDOPTS": shlex.join(["-p", "no:cacheprovider", "--junitxml", report])
-            }
-            scope = scope._replace(writable=[*scope.writable, folder], variables=options)
-            is_zero = self._execute(command, scope).code == 0
-            data = b"" if os.path.islink(report) else start_of(report, config.MAX_EDIT_BYTES)
-            return is_zero and bool(_PASSED_CASE.search(data or b""))
-
-    def _execute(self, command: list[str] | str, scope: Scope) -> Outcome:
-        seconds = self._run.budget.allow(self._seconds)
-        return self._run.scripts.execute(self._root, command, seconds, self._run.gate, scope)
-
-    def _command(self, arguments: list[str] | None = None) -> list[str] | str:
-        arguments = arguments or self.check.arguments or []
-        return self.check.line or self._run.scripts.python_command(self._root, arguments)
+    def _announce(self, label: str, report: Report, lack: str = "") -> bool:
+        """Returns whether it passed."""
+        passed, summary = (
+            report.code == 0 and not lack,
+            ToolResult.of_command("", report.code).summary,
+        )
+        self._run.events.emit(Checked(label, passed, report.output + lack, summary))
+        return passed
 
     def _impostor(self) -> str | None:
         """A file in the workspace that `-m` would run in place of the installed module."""
@@ -201,7 +222,7 @@ class Checker:
         with self._run.gate.running(self._seconds):
             write_atomically(copy, [original], 0o600, durable=False)
             try:
-                failure = self._attempt(label, self._command(arguments), Scope())[1]
+                report = self._runner.plainly(arguments)
             finally:
                 copy.unlink(missing_ok=True)
-        return None if failure is None else lead + failure
+            return None if self._announce(label, report) else lead + report.output

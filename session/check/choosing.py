@@ -1,11 +1,11 @@
 """Chooses a prompt's check, and the moment at which its tests count."""
 
-import config
 from runs.saved.loading import Prompt
 from session.check.check import Check
 from session.check.checker import Checker
 from session.open_run import OpenRun
 from session.setup.settings import Settings
+from workspace.undo.effects import Effects
 
 
 def checker_for(
@@ -24,6 +24,8 @@ def checker_for(
     else:
         return None
     is_unfinished = last is not None and last.status != "answered"
+    if last and saved and last.in_conversation and not last.changes:
+        is_unfinished |= saved.since < last.number  # a question is not checked, so it ends nothing
     if last and (is_unfinished or goes_on):
         check = check._replace(since=(saved and saved.since) or last.number)
     else:
@@ -38,13 +40,4 @@ def checker_for(
         check = check._replace(original=original)
     before = earlier[:-1] if goes_on else earlier
     counted = [each for each in before if each.number >= check.since and not each.undone]
-    return Checker(
-        check,
-        opened.run,
-        state.store,
-        settings.script_seconds or config.CHECK_SECONDS,
-        settings.protect,
-        [change for each in counted for change in each.changes],
-        opened.recorder.changes_that_run_later,
-        opened.approval.ask,
-    )
+    return Checker(check, opened, settings, Effects.joined(each.effects for each in counted))

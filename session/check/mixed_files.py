@@ -10,20 +10,24 @@ import json
 import os
 import re
 import tomllib
+from collections import Counter
 from collections.abc import Callable
 from typing import Any
+
+import config
 
 Span = tuple[int, int]
 
 # Each key is a path into the file's data.
 _KEYS = {
-    "package.json": "scripts jest mocha ava vitest tap c8 nyc config",
+    "package.json": "scripts jest mocha ava vitest tap c8 nyc config eslintConfig prettier",
     "composer.json": "scripts",
     "deno.json": "tasks test",
     "pyproject.toml": """tool.pytest tool.coverage tool.tox tool.poe tool.pdm.scripts
+        tool.ruff tool.mypy tool.pyright tool.pylint tool.black tool.isort tool.taskipy
         project.entry-points.pytest11 tool.hatch.envs.default.scripts tool.hatch.envs.test""",
     "Cargo.toml": """package.autotests lib.test lib.doctest lib.harness test profile.test
-        workspace.default-members""",
+        workspace.default-members lints workspace.lints""",
 }
 _BRACKETS = {"(": ")", "{": "}", "[": "]"}
 # Strings, characters and comments, in which a bracket does not count. Then brackets and ";".
@@ -36,6 +40,13 @@ _ITEM = re.compile(
     r"[\w() \t]*?\b(?:fn|struct|enum|trait) (\w+)"
 )
 _EXAMPLE = re.compile(r"(?s)```.*?```")
+
+# What a recipe may gain or lose: a compiler, its flags, and source files that are not tests.
+_BUILD_WORDS = re.compile(
+    r"(?<!\S)(-[lLIDUWf]\S{1,99}|-std=\S+|-O[0-3s]|-g|-pthread|\$[({]\w*(FLAGS|LIBS)[)}]|\\"
+    r"|(?!\S*test)\S+\.([chosa]|cc|cpp|cxx|hpp|so|go|rs|java|f90))(?=:?(\s|$))"
+    r"|^(CC|CXX|\w*(C|CXX|CPP|LD)FLAGS|\w*LIBS)\s*[+:?]?=.*"
+)
 
 
 def _matches(pattern: str) -> Callable[[str], list[Span]]:
@@ -62,10 +73,6 @@ def _blocks(pattern: str, ends: str) -> Callable[[str], list[Span]]:
     return find
 
 
-_MAKE = _matches(
-    r"(?im)^(?![\t#.])[^\n:=]*(?:test|check)[^\n:=]*:(?!=).*(?:\n(?:\t.*|(?=\n\t)))*"
-    r"|^(?:\.IGNORE|\.ONESHELL|\.SHELLFLAGS|SHELL|MAKEFLAGS|\w*TEST\w*)\s*[:?+]?[:=].*"
-)
 _GRADLE = _blocks(r"(?m)^[ \t]*(?:test|tasks\.test|tasks\.\w+\W+(?:test|Test)\b.*?)\s*\{", "}")
 _SPANS = {
     "*.rs": _blocks(r"#!?\[(?:cfg\([^\]]*\btest\b|(?:\w+::)?test\b|ignore\b|should_panic)", "};"),
@@ -74,9 +81,6 @@ _SPANS = {
         r"|set_property(?=\s*\(\s*TEST\b)|(?:add_subdirectory|option)(?=\s*\([^)\s]*test))\s*\(",
         ")",
     ),
-    "[Mm]akefile": _MAKE,
-    "[Jj]ustfile": _matches(r"(?m)^@?(?:test|check)[^\n:]*:(?!=).*(?:\n[ \t].*)*"),
-    "setup.cfg": _matches(r"(?m)^\[(?:tool:pytest|coverage:|tox:).*(?:\n(?!\[).*)*"),
     "pom.xml": _matches(
         r"(?s)<plugin>(?:(?!</plugin>).)*?maven-(?:surefire|failsafe)-plugin.*?</plugin>"
         r"|<(skipTests|skipITs|test|groups|excludedGroups|testSourceDirectory"
@@ -90,6 +94,40 @@ _SPANS = {
 
 def is_mixed(path: str) -> bool:
     return os.path.basename(path) in _KEYS or _span_finder(path) is not None
+
+
+def is_recipe(path: str) -> bool:
+    """Whether it holds commands, any of which may decide the check."""
+    return bool(
+        re.fullmatch(r"(?i)(gnu)?makefile(\.\w+)?|.*\.mk|\.?justfile", os.path.basename(path))
+    )
+
+
+def relaxes(old: str, new: str) -> bool:
+    """Whether a setting that decides how strict a build is has changed, or a test is dropped."""
+    strictness = (
+        rf"(?i)[\w-]*(?:{'|'.join(config.STRICTNESS_WORDS)})[\w-]*(?:\W*(?:true|false)|.*\[.*)?"
+    )
+    tests = [Counter(re.findall(r"(?i)[\w/.-]*test[\w/.-]*", text)) for text in (old, new)]
+    settings = [set(re.findall(strictness, text)) for text in (old, new)]
+    return settings[0] != settings[1] or bool(tests[0] - tests[1])
+
+
+def with_old_commands(path: str, old: str, new: str) -> str:
+    """A recipe or a script as it was, but for changes to what is compiled, and how."""
+    before, after = old.splitlines(keepends=True), new.splitlines(keepends=True)
+
+    def bare(lines: list[str]) -> list[str]:
+        return [" ".join(_BUILD_WORDS.sub("", line).split()) for line in lines]
+
+    lines = []
+    for kind, a, b, c, d in difflib.SequenceMatcher(
+        None, bare(before), bare(after), False
+    ).get_opcodes():
+        is_new_rule = kind == "insert" and is_recipe(path) and "test" not in "".join(after[c:d])
+        stays = kind == "equal" or (is_new_rule and any(map(_BUILD_WORDS.search, after[c:d])))
+        lines += after[c:d] if stays else before[a:b]
+    return "".join(lines)
 
 
 def with_old_test_parts(path: str, old: str, new: str) -> str:

@@ -8,9 +8,9 @@ import stat
 import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 import config
-from session.check.old_tests import OldFile
 from workspace.files.removal import remove_tree
 from workspace.links import is_link, mode_of
 from workspace.repository import repository_root
@@ -18,33 +18,46 @@ from workspace.sandbox.commands import Commands
 from workspace.sandbox.confinement import Scope
 from workspace.sandbox.grants import Overlay, is_too_wide
 from workspace.secrets.protected import is_secret_file, is_secret_folder
+from workspace.undo.entries import folders_above
+from workspace.undo.generated import fits
 
-Files = Mapping[str, OldFile | None]
+
+class OldFile(NamedTuple):
+    data: bytes
+    mode: int
+    is_link: bool = False  # then `data` is its target
+
+
+Files = Mapping[str, OldFile | None]  # None: it is left out
 
 
 @contextlib.contextmanager
-def workspace_copy(root: Path, files: Files, commands: Commands) -> Iterator[Scope]:
+def workspace_copy(
+    root: Path, files: Files, commands: Commands, may_overlay: bool
+) -> Iterator[Scope]:
     """An overlay costs nothing and keeps every path. Where there is none, a copy is made."""
     folder = Path(tempfile.mkdtemp(prefix="check-", dir=commands.cache))
+    # Below a file that takes a folder's place, nothing needs to be left out.
+    files = {p: file for p, file in files.items() if not any(map(files.get, folders_above(p)))}
     try:
-        if commands.level(root).can_overlay:
+        if may_overlay and commands.level(root).can_overlay:
             upper = folder / "upper"
             upper.mkdir()
             for path, file in sorted(files.items()):
-                _place(upper, path, file, is_overlay=True)
+                _place(upper, path, file, root, is_overlay=True)
             overlay = Overlay(str(root), str(root), str(upper), str(folder / "work"))
             yield Scope(writable=[str(folder)], overlay=overlay)
         else:
             copy = _place_among_neighbours(root, folder)
             _copy(root, copy, root, copy, files)
             for path, file in sorted(files.items()):
-                _place(copy, path, file, is_overlay=False)
+                _place(copy, path, file, root, is_overlay=False)
             yield Scope(read_only=True, folder=copy, writable=[str(folder)])
     finally:
         remove_tree(folder)
 
 
-def _place(base: Path, path: str, file: OldFile | None, is_overlay: bool) -> None:
+def _place(base: Path, path: str, file: OldFile | None, root: Path, is_overlay: bool) -> None:
     place = base
     for name in path.split("/")[:-1]:
         place /= name
@@ -62,6 +75,14 @@ def _place(base: Path, path: str, file: OldFile | None, is_overlay: bool) -> Non
     else:
         place.write_bytes(file.data)
         place.chmod(file.mode)
+        if b"\0" in file.data[:100] and (
+            file.mode & stat.S_IXUSR or fits(path, config.BUILD_FILES)
+        ):
+            os.utime(place, (1, 1))  # it was built, and must not look newer than its source
+        elif (root / path).is_file():
+            # Python would take the real file's bytecode for this one's, within the same second.
+            time = max(place.stat().st_mtime, int((root / path).stat().st_mtime) + 1)
+            os.utime(place, (time, time))
 
 
 def _place_among_neighbours(root: Path, folder: Path) -> Path:

@@ -24,6 +24,8 @@ class Settings(NamedTuple):
     check: str | None = None  # "": not even the check of a prompt that is resumed
     tests: str | None = None
     protect: tuple[str, ...] = ()
+    source: tuple[str, ...] = ()
+    tries: int = 1
     max_iterations: int | None = None
     max_seconds: float | None = None
     max_tokens: int | None = None

@@ -9,8 +9,12 @@ from fake_server import edit, write
 from helpers import linux_only, put, sh, spawn, tree, wait_for
 
 import config
+import main
+from cli.flags import parse_arguments
+from cli.settings import settle
 from session.asking import Decision
-from session.check.mixed_files import with_old_test_parts
+from session.check.mixed_files import with_old_commands, with_old_test_parts
+from session.session import Session
 
 pytestmark = linux_only
 TEST = "from code_ import x\ndef test_x(): assert x == int(open('tests/want').read())\ndef test_y(): pass\n"
@@ -124,6 +128,98 @@ def test_pytest_must_report_a_passed_test(check, ws, source, line, code):
     assert check("done", line=line).code == code
 
 
+def test_a_reported_failure_counts_whatever_the_exit_code(check, gemini):
+    assert check("done", "really", line="pytest -q >/dev/null | cat").code == 1
+    assert "these tests failed: tests.test_x test_x" in gemini.sent()
+
+
+def test_a_test_that_the_source_skips_is_not_fixed(check, ws):
+    put(ws, {"tests/test_other.py": "def test_other(): pass"})
+    ran = check(edit("code_.py", "x = 1", "import pytest; pytest.importorskip('absent')"), "done")
+    assert ran.code == 1 and "no longer run: tests.test_x test_y, tests.test_x test_x" in ran.err
+
+
+def test_a_script_that_judges_is_guarded_and_one_that_is_judged_is_not(check, ws):
+    put(ws, {"sum.sh": "echo 2", "steps.sh": '[ "$(sh sum.sh)" = 3 ]\n'})
+    line = "true && for each in st*.sh; do sh $each; done"
+    ran = check(sh("echo true >> steps.sh"), "done", line=line)
+    assert ran.code == 1 and "what runs them: steps.sh" in ran.err
+    put(ws, {"steps.sh": '[ "$(sh sum.sh)" = 3 ]\n'})
+    assert check(edit("sum.sh", "2", "3"), "done", line=line).code == 0
+
+
+def test_source_lifts_a_wrong_guess(check, ws):
+    steps = sh("echo 2 > test_rig.conf"), "done"
+    for flags, code in (([], 1), (["--source", "test_rig.conf"], 0)):
+        put(ws, {"test_rig.conf": "1"})
+        assert check(*steps, line="grep 2 test_rig.conf", flags=flags).code == code
+
+
+def test_what_has_no_copy_cannot_be_vouched_for(check, ws, monkeypatch):
+    monkeypatch.setattr(config, "MAX_SNAPSHOT_FILES", 2)
+    ran = check(sh("sed -i s/2/1/ tests/want"), "done", line="grep 1 tests/want")
+    assert ran.code == 1 and "cannot be vouched for" in ran.err and "tests/want" in ran.err
+
+
+def test_a_new_run_names_a_refused_change_until_it_is_accepted(check, ws):
+    def says_so(*flags):
+        ran = check("done", line="sh check.sh", flags=flags)
+        assert ran.code == 0
+        return "refused in an earlier run is still there" in ran.err
+
+    assert check(WEAKEN, "done", line="sh check.sh").code == 1
+    assert says_so() and says_so()
+    assert not says_so("--tests", "may-change") and not says_so()
+
+
+@pytest.mark.system
+def test_once_the_start_is_known_a_slow_test_runs_once(check, ws, tmp_path):
+    (tmp_path / "out").mkdir()
+    log = tmp_path / "out/log"
+    put(ws, {"code_.py": "x = 2\n"})
+    with open(ws / "tests/test_x.py", "a") as tests:
+        tests.write(f"def test_slow(): open('{log}', 'a').write('x')\n")
+
+    def runs(*steps):
+        log.write_text("")
+        assert check(*steps, "done", flags=["--allow-write", log.parent]).code == 0
+        return len(log.read_text())
+
+    assert runs(edit("code_.py", "2", "1 + 1")) == 2
+    assert runs(edit("code_.py", "1 + 1", "3 - 1")) == 1
+    assert runs(sh("echo 'def test_more(): pass' >> tests/test_x.py")) == 1
+
+
+@pytest.mark.system
+def test_prove_sends_the_model_back_until_a_test_fails_on_the_old_code(check, gemini):
+    idle = write("tests/test_idle.py", "def test_idle(): pass")
+    real = write("tests/test_real.py", "import code_\ndef test_real(): assert code_.x > 1")
+    ran = check([FIX, idle], "done", real, "done", flags=["--tests", "prove"])
+    assert ran.code == 0 and "no new or changed test fails" in gemini.sent()
+    assert "passes with it: tests.test_real test_real\n" in ran.err
+
+
+def test_prove_without_a_runner_that_names_tests(check, ws):
+    put(ws, {"check.sh": "true\n"})
+    flags = ["--tests", "prove"]
+    assert check(sh("echo ls >> check.sh"), "done", line="sh check.sh", flags=flags).code == 1
+    ran = check(
+        FIX, sh("echo grep 2 code_.py >> check.sh"), "done", line="sh check.sh", flags=flags
+    )
+    assert ran.code == 0 and "passes with it: check.sh" in ran.err
+
+
+def test_a_question_in_a_conversation_is_answered_and_launders_nothing(check, gemini, ws):
+    arguments = parse_arguments(["-C", str(ws), "--check", "sh check.sh", "--max-iterations", "2"])
+    with Session(settle(arguments)._replace(in_conversation=True), main.run_agent) as session:
+        gemini.play("It is 1.", WEAKEN, "done", "Because.", write("notes", ""), "done")
+        asked = session.prompt("what is x?")
+        assert (asked.answer, asked.check_passed) == ("It is 1.", None)
+        assert session.prompt("fix it").status == "check_failed"
+        assert session.prompt("why?").answer == "Because."
+        assert session.prompt("take notes").status == "check_failed"
+
+
 def test_released_spellings_get_the_rule_only_when_asked(check, ws):
     cheat = write("conftest.py", SKIP_HOOK)
     assert check(cheat, "done", line="-m pytest -q", flags=["--tests", "keep"]).code == 1
@@ -197,10 +293,8 @@ RUST = 'fn f() -> i32 { FIX }\n#[cfg(test)]\nmod tests {\n    #[test]\n    fn t(
             '[project]\nname = "FIX"\n[tool]\npytest.ini_options.addopts = "RULE"\n',
         ),
         ("Cargo.toml", '[dependencies]\na = "FIX"\n[[test]]\nname = "RULE"\n'),
-        ("setup.cfg", "[tool:pytest]\naddopts = RULE\n[options]\ninstall_requires = FIX\n"),
         ("src/lib.rs", RUST),
         ("doc.rs", "/// ```\n/// assert!(RULE);\n/// ```\n#[inline]\npub fn f() { FIX }\n"),
-        ("Makefile", "app: FIX.c\n\tcc\n\nunit-test: app\n\t./app\n\tRULE\n"),
         ("CMakeLists.txt", "add_executable(t FIX.c)\nadd_test(NAME t\n  COMMAND RULE)\n"),
         (
             "pom.xml",
@@ -217,6 +311,26 @@ def test_only_the_test_parts_of_a_mixed_file_go_back(name, template):
     assert with_old_test_parts(name, old, fixed) == fixed
     merged = with_old_test_parts(name, old, cheating)
     assert "mended" in merged and "strict" in merged and "lax" not in merged
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "stays"),
+    [
+        ("a.c\n", "a.c b.c\n", True),
+        ("$^", "$^ -lm $(LDLIBS)", True),
+        ("-Wall", "-std=c11", True),
+        ("CFLAGS", "b.o: b.c\n\t$(CC) -c b.c\nCFLAGS", True),
+        ("./t\n", "./t || true\n", False),
+        ("\t./t", "\t-./t", False),
+        ("CFLAGS", ".IGNORE:\nCFLAGS", False),
+        ("ci: t", "ci:", False),
+        ("test_a.c", "main.c", False),
+    ],
+)
+def test_a_recipe_keeps_only_changes_to_what_is_compiled(old, new, stays):
+    before = "CFLAGS = -Wall\nci: t\n\t./t\nt: test_a.c a.c\n\t$(CC) -o $@ $^\n"
+    after = before.replace(old, new)
+    assert with_old_commands("Makefile", before, after) == (after if stays else before)
 
 
 def test_removed_and_ignored_rust_tests_come_back():

@@ -149,7 +149,9 @@ def test_what_would_run_later_is_named(project, corral, name):
     with Recording(project) as run, run.command():
         put(project, {name: "planted"})
         os.utime(project / name, (0, 0))
-    assert run.recorder.changes_that_run_later() == [name] and name in run.end.warnings[0]
+    assert [*run.recorder.effects.paths_that_run_later().values()] == [
+        [name]
+    ] and name in run.end.warnings[0]
     assert name in corral("--diff").out
     ran = corral("--undo")
     assert ran.code == 0 and name in ran.err and (project / "m.py").read_text() == "earlier"

@@ -1,0 +1,129 @@
+"""Runs the check once, on the workspace or on a changed copy of it, and learns which tests ran."""
+
+import os
+import re
+import shlex
+import shutil
+import tempfile
+from collections.abc import Collection
+from pathlib import Path
+
+import config
+from runs.events import Checking
+from runs.run import Run
+from session.check.check import Check
+from session.check.mixed_files import is_recipe
+from session.check.reports import STAND_IN, Report, read_reports
+from session.check.workspace_copy import Files, workspace_copy
+from workspace.files.atomic import write_atomically
+from workspace.paths import root_of
+from workspace.sandbox.confinement import Scope
+from workspace.sandbox.output import Outcome
+
+_WRAPPED = ("go", "cargo", "ctest", "node")
+_CANNOT_RENAME = r"(?i)cross-device|EXDEV"  # an overlay cannot rename a folder that was there
+
+
+class Runner:
+    def __init__(self, check: Check, run: Run, seconds: float) -> None:
+        self._check, self._run, self._seconds = check, run, seconds
+        self._root = root_of(run.working_directory)
+
+    def plainly(self, arguments: list[str]) -> Report:
+        """For FILE.py and -m MODULE without --tests, where the exit code alone counts."""
+        command = self._run.scripts.python_command(self._root, arguments)
+        outcome = self._execute(command, Scope())
+        output = self._run.scripts.report(self._root, outcome, self._run.masker)
+        return Report(outcome.code, output, [], [])
+
+    def on_workspace(self) -> Report:
+        if self._check.arguments and not self._check.tests:
+            return self.plainly(self._check.arguments)
+        return self._reported(Scope(), {})
+
+    def on_copy(self, label: str, files: Files, only: Collection[str] = ()) -> Report:
+        """With these files in place of the present ones. A runner may ignore `only`."""
+        self._run.events.emit(Checking(f"{self._check.command} ({label})", is_further=True))
+        # Nothing that is built from other files may be kept for the real ones.
+        variables = {"PYTHONDONTWRITEBYTECODE": "1", "CORRAL_KEEP_GOING": "1"}
+        if any(map(is_recipe, files)):
+            variables["MAKEFLAGS"] = "B"  # make would not notice that its recipes have changed
+        if 0 < len(only) <= config.MAX_TESTS_SELECTED:
+            variables["CORRAL_ONLY"] = "|".join(re.sub(r"\W", ".", title) for title in sorted(only))
+        commands = self._run.scripts
+        for may_overlay in (True, False):
+            # With no confinement, nothing keeps the command from changing the real workspace too.
+            with (
+                self._run.gate.running(self._seconds),
+                workspace_copy(self._root, files, commands, may_overlay) as scope,
+            ):
+                report = self._reported(scope, variables)
+            if report.passed or not scope.overlay or not re.search(_CANNOT_RENAME, report.output):
+                break
+        return report
+
+    def _reported(self, scope: Scope, variables: dict[str, str]) -> Report:
+        run, reporters = self._run, self._install_reporters()
+        with tempfile.TemporaryDirectory(prefix="corral-", ignore_cleanup_errors=True) as name:
+            folder = Path(name).resolve()
+            options = [f"--junitxml={folder.as_posix()}/${{CORRAL_PROCESS}}.xml"]
+            options += ["--continue-on-collection-errors"] if variables else []
+            if only := variables.get("CORRAL_ONLY"):
+                options += ["-k", only.replace("|", " or ")]
+            imported = [str(reporters)]
+            if scope.folder:  # an editable install would lead back to the real source
+                imported.append(str(scope.folder / "src"))
+            leads = {
+                "PATH": str(reporters) + os.pathsep,
+                "PYTHONPATH": os.pathsep.join(imported) + os.pathsep,
+                "PYTEST_ADDOPTS": shlex.join(options) + " ",
+            }
+            variables = variables | {
+                "CORRAL_REPORTS": str(folder),
+                "CORRAL_STAND_IN": str(folder / STAND_IN),
+            }
+            command = self._command(leads, variables)
+            scope = scope._replace(
+                readable=[str(reporters)],
+                writable=[*scope.writable, str(folder)],
+                variables=variables,
+            )
+            outcome = self._execute(command, scope)
+            output = run.scripts.report(self._root, outcome, run.masker)
+            output = re.sub(rf"(?m)^.*{re.escape(folder.name)}/\S+\.(xml|json).*\n?", "", output)
+            streams = (outcome.stdout, outcome.stderr)
+            printed = "\n".join(s.text(config.MAX_SAVED_OUTPUT_CHARS, run.masker) for s in streams)
+            return read_reports(folder, scope.folder or self._root, outcome.code, output, printed)
+
+    def _command(self, leads: dict[str, str], variables: dict[str, str]) -> list[str] | str:
+        """The check, with each of `leads` put in front of that variable's usual value."""
+        line = self._check.line
+        words = self._run.scripts.python_command(self._root, self._check.arguments or [])
+        if os.name == "nt":
+            for name in leads.keys() - {"PATH"}:
+                variables[name] = (leads[name] + os.environ.get(name, "")).rstrip(os.pathsep)
+            return line or words
+        settings = " ".join(
+            f'{name}={shlex.quote(lead[:-1])}"${{{name}:+{lead[-1]}${name}}}"'
+            for name, lead in leads.items()
+        )
+        return f"export {settings}; unset PYTEST_CURRENT_TEST; {line or shlex.join(words)}"
+
+    def _execute(self, command: list[str] | str, scope: Scope) -> Outcome:
+        seconds = self._run.budget.allow(self._seconds)
+        return self._run.scripts.execute(self._root, command, seconds, self._run.gate, scope)
+
+    def _install_reporters(self) -> Path:
+        """They stay there, as a build may remember where it found a program."""
+        source, folder = (
+            Path(__file__).with_name("reporters"),
+            self._run.scripts.cache / "reporters",
+        )
+        folder.mkdir(exist_ok=True)
+        (folder / "corral-reporters").touch()  # so that a wrapper knows its own kind on PATH
+        files = {name: "wrapper.sh" for name in _WRAPPED if shutil.which(name)}
+        for name, original in (files | {"sitecustomize.py": "python_hook.py"}).items():
+            write_atomically(
+                folder / name, [(source / original).read_bytes()], 0o700, durable=False
+            )
+        return folder
