@@ -1,28 +1,34 @@
 """Measures both errors of masking: masks in ordinary text, and secrets that get through.
 
-    uv run python -m benchmarks.masking [--seed N] [--show] [FOLDER ...]
+    uv run python -m benchmarks.masking [--forms FILE] [--seed N] [--show] [FOLDER ...]
 
 The ordinary text is every text file in the folders, by default the installed packages.
+In a file of forms, a line "=== LABEL" starts each form, and @@VALUE@@ stands for the secret.
 """
 
 import argparse
 import base64
 import json
 import random
+import re
 import string
 import sysconfig
 import textwrap
+import uuid
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from session.setup.keys import parse_env
+from workspace.env_files import parse_env
 from workspace.files.text import BinaryFile, decode
-from workspace.secrets.masking import Masker, mask_spans
+from workspace.secrets.masking import Masker
 from workspace.secrets.protected import is_secret_file
 
 ALPHANUMERIC = string.ascii_letters + string.digits
+PUNCTUATION = "!#$%&()*+,-.:;<=>?@[]^_{|}~"
 SAMPLES = 50  # of each form
+FORMS = Path(__file__).with_name("forms")
+SLOT = "@@VALUE@@"
 
 # Model-written, in the manner of Django, Rails, Node and data projects. None is a secret.
 ORDINARY_ENV = """
@@ -69,12 +75,6 @@ PLACES = {
         "url = https://bob:{0}@git.example.com/a.git", '"postgres://app:{0}@db:5432/app"',
         "redis://:{0}@cache/0", "BROKER: amqp://worker:{0}@10.0.0.5",
     ],
-    "a random value under a secret's name": [
-        'API_KEY = "{0}"', '"client_secret": "{0}",', "  password: {0}", "export AUTH_TOKEN={0}",
-        "aws_secret_access_key = {0}", "<password>{0}</password>", "const apiKey = '{0}';",
-        "define('DB_PASSWORD', '{0}');", "Server=db;Password={0};", "mysql --password={0}",
-        "Authorization: Bearer {0}", "spring.datasource.password={0}", "https://host/?token={0}&a=1",
-    ],
     "a chosen password under a secret's name": ['password = "{0}"', "db_pass: {0}"],
     "a random value with no name": ['connect("db", "admin", "{0}")'],
 }  # fmt: skip
@@ -101,6 +101,20 @@ class MadeUp(random.Random):
             self.text(20, ALPHANUMERIC + "!*-_"), base64.b64encode(self.randbytes(30)).decode(),
         ])  # fmt: skip
 
+    def value_for(self, form: str) -> str:
+        """A value as generators make them. It has no character that the form puts beside it."""
+        beside = "".join(re.findall(f".?(?={SLOT})|(?<={SLOT}).", form))
+        marks = "".join(mark for mark in PUNCTUATION if mark not in beside)
+        return self.choice([
+            self.text(self.randint(12, 40)),
+            self.text(self.randint(16, 32), string.ascii_lowercase + string.digits),
+            self.text(self.randint(12, 32), ALPHANUMERIC + marks),
+            self.text(43, ALPHANUMERIC + "-_"),
+            self.randbytes(self.choice([16, 20, 32])).hex(),
+            base64.b64encode(self.randbytes(self.choice([16, 30, 32]))).decode(),
+            str(uuid.UUID(bytes=self.randbytes(16), version=4)),
+        ])  # fmt: skip
+
     def chosen_password(self) -> str:
         word = self.choice(["Summer", "hunter", "Tr0ub4dor", "blue-Falcon", "Marmalade"])
         return word + self.text(self.randint(2, 4), string.digits) + self.choice(["", "!"])
@@ -120,7 +134,7 @@ class MadeUp(random.Random):
 def trials(made_up: MadeUp) -> Iterator[tuple[str, Masker, str, list[str]]]:
     """Each trial's kind, its masker, its text, and what must not be left in that."""
     makers = [
-        [made_up.token], [made_up.random_value, made_up.chosen_password], [made_up.random_value],
+        [made_up.token], [made_up.random_value, made_up.chosen_password],
         [made_up.chosen_password], [made_up.random_value],
     ]  # fmt: skip
     for _ in range(SAMPLES):
@@ -133,6 +147,38 @@ def trials(made_up: MadeUp) -> Iterator[tuple[str, Masker, str, list[str]]]:
             for place in places:
                 secret = made_up.choice(choices)()
                 yield kind, Masker({}), place.format(secret), [secret[:8], secret[-8:]]
+
+
+def read_forms(path: Path) -> list[tuple[str, str]]:
+    _, *parts = re.split(r"(?m)^=== *(.*)\n", path.read_text(encoding="utf-8"))
+    forms = list(zip(parts[::2], parts[1::2], strict=True))
+    if not forms or any(SLOT not in form for _, form in forms):
+        raise SystemExit(f'{path}: each form needs a line "=== LABEL", and {SLOT} below it')
+    return forms
+
+
+def missed_forms(forms: list[tuple[str, str]], seed: int) -> Iterator[tuple[str, str]]:
+    """The label and the masked text of each trial that leaves eight characters of a value."""
+    made_up, masker = MadeUp(seed), Masker({})
+    for label, form in forms * SAMPLES:
+        text, values = form, [made_up.value_for(form) for _ in range(form.count(SLOT))]
+        for value in values:
+            text = text.replace(SLOT, value, 1)
+        masked = masker.mask(text)
+        if any(value[at : at + 8] in masked for value in values for at in range(len(value) - 7)):
+            yield label, masked
+
+
+def report_forms(path: Path, seed: int, show: bool) -> None:
+    forms = read_forms(path)
+    missed, tried = list(missed_forms(forms, seed)), len(forms) * SAMPLES
+    if show:
+        for label, count in Counter(label for label, _ in missed).most_common():
+            print(f"missed {count} times, {label}: {dict(missed)[label]!r}")
+    share = len(missed) / tried
+    print(
+        f"Missed in the {len(forms)} forms of {path.name}: {len(missed)} of {tried} ({share:.2%})"
+    )
 
 
 def report_misses(seed: int, show: bool) -> None:
@@ -168,7 +214,7 @@ def report_masks(folders: list[Path], show: bool) -> None:
             masked_files += 1
             for before, after in zip(text.split("\n"), masked.split("\n"), strict=True):
                 if show and before != after:
-                    start = max(0, mask_spans(after)[0][0] - 50)
+                    start = max(0, after.find("[masked:") - 50)
                     print(f"masked, {path.name}: {before[start : start + 130].strip()!r}")
     share = masked_files / max(files, 1)
     print(f"Files with a mask: {masked_files} of {files} ({share:.2%}), {size / 1e6:.0f} MB")
@@ -177,10 +223,13 @@ def report_masks(folders: list[Path], show: bool) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folders", nargs="*", type=Path)
+    parser.add_argument("--forms", type=Path, help="default: each file in benchmarks/forms")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--show", action="store_true", help="print each mask and each miss")
     arguments = parser.parse_args()
     report_masks(arguments.folders or [Path(sysconfig.get_path("purelib"))], arguments.show)
+    for path in [arguments.forms] if arguments.forms else sorted(FORMS.glob("*.txt")):
+        report_forms(path, arguments.seed, arguments.show)
     report_misses(arguments.seed, arguments.show)
 
 

@@ -70,6 +70,7 @@ class Run:
         self._call = Call(call.name or "", call.args or {}, call.id, kind)
         self._changes_before_call = len(self.changes)
         self.gate.begin_call()
+        self.masker.refresh()  # before a tool cuts any text into pages
         self.events.emit(self._call)
 
     def end_call(self, call: types.FunctionCall, key: str, result: ToolResult) -> types.Content:
@@ -96,6 +97,7 @@ class Run:
 
     def mask_for_model(self, text: str) -> str:
         """Mask the text, and tell the person of each secret the first time that it is held back."""
+        self.masker.refresh()
         masked = self.masker.mask(text)
         if names := [name for name in self.masker.names_in(masked) if name not in self._told]:
             self._told.update(names)

@@ -72,6 +72,7 @@ class Transcript:
         self.messages.append(content)
 
     def add_text(self, text: str, origin: Origin = Origin.CORRAL) -> None:
+        self._events.masker.refresh()
         self.add(user_text(self._events.masker.mask(text)), origin)
 
     def post(self, text: str, origin: Origin = Origin.CORRAL) -> None:

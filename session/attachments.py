@@ -10,11 +10,11 @@ import prompts
 from runs.run import Run
 from workspace.errors import ToolError
 from workspace.files import notebooks
+from workspace.files.definitions import find_definition
 from workspace.files.kinds import is_prose, is_source
 from workspace.files.pages import Opened, open_as_shown, read_page
 from workspace.links import is_on_another_machine
 from workspace.paths import existing_file, printable, resolve, root_of, suggestion
-from workspace.search.definitions import find_definition
 from workspace.search.outline import outline, project_files
 
 _MENTION = re.compile(r"""(?<![^\s(\[{,;"'`])@(?:"([^"\n]+)"|((?:\\ |[^\s"`])+))""")

@@ -15,10 +15,11 @@ from runs.stop import Cancellation, Stop
 from runs.window import Window
 from session.asking import Asker, Decision, Question
 from session.setup.folders import state_for
-from session.setup.keys import MODEL, Keys, mask_workspace_secrets
+from session.setup.keys import MODEL, Keys
 from session.setup.models import ModelChoice, choose_model, connect, context_tokens, load_sdk
 from session.setup.preflight import refuse_bad_options
 from session.setup.settings import Settings
+from workspace.env_files import mask_workspace_secrets
 from workspace.secrets.masking import Masker
 
 if TYPE_CHECKING:

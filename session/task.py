@@ -114,6 +114,7 @@ class Task:
             prompt = last.text
         notes = [news_of_undo(saved), news_of_git(saved)] if saved else []
         if prompt is not None:
+            run.masker.refresh()
             prompt = run.masker.mask(prompt)
             notes += [prompts.CANCELLED] if last and last.status == "interrupted" else []
             notes += [prompts.NEW_TRY.format(number=self._try)] if self._try > 1 else []

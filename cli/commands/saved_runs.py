@@ -17,8 +17,9 @@ from runs.saved.workspace_identity import WorkspaceIdentity
 from runs.stop import Stop
 from session.changes import Changes, start_of
 from session.setup.folders import state_for
-from session.setup.keys import Keys, mask_workspace_secrets
+from session.setup.keys import Keys
 from session.setup.settings import Settings
+from workspace.env_files import mask_workspace_secrets
 from workspace.paths import printable
 from workspace.undo.effects import Effects
 

@@ -3,6 +3,7 @@ import itertools
 import random
 import re
 import textwrap
+from pathlib import Path
 
 import pytest
 from fake_gemini import KEY, error
@@ -12,12 +13,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import config
-from benchmarks.masking import ORDINARY_ENV, MadeUp, trials
+from benchmarks.masking import ORDINARY_ENV, MadeUp, missed_forms, read_forms, trials
 from functions.edit_file import edit_file
 from functions.get_file_content import get_file_content
 from functions.run_python_file import run_python_file
 from functions.search_files import search_files
 from functions.write_file import write_file
+from workspace.env_files import mask_workspace_secrets
 from workspace.secrets.masking import Masker
 
 PASSWORD = "correct horse 9"
@@ -247,3 +249,98 @@ def test_a_private_key_in_base64_is_masked_and_a_certificate_is_not(kind, is_mas
 def test_the_name_of_an_algorithm_is_no_secret():
     masker = Masker({"PASSWORD_HASHER": "argon2id", "TOKEN_ALG": "ES256K-R"})
     assert masker.mask("argon2id ES256K-R") == "argon2id ES256K-R"
+
+
+VALUE = "Xk29dLq8ZpW3Rt7vB1nC"
+FORMS = read_forms(Path(__file__).parents[2] / "benchmarks/forms/tuning.txt")
+
+
+def test_a_random_value_is_masked_in_every_form_and_nothing_else_is():
+    masker = Masker({})
+    for label, form in FORMS:
+        text = form.replace("@@VALUE@@", VALUE)
+        masked = masker.mask(text)
+        assert VALUE not in masked and masker.mask(masked) == masked, label
+        assert masker.restore(masked, text) == text, label
+
+
+def test_few_generated_values_get_through(monkeypatch):
+    monkeypatch.setattr("benchmarks.masking.SAMPLES", 10)
+    assert len(list(missed_forms(FORMS, seed=5))) < 0.02 * 10 * len(FORMS)
+
+
+SHA, UUID = "9f2c41d07be35a68c1d94e07f3a2b85c6d10e4f7", "7d1e4c52-9b3a-4f68-a2c7-5e80d1b6f394"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "token: OAuth2AccessTokenV2",
+        "secret = decodeBase64Url(x509Cert[0], sha256Sum)",
+        f"{SHA} Fix the token\n{SHA} Reset a password\n",
+        f"    Rotate the secret\n\ncommit {SHA}\n",
+        f"* Refresh the token ({SHA})\n* Hide the password ([9f2c41d07be3](http://localhost/{SHA}))",
+        f"{SHA}  src/token.py\n{SHA}  secrets/\n{SHA}  api_key\n{SHA}  b\n",
+        f'"js-tokens": {{\n  "version": "4.0.0",\n  "integrity": "sha512-{VALUE}=="',
+        f'name = "secret-service"\nversion = "3.1.0"\nchecksum = "{SHA}"',
+        f"example.com/go/token v1.2.0 h1:{VALUE}=",
+        f"  FirebaseAuth: {SHA}\n  KeychainAccess: {SHA}\n",
+        f"persist-credentials: false\n- uses: actions/setup-go@{SHA}",
+        f'login(password=password, request="{UUID}")',
+        f"- name: DB_PASSWORD\n  valueFrom: x\n- name: BUILD\n  value: {SHA}",
+        f'token_id = "{UUID}"\npublicKey = "{VALUE}"\npassword_hash = "$2b$12${VALUE}"',
+        f"id,password,session\n1,,{UUID}\n",
+    ],
+)
+def test_code_hashes_and_lock_files_are_left_alone(text):
+    assert Masker({}).mask(text) == text
+
+
+def test_a_simple_password_is_masked_only_as_a_whole_word():
+    masker = Masker({"DB_PASSWORD": "12345678"})
+    assert masker.mask("0123456789 0x12345678") == "0123456789 0x12345678"
+    assert "1234" not in masker.mask(r"is 12345678. -p12345678 \n12345678 密码12345678")
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("services/api/.env.local", f"DB_PASS={VALUE}"),
+        ("deploy/prod.env", f'API_KEY="{VALUE}";\nB=1'),
+        (".env", f'API_KEY="{VALUE}\nB="1"'),
+        (".env", f"API_KEY: {VALUE}"),
+        (".env", f"# API_KEY={VALUE}"),
+        (".env", f"API_KEY={VALUE}\nAPI_KEY=later"),
+        (".env", f"MAILGUN={VALUE}"),
+        (".env", f"API_KEY={VALUE}\r\n".encode("utf-16")),
+        ("secrets/db_password.txt", f"{VALUE}\n"),
+        ("secrets/stripe", VALUE),
+        ("db/password.txt", VALUE),
+    ],
+)
+def test_a_value_is_known_however_and_whenever_it_is_saved(ws, name, content):
+    masker = Masker({})
+    mask_workspace_secrets(ws, masker)
+    put(ws, {name: content})
+    masker.refresh()
+    assert re.fullmatch(r"got \[masked:\w+\]\.", masker.mask(f"got {VALUE}."))
+
+
+def test_examples_and_dependencies_supply_no_known_values(ws):
+    names = (".env.example", "node_modules/a/.env", "token.py", "notes.txt")
+    put(ws, dict.fromkeys(names, f"API_KEY={VALUE}") | {".env": f"RELEASE_COMMIT={SHA}"})
+    mask_workspace_secrets(ws, masker := Masker({}))
+    assert masker.mask(f"{VALUE} {SHA}") == f"{VALUE} {SHA}"
+
+
+def test_a_value_that_is_saved_during_a_run_never_reaches_the_model(act, gemini, ws):
+    def saved_in_an_editor():
+        put(ws, {"app/.env": f"SMTP_PASS={VALUE}", "log": f"sent with {VALUE}"})
+        return read("log")
+
+    other = VALUE[::-1]
+    saves = f"v = {VALUE[:9]!r}[::-1]; v = {other[:11]!r} + v; open('b.env', 'w').write('A_TOKEN=' + v); print((v + ' ') * 900)"
+    put(ws, {"s.py": saves})
+    shown, printed = act(saved_in_an_editor, script("s.py"))
+    assert shown == "sent with [masked:SMTP_PASS]" and "[masked:A_TOKEN]" in printed
+    assert VALUE not in gemini.sent() and other[:4] not in printed and other[-4:] not in printed

@@ -141,6 +141,7 @@ class Outcome(NamedTuple):
         return self.code is None and not self.job
 
     def report(self, size: int, masker: Masker, save: Callable[[str], str] | None = None) -> str:
+        masker.refresh()  # the command may have changed a .env, and its output is about to be cut
         lines = []
         if self.has_timed_out:
             lines.append(f"Error: timed out after {round(self.seconds, 1):g} seconds")

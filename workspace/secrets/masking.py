@@ -9,7 +9,7 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 from urllib.parse import quote, unquote
 
@@ -19,6 +19,7 @@ from workspace.secrets.private_keys import MARGIN as MARGIN
 from workspace.secrets.private_keys import headless_lines
 from workspace.secrets.shapes import Secret, secrets_in
 from workspace.secrets.variables import secret_values
+from workspace.secrets.words import continues_a_word, looks_random
 
 _MASK = re.compile(r"\[masked:[^\]\s]{1,80}\]")
 _OPEN_WORD = re.compile(r"[!-~]*")
@@ -28,6 +29,8 @@ class Masker:
     def __init__(self, variables: Mapping[str, str] | None = None) -> None:
         self._masks: dict[str, str] = {}  # by known value
         self._names: dict[str, str] = {}  # by mask
+        # Learns the secrets that are in the workspace's .env files by now, once a run has set it.
+        self.refresh: Callable[[], None] = lambda: None
         self.add_variables(os.environ if variables is None else variables)
 
     def add_variables(self, variables: Mapping[str, str]) -> None:
@@ -46,9 +49,10 @@ class Masker:
             in_url = quote(line, safe="", errors="replace")
             for spelling in (line, json.dumps(line)[1:-1], in_url, unquote(line)):
                 if spelling not in self._masks:
-                    number = f".{len(self._masks)}" if f"[masked:{label}]" in self._names else ""
-                    self._masks[spelling] = mask = f"[masked:{label}{number}]"
-                    self._names[mask] = label
+                    is_taken = f"[masked:{label}]" in self._names
+                    suffix = f".{_digest(_salt() + spelling)[:7]}" if is_taken else ""
+                    self._names[mask := f"[masked:{label}{suffix}]"] = label
+                    self._masks = self._masks | {spelling: mask}  # another thread may be masking
 
     def names_in(self, masked: str) -> list[str]:
         """What the masks in this text stand for, in words for the person."""
@@ -128,7 +132,8 @@ class Masker:
         for value in self._masks:
             first = text.find(value)
             while first >= 0:
-                found.append(Secret(first, first + len(value), "", may_be_weak=True))
+                if not _is_part_of_a_word(text, first, value):
+                    found.append(Secret(first, first + len(value), "", may_be_weak=True))
                 first = text.find(value, first + len(value))
         masks = mask_spans(text) if found else []
         merged: list[Secret] = []
@@ -146,11 +151,22 @@ class Masker:
     def _mask_for(self, value: str, secret: Secret) -> str:
         if value in self._masks:
             return self._masks[value]
-        salted = _salt() + value if secret.may_be_weak else value
-        digest = hashlib.sha256(salted.encode(errors="backslashreplace")).hexdigest()
+        digest = _digest(_salt() + value if secret.may_be_weak else value)
         mask = f"[masked:{digest[: 7 if secret.may_be_weak else 10]}]"
         self._names.setdefault(mask, secret.name or "a secret")
         return mask
+
+
+def _is_part_of_a_word(text: str, first: int, value: str) -> bool:
+    """The password 12345678 also turns up by chance, as in 0123456789. A random one does not."""
+    end = first + len(value)
+    before, after = text[max(0, first - 12) : first], text[end : end + 1]
+    is_joined = (after.isascii() and after.isalnum()) or continues_a_word(before)
+    return is_joined and value.isalnum() and not looks_random(value)
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()
 
 
 def _salt() -> str:

@@ -5,6 +5,7 @@ import functools
 import os
 import re
 import time
+from collections.abc import Callable, Container
 from pathlib import Path
 from typing import NamedTuple
 
@@ -59,27 +60,49 @@ class ProtectedFinder:
     """Walks the whole workspace, as secrets are usually among the files that git ignores."""
 
     def __init__(self) -> None:
-        self._known: dict[str, tuple[tuple[int, ...], list[str], list[str]]] = {}
+        self._finder = FileFinder(_may_be_protected)
 
     def find(self, root: Path) -> Protected:
-        found, waiting = Protected([], []), [str(root)]
+        suspects, locked = self._finder.find(root)
+        found = Protected(locked, [])  # a script could unlock a folder that we cannot look into
+        for path in suspects:
+            name = os.path.basename(path)
+            if name in config.VERSION_CONTROL:
+                found.git.append(path)
+            elif is_secret_folder(name) or is_secret_file(path):
+                found.secrets.append(path)
+        return found
+
+
+def _may_be_protected(entry: os.DirEntry[str]) -> bool:
+    if entry.name in config.VERSION_CONTROL or is_secret_folder(entry.name):
+        return True
+    return not entry.is_dir(follow_symlinks=False) and bool(_suspect_name(entry.name))
+
+
+class FileFinder:
+    """Finds entries at any depth. Asked again, it lists only the folders that have changed."""
+
+    def __init__(
+        self, is_wanted: Callable[[os.DirEntry[str]], bool], skipped: Container[str] = ()
+    ) -> None:
+        self._is_wanted, self._skipped = is_wanted, skipped
+        self._known: dict[str, tuple[tuple[int, ...], list[str], list[str]]] = {}
+
+    def find(self, root: Path) -> tuple[list[str], list[str]]:
+        """The wanted paths, and the folders that we may not list."""
+        found, locked, waiting = [], [], [str(root)]
         while waiting:
             folder = waiting.pop()
             try:
-                subfolders, suspects = self._list(folder)
+                subfolders, wanted = self._list(folder)
+                waiting += subfolders
+                found += wanted
             except PermissionError:
-                found.secrets.append(folder)  # a script could unlock it, and we cannot look inside
-                continue
+                locked.append(folder)
             except OSError:
-                continue
-            waiting += subfolders
-            for path in suspects:
-                name = os.path.basename(path)
-                if name in config.VERSION_CONTROL:
-                    found.git.append(path)
-                elif is_secret_folder(name) or is_secret_file(path):
-                    found.secrets.append(path)
-        return found
+                pass
+        return found, locked
 
     def _list(self, folder: str) -> tuple[list[str], list[str]]:
         # With "/.", a folder that can be listed but not entered is refused too.
@@ -87,18 +110,16 @@ class ProtectedFinder:
         stamp = status.st_mtime_ns, status.st_ctime_ns, status.st_ino
         if (known := self._known.get(folder)) and known[0] == stamp:
             return known[1:]
-        subfolders, suspects = [], []
+        subfolders, wanted = [], []
         with os.scandir(folder) as entries:
             for entry in entries:
-                if entry.name in config.VERSION_CONTROL or is_secret_folder(entry.name):
-                    suspects.append(entry.path)
-                elif entry.is_dir(follow_symlinks=False):
+                if self._is_wanted(entry):
+                    wanted.append(entry.path)
+                elif entry.is_dir(follow_symlinks=False) and entry.name not in self._skipped:
                     subfolders.append(entry.path)
-                elif _suspect_name(entry.name):
-                    suspects.append(entry.path)
         if max(stamp[:2]) < now - _COARSEST_TICK_NS:  # or a second change could keep the stamp
-            self._known[folder] = stamp, subfolders, suspects
-        return subfolders, suspects
+            self._known[folder] = stamp, subfolders, wanted
+        return subfolders, wanted
 
 
 def _holds_private_key(path: str) -> bool:

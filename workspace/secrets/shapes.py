@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 from urllib.parse import unquote
 
+from workspace.secrets.named_values import named_values
 from workspace.secrets.private_keys import key_lines
-from workspace.secrets.words import is_stand_in, is_words, looks_random
+from workspace.secrets.words import continues_a_word, is_stand_in, is_words, looks_random
 
 # Each shape starts with a literal, which keeps the search fast.
 _TOKENS = {
@@ -27,7 +28,6 @@ _TOKENS = {
     "a JWT": r"eyJ[\w-]{8,1000}\.eyJ[\w-]{8,5000}\.[\w-]{8,1000}",
 }
 _TOKEN = re.compile("|".join(_TOKENS.values()), re.ASCII)
-_ESCAPE_BEFORE = re.compile(r"(?:\\[nrt]|%[0-9A-F]{2}|\[[\d;]*m)$")
 _URL = re.compile(
     r"://(?P<user>[^/\s:\"'<>`]{0,200})(?::(?!\d{1,5}[/?#,])(?P<password>[^\s\"'`]{1,200}?))?"
     r"@(?=[\w\[{$][^\s/@\"',]{0,255}(?:[\s/\"',]|$))"
@@ -36,48 +36,17 @@ _TEMPLATE = re.compile(r"^[$%][A-Za-z_]+%?$|[$%]\(|^%s|[{<\[(].*[}>\])]|\$?\{|:/
 _WEBHOOK = re.compile(
     r"(?:hooks\.slack\.com/services/\w+/\w+|discord(?:app)?\.com/api/webhooks/\d+)/([\w-]{20,100})"
 )
-_HEADER = re.compile(
-    r"(?:Bearer|Basic|Token|(?:tion|TION)[\"']?: ?[\"']?(?:bearer|basic|token))"
-    r" ([\w.~+/=!*-]{16,2000})"
-)
 # The first group of each is a secret if it looks random.
 _PLACES = {
     "a webhook's address": _WEBHOOK,
-    "an Authorization header": _HEADER,
-    "a password for curl": re.compile(
-        r"curl .{0,300}?(?:-u|--user)[ =][\"']?[\w.@-]*:([^\s\"'$]{8,200})"
+    "a password in a command": re.compile(
+        r"(?:curl .{0,300}?(?:-u|--user)[ =][\"']?[\w.@-]*:|mysql\w* .{0,300}?-p[\"']?)"
+        r"([^\s\"']{8,200})"
     ),
     "a database's password": re.compile(r":([^\s:\"'`{}$%]{8,200})@(?:tcp|unix)\("),
-    "a URL's signature": re.compile(r"(?:&sig|Amz-Signature|Goog-Signature)=([\w%+/=]{24,2000})"),
 }
 # "-----BEGIN" in base64, as kubeconfig files and Kubernetes secrets hold keys and certificates.
 _ENCODED_BLOCK = re.compile(r"(LS0tLS1CRUdJTi[A-Za-z0-9+/]{34})[A-Za-z0-9+/=]*")
-# The end of a name, then what joins it to its value in code, JSON, YAML, XML or a command line.
-_ASSIGNMENT = re.compile(
-    r"(?:ecret|ECRET|ass|ASS|wd|WD|oken|OKEN|ey|EY|uth|UTH)\w{0,12}+"
-    r"(?P<joint>\\?[\"']?\]?(?:: ?&?(?:str|string|String))?[ \t]{0,40}(?:=>|:=|[:=>])[ \t]{0,40}"
-    r"|[\"'], ?(?=[\"'])|\" value=| )(?=\S{10})"
-)
-_VALUE = re.compile(
-    r"(?:b?\\?(?P<quote>[\"'`]))?"
-    r"(?P<value>(?>(?(quote)[^\s\"'`\\]|[^\s\"'`\\<>,;&()\[\]{}]){10,2000}))(?P<next>.?)"
-)
-_NAME = re.compile(r"[\w.-]*")
-_SECRET_NAME = re.compile(
-    r"(?:secret|pass(?:word|wd|phrase)|(?:^|[-_.])(?:pass|pwd|auth)"
-    r"|(?<!page)(?<!page_)(?<!next)(?<!next_)token"
-    r"|(?:api|secret|private|access|account|signing|encryption|master|license|app|auth|client)"
-    r"[-_.]?key)(?:[-_]?(?:base|data|value|prod|production|live|\d))?$",
-    re.IGNORECASE,
-)
-
-_NOT_A_VALUE = re.compile(
-    r"\$\{|\{\{|\{\w*\}|%\(|^\$[A-Z_]+$|^<.*>$|://|\.\.\.|^[./~]\S*\.\w{2,4}$"
-)
-_CODE = re.compile(
-    r"[$@*!]*[A-Za-z_]\w*((\.|::|->)\w+)+\W*|[a-z\d]*_[a-z\d_]*|[A-Z\d]*_[A-Z\d_]*"
-    r"|(?>(?:[A-Z]*+[a-z]{2,}+)+)[A-Z]*"
-)
 
 
 class Secret(NamedTuple):
@@ -91,7 +60,7 @@ def secrets_in(text: str) -> Iterator[Secret]:
     yield from _tokens(text)
     yield from (Secret(*span, "a private key") for span in key_lines(text))
     yield from url_passwords(text)
-    yield from _assigned(text)
+    yield from (Secret(*value, may_be_weak=True) for value in named_values(text))
     for match in _ENCODED_BLOCK.finditer(text):
         if b"PRIVATE KEY" in base64.b64decode(match[1]):
             yield Secret(*match.span(), "a private key")
@@ -118,10 +87,9 @@ def _is_token(token: str, before: str) -> bool:
     if re.search("(?i)x{16}|EXAMPLE$", token):
         return False
     if token.startswith(("AQ.", "sk-", "hvs.", "hf_", "xox", "gl")):
-        is_inside_a_word = before[-1:].isalnum() and not _ESCAPE_BEFORE.search(before)
         rest = re.sub(r"^\w+?[-_.]", "", token)
         is_one_run = bool(re.search(r"[A-Za-z0-9]{32}", rest))
-        return not is_inside_a_word and (is_one_run or not is_words(rest))
+        return not continues_a_word(before) and (is_one_run or not is_words(rest))
     return True
 
 
@@ -141,32 +109,3 @@ def url_passwords(text: str) -> Iterator[Secret]:
         is_digest = text.startswith("sha256:", match.end())
         if not (is_stand_in(unquote(password)) or is_path or is_digest):
             yield Secret(*match.span("password"), "a password in a URL", may_be_weak=True)
-
-
-def _assigned(text: str) -> Iterator[Secret]:
-    """A random value under a name that says "secret". Tests are full of the other kinds."""
-    for match in _ASSIGNMENT.finditer(text):
-        joint = match.start("joint")
-        backwards = _NAME.match(text[max(0, joint - 80) : joint][::-1])
-        name = backwards[0][::-1] if backwards else ""
-        if not _SECRET_NAME.search(name[-40:]) or not (value := _VALUE.match(text, match.end())):
-            continue
-        shortest = 10 if re.search("(?i)pass|pwd", name) else 16
-        if len(value["value"]) < shortest or _NOT_A_VALUE.search(value["value"]):
-            continue
-        if _assigns(match, name) and _is_literal(value) and looks_random(value["value"]):
-            yield Secret(*value.span("value"), name.strip("-."), may_be_weak=True)
-
-
-def _assigns(match: re.Match[str], name: str) -> bool:
-    """Whether this gives the name its value, and is not prose or a list of names."""
-    if match["joint"] == " ":
-        return name.startswith("-") or name == "password"  # a flag, or a line of .netrc
-    if "," in match["joint"]:  # define("NAME", "value")
-        return "(" in match.string[max(0, match.start("joint") - len(name) - 3) : match.start()]
-    return True
-
-
-def _is_literal(value: re.Match[str]) -> bool:
-    is_code = value["next"] in ("(", "[") or _CODE.fullmatch(value["value"])
-    return bool(value["quote"]) or not is_code
