@@ -9,12 +9,12 @@ Span = tuple[int, int]
 _SHORTEST = 10
 _LONG_LINE = 200
 _START = re.compile(r"(?<=[\s\"'`=:>(\[{,|])(?=[^\s\"'`]\S{9})")
-_LABEL = re.compile(r"<?[A-Z]?+(?:[a-z_-]{3,}+[A-Z]?+)++[=:>][^=]")  # "default=", "<string>"
-_QUOTED = re.compile(r"(?<![\w)\]]{2}.)(?<=([\"'`]))((?:\\\\|(?!\\?\1)\S){10,2000}+)\\?\1")
+_LABEL = re.compile(r"<?[A-Z]?+(?>(?:[a-z_-]{3,}+[A-Z]?+)+)[=:>][^=]")  # "default=", "<string>"
+_QUOTED = re.compile(r"(?<![\w)\]]{2}.)(?<=([\"'`]))((?>(?:\\\\|(?!\\?\1)\S){10,2000}))\\?\1")
 _PLAIN = re.compile(r"[\w+/=.~!@#$%^*?-]{10,2000}+", re.ASCII)
 # What may follow a value that has no quotes: closing marks, or the next setting.
 _END = re.compile(r"[\"'`)\]};,|\\]*+(?:\s|$)|</|\">|\]\]>|\\n|[;&,] ?(?:[A-Za-z_ ]{3,30}|[a-z]+)=")
-_EXPRESSION = re.compile(r"[$@&*!\[({]*[A-Za-z_]\w*+(?:(?:\??\.|::|->)\$?\w+)*+(?:[(\[]|\W{,3}$)")
+_EXPRESSION = re.compile(r"[$@&*!\[({]*[A-Za-z_]\w*+(?:(?:\??\.|::|->)\$?\w++)*(?:[(\[]|\W{,3}$)")
 _OTHER_TEXT = re.compile(
     r"[^!-~]|</\w+>|\.\.\.|\]\[|\w\[\d\]|(?i:x{6})"  # prose, markup and examples
     r"|\$\{\w\w|\{\{.*\}\}|\{[a-z_]{2,}\}|\{\d:|%\(\w+\)|(?:%[A-Za-z]\W){2}"  # templates
