@@ -30,8 +30,10 @@ def generate_content(
 
     try:
         for call in calls_in(reply):
+            if transcript.steering():  # the person has typed a correction
+                break
             transcript.add_response(call_function(call, verbose, run))
             run.check_limits()
-    finally:  # even an interrupted call needs a response
+    finally:  # even a skipped or interrupted call needs a response
         transcript.answer_open_calls(run.abandon_call())
     return None

@@ -103,11 +103,19 @@ SKIPPED_FOLDERS = (
     "__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache",
 )  # fmt: skip
 
+# Images. The first two limits suit every back end.
+MAX_IMAGE_SIDE = 2000  # pixels; a larger image is scaled down
+MAX_IMAGE_BYTES = 3_750_000
+MAX_IMAGE_FILE_BYTES = 50 * 2**20  # a larger one is refused
+MAX_IMAGE_PIXELS = 64_000_000  # likewise
+
 # What the model is shown before its first turn. A small context shrinks these.
 MAX_OUTLINE_CHARS = 1500
 MAX_OUTLINE_FILES = 20_000  # looked at for the outline
 MAX_AGENTS_MD_CHARS = 32 * 2**10  # of the project's instructions together
-INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md", "GEMINI.md")  # in each folder, the first is used
+# In each folder, the first of these is used. Then so is the first of the person's own.
+INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md", ".claude/CLAUDE.md", "GEMINI.md")
+LOCAL_INSTRUCTION_FILES = ("AGENTS.override.md", "AGENTS.local.md", "CLAUDE.local.md")
 MAX_NAMED_FILES_BYTES = 16_000  # of the files that a prompt names, together
 MAX_SCANNED_BYTES = 2**20  # of a file that is searched for the definitions that a prompt names
 MAX_TINY_PROJECT_BYTES = 8000  # a project up to this size is sent whole
@@ -140,6 +148,7 @@ SCRIPT_SECONDS = 30
 CHECK_SECONDS = 300
 COMMAND_SECONDS = 120  # unless the model asks for more
 MAX_COMMAND_SECONDS = 600
+OWN_COMMAND_SECONDS = 3600  # of a !command that the person types
 MAX_COMMAND_BYTES = 100_000
 MAX_JOBS = 16  # that run at once
 LEFTOVER_SECONDS = 0.3  # what outlives its command by this long becomes a job
@@ -355,6 +364,9 @@ MAX_SCRIPT_DIFFS = 20  # shown as they happen; --diff shows all
 LIVE_OUTPUT_LINES = 5  # of a running command
 FAILURE_LINES = 12  # kept on the screen after a failure
 FOLDED_DIFF_LINES = 40  # a longer diff is folded; --diff and /diff show all
+BELL_SECONDS = 20  # after this much work, an ending or a question rings the bell
+THOUGHT_LINES = 3  # of the model's thinking, while it arrives
+MAX_RUNS_TO_CHOOSE_FROM = 20  # after --resume alone
 RECAP_PROMPTS = 3  # shown on coming back to a conversation
 RECAP_ANSWER_LINES = 12
 MAX_HISTORY_PROMPTS = 1000  # that the Up key brings back

@@ -37,6 +37,9 @@ ATTACHED = '{part} of "{name}", so you need not read it:\n{fence}\n{text}\n{fenc
 ATTACHED_WHOLE = "The whole"
 ATTACHED_LINES = "The part from line {first} to {last}"
 ATTACHED_FOLDER = 'Files in "{name}":\n{outline}'
+ATTACHED_IMAGE = 'The image "{name}" is attached: {description}.'
+ATTACHED_IMAGES = "These images come with the user's next message."
+ONLY_AN_IMAGE = "See the image."
 NOT_ATTACHED = "@{name} is not attached: {reason}"
 RUNBOOKS = "\nRunbooks: {names}\n"
 CHECK_COMMAND = "The task is done only when `{command}` passes. It is run when you answer."
@@ -82,6 +85,17 @@ LAST_TURNS = (
 )
 INTERRUPTED = "Error: this call was interrupted, and may have done part of its work."
 NOT_RUN = "Error: the run was interrupted before this call; it did not run."
+SKIPPED = "Error: this call was skipped and did not run, as the user has sent a new message."
+RESULT_IMAGES = "What {call} returned as an image:"
+PLANNING = (
+    "For now only look: nothing can be changed. Answer with a short plan that names the files, "
+    "the changes, and how you will check them."
+)
+PLANNING_IS_OVER = "Planning is over, so you can change things again."
+NOW_OPEN = "{name} was closed. The user has now opened it, so try again"
+OPENED = "The user has allowed you this: {access}"
+GO_AHEAD = "Go ahead with the plan."
+OWN_COMMAND = "The user ran this command themselves:\n$ {command}\n{output}"
 EMPTY_REPLY = "Your reply was empty. Call one of the functions, or answer in plain words."
 BAD_CALL = "Your function call was not valid JSON. Send it again, with its arguments as one object."
 TOO_DEEP = "Your function call's arguments were nested more than {depth} deep. Send plainer ones."

@@ -3,16 +3,20 @@
 import contextlib
 import functools
 import json
+import math
 import os
 import sys
+import time
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+import config
+import prompts
 from cli.signals import signals_to
 from cli.terminal.live import Live
 from cli.terminal.plain import Plain
-from cli.terminal.styles import enable_escape_codes
-from runs.events import UNPUBLISHED, End, Event, Events, ending_for
+from cli.terminal.styles import can_redraw, enable_escape_codes
+from runs.events import UNPUBLISHED, End, Event, Events, Start, ending_for
 from runs.printing import write_raw
 from runs.stop import Stop, exit_code
 from session.asking import Asker, Decision, Question
@@ -30,6 +34,7 @@ class Console:
         enable_escape_codes()
         self.events = Events(Masker(), self.listener)
         self._session: Session | None = None
+        self._waiting_since = math.inf  # when the person last had to do with the running prompt
         self._diff_command: str | None = None
         self._screen: Screen | None = None
         self.use_output("json" if as_json else "plain")
@@ -66,6 +71,11 @@ class Console:
     def listener(self, event: Event) -> None:
         if self._output != "json":
             self._view()(event)
+            if isinstance(event, Start):
+                self._waiting_since = time.monotonic()
+            elif isinstance(event, End):
+                self._ring()
+                self._waiting_since = math.inf
         elif not isinstance(event, UNPUBLISHED):
             write_raw(json.dumps({"type": event.type, **vars(event)}) + "\n", sys.stdout)
 
@@ -90,6 +100,16 @@ class Console:
         finally:
             self.live.hide()
 
+    def after_plan(self, end: End, session: "Session") -> str:
+        """Ask what should follow a plan. Returns the next prompt, or "" for none."""
+        if not (session.settings.plan and end.answer and self.asker and self.can_converse):
+            return ""
+        from cli.terminal.questions import ask_of_plan
+
+        decision = ask_of_plan(self.keyboard)
+        session.configure(plan=not decision.allowed)
+        return prompts.GO_AHEAD if decision.allowed else decision.reason
+
     def finish(self, end: End) -> int:
         """Show how the command ended, and return its exit code."""
         try:
@@ -102,6 +122,12 @@ class Console:
 
     def fail(self, failure: Exception | KeyboardInterrupt) -> int:
         return self.finish(ending_for(failure))
+
+    def _ring(self) -> None:
+        """After a long wait, the person is probably looking elsewhere."""
+        is_long = time.monotonic() - self._waiting_since >= config.BELL_SECONDS
+        if is_long and can_redraw(sys.stderr):
+            write_raw("\a", sys.stderr)
 
     def _view(self) -> "Screen | Plain":
         if self._diff_command is None:
@@ -117,7 +143,9 @@ class Console:
         from cli.terminal import questions
 
         self._view().before_question(question)
+        self._ring()
         decision = questions.ask(question, self.keyboard)
+        self._waiting_since = time.monotonic()
         self._view().after_question()
         return decision
 

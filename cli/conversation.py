@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from cli.console import Console
@@ -10,6 +10,7 @@ from cli.hints import add_warnings
 from cli.prompt_input import checked_prompt
 from runs.events import End, Report, ending_for
 from session.session import Session
+from workspace.files.images import Image
 
 
 class Command(NamedTuple):
@@ -30,24 +31,39 @@ class Conversation:
     def __init__(self, session: Session, console: Console, commands: dict[str, Command]) -> None:
         self.session, self.console, self.commands = session, console, commands
         self.exit_code: int | None = None  # set to end the conversation
+        self.awaits_number = ""  # the /command whose list a number on the next line chooses from
         session.configure(in_conversation=True)
 
-    def handle(self, text: str) -> None:
+    def handle(self, text: str, images: Sequence[Image] = ()) -> None:
         try:
-            if is_command(text):
-                self._run_command(text)
-            elif text:
-                self.work(checked_prompt(text))
+            self.take_line(text, images)
         except (Exception, KeyboardInterrupt) as failure:
             self.finish(ending_for(failure))
 
-    def work(self, prompt: str | None) -> None:
-        end = self.session.prompt(prompt)
+    def take_line(self, text: str, images: Sequence[Image]) -> None:
+        awaited, self.awaits_number = self.awaits_number, ""
+        if awaited and re.fullmatch(r"\d+( \w+)?", text):
+            text = f"{awaited} {text}"
+        if is_command(text):
+            self._run_command(text)
+        elif text:
+            self.work(checked_prompt(text), images)
+
+    def work(self, prompt: str | None, images: Sequence[Image] = ()) -> End:
+        end = self._prompt(prompt, images)
         end.undo = "/undo" if end.changed_files or end.git_applied else None
         end.resume = "/continue" if end.error and end.run else None
         root = self.session.state.root
         add_warnings(end, {"workspace": root}, root)
         self.finish(end)
+        return end
+
+    def offer(self, text: str) -> None:
+        """Put the text where the person can edit it and send it."""
+        self.say(f"The prompt was: {text}")
+
+    def _prompt(self, text: str | None, images: Sequence[Image]) -> End:
+        return self.session.prompt(text, images)
 
     def say(self, text: str) -> None:
         self.session.events.emit(Report(text))

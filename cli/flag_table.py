@@ -28,7 +28,7 @@ class Flag(NamedTuple):
     @property
     def field(self) -> str:
         """Its name in Settings."""
-        return self.names[-1].removeprefix("--").replace("-", "_")
+        return self.names[-1].lstrip("-").replace("-", "_")
 
 
 COMMANDS = "saved runs, and other commands"  # these exclude each other, and are no settings
@@ -45,6 +45,8 @@ def flag_groups() -> dict[str, list[Flag]]:
             Flag("--json", "Print one JSON event a line and nothing else"),
         ],
         "task": [
+            Flag("-p PROMPT", "The prompt, as other agents take it"),
+            Flag("--plan", "Look, change nothing, and answer with a plan"),
             Flag("-C, --workspace DIR", "The folder that the agent may touch",
                  f"`{config.WORKING_DIR}`, else this one"),
             Flag("--tools classic|full|ops", "The tool set, with its system prompt",
@@ -94,8 +96,8 @@ def flag_groups() -> dict[str, list[Flag]]:
             Flag("--pass-env NAME", "Hand them this variable", repeats=True),
         ],
         COMMANDS: [
-            Flag("--continue", "Go on with this workspace's last run"),
-            Flag("--resume RUN", "Go on with a named run"),
+            Flag("-c, --continue", "Go on with this workspace's last run"),
+            Flag("--resume [RUN]", "Go on with a named run, or choose one from a list"),
             Flag("--history", "List this workspace's runs"),
             Flag("--forget RUN", "Delete a run, and what only it needs"),
             Flag("--diff [RUN]", "Show what a run changed; `RUN:N` means its prompt N alone",
@@ -103,6 +105,7 @@ def flag_groups() -> dict[str, list[Flag]]:
             Flag("--undo [RUN]", "Take those changes back"),
             Flag("--redo [RUN]", "Reverse the last undo, or that of a named run"),
             Flag("--apply-git RUN", "Apply what a run did in [git](git.md) to your repository"),
+            Flag("--rewind N", "Take the last run, with its files, back to before its prompt N"),
             Flag("--prune DAYS", "Forget runs older than that, also of workspaces that are gone"),
             Flag("--replay RUN|FILE", "Play a saved run's model turns through the real tools"),
             Flag("--demo", "A scripted model fixes a real bug in a scratch copy of the calculator"),

@@ -84,6 +84,9 @@ def reader_of(flag: Flag) -> Callable[[str], Any]:
 def parse_arguments(words: list[str]) -> Arguments:
     parser = build_parser()
     parsed, extra = parser.parse_known_args(words)
+    if (prompt := vars(parsed).pop("p")) is not None:
+        extra += [] if parsed.prompt is None else [parsed.prompt]
+        parsed.prompt = prompt
     attaches_input = len(extra) == 1 and [parsed.prompt, *extra].count("-") == 1
     if attaches_input and parsed.prompt == "-" and not extra[0].startswith("-"):
         parsed.prompt, extra = extra[0], ["-"]
@@ -94,8 +97,7 @@ def parse_arguments(words: list[str]) -> Arguments:
     commands = (flag.field for flag in flag_groups()[COMMANDS])
     action = next((name for name in commands if name in given), "prompt")
     target = None if action == "prompt" else given.pop(action)
-    action = "resume" if action == "continue" else action
-    if action not in ("prompt", "resume") and parsed.prompt is not None:
+    if action not in ("prompt", "continue", "resume") and parsed.prompt is not None:
         parser.error(f"--{action.replace('_', '-')} takes no prompt")
     if parsed.demo and (parsed.workspace or parsed.tools or parsed.check):
         parser.error("--demo brings its own workspace, tools and check")
@@ -109,7 +111,7 @@ def parse_arguments(words: list[str]) -> Arguments:
         given.pop(name, None)
     return Arguments(
         action,
-        None if target is True else target,
+        None if target is True or target is None else str(target),
         parsed.prompt,
         attaches_input,
         parsed.json,
@@ -122,7 +124,7 @@ def parse_arguments(words: list[str]) -> Arguments:
 def setting_flags() -> dict[str, Flag]:
     """The flags that the settings file can hold, by their long names without the dashes."""
     groups = (flags for title, flags in flag_groups().items() if title != COMMANDS)
-    flags = (flag for group in groups for flag in group if flag.field != "workspace")
+    flags = (flag for group in groups for flag in group if flag.field not in ("workspace", "p"))
     return {flag.names[-1].removeprefix("--"): flag for flag in flags}
 
 
@@ -139,8 +141,8 @@ def command_line(given: Mapping[str, Any], *words: str) -> str:
         flag = "-C" if name == "workspace" else f"--{name.replace('_', '-')}"
         for each in value if isinstance(value, list) else [value]:
             text = str(each).removesuffix(".0") if isinstance(each, float) else str(each)
-            if each is True:
-                flags.append(flag)
+            if isinstance(each, bool):
+                flags += [flag] * each
             else:
                 flags += [f"{flag}={text}"] if text.startswith("-") else [flag, text]
     return f"{program()} {command_of([*flags, *words])}"

@@ -13,7 +13,8 @@ from cli.flag_table import Flag
 from cli.flags import reader_of, setting_flags
 from runs.stop import Stop
 from workspace.errors import ToolError
-from workspace.files.text import decode, normalise, plain_punctuation, start_of
+from workspace.files.settings_text import read_settings_text
+from workspace.files.text import plain_punctuation
 from workspace.paths import root_of
 from workspace.user_folders import config_folder
 
@@ -35,7 +36,9 @@ def read_settings_file(workspace: str) -> tuple[list[Layer], list[str]]:
     if not os.path.lexists(path):
         misnamed = os.path.exists(f"{path}.txt")  # as Notepad saves it
         return [], [f"{path}.txt is not read: its name must be {path.name}."] * misnamed
-    top = _parse(path)
+    import tomllib  # only a run that has such a file pays for it
+
+    top = tomllib.loads(settings_text(path))
     tables = top.pop("workspace", {})
     if not _holds_tables(tables):
         example = '[workspace."/path/to/project"]'
@@ -78,7 +81,7 @@ def lies_inside(path: Path, root: Path) -> bool:
 def _is_safe(name: str, value: Any) -> bool:
     """Whether this can neither move an endpoint nor loosen a safeguard. A new flag is not."""
     match name:
-        case "model" | "context_tokens" | "request_seconds" | "protect" | "verbose":
+        case "model" | "context_tokens" | "request_seconds" | "protect" | "verbose" | "plan":
             return True
         case "approve":
             return value in (config.APPROVE, "read-only") or config.APPROVE == "auto"
@@ -104,24 +107,19 @@ def _is_same_folder(folder: str, root: Path) -> bool:
         return False
 
 
-def _parse(path: Path) -> dict[str, Any]:
-    import tomllib  # only a run that has such a file pays for it
+def settings_text(path: Path) -> str:
+    """The file's text, which is valid TOML."""
+    import tomllib
 
     try:
-        data = start_of(path, config.MAX_SETTINGS_BYTES + 1)
-        if data is None:
-            raise _wrong(path, "this is not a file. Remove it, or mend the link")
-        if len(data) > config.MAX_SETTINGS_BYTES:
-            raise _wrong(path, f"it is over {config.MAX_SETTINGS_BYTES} bytes. Shorten it")
-        text = normalise(decode(data)[0])
-    except OSError as error:
-        raise _wrong(path, f"it cannot be read ({error.strerror})") from None
-    except ToolError:
-        raise _wrong(path, "it is not text. Save it as UTF-8") from None
+        text = read_settings_text(path)
+    except ToolError as refusal:
+        raise _wrong(path, f"it {refusal}") from None
     # Valid TOML is taken as written, since a check's command may hold curly quotes on purpose.
     for spelling in (text, plain_punctuation(text)):
         try:
-            return tomllib.loads(spelling)
+            tomllib.loads(spelling)
+            return spelling
         except (ValueError, RecursionError) as error:
             problem = str(error)
     number = re.search(r"at line (\d+)", problem)

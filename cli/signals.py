@@ -35,6 +35,11 @@ def leaving_on_interrupt(
     return _handling({"SIGINT": leave})
 
 
+def ending_on_signals(end: Callable[[], None]) -> contextlib.AbstractContextManager[None]:
+    """For --acp. These handlers run even while the event loop is stuck in a write."""
+    return _handling(dict.fromkeys(("SIGINT", "SIGTERM", "SIGHUP"), lambda number, frame: end()))
+
+
 def after_suspension(action: Callable[[], None]) -> contextlib.AbstractContextManager[None]:
     """After Ctrl-Z and `fg`, the shell has reset the terminal."""
     return _handling({"SIGCONT": lambda number, frame: action()})

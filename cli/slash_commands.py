@@ -5,6 +5,7 @@ import textwrap
 from functools import partial
 from pathlib import Path
 
+from cli.allow_command import WORDS, allow
 from cli.conversation import Command, Conversation
 from cli.prompt_input import checked_prompt
 from cli.terminal.closing import describe_usage
@@ -24,12 +25,15 @@ def built_in_commands() -> dict[str, Command]:
     return {
         "/diff": Command(_diff, "show what the latest prompt changed"),
         "/undo": Command(_undo, "take that back; again for the one before"),
-        "/redo": Command(_redo, "reverse the last undo"),
+        "/redo": Command(_redo, "reverse the last undo or rewind"),
+        "/rewind": Command(_rewind, "go back to before a prompt", "[N [PART]]"),
+        "/plan": Command(_plan, "look and plan first; alone, switch that on or off", "[TEXT]"),
         "/continue": Command(_continue, "go on with a prompt that was stopped"),
         "/compact": Command(_compact, "summarise the turns, to make room"),
         "/clear": Command(_clear, "start afresh; the files stay as they are"),
         "/model": Command(_model, "show or change the model", "NAME"),
         "/approve": Command(_approve, "auto, ask or read-only", "MODE", _APPROVALS),
+        "/allow": Command(allow, "show, add or remove what is open", "[KIND NAME]", WORDS),
         "/check": Command(_check, "what must pass after each prompt, or off", "COMMAND", ("off",)),
         "/jobs": Command(_jobs, "list the jobs, or stop one or all", "[stop [N]]", ("stop",)),
         "/usage": Command(_usage, "tokens spent, and how full the context is"),
@@ -64,6 +68,40 @@ def _undo(conversation: Conversation, text: str) -> None:
 
 def _redo(conversation: Conversation, text: str) -> None:
     conversation.finish(conversation.session.redo())
+
+
+def _rewind(conversation: Conversation, text: str) -> None:
+    opened = conversation.session.opened
+    from session.rewinding import PARTS, list_prompts
+
+    number, _, word = text.partition(" ")
+    parts = tuple(part for part in PARTS if part.startswith(word.strip().lower()))
+    if not text:
+        listed = list_prompts(opened.saved())
+        how = 'Type a number to go back to before it. Add "conversation" or "files" for that alone.'
+        conversation.say(f"{listed}\n{how}" if listed else "There is no prompt to go back to.")
+        conversation.awaits_number = "/rewind" * bool(listed)
+    elif not (re.fullmatch(r"\d{1,9}", number) and parts):
+        raise Stop("give a prompt's number, and perhaps conversation or files.", "usage")
+    else:
+        end, prompt = conversation.session.rewind(int(number), parts)
+        conversation.finish(end)
+        if "conversation" in parts:
+            conversation.offer(prompt)
+
+
+def _plan(conversation: Conversation, text: str) -> None:
+    session = conversation.session
+    was_planning = session.settings.plan
+    session.configure(plan=bool(text) or not was_planning)
+    if not text:
+        now = "on: the model can look, and not change" if session.settings.plan else "off"
+        conversation.say(f"Planning is {now}.")
+        return
+    try:
+        conversation.work(checked_prompt(text))
+    finally:
+        session.configure(plan=was_planning and session.settings.plan)
 
 
 def _continue(conversation: Conversation, text: str) -> None:
@@ -101,7 +139,7 @@ def _approve(conversation: Conversation, mode: str) -> None:
         raise Stop(f'"{mode}" is no way to approve. Give auto, ask or read-only.', "usage")
     if mode:
         conversation.session.configure(approve=mode)
-    conversation.say(f"Approval is {conversation.session.approval}.")
+    conversation.say(f"Approval is {conversation.session.settings.approve}.")
 
 
 def _check(conversation: Conversation, command: str) -> None:

@@ -1,5 +1,6 @@
 """Leads from the arguments to a session. Bad input is refused before the SDK loads."""
 
+import os
 from typing import TYPE_CHECKING
 
 from cli.console import Console
@@ -9,6 +10,7 @@ from cli.signals import leaving_on_interrupt
 from runs.events import End
 from runs.stop import Stop
 from session.setup.settings import Settings
+from workspace.user_folders import PROGRAM_FOLDER
 
 if TYPE_CHECKING:
     from session.session import Session
@@ -30,7 +32,7 @@ def start(arguments: Arguments, console: Console, loop: "Loop") -> int:
     console.use_output(settings.output)
     for notice in settings.notices:
         console.events.notice(notice)
-    if arguments.action in ("prompt", "resume"):
+    if arguments.action in ("prompt", "continue", "resume"):
         return _work(arguments, settings, console, loop)
     if arguments.action == "doctor":
         from cli.commands.doctor import doctor
@@ -49,7 +51,12 @@ def start(arguments: Arguments, console: Console, loop: "Loop") -> int:
 
     if arguments.action == "diff":
         console.use_screen("--diff")
-    return console.finish(act_on_saved_runs(arguments, settings, console))
+    try:
+        return console.finish(act_on_saved_runs(arguments, settings, console))
+    except Stop as stop:
+        if isinstance(stop.__cause__, BrokenPipeError):  # `| head` has seen enough
+            return 1
+        raise
 
 
 def _work(arguments: Arguments, settings: Settings, console: Console, loop: "Loop") -> int:
@@ -65,7 +72,17 @@ def _work(arguments: Arguments, settings: Settings, console: Console, loop: "Loo
         raise Stop(
             "--tries needs a prompt, and a --check that tells when a try has failed.", "usage"
         )
-    resume = arguments.action == "resume" and (arguments.target or True)
+    resume = arguments.target or arguments.action == "continue"
+    if arguments.action == "resume" and not resume:
+        from cli.commands.saved_runs import choose_run
+        from session.setup.folders import state_for
+
+        resume = choose_run(state_for(settings), console)
+    if console.has_screen and not settings.is_own_project and _may_mean_this_folder(settings):
+        console.events.notice(
+            f"Working in {settings.workspace} alone, with the {settings.tools} tools. "
+            "To work on this whole folder, add -C ."
+        )
     session = Session(
         settings, loop, resume=resume, listeners=[console.listener], asker=console.asker
     )
@@ -93,7 +110,17 @@ def _work(arguments: Arguments, settings: Settings, console: Console, loop: "Loo
             end = session.prompt(prompt)
         if not was_told_of_input and has_unread_input():  # a slow program was still at work
             end.warnings.append(_UNREAD_INPUT)
-        return console.finish(with_hints(end, arguments.given, session.state.root))
+        code = console.finish(with_hints(end, arguments.given, session.state.root))
+        while following := console.after_plan(end, session):
+            given = {**arguments.given, "plan": session.settings.plan}
+            end = session.prompt(following)
+            code = console.finish(with_hints(end, given, session.state.root))
+        return code
+
+
+def _may_mean_this_folder(settings: Settings) -> bool:
+    """A project of the person's own may have a folder that is named as the sample is."""
+    return settings.workspace == "./calculator" and not os.path.samefile(".", PROGRAM_FOLDER)
 
 
 def _last_try(session: "Session", prompt: str, arguments: Arguments, console: Console) -> End:
@@ -116,8 +143,9 @@ def _was_cut_short(session: "Session") -> bool:
     """Whether to go straight on. In a conversation, a prompt is stopped to be rid of it."""
     from runs.saved.loading import load
 
-    prompts = load(session.resumed, history=False).prompts if session.resumed else []
-    if not prompts or (last := prompts[-1]).status == "answered":
+    saved = load(session.resumed, history=False) if session.resumed else None
+    last = saved.prompts[-1] if saved and saved.prompts else None
+    if not saved or not last or last.status == "answered" or last not in saved.not_rewound():
         return False
     # An older run does not say where it was typed, so a cancelled prompt is left alone.
     return (

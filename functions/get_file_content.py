@@ -5,8 +5,9 @@ from functions.tool import FILE_PATH, Effect, tool
 from runs.run import Run
 from runs.schemas import with_arguments
 from runs.tool_result import ToolResult
+from workspace.files.images import is_image, read_image
 from workspace.files.pages import read_page
-from workspace.paths import existing_file
+from workspace.paths import refuse_if_no_file
 
 schema_get_file_content = types.FunctionDeclaration(
     name="get_file_content",
@@ -24,11 +25,13 @@ schema_get_file_content = types.FunctionDeclaration(
     ),
 )
 
-# The full tool set also reads a range of lines.
+# The full tool set also reads a range of lines, and images.
 _END_LINE = types.Schema(type=types.Type.INTEGER, description="The last line to read")
+_FULL_SCHEMA = with_arguments(schema_get_file_content, end_line=_END_LINE)
+_FULL_SCHEMA.description = f"{schema_get_file_content.description} It also shows an image."
 
 
-@tool(with_arguments(schema_get_file_content, end_line=_END_LINE), Effect.READS, "read")
+@tool(_FULL_SCHEMA, Effect.READS, "read")
 def get_file_content(
     working_directory: str,
     file_path: str,
@@ -38,7 +41,12 @@ def get_file_content(
     *,
     run: Run,
 ) -> ToolResult:
-    path = existing_file(working_directory, file_path, "read")  # refuses one outside the workspace
+    path = run.locate(working_directory, file_path, "read")  # refuses one outside the workspace
+    refuse_if_no_file(working_directory, path, file_path)
+    if run.traits.reads_images and is_image(path):
+        image = read_image(path)
+        text = f'"{file_path}" is an image of {image.description}. It follows these results.'
+        return ToolResult(text, summary=image.description, images=(image,))
     page = read_page(path, start_line, offset, run.masker, end_line)  # MAX_CHARS, or that range
     run.seen.shown(path, page.text, page.start, page.is_last)
     return ToolResult(page.report(file_path, run.tools), summary=page.summary)

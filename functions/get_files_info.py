@@ -5,6 +5,7 @@ from google.genai import types
 
 import config
 from functions.tool import Effect, tool
+from runs.run import Run
 from runs.tool_result import ToolResult
 from workspace.errors import ToolError
 from workspace.links import is_link
@@ -26,8 +27,8 @@ schema_get_files_info = types.FunctionDeclaration(
 
 
 @tool(schema_get_files_info, Effect.READS, "read")
-def get_files_info(working_directory: str, directory: str = ".") -> ToolResult:
-    folder = resolve(working_directory, directory, "list")  # refuses a path outside the workspace
+def get_files_info(working_directory: str, directory: str = ".", *, run: Run) -> ToolResult:
+    folder = run.locate(working_directory, directory, "list")  # refuses one outside the workspace
     if not folder.is_dir():
         raise ToolError(f'"{directory}" is not a directory{suggestion(working_directory, folder)}')
 

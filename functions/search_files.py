@@ -7,7 +7,7 @@ from functions.tool import Effect, tool
 from runs.run import Run
 from runs.tool_result import ToolResult
 from workspace.errors import ToolError
-from workspace.paths import resolve, root_of, suggestion
+from workspace.paths import root_of, suggestion
 from workspace.search.file_filter import glob_filter
 from workspace.search.matchers import BadRegex, as_regex, matcher_for
 from workspace.search.search import Findings, search
@@ -46,19 +46,23 @@ def search_files(
     *,
     run: Run,
 ) -> ToolResult:
-    root, start = root_of(working_directory), resolve(working_directory, directory, "search")
+    root, start = root_of(working_directory), run.locate(working_directory, directory, "search")
     if not start.exists() and "*" in directory and not glob:
         start, glob = root, directory
     if not start.exists():
         raise ToolError(f'"{directory}" is not a directory{suggestion(working_directory, start)}')
     if not 0 <= context <= config.MAX_SEARCH_CONTEXT_LINES:
         raise ToolError(f"context must be from 0 to {config.MAX_SEARCH_CONTEXT_LINES}")
+    prefix = ""
+    if not start.is_relative_to(root):  # a place that the person has opened
+        root = start if start.is_dir() else start.parent
+        prefix = f"{root.as_posix()}/"
     wanted = glob_filter(glob, root.name)
 
     def look(text: str, is_regex: bool) -> Findings:
         seconds = run.budget.allow(config.SEARCH_SECONDS)
         with matcher_for(text, is_regex, seconds) as matcher:
-            return search(root, start, wanted, matcher, run.masker, seconds, context)
+            return search(root, start, wanted, matcher, run.masker, seconds, context, prefix)
 
     # Models often get `regex` wrong, and a second try here saves a request.
     try:

@@ -55,6 +55,13 @@ class Replied(Event):
     response_tokens: int
 
 
+class Steered(Event):
+    """A line that the person typed in mid-prompt has joined the messages."""
+
+    type = "steer"
+    text: str
+
+
 class Call(Event):
     type = "call"
     name: str
@@ -178,7 +185,7 @@ def ending_for(failure: Exception | KeyboardInterrupt) -> End:
 
 
 # --json leaves these out.
-UNPUBLISHED = (Text, Thought, Output, Checking)
+UNPUBLISHED = (Text, Thought, Steered, Output, Checking)
 
 Listener = Callable[[Event], None]
 

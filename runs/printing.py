@@ -45,7 +45,7 @@ def _writing_to(stream: TextIO) -> Iterator[None]:
     except OSError as error:
         # Or Python would fail on the same stream again as it exits.
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
-        raise Stop(f"the output cannot be written ({error.strerror}).", "output_closed") from None
+        raise Stop(f"the output cannot be written ({error.strerror}).", "output_closed") from error
 
 
 def print_trace(event: Event, verbose: bool) -> None:

@@ -15,12 +15,14 @@ from runs.instructions.agents_md import Instructions
 from runs.instructions.skills import Skills
 from runs.limits import Budget
 from runs.printing import print_trace
+from runs.seen import Seen
 from runs.tool_result import Kind, ToolResult
 from runs.tool_set_traits import TRAITS, Traits
-from runs.transcript import Save, Transcript
-from workspace.errors import ToolError
-from workspace.gate import Gate
-from workspace.paths import list_names, resolve, root_of
+from runs.transcript import Saver, Transcript
+from runs.window import Window
+from workspace.errors import Closed, ToolError
+from workspace.gate import Access, Gate
+from workspace.paths import list_names, resolve, resolve_to_read, root_of
 from workspace.sandbox.commands import Commands
 from workspace.secrets.masking import Masker
 from workspace.undo.entries import Change
@@ -49,14 +51,21 @@ class Run:
     changes: list[Change] = field(default_factory=list)  # likewise
     skills: Skills = field(default_factory=Skills)
     server_tools: dict[str, ServerTool] = field(default_factory=dict)
-    save: Save | None = None  # to the journal
+    saver: Saver | None = None
     _call: Call | None = None  # the one under way
     _changes_before_call: int = 0
     _told: set[str] = field(default_factory=set)
 
     def __post_init__(self) -> None:
-        self.transcript = Transcript(self.events, self.save)
-        self.seen, self.window = self.transcript.seen, self.transcript.window
+        self.transcript = Transcript(self.events, self.saver)
+
+    @property
+    def seen(self) -> Seen:
+        return self.transcript.seen
+
+    @property
+    def window(self) -> Window:
+        return self.transcript.window
 
     @property
     def traits(self) -> Traits:
@@ -65,6 +74,19 @@ class Run:
     @cached_property
     def instructions(self) -> Instructions:
         return Instructions(root_of(self.working_directory), self.masker, self.tell_once)
+
+    def locate(self, directory: str, path: str, action: str, may_ask: bool = True) -> Path:
+        """As `resolve`, for a tool that only reads. It also sees what the person has opened."""
+        places, options = self.scripts.saved_outputs, self.scripts.options
+        if self.traits.knows_project:
+            places += [*options.allow_read, *options.allow_write]
+        try:
+            return resolve_to_read(directory, path, action, places)
+        except Closed as closed:
+            wanted = Access("read", str(closed.place))
+            if may_ask and self.traits.knows_project and self.gate.approve_access(wanted):
+                return closed.place
+            raise
 
     def begin_call(self, call: types.FunctionCall, kind: Kind) -> None:
         self._call = Call(call.name or "", call.args or {}, call.id, kind)
@@ -85,13 +107,15 @@ class Run:
                 if self.traits.knows_project and isinstance(path, str):
                     text += self.instructions_for(resolve(self.working_directory, path, "read"))
         text = self.mask_for_model(text).encode(errors="backslashreplace").decode()
+        if result.images:
+            self.warn_of_images()
         response = self.transcript.announce(call, result._replace(text=text), self._call.kind, key)
         self._call = None
         return response
 
     def instructions_for(self, path: Path) -> str:
         """Those of the folders down to `path` that the model has not been given yet."""
-        if not self.traits.knows_project:
+        if not (self.traits.knows_project and path.is_relative_to(self.instructions.root)):
             return ""
         return "".join(self.instructions.on_the_way_to(path, self.transcript))
 
@@ -103,6 +127,9 @@ class Run:
             self._told.update(names)
             self.events.notice(f"Masked, so the model does not see it: {list_names(names)}.")
         return masked
+
+    def warn_of_images(self) -> None:
+        self.tell_once("Masking cannot see into an image, so a secret in one reaches the model.")
 
     def tell_once(self, text: str) -> None:
         if text not in self._told:

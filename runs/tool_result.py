@@ -3,6 +3,8 @@
 import re
 from typing import Literal, NamedTuple
 
+from workspace.files.images import Image
+
 Kind = Literal["read", "search", "edit", "execute", "other"]  # of a tool
 STOPPED, DENIED, TIMED_OUT = "stopped", "denied", "timed out"
 
@@ -13,6 +15,7 @@ class ToolResult(NamedTuple):
     summary: str = ""  # for a person, such as "40 lines"
     exit_code: int | None = None  # of a command that ran to its end
     has_waited: bool = False  # for a job that still runs, so to call again is no loop
+    images: tuple[Image, ...] = ()
 
     @classmethod
     def of_command(cls, text: str, code: int | None) -> "ToolResult":

@@ -1,35 +1,51 @@
 """A run's messages, with who wrote each and what it brought. Each is saved as it is added."""
 
-import queue
-from collections.abc import Callable
-from typing import Any
+from collections import deque
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 from google.genai import types
 
 import prompts
-from runs.events import Events, Result
+from runs.events import Events, Result, Steered
 from runs.history import calls_in, response_to, responses_in, user_text
 from runs.origin import Facts, Origin
-from runs.saved.conversation import Record, SavedConversation
+from runs.saved.conversation import Record, SavedConversation, SavedMessage
 from runs.seen import ReadRange, Seen
 from runs.tool_result import STOPPED, Kind, ToolResult
 from runs.window import Window
+from workspace.files.images import Image
+from workspace.undo.store import Store, StoreError
 
-Save = Callable[[str, Record], None]  # is given a record's type and its fields
 _OF_A_RESULT = ("kind", "failed", "exit_code", "summary")
 
 
+class Saver(NamedTuple):
+    record: Callable[[str, Record], None]  # is given a record's type and its fields
+    store: Store  # for images, which a record names by their digests
+
+
+class _Posted(NamedTuple):
+    text: str
+    origin: Origin
+    images: Sequence[Image] = ()
+
+
 class Transcript:
-    def __init__(self, events: Events, save: Save | None = None) -> None:
-        """With no `save`, this is the plain agent's, which keeps no journal."""
+    def __init__(self, events: Events, saver: Saver | None = None) -> None:
+        """With no `saver`, this is the plain agent's, which keeps no journal."""
         self.messages: list[types.Content] = []
-        self.seen, self.window = Seen(enforced=save is not None), Window()
+        self.introduce: Callable[[str], None] = lambda text: None  # a line that steers the model
+        self._events, self._saver = events, saver
+        self._posted: deque[_Posted] = deque()
+        self._reset(Window())
+
+    def _reset(self, window: Window) -> None:
+        self.seen, self.window = Seen(enforced=self._saver is not None), window
         self.pinned: dict[str, str] = {}  # by name, the instructions that outlast any summary
-        self._events, self._save = events, save
         self._origins: dict[int, Origin] = {}
         self._facts: dict[tuple[int, int], Facts] = {}  # by message and part
         self._pinning: dict[str, str] = {}  # these come with the next result or note
-        self._posted: queue.SimpleQueue[tuple[str, Origin]] = queue.SimpleQueue()
 
     def origin(self, place: int) -> Origin:
         """A text that a program has appended to `messages` itself is its user's."""
@@ -65,26 +81,49 @@ class Transcript:
         self._pinning = {}
         self.seen.take_shown()
 
-    def add(self, content: types.Content, origin: Origin = Origin.MODEL) -> None:
-        fields = {"content": content.model_dump(mode="json", exclude_none=True), "origin": origin}
+    def add(
+        self, content: types.Content, origin: Origin = Origin.MODEL, images: Sequence[Image] = ()
+    ) -> None:
+        dumped = content.model_dump(mode="json", exclude_none=True)
+        fields: Record = {"content": dumped, "origin": origin}
+        if images and self._saver:
+            store = self._saver.store
+            fields["images"] = [[it.mime_type, store.add(it.data, durable=True)] for it in images]
         self._record("message", fields, len(self.messages), 0)
         self._origins[len(self.messages)] = origin
-        self.messages.append(content)
+        self.messages.append(_with_images(content, images))
 
-    def add_text(self, text: str, origin: Origin = Origin.CORRAL) -> None:
+    def add_text(
+        self, text: str, origin: Origin = Origin.CORRAL, images: Sequence[Image] = ()
+    ) -> None:
         self._events.masker.refresh()
-        self.add(user_text(self._events.masker.mask(text)), origin)
+        self.add(user_text(self._events.masker.mask(text)), origin, images)
 
-    def post(self, text: str, origin: Origin = Origin.CORRAL) -> None:
+    def post(self, text: str, origin: Origin = Origin.CORRAL, images: Sequence[Image] = ()) -> None:
         """Any thread may call this. The text joins the messages before the next request."""
-        self._posted.put((text, origin))
+        self._posted.append(_Posted(text, origin, images))
+
+    def steering(self) -> list[str]:
+        """The person's lines that wait to be delivered."""
+        return [each.text for each in self._posted.copy() if each.origin is Origin.PERSON]
 
     def deliver(self) -> bool:
         """Add what was posted. Returns whether there was anything."""
         count = len(self.messages)
-        while not self._posted.empty():
-            self.add_text(*self._posted.get())
+        while self._posted:
+            text, origin, images = self._posted.popleft()
+            if origin is Origin.PERSON:
+                self._events.emit(Steered(text))
+                self.introduce(text)
+            self.add_text(text, origin, images)
         return len(self.messages) > count
+
+    def withdraw(self) -> list[str]:
+        """Take back the person's lines that came too late for their prompt."""
+        late = self.steering()
+        for text in late:
+            self._posted.remove(_Posted(text, Origin.PERSON))
+        return late
 
     def announce(
         self, call: types.FunctionCall, result: ToolResult, kind: Kind, key: str = "result"
@@ -98,6 +137,8 @@ class Transcript:
         place = len(self.messages) - bool(answered)
         self._record("result", vars(event) | {"kind": kind, "seen": []}, place, answered)
         self._events.emit(event)
+        if result.images:  # not every server takes an image inside a result
+            self.post(prompts.RESULT_IMAGES.format(call=call.name), images=result.images)
         return response_to(call, response)
 
     def add_response(self, response: types.Content) -> None:
@@ -114,27 +155,40 @@ class Transcript:
         calls = calls_in(self.messages[-2 if answered else -1]) if self.messages else []
         for position, call in enumerate(calls[answered:]):
             self.drop_unsent()
-            text = prompts.INTERRUPTED if first_has_acted and not position else prompts.NOT_RUN
+            not_run = prompts.SKIPPED if self.steering() else prompts.NOT_RUN
+            text = prompts.INTERRUPTED if first_has_acted and not position else not_run
             self.add_response(self.announce(call, ToolResult(text, True, STOPPED), "other"))
 
     def restore(self, saved: SavedConversation) -> None:
         """Raises ValueError or TypeError if a message is damaged."""
-        self.messages[:] = [types.Content.model_validate(each.content) for each in saved.messages]
+        self._reset(Window(self.window.limit))
+        self._posted.clear()
+        self.messages[:] = map(self._restored, saved.messages)
         for place, message in enumerate(saved.messages):
             self._origins[place] = message.origin
             for part, record in enumerate(message.records):
                 self._take_in(record, place, part)
         self.seen.sent()
-        self.window.summary, self.window.summarised = saved.summary, saved.summarised
+        self.window.summary, self.window.summarised = saved.compactions[-1][:2]
         # A model with less room may take over. What is dropped here is sent anew when needed.
         while self.window.limit and len("".join(self.pinned.values())) > 2 * self.window.limit:
             del self.pinned[next(iter(self.pinned))]
 
+    def _restored(self, saved: SavedMessage) -> types.Content:
+        images = []
+        for mime_type, digest in saved.records[0].get("images", ()) if saved.records else ():
+            try:
+                assert self._saver
+                images.append(Image(mime_type, self._saver.store.read(digest)))
+            except StoreError as error:
+                self._events.notice(f"The model goes on without an earlier image: {error}.")
+        return _with_images(types.Content.model_validate(saved.content), images)
+
     def _record(self, kind: str, fields: dict[str, Any], place: int, part: int) -> None:
         brought = {"seen": self.seen.take_shown(), "pinned": self._pinning}
         fields, self._pinning = fields | {name: it for name, it in brought.items() if it}, {}
-        if self._save:
-            self._save(kind, self._events.masker.mask_all(fields))
+        if self._saver:
+            self._saver.record(kind, self._events.masker.mask_all(fields))
         self._take_in(fields, place, part)
 
     def _take_in(self, record: Record, place: int, part: int) -> None:
@@ -146,3 +200,10 @@ class Transcript:
             pinned=tuple(record.get("pinned", ())),
             **{name: record[name] for name in _OF_A_RESULT if name in record},
         )
+
+
+def _with_images(content: types.Content, images: Sequence[Image]) -> types.Content:
+    for image in images:
+        part = types.Part.from_bytes(data=image.data, mime_type=image.mime_type)
+        content.parts = [*(content.parts or []), part]
+    return content

@@ -3,19 +3,23 @@
 import contextlib
 import os
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
 from runs.events import Changed, Events, Output
 from runs.saved.recorder import Recorder
 from runs.stop import Cancellation
+from session.allowed import Allowed
 from session.asking import Asker, Question
+from session.command_kinds import kind_of
 from workspace.errors import Denied, ToolError
-from workspace.gate import Gate, Write
+from workspace.gate import Access, Gate, Write
 from workspace.paths import printable
 from workspace.secrets.masking import Masker
 from workspace.undo.describe import diff_of_contents
+
+_EDITS = "all edits"
 
 
 @dataclass
@@ -24,25 +28,28 @@ class Approval:
     ask: Asker | None
     notice: Callable[[str], None]
     own_project: bool  # the workspace is not the sample calculator
+    always: set[str] = field(default_factory=set)  # the kinds of request that need no question
     _unconfined: bool | None = None  # whether scripts may run so, once that is settled
     _any_unconfined_command: bool = False
 
-    def require(self, question: str, diff: str = "") -> None:
-        if self.mode != "ask":
+    def require(self, question: str, kind: str, diff: str = "") -> None:
+        """The answer "always" covers all later requests of this `kind`."""
+        if self.mode != "ask" or kind in self.always:
             return
         if self.ask is None:
             self.notice(f"Denied, as --approve ask has no terminal to ask on: {question}")
             raise Denied("Denied: this needs approval, and there is no terminal to ask on")
-        decision = self.ask(Question(question, diff))
+        shown = kind if kind.endswith(" ...") or kind == _EDITS else "this very line"
+        decision = self.ask(Question(question, diff, always_for=shown))
         if not decision.allowed:
             raise Denied(f"The user denied this. {decision.reason}".strip())
         if decision.always:
-            self.mode = "auto"
+            self.always.add(kind)
 
-    def require_for_unconfined(self, command: str) -> None:
+    def require_for_unconfined(self, command: str, kind: str) -> None:
         """A shell line that cannot be confined is asked for in every mode."""
         if self._any_unconfined_command:
-            self.require(f"Run {command}?")
+            self.require(f"Run {command}?", kind)
             return
         if self.ask is None:
             self.notice(
@@ -82,6 +89,9 @@ class Gatekeeper(Gate):
     events: Events
     masker: Masker
     cancellation: Cancellation
+    allowed: Allowed
+    use_allowed: Callable[[], None]  # hands what is open now to the commands
+    asks_for_access: bool  # only a person on a terminal is asked
     _in_approved_call: bool = False
     _shown_output: str = ""
 
@@ -91,14 +101,22 @@ class Gatekeeper(Gate):
     def approve_write(self, write: Write) -> None:
         if self.approval.mode == "ask" and not self._in_approved_call:
             change = self._describe(write)
-            self.approval.require(self.masker.mask(f"Write {printable(change.path)}?"), change.diff)
+            self.approval.require(f"Write {printable(change.path)}?", _EDITS, change.diff)
 
     def approve_host(self, host: str) -> Literal["once", "always", "no"]:
         if self.approval.ask is None:
             return "no"
         text = self.masker.mask(f"Let this command reach {host}?")
         decision = self.approval.ask(Question(text, takes_reason=False))
+        if decision.always:
+            self.allowed.lasting.append(Access("host", host))
         return "no" if not decision.allowed else "always" if decision.always else "once"
+
+    def approve_access(self, access: Access) -> bool:
+        ask = self.approval.ask if self.asks_for_access else None
+        if is_allowed := bool(ask and self.allowed.ask_for(access, ask)):
+            self.use_allowed()
+        return is_allowed
 
     def approve_publish(self, ports: list[int]) -> bool:
         names = " and ".join(map(str, ports))
@@ -108,9 +126,9 @@ class Gatekeeper(Gate):
 
     def approve_command(self, command: str, unconfined: bool = False) -> None:
         if unconfined:
-            self.approval.require_for_unconfined(self.masker.mask(printable(command)))
+            self.approval.require_for_unconfined(printable(command), kind_of(command))
         elif not self._in_approved_call:
-            self.approval.require(self.masker.mask(f"Run {printable(command)}?"))
+            self.approval.require(f"Run {printable(command)}?", kind_of(command))
 
     def approve_unconfined(self) -> None:
         self.approval.require_unconfined()
@@ -130,7 +148,9 @@ class Gatekeeper(Gate):
 
     @contextlib.contextmanager
     def calling(self, description: str) -> Iterator[None]:
-        self.approve_command(description)
+        if not self._in_approved_call:
+            kind = f"{description.partition('(')[0]} ..."
+            self.approval.require(f"Run {printable(description)}?", kind)
         with self.running(seconds=None):
             was_in_call, self._in_approved_call = self._in_approved_call, True
             try:

@@ -11,6 +11,7 @@ class Question(NamedTuple):
     diff: str = ""  # to show first
     offers_always: bool = True  # "yes, for the rest of this run" is a third answer
     takes_reason: bool = True  # after a no, the model is told the person's reason
+    always_for: str = ""  # what "always" covers, if that is not plain from the text
 
 
 class Decision(NamedTuple):

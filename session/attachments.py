@@ -4,47 +4,70 @@ import contextlib
 import os
 import re
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import config
 import prompts
 from runs.run import Run
-from workspace.errors import ToolError
+from workspace.errors import Closed, ToolError
 from workspace.files import notebooks
 from workspace.files.definitions import find_definition
+from workspace.files.images import Image, is_image, read_image
 from workspace.files.kinds import is_prose, is_source
 from workspace.files.pages import Opened, open_as_shown, read_page
 from workspace.links import is_on_another_machine
-from workspace.paths import existing_file, printable, resolve, root_of, suggestion
+from workspace.paths import (
+    existing_file,
+    printable,
+    refuse_if_no_file,
+    resolve,
+    root_of,
+    suggestion,
+)
 from workspace.search.outline import outline, project_files
+from workspace.secrets.protected import is_secret
 
-_MENTION = re.compile(r"""(?<![^\s(\[{,;"'`])@(?:"([^"\n]+)"|((?:\\ |[^\s"`])+))""")
+# Before the @ may stand anything but the end of a word, as in a mail address.
+_MENTION = re.compile(r"""(?<![\w.+/@-])@(?:"([^"\n]+)"(\S*)|((?:\\ |[^\s"`])+))""", re.ASCII)
+_LINES = re.compile(r"#L(\d+)(?:[-:]L?(\d+))?|[#:](\d+)-(\d+)")
+# How terminals spell a file that is dropped on them.
+_DROPPED = re.compile(
+    r"""'(/(?:'\\''|[^'])+)'|"((?:/|[A-Za-z]:)[^"]+)"|"""
+    r"""(?<!\S)((?:file://|~?/|[A-Za-z]:\\)(?:\\.|\S)+)"""
+)
 _PATH = re.compile(r"[\w./\\@+\[\]-]+")
 _QUOTED = re.compile(r"""["'`]([^"'`\n]{1,200})["'`]""")
-_AFTER_A_PATH = re.compile(
-    r"(?:[.,;:!?)\]}'\u3001\u3002\uff0c]|'s|:\d+(?:-\d+)?|#L\d+(?:-L?\d+)?)$"
-)
+# Punctuation, a line's number, or the next word of a language that is written without spaces.
+_AFTER_A_PATH = re.compile(r"[,;:!?)\]}'#]|\.(?!\w)|[^ -~]")
 # Unlike a plain word, it has an underscore or an inner capital, or backticks or a "(" beside it.
 _CODE_NAME = re.compile(r"\b\w*(?:_|[a-z0-9][A-Z])\w*|(?<=`)\w+|\b\w+(?=[`(])")
+_INSTRUCTIONS = (*config.INSTRUCTION_FILES, *config.LOCAL_INSTRUCTION_FILES)
 _MOST_WORDS = 500  # of a prompt, that are tried as paths
 _MOST_NAMES = 10  # of a prompt, whose definitions are sought
 
 
 class Attachments:
-    def __init__(self, run: Run) -> None:
-        self._run, self._root = run, root_of(run.working_directory)
+    def __init__(self, run: Run, is_typed: bool = False) -> None:
+        """Only a prompt that `is_typed` into a terminal's conversation may name a file outside."""
+        self._run, self._root, self._is_typed = run, root_of(run.working_directory), is_typed
         self._done: set[Path] = set()
         self.notes: list[str] = []
+        self.images: list[Image] = []
 
     def add_mentioned(self, prompt: str, room: int) -> None:
-        """Attach each @path. The person is told of any that cannot be attached."""
-        for quoted, bare in list(dict.fromkeys(_MENTION.findall(prompt)))[:_MOST_WORDS]:
-            name = quoted or self._without_punctuation(bare.replace("\\ ", " "))
+        """Attach each @path and each dropped image. The person is told of any that cannot be."""
+        names = []
+        for quoted, after, bare in list(dict.fromkeys(_MENTION.findall(prompt)))[:_MOST_WORDS]:
+            word = bare.replace("\\ ", " ")
+            name = quoted or self._without_punctuation(word)
+            names.append((name, after or word[len(name) :]))
+        names += [(path, "") for path in _dropped_images(_MENTION.sub("", prompt))]
+        for name, after in names:
             try:
-                room -= self._add_mention(name, room)
+                room -= self._add_mention(name, _LINES.match(after), room)
             except (ToolError, OSError, UnicodeError) as error:
-                reason = getattr(error, "strerror", None) or str(error).removesuffix(
-                    " Work without it."
-                )
+                reason = getattr(error, "strerror", None) or str(error)
+                reason = reason.removesuffix(" Work without it.")
                 self.notes.append(prompts.NOT_ATTACHED.format(name=printable(name), reason=reason))
                 self._run.events.notice(self.notes[-1])
 
@@ -75,28 +98,64 @@ class Attachments:
                 for path in wanted:
                     room -= self._try(f"./{path}", room)
 
-    def _add_mention(self, name: str, room: int) -> int:
-        directory = self._run.working_directory
-        path = resolve(directory, os.path.expanduser(name) if name[:2] == "~/" else name, "read")
+    def _add_mention(self, name: str, lines: re.Match[str] | None, room: int) -> int:
+        directory, name = self._run.working_directory, _from_home(name)
+        path = self._locate(name)
+        is_inside = path.is_relative_to(self._root)
         if os.path.isdir(path) and name.strip("."):
-            text = outline(project_files(self._root, path), min(room, config.MAX_OUTLINE_CHARS))
+            files = project_files(self._root if is_inside else path, path)
+            text = outline(files, min(room, config.MAX_OUTLINE_CHARS))
             self.notes.append(prompts.ATTACHED_FOLDER.format(name=printable(name), outline=text))
             return len(text)
-        # Most such words are no paths: @property, @types/node, @alice.
-        is_meant = (
-            is_source(name) or is_prose(name) or (path.suffix and suggestion(directory, path))
-        )
-        if os.path.isfile(path) or is_meant:
-            return self._add(
-                existing_file(directory, str(name if name[:2] != "~/" else path), "read"), room
-            )
+        if not os.path.isfile(path):
+            # Most such words are no paths: @property, @types/node, @alice.
+            has_twin = is_inside and path.suffix and suggestion(directory, path)
+            if is_source(name) or is_prose(name) or is_image(name) or has_twin:
+                refuse_if_no_file(directory, path, name)
+            return 0
+        if is_image(path):
+            return self._add_image(path)
+        if lines:
+            numbers = [int(number) for number in lines.groups() if number]
+            if not (used := self._add_lines(path, min(numbers), max(numbers), room)):
+                raise ToolError("those lines are too long. Name fewer.")
+            return used
+        return self._add(path, room)
+
+    def _locate(self, name: str) -> Path:
+        try:
+            return self._run.locate(self._run.working_directory, name, "read", may_ask=False)
+        except Closed as closed:
+            # Not through a link in the workspace, which could lead where the person cannot tell.
+            named = Path(os.path.normpath(self._root / name))
+            is_meant = self._is_typed and not named.is_relative_to(self._root)
+            if is_meant and not any(is_secret(Path(p.anchor), p) for p in (named, closed.place)):
+                return closed.place
+            raise
+
+    def _add_image(self, path: Path) -> int:
+        if path not in self._done:
+            self._done.add(path)
+            self.images.append(image := read_image(path))
+            wording = prompts.ATTACHED_IMAGE
+            self.notes.append(wording.format(name=self._name(path), description=image.description))
         return 0
+
+    def _add_lines(self, path: Path, first: int, last: int, room: int) -> int:
+        page = read_page(path, first, 0, self._run.masker, last)
+        if page.following or len(page.text.encode()) > room:
+            return 0
+        self._done.add(path)
+        self._run.seen.shown(path, page.text, page.start, page.is_last)
+        wording = prompts.ATTACHED_LINES.format(first=first, last=last)
+        self._note(wording, path, page.shown, page.source)
+        return len(page.text.encode())
 
     def _try(self, name: str, room: int) -> int:
         """Attach a file that nobody asked for in so many words, if that is allowed and of use."""
         with contextlib.suppress(ToolError, OSError, UnicodeError):
             path = resolve(self._run.working_directory, name, "read")
-            if os.path.isfile(path) and path.name not in config.INSTRUCTION_FILES:
+            if os.path.isfile(path) and path.name not in _INSTRUCTIONS:
                 return self._add(path, room, unless_known=True)
         return 0
 
@@ -112,12 +171,7 @@ class Attachments:
                 lines = file.read().split("\n")
             found = (find_definition(lines, each) for each in code_names[:_MOST_NAMES])
             for first, last in filter(None, found):
-                page = read_page(path, first, 0, run.masker, last)
-                if used + len(page.text.encode()) <= room:
-                    used += len(page.text.encode())
-                    run.seen.shown(path, page.text, page.start, page.is_last)
-                    wording = prompts.ATTACHED_LINES.format(first=first, last=last)
-                    self._note(wording, path, page.shown, page.source)
+                used += self._add_lines(path, first, last, room - used)
         return used
 
     def _add(self, path: Path, room: int, unless_known: bool = False) -> int:
@@ -141,19 +195,44 @@ class Attachments:
 
     def _note(self, part: str, path: Path, text: str, source: Opened) -> None:
         fence = "`" * max([3, *(len(ticks) + 1 for ticks in re.findall("```+", text))])
-        name = printable(path.relative_to(self._root).as_posix())
         note = prompts.ATTACHED.format(
-            part=part, name=name, fence=fence, text=text.removesuffix("\n")
+            part=part, name=self._name(path), fence=fence, text=text.removesuffix("\n")
         )
         remark = notebooks.REMARK if source.is_notebook else source.encoding.remark()
         self.notes.append(note + remark + self._run.instructions_for(path))
 
+    def _name(self, path: Path) -> str:
+        is_inside = path.is_relative_to(self._root)
+        return printable(path.relative_to(self._root).as_posix() if is_inside else str(path))
+
     def _exists(self, name: str) -> bool:
-        path = self._root / name
+        path = self._root / _from_home(name)
         return not is_on_another_machine(path, self._root) and os.path.lexists(path)
 
     def _without_punctuation(self, name: str) -> str:
+        """The longest start of the word that is a path, or else the most likely one."""
         name = name[:500].replace("\0", "")
-        while not self._exists(name) and (end := _AFTER_A_PATH.search(name)):
-            name = name[: end.start()]
-        return name
+        starts = [name[: end.start()] for end in _AFTER_A_PATH.finditer(name, 1)]
+        # In ../x or docs/说明.md, the folder is not what is meant.
+        starts = [s for s in starts if not (s[-1] in "./" and name[len(s) :].strip(".,;:!?)"))]
+        found = next(filter(self._exists, [name, *reversed(starts)]), None)
+        return found or next((start for start in starts if os.path.splitext(start)[1]), name)
+
+
+def _from_home(name: str) -> str:
+    return os.path.expanduser(name) if name.startswith("~/") else name
+
+
+def _dropped_images(prompt: str) -> list[str]:
+    paths = []
+    for single, double, bare in _DROPPED.findall(prompt)[:_MOST_WORDS]:
+        if bare.startswith("file://"):
+            from urllib.request import url2pathname  # slow to load
+
+            bare = url2pathname(urlsplit(bare).path)
+        elif os.name != "nt":
+            bare = re.sub(r"\\(.)", r"\1", bare)
+        path = _from_home(single.replace("'\\''", "'") or double or bare.rstrip(".,;:!?)"))
+        is_whole = os.path.isabs(path) and not path.startswith(("//", "\\\\"))
+        paths += [path] if is_whole and is_image(path) and os.path.isfile(path) else []
+    return paths

@@ -1,5 +1,7 @@
 """What the model is told besides the task: facts about the workspace, and news of an undo."""
 
+from typing import NamedTuple
+
 import config
 import prompts
 from runs.run import Run
@@ -7,10 +9,16 @@ from runs.saved.loading import SavedRun
 from runs.stop import Stop
 from session.attachments import Attachments
 from workspace.errors import ToolError
+from workspace.files.images import Image
 from workspace.ops.runbooks import runbook_list
 from workspace.paths import list_names, root_of
 from workspace.project_kind import likely_test_command, main_language
 from workspace.search.outline import outline, project_files
+
+
+class Notes(NamedTuple):
+    text: str
+    images: list[Image]
 
 
 def briefing(run: Run) -> str:
@@ -33,11 +41,11 @@ def own_words(prompt: str) -> str:
     return prompt.partition("\n<stdin>\n")[0]
 
 
-def opening_notes(run: Run, prompt: str, is_first: bool) -> str:
-    """A message that goes just before the person's prompt, or ""."""
+def opening_notes(run: Run, prompt: str, is_first: bool, is_typed: bool = False) -> Notes:
+    """For a message that goes just before the person's prompt."""
     run.mask_for_model(prompt)  # the person is told what was masked in it
     words, skill = own_words(prompt), _called_skill(run, prompt)
-    attachments, notes = Attachments(run), []
+    attachments, notes = Attachments(run, is_typed), []
     attachments.add_mentioned(words, _room(run, config.MAX_ATTACHED_BYTES, 1 / 2))
     if run.traits.knows_project:
         root = root_of(run.working_directory)
@@ -48,7 +56,7 @@ def opening_notes(run: Run, prompt: str, is_first: bool) -> str:
             attachments.add_tiny_project(files, min(room, config.MAX_TINY_PROJECT_BYTES))
         attachments.add_named(words, files, room)
     notes += [*attachments.notes, skill]
-    return run.mask_for_model("\n\n".join(filter(None, notes)))
+    return Notes(run.mask_for_model("\n\n".join(filter(None, notes))), attachments.images)
 
 
 def _called_skill(run: Run, prompt: str) -> str:

@@ -7,7 +7,7 @@ import config
 from runs.events import End, Events, Report
 from runs.saved.git_changes import git_changes_of
 from runs.saved.journal import Journal
-from runs.saved.loading import Prompt, SavedRun
+from runs.saved.loading import Prompt, SavedRun, Undo
 from runs.saved.recovery import open_run
 from runs.saved.state_folder import StateFolder
 from runs.saved.undo import Reversal, redo, undo
@@ -88,8 +88,17 @@ class Changes:
     def redo(self, journal: Journal, saved: SavedRun) -> End:
         """With no undo left, the last redo is tried again: it may have had to leave files alone."""
         undone = saved.undos[-1] if saved.undos else saved.last_redone
+        if rewind := saved.to_redo():
+            has_files = bool(saved.undos) and saved.undos[-1].prompts == rewind["undone"]
+            end = self._redo_files(journal, saved, saved.undos[-1]) if has_files else End("ok")
+            journal.append("rewind_reversed", durable=True)
+            self.events.emit(Report(f"Prompt {rewind['prompt']} and what followed it are back."))
+            return end
         if undone is None:
             return self.nothing(f"Nothing to redo: run {saved.name} has not been undone.")
+        return self._redo_files(journal, saved, undone)
+
+    def _redo_files(self, journal: Journal, saved: SavedRun, undone: Undo) -> End:
         reversal = redo(self.state, journal, saved, undone)
         return self._report(reversal, "redo", "Redid the changes to")
 

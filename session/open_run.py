@@ -16,11 +16,14 @@ from runs.saved.recorder import Recorder
 from runs.saved.recovery import open_run
 from runs.saved.state_folder import StateFolder
 from runs.stop import Cancellation
+from runs.transcript import Saver
+from session.allowed import Allowed
 from session.approval import Approval, Gatekeeper
 from session.asking import Asker
 from session.briefing import briefing
 from session.setup.preflight import commands_for
 from session.setup.settings import Settings
+from workspace.sandbox.commands import Commands
 from workspace.undo.entries import changed_files
 
 if TYPE_CHECKING:
@@ -36,6 +39,7 @@ class OpenRun:
         shown: Events,
         ask: Asker | None,
         cancellation: Cancellation,
+        allowed: Allowed,
         resumed: Path | None,  # the journal of the run to go on with
     ) -> None:
         self.state, self.cancellation, self._settings = state, cancellation, settings
@@ -46,24 +50,35 @@ class OpenRun:
             Journal(state, resumed) if resumed else Journal.create(state, tools=settings.tools)
         )
         found = find_skills(state.root) if settings.traits.knows_project else Found()
-        for_commands = settings._replace(allow_read=(*settings.allow_read, *sorted(found.readable)))
+        self._allowed, self._skill_folders = allowed, sorted(found.readable)
         masker = shown.masker
         events = Events(masker, partial(save_event, journal), *shown.listeners)
         self.recorder = recorder = Recorder(state, journal, events, masker, cancellation)
         recorder.git.is_allowed = settings.allow_git
         self.approval = Approval(settings.approve, ask, events.notice, settings.is_own_project)
+        gate = Gatekeeper(
+            state.root,
+            self.approval,
+            recorder,
+            events,
+            masker,
+            cancellation,
+            allowed,
+            self.use_allowed,
+            asks_for_access=settings.output != "json",
+        )
         self.run = Run(
             masker,
             events,
             settings.workspace,
             settings.tools,
-            read_only=settings.approve == "read-only",
+            read_only=settings.plan or settings.approve == "read-only",
             stream=settings.stream,
-            gate=Gatekeeper(state.root, self.approval, recorder, events, masker, cancellation),
-            scripts=commands_for(for_commands, state, recorder.git.views),
+            gate=gate,
+            scripts=self._commands(),
             changes=recorder.changes,
             skills=Skills(found),
-            save=lambda kind, fields: journal.append(kind, **fields),
+            saver=Saver(lambda kind, fields: journal.append(kind, **fields), state.store),
         )
         self.jobs = jobs = self.run.scripts.jobs
         jobs.tell_model, jobs.tell_person = self.run.transcript.post, events.notice
@@ -75,6 +90,8 @@ class OpenRun:
         self.model, self.run.window.limit, self._servers = model, context_tokens, servers
         if self._is_resumed:
             self.restore()
+            if self.last_prompt and (earlier := self.last_prompt.model) != model:
+                self.run.events.notice(f"This run used {earlier}; {model} takes over.")
 
     def saved(self, history: bool = False) -> SavedRun:
         return open_run(self.state, self.journal, self.run.events, history)
@@ -86,21 +103,20 @@ class OpenRun:
             transcript.restore(saved.conversation)
         except (ValueError, TypeError):
             raise saved.damage("in its conversation") from None
-        changes = (change for prompt in saved.prompts for change in prompt.changes)
-        transcript.window.changed = set(changed_files(list(changes)))
-        self.last_prompt = last = saved.prompts[-1] if saved.prompts else None
+        changes = [change for prompt in saved.not_rewound() for change in prompt.changes]
+        transcript.window.changed = set(changed_files(changes))
+        self.run.instructions.forget_visits()
+        self.last_prompt = saved.prompts[-1] if saved.prompts else None
         if any(each.model != self.model for each in saved.prompts):
             replace_signatures(transcript.messages)
-        if last and last.model != self.model:
-            self.run.events.notice(f"This run used {last.model}; {self.model} takes over.")
 
     def use_model(self, model: str, context_tokens: int | None) -> None:
         if model != self.model:
             replace_signatures(self.run.transcript.messages)
         self.model, self.run.window.limit = model, context_tokens
 
-    def use_approval(self, mode: str) -> None:
-        self.approval.mode, self.run.read_only = mode, mode == "read-only"
+    def use_mode(self, approve: str, plan: bool) -> None:
+        self.approval.mode, self.run.read_only = approve, plan or approve == "read-only"
         if self.run.read_only:
             self.jobs.stop_all("as the run is now read-only")
         if self.run.read_only and self._toolbox:
@@ -108,19 +124,23 @@ class OpenRun:
         if self._is_briefed and self._was_read_only != self.run.read_only:
             self._brief()
 
+    def use_allowed(self, restarts: bool = False) -> None:
+        """After a change to what is open. If it `restarts`, nothing keeps its old rights."""
+        self.run.scripts.use(self._commands().options, restarts)
+        if restarts and self._toolbox:
+            self._toolbox.stop()
+            self.run.server_tools.clear()
+            self._make_toolbox()
+
     def brief_once(self) -> None:
         """Only once, so that the start of each request stays the same."""
         if self._is_briefed:
             return
-        self._is_briefed, settings = True, self._settings
+        self._is_briefed = True
         self._brief()
         for notice in self.run.skills.found.notices:
             self.run.events.notice(notice)
-        if settings.mcp or settings.mcp_servers or self._servers:
-            from session.mcp.loading import toolbox_for
-
-            caches, ask = self.state.folder / "cache", self.approval.ask
-            self._toolbox = toolbox_for(settings, self.run, ask, caches, self._servers)
+        self._make_toolbox()
 
     def start_servers(self) -> None:
         run = self.run
@@ -144,6 +164,19 @@ class OpenRun:
         self.journal.close()
         if self.last_prompt is None and not load(self.journal.path, history=False).prompts:
             self.journal.path.unlink()
+
+    def _commands(self) -> Commands:
+        settings = self._allowed.applied_to(self._settings)
+        settings = settings._replace(allow_read=(*settings.allow_read, *self._skill_folders))
+        return commands_for(settings, self.state, self.recorder.git.views)
+
+    def _make_toolbox(self) -> None:
+        settings = self._allowed.applied_to(self._settings)
+        if settings.mcp or settings.mcp_servers or self._servers:
+            from session.mcp.loading import toolbox_for
+
+            caches, ask = self.state.folder / "cache", self.approval.ask
+            self._toolbox = toolbox_for(settings, self.run, ask, caches, self._servers)
 
     def _brief(self) -> None:
         run, toolbox = self.run, self._toolbox

@@ -8,11 +8,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+import prompts
 from runs.events import End, Events, Listener, ending_for
 from runs.limits import Budget
+from runs.origin import Origin
 from runs.saved.latest import last_run_with
 from runs.stop import Cancellation, Stop
 from runs.window import Window
+from session.allowed import NETWORK, Allowed
 from session.asking import Asker, Decision, Question
 from session.setup.folders import state_for
 from session.setup.keys import MODEL, Keys
@@ -20,6 +23,8 @@ from session.setup.models import ModelChoice, choose_model, connect, context_tok
 from session.setup.preflight import refuse_bad_options
 from session.setup.settings import Settings
 from workspace.env_files import mask_workspace_secrets
+from workspace.files.images import Image
+from workspace.gate import Access
 from workspace.secrets.masking import Masker
 
 if TYPE_CHECKING:
@@ -50,7 +55,7 @@ class Session:
             settings = settings.without_model_of_file()
         self.settings, self.state = settings, state_for(settings)
         refuse_bad_options(settings)
-        self._backend = backend
+        self.allowed, self._backend = Allowed(settings), backend
         self._choice = (
             ModelChoice(settings.backend, settings.model, None)
             if backend
@@ -65,11 +70,6 @@ class Session:
     @property
     def model(self) -> str:
         return self._choice.model
-
-    @property
-    def approval(self) -> str:
-        """The answer "always" can change it."""
-        return self._opened.approval.mode if self._opened else self.settings.approve
 
     @property
     def window(self) -> Window:
@@ -94,7 +94,13 @@ class Session:
 
             ask = self._ask if self._asker else None
             run = OpenRun(
-                self.settings, self.state, self.events, ask, self.cancellation, self.resumed
+                self.settings,
+                self.state,
+                self.events,
+                ask,
+                self.cancellation,
+                self.allowed,
+                self.resumed,
             )
             try:
                 run.start(self.model, limit, self._servers)
@@ -104,7 +110,9 @@ class Session:
             self._opened = run
         return self._opened
 
-    def prompt(self, text: str | None, earlier_tries: Sequence[End] = ()) -> End:
+    def prompt(
+        self, text: str | None, images: Sequence[Image] = (), earlier_tries: Sequence[End] = ()
+    ) -> End:
         """Work on a prompt, or with None go on from where the run stopped. Return how it ended."""
         run = self.opened
         from session.git_offer import offer_git_changes
@@ -112,29 +120,44 @@ class Session:
 
         task = Task(run, self.settings, self.asks_to_go_on, earlier_tries)
         try:
-            end = End("answered", task.answer(text, self._loop, self.backend))
+            end = End("answered", task.answer(text, images, self._loop, self.backend))
         except (Exception, KeyboardInterrupt) as failure:
             end = ending_for(failure)
         offer_git_changes(run, end)
         with self.cancellation.held():  # a second Ctrl-C must not keep the end from being saved
             task.finish(end)
+            if self.allowed.for_this_prompt:
+                self.allowed.for_this_prompt.clear()
+                run.use_allowed()
             self.usage.update(end.usage)
             self.cancellation.is_requested = False
         return End(**self.masker.mask_all(vars(end)))
+
+    def steer(self, text: str) -> None:
+        """Any thread may call this in mid-prompt. The calls that have not started are skipped."""
+        self.opened.run.transcript.post(text, Origin.PERSON)
+
+    def waiting_steering(self) -> list[str]:
+        return self._opened.run.transcript.steering() if self._opened else []
+
+    def unsent_steering(self) -> list[str]:
+        """After a prompt: the lines that came too late for it, which are now withdrawn."""
+        return self.opened.run.transcript.withdraw()
 
     def cancel(self) -> None:
         """End the prompt as Ctrl-C does. Any thread may call this."""
         self.cancellation.request()
 
-    def switch_approval(self, mode: str) -> None:
+    def switch_mode(self, approve: str, plan: bool) -> None:
         """Any thread may call this, so that it holds in mid-prompt. Then call configure()."""
-        self.settings = self.settings._replace(approve=mode)
+        self.settings = self.settings._replace(approve=approve, plan=plan)
         if self._opened:
-            self._opened.approval.mode, self._opened.run.read_only = mode, mode == "read-only"
+            self._opened.approval.mode = approve
+            self._opened.run.read_only = plan or approve == "read-only"
 
     def configure(self, **changes: Any) -> None:
         """Change settings between two prompts. A change that is refused changes nothing."""
-        settings = self.settings._replace(**{"approve": self.approval, **changes})
+        settings = self.settings._replace(**changes)
         if changes.get("check"):
             if settings.traits.is_for_machine:
                 raise Stop("--tools ops runs no scripts, so it takes no check.", "usage")
@@ -146,7 +169,22 @@ class Session:
             self._choice, self._backend = choice, backend
         self.settings = settings
         if self._opened:
-            self._opened.use_approval(settings.approve)
+            if "approve" in changes:
+                self._opened.approval.always.clear()
+            self._opened.use_mode(settings.approve, settings.plan)
+
+    def allow(self, kind: str, name: str) -> Access:
+        access = self.allowed.checked(kind, name)
+        if access not in self.allowed.lasting:
+            self.allowed.lasting.append(access)
+            self.opened.use_allowed(restarts=access == NETWORK)
+            self.opened.run.transcript.post(prompts.OPENED.format(access=access))
+        return access
+
+    def withdraw(self, text: str) -> list[Access]:
+        if gone := self.allowed.withdraw(text):
+            self.opened.use_allowed(restarts=True)
+        return gone
 
     def compact(self) -> bool:
         """Summarise all but the latest turns. Returns whether that was done."""
@@ -159,6 +197,12 @@ class Session:
         finally:
             self.usage.update(run.budget.usage())
 
+    def run_own_command(self, line: str) -> None:
+        run = self.opened.run
+        from session.own_command import run_own_command
+
+        run_own_command(line, run)
+
     def diff(self) -> End:
         return self._changes().diff_latest(self.opened.journal)
 
@@ -169,11 +213,25 @@ class Session:
 
     def redo(self) -> End:
         self.opened.jobs.stop_all("for the redo")
-        return self._changes().redo_latest(self.opened.journal)
+        rewind = self.opened.saved().to_redo()
+        end = self._changes().redo_latest(self.opened.journal)
+        if rewind:
+            self.opened.restore()
+        return end
+
+    def rewind(self, number: int, parts: tuple[str, ...]) -> tuple[End, str]:
+        """Go back to before that prompt. Returns how it went, and the prompt's text."""
+        from session.rewinding import rewind
+
+        self.opened.jobs.stop_all("for the rewind")
+        with self.cancellation.held():
+            end, prompt = rewind(self._changes(), self.opened.journal, number, parts)
+            if "conversation" in parts:
+                self.opened.restore()
+        return end, prompt.text
 
     def close(self) -> str | None:
         """A later prompt starts a new run. Returns the old run's name, if it had a prompt."""
-        self.settings = self.settings._replace(approve=self.approval)
         run, resumed = self._opened, self.resumed
         self._opened = self.resumed = None
         self.usage = Counter(End("").usage)
@@ -195,7 +253,8 @@ class Session:
     def _ask(self, question: Question) -> Decision:
         assert self._asker
         mask = self.masker.mask
-        return self._asker(question._replace(text=mask(question.text), diff=mask(question.diff)))
+        text, diff, covers = map(mask, (question.text, question.diff, question.always_for))
+        return self._asker(question._replace(text=text, diff=diff, always_for=covers))
 
     def _run_named(self, name: str | bool) -> Path:
         if isinstance(name, str):

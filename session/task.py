@@ -18,6 +18,7 @@ from session.asking import Question
 from session.briefing import news_of_undo, opening_notes, own_words
 from session.open_run import OpenRun
 from session.setup.settings import Settings
+from workspace.files.images import Image
 
 if TYPE_CHECKING:
     from session.check.checker import Checker
@@ -35,12 +36,16 @@ class Task:
         self._record: Prompt | None = None  # set once the prompt is in the journal
         self._checker: Checker | None = None
         self._check_passed: bool | None = None
+        self._is_plan = settings.plan
+        self.run.transcript.introduce = self._introduce_steering
         self.run.budget = Budget(settings.max_seconds, settings.max_tokens, opened.cancellation)
         self._try = len(tries) + 1
         self.run.budget.earlier_tries = tries
 
-    def answer(self, prompt: str | None, loop: Loop, backend: Backend) -> str:
-        prompt = self._begin(prompt)
+    def answer(
+        self, prompt: str | None, images: Sequence[Image], loop: Loop, backend: Backend
+    ) -> str:
+        prompt = self._begin(prompt, images)
         budget, messages = self.run.budget, self.run.transcript.messages
         # A run can have stopped after its answer, but before that was checked.
         if prompt is None and messages[-1].role == "model" and self.is_done():
@@ -97,38 +102,37 @@ class Task:
         with contextlib.suppress(Stop):
             save_event(journal, End(**run.masker.mask_all(vars(end))))
 
-    def _begin(self, prompt: str | None) -> str | None:
+    def _begin(self, prompt: str | None, images: Sequence[Image]) -> str | None:
         """Put the prompt on record, and return it as the model may see it."""
         opened, run = self._opened, self.run
         root = str(opened.state.root)
         run.events.emit(Start(prompt, opened.journal.run, root, opened.model, run.tools))
-        opened.brief_once()
         saved = opened.saved() if opened.last_prompt else None
-        earlier = saved.prompts if saved else []
-        last = earlier[-1] if earlier else None
-        self._checker = self._checker_for(prompt, earlier)
+        earlier, standing = (saved.prompts, saved.not_rewound()) if saved else ([], [])
+        last = standing[-1] if standing else None
+        if prompt is None and (last is None or last is not earlier[-1]):
+            raise Stop("that run has no prompt to go on with. Give it one.")
+        self._is_plan |= bool(prompt is None and last and last.is_plan)
+        opened.use_mode(self._settings.approve, self._is_plan)
+        opened.brief_once()
+        self._checker = None if self._is_plan else self._checker_for(prompt, earlier)
         self._may_be_question = self._settings.in_conversation and prompt is not None
         run.has_check = self._checker is not None
         run.transcript.pinned.pop("check", None)
-        if prompt is None and last and last.undone:
-            prompt = last.text
-        notes = [news_of_undo(saved), news_of_git(saved)] if saved else []
-        if prompt is not None:
-            run.masker.refresh()
-            prompt = run.masker.mask(prompt)
-            notes += [prompts.CANCELLED] if last and last.status == "interrupted" else []
-            notes += [prompts.NEW_TRY.format(number=self._try)] if self._try > 1 else []
-            notes.append(opening_notes(run, prompt, is_first=last is None))
-            last = Prompt(last.number + 1 if last else 1, prompt, opened.model, 0)
-        if last is None:
-            raise Stop("that run was stopped before its first prompt. Give it one.")
         if self._checker:
             run.transcript.pinned["check"] = self._checker.introduction()
-            if prompt is not None:
-                notes.append(self._checker.introduction())
-                run.transcript.pin("check", notes[-1])
-        if text := "\n\n".join(filter(None, notes)):
-            run.transcript.add_text(text)
+        if prompt is None and last and last.undone:
+            prompt = last.text
+        run.transcript.deliver()  # such as the end of a job, since the last prompt
+        news = [news_of_undo(saved), news_of_git(saved)] if saved else []
+        if prompt is None:
+            self._tell(news)
+        else:
+            run.masker.refresh()
+            prompt = run.masker.mask(prompt)
+            self._introduce(prompt, images, news, last)
+            last = Prompt(earlier[-1].number + 1 if earlier else 1, prompt, opened.model, 0)
+        assert last
         self._save(last, is_resumed=prompt is None)
         try:
             opened.start_servers()
@@ -137,6 +141,33 @@ class Task:
                 run.transcript.messages.append(user_text(prompt))
             raise
         return prompt
+
+    def _introduce(
+        self, prompt: str, images: Sequence[Image], news: list[str], previous: Prompt | None
+    ) -> None:
+        """Tell the model what it should know before it reads this prompt."""
+        notes = opening_notes(self.run, prompt, previous is None, self._settings.is_typed)
+        texts = [*news, prompts.CANCELLED * bool(previous and previous.status == "interrupted")]
+        texts += [prompts.NEW_TRY.format(number=self._try)] if self._try > 1 else []
+        texts += [notes.text, prompts.ATTACHED_IMAGES * bool(images)]
+        if self._is_plan:
+            texts.append(prompts.PLANNING)
+        elif previous and previous.is_plan:
+            texts.append(prompts.PLANNING_IS_OVER)
+        if self._checker:
+            texts.append(self._checker.introduction())
+            self.run.transcript.pin("check", texts[-1])
+        self._tell(texts, [*notes.images, *images])
+
+    def _introduce_steering(self, text: str) -> None:
+        notes = opening_notes(self.run, text, False, self._settings.is_typed)
+        self._tell([notes.text], notes.images)
+
+    def _tell(self, texts: list[str], images: Sequence[Image] = ()) -> None:
+        if images:
+            self.run.warn_of_images()
+        if text := "\n\n".join(filter(None, texts)):
+            self.run.transcript.add_text(text, images=images)
 
     def _save(self, record: Prompt, is_resumed: bool) -> None:
         opened, run = self._opened, self.run
@@ -149,6 +180,7 @@ class Task:
             model=opened.model,
             check=record.check,
             conversation=self._settings.in_conversation,
+            plan=self._is_plan,
         )
         may_run_commands = not run.traits.is_for_machine and not run.read_only
         opened.last_prompt, run.budget.task = record, own_words(record.text)

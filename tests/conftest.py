@@ -7,11 +7,15 @@ import sys
 import pytest
 from fake_gemini import KEY, FakeGemini
 from fake_ollama import FakeOllama
-from helpers import PROJECT, Ran, need
+from helpers import PROJECT, Ran, command, need
 from hypothesis import HealthCheck, settings
 
 import config
 import main
+from cli.flags import parse_arguments
+from cli.settings import settle
+from session.asking import Decision
+from session.session import Session
 from workspace.sandbox.bubblewrap import Bubblewrap
 from workspace.sandbox.levels import strongest_level
 
@@ -167,3 +171,42 @@ def answers(monkeypatch):
     given = Answers()
     monkeypatch.setattr("cli.console.Console.asker", given)
     return given
+
+
+@pytest.fixture
+def session(gemini, ws):
+    """Opens sessions with no terminal. Questions get the session's `replies`, and then a yes."""
+    opened = []
+
+    def make(*flags, **options):
+        settings = settle(parse_arguments(["-C", str(ws), *map(str, flags), "task"]))
+        heard, questions, replies = [], [], []
+
+        def reply(question):
+            questions.append(question.text)
+            return replies.pop(0) if replies else Decision(True)
+
+        opened.append(
+            Session(settings, main.run_agent, listeners=[heard.append], asker=reply, **options)
+        )
+        opened[-1].heard, opened[-1].questions, opened[-1].replies = heard, questions, replies
+        return opened[-1]
+
+    yield make
+    for each in opened:
+        each.close()
+
+
+@pytest.fixture
+def terminal():
+    from pseudo_terminal import Terminal
+
+    opened = []
+
+    def open_terminal(*flags, words=None, **options):
+        opened.append(Terminal(words or command(*flags), **options))
+        return opened[-1]
+
+    yield open_terminal
+    for each in opened:
+        each.close()

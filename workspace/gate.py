@@ -22,6 +22,16 @@ class Write(NamedTuple):
     new_folders: list[Path]  # outermost first
 
 
+class Access(NamedTuple):
+    """One thing that only the person can open."""
+
+    kind: str  # read, write, host, env or network
+    name: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.name}".strip()
+
+
 class Gate:
     has_acted = True  # whether the current call has got as far as a write or a command
 
@@ -37,6 +47,10 @@ class Gate:
     def approve_host(self, host: str) -> Literal["once", "always", "no"]:
         """Asked while a command waits for a host that no flag has opened."""
         return "no"
+
+    def approve_access(self, access: Access) -> bool:
+        """Asked when a call has run into something that is closed. After a yes, it is open."""
+        return False
 
     def approve_publish(self, ports: list[int]) -> bool:
         """Asked when jobs have started to listen on these ports."""

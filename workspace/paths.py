@@ -1,15 +1,16 @@
 """The one path check, which every tool goes through."""
 
+import contextlib
 import difflib
 import itertools
 import os
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import config
-from workspace.errors import ToolError
+from workspace.errors import Closed, ToolError
 from workspace.ignore import walk
 from workspace.links import is_on_another_machine
 from workspace.repository import is_in_git_folder
@@ -32,7 +33,7 @@ def resolve(working_directory: str, path: str, action: str, follow_link: bool = 
     root = root_of(working_directory)
     named = root / _without_workspace_name(working_directory, path)
     if is_on_another_machine(named, root):
-        raise _outside(action, path)
+        raise ToolError(_outside(action, path))
     if os.name == "nt" and ":" in os.path.splitdrive(named)[1]:  # as in .env::$DATA
         raise ToolError(f'Cannot {action} "{path}" as no name can hold a colon on Windows')
     if "\\" in path and not os.path.lexists(named):
@@ -43,25 +44,43 @@ def resolve(working_directory: str, path: str, action: str, follow_link: bool = 
     else:
         target = Path(os.path.realpath(named))
     if not target.is_relative_to(root):
-        raise _outside(action, path)
+        raise Closed(_outside(action, path), target)
     # realpath gives up at a loop of links, and leaves the links after it unresolved.
     steps = target.parents if is_link_itself else (target, *target.parents)
     if any(map(os.path.islink, steps)):
         raise ToolError(f'Cannot {action} "{path}" as it leads through a loop of symbolic links')
     spellings = [place for place in (named, target) if place.is_relative_to(root)]
     if any(is_secret(root, place) for place in spellings):
-        raise ToolError(f'Cannot {action} "{path}" as it may hold secrets. Work without it.')
+        raise Closed(f'Cannot {action} "{path}" as it may hold secrets. Work without it.', target)
     if action == "write to" and any(_is_under_git(root, place) for place in spellings):
         raise ToolError(f'Cannot write to "{path}" as it belongs to .git or the like')
     return target
 
 
+def resolve_to_read(working_directory: str, path: str, action: str, places: Iterable[str]) -> Path:
+    """As `resolve`, but the person has opened `places` too. A secret in one stays closed."""
+    try:
+        return resolve(working_directory, path, action)
+    except Closed as closed:
+        for place in map(root_of, places):
+            if closed.place == place:
+                return place
+            if closed.place.is_relative_to(place):
+                with contextlib.suppress(Closed):
+                    return resolve(str(place), str(closed.place), action)
+        raise
+
+
 def existing_file(working_directory: str, path: str, action: str) -> Path:
     target = resolve(working_directory, path, action)
+    refuse_if_no_file(working_directory, target, path)
+    return target
+
+
+def refuse_if_no_file(working_directory: str, target: Path, path: str) -> None:
     if not os.path.isfile(target):
         hint = suggestion(working_directory, target) or _elsewhere(working_directory, target)
         raise ToolError(f'File not found or is not a regular file: "{path}"{hint}')
-    return target
 
 
 def printable(name: str, ascii_only: bool = False) -> str:
@@ -81,6 +100,8 @@ def list_names(names: Sequence[str], most: int | None = None) -> str:
 def suggestion(working_directory: str, missing: Path) -> str:
     """A hint that names the entry nearest to a missing one, or "" if none is near."""
     root = root_of(working_directory)
+    if not missing.is_relative_to(root):
+        return ""
     first, names = _first_missing(root, missing)
     by_fold = {_fold(name): name for name in names}
     near = difflib.get_close_matches(_fold(first.name), by_fold, n=1, cutoff=0.75)
@@ -96,7 +117,7 @@ def suggestion(working_directory: str, missing: Path) -> str:
 def _elsewhere(working_directory: str, missing: Path) -> str:
     """A hint that names the files of this name in other folders, which saves a search."""
     root = root_of(working_directory)
-    if os.path.lexists(missing):
+    if os.path.lexists(missing) or not missing.is_relative_to(root):
         return ""
     entries = itertools.islice(walk(root, root), config.MAX_OUTLINE_FILES)
     paths = [path for path, entry in entries if entry.name == missing.name and not entry.is_dir()]
@@ -112,11 +133,9 @@ def has_twin(working_directory: str, missing: Path) -> bool:
     return _fold(first.name) in map(_fold, names)
 
 
-def _outside(action: str, path: str) -> ToolError:
+def _outside(action: str, path: str) -> str:
     hint = ". Use a path relative to it." if os.path.isabs(path) else ""
-    return ToolError(
-        f'Cannot {action} "{path}" as it is outside the permitted working directory{hint}'
-    )
+    return f'Cannot {action} "{path}" as it is outside the permitted working directory{hint}'
 
 
 def _first_missing(root: Path, path: Path) -> tuple[Path, list[str]]:

@@ -3,13 +3,13 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from acp import schema
 
 from cli.acp.content import block
 from cli.acp.editor import Editor
-from cli.acp.prompt_blocks import prompt_text
+from cli.acp.prompt_blocks import prompt_images, prompt_text
 from cli.acp.servers import specs_of
 from cli.acp.updates import Updates
 from cli.console import Console
@@ -34,8 +34,10 @@ MODES = {
     "auto": "Write files and run confined commands without asking",
     "ask": "Ask before each write and each command",
     "read-only": "Change nothing",
+    "plan": "Look, change nothing, and answer with a plan",
 }
-_OF_A_TERMINAL = ("/clear", "/exit")  # an editor opens and closes its conversations itself
+# An editor opens and closes its conversations itself, and a program can open nothing.
+_OF_A_TERMINAL = ("/clear", "/exit", "/allow")
 
 
 def settings_in(folder: str, arguments: Arguments) -> Settings:
@@ -82,17 +84,21 @@ class EditorConversation(Conversation):
         session.asks_to_go_on = False  # the protocol has an ending for the turn limit
         super().__init__(session, console, commands_of(session))
         console.events = session.events
-        self._end, self._shown_mode = End("ok"), settings.approve
+        self._end, self._shown_mode = End("ok"), self._mode
         for name in _OF_A_TERMINAL:
             del self.commands[name]
         opened = session.opened.journal.run
+        self._models: list[str] = []
         editor.session_id = run or opened
 
     def answer(self, blocks: Sequence[object]) -> End:
         self._editor.start_sending()
         self._end = End("ok")
-        self.handle(prompt_text(blocks, self.session.state.root))
+        options = self.options()
+        self.handle(prompt_text(blocks, self.session.state.root), prompt_images(blocks))
         self._show_state()
+        if self.options() != options:
+            self._editor.send(schema.ConfigOptionUpdate(config_options=self.options()))
         return self._end
 
     def recap(self) -> None:
@@ -113,8 +119,9 @@ class EditorConversation(Conversation):
     def use_mode(self, mode: str) -> None:
         """Any thread may call this, so that a change holds in mid-prompt. Then call settle_mode."""
         if mode not in MODES:
-            raise Stop(f'"{mode}" is no mode. Give auto, ask or read-only.', "usage")
-        self.session.switch_approval(mode)
+            raise Stop(f'"{mode}" is no mode. Give auto, ask, read-only or plan.', "usage")
+        is_plan = mode == "plan"
+        self.session.switch_mode(self.session.settings.approve if is_plan else mode, is_plan)
         self._shown_mode = mode
 
     def settle_mode(self) -> None:
@@ -125,6 +132,22 @@ class EditorConversation(Conversation):
     def modes(self) -> schema.SessionModeState:
         modes = [schema.SessionMode(id=m, name=m, description=text) for m, text in MODES.items()]
         return schema.SessionModeState(current_mode_id=self._shown_mode, available_modes=modes)
+
+    def options(self) -> list[Any]:
+        """What an editor offers in its menus."""
+        modes = [{"value": mode, "name": mode, "description": text} for mode, text in MODES.items()]
+        names = dict.fromkeys([self.session.model, *self._models])
+        menus = (
+            ("mode", self._shown_mode, modes),
+            ("model", self.session.model, [{"value": name, "name": name} for name in names]),
+        )
+        return [
+            schema.SessionConfigOptionSelect.model_validate(
+                {"type": "select", "id": kind, "name": kind.title(), "category": kind}
+                | {"currentValue": current, "options": choices}
+            )
+            for kind, current, choices in menus
+        ]
 
     def offered_commands(self) -> schema.AvailableCommandsUpdate:
         offered = [
@@ -142,14 +165,18 @@ class EditorConversation(Conversation):
         end.error = end.error and self.session.masker.mask(end.error)
         self._end = end
 
+    @property
+    def _mode(self) -> str:
+        return "plan" if self.session.settings.plan else self.session.settings.approve
+
     def _ask(self, question: Question) -> Decision:
         with self._updates.asking(question) as call:
             return self._editor.ask(question, call, self.session.cancellation)
 
     def _show_state(self) -> None:
-        """/approve changes the mode, and so does the answer "always"."""
+        """/approve, /plan and /model change what the editor shows."""
         send, window = self._editor.send, self.session.window
-        if (mode := self.session.approval) != self._shown_mode:
+        if (mode := self._mode) != self._shown_mode:
             self._shown_mode = mode
             send(schema.CurrentModeUpdate(current_mode_id=mode))
         if window.limit and window.used:

@@ -59,7 +59,8 @@ class Editor:
 
 def _options(question: Question) -> list[schema.PermissionOption]:
     option = schema.PermissionOption
-    always = option(option_id="always", name="Always in this run", kind="allow_always")
+    covers = f"for {question.always_for}" if question.always_for else "in this run"
+    always = option(option_id="always", name=f"Always {covers}", kind="allow_always")
     return [
         option(option_id="yes", name="Yes", kind="allow_once"),
         *[always] * question.offers_always,

@@ -1,5 +1,6 @@
 """Makes one prompt of the blocks that an editor sends: text, links to files, and their contents."""
 
+import base64
 import contextlib
 import os
 from collections.abc import Sequence
@@ -14,7 +15,27 @@ from cli.acp.content import fenced
 from cli.prompt_input import checked_prompt
 from cli.slash_commands import built_in_commands
 from runs.stop import Stop
+from workspace.errors import ToolError
+from workspace.files.images import Image, prepared
 from workspace.secrets.protected import is_secret
+
+
+def prompt_images(blocks: Sequence[object]) -> list[Image]:
+    try:
+        return [prepared(base64.b64decode(data)) for data in map(_image_in, blocks) if data]
+    except (ToolError, ValueError) as problem:
+        raise Stop(f"an image cannot be used ({problem}).", "usage") from None
+
+
+def _image_in(block: object) -> str:
+    match block:
+        case schema.ImageContentBlock(data=data):
+            return data
+        case schema.EmbeddedResourceContentBlock(
+            resource=schema.BlobResourceContents(blob=data, mime_type=kind)
+        ) if (kind or "").startswith("image/"):
+            return data
+    return ""
 
 
 def prompt_text(blocks: Sequence[object], root: Path) -> str:
@@ -37,10 +58,10 @@ def prompt_text(blocks: Sequence[object], root: Path) -> str:
                 piece = _reference(uri, root, attach=is_ours)
                 if not is_ours:  # a selection, a buffer that is not saved, or no file at all
                     attached.append(prompts.FROM_EDITOR.format(name=piece, text=fenced(text)))
+            case _ if _image_in(block):
+                piece = "" if typed.strip() else prompts.ONLY_AN_IMAGE
             case _:
-                raise Stop(
-                    "Corral takes text alone. Remove the image, sound or binary file.", "usage"
-                )
+                raise Stop("Corral takes text and images. Remove the sound or binary.", "usage")
         is_apart = not words[-1:].strip() or not piece[:1].strip()
         words += piece if is_apart else f" {piece}"
     return checked_prompt("\n\n".join([words.strip(), *attached]))

@@ -35,8 +35,10 @@ def saved_events(
         for path, diff in describer.diffs(files, config.MAX_SCRIPT_DIFFS):
             yield events.Changed(path, diff)
 
+    standing, is_shown = [prompt.number for prompt in saved.not_rewound()], False
     for record in saved.records:
-        match record["type"]:
+        is_shown = record["number"] in standing if record["type"] == "prompt" else is_shown
+        match record["type"] if is_shown else None:
             case "prompt" if not record.get("resumed"):
                 yield from changes()
                 yield events.End("ok")

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import logging
-import signal
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, BinaryIO, cast
 
@@ -18,8 +17,15 @@ from cli.acp.saved_sessions import page_of_sessions
 from cli.acp.transport import Lines, take_standard_streams
 from cli.acp.worker import Worker
 from cli.flags import Arguments
-from runs.events import End, ending_for
+from cli.settings import settle
+from cli.signals import ending_on_signals
+from runs.events import End, Events, ending_for
+from runs.stop import Stop
 from session.setup.folders import state_for
+from session.setup.keys import Keys
+from session.setup.models import choose_model
+from workspace.secrets.masking import Masker
+from workspace.user_folders import config_folder
 
 if TYPE_CHECKING:
     from session.task import Loop
@@ -31,9 +37,11 @@ _STOP_REASONS: dict[str, schema.StopReason] = {
     "max_iterations": "max_turn_requests",
     "max_tokens": "max_tokens",
     "truncated": "max_tokens",
+    "blocked": "refusal",
 }
-_INVALID_PARAMS, _INTERNAL_ERROR, _NOT_FOUND = -32602, -32603, -32002
-_ERROR_CODES = {"usage": _INVALID_PARAMS, "not_found": _NOT_FOUND}
+_INVALID_PARAMS, _INTERNAL_ERROR, _NOT_FOUND, _AUTH_REQUIRED = -32602, -32603, -32002, -32000
+_ERROR_CODES = {"usage": _INVALID_PARAMS, "not_found": _NOT_FOUND, "no_key": _AUTH_REQUIRED}
+_KEY_METHOD = "api-key"
 
 
 def serve(arguments: Arguments, loop: "Loop") -> int:
@@ -47,15 +55,12 @@ def serve(arguments: Arguments, loop: "Loop") -> int:
 
 async def _serve(service: "Service", incoming: BinaryIO, outgoing: BinaryIO) -> None:
     lines = Lines(incoming, outgoing, service.cancel_all)
-    for name in ("SIGINT", "SIGTERM", "SIGHUP"):
-        # Windows has no such handlers, and only the main thread may set one.
-        with contextlib.suppress(AttributeError, RuntimeError):
-            asyncio.get_running_loop().add_signal_handler(getattr(signal, name), lines.end_input)
-    try:
-        # The SDK answers "method not found" for each method that Service lacks.
-        await acp.run_agent(cast(acp.Agent, service), lines, observers=[service.observe])
-    finally:
-        await service.close_all()
+    with ending_on_signals(lines.end_soon):
+        try:
+            # The SDK answers "method not found" for each method that Service lacks.
+            await acp.run_agent(cast(acp.Agent, service), lines, observers=[service.observe])
+        finally:
+            await service.close_all()
 
 
 class Service:
@@ -70,13 +75,14 @@ class Service:
         self._client = client
 
     async def initialize(self, **_: Any) -> schema.InitializeResponse:
+        how = f"Put GEMINI_API_KEY=... in {config_folder() / '.env'}. Get it at {config.KEY_PAGE}"
         return schema.InitializeResponse(
             protocol_version=acp.PROTOCOL_VERSION,
             agent_info=schema.Implementation(name="corral", title="Corral", version=config.VERSION),
-            auth_methods=[],
+            auth_methods=[schema.AuthMethodAgent(id=_KEY_METHOD, name="API key", description=how)],
             agent_capabilities=schema.AgentCapabilities(
                 load_session=True,
-                prompt_capabilities=schema.PromptCapabilities(embedded_context=True),
+                prompt_capabilities=schema.PromptCapabilities(embedded_context=True, image=True),
                 mcp_capabilities=schema.McpCapabilities(http=True, sse=True),
                 session_capabilities=schema.SessionCapabilities(
                     list=schema.SessionListCapabilities(), close=schema.SessionCloseCapabilities()
@@ -84,12 +90,23 @@ class Service:
             ),
         )
 
+    async def authenticate(self, method_id: str, **_: Any) -> schema.AuthenticateResponse:
+        """There is nothing to sign in to, so this only looks for the key again."""
+        if method_id != _KEY_METHOD:
+            raise RequestError(_INVALID_PARAMS, f'The one way to authenticate is "{_KEY_METHOD}".')
+        with _failures_as_errors():
+            masker = Masker()
+            choose_model(settle(self._arguments), Keys(masker, Events(masker)))
+        return schema.AuthenticateResponse()
+
     async def new_session(
         self, cwd: str, mcp_servers: Sequence[object], **_: Any
     ) -> schema.NewSessionResponse:
         conversation = (await self._open(cwd, mcp_servers, None)).conversation
         name = conversation.session.opened.journal.run
-        return schema.NewSessionResponse(session_id=name, modes=conversation.modes())
+        return schema.NewSessionResponse(
+            session_id=name, modes=conversation.modes(), config_options=conversation.options()
+        )
 
     async def load_session(
         self, cwd: str, session_id: str, mcp_servers: Sequence[object], **_: Any
@@ -98,7 +115,8 @@ class Service:
         with _failures_as_errors():
             await worker.call(worker.conversation.recap)
         await self._offer_commands(session_id)
-        return schema.LoadSessionResponse(modes=worker.conversation.modes())
+        modes, options = worker.conversation.modes(), worker.conversation.options()
+        return schema.LoadSessionResponse(modes=modes, config_options=options)
 
     async def list_sessions(
         self, cwd: str | None = None, cursor: str | None = None, **_: Any
@@ -128,6 +146,19 @@ class Service:
         worker = self._worker(session_id)
         with _failures_as_errors():
             worker.use_mode(mode_id)
+
+    async def set_config_option(
+        self, session_id: str, config_id: str, value: str | bool, **_: Any
+    ) -> schema.SetSessionConfigOptionResponse:
+        worker = self._worker(session_id)
+        with _failures_as_errors():
+            if config_id == "mode":
+                worker.use_mode(str(value))
+            elif config_id == "model":
+                await worker.call(lambda: worker.conversation.session.configure(model=str(value)))
+            else:
+                raise Stop(f'there is no option "{config_id}". Give mode or model.', "usage")
+        return schema.SetSessionConfigOptionResponse(config_options=worker.conversation.options())
 
     async def close_session(self, session_id: str, **_: Any) -> None:
         worker = self._worker(session_id)

@@ -7,6 +7,7 @@ import asyncio
 import contextlib
 import json
 import os
+import signal
 import sys
 import threading
 from collections.abc import Callable
@@ -19,6 +20,7 @@ from runs.printing import harmless
 
 Message = dict[str, Any]
 _POLL_SECONDS = 0.02
+_GOODBYE_SECONDS = 2
 
 
 def take_standard_streams() -> tuple[BinaryIO, BinaryIO]:
@@ -46,6 +48,15 @@ class Lines:
     def end_input(self) -> None:
         self._lines.put_nowait(b"")
 
+    def end_soon(self) -> None:
+        """For a signal's handler. An editor that has stopped reading is not waited for long."""
+        self._loop.call_soon_threadsafe(self.end_input)
+        if sys.platform != "win32":
+            # The alarm interrupts a blocked write, which then goes on to nowhere.
+            nowhere, ours = os.open(os.devnull, os.O_WRONLY), self._outgoing.fileno()
+            signal.signal(signal.SIGALRM, lambda number, frame: os.dup2(nowhere, ours))
+            signal.alarm(_GOODBYE_SECONDS)
+
     async def receive(self) -> Message | None:
         while line := await self._lines.get():
             if not line.strip():
@@ -67,6 +78,8 @@ class Lines:
         self._write(message)
 
     async def close(self) -> None:
+        if sys.platform != "win32" and threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGALRM, signal.SIG_IGN)
         with contextlib.suppress(OSError):
             self._outgoing.close()
 

@@ -45,6 +45,8 @@ class Updates:
             case events.Text(text):
                 self._say(text, goes_on=self._is_streaming)
                 self._is_streaming = True
+            case events.Thought(text):
+                self._send(schema.AgentThoughtChunk(content=content.block(text)))
             case events.Replied(text):
                 if not self._is_streaming and text.strip():
                     self._say(text)
@@ -160,6 +162,11 @@ class Updates:
         for text, style in closing.problems(end):
             if style != "bad":
                 self._note(text)
-        if end.status in ("max_iterations", "max_tokens", "truncated"):  # these carry no message
+        if end.status in (
+            "max_iterations",
+            "max_tokens",
+            "truncated",
+            "blocked",
+        ):  # these carry no message
             self._note(f"Error: {end.error}" + f" To go on: {end.resume}" * bool(end.resume))
         self._is_streaming = self._follows_text = False

@@ -1,21 +1,25 @@
 """The commands on saved runs: --history, --forget, --prune, --diff, --undo and --redo."""
 
+import contextlib
 import sys
 import time
 
+import config
 from cli.console import Console
 from cli.flags import Arguments, command_line
 from cli.terminal.styles import size_of
 from runs.events import End, Report
+from runs.printing import show
 from runs.saved.forgetting import forget, prune
 from runs.saved.git_changes import apply_git, unapplied
-from runs.saved.latest import last_changed_run, last_standing_run, last_undone_run
+from runs.saved.latest import last_changed_run, last_run_with, last_standing_run, last_undone_run
 from runs.saved.loading import Prompt, SavedRun, load
 from runs.saved.recovery import opened
 from runs.saved.state_folder import StateFolder
 from runs.saved.workspace_identity import WorkspaceIdentity
 from runs.stop import Stop
 from session.changes import Changes, start_of
+from session.rewinding import rewind
 from session.setup.folders import state_for
 from session.setup.keys import Keys
 from session.setup.settings import Settings
@@ -34,6 +38,7 @@ def act_on_saved_runs(arguments: Arguments, settings: Settings, console: Console
         Keys(console.events.masker, console.events)
         mask_workspace_secrets(state.root, console.events.masker)
     actions = {"history": _history, "forget": _forget, "redo": _redo_run, "apply_git": _apply_git}
+    actions["rewind"] = _rewind
     return actions.get(arguments.action, _diff_or_undo)(arguments, state, console)
 
 
@@ -86,6 +91,16 @@ def _redo_run(arguments: Arguments, state: StateFolder, console: Console) -> End
         return changes.nothing(f"Nothing to redo: no run has been undone in {state.root}.")
     with opened(state, path, console.events) as (journal, saved):
         end = changes.redo(journal, saved)
+    end.run = saved.name
+    return end
+
+
+def _rewind(arguments: Arguments, state: StateFolder, console: Console) -> End:
+    if (path := last_run_with("prompt", state)) is None:
+        raise Stop(f"there is no saved run to rewind in {state.root}.")
+    with opened(state, path, console.events) as (journal, saved):
+        end, prompt = rewind(Changes(state, console.events), journal, int(arguments.target or 0))
+    console.events.emit(Report(f"Prompt {prompt.number} was: {prompt.text}"))
     end.run = saved.name
     return end
 
@@ -174,3 +189,23 @@ def _prune(days: int, settings: Settings, console: Console) -> End:
     text = f"Forgot {runs}, unused for over {days} day{'s' * (days != 1)}."
     console.events.emit(Report(text, {"forgotten": forgotten}))
     return End("ok")
+
+
+def choose_run(state: StateFolder, console: Console) -> str:
+    """For --resume with no name."""
+    from cli.terminal.questions import answer_to
+
+    runs = []
+    for path in state.journals()[: config.MAX_RUNS_TO_CHOOSE_FROM]:
+        with contextlib.suppress(Stop):  # --history reports a damaged run
+            runs += [saved] if (saved := load(path, history=False)).prompts else []
+    if not runs:
+        raise Stop(f"there is no saved run to resume in {state.root}. Give a prompt alone.")
+    if console.asker is None or not console.can_converse:
+        raise Stop("--resume needs a terminal to choose on. Name a run from --history.", "usage")
+    for number, saved in enumerate(runs, 1):
+        show(f"{number:>2}. {_summary(saved, is_narrow=False).text}", sys.stderr)
+    while line := answer_to("Which run?", " (Enter for 1): ", console.keyboard):
+        if (choice := line.strip() or "1").isdecimal() and 0 < int(choice[:9]) <= len(runs):
+            return runs[int(choice) - 1].name
+    raise KeyboardInterrupt  # Ctrl-D

@@ -43,7 +43,7 @@ def action(name: str, args: dict[str, Any]) -> tuple[str, str]:
             pattern = args.get("pattern") or args.get("query") or ""
             places = [str(args[key]) for key in ("directory", "glob") if args.get(key, ".") != "."]
             return "Search", f'"{pattern}"' + (f" in {' '.join(places)}" if places else "")
-        case "run_command" | "run_shell":
+        case "run_command" | "run_shell" | "!":
             return "Run", str(args.get("command") or args.get("cmd") or "")
         case "watch_job":
             return "Stop" if args.get("stop") else "Watch", f"job {args.get('job')}"
@@ -56,10 +56,13 @@ def action(name: str, args: dict[str, Any]) -> tuple[str, str]:
     return re.sub(r"^mcp__(.+?)__", r"\1: ", name), " ".join(pairs)
 
 
-def outcome(kind: Kind, result: ToolResult) -> Outcome:
+def outcome(kind: Kind, result: ToolResult, is_own: bool = False) -> Outcome:
+    """The output of a command that `is_own`, typed by the person, is shown whole."""
     text, failed, summary, exit_code = result[:4]
     if summary == STOPPED:
         return Outcome(True, STOPPED)
+    if is_own:
+        return Outcome(failed, summary, tuple("".join(_STREAM_LABEL.split(text)[1:]).splitlines()))
     if exit_code is not None or summary == TIMED_OUT:
         return Outcome(failed, summary, _excerpt(_STREAM_LABEL.split(text, maxsplit=2)[1:], failed))
     lines = text.splitlines()

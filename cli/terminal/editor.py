@@ -9,7 +9,9 @@ from prompt_toolkit import PromptSession
 from prompt_toolkit.application import get_app
 from prompt_toolkit.filters import Condition, is_searching
 from prompt_toolkit.history import History, ThreadedHistory
+from prompt_toolkit.input.ansi_escape_sequences import ANSI_SEQUENCES
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
+from prompt_toolkit.keys import Keys
 from prompt_toolkit.layout.processors import TabsProcessor
 from prompt_toolkit.output import ColorDepth, create_output
 from prompt_toolkit.output.vt100 import Vt100_Output
@@ -18,12 +20,12 @@ from prompt_toolkit.styles import Style
 import config
 from cli.conversation import Command, is_command
 from cli.terminal.completion import PromptCompleter, can_complete
+from cli.terminal.keyboard import SHIFT_ENTER
 from cli.terminal.styles import has_colour
 from runs.saved.loading import load
 from runs.saved.state_folder import StateFolder
 from runs.stop import Stop
 
-_SHIFT_ENTER = "\x1b[27;2;13~"  # on the terminals that tell it from Enter
 _OWN_COLOURS = "noinherit fg:default bg:default"
 _STYLE = {
     "prompt": "bold ansicyan",
@@ -111,7 +113,9 @@ class _SavedPrompts(History):
 
 def _keys() -> KeyBindings:
     keys = KeyBindings()
+    ANSI_SEQUENCES.update(dict.fromkeys(SHIFT_ENTER, Keys.Enter))
 
+    @keys.add("c-q")
     @keys.add("enter", filter=~is_searching)
     def enter(event: KeyPressEvent) -> None:
         buffer, before = event.current_buffer, event.current_buffer.document.text_before_cursor
@@ -119,7 +123,7 @@ def _keys() -> KeyBindings:
         is_pasted = bool(event.key_processor.input_queue) and not is_command(buffer.text)
         menu = buffer.complete_state
         is_choosing = menu and menu.current_completion and len(menu.completions) > 1
-        if is_pasted or event.data == _SHIFT_ENTER:
+        if is_pasted or event.data in SHIFT_ENTER:
             buffer.newline(copy_margin=False)
         elif is_choosing and not is_command(buffer.text):
             buffer.complete_state = None
@@ -129,6 +133,7 @@ def _keys() -> KeyBindings:
         else:
             buffer.validate_and_handle()
 
+    @keys.add("c-j")  # many terminals send Shift-Enter as a line feed
     @keys.add("escape", "enter")
     def new_line(event: KeyPressEvent) -> None:
         event.current_buffer.newline(copy_margin=False)

@@ -1,12 +1,14 @@
-"""Keeps what is typed during a turn off the screen, and away from questions."""
+"""Reads what is typed while the model works. It stays off the screen, and away from questions."""
 
 import codecs
 import contextlib
+import errno
 import os
 import re
 import select
 import sys
-from collections.abc import Iterator
+import threading
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from cli.signals import after_suspension
@@ -16,16 +18,20 @@ if sys.platform == "win32":
 else:
     import termios
 
-_SPECIAL_KEY = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|O.)?")  # an arrow, for example
+SHIFT_ENTER = ("\x1b[13;2u", "\x1b[27;2;13~")  # on the terminals that tell it from Enter
+_KEY = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|O.|[^\x1b])?|\r\n|.", re.DOTALL)
+_CTRL_Q, _CTRL_U, _ESCAPE = "\x11", "\x15", "\x1b"
+_ANSWERS = {"y", "yes", "n", "no", "a", "always"}
 _PASTE_GAP_SECONDS = 0.02  # no person types two lines as fast as this
 
 
 class Keyboard:
     def __init__(self) -> None:
-        self.typed = ""  # ahead of the next prompt
-        self.is_entered = False  # that text may be sent without being shown first
+        self.typed = ""  # the line that is being typed
+        self.queued: list[str] = []  # whole lines, to be sent once the answer is in
         self._usual_mode: list[Any] | None = None  # set while the keyboard is muted
         self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
+        self._reading = threading.RLock()
 
     @contextlib.contextmanager
     def muted(self) -> Iterator[None]:
@@ -42,33 +48,67 @@ class Keyboard:
             self._usual_mode = None
             _set_mode(usual, is_muted=False)
 
-    def collect(self) -> str:
-        """Add the keys that are waiting to `typed`, and return it."""
-        for key in _SPECIAL_KEY.sub("", self._waiting_keys()):
-            if key in "\b\x7f":
-                self.typed = self.typed[:-1]
-            elif key == "\x15":  # Ctrl-U
-                self.typed = ""
-            elif key in "\r\n\t" or key >= " ":
-                self.typed += key.replace("\r", "\n")
-            self.is_entered = self.typed.endswith("\n")
-        return self.typed
+    @contextlib.contextmanager
+    def listening(self, steer: Callable[[str], None], cancel: Callable[[], None]) -> Iterator[None]:
+        """Inside this block, Enter sends a line to `steer`, and Esc calls `cancel`."""
+        is_over = threading.Event()
+
+        def listen() -> None:
+            while not is_over.wait(_PASTE_GAP_SECONDS):
+                self.collect(steer, cancel)
+
+        listener = threading.Thread(target=listen, daemon=True)
+        listener.start()
+        try:
+            yield
+        finally:
+            is_over.set()
+            listener.join()
+
+    def collect(
+        self, steer: Callable[[str], None] | None = None, cancel: Callable[[], None] | None = None
+    ) -> None:
+        """Take in the keys that are waiting. With nothing to steer, Enter queues its line."""
+        with self._reading:
+            keys = _KEY.findall(self._waiting_keys())
+            for place, key in enumerate(keys, 1):
+                # A line end with more keys right behind it is part of a paste.
+                is_enter = key in ("\r", "\r\n") and (place == len(keys) or self._is_for_us())
+                if key == _CTRL_Q or is_enter:
+                    self._send(steer if is_enter else None)
+                elif key == _ESCAPE and cancel:
+                    cancel()
+                elif key in ("\b", "\x7f", _CTRL_U):
+                    self.typed = "" if key == _CTRL_U else self.typed[:-1]
+                elif key in ("\r", "\n", "\r\n", "\x1b\r", *SHIFT_ENTER):
+                    self.typed += "\n"
+                elif key == "\t" or key >= " ":
+                    self.typed += key
 
     def take_typed(self) -> tuple[str, bool]:
-        """The text that was typed ahead, and whether it was ended with Enter."""
-        text, is_entered = self.typed, self.is_entered
-        # A /command is one line. Other lines belong together, as they may have been pasted.
-        text, _, self.typed = text.partition("\n") if text.startswith("/") else (text, "", "")
-        self.is_entered = is_entered and bool(self.typed)
-        return text.strip("\n"), is_entered and bool(text.strip())
+        """The next text that was typed ahead, and whether it may be sent without being shown."""
+        self.collect()
+        if self.queued:
+            return self.queued.pop(0), True
+        text, self.typed = self.typed, ""
+        return text, False
 
-    def set_aside(self) -> None:
-        """Call this before a question is shown, so that no earlier key can answer it."""
-        with self.muted():
-            self.collect()
-        self.is_entered = False
-        if set(self.typed.lower().split()) <= {"y", "yes", "n", "no", "a", "always"}:
-            self.typed = ""  # an answer that came too early is no prompt either
+    def hold_back(self) -> None:
+        """What was typed ahead now waits at the prompt, as the person did not foresee this."""
+        lines = [
+            each for each in (*self.queued, self.typed) if each.strip().lower() not in _ANSWERS
+        ]
+        self.queued, self.typed = [], "\n".join(filter(None, lines))
+
+    @contextlib.contextmanager
+    def for_question(self) -> Iterator[None]:
+        """Only keys that are typed inside this block can answer."""
+        with self._reading:
+            with self.muted():
+                self.collect()
+            self.hold_back()
+            with self.unmuted():
+                yield
 
     @contextlib.contextmanager
     def unmuted(self) -> Iterator[None]:
@@ -81,6 +121,7 @@ class Keyboard:
     @contextlib.contextmanager
     def lent(self) -> Iterator[None]:
         """Inside this block, other code decides the terminal's mode."""
+        _wait_for_foreground()
         usual, self._usual_mode = self._usual_mode, None
         try:
             yield
@@ -100,6 +141,27 @@ class Keyboard:
             text += self._decoder.decode(data)
         return text
 
+    def _is_for_us(self) -> bool:
+        """A /command or a !command is one line, and is not for the model."""
+        return bool(re.match(r"/[^\s/]*(\s|$)|!", self.typed))
+
+    def _send(self, steer: Callable[[str], None] | None) -> None:
+        if self.typed.endswith("\\"):
+            self.typed = self.typed[:-1] + "\n"
+        elif line := self.typed.strip():
+            # A lone yes or no is most likely meant for a question that has not come yet.
+            is_steering = steer and not self._is_for_us() and line.lower() not in _ANSWERS
+            self.typed = ""
+            (steer if steer and is_steering else self.queued.append)(line)
+
+    def collect_early_keys(self) -> None:
+        """Until the keyboard was muted, the terminal turned Enter into a line feed."""
+        self.collect()
+        if self.typed.endswith("\n"):
+            *lines, self.typed = self.typed.split("\n")
+            is_paste = not any(line.startswith(("/", "!")) for line in lines)
+            self.queued += ["\n".join(lines)] if is_paste else lines
+
     def _mute_again(self) -> None:
         if self._usual_mode:
             _set_mode(self._usual_mode, is_muted=True)
@@ -112,7 +174,9 @@ class Keyboard:
                 keys += msvcrt.getwch()[:0] if key == "\0" else key  # a function key has two codes
             return keys
         with contextlib.suppress(OSError, ValueError):
-            while _is_ours() and select.select([sys.stdin], [], [], 0)[0]:
+            # Once a key has come, the rest of its escape code or its paste is waited for.
+            gap = _PASTE_GAP_SECONDS
+            while _is_ours() and select.select([sys.stdin], [], [], gap * bool(keys))[0]:
                 if not (data := os.read(sys.stdin.fileno(), 2**16)):
                     break
                 keys += self._decoder.decode(data)
@@ -129,10 +193,22 @@ def _is_ours() -> bool:
         return os.isatty(0)
 
 
+def _wait_for_foreground() -> None:
+    """After Ctrl-Z and `bg`, the system stops us here until `fg`."""
+    while sys.platform != "win32" and sys.stdin.isatty() and not _is_ours():
+        try:
+            termios.tcdrain(sys.stdin)
+            return
+        except termios.error as error:
+            if error.args[0] != errno.EINTR:
+                return
+
+
 def _set_mode(usual: list[Any], is_muted: bool) -> None:
     if sys.platform != "win32" and _is_ours():
         mode: list[Any] = [*usual[:6], list(usual[6])]
         if is_muted:
+            mode[0] &= ~(termios.ICRNL | termios.IXON)  # so that Enter and Ctrl-Q reach us
             mode[3] &= ~(termios.ECHO | termios.ICANON)
             mode[6][termios.VMIN], mode[6][termios.VTIME] = 1, 0
         with contextlib.suppress(termios.error):  # the terminal may have been closed

@@ -19,7 +19,7 @@ _NO_WRAP, _WRAP, _ERASE_RIGHT, _ERASE_BELOW = "\x1b[?7l", "\x1b[?7h", "\x1b[K", 
 class Live:
     def __init__(self, enabled: bool) -> None:
         self.is_enabled = enabled and can_redraw(sys.stderr)
-        self.typed_ahead: Callable[[], str] = str
+        self.typed_ahead: Callable[[], list[tuple[str, str]]] = list  # labels with their texts
         self._lock = threading.RLock()
         self._hidden = threading.Event()
         self._hidden.set()
@@ -61,8 +61,9 @@ class Live:
         frame = _FRAMES[int(seconds / _FRAME_SECONDS) % len(_FRAMES)]
         status = f"{frame} {self._label} {seconds:.0f}s"
         lines = [*lines, paint(status[: columns - 1], "dim", sys.stderr)]
-        if typed := " ".join(self.typed_ahead()[-columns:].split()):
-            lines.append(paint(f"Next: {typed[7 - columns :]}", "", sys.stderr))
+        for label, text in self.typed_ahead():
+            shown = " ".join(text[-columns:].split())[len(label) + 3 - columns :]
+            lines.append(paint(f"{label}: {shown}", "", sys.stderr))
         frame = f"{_ERASE_RIGHT}\n".join(lines[-max(rows - 1, 1) :])
         self._write(f"{_NO_WRAP}{frame}{_WRAP}")
 

@@ -26,10 +26,14 @@ _PREVIEW_LINE_CHARS = 5000
 _LONGEST = 100_000  # characters; rich would take seconds over a longer block
 _DEEPEST = 12  # below this, nesting leaves no room for the text
 _PADDING = re.compile(r"(?<! ) +((?:\x1b\[[\d;]*m)*)$")
+# In the text around and inside an emphasis, with a NUL for each of its two marks.
+_IS_NO_EMPHASIS = re.compile(
+    r"^[A-Za-z0-9/.\\_)\]=-]\0|\0[/\\]|^.?\0[.]|[/\\]\0|\0(?:[A-Za-z0-9_].?|\.\w)$"
+)
 _STYLES = {
     **dict.fromkeys(("h1", "h2", "h3", "h4", "h5", "h6", "table.header"), "bold"),
     **dict.fromkeys(("code_block", "block_quote", "link", "list"), "none"),
-    **dict.fromkeys(("item.bullet", "item.number", "hr", "table.border"), "dim"),
+    **dict.fromkeys(("hr", "table.border"), "dim"),
     "code": "cyan",
     "link_url": "underline",
 }
@@ -81,8 +85,13 @@ def render(text: str) -> list[str]:
     is_coloured = has_colour(sys.stdout)
     document = _Markdown("", hyperlinks=False)  # a link's address is shown, never hidden
     document.parsed = _parser().parse(text)
+    # Beside a "+" item, a "-" is a sign, as in a diff.
+    has_signs = any(block.markup == "+" for block in document.parsed)
     for block in document.parsed:
         _keep_literal(block.children or [], is_coloured)
+        if block.type == "list_item_open":
+            is_kept = block.info or has_signs
+            block.meta["marker"] = block.info + block.markup if is_kept else "•"
     output = io.StringIO()
     console = Console(
         file=output,
@@ -100,30 +109,43 @@ def render(text: str) -> list[str]:
     return "\n".join(_PADDING.sub(r"\1", line) for line in lines).strip("\n").split("\n")
 
 
+class _Parser(MarkdownIt):
+    def validateLink(self, url: str) -> bool:
+        return "://" in url  # handlers[0](event) is no link
+
+
 def _parser() -> MarkdownIt:
-    # Each of these would hide text, such as List<T>, or could spell a control character.
-    hiding = ["html_block", "html_inline", "entity", "reference", "image", "autolink"]
-    return MarkdownIt().enable(["strikethrough", "table"]).disable(hiding)
+    # Each of these would hide text, such as List<T> or a backslash, or spell a control character.
+    hiding = ["html_block", "html_inline", "entity", "reference", "image", "autolink", "escape"]
+    return _Parser().enable(["strikethrough", "table"]).disable(hiding)
 
 
 def _keep_literal(tokens: list[Token], is_coloured: bool) -> None:
-    """In talk about code, __init__.py and 2*3*4 are not emphasis, and a line break is meant."""
-    is_literal: list[bool] = []  # for each emphasis that is open
-    before = ""
-    for token in tokens:
+    """In talk about code, __init__.py and src/**/*.py are not emphasis, and a line break is meant.
+
+    So emphasis must be made of stars, and stand around whole words.
+    """
+    opened: list[int] = []
+    texts = [
+        "`" if each.type == "code_inline" else each.content or " " * each.type.endswith("break")
+        for each in tokens
+    ]
+    for place, token in enumerate(tokens):
         if token.type in ("em_open", "strong_open"):
-            is_in_word = token.markup == "*" and before.isascii() and before[-1:].isalnum()
-            is_literal.append(token.markup == "__" or is_in_word)
-        if token.tag in ("em", "strong"):
-            if is_literal[-1] if token.nesting == 1 else is_literal.pop():
-                token.type, token.content = "text", token.markup
+            opened.append(place)
+        elif token.type in ("em_close", "strong_close"):
+            start = opened.pop()
+            before, after = "".join(texts[:start])[-1:], "".join(texts[place:])[:2]
+            around = f"{before}\0{''.join(texts[start:place])}\0{after}"
+            if "_" in token.markup or _IS_NO_EMPHASIS.search(around):
+                for each in (tokens[start], token):
+                    each.type, each.tag, each.content = "text", "", each.markup
         elif token.type == "softbreak":
             token.type = "hardbreak"
         elif token.type == "code_inline" and not is_coloured:
             token.content = f"`{token.content}`"
         elif token.tag == "s" and not is_coloured:
             token.type, token.content = "text", token.markup
-        before = token.content
 
 
 def _would_lose_text(text: str, blocks: list[Token], width: int) -> bool:
@@ -152,14 +174,27 @@ class _Code(markdown.CodeBlock):
 
 
 class _Item(markdown.ListItem):
-    def render_number(
-        self, console: Console, options: ConsoleOptions, number: int, last_number: int
-    ) -> RenderResult:
-        """rich leaves out the full stop, so "1. 2 files" would read as "1 2 files"."""
-        segments = iter(super().render_number(console, options, number, last_number))
-        if isinstance(numeral := next(segments, None), Segment):
-            yield numeral._replace(text=f"{number}. ".rjust(len(numeral.text)))
-        yield from segments
+    """It keeps the number that the model wrote. rich would count for itself."""
+
+    marker = ""
+
+    @classmethod
+    def create(cls, markdown: markdown.Markdown, token: Token) -> "_Item":
+        item = cls()
+        item.marker = token.meta["marker"]
+        return item
+
+
+class _List(markdown.ListElement):
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        items = [item for item in self.items if isinstance(item, _Item)]
+        width = max(3, *(len(item.marker) + 1 + (len(item.marker) < 3) for item in items))
+        narrower, style = options.update(width=options.max_width - width), Style(dim=True)
+        for item in items:
+            lead = f"{item.marker} ".rjust(width)
+            for line in console.render_lines(item.elements, narrower) or [[]]:
+                yield from (Segment(lead, style), *line, Segment.line())
+                lead = " " * width
 
 
 class _Table(markdown.TableElement):
@@ -178,5 +213,7 @@ class _Markdown(markdown.Markdown):
         "fence": _Code,
         "code_block": _Code,
         "list_item_open": _Item,
+        "bullet_list_open": _List,
+        "ordered_list_open": _List,
         "table_open": _Table,
     }

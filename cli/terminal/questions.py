@@ -12,22 +12,37 @@ from session.asking import Decision, Question
 
 def ask(question: Question, keyboard: Keyboard) -> Decision:
     always = ("a", "always") if question.offers_always else ()
-    choices = "[y]es, [n]o, [a]lways in this run" if always else "[y]es, [n]o"
+    covers = f"for {harmless(question.always_for)}" if question.always_for else "in this run"
+    choices = f"[y]es, [n]o, [a]lways {covers}" if always else "[y]es, [n]o"
     while True:
-        line = _answer_to(question.text, f" {choices}: ", keyboard)
+        line = answer_to(question.text, f" {choices}: ", keyboard)
         word, reason = [*re.split(r"[\s,]+", line.strip(), maxsplit=1), ""][:2]
         if word.lower() in ("y", "yes", *always) and not reason:
             return Decision(True, always=word.lower() in always)
         if not line or word.lower() in ("n", "no"):
             if line and not reason and question.takes_reason:
-                reason = _answer_to("Why not?", " (for the model; Enter to skip): ", keyboard)
+                reason = answer_to("Why not?", " (for the model; Enter to skip): ", keyboard)
             return Decision(False, reason=reason.strip())
 
 
-def _answer_to(text: str, hint: str, keyboard: Keyboard) -> str:
-    keyboard.set_aside()
+def ask_of_plan(keyboard: Keyboard) -> Decision:
+    """A no with a reason asks for another plan."""
+    while line := answer_to("Go ahead with this plan?", " [y]es, [c]hange it, [n]o: ", keyboard):
+        word, _, wish = line.strip().partition(" ")
+        if line.strip().lower() in ("y", "yes", "g", "go", "go ahead"):
+            return Decision(True)
+        if line.strip().lower() in ("n", "no", "s", "stop"):
+            break
+        if word.lower() in ("c", "change") and (
+            wish := wish or answer_to("What should change?", " ", keyboard).strip()
+        ):
+            return Decision(False, reason=wish)
+    return Decision(False)
+
+
+def answer_to(text: str, hint: str, keyboard: Keyboard) -> str:
     line = ""
-    with keyboard.unmuted():
+    with keyboard.for_question():
         write_raw(_laid_out(text, hint), sys.stderr)
         try:
             line = keyboard.read_line()

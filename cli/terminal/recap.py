@@ -17,17 +17,16 @@ _PROMPT_ROWS = 2
 
 def recap(saved: SavedRun) -> list[str]:
     """Painted lines: the last prompts with what came of them, and the last answer."""
-    lines = prose(
-        f"Back in run {saved.name}, after {counted(len(saved.prompts), 'prompt')}.", "dim"
-    )
-    for prompt in saved.prompts[-config.RECAP_PROMPTS :]:
+    prompts = saved.not_rewound()
+    lines = prose(f"Back in run {saved.name}, after {counted(len(prompts), 'prompt')}.", "dim")
+    for prompt in prompts[-config.RECAP_PROMPTS :]:
         rows = wrapped(f"You: {prompt.text}", columns(), "  ", _PROMPT_ROWS)
         lines += [paint(row, "bold", sys.stdout) for row in rows]
         facts = ["cancelled" if prompt.status == "interrupted" else prompt.status.replace("_", " ")]
         if files := changed_files(prompt.changes):
             facts.append(f"changed {list_names(files, config.MAX_NAMES_IN_A_NOTICE)}")
         lines += prose("  " + " · ".join(facts + ["undone"] * prompt.undone), "dim")
-    if saved.prompts and saved.prompts[-1].status != "answered":
+    if prompts and prompts[-1] is saved.prompts[-1] and prompts[-1].status != "answered":
         return lines + prose(
             "The last prompt did not finish. /continue goes on with it.", "warning"
         )

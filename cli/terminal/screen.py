@@ -51,13 +51,15 @@ class Screen:
         self._is_classic = False
         self._step: _Step | None = None
         self._stream: Stream | None = None
-        self._shown_reply = ""
+        self._shown_reply = self._thought = ""
         self._check_command = ""
         self._last_check_passed = False
         self._asked_at = 0.0
         self._has_gap = True  # the last line printed is empty
 
     def __call__(self, event: events.Event) -> None:
+        if self._thought and not isinstance(event, events.Thought):
+            self._fold_thought()
         match event:
             case events.Start():
                 self._is_classic, self._shown_reply = event.tools == "classic", ""
@@ -66,6 +68,16 @@ class Screen:
             case events.Turn():
                 self._live.hide()
                 self._live.show("Waiting for the model")
+            case events.Thought(text):
+                self._thought += text
+                self._live.show("Thinking", self._thought_lines)
+            case events.Steered(text):
+                self._print(
+                    [
+                        paint(row, "bold", sys.stdout)
+                        for row in wrapped(f"> {text}", columns(), "  ", 99)
+                    ]
+                )
             case events.Text(text):
                 self._add_text(text)
             case events.Replied(text):
@@ -75,7 +87,7 @@ class Screen:
                 self._shown_reply = text
             case events.Call(name, args):
                 verb, subject = calls.action(name, args)
-                verb = f"Calling function: {name}" if self._is_classic else verb
+                verb = f"Calling function: {name}" if self._is_classic and name != "!" else verb
                 self._begin(_Step(verb, subject, event.kind))
             case events.Checking(""):
                 self._step = None
@@ -88,7 +100,9 @@ class Screen:
             case events.Changed():
                 self._print(self._folded([event]))
             case events.Result() if self._step:
-                self._finish(self._step, calls.outcome(self._step.kind, event.result))
+                self._finish(
+                    self._step, calls.outcome(self._step.kind, event.result, event.name == "!")
+                )
             case events.Checked():
                 self._checked(event)
             case events.Compacted(by_model=True):
@@ -122,6 +136,15 @@ class Screen:
             self._live.show("Running", self._running_lines)
 
     # The model's text
+
+    def _thought_lines(self) -> list[str]:
+        return prose(self._thought[-2000:].strip(), "dim")[-config.THOUGHT_LINES :]
+
+    def _fold_thought(self) -> None:
+        thought, self._thought = " ".join(self._thought[:500].replace("**", "").split()), ""
+        self._live.hide()
+        rows = wrapped(f"• Thought: {thought}", columns(), "", 1) if thought else []
+        self._print([paint(row, "dim", sys.stdout) for row in rows])
 
     def _add_text(self, text: str) -> None:
         if self._stream is None:

@@ -39,17 +39,16 @@ class Instructions:
         """The user's own, then the project's from the repository's root down to the workspace."""
         top = repository_root(self.root) or self.root
         room, blocks = _room(context_tokens), []
-        own = self._read(
-            self._file_in(config_folder(), None), room // 4 if context_tokens else room
-        )
+        users = self._first_of(config.INSTRUCTION_FILES, config_folder(), None)
+        own = self._read(users, room // 4 if context_tokens else room)
         if context_tokens:
             room -= len(own.encode())
         # The nearest file wins, so it is the first to get room.
         for folder in (self.root, *self.root.parents)[: len(self.root.relative_to(top).parts) + 1]:
-            file = self._file_in(folder, top)
-            if file and (text := self._read(file, room)):
-                blocks.append(prompts.INSTRUCTIONS.format(name=self._name(file), text=text))
-                room -= len(text.encode())
+            for file in reversed(self._files_in(folder, top)):
+                if text := self._read(file, room):
+                    blocks.append(prompts.INSTRUCTIONS.format(name=self._name(file), text=text))
+                    room -= len(text.encode())
         if own:
             blocks.append(prompts.USER_INSTRUCTIONS.format(text=own))
         return "".join(reversed(blocks))
@@ -59,33 +58,46 @@ class Instructions:
         folder = self.root
         for part in path.relative_to(self.root).parts:
             folder /= part
-            if folder in self._visited or not folder.is_dir():
+            # The file in .claude is that of the folder above.
+            if folder in self._visited or not folder.is_dir() or part == ".claude":
                 continue
             self._visited.add(folder)
-            if not (file := self._file_in(folder, repository_root(self.root) or self.root)):
-                continue
-            if IgnoreRules(self.root).ignores(folder.relative_to(self.root).as_posix(), True):
-                self._pass_over(file, "its folder is ignored, and may hold other people's code")
-                continue
-            # Only those that came earlier take room, so a resumed run cuts this one as before.
-            name, given = f"from {self._name(file)}", transcript.instructions()
-            earlier = itertools.takewhile(name.__ne__, given)
-            used = sum(len(given[each].encode()) for each in earlier if each.startswith("from "))
-            if text := self._read(file, _room(transcript.window.limit) - used):
-                block = prompts.NESTED_INSTRUCTIONS.format(name=self._name(file), text=text)
-                if given.get(name) != block:
-                    transcript.pin(name, block)
+            for file in self._files_in(folder, repository_root(self.root) or self.root):
+                if IgnoreRules(self.root).ignores(folder.relative_to(self.root).as_posix(), True):
+                    self._pass_over(file, "its folder is ignored, and may hold other people's code")
+                elif block := self._nested(file, transcript):
                     yield block
 
-    def _file_in(self, folder: Path, top: Path | None) -> Path | None:
-        """A folder's one instruction file. Links must stay below `top`, unless that is None."""
+    def forget_visits(self) -> None:
+        """After a rewind, the model may lack what an earlier visit brought."""
+        self._visited.clear()
+
+    def _nested(self, file: Path, transcript: Transcript) -> str:
+        # Only those that came earlier take room, so a resumed run cuts this one as before.
+        name, given = f"from {self._name(file)}", transcript.instructions()
+        earlier = itertools.takewhile(name.__ne__, given)
+        used = sum(len(given[each].encode()) for each in earlier if each.startswith("from "))
+        text = self._read(file, _room(transcript.window.limit) - used)
+        block = prompts.NESTED_INSTRUCTIONS.format(name=self._name(file), text=text)
+        if not text or given.get(name) == block:
+            return ""
+        transcript.pin(name, block)
+        return block
+
+    def _files_in(self, folder: Path, top: Path) -> list[Path]:
+        kinds = (config.INSTRUCTION_FILES, config.LOCAL_INSTRUCTION_FILES)
+        return [file for names in kinds if (file := self._first_of(names, folder, top))]
+
+    def _first_of(self, names: tuple[str, ...], folder: Path, top: Path | None) -> Path | None:
+        """Links must stay below `top`, unless that is None."""
         chosen = None
-        for file in (folder / name for name in config.INSTRUCTION_FILES):
+        for file in (folder / name for name in names):
+            is_linked = os.path.islink(file) or (file.parent != folder and file.parent.is_symlink())
             if not os.path.lexists(file):
                 continue
             if not os.path.isfile(file):
                 self._pass_over(file, "it is not a regular file")
-            elif os.path.islink(file) and not _leads_to_instructions(file, top):
+            elif is_linked and not _leads_to_instructions(file, top):
                 self._pass_over(
                     file, "it is a link that leads to no instruction file of the project"
                 )
@@ -121,7 +133,7 @@ class Instructions:
         self.tell(f"{self._name(file)} is not read: {reason}.")
 
     def _name(self, file: Path) -> str:
-        if file.is_relative_to(self.root) or file.parent in self.root.parents:
+        if file.is_relative_to(self.root) or not file.is_relative_to(config_folder()):
             return printable(Path(os.path.relpath(file, self.root)).as_posix())
         return printable(str(file))
 
@@ -136,7 +148,10 @@ def _leads_to_instructions(link: Path, top: Path | None) -> bool:
     target = Path(os.path.realpath(link))
     if top is None:  # the user's own, perhaps among their dotfiles
         return target.suffix.lower() == ".md"
-    names = [name.lower() for name in (*config.INSTRUCTION_FILES, *_OTHER_NAMES)]
+    names = [
+        name.lower()
+        for name in (*config.INSTRUCTION_FILES, *config.LOCAL_INSTRUCTION_FILES, *_OTHER_NAMES)
+    ]
     if not target.is_relative_to(top) or target.name.lower() not in names:
         return False
     return not any(map(is_secret_folder, target.relative_to(top).parts))

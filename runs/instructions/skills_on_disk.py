@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import config
 from workspace.errors import ToolError
-from workspace.files.text import decode, normalise, start_of
+from workspace.files.settings_text import read_settings_text
 from workspace.paths import printable, resolve, root_of
 from workspace.repository import repository_root
 from workspace.sandbox.grants import can_be_redirected, is_too_wide
@@ -166,17 +166,9 @@ def _text(folder: Path, top: Path | None) -> str:
     if file.suffix.lower() != ".md":
         raise ToolError(f"its {_FILE} is a link to another kind of file")
     try:
-        data = start_of(file, config.MAX_SETTINGS_BYTES + 1)
-    except OSError as error:
-        raise ToolError(f"its {_FILE} cannot be read ({error.strerror})") from None
-    if data is None:
-        raise ToolError(f"its {_FILE} is not a regular file")
-    if len(data) > config.MAX_SETTINGS_BYTES:
-        raise ToolError(f"its {_FILE} is over {config.MAX_SETTINGS_BYTES} bytes")
-    try:
-        return normalise(decode(data)[0])
-    except ToolError:
-        raise ToolError(f"its {_FILE} is not text") from None
+        return read_settings_text(file)
+    except ToolError as problem:
+        raise ToolError(f"its {_FILE} {problem}") from None
 
 
 def _refuse_if_astray(path: Path, top: Path | None) -> None:

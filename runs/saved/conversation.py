@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import prompts
 from runs.origin import Origin
@@ -36,11 +36,26 @@ class SavedMessage:
         return [p["function_call"] for p in self.content.get("parts", ()) if "function_call" in p]
 
 
+class Compaction(NamedTuple):
+    summary: str = ""  # stands for the first `summarised` messages
+    summarised: int = 0
+    made_after: int = 0  # this many messages
+
+
+class Rewind(NamedTuple):
+    """What a rewind took out of the conversation, so that a redo can put it back."""
+
+    record: Record
+    place: int
+    messages: list[SavedMessage]
+    compactions: list[Compaction]  # all that there were
+
+
 @dataclass
 class SavedConversation:
     messages: list[SavedMessage] = field(default_factory=list)
-    summary: str = ""  # stands for the first `summarised` messages
-    summarised: int = 0
+    compactions: list[Compaction] = field(default_factory=lambda: [Compaction()])
+    rewinds: list[Rewind] = field(default_factory=list)  # not yet redone; the latest is last
     _prompt: int = 0
     _open_calls: list[Record] = field(default_factory=list)
     _has_acted: bool = False  # the first open call has got as far as a write or a command
@@ -60,7 +75,17 @@ class SavedConversation:
             case "write" | "script":
                 self._has_acted = True
             case "compact":
-                self.summary, self.summarised = record["summary"], record["messages"]
+                made_after = len(self.messages)
+                self.compactions.append(
+                    Compaction(record["summary"], record["messages"], made_after)
+                )
+            case "rewind":
+                self._rewind(record)
+            case "rewind_reversed":
+                self.answer_open_calls()
+                _, place, messages, self.compactions = self.rewinds.pop()
+                self.messages[place:place] = messages  # any later prompts follow them
+                self._ended_at = len(self.messages)
             case "end":
                 self._ended_at = len(self.messages)
 
@@ -69,6 +94,14 @@ class SavedConversation:
         while self._open_calls:
             text = prompts.INTERRUPTED if self._has_acted else prompts.NOT_RUN
             self._add_result({"response": {"result": text}, "failed": True, "summary": STOPPED})
+
+    def _rewind(self, record: Record) -> None:
+        self.answer_open_calls()
+        place = sum(message.prompt < record["prompt"] for message in self.messages)
+        self.rewinds.append(Rewind(record, place, self.messages[place:], self.compactions))
+        del self.messages[place:]
+        self.compactions = [each for each in self.compactions if each.made_after <= place]
+        self._ended_at = place
 
     def _begin_prompt(self, record: Record) -> None:
         self._prompt = record["number"]

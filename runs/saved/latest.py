@@ -17,9 +17,13 @@ def last_run_with(kind: str, state: StateFolder) -> Path | None:
 
 
 def last_undone_run(state: StateFolder) -> Path | None:
-    """The run with the latest undo that has not been redone, or else with the latest redo."""
-    pending = _latest(state, lambda saved: saved.undos[-1].time if saved.undos else 0)
-    return pending or last_run_with("redo", state)
+    """The run with the latest undo or rewind that is not redone, or else with the latest redo."""
+
+    def undone_at(saved: SavedRun) -> float:
+        rewind = saved.to_redo()
+        return rewind["time"] if rewind else saved.undos[-1].time if saved.undos else 0
+
+    return _latest(state, undone_at) or last_run_with("redo", state)
 
 
 def last_standing_run(state: StateFolder) -> Path | None:

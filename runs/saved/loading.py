@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from runs.origin import Origin
 from runs.saved.conversation import Record as Record
 from runs.saved.conversation import SavedConversation
 from runs.saved.journal import FORMAT
@@ -28,6 +29,8 @@ _FIELDS: dict[str, dict[str, type | tuple[type, ...]]] = {
     "reversed": {"kind": str, "prompts": list},
     "git": _GIT_FIELDS,
     "git_applied": _GIT_FIELDS,
+    "rewind": {"prompt": int, "undone": list},
+    "rewind_reversed": {},
     "compact": {"summary": str, "messages": int},
     "check": {"passed": bool},
     "end": {"status": str},
@@ -44,6 +47,7 @@ class Prompt:
     time: float
     check: Record | None = None
     status: str = "unfinished"
+    is_plan: bool = False
     in_conversation: bool | None = None  # None: the release that saved it did not say
     changes: list[Change] = field(default_factory=list)  # without generated folders
     effects: Effects = field(default_factory=Effects)
@@ -84,6 +88,18 @@ class SavedRun:
     @property
     def name(self) -> str:
         return self.path.stem
+
+    def not_rewound(self) -> list[Prompt]:
+        """The prompts that no rewind has taken out."""
+        numbers = {m.prompt for m in self.conversation.messages if m.origin is Origin.PERSON}
+        return [prompt for prompt in self.prompts if prompt.number in numbers]
+
+    def to_redo(self) -> Record | None:
+        """The record of the rewind that a redo would reverse, unless an undo came after it."""
+        record = self.conversation.rewinds[-1].record if self.conversation.rewinds else None
+        return (
+            record if record and (not self.undos or self.undos[-1].time <= record["time"]) else None
+        )
 
     def latest_changing(self) -> Prompt | None:
         return next((each for each in reversed(self.prompts) if each.has_changes), None)
@@ -163,6 +179,9 @@ def add_record(saved: SavedRun, record: Record) -> None:
         latest = prompts[-1]
         latest.model, latest.check = record["model"], record.get("check")
         latest.status, latest.in_conversation = "unfinished", record.get("conversation")
+        latest.is_plan = record.get("plan", False)
+        saved.reversed_since.clear()
+    elif kind in ("rewind", "rewind_reversed"):  # the conversation fits the files again
         saved.reversed_since.clear()
     elif kind == "end":
         prompts[-1].status = record["status"]

@@ -21,7 +21,7 @@ def tries(session: Session, prompt: str, most: int) -> Iterator[tuple[End, bool]
     while True:
         is_last = len(earlier) + 1 == most
         session.asks_to_go_on = asks_to_go_on and is_last
-        end = session.prompt(prompt, earlier)
+        end = session.prompt(prompt, earlier_tries=earlier)
         if is_last or end.status not in _WORTH_A_NEW_TRY:
             break
         if obstacle := _spent_limit(session) or _take_back(session):

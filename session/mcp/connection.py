@@ -76,12 +76,14 @@ async def _all_tools(client: Client) -> list[mcp_types.Tool]:
         try:
             page = await client.list_tools(cursor=cursor)
         except MCPError as error:
-            if error.code == mcp_types.METHOD_NOT_FOUND:
+            if error.code == mcp_types.METHOD_NOT_FOUND or cursor == "":
                 return tools
             raise
         tools += page.tools
-        if not (cursor := page.next_cursor):
+        # The empty string is a cursor like any other. A server that repeats it means the end.
+        if page.next_cursor is None or page.next_cursor == cursor == "":
             return tools
+        cursor = page.next_cursor
     raise ServerError(f"its list of tools does not end within {config.MAX_MCP_PAGES} pages")
 
 

@@ -14,7 +14,7 @@ from session.mcp.connection import Connection, Offer, describe, first_cause, has
 from session.mcp.http import Remote, host_of
 from session.mcp.launcher import Launcher
 from session.mcp.process import Process
-from session.mcp.results import text_of_result
+from session.mcp.results import result_of
 from session.mcp.servers import ServerSpec
 from session.mcp.wording import ServerError, as_setting, excerpt, in_table, named
 from session.setup.settings import Settings
@@ -108,11 +108,12 @@ class Server(Gate):
             result = self._result_of(reply, seconds, "call-seconds")
         except ServerError as problem:
             raise ToolError(f"The {named(self.spec.name)} failed: {problem}.") from None
-        text = text_of_result(result, self._run.masker)
+        told = result_of(result)
+        text = self._run.scripts.shortened(told.text, self._run.masker)
         if isinstance(self._link, Process):
             complaint = text if result.is_error else ""
             remark += self._remarks_on_confinement(self._link, arguments, complaint)
-        return ToolResult(text + remark, failed=result.is_error)
+        return told._replace(text=text + remark)
 
     def stop(self, gently: bool = False) -> None:
         link, connection = self._link, self._connection

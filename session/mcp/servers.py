@@ -10,13 +10,12 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
-import config
 from runs.stop import Stop
 from session.mcp.wording import ServerError, as_setting, named
 from session.setup.settings import Settings
 from workspace.errors import ToolError
 from workspace.files.jsonc import parse_jsonc
-from workspace.files.text import decode, normalise, start_of
+from workspace.files.settings_text import read_settings_text
 from workspace.paths import root_of
 from workspace.sandbox.environment import toolchain_variables
 from workspace.sandbox.grants import can_be_redirected, is_within
@@ -121,17 +120,12 @@ def _entries_in(path: str, spelling: str, root: Path) -> dict[str, Any]:
         return Stop(f"--mcp {spelling}: {problem}.", "usage")
 
     try:
-        data = start_of(path, config.MAX_SETTINGS_BYTES + 1)
-        if data is None:
-            raise wrong("there is no such file")
-        if len(data) > config.MAX_SETTINGS_BYTES:
-            raise wrong(f"it is over {config.MAX_SETTINGS_BYTES} bytes. Copy its servers out")
-        top = parse_jsonc(normalise(decode(data)[0]))
-    except OSError as error:
-        raise wrong(f"it cannot be read ({error.strerror})") from None
+        top = parse_jsonc(read_settings_text(path))
+    except ToolError as problem:
+        raise wrong(f"it {problem}") from None
     except json.JSONDecodeError as error:
         raise wrong(f"this is not valid JSON, at line {error.lineno}: {error.msg}") from None
-    except (ToolError, ValueError, RecursionError):
+    except (ValueError, RecursionError):
         raise wrong("this is not JSON text") from None
     for keys in _PLACES_OF_SERVERS:
         if (entries := _table_at(top, keys)) is not None:

@@ -22,6 +22,7 @@ class Settings(NamedTuple):
     approve: str
     sandbox: str
     check: str | None = None  # "": not even the check of a prompt that is resumed
+    plan: bool = False
     tests: str | None = None
     protect: tuple[str, ...] = ()
     source: tuple[str, ...] = ()
@@ -47,6 +48,7 @@ class Settings(NamedTuple):
     output: str = "plain"  # or json, quiet or verbose
     stream: bool = False  # emit a reply's text as it arrives
     in_conversation: bool = False  # a person types one prompt after another
+    is_typed: bool = False  # on a terminal, where they may name what is outside the workspace
     sources: Mapping[str, str] = MappingProxyType({})  # where each value that was given came from
     notices: tuple[str, ...] = ()  # for the person, such as a setting that was ignored
 

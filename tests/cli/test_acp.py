@@ -1,5 +1,7 @@
 """--acp, driven by a stand-in editor and by the real client acpx. The model is scripted."""
 
+import base64
+import io
 import json
 import os
 import shlex
@@ -12,7 +14,7 @@ from pathlib import Path
 import pytest
 from fake_editor import SILENCE, FakeEditor, diffs_in, text_in
 from fake_gemini import error
-from fake_server import HANG, call, edit, read, write
+from fake_server import HANG, Raw, call, edit, read, write
 from helpers import (
     PROJECT,
     TOKEN,
@@ -22,9 +24,11 @@ from helpers import (
     processes_with,
     put,
     sh,
+    spawn,
     tree,
     wait_for,
 )
+from PIL import Image
 from test_hosts import fetch, site  # noqa: F401 (site is a fixture)
 from test_mcp import Web, entry  # noqa: F401 (entry is a fixture)
 
@@ -143,7 +147,7 @@ def test_questions_show_the_change_and_only_a_yes_allows_it(connect, gemini, ws)
     asked = editor.questions[0]["toolCall"]
     assert asked["title"] == "Write a?" and diffs_in(asked) == [(str(ws / "a"), None, "x\n")]
     assert [each["status"] for each in editor.calls()] == ["failed"] * 4 + ["completed"] * 3
-    assert editor.of_kind("current_mode_update")[0]["currentModeId"] == "auto"
+    assert not editor.of_kind("current_mode_update")  # "always" covers the edits alone
 
 
 def test_the_editor_sets_the_mode(editor, gemini, ws):
@@ -313,7 +317,7 @@ def test_bad_input_gets_the_protocols_error_and_the_session_goes_on(
         assert editor.call("session/new", cwd=str(folder), mcpServers=[])["code"] == -32602
     assert "empty" in editor.prompt(" ")["message"]
     assert (
-        "text alone"
+        "text and images"
         in editor.prompt({"type": "image", "data": "", "mimeType": "image/png"})["message"]
     )
     gemini.play("done")
@@ -389,3 +393,66 @@ def test_the_real_client_acpx(gemini, ws):
     assert "Undid the changes" in acpx("--approve-all", "prompt", "/undo")
     assert tree(ws).keys() == {"a.txt"} and (ws / "a.txt").read_text() == "old\n"
     acpx("sessions", "close")
+
+
+def test_an_image_a_plan_and_another_model(editor, gemini, ws):
+    saved = io.BytesIO()
+    Image.new("RGB", (8, 8)).save(saved, "PNG")
+    image = {
+        "type": "image",
+        "mimeType": "image/png",
+        "data": base64.b64encode(saved.getvalue()).decode(),
+    }
+
+    def choose(option, value):
+        told = editor.call(
+            "session/set_config_option", sessionId=editor.session, configId=option, value=value
+        )
+        return {each["id"]: each["currentValue"] for each in told["configOptions"]}
+
+    choose("mode", "plan")
+    assert choose("model", "gemini-other") == {"mode": "plan", "model": "gemini-other"}
+    gemini.play(write("a", "x"), "The plan.")
+    assert editor.prompt("plan this", image) == "end_turn" and tree(ws) == {}
+    assert "inlineData" in gemini.sent() and "gemini-other" in gemini.paths[-1]
+    assert "broken" in editor.prompt(image | {"data": "AAAA"})["message"]
+    gemini.play("It is text.")
+    editor.prompt("!touch made")
+    assert tree(ws) == {}
+
+
+def test_a_blocked_prompt_is_a_refusal(editor, gemini):
+    gemini.play(
+        Raw('data: {"promptFeedback": {"blockReason": "SAFETY"}}\n\n', 200, "text/event-stream")
+    )
+    assert editor.prompt("go") == "refusal" and "SAFETY" in editor.text()
+
+
+def test_with_no_key_it_asks_to_authenticate(connect, ws, monkeypatch):
+    key = os.environ["GEMINI_API_KEY"]
+    monkeypatch.delenv("GEMINI_API_KEY")
+    editor = connect()
+    (method,) = editor.call("initialize", protocolVersion=1)["authMethods"]
+    assert editor.call("session/new", cwd=str(ws), mcpServers=[])["code"] == -32000
+    assert editor.call("authenticate", methodId=method["id"])["code"] == -32000
+    put(Path.home(), {".config/corral/.env": f"GEMINI_API_KEY={key}"})
+    assert editor.call("authenticate", methodId=method["id"]) == {}
+    assert {each["category"] for each in editor.open(ws)["configOptions"]} == {"mode", "model"}
+
+
+@linux_only
+@pytest.mark.system
+def test_sigterm_ends_it_while_the_editor_has_stopped_reading():
+    pipe = subprocess.PIPE
+    with spawn("--acp", stdin=pipe, text=False) as process:
+        request = {
+            "jsonrpc": "2.0",
+            "id": "x" * 200_000,
+            "method": "initialize",
+            "params": {"protocolVersion": 1},
+        }
+        process.stdin.write(json.dumps(request).encode() + b"\n")
+        process.stdin.flush()
+        os.read(process.stdout.fileno(), 1)  # the rest of the answer fills the pipe
+        process.send_signal(signal.SIGTERM)
+        assert process.wait(60) == 0

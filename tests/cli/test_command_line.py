@@ -249,3 +249,12 @@ def test_a_bug_of_ours_ends_in_one_line_too(corral, gemini, ws, monkeypatch):
     monkeypatch.setattr("agent.ask", None)
     ran = corral("--json", "task")
     assert ran.code == 1 and "a bug in Corral" in ran.events[-1]["error"]
+
+
+@pytest.mark.system
+def test_a_diff_piped_to_head_says_nothing(act, ws):
+    act(write("f", "line\n" * 50_000))
+    with spawn("-C", ws, "--diff") as process:
+        process.stdout.readline()
+        process.stdout.close()
+        assert process.stderr.read() == ""

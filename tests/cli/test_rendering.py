@@ -10,7 +10,7 @@ from cli.terminal import calls, closing, diffs, markdown
 from cli.terminal.live import Live
 from cli.terminal.screen import Screen
 from cli.terminal.wrapping import details, wrapped
-from runs.events import Call, Changed, End, Result
+from runs.events import Call, Changed, End, Result, Thought
 from runs.tool_result import ToolResult
 from workspace.files.diffs import unified_diff
 
@@ -175,3 +175,43 @@ def test_skills_and_the_tools_of_servers_are_named_plainly():
     assert calls.action("read_skill", {"name": "pdf", "file_path": "a.md"}) == ("Skill", "pdf a.md")
     assert calls.outcome("read", ToolResult("one\ntwo\n")) == (False, "2 lines", ())
     assert calls.action("mcp__db__run__it", {"id": 1}) == ("db: run__it", "id=1")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        " 2. a\n 5. b\n 9. c",
+        " 1) a\n 1) b",
+        " + added\n\n - removed",
+        "src/**/*.py and tests/**/*.py",
+        "a/*/b and c/*/d, or */x and y/*",
+        "test_*.py, then *_test.py",
+        "a*b*c and 2**3**4",
+        "_private_ and __main__",
+        r"C:\\new\_dir matches \.py$ and \\\\server",
+        "handlers[0](event)",
+    ],
+)
+def test_rendering_never_changes_what_was_said(text):
+    assert "\n".join(markdown.render(text)) == text
+
+
+def test_real_emphasis_is_still_rendered():
+    text = "**Done:** it is *really* fixed (**`a.py`**). 是**对**的\n\n- one"
+    assert markdown.render(text) == ["Done: it is really fixed (`a.py`). 是对的", "", " • one"]
+
+
+def test_thinking_is_folded_into_one_line(capsys):
+    screen = Screen(Live(enabled=False), "/diff")
+    for event in (Thought("**First** this.\n"), Thought("Then that. " * 50), Call("f", {}, None)):
+        screen(event)
+    thought, _call = capsys.readouterr().out.splitlines()
+    assert thought.startswith("• Thought: First this. Then") and thought.endswith("…")
+
+
+@pytest.mark.parametrize(("seconds", "rings"), [(0, 1), (60, 0)])
+def test_the_bell_rings_after_a_long_task(corral, gemini, ws, monkeypatch, seconds, rings):
+    monkeypatch.setattr("config.BELL_SECONDS", seconds)
+    monkeypatch.setattr("cli.console.can_redraw", lambda stream: True)
+    gemini.play("done")
+    assert corral("task").err.count("\a") == rings

@@ -3,40 +3,13 @@
 import os
 import re
 import sys
-import threading
 
 import pytest
 from fake_gemini import KEY
 from fake_server import HANG, call, edit, read, script, write
-from helpers import command, linux_only, put, sh
-from pseudo_terminal import Terminal
+from helpers import command, held, linux_only, put, sh
 
 pytestmark = linux_only
-
-
-@pytest.fixture
-def terminal():
-    opened = []
-
-    def open_terminal(*flags, words=None, **options):
-        opened.append(Terminal(words or command(*flags), **options))
-        return opened[-1]
-
-    yield open_terminal
-    for each in opened:
-        each.close()
-
-
-def held(step):
-    """A model's step that waits until the test calls its `release`."""
-    released = threading.Event()
-
-    def wait():
-        released.wait(60)
-        return step
-
-    wait.release = released.set
-    return wait
 
 
 def last_prompt(gemini):
@@ -113,7 +86,7 @@ def test_a_conversation(terminal, gemini, ws):
     assert (ws / "f").exists() and not (ws / "g").exists()
 
     user.say("pasted\rwithout\rmarks\r")
-    user.answer("Waiting for the model", "typed aheax\x7fd\r")
+    user.answer("Waiting for the model", "typed aheax\x7fd\x11")
     user.expect("Next: typed ahead")
     assert last_prompt(gemini) == "pasted\nwithout\nmarks"
     slow.release()

@@ -76,7 +76,7 @@ def test_a_tiny_project_is_sent_whole_and_counts_as_read_after_a_resume(
 
 def test_small_files_that_the_prompt_names_are_attached(ws):
     put(ws, PADDING | {"src/a.py": "AAA", "src/b.py": "BBB", "big.py": "C" * 20_000, "d.py": "DDD"})
-    text = opening_notes(full_run(ws), "Fix `src/a.py:12`, big.py and b.py.", True)
+    text = opening_notes(full_run(ws), "Fix `src/a.py:12`, big.py and b.py.", True).text
     assert [word in text for word in ("AAA", "BBB", "CCC", "DDD")] == [True, True, False, False]
 
 
@@ -94,7 +94,7 @@ DEFINITIONS = {
 def test_of_a_large_file_the_named_definition_is_attached(ws, name):
     before = "x = add_up(1);\n" * 1000
     put(ws, {name: f"{before}{DEFINITIONS[name]}\n\nlater = 1\n"})
-    notes = opening_notes(full_run(ws), f"Fix add_up in {name}.", is_first=False)
+    notes = opening_notes(full_run(ws), f"Fix add_up in {name}.", is_first=False).text
     assert f'1001 to {1001 + DEFINITIONS[name].count(chr(10))} of "{name}"' in notes
     assert f"```\n{DEFINITIONS[name]}\n```" in notes
 
@@ -102,7 +102,7 @@ def test_of_a_large_file_the_named_definition_is_attached(ws, name):
 def test_a_definition_is_masked_and_does_not_license_an_overwrite(corral, gemini, ws):
     source = f"def log_in():\n    return '{TOKEN}'\ndef fix(): ...\n" + "def two_of(): ...\n" * 900
     put(ws, {"big.py": source, "secrets.yaml": source})
-    notes = opening_notes(full_run(ws), "fix log_in and two_of in big.py, secrets.yaml", False)
+    notes = opening_notes(full_run(ws), "fix log_in and two_of in big.py, secrets.yaml", False).text
     assert notes.count("def ") == 1 and "def log_in" in notes and TOKEN not in notes
     gemini.play(write("big.py", "gone"), "done")
     assert corral("-C", ws, "fix log_in in big.py").code == 0
@@ -154,7 +154,7 @@ def test_long_instructions_are_cut_aloud_and_all_shrinks_with_the_context(ws, ca
         run.events.notice = notices.append
         assert size < len(briefing(run)) < size + 100
         assert len(notices) == 1 and "AGENTS.md is cut" in notices[0]
-        assert ("a = 1" in opening_notes(run, "a.py", True)) == (limit is None)
+        assert ("a = 1" in opening_notes(run, "a.py", True).text) == (limit is None)
 
 
 def test_a_nested_file_comes_once_when_its_folder_is_first_touched(corral, gemini, ws):
@@ -186,3 +186,44 @@ def test_a_link_brings_only_an_instruction_file_of_the_project(ws, target, is_se
     run, notices = full_run(ws), []
     run.events.notice = notices.append
     assert ("WORDS" in briefing(run)) == is_sent == (not notices)
+
+
+@pytest.mark.parametrize(
+    "prompt",
+    [
+        "请看@docs/notes.md 然后总结",
+        "请看@docs/notes.md然后总结",
+        "见@docs/notes.md。",
+        "@docs/说明.md,好",
+        "(@docs/notes.md)",
+    ],
+)
+def test_a_mention_needs_no_spaces_around_it(ws, prompt):
+    put(ws, {"docs/notes.md": "WORDS", "docs/说明.md": "WORDS"})
+    run = full_run(ws)
+    run.tools = "classic"
+    assert "WORDS" in opening_notes(run, prompt, False).text
+    assert not opening_notes(run, "mail me@docs/notes.md", False).text
+
+
+@pytest.mark.parametrize("mention", ["@big.py#L122-L125", "@big.py:122-125,", '@"big.py"#L122-125'])
+def test_a_mention_can_name_lines(ws, mention):
+    put(ws, {"big.py": "".join(f"n = {n}\n" for n in range(1, 30_000))})
+    notes = opening_notes(full_run(ws), f"see {mention} please", False).text
+    assert "```\nn = 122\nn = 123\nn = 124\nn = 125\n```" in notes
+
+
+def test_claudes_own_files_are_read(ws, tmp_path):
+    put(ws, {".claude/CLAUDE.md": "SHARED", "CLAUDE.local.md": "MINE"})
+    text = briefing(full_run(ws))
+    assert 0 < text.index("SHARED") < text.index("MINE")
+    (ws / ".claude").rename(tmp_path / "elsewhere")
+    (ws / ".claude").symlink_to(tmp_path / "elsewhere")
+    assert "SHARED" not in briefing(full_run(ws))
+
+
+def test_a_plan_changes_nothing_and_the_next_prompt_acts(corral, gemini, ws):
+    gemini.play(write("f", "x"), "I will make these changes: f", write("f", "x"), "done")
+    ran = corral("-C", ws, "-q", "--plan", "--check", "false", "add f")
+    assert (ran.code, ran.out) == (0, "I will make these changes: f\n") and not (ws / "f").exists()
+    assert corral("-C", ws, "--continue", "do it").code == 0 and (ws / "f").exists()

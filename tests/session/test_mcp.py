@@ -1,5 +1,7 @@
 """MCP servers, through the command line, against tests/support/fake_mcp.py."""
 
+import base64
+import io
 import json
 import os
 import re
@@ -22,6 +24,7 @@ from helpers import (
     tree,
     wait_for,
 )
+from PIL import Image
 
 import config
 import main
@@ -257,9 +260,9 @@ def test_results_are_masked_and_capped_and_say_what_is_left_out(act, gemini, fla
     ]  # fmt: skip
     variable, long, mixed, write = act(steps, flags=flag(fake=entry(env={"API_KEY": key})))
     assert variable == "[masked:API_KEY]" and key not in gemini.sent() and "ghp_" not in long
-    assert long.endswith("[...501 more characters left out. Ask for less.]")
+    assert "[...501 more characters left out." in long
     assert all(
-        each in mixed for each in ("(image/png) is left out", "file:///a", "inside", '{"n": 1}')
+        each in mixed for each in ("An image is left out", "file:///a", "inside", '{"n": 1}')
     )
     assert "mask of a secret" in write and TOKEN in (ws / "long.txt").read_text()
 
@@ -539,3 +542,35 @@ def test_a_server_finds_its_code_and_its_hidden_dotenv_is_named(act, entry, flag
     assert advice in act.ran.err
     settings(f"[mcp_servers.fake]\n{advice}")
     assert act(reading, flags=flag(fake=server)) == ["A=dear diary"] and "hidden" not in act.ran.err
+
+
+def test_data_images_and_long_results_all_arrive(act, entry, flag, gemini):
+    saved = io.BytesIO()
+    Image.new("RGB", (8, 8)).save(saved, "PNG")
+    image = {
+        "type": "image",
+        "mimeType": "image/png",
+        "data": base64.b64encode(saved.getvalue()).decode(),
+    }
+
+    def says(text, **more):
+        return use("give", content=[{"type": "text", "text": text}], **more)
+
+    def read_the_rest():
+        return call(
+            "get_file_content",
+            file_path=re.search(r"(\S+) holds all", gemini.results()[-1])[1],
+            offset=20_000,
+        )
+
+    results = act(
+        says("2 tickets", structuredContent={"tickets": [{"id": 2}]}),
+        says('{"n": 1}', structuredContent={"n": 1}),
+        says("hi", structuredContent={"result": "hi"}),
+        use("give", content=[image]),
+        says("x" * 20_000 + "THE END"),
+        read_the_rest,
+        flags=flag(fake=entry()),
+    )
+    assert results[:3] == ['2 tickets\n{"tickets": [{"id": 2}]}', '{"n": 1}', "hi"]
+    assert "inlineData" in gemini.sent() and results[-1] == "THE END"

@@ -73,10 +73,10 @@ def test_a_bad_entry_costs_only_its_own_server(read, entry, cause):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (None, "no such file"),
+        (None, "is missing"),
         ('{\n/*\n*/"a" 1}', "at line 3"),
         ("[]", "names no servers"),
-        (b"\0\1\2", "not JSON"),
+        (b"\0\1\2", "not text"),
         ('{ // mine\n"a": {"command": "C:\\dir"}}', "at line 2"),
         ("[" * 10**5, "not JSON"),
     ],

@@ -12,35 +12,9 @@ from helpers import PROJECT, put, sh, wait_for
 
 import call_function
 import main
-from cli.flags import parse_arguments
-from cli.settings import settle
 from runs.saved.loading import load
 from runs.schemas import json_schema
-from session.asking import Decision
-from session.session import Session
 from workspace.paths import root_of
-
-
-@pytest.fixture
-def session(gemini, ws):
-    opened = []
-
-    def make(*flags):
-        settings = settle(parse_arguments(["-C", str(ws), *flags, "task"]))
-        events, questions = [], []
-
-        def agree(question):
-            questions.append(question.text)
-            return Decision(True)
-
-        session = Session(settings, main.run_agent, listeners=[events.append], asker=agree)
-        session.heard, session.questions = events, questions
-        opened.append(session)
-        return session
-
-    yield make
-    for each in opened:
-        each.close()
 
 
 def register(monkeypatch, function):

@@ -85,10 +85,10 @@ def answer(request, mode):
         result = about | kept | {"supportedVersions": [NEW]}
     elif method == "initialize" and mode != "new":
         result = about | {"protocolVersion": OLD, "serverInfo": {"name": "fake", "version": "1"}}
-    elif method == "tools/list" and params.get("cursor") and mode != "endless":
+    elif method == "tools/list" and "cursor" in params and mode != "endless":
         result = kept | {"tools": TOOLS[2:]}
     elif method == "tools/list":
-        result = kept | {"tools": TOOLS[:2], "nextCursor": "more"}
+        result = kept | {"tools": TOOLS[:2], "nextCursor": "more" if mode == "endless" else ""}
     elif method == "tools/call" and params["name"] == "misbehave":
         return misbehave(params["arguments"]["how"], request)
     elif method == "tools/call" and params["name"] == "give":

@@ -6,6 +6,7 @@ import ssl
 import stat
 import subprocess
 import sys
+import threading
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -115,3 +116,15 @@ def self_signed(folder):
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain(folder / "cert.pem", folder / "key.pem")
     return context, folder / "cert.pem"
+
+
+def held(step):
+    """A model's step that waits until the test calls its `release`."""
+    released = threading.Event()
+
+    def wait():
+        released.wait(60)
+        return step
+
+    wait.release = released.set
+    return wait

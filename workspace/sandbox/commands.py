@@ -34,7 +34,6 @@ from workspace.sandbox.trusted_programs import find_program
 from workspace.secrets.masking import Masker
 
 Allow = Callable[[float], float]  # shortens a time limit to the time that the run has left
-_PORT_IS_OPEN = "localhost:{} was closed. The user has now opened it, so try again"
 
 
 class Commands:
@@ -111,6 +110,30 @@ class Commands:
         note = self._state_of(root, job)
         outcome = job.take_outcome(job.process.code if is_over else None)
         return self._outcome(root, job, outcome._replace(job=note), gate)
+
+    def use(self, options: CommandOptions, restarts: bool) -> None:
+        """Later commands get these options. A job keeps its own, unless this `restarts`."""
+        self.options, self._variables = options, None
+        if restarts:
+            self.jobs.stop_all("as the user has changed what is open")
+            while self._confinements:
+                self._confinements.popitem()[1].close()
+        for confinement in self._confinements.values():
+            confinement.use(options)
+
+    def shortened(self, text: str, masker: Masker) -> str:
+        """The start of a long text, and where the rest can be read."""
+        shown, end = masker.mask_window(text, 0, config.MAX_CHARS)
+        if end >= len(text):
+            return shown
+        most = config.MAX_SAVED_OUTPUT_CHARS
+        path = self._save(masker.mask_window(text, 0, most)[0])
+        how_much = "all of it" if len(text) <= most else f"its first {most} characters"
+        return f"{shown}\n[...{len(text) - end} more characters left out. {path} holds {how_much}]"
+
+    @property
+    def saved_outputs(self) -> list[str]:
+        return list(map(str, self._saved))
 
     def close(self) -> None:
         self.jobs.stop_all("as the run has ended")
@@ -323,7 +346,9 @@ class Commands:
             port = obstacles.wanted_local_port(text) if output else None
             if port and not network.is_for_a_job(port):
                 if proxy and network.ask_for_port(port, gate):
-                    return outcome._replace(obstacles=(_PORT_IS_OPEN.format(port),))
+                    return outcome._replace(
+                        obstacles=(prompts.NOW_OPEN.format(name=f"localhost:{port}"),)
+                    )
                 flag = f"--allow-host localhost:{port}" if proxy else "--allow-network"
                 found.append(f"the user's server on port {port} is closed; {flag} opens it")
         if grants and not found:
@@ -335,8 +360,11 @@ class Commands:
             errors = "\n".join([line, *obstacles.file_errors(output)])
             found += filter(None, [obstacles.hidden_files(grants, named_in=errors)])
             outcome = outcome._replace(hidden=obstacles.hidden_files(grants))
-        for obstacle in found:
-            if obstacle not in self._told:
+        for place, obstacle in enumerate(found):
+            if isinstance(obstacle, obstacles.Openable) and gate.approve_access(obstacle.access):
+                found[place] = prompts.NOW_OPEN.format(name=obstacle.access.name)
+                outcome = outcome._replace(hidden=self._hidden_told)
+            elif obstacle not in self._told:
                 self._told.add(obstacle)
                 gate.warn(f"Confinement: {obstacle}.")
         return outcome._replace(obstacles=tuple(found))

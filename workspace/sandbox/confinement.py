@@ -6,7 +6,7 @@ import re
 import tempfile
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from types import MappingProxyType
 from typing import NamedTuple
@@ -62,7 +62,10 @@ class Confinement:
     ) -> None:
         self._root, self._level, self._options = root, level, options
         self._temporary = temporary
-        self._allowed = AllowedPaths(root, options, variables, temporary / "shown", cache)
+        self._paths_for = partial(
+            AllowedPaths, root, variables=variables, own=temporary / "shown", cache=cache
+        )
+        self._allowed = self._paths_for(options)
         self.project = self._allowed.project
         self._caches = cache / "packages"
         self._caches.mkdir(exist_ok=True)
@@ -78,6 +81,10 @@ class Confinement:
         if space := level.shared_space(has_own_network=not self._options.allow_network):
             weakref.finalize(self, space.close)
         return space
+
+    def use(self, options: CommandOptions) -> None:
+        self._options, self._allowed = options, self._paths_for(options)
+        self.network.allow(options.allow_host)
 
     def close(self) -> None:
         self.network.close()

@@ -2,7 +2,7 @@
 
 import contextlib
 import socket
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 
 import config
@@ -51,6 +51,12 @@ class Network:
                         stack.callback(stop_listening)
                         stack.callback(self._our_ports.discard, port)
             yield proxy
+
+    def allow(self, names: Iterable[str]) -> None:
+        for host in set(map(parse_host, names)).difference(self._hosts):
+            self._hosts.append(host)
+            for refused in list(filter(host.covers, self._decided)):
+                del self._decided[refused]
 
     def ask_for_port(self, port: int, gate: Gate) -> bool:
         """A command's localhost is its own, so this question can only come after it has failed."""

@@ -12,6 +12,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import config
+from workspace.gate import Access
 from workspace.paths import list_names
 from workspace.sandbox.git_access import REFUSED_COMMIT
 from workspace.sandbox.grants import Grants, is_too_wide, is_within
@@ -34,6 +35,18 @@ _WORD = re.compile(r"""['"`‘]([^'"`’\n\0]{1,300})['"`’]|([\w.~/@+-]{1,300}
 _LOCAL_PORT = re.compile(
     r"(?:localhost|127\.0\.0\.1)\W{1,4}(?:\(127\.0\.0\.1\), )?(?:port\W)?(\d{2,5})"
 )
+
+
+class Openable(str):
+    """A hint about something that the person can open on the spot."""
+
+    access: Access
+
+
+def _openable(hint: str, kind: str, name: str) -> Openable:
+    obstacle = Openable(hint)
+    obstacle.access = Access(kind, name)
+    return obstacle
 
 
 def error_output(line: str, outcome: Outcome) -> str:
@@ -85,13 +98,15 @@ def hidden_files(grants: Grants, named_in: str | None = None) -> str:
     ]
     listed = list_names(names, config.MAX_NAMES_IN_A_NOTICE)
     hint = f"secret files read as empty ({listed}), and cannot be changed, moved or removed"
-    return f"{hint}; --allow-read FILE opens one" if names else ""
+    hint += "; --allow-read FILE opens one"
+    return _openable(hint, "read", str(grants.root / names[0])) if names else ""
 
 
 def missing_variables(text: str, given: Mapping[str, str]) -> Iterator[str]:
     for name in dict.fromkeys(re.findall(r"\b[A-Z][A-Z0-9_]{2,}\b", text)):
         if name in os.environ and name not in (*given, "PWD", "OLDPWD", "SHLVL"):
-            yield f"the variable {name} is not passed on; --pass-env {name} passes it"
+            hint = f"the variable {name} is not passed on; --pass-env {name} passes it"
+            yield _openable(hint, "env", name)
 
 
 def wanted_local_port(text: str) -> int | None:
@@ -130,15 +145,18 @@ def _closed_places(output: str, grants: Grants, python: str) -> Iterator[str]:
             if not os.path.exists(place) or is_within(path, [grants.root]) or is_too_wide(place):
                 continue
             if place == path and is_closed(path) and not is_write:
-                yield f"{path} is not open; --allow-read {shlex.quote(path)} opens it"
+                hint = f"{path} is not open; --allow-read {shlex.quote(path)} opens it"
+                yield _openable(hint, "read", path)
             elif is_closed(place) or (is_refused and not is_within(place, grants.writable)):
-                yield f"{place} cannot be written; --allow-write {shlex.quote(place)} allows that"
+                hint = f"{place} cannot be written; --allow-write {shlex.quote(place)} allows that"
+                yield _openable(hint, "write", place)
     if REFUSED_COMMIT in output:
         yield GIT_IS_READ_ONLY
     if re.search("No module named|ImportError|Cannot find (module|package)", output):
         for path in [*editable_folders(python), *_linked_packages(grants.root)]:
             if is_closed(path) and not is_too_wide(path):
-                yield f"a package lies in {path}; --allow-read {shlex.quote(path)} opens it"
+                hint = f"a package lies in {path}; --allow-read {shlex.quote(path)} opens it"
+                yield _openable(hint, "read", path)
 
 
 def _linked_packages(root: Path) -> list[str]:

@@ -69,6 +69,7 @@ def search(
     masker: Masker,
     seconds: float,
     context: int = 0,
+    prefix: str = "",  # for the names that are shown
 ) -> Findings:
     deadline, found = time.monotonic() + seconds, Findings()
     room, previous = config.MAX_CHARS, ("", 0)
@@ -82,7 +83,9 @@ def search(
                     continue
                 for line in matching_lines(path, matcher, masker, deadline, context):
                     # With its path on every line, context would cost a third more.
-                    file, mark = (f"{printable(name)}:", ":") if line.is_match else ("", "-")
+                    file, mark = (
+                        (f"{printable(prefix + name)}:", ":") if line.is_match else ("", "-")
+                    )
                     text = f"{file}{line.number}{mark} {line.text}"
                     room -= len(text) + 1
                     if room < 0 or found.matches + line.is_match > config.MAX_SEARCH_MATCHES:

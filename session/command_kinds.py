@@ -1,0 +1,50 @@
+"""Tells which commands one "always" covers: those of the same kind, such as `git status ...`."""
+
+import os
+import re
+import shlex
+
+_SHELL_SYNTAX = re.compile(r"[;&|<>()`$\\\n{}%^!]")
+_SUBCOMMAND = re.compile(r"[a-z][a-z0-9:_-]*")
+_INTERPRETER = re.compile(r"(?:ba|z|da)?sh|python[\d.]*|node|deno|ruby|perl|php|lua")
+# What these do is all in their arguments, so their name alone is no kind.
+_RUNS_ANYTHING = re.compile(
+    "git|env|sudo|doas|xargs|time|timeout|nice|nohup|watch|find|awk|sed|ssh|npx|uvx|uv|run|exec"
+    "|dlx|eval|command|builtin|source|[.]|trap|busybox|setsid|stdbuf|docker"
+)
+# These have no subcommands, so a plain word after them is only an argument.
+_TAKES_ONLY_ARGUMENTS = re.compile("pytest|echo|printf|touch|mkdir|ls|cat|head|tail|wc|grep|rg")
+
+
+def kind_of(line: str) -> str:
+    """Such as "pytest ...". A line that chains or hides another command is a kind of its own."""
+    simple = line.strip().removesuffix("2>&1")
+    try:
+        words = shlex.split(simple)
+    except ValueError:
+        return line
+    outside_single_quotes = (
+        simple if '"' in simple or "\\" in simple else re.sub("'[^']*'", "", simple)
+    )
+    if not words or "=" in words[0] or _SHELL_SYNTAX.search(outside_single_quotes):
+        return line
+    length = 1
+    while length < len(words) and _goes_on(words[length - 1], words[length]):
+        length += 1
+    last, rest = os.path.basename(words[length - 1]), words[length:]
+    if _INTERPRETER.fullmatch(last):
+        extra = 2 if rest[:1] == ["-m"] else 1 if rest and not rest[0].startswith("-") else 0
+        if not extra:
+            return line
+        length += extra
+    elif _RUNS_ANYTHING.fullmatch(last):
+        return line
+    return f"{shlex.join(words[:length])} ..."
+
+
+def _goes_on(word: str, following: str) -> bool:
+    """Whether the following word is a subcommand."""
+    name = os.path.basename(word)
+    if _TAKES_ONLY_ARGUMENTS.fullmatch(name) or _INTERPRETER.fullmatch(name):
+        return False
+    return bool(_SUBCOMMAND.fullmatch(following))

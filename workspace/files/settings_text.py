@@ -1,0 +1,23 @@
+"""Reads a small file that a person wrote for Corral, such as config.toml or a SKILL.md."""
+
+from pathlib import Path
+
+import config
+from workspace.errors import ToolError
+from workspace.files.text import decode, normalise, start_of
+
+
+def read_settings_text(path: Path | str) -> str:
+    """The text of a ToolError goes on a sentence about the file, such as "is not text"."""
+    try:
+        data = start_of(path, config.MAX_SETTINGS_BYTES + 1)
+    except OSError as error:
+        raise ToolError(f"cannot be read ({error.strerror})") from None
+    if data is None:
+        raise ToolError("is missing, or is not a regular file")
+    if len(data) > config.MAX_SETTINGS_BYTES:
+        raise ToolError(f"is over {config.MAX_SETTINGS_BYTES} bytes. Shorten it")
+    try:
+        return normalise(decode(data)[0])
+    except ToolError:
+        raise ToolError("is not text. Save it as UTF-8") from None
