@@ -38,6 +38,12 @@ def play(run: RecordedRun, data: Data, scratch: Path, server: ScriptedServer) ->
     variables = clean_environment(scratch / "home", server.url) | data.check_out(
         run.task, workspace
     )
+    if run.task.project == "sympy":  # it has a runner of its own, which names no tests
+        runner = data.folder / "environments/pytest-for-sympy"
+        if not runner.exists():
+            pip = f"{variables['VIRTUAL_ENV']}/bin/pip"
+            subprocess.run([pip, "install", "-q", "--target", runner, "pytest<7"], check=True)
+        variables["PYTHONPATH"] += f":{runner}"
     patch.write_text(run.patch, encoding="utf-8")
     patched = re.findall(r"(?m)^--- a/(\S+)", run.patch)
     if not (tests := module_tests(workspace, patched)):

@@ -1,6 +1,7 @@
 """Runs the tasks on a real model, and reports what an agent solved and spent.
 
 uv run -m benchmarks.solve [--only NAME,NAME] [Corral's own flags, such as --backend or --model]
+uv run -m benchmarks.solve --tries N   (Corral then gets each task's check as its --check)
 uv run -m benchmarks.solve --agent pi --model NAME [--base-url URL]
 """
 
@@ -65,6 +66,10 @@ def attempt(
 
 
 def _run_corral(task: Task, folder: Path, flags: list[str], record: IO[str]) -> Ending:
+    if "--tries" in flags:
+        check = folder.parent / "check.py"
+        check.write_text(task.check, encoding="utf-8")
+        flags = [*flags, "--allow-read", str(check), "--check", f"python - < {check}"]
     subprocess.run(
         [*CORRAL, "--json", "-C", str(folder), "--tools", task.tools, *flags, task.prompt],
         env=os.environ | {"CORRAL_HOME": str(folder.parent / "state")},
@@ -72,11 +77,11 @@ def _run_corral(task: Task, folder: Path, flags: list[str], record: IO[str]) -> 
         stdout=record,
     )
     record.seek(0)
-    end = json.loads(record.readlines()[-1])
-    if end["status"] in ("usage", "no_key"):
-        raise SystemExit(end["error"])
-    usage = end["usage"]
-    return Ending(end["status"], end["answer"] or "", usage["requests"], usage["total_tokens"])
+    ends = [event for event in map(json.loads, record) if event["type"] == "end"]  # one a try
+    if ends[-1]["status"] in ("usage", "no_key"):
+        raise SystemExit(ends[-1]["error"])
+    spent = (sum(end["usage"][name] for end in ends) for name in ("requests", "total_tokens"))
+    return Ending(ends[-1]["status"], ends[-1]["answer"] or "", *spent)
 
 
 def _terms(flags: list[str]) -> Terms:
@@ -95,8 +100,10 @@ def main() -> None:
     parser.add_argument("--only", type=lambda names: names.split(","), default=[])
     parser.add_argument("--agent", choices=["corral", *PEERS], default="corral")
     parser.add_argument("--transcripts", type=Path, help="a folder to keep each task's record in")
+    parser.add_argument("--tries", help="leaves out the tasks that are judged by their answer")
     options, flags = parser.parse_known_args()
-    tasks = {task.name: task for task in TASKS}
+    flags += ["--tries", options.tries] if options.tries else []
+    tasks = {task.name: task for task in TASKS if task.solved_files or not options.tries}
     if unknown := set(options.only) - tasks.keys():
         parser.error(f"no task {unknown.pop()}; there are {', '.join(tasks)}")
     if options.transcripts:

@@ -1,5 +1,6 @@
 """Runs the check after an answer, and tells the model or the person what stands in the way."""
 
+import contextlib
 import os
 import re
 
@@ -13,7 +14,7 @@ from session.check.check import Check, module_file
 from session.check.memory import Memory
 from session.check.old_tests import OldTests, Tests
 from session.check.reports import Report
-from session.check.running import Runner
+from session.check.running import Runner, Wait
 from session.check.verdict import OLD_TESTS, Objection, Verdict
 from session.open_run import OpenRun
 from session.setup.settings import Settings
@@ -23,10 +24,13 @@ from workspace.files.text import start_of
 from workspace.paths import list_names
 from workspace.undo.describe import Describer
 from workspace.undo.effects import Effects
-from workspace.undo.entries import Change, changed_files, net_changes
+from workspace.undo.entries import Change, Entry, changed_files, net_changes
+from workspace.undo.generated import fits, holds_dependencies
 from workspace.undo.store import StoreError
 
 _COPY_PREFIX = "corral_original_"
+_AT_THE_START = "as things were at the start"
+_INTERPRETED = (".py", ".js", ".mjs", ".cjs", ".jsx", ".ts", ".tsx", ".rb", ".php", ".sh")
 _PYTEST = r"(?m)\bpy\.?test\b|= test session starts =|^\W*(no tests ran|\d+ \w+ed\b.*) in \d"
 
 
@@ -82,11 +86,22 @@ class Checker:
             raise Stop(f"the check cannot run. {refusal}", "check_failed") from None
         if failure := self._impostor() or self._failure_of_original_script():
             return prompts.CHECK_FAILED.format(output=failure)
-        with run.gate.running(self._seconds):
-            now = self._runner.on_workspace()
-            has_passed = self._announce(check.command, now, self._lack_of_a_pass(now))
-        if not has_passed:
-            return prompts.CHECK_FAILED.format(output=now.output + self._lack_of_a_pass(now))
+        with contextlib.ExitStack() as stack:
+            with run.gate.running(self._seconds):
+                wait_for_start, known = (
+                    self._begin_learning_start(stack),
+                    len(self._recorder.effects.changes),
+                )
+                now = self._runner.on_workspace()
+                lack = self._lack_of_a_pass(now)
+                has_passed = self._announce(check.command, now, lack)
+            if not has_passed:
+                return prompts.CHECK_FAILED.format(output=now.output + lack)
+            # That run saw the real folders below its own, so it is void if this one built in them.
+            if wait_for_start and all(
+                map(self._is_by_product, self._recorder.effects.changes[known:])
+            ):
+                self._keep_start(wait_for_start(), self._memory.key(self._files_at_start()))
         if check.tests == "may-change":
             self._memory.keep_refused([])
         return self._failure_to_earn(now, answer) if check.keeps_tests else None
@@ -101,20 +116,37 @@ class Checker:
         is_pytest = re.search(_PYTEST, f"{self.check.command}\n{report.output}")
         return prompts.NO_TEST_PASSED if is_pytest and not report.having("passed") else ""
 
+    def _begin_learning_start(self, stack: contextlib.ExitStack) -> Wait | None:
+        """Beside the check itself, so that the person waits for one run. A build must go alone."""
+        changes = self._changes()
+        is_interpreted = any(change.path.endswith(_INTERPRETED) for change in changes)
+        if not (self.check.keeps_tests and is_interpreted and self._runner.can_run_two):
+            return None
+        if (key := self._memory.key(self._files_at_start())) in self._starts or self._memory.report(
+            key
+        ):
+            return None
+        files = self._old_tests(changes).as_they_were()
+        return stack.enter_context(self._runner.started_on_copy(_AT_THE_START, files))
+
+    def _is_by_product(self, change: Change) -> bool:
+        is_cache = change.is_generated and holds_dependencies(str(self._root / change.path))
+        return is_cache or fits(os.path.basename(change.path), config.BUILD_FILES)
+
     def _failure_to_earn(self, now: Report, answer: str) -> str | None:
-        effects = Effects.joined([self._earlier, self._recorder.effects])
-        every = (*effects.changes, *effects.shared)  # what may be another run's may be ours too
-        changes = net_changes(each for each in every if not each.is_generated)
-        files = self._recorder.files()
-        files_at_start = {**files, **{change.path: change.before for change in changes}}
-        start_key, key = self._memory.key(files_at_start), self._memory.key(files)
+        changes, files_at_start = self._changes(), self._files_at_start()
+        start_key, key = self._memory.key(files_at_start), self._memory.key(self._recorder.files())
         if start_key == key:
             self._starts[key] = now
         # A remembered start can be out of date, so it may only lead to a pass.
         remembered = None if start_key in self._starts else self._memory.report(start_key)
         for start in (remembered, None) if remembered else (None,):
-            self._reports = [start or self._start(start_key, changes), now]
-            old = self._old_tests(changes, effects)
+            if not start and start_key not in self._starts:
+                files = self._old_tests(changes).as_they_were()
+                self._keep_start(self._runner.on_copy(_AT_THE_START, files), start_key)
+            self._reports = [start or self._starts[start_key], now]
+            old = self._old_tests(changes)
+            old.add_what_snapshots_miss(self._effects())
             verdict = Verdict(self._runner, old, *self._reports)
             had_tests = (self._tests.is_test(path) for path, was in files_at_start.items() if was)
             if not (objection := verdict.objection(had_tests)):
@@ -136,26 +168,30 @@ class Checker:
             self._memory.keep_refused([])
         return None
 
-    def _start(self, key: str, changes: list[Change]) -> Report:
-        if key not in self._starts:
-            files = self._old_tests(changes).as_they_were()
-            self._starts[key] = report = self._runner.on_copy("as things were at the start", files)
-            if report.code is None:
-                self._run.events.notice(
-                    "On the files as they were, the check timed out. So it is not known in full "
-                    "which tests ran at the start."
-                )
-            else:
-                self._memory.keep_report(key, report)
-        return self._starts[key]
+    def _keep_start(self, report: Report, key: str) -> None:
+        self._starts[key] = report
+        if report.code is None:
+            self._run.events.notice(
+                "On the files as they were, the check timed out. So it is not known in full "
+                "which tests ran at the start."
+            )
+        else:
+            self._memory.keep_report(key, report)
 
-    def _old_tests(self, changes: list[Change], effects: Effects | None = None) -> OldTests:
-        old = OldTests(
-            self._root, self._tests, changes, self._store, self.check.command, self._reports
-        )
-        if effects:
-            old.add_what_snapshots_miss(effects)
-        return old
+    def _effects(self) -> Effects:
+        return Effects.joined([self._earlier, self._recorder.effects])
+
+    def _changes(self) -> list[Change]:
+        effects = self._effects()
+        every = (*effects.changes, *effects.shared)  # what may be another run's may be ours too
+        return net_changes(each for each in every if not each.is_generated)
+
+    def _files_at_start(self) -> dict[str, Entry | None]:
+        return {**self._recorder.files(), **{each.path: each.before for each in self._changes()}}
+
+    def _old_tests(self, changes: list[Change]) -> OldTests:
+        command = self.check.command
+        return OldTests(self._root, self._tests, changes, self._store, command, self._reports)
 
     def _object(self, objection: Objection, changes: list[Change], answer: str) -> str | None:
         """Returns what to tell the model, or None if the person accepts the changes."""

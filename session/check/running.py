@@ -1,11 +1,13 @@
 """Runs the check once, on the workspace or on a changed copy of it, and learns which tests ran."""
 
+import contextlib
 import os
 import re
 import shlex
 import shutil
 import tempfile
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterator
+from functools import cached_property
 from pathlib import Path
 
 import config
@@ -20,6 +22,8 @@ from workspace.paths import root_of
 from workspace.sandbox.confinement import Scope
 from workspace.sandbox.output import Outcome
 
+Wait = Callable[[], Report]
+
 _WRAPPED = ("go", "cargo", "ctest", "node")
 _CANNOT_RENAME = r"(?i)cross-device|EXDEV"  # an overlay cannot rename a folder that was there
 
@@ -31,39 +35,62 @@ class Runner:
 
     def plainly(self, arguments: list[str]) -> Report:
         """For FILE.py and -m MODULE without --tests, where the exit code alone counts."""
-        command = self._run.scripts.python_command(self._root, arguments)
-        outcome = self._execute(command, Scope())
-        output = self._run.scripts.report(self._root, outcome, self._run.masker)
-        return Report(outcome.code, output, [], [])
+        run, command = self._run, self._run.scripts.python_command(self._root, arguments)
+        outcome = run.scripts.execute(
+            self._root, command, run.budget.allow(self._seconds), run.gate
+        )
+        return Report(outcome.code, run.scripts.report(self._root, outcome, run.masker), [], [])
 
     def on_workspace(self) -> Report:
         if self._check.arguments and not self._check.tests:
             return self.plainly(self._check.arguments)
-        return self._reported(Scope(), {})
+        with self._started(Scope(), {}) as wait:
+            return wait()
 
     def on_copy(self, label: str, files: Files, only: Collection[str] = ()) -> Report:
         """With these files in place of the present ones. A runner may ignore `only`."""
-        self._run.events.emit(Checking(f"{self._check.command} ({label})", is_further=True))
-        # Nothing that is built from other files may be kept for the real ones.
-        variables = {"PYTHONDONTWRITEBYTECODE": "1", "CORRAL_KEEP_GOING": "1"}
+        # With no confinement, nothing keeps the command from changing the real workspace too.
+        with (
+            self._run.gate.running(self._seconds),
+            self.started_on_copy(label, files, only) as wait,
+        ):
+            return wait()
+
+    @property
+    def can_run_two(self) -> bool:
+        """Whether two runs at once would share no port, server or folder."""
+        options, level = self._run.scripts.options, self._run.scripts.level(self._root)
+        return level.can_overlay and not (
+            options.allow_network or options.allow_host or options.allow_write
+        )
+
+    @contextlib.contextmanager
+    def started_on_copy(
+        self, label: str, files: Files, only: Collection[str] = (), may_overlay: bool = True
+    ) -> Iterator[Wait]:
+        variables = {"CORRAL_KEEP_GOING": "1"}
         if any(map(is_recipe, files)):
             variables["MAKEFLAGS"] = "B"  # make would not notice that its recipes have changed
         if 0 < len(only) <= config.MAX_TESTS_SELECTED:
             variables["CORRAL_ONLY"] = "|".join(re.sub(r"\W", ".", title) for title in sorted(only))
-        commands = self._run.scripts
-        for may_overlay in (True, False):
-            # With no confinement, nothing keeps the command from changing the real workspace too.
-            with (
-                self._run.gate.running(self._seconds),
-                workspace_copy(self._root, files, commands, may_overlay) as scope,
-            ):
-                report = self._reported(scope, variables)
-            if report.passed or not scope.overlay or not re.search(_CANNOT_RENAME, report.output):
-                break
-        return report
 
-    def _reported(self, scope: Scope, variables: dict[str, str]) -> Report:
-        run, reporters = self._run, self._install_reporters()
+        def wait_and_retry() -> Report:
+            self._run.events.emit(Checking(f"{self._check.command} ({label})", is_further=True))
+            report = wait()
+            if report.passed or not scope.overlay or not re.search(_CANNOT_RENAME, report.output):
+                return report
+            with self.started_on_copy(label, files, only, may_overlay=False) as again:
+                return again()
+
+        with (
+            workspace_copy(self._root, files, self._run.scripts, may_overlay) as scope,
+            self._started(scope, variables) as wait,
+        ):
+            yield wait_and_retry
+
+    @contextlib.contextmanager
+    def _started(self, scope: Scope, variables: dict[str, str]) -> Iterator[Wait]:
+        run, reporters = self._run, self._reporters
         with tempfile.TemporaryDirectory(prefix="corral-", ignore_cleanup_errors=True) as name:
             folder = Path(name).resolve()
             options = [f"--junitxml={folder.as_posix()}/${{CORRAL_PROCESS}}.xml"]
@@ -88,12 +115,16 @@ class Runner:
                 writable=[*scope.writable, str(folder)],
                 variables=variables,
             )
-            outcome = self._execute(command, scope)
-            output = run.scripts.report(self._root, outcome, run.masker)
-            output = re.sub(rf"(?m)^.*{re.escape(folder.name)}/\S+\.(xml|json).*\n?", "", output)
-            streams = (outcome.stdout, outcome.stderr)
-            printed = "\n".join(s.text(config.MAX_SAVED_OUTPUT_CHARS, run.masker) for s in streams)
-            return read_reports(folder, scope.folder or self._root, outcome.code, output, printed)
+            with run.scripts.started(self._root, command, run.gate, scope) as wait:
+                yield lambda: self._report(wait(run.budget.allow(self._seconds)), folder, scope)
+
+    def _report(self, outcome: Outcome, folder: Path, scope: Scope) -> Report:
+        masker = self._run.masker
+        output = self._run.scripts.report(self._root, outcome, masker)
+        output = re.sub(rf"(?m)^.*{re.escape(folder.name)}/\S+\.(xml|json).*\n?", "", output)
+        streams = (outcome.stdout, outcome.stderr)
+        printed = "\n".join(each.text(config.MAX_SAVED_OUTPUT_CHARS, masker) for each in streams)
+        return read_reports(folder, scope.folder or self._root, outcome.code, output, printed)
 
     def _command(self, leads: dict[str, str], variables: dict[str, str]) -> list[str] | str:
         """The check, with each of `leads` put in front of that variable's usual value."""
@@ -109,21 +140,14 @@ class Runner:
         )
         return f"export {settings}; unset PYTEST_CURRENT_TEST; {line or shlex.join(words)}"
 
-    def _execute(self, command: list[str] | str, scope: Scope) -> Outcome:
-        seconds = self._run.budget.allow(self._seconds)
-        return self._run.scripts.execute(self._root, command, seconds, self._run.gate, scope)
-
-    def _install_reporters(self) -> Path:
-        """They stay there, as a build may remember where it found a program."""
-        source, folder = (
-            Path(__file__).with_name("reporters"),
-            self._run.scripts.cache / "reporters",
-        )
+    @cached_property
+    def _reporters(self) -> Path:
+        """Installs them. They stay, as a build may remember where it found a program."""
+        folder = self._run.scripts.cache / "reporters"
         folder.mkdir(exist_ok=True)
         (folder / "corral-reporters").touch()  # so that a wrapper knows its own kind on PATH
         files = {name: "wrapper.sh" for name in _WRAPPED if shutil.which(name)}
         for name, original in (files | {"sitecustomize.py": "python_hook.py"}).items():
-            write_atomically(
-                folder / name, [(source / original).read_bytes()], 0o700, durable=False
-            )
+            data = (Path(__file__).with_name("reporters") / original).read_bytes()
+            write_atomically(folder / name, [data], 0o700, durable=False)
         return folder

@@ -172,6 +172,11 @@ def test_a_new_run_names_a_refused_change_until_it_is_accepted(check, ws):
     assert not says_so("--tests", "may-change") and not says_so()
 
 
+def test_the_start_is_learnt_beside_the_first_run(check, ws, bubblewrap, monkeypatch):
+    monkeypatch.setattr("session.check.running.Runner.on_copy", None)  # no run may follow
+    assert check(FIX, "done", line="sh check.sh").code == 0
+
+
 @pytest.mark.system
 def test_once_the_start_is_known_a_slow_test_runs_once(check, ws, tmp_path):
     (tmp_path / "out").mkdir()

@@ -42,6 +42,13 @@ def test_an_attempt_is_judged_by_its_files_and_not_its_words(gemini):
 
 
 @linux_only
+def test_tries_are_judged_by_the_tasks_check_and_summed(gemini):
+    (task,) = [task for task in TASKS if task.name == "new-file"]
+    gemini.play("I made it.", "Really.", write("hello.py", "print('Hello, world')"), "I made it.")
+    assert attempt(task, ["--tries", "2", "--max-iterations", "2"])[:3] == (True, "answered", 4)
+
+
+@linux_only
 def test_a_peer_reaches_its_task_and_the_model_and_nothing_else(bubblewrap, ollama, ws, tmp_path):
     put(tmp_path, {"private": ""})
     peer = f"""

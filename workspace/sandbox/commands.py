@@ -282,13 +282,26 @@ class Commands:
     def _run_alone(
         self, root: Path, command: list[str] | str, seconds: float, gate: Gate, scope: Scope
     ) -> Outcome:
+        with self.started(root, command, gate, scope) as wait:
+            return wait(seconds)
+
+    @contextlib.contextmanager
+    def started(
+        self, root: Path, command: list[str] | str, gate: Gate, scope: Scope
+    ) -> Iterator[Callable[[float], Outcome]]:
+        """Gives a function that waits some seconds for the outcome. The block ends the command."""
         job = self._start(root, command, scope)
-        try:
+
+        def wait(seconds: float) -> Outcome:
             job.process.wait(seconds, job.process.ended.is_set, self._watcher(root, job, gate))
             code = job.process.code
+            job.stop()
+            return self._outcome(root, job, job.take_outcome(code, seconds), gate)
+
+        try:
+            yield wait
         finally:
             job.stop()
-        return self._outcome(root, job, job.take_outcome(code, seconds), gate)
 
     def _start(self, root: Path, command: list[str] | str, scope: Scope) -> Job:
         scope, is_shell = scope._replace(has_real_home_path=True), isinstance(command, str)
