@@ -204,7 +204,7 @@ TOOLCHAINS_TRIED = {
 # What confined commands can read besides the system and the programs on PATH.
 TOOLCHAIN_HOME_VARIABLES = (
     "JAVA_HOME", "GOROOT", "MAVEN_HOME", "M2_HOME", "GRADLE_HOME", "KOTLIN_HOME", "ANDROID_HOME",
-    "DOTNET_ROOT", "CUDA_HOME", "CONDA_PREFIX",
+    "DOTNET_ROOT", "CUDA_HOME", "CONDA_PREFIX", "GEM_HOME",
 )  # fmt: skip
 SEARCH_PATH_VARIABLES = (
     "PYTHONPATH", "NODE_PATH", "CLASSPATH", "LD_LIBRARY_PATH", "LIBRARY_PATH", "CPATH", "PERL5LIB",
@@ -236,6 +236,11 @@ USER_SETTINGS = (
     (".config/uv/uv.toml", "UV_CONFIG_FILE", "."),
     (".npmrc", "NPM_CONFIG_USERCONFIG", "."),
     (".config/pnpm/rc", "", ""),
+    (".config/pnpm/config.yaml", "", ""),
+    (".yarnrc", "", ""),
+    (".yarnrc.yml", "", ""),
+    (".config/pypoetry/config.toml", "", ""),
+    (".config/composer/config.json", "COMPOSER_HOME", "config.json"),
     (".cargo/config.toml", "CARGO_HOME", "config.toml"),
     (".config/go/env", "GOENV", "."),
     (".m2/settings.xml", "", ""),
@@ -253,15 +258,18 @@ PACKAGE_CACHES = (
     ("go/pkg/mod", "GOPATH", "pkg/mod", "go.mod go"),
     (".npm/_cacache", "NPM_CONFIG_CACHE", "_cacache", "package.json npm npx"),
     (".npm/_npx", "NPM_CONFIG_CACHE", "_npx", "npx"),
-    (".cache/node/corepack", "COREPACK_HOME", ".", "pnpm yarn"),
+    (".cache/node/corepack", "COREPACK_HOME", ".", "pnpm yarn pnpm-lock.yaml yarn.lock"),
     (".cache/yarn", "YARN_CACHE_FOLDER", ".", "yarn"),
+    (".yarn/berry/cache", "", "", "yarn .pnp.cjs"),
     (".local/share/pnpm/store", "PNPM_HOME", "store", "pnpm pnpm-lock.yaml"),
     (".cache/uv", "UV_CACHE_DIR", ".", "uv.lock uv uvx"),
     (".cache/pip", "PIP_CACHE_DIR", ".", "pip pip3"),
-    (".cache/pypoetry", "POETRY_CACHE_DIR", ".", "poetry"),
+    (".cache/pypoetry", "POETRY_CACHE_DIR", ".", "poetry poetry.lock"),
+    (".cache/composer", "", "", "composer"),
     (".nuget/packages", "", "", "dotnet"),
     (".cache/go-build", "GOCACHE", ".", ""),
     (".cache/ccache", "", "", ""),
+    (".cache/gems", "", "", ""),
 )
 # Where there are no overlays, these are filled with links to the user's. The rest start empty.
 MIRRORED_CACHES = (".cargo/registry", ".cargo/git", ".m2/repository", "go/pkg/mod", ".npm/_cacache")

@@ -1,5 +1,6 @@
 """run_command: what works in the user's shell works confined, and its neighbours stay shut."""
 
+import json
 import os
 import re
 import shutil
@@ -166,7 +167,13 @@ def test_toolchain_variables_and_settings_pass_without_credentials(
     ["init-author-name=Ann\n", "index-url = https://x/simple\n", "keyring-provider = import\n"],
 )
 def test_ordinary_settings_are_no_credentials(line):
-    assert without_credentials(line, is_xml=False) == line
+    assert without_credentials(line, ".npmrc") == line
+
+
+def test_settings_in_json_lose_their_credentials_and_stay_json():
+    logins = {name: {"host": "hunter2"} for name in ("bearer", "http-basic", "github-oauth")}
+    text = json.dumps({"config": {"secure-http": False} | logins}, indent=1)
+    assert json.loads(without_credentials(text, "a.json")) == {"config": {"secure-http": False}}
 
 
 def test_the_users_cache_is_read_and_never_changed_and_ours_lasts(act, ws, tmp_path, level):

@@ -35,7 +35,11 @@ class BytecodeCache:
         except (OSError, NotImplementedError):  # no ACLs here, or a C library from before 2020
             return {}
         self.refresh()
-        return {"PYTHONPYCACHEPREFIX": str(self.folder), "PYTHONDONTWRITEBYTECODE": ""}
+        return {
+            "PYTHONPYCACHEPREFIX": str(self.folder),
+            "PYTHONDONTWRITEBYTECODE": "",
+            "PIP_COMPILE": "false",  # or it would list files of this cache as part of a package
+        }
 
     def refresh(self, after_seconds: float = 0) -> None:
         """Follows no link, as commands can write in the folder."""

@@ -32,7 +32,9 @@ _XDG = {
     ".config/": "XDG_CONFIG_HOME",
     ".local/share/": "XDG_DATA_HOME",
 }
-_PNPM, _PNPM_STORE = ".config/pnpm/rc", ".local/share/pnpm/store"
+_PNPM, _PNPM_YAML = ".config/pnpm/rc", ".config/pnpm/config.yaml"
+_PNPM_STORE = ".local/share/pnpm/store"
+_STORE_SETTING = re.compile(r"(?im)^(?:p?npm_config_)?store.?dir *[=:] *[\"']?([~/].*[^\s\"'])")
 _MAVEN = ".m2/settings.xml"
 _MAVEN_PROXY = "<proxy><protocol>{}</protocol><host>127.0.0.1</host><port>{}</port>{}</proxy>"
 
@@ -52,7 +54,7 @@ class Home:
             path = self._users_place(name, variable, below)
             if (text := read_settings(path, writable)) is not None:
                 is_patterns = name.endswith(("/ignore", "/attributes"))
-                cleaned = text if is_patterns else without_credentials(text, name.endswith(".xml"))
+                cleaned = text if is_patterns else without_credentials(text, name)
                 self._settings[name] = cleaned
         self._keep_git_files(writable)
         self.caches = [
@@ -67,7 +69,7 @@ class Home:
                 each._replace(users=found[1]) if each.name == ".m2/repository" else each
                 for each in self.caches
             ]
-        self._name_pnpm_store(writable[0])
+        self._name_pnpm_store(writable[0], variables)
         self.system_settings = [path for path in _SYSTEM_SETTINGS if os.path.isfile(path)]
         texts = [*self._settings.values(), *(f"{k}={v}" for k, v in variables.items())]
         texts += [read_settings(path, writable) or "" for path in self.system_settings]
@@ -79,7 +81,7 @@ class Home:
         copies: dict[str, str] = {}
         for path in (*self.system_settings, *inside):
             text = read_settings(path, []) or ""
-            if (cleaned := without_credentials(text, path.endswith(".xml"))) != text:
+            if (cleaned := without_credentials(text, path)) != text:
                 copy = folder / f"settings-{len(copies)}"
                 copy.write_text(cleaned, encoding="utf-8")
                 copies[os.path.realpath(path)] = str(copy)
@@ -116,9 +118,13 @@ class Home:
         # Java finds the home folder in /etc/passwd, and ignores HOME.
         variables["MAVEN_OPTS"] = f"{given.get('MAVEN_OPTS', '')} -Duser.home={home}".strip()
         variables["GOFLAGS"] = f"{given.get('GOFLAGS', '')} -modcacherw".strip()
+        users_gems = [given[name] for name in ("GEM_HOME", "GEM_PATH") if name in given]
         return variables | {
             "HOME": str(home),
             "pnpm_config_store_dir": self._pnpm_store,
+            # New gems would go into Ruby itself, where neither the check nor a later run sees them.
+            "GEM_HOME": str(home / ".cache/gems"),
+            "GEM_PATH": ":".join([*users_gems, str(home / ".cache/gems"), ""]),  # "": Ruby's own
             "GRADLE_USER_HOME": str(home / ".gradle"),
             "PYTHONUSERBASE": given.get("PYTHONUSERBASE") or os.path.join(self._users, ".local"),
             "UV_LINK_MODE": "copy",  # a hard link would let a later command change the cache
@@ -135,15 +141,16 @@ class Home:
                 return os.path.join(os.environ[base], name.removeprefix(usual))
         return os.path.join(self._users, name)
 
-    def _name_pnpm_store(self, root: str) -> None:
+    def _name_pnpm_store(self, root: str, variables: Mapping[str, str]) -> None:
         """pnpm writes its store's path into node_modules, and refuses to go on with another.
 
         Left to itself it would choose a new one, as it cannot link files from here to the usual.
         """
-        settings = "\n".join(self._settings.get(name, "") for name in (_PNPM, ".npmrc"))
+        settings = [f"{name}={value}" for name, value in variables.items()]
+        settings += [self._settings.get(name, "") for name in (_PNPM_YAML, _PNPM, ".npmrc")]
         store = next(each.users for each in self.caches if each.name == _PNPM_STORE)
         device = os.stat(root).st_dev
-        if named := re.search(r"(?m)^\s*store-dir\s*=\s*(.*\S)", settings):
+        if named := _STORE_SETTING.search("\n".join(settings)):
             store = os.path.expanduser(named[1])
         elif os.path.isdir(self._users) and os.stat(self._users).st_dev != device:
             above = (each for each in Path(root).parents[::-1] if each.stat().st_dev == device)

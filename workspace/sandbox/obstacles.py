@@ -30,6 +30,7 @@ _FILE_ERROR = re.compile(
 _WRITE_ERROR = re.compile("(?i)Read-only file system|EROFS")
 _FAILED_LOOKUP = re.compile("failure in name resolution|EAI_AGAIN|Could not resolve host")
 _REFUSED_SERVER = re.compile(r"(?i)\b(?:bind|listen)\b(?:.*\n){0,2}.*denied|denied.*\bbind\b")
+_MISSING_MODULE = re.compile(r"(?:No module named|Cannot find \w+) '?((?:@[\w-]+/)?[\w-]+)")
 _SHELL_PREFIX = re.compile(r"^\S+: (?:line )?\d+: ")  # as in "/bin/bash: line 1: "
 _WORD = re.compile(r"""['"`‘]([^'"`’\n\0]{1,300})['"`’]|([\w.~/@+-]{1,300})""")  # noqa: RUF001
 _LOCAL_PORT = re.compile(
@@ -152,13 +153,17 @@ def _closed_places(output: str, grants: Grants, python: str) -> Iterator[str]:
                 yield _openable(hint, "write", place)
     if REFUSED_COMMIT in output:
         yield GIT_IS_READ_ONLY
-    if re.search("No module named|ImportError|Cannot find (module|package)", output):
-        for path in [*editable_folders(python), *_linked_packages(grants.root)]:
+    for name in _MISSING_MODULE.findall(output)[:1]:
+        for path in _places_of_package(name, grants.root, python):
             if is_closed(path) and not is_too_wide(path):
                 hint = f"a package lies in {path}; --allow-read {shlex.quote(path)} opens it"
                 yield _openable(hint, "read", path)
 
 
-def _linked_packages(root: Path) -> list[str]:
-    places = [*root.glob("*"), *root.glob("node_modules/*"), *root.glob("node_modules/@*/*")]
-    return [os.path.realpath(path) for path in places if path.is_symlink() and path.is_dir()]
+def _places_of_package(name: str, root: Path, python: str) -> Iterator[str]:
+    """Where a package that was linked, or installed as editable, really is."""
+    links = (root / name, root / "node_modules" / name)
+    yield from (os.path.realpath(link) for link in links if os.path.exists(link))
+    for folder in map(Path, editable_folders(python)):
+        if folder.stem == name or any(map(os.path.exists, (folder / name, folder / f"{name}.py"))):
+            yield str(folder)

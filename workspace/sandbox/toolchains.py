@@ -28,7 +28,7 @@ _SYSTEM = """
     /etc/fonts /etc/ssl/certs /etc/ssl/cert.pem /etc/ssl/openssl.cnf /etc/crypto-policies
     /etc/pki/tls/certs /etc/pki/tls/openssl.cnf /etc/pki/ca-trust /etc/pki/java
     /etc/ca-certificates/extracted /etc/java* /etc/maven /etc/m2.conf /etc/php /etc/php.ini
-    /etc/php.d /etc/R /etc/mono /etc/dotnet /etc/clang
+    /etc/php.d /etc/R /etc/mono /etc/dotnet /etc/clang /var/lib/gems
     /sys/devices/system/cpu
 """
 # A folder with one of these is a toolchain as a whole: a venv, conda, Java, Go, Node or Maven.
