@@ -353,7 +353,9 @@ class Commands:
         text, found = f"{output}\n{line}", proxy.take_refusals() if proxy else []
         if grants and not grants.network:
             network = self._confinements[root].network
-            for address in network.publish(gate) if grants.shared else ():
+            for address in (
+                network.publish(gate, bool(self.jobs.running())) if grants.shared else ()
+            ):
                 gate.warn(f"{address}.")
                 outcome = outcome._replace(published=(*outcome.published, address))
             port = obstacles.wanted_local_port(text) if output else None
@@ -364,7 +366,7 @@ class Commands:
                     )
                 flag = f"--allow-host localhost:{port}" if proxy else "--allow-network"
                 found.append(f"the user's server on port {port} is closed; {flag} opens it")
-        if grants and not found:
+        if grants and output and not found:
             found = obstacles.obstacles(output, grants, launch.environment, self.interpreter(root))
         found += obstacles.missing_variables(text, launch.environment) if outcome.code else ()
         if grants:

@@ -47,8 +47,8 @@ class Grants(NamedTuple):
 
 
 def is_within(path: str | Path, folders: Iterable[str | Path]) -> bool:
-    inside = f"{path}{os.sep}"
-    return any(inside.startswith(f"{folder}".rstrip(os.sep) + os.sep) for folder in folders)
+    starts = [f"{folder}".rstrip(os.sep) + os.sep for folder in folders]
+    return f"{path}{os.sep}".startswith(tuple(starts))
 
 
 def is_too_wide(path: str | Path) -> bool:

@@ -79,9 +79,10 @@ class Network:
     def is_for_a_job(self, port: int) -> bool:
         return port in self._server_ports
 
-    def publish(self, gate: Gate) -> list[str]:
+    def publish(self, gate: Gate, has_jobs: bool) -> list[str]:
         """Publish the ports of --publish, and offer to publish new servers. Returns what to say."""
-        new = [p for p in self.servers() if p < _FIRST_RANDOM_PORT and p not in self._asked_ports]
+        servers = self.servers() if has_jobs else []  # the kernel takes long to list them
+        new = [p for p in servers if p < _FIRST_RANDOM_PORT and p not in self._asked_ports]
         self._asked_ports.update(new)
         ports, self._to_publish = self._to_publish, []
         if new and gate.approve_publish(new):
