@@ -92,6 +92,8 @@ class Run:
         self._call = Call(call.name or "", call.args or {}, call.id, kind)
         self._changes_before_call = len(self.changes)
         self.gate.begin_call()
+        if self.read_only:  # an editor can switch to that in mid-prompt
+            self.scripts.jobs.stop_writers()
         self.masker.refresh()  # before a tool cuts any text into pages
         self.events.emit(self._call)
 

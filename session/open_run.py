@@ -118,7 +118,7 @@ class OpenRun:
     def use_mode(self, approve: str, plan: bool) -> None:
         self.approval.mode, self.run.read_only = approve, plan or approve == "read-only"
         if self.run.read_only:
-            self.jobs.stop_all("as the run is now read-only")
+            self.jobs.stop_writers()
         if self.run.read_only and self._toolbox:
             self._toolbox.stop()
         if self._is_briefed and self._was_read_only != self.run.read_only:

@@ -261,6 +261,15 @@ def test_a_job_is_stopped_once_a_secret_file_is_no_longer_hidden_from_it(
     assert "as a secret file was replaced" in act.ran.err
 
 
+def test_a_switch_to_read_only_in_mid_prompt_stops_a_job(session, gemini, sleeper):
+    def switch():
+        session.switch_mode("read-only", False)
+        return call("get_files_info")
+
+    gemini.play(job(sleeper), switch, "done")
+    assert session.prompt("task").status == "answered" and not sleeper.is_running()
+
+
 @pytest.mark.parametrize("address", ["127.0.0.1", "::1"])
 def test_a_published_port_leads_to_the_server_from_loopback_alone(act, bubblewrap, address):
     port, seen = free_port(), []

@@ -30,9 +30,7 @@ class Bubblewrap:
         self._program = find_program("bwrap", root) or ""
         if not self._program:
             return False
-        temporary = TemporaryFolder(cache)
-        folder = temporary.path
-        try:
+        with TemporaryFolder(cache) as folder:
             overlay = Overlay(*(str(folder / name) for name in Overlay._fields))
             for path in overlay:
                 os.mkdir(path)
@@ -42,8 +40,6 @@ class Bubblewrap:
             self.can_overlay = self._runs(networked._replace(overlays=[overlay]))
             self.can_filter_hosts = self.can_overlay or self._runs(networked)
             return self.can_filter_hosts or self._runs(plain)
-        finally:
-            temporary.remove()
 
     @contextlib.contextmanager
     def confine(self, launch: Launch, grants: Grants) -> Iterator[Launch]:

@@ -15,7 +15,6 @@ import prompts
 from workspace.errors import ToolError
 from workspace.gate import Gate
 from workspace.quoting import command_of
-from workspace.sandbox import obstacles
 from workspace.sandbox.confinement import Confinement, Scope, Setup
 from workspace.sandbox.environment import (
     TEMPORARY_VARIABLES,
@@ -23,11 +22,12 @@ from workspace.sandbox.environment import (
     named_variables,
     toolchain_variables,
 )
+from workspace.sandbox.hints import Hints
 from workspace.sandbox.jobs import Job, Jobs
 from workspace.sandbox.levels import Level, Unconfined, strongest_level
 from workspace.sandbox.options import CommandOptions
 from workspace.sandbox.output import Outcome
-from workspace.sandbox.processes import Launch, Process, Watch
+from workspace.sandbox.processes import Launch, Process
 from workspace.sandbox.python import choose_python, pytest_options, search_path
 from workspace.sandbox.temporary import TemporaryFolder, remove_later
 from workspace.sandbox.trusted_programs import find_program
@@ -44,8 +44,8 @@ class Commands:
         self._level = level
         self._variables: dict[str, str] | None = None
         self._confinements: dict[Path, Confinement] = {}
-        self._told: set[str] = set()
-        self._hidden_told = ""
+        self._hints = Hints()
+        self._has_told_gaps = False
         self._saved: list[Path] = []
 
     def run(self, root: Path, arguments: list[str], gate: Gate, allow: Allow) -> Outcome:
@@ -79,37 +79,26 @@ class Commands:
         cannot_change = read_only and level.can_mount  # so there is no need for a snapshot
         with contextlib.nullcontext() if cannot_change else gate.running(seconds):
             job, seconds = self._start(root, line, Scope(read_only, is_shared=True)), allow(seconds)
-            process, watch = job.process, self._watcher(root, job, gate)
+            process = job.process
             try:
                 if background:
                     first, settling = config.JOB_FIRST_OUTPUT_SECONDS, config.JOB_START_SECONDS
-                    job.await_output(min(first, seconds), min(settling, seconds), watch)
+                    job.await_output(min(first, seconds), min(settling, seconds), gate)
                 else:
-                    process.wait(seconds, process.exited.is_set, watch)
+                    job.wait(seconds, process.exited.is_set, gate)
             except BaseException:
                 job.stop()
                 raise
             code, note = process.code, ""
             if background or (process.left_some_running and job.is_running):
-                note = self._keep(root, job, background)
+                note = self.jobs.keep(job, was_asked_for=background)
             else:
                 job.stop()
         return self._outcome(root, job, job.take_outcome(code, seconds)._replace(job=note), gate)
 
     def watch_job(self, root: Path, number: int, seconds: float, gate: Gate, stop: bool) -> Outcome:
         job = self.jobs.get(number)
-        job.is_watched = True
-        try:
-            if stop:
-                job.stop()
-            settling = min(seconds, config.JOB_SETTLE_SECONDS)
-            job.await_output(seconds, settling, self._watcher(root, job, gate))
-        finally:
-            job.is_watched = False
-        is_over = not (job.is_running or job.was_stopped or job.process.left_some_running)
-        note = self._state_of(root, job)
-        outcome = job.take_outcome(job.process.code if is_over else None)
-        return self._outcome(root, job, outcome._replace(job=note), gate)
+        return self._outcome(root, job, job.watch(seconds, gate, stop), gate)
 
     def use(self, options: CommandOptions, restarts: bool) -> None:
         """Later commands get these options. A job keeps its own, unless this `restarts`."""
@@ -160,8 +149,8 @@ class Commands:
             raise ToolError(refusal)
         if level.name == "none" and self._mode != "off" and asks_once:
             gate.approve_unconfined()
-        if "gaps" not in self._told and level.name != "none":
-            self._told.add("gaps")
+        if not self._has_told_gaps and level.name != "none":
+            self._has_told_gaps = True
             notes = [level.gaps(root, options.allow_network)]
             if options.allow_host and not (level.can_filter_hosts or options.allow_network):
                 notes.append(
@@ -212,12 +201,8 @@ class Commands:
             is_named = bool(self.options.python) or not isinstance(command, str)
             variables["PATH"] = search_path(python, is_named)
             parents_closed = level.name == "landlock" and not (confinement and confinement.project)
-            variables["PYTEST_ADDOPTS"] = " ".join(
-                [
-                    pytest_options(root, str(scratch), parents_closed),
-                    variables.get("PYTEST_ADDOPTS", ""),
-                ]
-            ).strip()
+            users = variables.get("PYTEST_ADDOPTS", "")
+            variables["PYTEST_ADDOPTS"] = f"{pytest_options(root, parents_closed)} {users}".strip()
             words = _in_shell(command, root) if isinstance(command, str) else command
             launch = Launch(words, str(scope.folder or root), variables, str(scratch))
             given = named_variables(self.options.pass_env) | dict(scope.variables)
@@ -238,27 +223,16 @@ class Commands:
     def report(self, root: Path, outcome: Outcome, masker: Masker) -> str:
         """The result for the model, with hints at causes that it cannot see."""
         text = outcome.report(config.MAX_CHARS, masker, self._save)
+        notes = [outcome.job, *outcome.published, self._hints.for_model(outcome)]
         if outcome.code and re.search("No module named|ImportError", text):
             # A shell line runs the Python on PATH, unless we found the project's own.
             we_chose_it = not outcome.stdout.is_shell or self.interpreter(root) != sys.executable
             if we_chose_it:
-                text = f"{text.rstrip()}\n[The interpreter was {self.interpreter(root)}]"
-        if outcome.job:
-            text = f"{text.rstrip()}\n[{outcome.job}]"
-        for address in outcome.published:
-            text = f"{text.rstrip()}\n[For the user's browser, {address}]"
-        found = list(outcome.obstacles)
-        if outcome.hidden != self._hidden_told and (outcome.code or outcome.stdout.is_shell):
-            self._hidden_told = outcome.hidden
-            found += [outcome.hidden] if outcome.hidden not in ("", *found) else []
-        if found:
-            hints = ". ".join(found)
-            hints += ". Only the user can give a flag" if "--" in hints else ""
-            is_cause = outcome.obstacles and (outcome.code or outcome.has_timed_out)
-            label = "Confinement may be why" if is_cause else "Confinement"
-            text = f"{text.rstrip()}\n[{label}: {hints}]"
-        if self.options.git and (notes := self.options.git.take_notes()):
-            text = f"{text.rstrip()}\n[{notes}]"
+                notes.insert(0, f"The interpreter was {self.interpreter(root)}")
+        if self.options.git:
+            notes.append(self.options.git.take_notes())
+        for note in filter(None, notes):
+            text = text.rstrip("\n") + f"\n[{note}]"
         return text
 
     @cached_property
@@ -293,7 +267,7 @@ class Commands:
         job = self._start(root, command, scope)
 
         def wait(seconds: float) -> Outcome:
-            job.process.wait(seconds, job.process.ended.is_set, self._watcher(root, job, gate))
+            job.wait(seconds, job.process.ended.is_set, gate)
             code = job.process.code
             job.stop()
             return self._outcome(root, job, job.take_outcome(code, seconds), gate)
@@ -307,82 +281,21 @@ class Commands:
         scope, is_shell = scope._replace(has_real_home_path=True), isinstance(command, str)
         with contextlib.ExitStack() as stack:
             setup = stack.enter_context(self.setting_up(root, command, scope))
-            if scope.is_shared and setup.grants and self.jobs.stop_outdated(setup.grants):
+            if scope.is_shared and setup.grants and self.jobs.stop_exposed(setup.grants):
                 return self._start(root, command, scope)  # they may have moved files meanwhile
             may_stay = scope.is_shared and not (setup.launch.wrapper and not setup.launch.shared)
             process = Process(setup.launch, is_shell, may_stay)
-            return Job(command if isinstance(command, str) else "", setup, process, stack.pop_all())
-
-    def _watcher(self, root: Path, job: Job, gate: Gate) -> Watch:
-        def watch(last_output: Callable[[Masker], str]) -> None:
-            gate.watch(last_output)
-            if "PYTHONPYCACHEPREFIX" in job.setup.launch.environment and job.setup.grants:
-                self._confinements[root].bytecode.refresh(after_seconds=1)  # for its next Python
-            if job.setup.proxy:
-                job.setup.proxy.ask_waiting(gate)
-
-        return watch
-
-    def _keep(self, root: Path, job: Job, was_asked_for: bool) -> str:
-        """Make it a job with a number. Returns the note for the model."""
-        if len(self.jobs.running()) >= config.MAX_JOBS:
-            job.stop()
-            too_many = prompts.TOO_MANY_JOBS.format(most=config.MAX_JOBS)
-            return f"What it left running was stopped. {too_many}"
-        self.jobs.add(job)
-        note = self._state_of(root, job)
-        note = note if was_asked_for else f"{prompts.LEFT_RUNNING} {note}"
-        return f"{note}. {prompts.WATCH_JOB}" if job.is_running else note
-
-    def _state_of(self, root: Path, job: Job) -> str:
-        note, setup = f"Job {job.number} {job.state}", job.setup
-        if job.is_running and setup.launch.wrapper and not setup.launch.shared:
-            return f"{note}. On this machine, other commands cannot reach its localhost"
-        if (
-            job.is_running
-            and setup.grants
-            and (ports := self._confinements[root].network.servers())
-        ):
-            note += f". Listening on localhost: {', '.join(map(str, ports))}"
-        return note
+            line = command if isinstance(command, str) else ""
+            confinement = self._confinements.get(root)
+            return Job(line, scope.read_only, setup, confinement, process, stack.pop_all())
 
     def _outcome(self, root: Path, job: Job, outcome: Outcome, gate: Gate) -> Outcome:
-        """Adds what confinement may have stopped, and asks the person about ports."""
-        line, (launch, grants, proxy) = job.line, job.setup
-        output = obstacles.error_output(line, outcome)
-        text, found = f"{output}\n{line}", proxy.take_refusals() if proxy else []
-        if grants and not grants.network:
-            network = self._confinements[root].network
-            for address in (
-                network.publish(gate, bool(self.jobs.running())) if grants.shared else ()
-            ):
-                gate.warn(f"{address}.")
-                outcome = outcome._replace(published=(*outcome.published, address))
-            port = obstacles.wanted_local_port(text) if output else None
-            if port and not network.is_for_a_job(port):
-                if proxy and network.ask_for_port(port, gate):
-                    return outcome._replace(
-                        obstacles=(prompts.NOW_OPEN.format(name=f"localhost:{port}"),)
-                    )
-                flag = f"--allow-host localhost:{port}" if proxy else "--allow-network"
-                found.append(f"the user's server on port {port} is closed; {flag} opens it")
-        if grants and output and not found:
-            found = obstacles.obstacles(output, grants, launch.environment, self.interpreter(root))
-        found += obstacles.missing_variables(text, launch.environment) if outcome.code else ()
-        if grants:
-            found += (each for each in obstacles.lost_files(grants) if each not in self._told)
-        if grants and self.level(root).can_mount:
-            errors = "\n".join([line, *obstacles.file_errors(output)])
-            found += filter(None, [obstacles.hidden_files(grants, named_in=errors)])
-            outcome = outcome._replace(hidden=obstacles.hidden_files(grants))
-        for place, obstacle in enumerate(found):
-            if isinstance(obstacle, obstacles.Openable) and gate.approve_access(obstacle.access):
-                found[place] = prompts.NOW_OPEN.format(name=obstacle.access.name)
-                outcome = outcome._replace(hidden=self._hidden_told)
-            elif obstacle not in self._told:
-                self._told.add(obstacle)
-                gate.warn(f"Confinement: {obstacle}.")
-        return outcome._replace(obstacles=tuple(found))
+        if job.confinement and job.setup.launch.shared:
+            addresses = job.confinement.network.publish(gate, bool(self.jobs.running()))
+            for address in addresses:
+                gate.warn(address)
+            outcome = outcome._replace(published=tuple(addresses))
+        return self._hints.add_to(outcome, job, self.interpreter(root), gate)
 
     def _confinement(self, root: Path, variables: Mapping[str, str]) -> Confinement:
         if root not in self._confinements:

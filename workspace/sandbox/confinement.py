@@ -248,6 +248,6 @@ def _inodes_of_guarded(grants: Grants) -> dict[str, int]:
     inodes = {}
     for place in (*grants.hidden, *grants.read_only):
         with contextlib.suppress(OSError):
-            if is_within(place, grants.writable):
+            if is_within(place, [grants.root, *grants.writable]):
                 inodes[place] = os.lstat(place).st_ino
     return inodes

@@ -8,19 +8,28 @@ from collections.abc import Callable
 import config
 import prompts
 from workspace.errors import ToolError
-from workspace.sandbox.confinement import Setup
+from workspace.gate import Gate
+from workspace.sandbox.confinement import Confinement, Setup
 from workspace.sandbox.grants import Grants
 from workspace.sandbox.output import Outcome
-from workspace.sandbox.processes import Process, Watch
+from workspace.sandbox.processes import Process
+from workspace.secrets.masking import Masker
 
 
 class Job:
     """Every command starts as one. It gets a number if it outlives its call."""
 
     def __init__(
-        self, line: str, setup: Setup, process: Process, cleanup: contextlib.ExitStack
+        self,
+        line: str,
+        is_read_only: bool,
+        setup: Setup,
+        confinement: Confinement | None,
+        process: Process,
+        cleanup: contextlib.ExitStack,
     ) -> None:
-        self.line, self.setup, self.process = line, setup, process
+        self.line, self.is_read_only, self.process = line, is_read_only, process
+        self.setup, self.confinement = setup, confinement
         self.number = 0
         self.was_stopped = self.is_watched = False
         self._cleanup, self._cleaning = cleanup, threading.Lock()
@@ -36,22 +45,59 @@ class Job:
         return not self.process.ended.is_set()
 
     @property
-    def state(self) -> str:
-        if self.is_running or self.was_stopped:
-            return "is running" if self.is_running else "was stopped"
-        # What a shell leaves running has no parent that could learn its exit code.
-        is_known = not self.process.left_some_running
-        return f"has ended with exit code {self.process.code}" if is_known else "has ended"
+    def exit_code(self) -> int | None:
+        """What a shell leaves running has no parent that could learn its exit code."""
+        is_unknown = self.is_running or self.was_stopped or self.process.left_some_running
+        return None if is_unknown else self.process.code
 
-    def await_output(self, seconds: float, settle_seconds: float, watch: Watch) -> None:
+    @property
+    def state(self) -> str:
+        if self.was_stopped:
+            return "was stopped"
+        if not self.is_running:
+            code = self.exit_code
+            return "has ended" if code is None else f"has ended with exit code {code}"
+        if self.setup.launch.wrapper and not self.setup.launch.shared:
+            return "is running. On this machine, other commands cannot reach its localhost"
+        ports = ", ".join(map(str, self.confinement.network.servers() if self.confinement else ()))
+        return f"is running. Listening on localhost: {ports}" if ports else "is running"
+
+    def wait(self, seconds: float, until: Callable[[], bool], gate: Gate) -> bool:
+        """Meanwhile its output is shown, and its questions are asked."""
+        launch, _, proxy = self.setup
+
+        def watch(last_output: Callable[[Masker], str]) -> None:
+            gate.watch(last_output)
+            if self.confinement and "PYTHONPYCACHEPREFIX" in launch.environment:
+                self.confinement.bytecode.refresh(after_seconds=1)  # for its next Python
+            if proxy:
+                proxy.ask_waiting(gate)
+
+        return self.process.wait(seconds, until, watch)
+
+    def await_output(self, seconds: float, settle_seconds: float, gate: Gate) -> None:
         """Wait for new output or the end, and then for a pause in the output."""
-        process, quiet = self.process, config.JOB_QUIET_SECONDS
+
+        def has_news() -> bool:
+            return not self.is_running or self._written_at > self._taken_at
 
         def has_settled() -> bool:
-            return not self.is_running or time.monotonic() - self._written_at > quiet
+            is_quiet = time.monotonic() - self._written_at > config.JOB_QUIET_SECONDS
+            return is_quiet or not self.is_running
 
-        if process.wait(seconds, lambda: not self.is_running or self._has_new_output, watch):
-            process.wait(settle_seconds, has_settled, watch)
+        if self.wait(seconds, has_news, gate):
+            self.wait(settle_seconds, has_settled, gate)
+
+    def watch(self, seconds: float, gate: Gate, stop: bool) -> Outcome:
+        self.is_watched = True
+        try:
+            if stop:
+                self.stop()
+            self.await_output(seconds, min(seconds, config.JOB_SETTLE_SECONDS), gate)
+        finally:
+            self.is_watched = False
+        note, code = f"Job {self.number} {self.state}", self.exit_code
+        return self.take_outcome(code)._replace(job=note)
 
     def take_outcome(self, code: int | None, seconds: float = 0) -> Outcome:
         """With the output since this was last called."""
@@ -68,10 +114,6 @@ class Job:
     def _written_at(self) -> float:
         return max(self.process.stdout.written_at, self.process.stderr.written_at)
 
-    @property
-    def _has_new_output(self) -> bool:
-        return self._written_at > self._taken_at
-
 
 class Jobs:
     def __init__(self) -> None:
@@ -79,13 +121,20 @@ class Jobs:
         self.tell_person: Callable[[str], None] = lambda text: None
         self._jobs: list[Job] = []
 
-    def add(self, job: Job) -> None:
+    def keep(self, job: Job, was_asked_for: bool) -> str:
+        """Give it a number. Returns the note for the model."""
+        if len(self.running()) >= config.MAX_JOBS:
+            job.stop()
+            too_many = prompts.TOO_MANY_JOBS.format(most=config.MAX_JOBS)
+            return f"What it left running was stopped. {too_many}"
         self._jobs.append(job)
         job.number = len(self._jobs)
-        if job.is_running:
-            threading.Thread(target=self._await_end, args=(job,), daemon=True).start()
-        else:
+        if not job.is_running:
             job.stop()
+            return f"Job {job.number} {job.state}"
+        threading.Thread(target=self._await_end, args=(job,), daemon=True).start()
+        note = f"Job {job.number} {job.state}. {prompts.WATCH_JOB}"
+        return note if was_asked_for else f"{prompts.LEFT_RUNNING} {note}"
 
     def get(self, number: int) -> Job:
         if not 1 <= number <= len(self._jobs):
@@ -100,19 +149,18 @@ class Jobs:
         """`reason` goes on from "Stopped job 1", as "for the check" does."""
         return self.stop(self.running(), reason)
 
-    def stop_outdated(self, grants: Grants) -> list[Job]:
-        """Stop the jobs that can do more than a command with these grants."""
-        writers, exposed = [], []
-        for job in self.running():
-            if (old := job.setup.grants) is None:
-                continue
-            if str(old.root) in old.writable and str(old.root) not in grants.writable:
-                writers.append(job)
-            # A file that an editor has replaced is no longer hidden from the job.
-            elif not set(old.inodes.values()) <= set(grants.inodes.values()):
-                exposed.append(job)
-        stopped = self.stop(writers, "as the run is now read-only")
-        return stopped + self.stop(exposed, "as a secret file was replaced or removed")
+    def stop_writers(self) -> list[Job]:
+        writers = [job for job in self.running() if not job.is_read_only]
+        return self.stop(writers, "as the run is now read-only")
+
+    def stop_exposed(self, now: Grants) -> list[Job]:
+        """A secret file that an editor has replaced is no longer hidden from the jobs."""
+        exposed = [
+            job
+            for job in self.running()
+            if job.setup.grants and set(job.setup.grants.inodes.values()) - set(now.inodes.values())
+        ]
+        return self.stop(exposed, "as a secret file was replaced or removed")
 
     def stop(self, jobs: list[Job], reason: str) -> list[Job]:
         """Both the person and the model are told."""

@@ -87,7 +87,7 @@ class Network:
         ports, self._to_publish = self._to_publish, []
         if new and gate.approve_publish(new):
             ports += new
-        return [self._publish(port) for port in ports if self._space]
+        return [self._publish(port) for port in ports if self._shared_proxy]
 
     def close(self) -> None:
         if self._shared_proxy:
@@ -105,4 +105,4 @@ class Network:
         outside = listener.getsockname()[1]
         self._server_ports |= {port, outside}
         why = "" if outside == port else ", as this machine's own is not free"
-        return f"http://127.0.0.1:{outside} leads to port {port} of the commands{why}"
+        return f"In a browser, http://127.0.0.1:{outside} leads to the commands' port {port}{why}."

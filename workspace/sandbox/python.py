@@ -156,8 +156,8 @@ def base_of_venv(prefix: Path) -> str | None:
     return match[1].strip() if match else None
 
 
-def pytest_options(root: Path, scratch: str, parents_closed: bool) -> str:
-    options = ["-o", f"cache_dir={scratch}/pytest"]
+def pytest_options(root: Path, parents_closed: bool) -> str:
+    options = ["-o", "cache_dir=$TMPDIR/pytest-cache"]  # pytest fills in the variable
     # Pytest looks for settings in the folders above too. Landlock lets it see them, not read them.
     if parents_closed and _lies_below_settings(root) and not _has_settings(root):
         options += ["-c", os.devnull, "--rootdir", str(root), "--confcutdir", str(root)]

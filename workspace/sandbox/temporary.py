@@ -28,6 +28,12 @@ class TemporaryFolder:
             with contextlib.suppress(OSError):
                 _remove(other, _lock(other))
 
+    def __enter__(self) -> Path:
+        return self.path
+
+    def __exit__(self, *failure: object) -> None:
+        self.remove()
+
 
 def remove_later(folder: Path) -> None:
     """Removing a folder is slow, and a command's result need not wait for that."""

@@ -4,7 +4,6 @@ import contextlib
 import re
 import select
 import socket
-import tempfile
 from pathlib import Path
 
 import config
@@ -12,6 +11,7 @@ from workspace.errors import ToolError
 from workspace.gate import Gate
 from workspace.sandbox.commands import Commands
 from workspace.sandbox.confinement import Scope
+from workspace.sandbox.temporary import TemporaryFolder
 from workspace.sandbox.trusted_programs import find_program
 from workspace.secrets.masking import Masker
 
@@ -42,7 +42,7 @@ def try_confinement(scripts: Commands, real_root: Path) -> str:
     except ToolError as refusal:
         return str(refusal)
     with contextlib.ExitStack() as stack:
-        outside = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="corral-"))).resolve()
+        outside = stack.enter_context(TemporaryFolder())
         root = outside / "workspace"
         (root / ".git").mkdir(parents=True)
         (root / ".env").write_text("from-env-file")
