@@ -38,6 +38,8 @@ class Usage(TypedDict):
     prompt_tokens: int
     response_tokens: int
     total_tokens: int
+    cached_tokens: int
+    cost_usd: float | None  # None: the model's price is unknown
 
 
 class _Origin(NamedTuple):

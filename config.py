@@ -14,6 +14,7 @@ LONG_TASK_FACTOR = 5  # the full tool set gets this many times MAX_ITERS
 LAST_TURNS = 5  # and its model is warned when this many are left
 MAX_SECONDS: float | None = None
 MAX_TOKENS: int | None = None
+MAX_COST: float | None = None  # in US dollars
 BACKEND = "gemini"
 TOOLS = "classic"
 WORKSPACE_TOOLS = "full"  # the tool set with -C
@@ -26,6 +27,7 @@ MAX_NAMES_LISTED = 40  # in a line such as "Changed:"
 MAX_NAMES_IN_A_NOTICE = 5
 
 # Requests
+GEMINI_URL = "https://generativelanguage.googleapis.com"  # for its prices; the SDK has its own
 KEY_PAGE = "https://aistudio.google.com/apikey"
 GEMINI_CONTEXT_TOKENS = 1_048_576  # to show how full the context is
 REQUEST_SECONDS = 180  # how long a server may stay silent
@@ -33,6 +35,8 @@ MAX_REQUEST_SECONDS = 3600  # for a reply that never falls silent
 MAX_REPLY_BYTES = 32 * 2**20  # as sent, with the framing of a stream
 MAX_REPLY_CHARS = 2_000_000  # of its text
 MAX_ARGUMENT_DEPTH = 50
+MAX_CONTINUATIONS = 8  # further requests for the rest of one long Gemini reply
+THINKING_TOKENS = {"low": 2048, "medium": 8192, "high": 24_576}  # for a model that takes a budget
 MAX_REQUEST_IMAGES = 20
 MAX_REQUEST_IMAGE_BYTES = 13 * 2**20  # together; in base64, that is under any API's limit
 IMAGE_TOKENS = 1600  # our estimate for one image
@@ -50,6 +54,11 @@ RETRY_WAIT_SECONDS = 1.0  # doubles with each attempt
 QUOTA_WAIT_SECONDS = 30  # where the server names no time
 MAX_QUOTA_WAIT_SECONDS = 300
 
+# Claude and OpenAI's models
+ANTHROPIC_URL, ANTHROPIC_MODEL = "https://api.anthropic.com/v1", "claude-sonnet-5-6"
+OPENAI_URL, OPENAI_MODEL = "https://api.openai.com/v1", "gpt-6.2-sol"
+ANTHROPIC_REPLY_TOKENS = 64_000  # where the server does not tell the model's own limit
+
 # Ollama and other OpenAI-compatible servers
 OLLAMA_URL = "http://localhost:11434/v1"
 OLLAMA_MODEL = "qwen3:8b"
@@ -57,7 +66,7 @@ SERVER_QUESTION_SECONDS = 5  # for its models and its context size
 OLLAMA_CONTEXT_TOKENS = 4096  # for an Ollama that will not say
 OLLAMA_REQUEST_SECONDS = 900  # a CPU is slow
 REPLY_TOKENS = 1024  # kept free for the reply, or a quarter of a smaller context
-MAX_REPLY_TOKENS = 8192  # ends a model that rambles
+MAX_REPLY_TOKENS = 8192  # kept free at most; it also ends a small model that rambles
 OLLAMA_WANTED_CONTEXT_TOKENS = 16384  # asked for where Ollama's own default is smaller
 SMALL_MODEL_PARAMETERS = 10e9  # a smaller model is also nudged when it only describes a change
 

@@ -138,6 +138,10 @@ WATCH_JOB = "watch_job gives its new output or stops it. You will be told when i
 JOB_ENDED = "Your {job} {state}. watch_job gives the rest of its output."
 TOO_MANY_JOBS = "At most {most} jobs can run at once. Stop one with watch_job"
 
+# --doctor --live
+TRIAL = "This is a test of the connection. Be brief."
+TRIAL_TASK = "Call get_word, then tell me the word."
+
 # Skills and MCP servers
 SKILLS = "\nSkills. When one fits the task, first get its instructions with read_skill:\n{lines}"
 SKILL = (

@@ -4,15 +4,17 @@ import json
 import re
 from collections.abc import Iterable
 from functools import lru_cache
+from typing import Any
 
 from google.genai import types
 
 import config
 from backends.images import images_in
 from backends.protocol import Request, TooLong
-from runs.history import calls_in, responses_in, result_text, text_of
+from runs.history import calls_in, responses_in, result_text, server_fields, text_of
 from runs.schemas import json_schema
 from runs.stop import Stop
+from workspace.secrets.masking import OPAQUE_FIELDS
 
 # Each match counts as one token: a syllable, an indent, or any other character.
 _PIECE = r"(?s) ?[A-Z]?[b-df-hj-np-tv-z]{0,2}[aeiouy]{1,2}[a-z]{0,2}| {2,8}| ?[^\d ]|."
@@ -26,6 +28,7 @@ _STATED_LIMIT = (
 )
 # Some count the room that they keep for the reply as part of the request.
 _STATED_REPLY = r"(\d+) (?:in|for) the (?:completion|output)"
+_STATED_SUM = r"(\d+) \+ (\d+) > (\d+)"  # request, reply and limit
 
 
 @lru_cache(maxsize=4096)  # most of a request was in the one before
@@ -41,12 +44,19 @@ def size_of(messages: Iterable[types.Content]) -> int:
     for content in messages:
         images += len(images_in(content))
         unspoken = [[call.name, call.args] for call in calls_in(content)]
-        unspoken += [[part.part_metadata] for part in content.parts or [] if part.part_metadata]
+        unspoken += [[_readable(fields)]] if (fields := server_fields(content)) else []
         said = text_of(content) + "".join(json.dumps(each, default=str) for each in unspoken)
         texts += [said] if said else []
         texts += map(result_text, responses_in(content))
     of_texts = sum(tokens_in(text) + _TOKENS_PER_MESSAGE for text in texts)
     return of_texts + images * config.IMAGE_TOKENS
+
+
+def _readable(value: Any) -> Any:
+    """Without encrypted reasoning and signatures, whose length says little about their tokens."""
+    if isinstance(value, dict):
+        return {key: _readable(item) for key, item in value.items() if key not in OPAQUE_FIELDS}
+    return list(map(_readable, value)) if isinstance(value, list) else value
 
 
 def overhead(request: Request) -> int:
@@ -66,11 +76,16 @@ def room_in(context_tokens: int) -> int:
     return context_tokens - min(for_reply, context_tokens // 4)
 
 
+def _as_words(stated: re.Match[str]) -> str:
+    return f"{stated[3]}, but {int(stated[1]) + int(stated[2])} with {stated[2]} for the output"
+
+
 class Context:
     """A model's context. What the server reports corrects both its size and our estimate."""
 
     def __init__(self, tokens: int | None, remedy: str) -> None:
         self.tokens, self.remedy = tokens, remedy
+        self.counts_reply = False  # the server takes the longest reply for part of the request
         self._token_ratio = 1.0  # real tokens for each one that we estimate
 
     def ensure_fits(self, request: Request) -> int | None:
@@ -84,7 +99,7 @@ class Context:
 
     def counted(self, request: Request, prompt_tokens: int) -> None:
         """Take in the server's own count. Raises TooLong if it has cut the request to fit."""
-        if self.tokens and prompt_tokens:
+        if self.tokens and prompt_tokens > self.tokens / 20:  # a small request is a poor sample
             self._token_ratio = max(self._token_ratio, prompt_tokens / estimate(request))
             if prompt_tokens >= self.tokens:
                 self._token_ratio *= 1.25
@@ -92,6 +107,7 @@ class Context:
 
     def refused(self, request: Request, message: str) -> TooLong:
         """The server found the request too long. Later requests are fitted before they go."""
+        message = re.sub(_STATED_SUM, _as_words, message)
         size, stated = estimate(request), re.search(_STATED_LIMIT, message)
         limit = int((stated[1] or stated[2]).replace(",", "")) if stated else 0
         if limit and self.tokens and limit < self.tokens:
@@ -101,7 +117,7 @@ class Context:
             numbers = map(int, re.findall(r"\b\d{3,9}\b", plain))
             real = min((n for n in numbers if n > limit), default=max(size, 1.1 * limit))
             if for_reply := re.search(_STATED_REPLY, plain):
-                real = max(real - int(for_reply[1]), size)
+                real, self.counts_reply = max(real - int(for_reply[1]), size), True
             self.tokens, self._token_ratio = min(limit, self.tokens or limit), real / size
         elif self.tokens:
             self._token_ratio = max(self._token_ratio, room_in(self.tokens) / size) * 1.33

@@ -65,7 +65,13 @@ def network_failure(
         )
     if isinstance(error, httpx2.HTTPError):
         return Retry(f"the connection to {server} broke ({type(error).__name__})", _CHECK_NETWORK)
-    return Retry(f"{server} sent a reply that cannot be read", _CHECK_NETWORK)
+    return Retry(f"{server} sent a reply that cannot be read", _CHECK_NETWORK, may_stream=False)
+
+
+def not_listed(server: str, error: Exception) -> Stop:
+    if isinstance(error, httpx2.TransportError):
+        return Stop(f"{server} does not answer ({error}). {_CHECK_NETWORK}")
+    return Stop(f"{server} answers, but would not list its models. Check the address and key.")
 
 
 def busy(problem: str, remedy: str, headers: Mapping[str, str], status: str) -> Retry | Stop:

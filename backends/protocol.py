@@ -8,6 +8,7 @@ from google.genai import types
 
 import config
 import prompts
+from runs.cost import Usage
 from runs.stop import Stop
 
 
@@ -18,13 +19,15 @@ class Request:
     tools: list[types.FunctionDeclaration]
     allow: Callable[[float], float]  # cuts a wait down to the time that the run has left
     check: Callable[[], None]  # called during a wait; it raises if the run was cancelled
-    count: Callable[[int, int], None]  # told the prompt and response tokens, even of a bad reply
+    count: Callable[[Usage], None]  # told the tokens, even of a bad reply
+    go_on: Callable[[], None]  # called before each request; it raises at a limit
     notice: Callable[[str], None]  # tells the person something
     on_text: Callable[[str], None] | None = None  # None: do not stream
     on_thought: Callable[[str], None] | None = None
     effort: str | None = None  # how much to think. None: the model's default
     is_long_task: bool = False  # the work is worth thinking about, even if no effort was named
     may_think: bool = True  # False once thinking has used up a reply
+    may_stream: bool = True  # False once a stream could not be read
     wants_call: bool = False  # where that is possible, force one call or the answer
     is_for_change: bool = False  # the person asked for a change, not only for an answer
 
@@ -45,6 +48,12 @@ class Backend(Protocol):
 
 
 @runtime_checkable
+class ListsModels(Protocol):
+    def models(self) -> list[str]:
+        """The names that the server offers. Raises Stop if it will not tell."""
+
+
+@runtime_checkable
 class KnowsItsContext(Protocol):
     def expected_context(self) -> int | None:
         """The model's context size, if it can be told quickly before the first request."""
@@ -62,6 +71,7 @@ class Retry(Exception):
     correction: str = ""  # said to the model on the next attempt
     corrected: str = ""  # the reply that the correction is about
     may_think: bool = True
+    may_stream: bool = True
     status: str = "model_error"
     mended: bool = False  # the back end has removed the cause, so this is no failed attempt
 

@@ -11,7 +11,7 @@ import sys
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from backends.chat.server import Server
+from backends.server import Server
 from benchmarks import peers
 from benchmarks.measuring import lay_out
 from benchmarks.relay import Relay

@@ -11,7 +11,7 @@ from typing import IO, Self
 
 import httpx2
 
-from backends.chat.server import Json, Server
+from backends.server import Json, Server
 
 
 class Relay:

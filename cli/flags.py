@@ -76,7 +76,12 @@ def _options(flag: Flag) -> dict[str, Any]:
 
 def reader_of(flag: Flag) -> Callable[[str], Any]:
     """It checks the flag's value, and raises argparse.ArgumentTypeError."""
-    readers: dict[str, Callable[[str], Any]] = {"N": _count, "S": _seconds, "DAYS": _days}
+    readers: dict[str, Callable[[str], Any]] = {
+        "N": _count,
+        "S": _seconds,
+        "USD": _dollars,
+        "DAYS": _days,
+    }
     readers["PORT"] = _port
     return _variable if flag.field == "pass_env" else readers.get(flag.value, _text)
 
@@ -103,6 +108,8 @@ def parse_arguments(words: list[str]) -> Arguments:
         parser.error("--demo brings its own workspace, tools and check")
     if parsed.tries and action != "prompt":
         parser.error("each try is a new run, so --tries goes with a new prompt alone")
+    if parsed.live and not parsed.doctor:
+        parser.error("--live needs --doctor")
     if parsed.quiet and parsed.verbose:
         parser.error("--quiet and --verbose exclude each other")
     if parsed.check and parsed.tools == "ops":
@@ -124,7 +131,9 @@ def parse_arguments(words: list[str]) -> Arguments:
 def setting_flags() -> dict[str, Flag]:
     """The flags that the settings file can hold, by their long names without the dashes."""
     groups = (flags for title, flags in flag_groups().items() if title != COMMANDS)
-    flags = (flag for group in groups for flag in group if flag.field not in ("workspace", "p"))
+    flags = (
+        flag for group in groups for flag in group if flag.field not in ("workspace", "p", "live")
+    )
     return {flag.names[-1].removeprefix("--"): flag for flag in flags}
 
 
@@ -176,6 +185,12 @@ def _days(value: str) -> str:
     if not value.isdecimal():
         raise argparse.ArgumentTypeError(f"{value!r} is not a whole number of days")
     return value
+
+
+def _dollars(value: str) -> float:
+    if not re.fullmatch(r"\$?(\d+\.?\d*|\.\d+)(e-\d+)?", value) or not float(value.lstrip("$")):
+        raise argparse.ArgumentTypeError(f"{value!r} is not a number of US dollars, such as 2.50")
+    return float(value.lstrip("$"))
 
 
 def _seconds(value: str) -> float:

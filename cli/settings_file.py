@@ -12,6 +12,7 @@ import config
 from cli.flag_table import Flag
 from cli.flags import reader_of, setting_flags
 from runs.stop import Stop
+from session.setup.backends import maker_of
 from workspace.errors import ToolError
 from workspace.files.settings_text import read_settings_text
 from workspace.files.text import plain_punctuation
@@ -81,7 +82,9 @@ def lies_inside(path: Path, root: Path) -> bool:
 def _is_safe(name: str, value: Any) -> bool:
     """Whether this can neither move an endpoint nor loosen a safeguard. A new flag is not."""
     match name:
-        case "model" | "context_tokens" | "request_seconds" | "protect" | "verbose" | "plan":
+        case "model":
+            return maker_of(value) in (None, "gemini")  # else it would choose a back end
+        case "effort" | "context_tokens" | "request_seconds" | "protect" | "verbose" | "plan":
             return True
         case "approve":
             return value in (config.APPROVE, "read-only") or config.APPROVE == "auto"
@@ -91,7 +94,7 @@ def _is_safe(name: str, value: Any) -> bool:
             return value in ("keep", "prove")
         case "max_iterations":
             return bool(value <= config.MAX_ITERS)
-        case "max_seconds" | "max_tokens":
+        case "max_seconds" | "max_tokens" | "max_cost":
             return bool(value <= (getattr(config, name.upper()) or value))
     return value is False
 
@@ -179,7 +182,7 @@ def _value(flag: Flag, value: Any, folder: Path) -> Any:
 
 
 def _one_value(flag: Flag, value: Any, folder: Path) -> Any:
-    is_number = flag.value in ("N", "S", "PORT")
+    is_number = flag.value in ("N", "S", "PORT", "USD")
     choices = flag.value.split("|") if flag.value.islower() else []
     if choices and value not in choices:
         near = difflib.get_close_matches(str(value).lower(), choices, n=1)

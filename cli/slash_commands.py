@@ -8,11 +8,12 @@ from pathlib import Path
 from cli.allow_command import WORDS, allow
 from cli.conversation import Command, Conversation
 from cli.prompt_input import checked_prompt
-from cli.terminal.closing import describe_usage
+from cli.terminal.closing import describe_cost, describe_usage
 from runs.stop import Stop
 from session.session import Session
 
 _APPROVALS = ("auto", "ask", "read-only")
+_EFFORTS = ("low", "medium", "high", "default")
 
 
 def commands_of(session: Session) -> dict[str, Command]:
@@ -31,12 +32,13 @@ def built_in_commands() -> dict[str, Command]:
         "/continue": Command(_continue, "go on with a prompt that was stopped"),
         "/compact": Command(_compact, "summarise the turns, to make room"),
         "/clear": Command(_clear, "start afresh; the files stay as they are"),
-        "/model": Command(_model, "show or change the model", "NAME"),
+        "/model": Command(_model, "list the models, or change to [BACKEND] NAME", "NAME"),
+        "/effort": Command(_effort, "how much it thinks: low, medium or high", "LEVEL", _EFFORTS),
         "/approve": Command(_approve, "auto, ask or read-only", "MODE", _APPROVALS),
         "/allow": Command(allow, "show, add or remove what is open", "[KIND NAME]", WORDS),
         "/check": Command(_check, "what must pass after each prompt, or off", "COMMAND", ("off",)),
         "/jobs": Command(_jobs, "list the jobs, or stop one or all", "[stop [N]]", ("stop",)),
-        "/usage": Command(_usage, "tokens spent, and how full the context is"),
+        "/usage": Command(_usage, "tokens and cost, and how full the context is"),
         "/help": Command(_help, "show this"),
         "/exit": Command(_exit, "leave (or Ctrl-D)"),
     }
@@ -126,12 +128,27 @@ def _clear(conversation: Conversation, text: str) -> None:
 
 
 def _model(conversation: Conversation, name: str) -> None:
+    from backends.protocol import ListsModels
+
     session = conversation.session
-    if len(name.split()) > 1:
-        raise Stop("a model's name has no spaces. Give /model the name alone.", "usage")
     if name:
         session.configure(model=name)
-    conversation.say(f"The model is {session.model}, on {session.settings.backend}.")
+    conversation.say(f"The model is {session.model}, on {session.backend_name}.")
+    if not name and isinstance(session.backend, ListsModels):
+        try:
+            with conversation.console.waiting("Asking for its models"):
+                names = session.backend.models()
+            conversation.say(f"The server offers: {', '.join(sorted(names)) or 'none'}")
+        except Stop as problem:
+            conversation.say(str(problem))
+
+
+def _effort(conversation: Conversation, level: str) -> None:
+    if level and level not in _EFFORTS:
+        raise Stop(f'"{level}" is no effort. Give low, medium, high or default.', "usage")
+    if level:
+        conversation.session.configure(effort=None if level == "default" else level)
+    conversation.say(f"The effort is {conversation.session.settings.effort or 'the default'}.")
 
 
 def _approve(conversation: Conversation, mode: str) -> None:
@@ -171,7 +188,12 @@ def _usage(conversation: Conversation, text: str) -> None:
     context = f"{used:,} tokens; the model's limit is not known"
     if limit:
         context = f"{used / limit:.0%} full ({used:,} of {limit:,} tokens)"
-    conversation.say(f"{describe_usage(session.usage, ',')}\nContext: {context}")
+    usage = session.spending.usage()
+    lines = [describe_usage(usage, ",")]
+    if usage["requests"]:
+        cost = describe_cost(session.spending.cost)
+        lines.append(f"{usage['cached_tokens']:,} of the prompt tokens were cached; {cost}")
+    conversation.say("\n".join([*lines, f"Context: {context}"]))
 
 
 def _help(conversation: Conversation, text: str) -> None:

@@ -37,7 +37,7 @@ def start(arguments: Arguments, console: Console, loop: "Loop") -> int:
     if arguments.action == "doctor":
         from cli.commands.doctor import doctor
 
-        return console.finish(doctor(settings, console))
+        return console.finish(doctor(settings, console, "live" in arguments.given))
     if arguments.action in ("demo", "replay"):
         from session.setup.models import load_sdk
 

@@ -136,6 +136,9 @@ class Report(Event):
     data: dict[str, Any] = field(default_factory=dict)
 
 
+_COUNTS = ("requests", "prompt_tokens", "response_tokens", "total_tokens", "cached_tokens")
+
+
 class End(Event):
     type = "end"
     status: str
@@ -145,10 +148,8 @@ class End(Event):
     run: str | None = None
     prompt: int | None = None  # its number in that run
     model: str | None = None
-    usage: dict[str, int] = field(
-        default_factory=lambda: dict.fromkeys(
-            ("requests", "prompt_tokens", "response_tokens", "total_tokens"), 0
-        )
+    usage: dict[str, Any] = field(
+        default_factory=lambda: dict.fromkeys(_COUNTS, 0) | {"cost_usd": None}
     )
     changed_files: list[str] = field(default_factory=list)
     changed_tests: list[str] = field(default_factory=list)

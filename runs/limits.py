@@ -1,4 +1,4 @@
-"""What stops a prompt early: its time, its tokens, or a model that repeats itself."""
+"""What stops a prompt early: its time, its tokens, its cost, or a model that repeats itself."""
 
 import json
 import re
@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 import config
 import prompts
+from runs.cost import Usage, cost_of
 from runs.events import Call, End
 from runs.stop import Cancellation, Stop
 
@@ -75,18 +76,32 @@ class Budget:
     max_seconds: float | None = None
     max_tokens: int | None = None
     cancellation: Cancellation = field(default_factory=Cancellation)
+    max_cost: float | None = None
+    shows_cost: bool = False
+    effort: str | None = None  # how much the model may think
     task: str = ""  # the person's own words
     repeats: Repeats = field(default_factory=Repeats)
     turns: int = 0
     last_turn: int | None = None  # where the model is to be warned before it
     requests: int = 0
     nudges: int = 0  # corrections of replies that only talked of work
-    prompt_tokens: int = 0
-    response_tokens: int = 0  # thoughts included, as they are billed
+    spent: list[Usage] = field(default_factory=list)
     model: str | None = None  # the one that last answered
     earlier_tries: Sequence[End] = ()  # what they spent counts against the limits too
     ending: Stop | None = None  # a tool has asked for it
     started: float = field(default_factory=time.monotonic)
+
+    @property
+    def prompt_tokens(self) -> int:
+        return sum(usage.prompt for usage in self.spent)
+
+    @property
+    def response_tokens(self) -> int:
+        return sum(usage.response for usage in self.spent)
+
+    @property
+    def cost(self) -> float | None:
+        return cost_of(self.spent) if self.shows_cost or self.max_cost else None
 
     def usage(self) -> dict[str, int]:
         return {
@@ -94,7 +109,12 @@ class Budget:
             "prompt_tokens": self.prompt_tokens,
             "response_tokens": self.response_tokens,
             "total_tokens": self.prompt_tokens + self.response_tokens,
+            "cached_tokens": sum(usage.cached for usage in self.spent),
         }
+
+    def add(self, other: "Budget") -> None:
+        self.requests += other.requests
+        self.spent += other.spent
 
     def warning(self) -> str:
         """For the model, once its turns are nearly used up; else ""."""
@@ -117,11 +137,23 @@ class Budget:
             message = f"stopped at the time limit (--max-seconds {self.max_seconds:g})."
             raise Stop(message, "max_seconds")
 
+    def begin_request(self) -> None:
+        self.check()
+        self.requests += 1
+
     def check(self) -> None:
-        """Called before each request."""
+        """Raises Stop at a limit."""
         self.check_time()
         spent = self.prompt_tokens + self.response_tokens
         spent += sum(each.usage["total_tokens"] for each in self.earlier_tries)
         if self.max_tokens is not None and spent >= self.max_tokens:
             message = f"stopped at the token limit (--max-tokens {self.max_tokens}; {spent} spent)."
             raise Stop(message, "max_tokens")
+        if self.max_cost and (spent or self.model):
+            if self.model and self.cost is None:
+                raise Stop("the cost is unknown, so --max-cost cannot be kept to.", "max_cost")
+            costs = [self.cost, *(each.usage["cost_usd"] for each in self.earlier_tries)]
+            cost = sum(filter(None, costs))
+            if cost >= self.max_cost:
+                limit = f"--max-cost {self.max_cost:g}; about ${cost:.4f} spent"
+                raise Stop(f"stopped at the cost limit ({limit}).", "max_cost")

@@ -170,6 +170,7 @@ class Transcript:
                 self._take_in(record, place, part)
         self.seen.sent()
         self.window.summary, self.window.summarised = saved.compactions[-1][:2]
+        self._restore_window(saved)
         # A model with less room may take over. What is dropped here is sent anew when needed.
         while self.window.limit and len("".join(self.pinned.values())) > 2 * self.window.limit:
             del self.pinned[next(iter(self.pinned))]
@@ -183,6 +184,16 @@ class Transcript:
             except StoreError as error:
                 self._events.notice(f"The model goes on without an earlier image: {error}.")
         return _with_images(types.Content.model_validate(saved.content), images)
+
+    def _restore_window(self, saved: SavedConversation) -> None:
+        recap = saved.recaps.get(self.window.summary)
+        self.window.recap, self.window.shortened = user_text(recap) if recap else None, {}
+        self.forget_files(range(self.window.summarised))
+        for place, message in enumerate(saved.messages):
+            if message.shortened and place >= self.window.summarised:
+                self.window.shortened[place] = types.Content.model_validate(message.shortened)
+                with_files = place + bool(message.calls)  # a call's files are its result's
+                self.forget_files(range(with_files, with_files + 1))
 
     def _record(self, kind: str, fields: dict[str, Any], place: int, part: int) -> None:
         brought = {"seen": self.seen.take_shown(), "pinned": self._pinning}

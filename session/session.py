@@ -3,7 +3,6 @@
 Opening a session is quick: it refuses what cannot work, and does not load the SDK.
 """
 
-from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -17,9 +16,10 @@ from runs.stop import Cancellation, Stop
 from runs.window import Window
 from session.allowed import NETWORK, Allowed
 from session.asking import Asker, Decision, Question
+from session.setup.backends import ModelChoice
 from session.setup.folders import state_for
 from session.setup.keys import MODEL, Keys
-from session.setup.models import ModelChoice, choose_model, connect, context_tokens, load_sdk
+from session.setup.models import choose_model, connect, context_tokens, load_sdk, switch_model
 from session.setup.preflight import refuse_bad_options
 from session.setup.settings import Settings
 from workspace.env_files import mask_workspace_secrets
@@ -56,20 +56,24 @@ class Session:
         self.settings, self.state = settings, state_for(settings)
         refuse_bad_options(settings)
         self.allowed, self._backend = Allowed(settings), backend
-        self._choice = (
-            ModelChoice(settings.backend, settings.model, None)
+        self._choice = self._first_choice = (
+            ModelChoice(settings.backend, settings.model, context_tokens=settings.context_tokens)
             if backend
             else choose_model(settings, self._keys)
         )
         self.resumed = self._run_named(resume) if resume else None
         mask_workspace_secrets(self.state.root, self.masker)
-        self.usage = Counter(End("").usage)  # of all its prompts
+        self.spending = Budget(shows_cost=True)  # of all its prompts
         self.asks_to_go_on = asker is not None  # at the turn limit
         self._opened: OpenRun | None = None
 
     @property
     def model(self) -> str:
         return self._choice.model
+
+    @property
+    def backend_name(self) -> str:
+        return self._choice.backend
 
     @property
     def window(self) -> Window:
@@ -89,7 +93,7 @@ class Session:
     def opened(self) -> "OpenRun":
         """The run, which is opened when it is first needed."""
         if self._opened is None:
-            limit = context_tokens(self.backend, self.settings)
+            limit = context_tokens(self.backend, self._choice)
             from session.open_run import OpenRun
 
             ask = self._ask if self._asker else None
@@ -129,7 +133,7 @@ class Session:
             if self.allowed.for_this_prompt:
                 self.allowed.for_this_prompt.clear()
                 run.use_allowed()
-            self.usage.update(end.usage)
+            self.spending.add(run.run.budget)
             self.cancellation.is_requested = False
         return End(**self.masker.mask_all(vars(end)))
 
@@ -163,9 +167,11 @@ class Session:
                 raise Stop("--tools ops runs no scripts, so it takes no check.", "usage")
             refuse_bad_options(settings)
         if "model" in changes:
-            choice = choose_model(settings, self._keys)
+            choice = switch_model(
+                changes["model"], self._choice, self._first_choice, settings, self._keys
+            )
             backend = connect(choice, settings)
-            self.opened.use_model(choice.model, context_tokens(backend, settings))
+            self.opened.use_model(choice.model, context_tokens(backend, choice))
             self._choice, self._backend = choice, backend
         self.settings = settings
         if self._opened:
@@ -195,7 +201,7 @@ class Session:
         try:
             return compact(self.backend, run)
         finally:
-            self.usage.update(run.budget.usage())
+            self.spending.add(run.budget)
 
     def run_own_command(self, line: str) -> None:
         run = self.opened.run
@@ -234,7 +240,7 @@ class Session:
         """A later prompt starts a new run. Returns the old run's name, if it had a prompt."""
         run, resumed = self._opened, self.resumed
         self._opened = self.resumed = None
-        self.usage = Counter(End("").usage)
+        self.spending = Budget(shows_cost=True)
         if run:
             run.close()
         return run.journal.run if run and run.last_prompt else resumed.stem if resumed else None

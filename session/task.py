@@ -38,7 +38,14 @@ class Task:
         self._check_passed: bool | None = None
         self._is_plan = settings.plan
         self.run.transcript.introduce = self._introduce_steering
-        self.run.budget = Budget(settings.max_seconds, settings.max_tokens, opened.cancellation)
+        self.run.budget = Budget(
+            settings.max_seconds,
+            settings.max_tokens,
+            opened.cancellation,
+            settings.max_cost,
+            settings.shows_cost,
+            settings.effort,
+        )
         self._try = len(tries) + 1
         self.run.budget.earlier_tries = tries
 
@@ -84,7 +91,8 @@ class Task:
         run, budget, journal = self.run, self.run.budget, self._opened.journal
         if end.status == "max_iterations" and self._check_passed is False:
             end.status, end.error = "check_failed", f"{end.error} The check still fails."
-        end.usage, end.model, end.check_passed = budget.usage(), budget.model, self._check_passed
+        end.usage = {**budget.usage(), "cost_usd": budget.cost}
+        end.model, end.check_passed = budget.model, self._check_passed
         end.seconds = round(time.monotonic() - budget.started, 3)
         run.transcript.drop_unsent()
         if self._record is None:

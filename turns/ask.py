@@ -4,11 +4,18 @@ from google.genai import types
 
 import config
 from backends.protocol import Backend, TooLong
+from runs.cost import load_prices_ahead
 from runs.events import Replied, Turn
 from runs.history import text_of
 from runs.run import Run
 from turns.attempts import Attempts, new_request
-from turns.compaction import as_sent, does_not_fit, make_room, tell_of_dropped_images
+from turns.compaction import (
+    as_sent,
+    does_not_fit,
+    make_room,
+    saving_changes,
+    tell_of_dropped_images,
+)
 from turns.nudges import asks_for_change, nudge_for
 
 
@@ -26,19 +33,22 @@ def ask(
     run.seen.sent()
     tell_of_dropped_images(run)
     attempts = Attempts(run, run.stream)
+    if budget.shows_cost:
+        load_prices_ahead()
     overflows, nudged = 0, list[str]()
 
     while True:
         request = new_request(as_sent(run), system_prompt + run.briefing, tools, run)
         request.is_for_change = asks_for_change(run)
-        request.is_long_task = run.traits.has_long_tasks
+        request.effort, request.is_long_task = budget.effort, run.traits.has_long_tasks
         try:
             reply = attempts.send(backend, request)
         except TooLong as too_long:
             overflows += 1
             if overflows > config.REQUEST_ATTEMPTS:
                 raise does_not_fit(too_long) from None
-            make_room(backend, attempts.corrected(request), too_long, run)
+            with saving_changes(run):
+                make_room(backend, attempts.corrected(request), too_long, run)
             continue
         text, nudge = text_of(reply.content), nudge_for(reply, request, run)
         if not nudge:

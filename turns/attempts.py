@@ -9,6 +9,7 @@ from google.genai import types
 
 import config
 from backends.protocol import Backend, Reply, Request, Retry, TooLong, too_deep
+from runs.cost import Usage
 from runs.events import Text, Thought
 from runs.history import calls_in, user_text
 from runs.run import Run
@@ -25,14 +26,15 @@ def new_request(
 ) -> Request:
     budget = run.budget
 
-    def count(prompt_tokens: int, response_tokens: int) -> None:
-        budget.prompt_tokens += prompt_tokens
-        budget.response_tokens += response_tokens
+    def count(usage: Usage) -> None:
+        budget.spent.append(usage)
         if tools:  # a request for a summary has none, and is no measure of the conversation
-            run.window.used = prompt_tokens or run.window.used
+            run.window.used = usage.prompt or run.window.used
 
     check, notice = budget.cancellation.check, run.events.notice
-    return Request(messages, system_prompt, tools, budget.allow, check, count, notice)
+    return Request(
+        messages, system_prompt, tools, budget.allow, check, count, budget.begin_request, notice
+    )
 
 
 class Attempts:
@@ -42,13 +44,13 @@ class Attempts:
         self._run, self._stream, self._most = run, stream, most
         self._failures: Counter[str] = Counter()
         self._correction: list[types.Content] = []  # it is sent, but never joins the history
-        self._may_think, self._wants_call = True, False
+        self._may_think, self._may_stream, self._wants_call = True, True, False
 
     def send(self, backend: Backend, request: Request) -> Reply:
         """Raises TooLong, or Stop."""
         budget = self._run.budget
         while True:
-            budget.check()
+            request.go_on()
             text, thought = _MaskedStream(self._run, Text), _MaskedStream(self._run, Thought)
             text.follows = thought
             attempt = replace(
@@ -56,10 +58,10 @@ class Attempts:
                 on_text=text if self._stream else None,
                 on_thought=thought if self._stream else None,
                 may_think=self._may_think,
+                may_stream=self._may_stream,
                 wants_call=self._wants_call,
                 is_for_change=request.is_for_change and not self._failures,
             )
-            budget.requests += 1
             try:
                 reply = backend.reply(attempt)
                 _refuse_deep_nesting(reply.content)
@@ -70,6 +72,7 @@ class Attempts:
                 budget.check_time()
                 self._wait(retry)
                 self._may_think &= retry.may_think
+                self._may_stream &= retry.may_stream
                 self._wants_call = False  # that may be what the server failed on
                 if retry.correction:
                     self.correct(retry.corrected, retry.correction)

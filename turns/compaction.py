@@ -3,6 +3,9 @@
 Each step frees much at once. In between, requests only grow at their end, so caches hit.
 """
 
+import contextlib
+from collections.abc import Iterator
+
 from google.genai import types
 
 import config
@@ -22,8 +25,7 @@ from turns.summary import list_of_calls, recap, write_summary
 def as_sent(run: Run) -> list[types.Content]:
     """The history as a request carries it."""
     transcript, window = run.transcript, run.window
-    if window.summarised and not window.recap:  # a resumed run
-        transcript.forget_files(range(window.summarised))
+    if window.summarised and not window.recap:  # a run that an older release saved
         window.recap = recap(run)
     kept = list(map(transcript.as_sent, range(window.summarised, len(transcript.messages))))
     return with_latest_images([window.recap, *kept] if window.recap else kept)
@@ -44,10 +46,11 @@ def compact(backend: Backend, run: Run) -> bool:
     end = _recent_start(run.transcript, int(min(before, space or before) * config.RECENT_SHARE))
     if not _replaceable(run.transcript, end):
         return False
-    if summary := write_summary(backend, end, space, run):
-        _replace(end, summary, run)
-    elif count := drop_stale(run.transcript, end):
-        run.events.notice(f"Shortened {count} of the old tool results and calls instead.")
+    with saving_changes(run):
+        if summary := write_summary(backend, end, space, run):
+            _replace(end, summary, run)
+        elif count := drop_stale(run.transcript, end):
+            run.events.notice(f"Shortened {count} of the old tool results and calls instead.")
     # A guess, until the next reply brings the real count.
     run.window.used = run.window.used * size_of(as_sent(run)) // before
     return bool(summary)
@@ -90,6 +93,24 @@ def make_room(backend: Backend, request: Request, too_long: TooLong, run: Run) -
     if shortened and window.shortened:
         what = f"{shortened} of the tool results and calls"
         run.events.notice(f"Shortened {what} to fit {too_long.limit}. {too_long.remedy}")
+
+
+@contextlib.contextmanager
+def saving_changes(run: Run) -> Iterator[None]:
+    """Save what is shortened in this block, so that a resumed run sends the very same start."""
+    window = run.window
+    shortened, old_recap = dict(window.shortened), window.recap
+    try:
+        yield
+    finally:
+        messages = {
+            str(place): content.model_dump(mode="json", exclude_none=True)
+            for place, content in window.shortened.items()
+            if content is not shortened.get(place)
+        }
+        text = text_of(window.recap) if window.recap and window.recap is not old_recap else ""
+        if run.saver and (messages or text):
+            run.saver.record("shorten", run.masker.mask_all({"messages": messages, "recap": text}))
 
 
 def does_not_fit(too_long: TooLong) -> Stop:

@@ -18,7 +18,7 @@ from turns.shortening import cut
 from workspace.paths import list_names
 from workspace.undo.entries import changed_files
 
-_ENDS_THE_RUN = ("max_seconds", "max_tokens", "terminated")
+_ENDS_THE_RUN = ("max_seconds", "max_tokens", "max_cost", "terminated")
 
 
 def write_summary(backend: Backend, end: int, space: int | None, run: Run) -> str:

@@ -1,1 +1,1 @@
-"""Ollama and other servers with an OpenAI-compatible chat API. Start with backend.py."""
+"""The OpenAI-compatible chat API, and Ollama's own. Start with api.py."""

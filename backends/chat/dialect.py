@@ -4,14 +4,16 @@ import hashlib
 import re
 
 import prompts
+from backends.cache_marks import with_cache_marks
 from backends.chat.requests import as_parts
-from backends.chat.server import Json
+from backends.server import Json
 from runs.history import NO_SIGNATURE
 
 _NEEDED = {"model", "messages", "tools", "role", "content", "tool_calls", "id", "type", "function"}
 _WANTED = re.compile(r"missing|required|must be (passed|provided|included)", re.IGNORECASE)
 _ROLE_ORDER = re.compile(r"role\W+user\W+after role\W+tool|roles must alternate", re.IGNORECASE)
 _EMPTY_TEXT = re.compile(r"(text|content).{0,40} (non-empty|not be empty|is blank)", re.IGNORECASE)
+_CACHE_MARKS = re.compile(r"cache|content\b.{0,40}\bstring", re.IGNORECASE)
 
 
 class Dialect:
@@ -23,7 +25,9 @@ class Dialect:
         """Adapt to an error about `body`. Return the change in words, or "" if none is left."""
         words = set(re.findall(r"\w+", complaint))
         is_wanted = _WANTED.search(complaint)
+        is_marked = isinstance(body["messages"][0]["content"], list)
         rules = {
+            "no cache marks": is_marked and _CACHE_MARKS.search(complaint),
             "max_completion_tokens": "max_completion_tokens" in words and "max_tokens" in body,
             "reasoning_effort none": "reasoning_effort" in words and "reasoning_effort" not in body,
             "reasoning_content in every turn": "reasoning_content" in words and is_wanted,
@@ -45,7 +49,7 @@ class Dialect:
             return f"without {', '.join(sorted(named))}"
         return ""
 
-    def adapted(self, body: Json) -> Json:
+    def adapted(self, body: Json, marks_cache: bool) -> Json:
         messages = list(map(self._message, body["messages"]))
         if "call ids of nine characters" in self._rules:
             messages = list(map(_with_short_ids, messages))
@@ -54,6 +58,8 @@ class Dialect:
         if "reasoning_content in every turn" in self._rules:
             for turn in (each for each in messages if each["role"] == "assistant"):
                 turn["reasoning_content"] = turn.get("reasoning_content") or " "
+        if marks_cache and "no cache marks" not in self._rules:
+            messages = with_cache_marks(list(map(_in_parts, messages)))
         body = body | {"messages": messages}
         if "max_completion_tokens" in self._rules and "max_tokens" in body:
             body["max_completion_tokens"] = body.pop("max_tokens")
@@ -78,6 +84,12 @@ class Dialect:
 
     def _without_refused(self, fields: Json) -> Json:
         return {name: value for name, value in fields.items() if name not in self._left_out}
+
+
+def _in_parts(message: Json) -> Json:
+    """Only a part can be marked. All have this form, so that only the marks move."""
+    is_turn = message["role"] == "assistant"
+    return message if is_turn else message | {"content": as_parts(message["content"])}
 
 
 def _with_short_ids(message: Json) -> Json:

@@ -10,7 +10,7 @@ import httpx2
 
 import config
 import prompts
-from backends.chat.server import Json, Server
+from backends.server import Json, Server
 
 
 class Model(NamedTuple):
@@ -25,7 +25,7 @@ class Model(NamedTuple):
     own_context: int | None = None  # set in its Modelfile
 
 
-def look_up(server: Server, model: str) -> Model:
+def look_up(server: Server, model: str, may_use_own_api: bool) -> Model:
     shown = server.ask("/api/show", {"model": model})
     facts = shown.get("model_info") or {}
     sizes = [
@@ -33,7 +33,7 @@ def look_up(server: Server, model: str) -> Model:
     ]
     own = re.search(r"(?m)^num_ctx\s+(\d+)", str(shown.get("parameters")))
     return Model(
-        has_own_api="version" in server.ask("/api/version"),
+        has_own_api=may_use_own_api and "version" in server.ask("/api/version"),
         is_remote=bool(shown.get("remote_host") or re.search(r"[:-]cloud$", model)),
         parameters=int(facts.get("general.parameter_count") or 0),
         can_think="thinking" in (shown.get("capabilities") or []),
@@ -111,6 +111,8 @@ def own_request(body: Json, context_tokens: int | None) -> Json:
         messages.append({"role": "user", "content": prompts.CALL_OR_ANSWER})
     if wants_call or body.get("reasoning_effort") == "none":
         own["think"] = False
+    elif effort := body.get("reasoning_effort"):
+        own["think"] = effort
     return own
 
 

@@ -1,5 +1,6 @@
 """Gathers a chat reply, streamed or whole, and judges whether it can be used."""
 
+import contextlib
 import json
 import re
 from dataclasses import dataclass, field
@@ -9,18 +10,20 @@ from google.genai import types
 
 import config
 import prompts
-from backends.chat.server import Json
 from backends.chat.text import (
     ENDS_THINKING,
     OPENS_THINKING,
     calls_written_as_text,
+    ends_in_call_tags,
     function_call,
     without_thinking,
     without_wrapper,
 )
 from backends.http import one_line
 from backends.protocol import Request, Retry, mistake, too_deep
+from backends.server import Json
 from backends.watchdog import endless
+from runs.cost import Usage
 from runs.history import SERVER_FIELDS
 from runs.stop import Stop
 
@@ -29,7 +32,9 @@ _FINISHED = re.compile(
     r"stop(_sequence)?|tool_(calls?|use)|function_call|eos(_token)?|end(_turn)?|completed?"
 )
 _COMES_IN_PIECES = re.compile(r"reason|think|thought|text|content|summary")
+_CUT_OFF = r"(model_)?length|max_(output_)?tokens|model_context_window_exceeded"
 _LONGEST_TAG = 40
+DONE: Json = {"is_last": True}  # stands for the mark that ends a stream
 
 
 @dataclass
@@ -43,7 +48,8 @@ class _Call:
 class ChatReply:
     def __init__(self, request: Request) -> None:
         self.model: str | None = None
-        self.prompt_tokens = self.response_tokens = self._chars = 0
+        self.usage, self._chars, self._is_done = Usage(), 0, False
+        self._has_pieces = False
         self._request = request
         self._text = self._reason = ""
         self._extras: Json = {}  # all else that came with the turn, such as its reasoning
@@ -55,18 +61,21 @@ class ChatReply:
     def add(self, chunk: Json) -> None:
         self.model = chunk.get("model") or self.model
         if usage := chunk.get("usage"):
-            self.prompt_tokens = int(usage.get("prompt_tokens") or 0)
-            self.response_tokens = int(usage.get("completion_tokens") or 0)
+            self.usage = _usage(usage)
+        self._is_done |= chunk is DONE
+        self._think(chunk.get("thought"))
         for choice in (chunk.get("choices") or [])[:1]:
             whole = not choice.get("delta") and bool(choice.get("message"))
             message = dict(choice.get("message" if whole else "delta") or {})
             reason = choice.get("finish_reason") or self._reason or ("stop" if whole else "")
             self._reason = str(reason).lower()
+            if whole and self._has_pieces:  # a gateway repeats what it has streamed
+                continue
+            self._has_pieces |= not whole and any(map(message.get, ("content", "tool_calls")))
             self._chars += _characters(message)
             if self._chars > config.MAX_REPLY_CHARS:
                 raise endless(f"{config.MAX_REPLY_CHARS} characters")
-            if (thought := _thought_in(message)) and self._request.on_thought:
-                self._request.on_thought(thought)
+            self._think(_thought_in(message))
             self._add_content(message.pop("content", None) or "")
             for piece in message.pop("tool_calls", None) or []:
                 self._add_call(piece, whole)
@@ -77,7 +86,9 @@ class ChatReply:
         self._ensure_finished(text, length_remedy, is_ollama)
         text = without_wrapper(text) if self._request.wants_call else text
         try:
-            calls = [function_call(call.name, call.arguments, call.id) for call in self._calls]
+            calls = [
+                function_call(call.name, _once(call.arguments), call.id) for call in self._calls
+            ]
             known = [tool.name for tool in self._request.tools]
             if known and not calls and (calls := calls_written_as_text(text, known)):
                 text = ""
@@ -87,11 +98,14 @@ class ChatReply:
             problem = "the model's call had arguments that are not valid JSON"
             written = (f'{{"name": "{c.name}", "arguments": {c.arguments}}}' for c in self._calls)
             shown = "\n".join(written).encode(errors="replace").decode() or text
-            raise mistake(problem, prompts.BAD_CALL, shown) from None
+            retry = mistake(problem, prompts.BAD_CALL, shown)
+            retry.may_stream = not self._calls  # a gateway may have garbled their pieces
+            raise retry from None
+        if known and not calls and ends_in_call_tags(text):
+            problem = "the model wrote a call in its text, where it does not run"
+            raise mistake(problem, prompts.CALL_IN_TEXT, text)
         parts = [types.Part(text=text)] if text.strip() else []
         parts += [types.Part(function_call=call) for call in calls]
-        if not parts and (refusal := self._extras.get("refusal")):
-            raise Stop(f"the model refused: {one_line(refusal)}. Reword the task.", "blocked")
         if not parts:
             raise mistake("the model sent an empty reply", prompts.EMPTY_REPLY)
         parts[0].part_metadata = {SERVER_FIELDS: self._server_fields(origin, text)}
@@ -99,7 +113,13 @@ class ChatReply:
 
     def _ensure_finished(self, text: str, length_remedy: str, is_ollama: bool) -> None:
         reason = self._reason
-        if reason in ("length", "model_length", "max_tokens", "model_context_window_exceeded"):
+        if not reason and self._is_done and self.usage.response:
+            return  # some gateways give no reason, but a broken stream would not end like this
+        refusal = self._extras.get("refusal")
+        if reason == "refusal" or (refusal and not text.strip() and not self._calls):
+            said = one_line(refusal or "it gave no reason")
+            raise Stop(f"the model refused: {said}. Reword the task.", "blocked")
+        if re.fullmatch(_CUT_OFF, reason):
             if self._request.may_think and not text.strip() and not self._calls:
                 retry = mistake("thinking used up the model's reply", prompts.THOUGHT_TOO_LONG)
                 retry.may_think = False
@@ -115,7 +135,9 @@ class ChatReply:
             # Ollama's compatible API just ends the stream when it cannot parse a call.
             correction = prompts.BAD_CALL if is_ollama else ""
             attempts = config.UNFINISHED_REPLY_ATTEMPTS
-            raise Retry(problem, attempts=attempts, wait=0, correction=correction, corrected=text)
+            retry = Retry(problem, attempts=attempts, wait=0, correction=correction, corrected=text)
+            retry.may_stream = False
+            raise retry
 
     def _server_fields(self, origin: str, text: str) -> Json:
         message = dict(self._extras)
@@ -137,9 +159,13 @@ class ChatReply:
             self._request.on_text(piece)
 
     def _show_tagged_thinking(self, end: int) -> None:
-        if end > self._thought_end and self._request.on_thought:
-            self._request.on_thought(self._text[self._thought_end : end])
+        if end > self._thought_end:
+            self._think(self._text[self._thought_end : end])
             self._thought_end = end
+
+    def _think(self, piece: str | None) -> None:
+        if piece and self._request.on_thought:
+            self._request.on_thought(piece)
 
     def _to_stream(self, piece: str) -> str:
         """Thinking is kept apart, and text that starts like a call is held back."""
@@ -166,13 +192,38 @@ class ChatReply:
         """Some servers stream a call in one piece, and others split its arguments over many."""
         function, index = piece.get("function") or {}, piece.get("index") or 0
         call, id = self._by_index.get(index), piece.get("id") or ""
-        if call is None or whole or (function.get("name") and _starts_another(call, id)):
+        arguments = function.get("arguments") or ""
+        if not call or whole or (function.get("name") and _starts_another(call, id, arguments)):
             call = self._by_index[index] = _Call(id)
             self._calls.append(call)
         call.name = function.get("name") or call.name
-        arguments = function.get("arguments") or ""
         call.arguments += arguments if isinstance(arguments, str) else json.dumps(arguments)
         _merge(call.extras, piece, skip=("id", "index", "type", "function"))
+
+
+def _usage(usage: Json) -> Usage:
+    counts = usage | (usage.get("prompt_tokens_details") or {})
+
+    def count(*names: str) -> int:
+        return max(int(counts.get(name) or 0) for name in names)
+
+    prompt = count("prompt_tokens")
+    # Some servers count the thinking in the total alone.
+    response = max(count("completion_tokens"), count("total_tokens") - prompt)
+    cached = count("cached_tokens", "prompt_cache_hit_tokens", "cache_read_input_tokens")
+    return Usage(
+        prompt, response, cached, count("cache_write_tokens", "cache_creation_input_tokens")
+    )
+
+
+def _once(arguments: str) -> str:
+    """Some gateways stream the arguments twice, or send empty ones first."""
+    with contextlib.suppress(ValueError):
+        first, end = json.JSONDecoder(strict=False).raw_decode(arguments.lstrip())
+        rest = arguments.lstrip()[end:]
+        if first in (json.loads(rest, strict=False), {}):
+            return rest
+    return arguments
 
 
 def _thought_in(message: Json) -> str:
@@ -191,9 +242,10 @@ def _words_in(value: Any) -> str:
     return value if isinstance(value, str) else ""
 
 
-def _starts_another(call: _Call, id: str) -> bool:
+def _starts_another(call: _Call, id: str, arguments: object) -> bool:
     """Some servers give every call the same index, and no id."""
-    return id != call.id if id else call.arguments.rstrip().endswith("}")
+    is_repeated = bool(call.id) and arguments == call.arguments
+    return id != call.id if id else call.arguments.rstrip().endswith("}") and not is_repeated
 
 
 def _merge(whole: Json, piece: Json, skip: tuple[str, ...] = ()) -> None:

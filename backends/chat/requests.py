@@ -4,10 +4,11 @@ import json
 
 from google.genai import types
 
-from backends.chat.server import Json
+from backends.api import call_ids, results_in
 from backends.images import data_url, images_in
 from backends.protocol import Request
-from runs.history import calls_in, responses_in, result_text, server_fields, text_of
+from backends.server import Json
+from runs.history import calls_in, server_fields, text_of
 from runs.schemas import json_schema
 
 
@@ -36,20 +37,15 @@ def chat_messages(request: Request, origin: str) -> list[Json]:
             message: Json = {"role": "assistant", "content": text_of(content)}
             message |= fields.get("message", {}) if is_own else {}
             extras = dict(enumerate(fields.get("calls", []) if is_own else []))
-            ids = []
+            ids = call_ids(content, turn, is_own)
             for n, call in enumerate(calls_in(content)):
-                # Nine letters or digits suit every server. Another server's ids may not.
-                ids.append(call.id if is_own and call.id else f"c{turn:05}{n:03}")
                 arguments = json.dumps(call.args or {}, ensure_ascii=False)
                 function = {"name": call.name, "arguments": arguments}
-                sent = {"id": ids[-1], "type": "function", "function": function}
+                sent = {"id": ids[n], "type": "function", "function": function}
                 message.setdefault("tool_calls", []).append(sent | extras.get(n, {}))
             messages.append(message)
             continue
-        for id, response in zip(ids, responses_in(content), strict=False):
-            text = result_text(response) or "(empty)"
-            if "error" in (response.response or {}):
-                text += ". The functions are: " + ", ".join(t.name or "" for t in request.tools)
+        for id, text in results_in(content, ids, request):
             messages.append({"role": "tool", "tool_call_id": id, "content": text})
         if images_in(content):
             messages.append({"role": "user", "content": list(map(_part, content.parts or []))})

@@ -67,6 +67,11 @@ def calls_written_as_text(text: str, known: Collection[str | None]) -> list[type
     return [function_call(v.get("name"), v.get("arguments", v.get("parameters"))) for v in values]
 
 
+def ends_in_call_tags(text: str) -> bool:
+    """The server's parser missed a call, as Ollama's does when the opening tag is left out."""
+    return "<function=" in text and text.rstrip().endswith(("</function>", "</tool_call>"))
+
+
 def function_call(name: object, arguments: object, id: str = "") -> types.FunctionCall:
     if isinstance(arguments, str):
         arguments = json.loads(arguments.strip() or "{}", strict=False, parse_constant=str)

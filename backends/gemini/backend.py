@@ -6,6 +6,7 @@ import re
 import warnings
 from collections.abc import Iterable
 from contextlib import closing
+from dataclasses import replace
 
 import httpx2
 from google import genai
@@ -16,7 +17,7 @@ from backends.certificates import tls_context
 from backends.context import Context
 from backends.gemini.errors import explain, input_limit
 from backends.gemini.replies import Collected
-from backends.http import FAILURES, client_setup, is_loopback, network_failure, one_line
+from backends.http import FAILURES, client_setup, is_loopback, network_failure, not_listed, one_line
 from backends.omissions import Omissions
 from backends.protocol import Reply, Request, Retry, too_deep
 from backends.watchdog import RequestWatchdog
@@ -38,7 +39,12 @@ def make_client(api_key: str, watchdog: RequestWatchdog) -> genai.Client:
             direct[f"all://{httpx2.URL(address).netloc.decode()}"] = None
         options = types.HttpOptions(
             api_version="v1beta",  # the "-latest" model names exist only there
-            client_args={"verify": tls, "mounts": direct, "event_hooks": watchdog.hooks()},
+            client_args={
+                "verify": tls,
+                "mounts": direct,
+                "event_hooks": watchdog.hooks(),
+                "follow_redirects": False,  # the key would go along
+            },
             async_client_args={"verify": tls, "ssl": tls},
         )
         return genai.Client(api_key=api_key, vertexai=False, http_options=options)
@@ -62,11 +68,41 @@ class GeminiBackend:
         self._may_fall_back = model is None and self._model != config.FALLBACK_MODEL
 
     def reply(self, request: Request) -> Reply:
+        if request.is_long_task and not request.effort and "flash-lite" in self._answering:
+            request = replace(request, effort="medium")  # by itself it hardly thinks
         request = self._omissions.applied_to(request)
         self._context.ensure_fits(request)
         collected = Collected(request)
+        self._receive(request, collected)
+        for _ in range(config.MAX_CONTINUATIONS):
+            if not collected.is_to_be_continued:
+                break
+            request.go_on()
+            self._receive(request, collected)
+        self._note_who_answers(collected.model or self._answering, request)
+        return Reply(collected.usable_content(), self._answering, self._context.tokens)
+
+    def models(self) -> list[str]:
+        limit = types.HttpOptions(timeout=config.CONNECT_SECONDS * 1000)
+        options = types.ListModelsConfig(page_size=1000, http_options=limit)
         try:
-            with closing(self._watchdog.listen(lambda: self._send(request), request)) as responses:
+            listed = list(self._client.models.list(config=options))
+        except (errors.APIError, *FAILURES) as error:
+            raise not_listed("Gemini", error) from None
+        usable = (each for each in listed if "generateContent" in (each.supported_actions or ()))
+        return [(each.name or "").removeprefix("models/") for each in usable]
+
+    def expected_context(self) -> int | None:
+        """Requests are not held to this, as a model may have more. Gemini says if it has less."""
+        is_gemini = self._model.removeprefix("models/").startswith("gemini-")  # not Gemma
+        return config.GEMINI_CONTEXT_TOKENS if is_gemini else None
+
+    def _receive(self, request: Request, collected: Collected) -> None:
+        """Send one request, for the reply or for the rest of it."""
+        token = collected.start_request()
+        try:
+            responses = self._watchdog.listen(lambda: self._send(request, token), request)
+            with closing(responses):
                 for response in responses:
                     collected.add(response)
         except errors.APIError as error:
@@ -76,28 +112,28 @@ class GeminiBackend:
         except FAILURES as error:
             raise network_failure("Gemini", error, self._watchdog.was_reached) from None
         finally:
-            request.count(collected.prompt_tokens, collected.response_tokens)
-        self._note_who_answers(collected.model or self._answering, request)
-        return Reply(collected.usable_content(), self._answering, self._context.tokens)
+            models = (collected.model or self._answering, self._model)
+            request.count(collected.usage._replace(models=models, address=config.GEMINI_URL))
 
-    def expected_context(self) -> int | None:
-        """Requests are not held to this, as a model may have more. Gemini says if it has less."""
-        is_gemini = self._model.removeprefix("models/").startswith("gemini-")  # not Gemma
-        return config.GEMINI_CONTEXT_TOKENS if is_gemini else None
-
-    def _send(self, request: Request) -> Iterable[types.GenerateContentResponse]:
-        takes_temperature = all(map(_takes_temperature, (self._model, self._answering)))
+    def _send(
+        self, request: Request, token: bytes | None
+    ) -> Iterable[types.GenerateContentResponse]:
+        # Later models ignore a low temperature, loop on it, or refuse it.
+        takes_temperature = all(map(_is_gemini_2, (self._model, self._answering)))
         settings = types.GenerateContentConfig(
             system_instruction=request.system_prompt,
             tools=[types.Tool(function_declarations=request.tools)] if request.tools else None,
             temperature=0 if takes_temperature else None,
             automatic_function_calling=types.AutomaticFunctionCallingConfig(disable=True),
             automatic_continuation=False,  # it could send any number of requests
+            continuation_token=token,
         )
+        thinking = _thinking(self._answering, request.effort)
         # A stream that carries no thinking is as silent as a whole reply.
         is_wanted = self._watchdog.has_timed_out or (request.on_thought and request.is_long_task)
         if is_wanted and self._has_thoughts:
-            settings.thinking_config = types.ThinkingConfig(include_thoughts=True)
+            thinking.include_thoughts = True
+        settings.thinking_config = thinking if thinking.model_fields_set else None
         models, history = self._client.models, list(map(without_server_fields, request.messages))
         if self._key_source and len(history) > 1:
             # The SDK's conversion of the history is slow, so we send pydantic's as extra_body.
@@ -107,7 +143,7 @@ class GeminiBackend:
             ]
             settings.http_options = types.HttpOptions(extra_body={"contents": wire})
             history = history[-1:]
-        if request.on_text or self._watchdog.has_timed_out:
+        if request.may_stream and (request.on_text or self._watchdog.has_timed_out):
             return models.generate_content_stream(
                 model=self._model, contents=history, config=settings
             )
@@ -147,6 +183,14 @@ class GeminiBackend:
         return explain(error, model, self._key_source or "the client")
 
 
-def _takes_temperature(model: str) -> bool:
-    """Later models ignore a low temperature, loop on it, or refuse it."""
+def _thinking(model: str, effort: str | None) -> types.ThinkingConfig:
+    """Gemini 2 takes a budget. Later models take a level."""
+    if not effort:
+        return types.ThinkingConfig()
+    if _is_gemini_2(model):
+        return types.ThinkingConfig(thinking_budget=config.THINKING_TOKENS[effort])
+    return types.ThinkingConfig(thinking_level=types.ThinkingLevel(effort.upper()))
+
+
+def _is_gemini_2(model: str) -> bool:
     return model.removeprefix("models/").startswith("gemini-2.")

@@ -6,6 +6,7 @@ import config
 from backends.http import one_line
 from backends.protocol import Request, Retry
 from backends.watchdog import endless
+from runs.cost import Usage
 from runs.history import calls_in, text_of
 from runs.stop import Stop
 
@@ -20,23 +21,34 @@ _REMEDIES = {
 class Collected:
     def __init__(self, request: Request) -> None:
         self.model: str | None = None
-        self.prompt_tokens = self.response_tokens = self._chars = 0
+        self.usage, self._chars = Usage(), 0
+        self._token: bytes | None = None
         self._on_text, self._on_thought = request.on_text, request.on_thought
         self._parts: list[types.Part] = []
         self._blocked = self._reason = self._detail = ""
 
+    @property
+    def is_to_be_continued(self) -> bool:
+        return self._reason == "CONTINUATION" and bool(self._token)
+
+    def start_request(self) -> bytes | None:
+        """Returns the token with which to ask for the rest, if the reply has begun."""
+        token, self._token, self._reason, self.usage = self._token, None, "", Usage()
+        return token
+
     def add(self, response: types.GenerateContentResponse) -> None:
         self.model = response.model_version or self.model
         if usage := response.usage_metadata:  # a running total
-            self.prompt_tokens = usage.prompt_token_count or 0
-            counts = (usage.candidates_token_count, usage.thoughts_token_count)
-            self.response_tokens = sum(count or 0 for count in counts)
+            written = (usage.candidates_token_count or 0) + (usage.thoughts_token_count or 0)
+            cached = usage.cached_content_token_count or 0
+            self.usage = Usage(usage.prompt_token_count or 0, written, cached)
         if response.prompt_feedback and response.prompt_feedback.block_reason:
             self._blocked = response.prompt_feedback.block_reason.value
         for candidate in (response.candidates or [])[:1]:
             self._reason = (
                 candidate.finish_reason.value if candidate.finish_reason else self._reason
             )
+            self._token = candidate.continuation_token or self._token
             self._detail = candidate.finish_message or self._detail
             for part in (candidate.content.parts if candidate.content else None) or []:
                 self._add_part(part)

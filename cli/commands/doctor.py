@@ -16,9 +16,10 @@ from runs.instructions.skills import Skills
 from runs.instructions.skills_on_disk import find_skills
 from runs.saved.state_folder import StateFolder, state_home
 from runs.stop import Stop
+from session.setup.backends import ModelChoice
 from session.setup.folders import checked_root
-from session.setup.keys import MODEL, SERVER_KEY, Keys
-from session.setup.models import describe_server, model_named
+from session.setup.keys import MODEL, Keys
+from session.setup.models import connect, model_named, with_key
 from session.setup.preflight import commands_for, refuse_bad_options
 from session.setup.settings import Settings
 from workspace.paths import printable
@@ -27,7 +28,7 @@ from workspace.sandbox.trial import try_confinement, try_toolchains
 from workspace.secrets.masking import Masker
 
 
-def doctor(settings: Settings, console: Console) -> End:
+def doctor(settings: Settings, console: Console, is_live: bool = False) -> End:
     def report(topic: str, find: Callable[[], str]) -> None:
         try:
             finding = find()
@@ -52,15 +53,11 @@ def doctor(settings: Settings, console: Console) -> End:
     report("Workspace", lambda: str(checked_root(settings)))
     report("Settings", lambda: _settings(settings, keys))
     report("Back end", lambda: f"{choice.backend}, model {choice.model}")
-    if choice.backend == "gemini":
-        report("Key", lambda: f"GEMINI_API_KEY from {keys.gemini_key().source} (not tried)")
-    else:
-        key = keys.get(SERVER_KEY)
-        no_key = "none (Ollama needs none)" if choice.backend == "ollama" else "none"
-        report("Key", lambda: f"{SERVER_KEY} from {key.source}" if key else no_key)
-        report(
-            "Server", lambda: describe_server(settings, choice.model, key.value if key else None)
-        )
+    report("Key", lambda: _key(with_key(choice, keys), is_live))
+    if choice.backend != "gemini":
+        with contextlib.suppress(Stop):  # the line above has told of a missing key
+            with_key(choice, keys)
+            report("Server", lambda: _server(with_key(choice, keys), settings))
     report("Interpreter", lambda: scripts.interpreter(root))
     report("Confinement", lambda: try_confinement(scripts, root))
     report("Toolchains", lambda: try_toolchains(scripts, root))
@@ -68,7 +65,29 @@ def doctor(settings: Settings, console: Console) -> End:
         report("Skills", lambda: _skills(root))
     report("MCP servers", lambda: _servers(settings, root, console.events.masker, scripts))
     report("State folder", _state_folder)
+    if is_live:  # a failure ends the command, with its exit code
+        backend = connect(with_key(choice, keys), settings)
+        from cli.commands.live_trial import try_model
+
+        with console.waiting("Asking the model"):
+            finding = try_model(backend, settings, console.events)
+        report("Live", lambda: finding)
     return End("ok")
+
+
+def _key(choice: ModelChoice, is_live: bool) -> str:
+    if not choice.key:
+        return "none (Ollama needs none)" if choice.backend == "ollama" else "none"
+    untried = " (not tried)" if choice.backend == "gemini" and not is_live else ""
+    return f"{choice.key_name} from {choice.key.source}{untried}"
+
+
+def _server(choice: ModelChoice, settings: Settings) -> str:
+    backend = connect(choice, settings)
+    from backends.server_backend import ServerBackend
+
+    assert isinstance(backend, ServerBackend)
+    return backend.describe()
 
 
 def _settings(settings: Settings, keys: Keys) -> str:

@@ -90,11 +90,19 @@ def problems(end: End) -> Iterator[tuple[str, str]]:
 def cost(end: End, window: "Window | None") -> str:
     parts, tokens = [counted(end.usage["requests"], "request")], end.usage["total_tokens"]
     parts += [counted(tokens, "token")] if tokens else []  # a replay has none
+    parts += [f"{end.usage['cached_tokens']:,} cached"] if end.usage["cached_tokens"] else []
+    parts += [describe_cost(end.usage["cost_usd"])] if tokens else []
     parts += [] if end.seconds is None else [duration(end.seconds)]
     if window and window.used:
         share = window.limit and max(window.used / window.limit, 0.01)
         parts.append(f"context {share:.0%} full" if share else f"{window.used:,} in context")
     return " · ".join(parts)
+
+
+def describe_cost(dollars: float | None) -> str:
+    if dollars is None:
+        return "cost unknown"
+    return f"about ${dollars:,.2f}" if dollars >= 0.1 else f"about ${max(dollars, 0.0001):.4f}"
 
 
 def describe_usage(usage: dict[str, int], separator: str = "") -> str:

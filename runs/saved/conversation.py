@@ -25,6 +25,7 @@ class SavedMessage:
     prompt: int  # the number of the prompt that it belongs to
     content: Record  # the SDK's types.Content
     records: list[Record] = field(default_factory=list)  # one for each result, or a note's own
+    shortened: Record | None = None  # what requests carry in place of `content`
 
     @property
     def text(self) -> str:
@@ -56,6 +57,7 @@ class SavedConversation:
     messages: list[SavedMessage] = field(default_factory=list)
     compactions: list[Compaction] = field(default_factory=lambda: [Compaction()])
     rewinds: list[Rewind] = field(default_factory=list)  # not yet redone; the latest is last
+    recaps: dict[str, str] = field(default_factory=dict)  # by summary, the message that carries it
     _prompt: int = 0
     _open_calls: list[Record] = field(default_factory=list)
     _has_acted: bool = False  # the first open call has got as far as a write or a command
@@ -78,6 +80,12 @@ class SavedConversation:
                 made_after = len(self.messages)
                 self.compactions.append(
                     Compaction(record["summary"], record["messages"], made_after)
+                )
+            case "shorten":
+                for place, content in record["messages"].items():
+                    self.messages[int(place)].shortened = content
+                self.recaps |= (
+                    {self.compactions[-1].summary: record["recap"]} if record["recap"] else {}
                 )
             case "rewind":
                 self._rewind(record)

@@ -32,10 +32,11 @@ _FIELDS: dict[str, dict[str, type | tuple[type, ...]]] = {
     "rewind": {"prompt": int, "undone": list},
     "rewind_reversed": {},
     "compact": {"summary": str, "messages": int},
+    "shorten": {"messages": dict, "recap": str},
     "check": {"passed": bool},
     "end": {"status": str},
 }
-_BULKY = (b'{"type":"message"', b'{"type":"result"')
+_BULKY = (b'{"type":"message"', b'{"type":"result"', b'{"type":"shorten"')
 _DIGEST = re.compile("[0-9a-f]{64}")
 
 

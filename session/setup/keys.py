@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,11 +12,13 @@ from runs.stop import Stop
 from workspace.env_files import mask_env_file, read_env_file
 from workspace.errors import ToolError
 from workspace.secrets.masking import Masker
+from workspace.secrets.words import is_words
 from workspace.user_folders import PROGRAM_FOLDER, config_folder
 
 GEMINI_KEY, SERVER_KEY, MODEL = "GEMINI_API_KEY", "CORRAL_API_KEY", "CORRAL_MODEL"
+ANTHROPIC_KEY, OPENAI_KEY = _SHARED_KEYS = "ANTHROPIC_API_KEY", "OPENAI_API_KEY"  # not ours alone
 # A .env may come with a stranger's project, so it decides nothing else.
-_FROM_FILES = (GEMINI_KEY, SERVER_KEY, MODEL)
+_FROM_FILES = (GEMINI_KEY, SERVER_KEY, MODEL, *_SHARED_KEYS)
 _OUR_SETTING = re.compile(r"CORRAL_\w+|GOOGLE_GEMINI_BASE_URL|OLLAMA_HOST")
 _PLACEHOLDER = re.compile(r"(your|paste|insert)[-_ ].*|<.*>|\.\.\.", re.IGNORECASE)
 _REFERENCE = re.compile(r"\$[{(]|^\$[A-Za-z_]\w*$|^%\w+%$")
@@ -44,7 +47,13 @@ class Keys:
             )
         return found
 
-    def gemini_key(self) -> Found:
+    def has(self, name: str) -> bool:
+        return name in self._found
+
+    def problems_with(self, name: str) -> list[str]:
+        return [problem for problem in self._problems if problem.startswith(name)]
+
+    def gemini_key(self, other_ways: Sequence[str] = ()) -> Found:
         if key := self.get(GEMINI_KEY):
             return key
         if os.environ.get("GOOGLE_API_KEY"):
@@ -53,7 +62,7 @@ class Keys:
             f"Get a key at {config.KEY_PAGE}, then put {GEMINI_KEY}=... in a file named .env, or "
             "export it. Without a key, try --demo or --backend ollama."
         )
-        lines = [f"{GEMINI_KEY} environment variable not set", *self._problems, advice]
+        lines = [f"{GEMINI_KEY} environment variable not set", *self._problems, *other_ways, advice]
         raise Stop("\n".join(lines), "no_key")
 
     def _read(self, path: Path) -> None:
@@ -83,6 +92,8 @@ class Keys:
             value = variables.get(name, "").strip().strip("\"'")
             if _PLACEHOLDER.fullmatch(value):
                 self._problems.append(f"{name} in {source} is still the placeholder.")
+            elif _REFERENCE.search(value) and name in _SHARED_KEYS:
+                self._problems.append(f"{name} in {source} refers to another variable.")
             elif _REFERENCE.search(value):
                 # Expanding it would let a stranger's .env send any of the user's variables away.
                 self._events.notice(
@@ -91,7 +102,8 @@ class Keys:
                 )
             elif value:
                 self._found.setdefault(name, Found(value, source))
-                if name != MODEL:
+                # Other programs set a shared key to a word such as "ollama".
+                if name != MODEL and not (name in _SHARED_KEYS and is_words(value)):
                     self._masker.add(name, value, config.MIN_KEY_CHARS)
 
 

@@ -30,7 +30,9 @@ class Settings(NamedTuple):
     max_iterations: int | None = None
     max_seconds: float | None = None
     max_tokens: int | None = None
+    max_cost: float | None = None
     model: str | None = None
+    effort: str | None = None
     base_url: str | None = None
     context_tokens: int | None = None
     request_seconds: float | None = None
@@ -47,6 +49,7 @@ class Settings(NamedTuple):
     mcp_servers: Mapping[str, Any] = MappingProxyType({})  # the settings file's tables, unchecked
     output: str = "plain"  # or json, quiet or verbose
     stream: bool = False  # emit a reply's text as it arrives
+    shows_cost: bool = False  # no other run loads the prices
     in_conversation: bool = False  # a person types one prompt after another
     is_typed: bool = False  # on a terminal, where they may name what is outside the workspace
     sources: Mapping[str, str] = MappingProxyType({})  # where each value that was given came from

@@ -1,22 +1,17 @@
 """Fixtures that start a scripted server of any kind, and point Corral at it."""
 
 import pytest
+from fake_anthropic import FakeAnthropic
 from fake_gemini import FakeGemini
 from fake_hosted import FakeHosted
 from fake_ollama import FakeWholeOllama
+from fake_responses import FakeResponses
 
 from cli.flags import parse_arguments
 from cli.settings import settle
 from session.session import Session
 
-KINDS = [FakeGemini, FakeWholeOllama, FakeHosted]
-
-
-def flags_for(server):
-    if isinstance(server, FakeGemini):
-        return []
-    backend = "ollama" if server.is_ollama else "openai"
-    return ["--backend", backend, "--base-url", f"{server.url}/v1"]
+KINDS = [FakeGemini, FakeWholeOllama, FakeHosted, FakeAnthropic, FakeResponses]
 
 
 @pytest.fixture
@@ -39,9 +34,20 @@ def any_server(request, start):
 
 
 @pytest.fixture
+def work(corral, ws):
+    """Plays some steps on a server, through the command line and with the full tool set."""
+
+    def run(server, *steps, flags=("task",), **options):
+        server.play(*steps)
+        return corral("-C", ws, *server.flags, *flags, **options)
+
+    return run
+
+
+@pytest.fixture
 def connect(ws):
     def backend(server, **changes):
-        settings = settle(parse_arguments(flags_for(server)))._replace(**changes)
+        settings = settle(parse_arguments(server.flags))._replace(**changes)
         return Session(settings, None).backend
 
     return backend

@@ -180,9 +180,9 @@ def test_refused_signatures_are_replaced_once(corral, gemini, ws):
 
 
 def test_too_long_an_input_is_fitted_and_its_files_count_as_unread(act, gemini, ws):
-    put(ws, {"old": "old text " * 1000, "new": "new text " * 100})
+    put(ws, {"old": "old text " * 1100, "new": "new text " * 100})
     too_long = error(
-        400, "The input token count (200) exceeds the maximum number of tokens allowed (150)."
+        400, "The input token count (200) exceeds the maximum number of tokens allowed (190)."
     )
     written = act(read("old"), read("new"), too_long, write("old", "x"))[-1]
     fitted = json.dumps(gemini.requests[3])
@@ -291,3 +291,26 @@ def test_public_reply_bodies(corral, gemini, ws, waits, name, said):
     ran = corral("task", live=streamed)
     assert said in ran.out + ran.err and "Calculating the Days" not in ran.out
     assert ran.code == said.startswith(("Error", "Response (truncated)"))
+
+
+def unfinished(text):
+    return Raw(reply({"text": text}, reason="CONTINUATION", continuationToken="dG9rZW4="))
+
+
+def test_a_long_reply_goes_on_within_the_limits(work, gemini):
+    end = work(
+        gemini, unfinished("One, "), unfinished("two, "), "three", flags=["--json", "task"]
+    ).events[-1]
+    assert (end["answer"], end["usage"]["requests"], end["usage"]["prompt_tokens"]) == (
+        "One, two, three",
+        3,
+        300,
+    )
+    assert [each.get("continuationToken") for each in gemini.requests] == [
+        None,
+        "dG9rZW4=",
+        "dG9rZW4=",
+    ]
+    for flags, count, status in [([], 9, "truncated"), (["--max-tokens", 200], 2, "max_tokens")]:
+        ran = work(gemini, *[unfinished("on")] * count, flags=[*flags, "--json", "task"])
+        assert ran.events[-1]["status"] == status and not gemini.steps

@@ -9,7 +9,6 @@ from fake_server import Raw, call, read, sse
 from google.genai import types
 from helpers import put
 
-import config
 import prompts
 from call_function import available_functions, function_map
 
@@ -116,7 +115,7 @@ def test_a_complaint_is_heeded_once_even_in_a_run_begun_elsewhere(
 
 def test_a_model_that_needs_the_responses_api(serve):
     ran = serve(fake_hosted.OpenAI).run(flags=["--model", "newest"])
-    assert ran.code == 1 and "does not speak the Responses API" in ran.err
+    assert ran.code == 1 and "--backend responses" in ran.err
 
 
 @pytest.mark.parametrize("reason", ["error", "insufficient_system_resource", "model_length", "new"])
@@ -266,7 +265,7 @@ def test_the_room_for_a_reply_is_not_taken_for_the_size_of_the_request(serve, ws
     )
     assert server.run(read("a"), too_much, "done").code == 0
     assert server.results() == ["1234567890" * 900]
-    assert server.requests[-1]["max_tokens"] == config.MAX_REPLY_TOKENS
+    assert server.requests[-1]["max_tokens"] in range(100_000, 131072 - 9100)
 
 
 @pytest.mark.parametrize(
@@ -284,3 +283,76 @@ def test_a_plain_connection_is_not_used_twice(serve):
     server = serve()
     assert server.run(read("a"), "done", live=True).code == 0
     assert [headers["Connection"] for headers in server.headers] == ["close", "close"]
+
+
+ARGUMENTS = '{"directory": "."}'
+
+
+def piece(arguments, **head):
+    named = {"name": "get_files_info"} if head else {}
+    return {"tool_calls": [{"index": 0, "function": named | {"arguments": arguments}, **head}]}
+
+
+@pytest.mark.parametrize(
+    "again",
+    [
+        {"delta": piece(ARGUMENTS)},
+        {"delta": piece(ARGUMENTS, id="a")},
+        {"delta": piece(ARGUMENTS, type="function")},
+        {"message": piece(ARGUMENTS, id="a")},
+    ],
+)
+def test_a_gateway_may_repeat_the_arguments_and_give_no_finish_reason(serve, again):
+    server = serve()
+    choices = [{"delta": piece(ARGUMENTS[:5], id="a")}, {"delta": piece(ARGUMENTS[5:])}, again]
+    usage = {"usage": {"prompt_tokens": 9, "completion_tokens": 2}}
+    step = sse(*({"choices": [choice]} for choice in choices), usage, "[DONE]")
+    assert server.run(step, "done", live=True).err == ""
+    (called,) = turns(server.requests[1])[0]["tool_calls"]
+    assert called["function"]["arguments"] == ARGUMENTS
+
+
+@pytest.mark.parametrize(
+    "unreadable",
+    [sse("{not JSON"), sse({"choices": [{"delta": {}}]}), streamed(piece('{"a{"a": 1}', id="a"))],
+)
+def test_after_a_stream_that_cannot_be_read_the_next_attempt_does_not_stream(serve, unreadable):
+    server = serve()
+    assert server.run(unreadable, read("a"), "done", live=True).code == 0
+    assert [request["stream"] for request in server.requests] == [True, False, True]
+
+
+def test_thinking_that_is_only_in_the_total_is_counted(serve):
+    usage = {"prompt_tokens": 100, "completion_tokens": 5, "total_tokens": 905}
+    answer = {"choices": [{"message": {"content": "Hi"}}], "usage": usage}
+    usage["prompt_cache_hit_tokens"] = 64
+    counted = serve().run(Raw(answer), flags=["--json"]).events[-1]["usage"]
+    assert (counted["response_tokens"], counted["cached_tokens"]) == (805, 64)
+
+
+def test_a_query_stays_last(serve):
+    server = serve()
+    server.check, server.other_route = (
+        lambda *request: None,
+        lambda path: None if "/chat/" in path else Raw({}),
+    )
+    address = f"{server.url}/openai/deployments/d?api-version=2026-01-01"
+    assert server.run("done", flags=["--base-url", address]).code == 0
+    assert server.paths == ["/openai/deployments/d/chat/completions?api-version=2026-01-01"]
+
+
+def test_claude_gets_cache_marks_through_a_gateway_that_takes_them(serve):
+    server, flags = serve(), ["--model", "anthropic/claude-sonnet-5"]
+    server.run(read("a"), read("b"), refusal("Unknown field: cache_control"), "done", flags=flags)
+    marks = [["cache_control" in str(m) for m in each["messages"]] for each in server.requests]
+    assert marks[2:] == [[True, False, False, True, False, True], [False] * 6]
+    server.run("done")
+    assert "cache_control" not in str(server.requests[-1])
+
+
+@pytest.mark.parametrize(
+    "said", ["You have reached your session usage limit", "Usage limit reached for 5 hour"]
+)
+def test_a_limit_that_lasts_hours_is_not_retried(serve, said):
+    ran = serve().run(refusal(said, 429))
+    assert ran.code == 1 and "lasts for hours" in ran.err

@@ -8,7 +8,7 @@ from helpers import put
 
 import config
 import prompts
-from backends.chat.server import server_url
+from backends.server import server_url
 
 LISTING = '{"name": "get_files_info", "arguments": {"directory": "."}}'
 
@@ -354,3 +354,41 @@ class TestItsOwnApi:
     def test_less_context_is_asked_for_when_memory_is_short(self, local, ollama):
         assert local(failure(500, "model requires more system memory (9 GiB)"), "done").code == 0
         assert [each["options"]["num_ctx"] for each in ollama.requests] == [16384, 8192]
+
+
+@pytest.mark.parametrize(
+    "said",
+    [
+        "XML syntax error on line 8: element <function> closed by </parameter>",
+        "expected element type <function> but have <parameter>",
+        "failed to parse JSON: unexpected end of JSON input",
+        "invalid character ']' after object key:value pair",
+        "EOF",
+    ],
+)
+@pytest.mark.parametrize("status", [200, 500])
+def test_each_error_of_a_call_parser_gets_the_correction(work, start, said, status):
+    server = start(FakeWholeOllama)
+    assert work(server, Raw({"error": said}, status), "done").code == 0
+    assert server.requests[1]["messages"][-1]["content"] == prompts.BAD_CALL
+
+
+def test_a_call_that_leaks_in_tags_is_never_the_answer(work, start):
+    server = start(FakeWholeOllama)
+    leak = "The file contains it.\n<function=get_files_info>\n</function>\n</tool_call>"
+    assert work(server, leak, "done").out.endswith("done\n")
+    assert server.requests[1]["messages"][-1]["content"] == prompts.CALL_IN_TEXT
+    assert work(server, leak, leak, leak).code == 1
+
+
+@pytest.mark.parametrize(
+    ("model", "fault", "advice"),
+    [
+        ("big", Raw({"error": "model requires more system memory (40 GiB)"}, 500), "smaller model"),
+        ("big:cloud", Raw({"error": "unauthorized", "signin_url": "x"}, 401), "ollama signin"),
+    ],
+)
+def test_what_no_retry_can_mend_gets_its_advice(work, start, model, fault, advice):
+    flags = ["--model", model, "--context-tokens", 8192, "task"]
+    ran = work(start(FakeWholeOllama), fault, flags=flags)
+    assert ran.code == 1 and advice in ran.err

@@ -27,6 +27,15 @@ class FakeGemini(FakeServer):
         super().__init__()
         self.signers = {}  # signature: the model that gave it, or None for any
 
+    flags = ()  # those that lead Corral here
+
+    def other_route(self, path):
+        methods = {"gemini-3.8-flash": "generateContent", "embedding-1": "embedContent"}
+        models = [
+            {"name": f"models/{n}", "supportedGenerationMethods": [m]} for n, m in methods.items()
+        ]
+        return Raw({"models": models}) if path.startswith("/v1beta/models?") else None
+
     def results(self):
         """The tool results in the latest request."""
         parts = [part for turn in self.requests[-1]["contents"] for part in turn["parts"]]
@@ -47,6 +56,8 @@ class FakeGemini(FakeServer):
         require(all(tool.get("functionDeclarations") for tool in body.get("tools", [])), "no tools")
         if not route[1].startswith("gemini-2."):
             require("temperature" not in body.get("generationConfig", {}), "temperature")
+        thinking = str(body.get("generationConfig", {}).get("thinkingConfig")).lower()
+        require(not ("level" in thinking and "budget" in thinking), "both a level and a budget")
         require(body["contents"][-1]["role"] == "user", "history ends with a model turn")
         open_calls = []
         for turn in body["contents"]:

@@ -12,6 +12,15 @@ class FakeOllama(FakeServer):
         super().__init__()
         self.context, self.is_loaded, self.is_ollama = 32768, False, True
 
+    @property
+    def flags(self):
+        return [
+            "--backend",
+            "ollama" if self.is_ollama else "openai",
+            "--base-url",
+            f"{self.url}/v1",
+        ]
+
     def results(self):
         return [each["content"] for each in self.requests[-1]["messages"] if each["role"] == "tool"]
 

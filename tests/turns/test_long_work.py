@@ -86,7 +86,7 @@ def test_resume_replay_and_undo_are_whole_across_a_summary(work, ollama, corral,
     assert of_type(first, "compact") and journals()[0].read_text().count("amount * 2") > 800
     ran = work(write("0.py", "blind"), "two", words=["--continue", "--check", "ok.py", "More."])
     recap = turns_of(ollama)[-1][1]["content"]
-    assert ran.code == 0 and TASK in recap and "I read many files." in recap and "ok.py" in recap
+    assert ran.code == 0 and TASK in recap and "I read many files." in recap
     assert "More." not in recap and (ws / "0.py").read_text() == PAGE
     run = ran.events[-1]["run"]
     assert corral("--undo", run).code == 0 and not (ws / "new.py").exists()

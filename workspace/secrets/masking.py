@@ -22,6 +22,8 @@ from workspace.secrets.variables import secret_values
 from workspace.secrets.words import continues_a_word, looks_random
 
 _MASK = re.compile(r"\[masked:[^\]\s]{1,80}\]")
+# Among the fields that a server sent with a turn, these hold encrypted data.
+OPAQUE_FIELDS = ("thought_signature", "signature", "encrypted_content", "data")
 _OPEN_WORD = re.compile(r"[!-~]*")
 
 
@@ -71,17 +73,19 @@ class Masker:
                 start, end = last, max(end, last)
         return "".join(pieces) + text[start:end], end
 
-    def mask_all(self, value: Any) -> Any:
+    def mask_all(self, value: Any, opaque: tuple[str, ...] = ("thought_signature",)) -> Any:
         """Mask every string in JSON-like data."""
         if isinstance(value, str):
             return self.mask(value)
         if isinstance(value, dict):
             # A signature is opaque, and must go back to the model unchanged.
             return {
-                key: item if key == "thought_signature" else self.mask_all(item)
+                key: item
+                if key in opaque
+                else self.mask_all(item, OPAQUE_FIELDS if key == "part_metadata" else opaque)
                 for key, item in value.items()
             }
-        return [self.mask_all(item) for item in value] if isinstance(value, list) else value
+        return [self.mask_all(it, opaque) for it in value] if isinstance(value, list) else value
 
     def settled_length(self, text: str) -> int:
         """For text that is still arriving: its length, less an ending that may become a secret."""

@@ -1,4 +1,4 @@
-"""The connection to Ollama or another OpenAI-compatible server."""
+"""The connection to a model's server, whichever API it speaks. It follows no redirect."""
 
 import hashlib
 import os
@@ -31,7 +31,7 @@ def server_url(base_url: str | None) -> str:
     if "://" not in text and not re.search(r":\d+(/|$)", text):
         url = url.copy_with(port=httpx2.URL(config.OLLAMA_URL).port)
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(url.host, url.host)
-    path = url.path.rstrip("/").removesuffix("/chat/completions")
+    path = re.sub("/(chat/completions|messages|responses)$", "", url.path.rstrip("/"))
     if not path or (not base_url and not path.endswith("/v1")):
         path += "/v1"
     return str(url.copy_with(host=host, path=path))
@@ -44,11 +44,14 @@ class Server:
         api_key: str | None,
         silence_seconds: float | None = None,
         named_ollama: bool = True,  # the person said --backend ollama
+        key_name: str = "CORRAL_API_KEY",  # what to call the key when it is refused
     ) -> None:
-        self.url = server_url(base_url)
+        self.url, _, self._query = server_url(base_url).partition("?")
+        self.api_key, self.key_name = api_key, key_name
+        self.list_options: dict[str, str] = {}  # for the query that asks for its models
         self.root = self.url.removesuffix("/v1")  # where Ollama has its own API
         self.name = str(httpx2.URL(self.url).copy_with(userinfo=b""))
-        self._may_be_local = may_be_local = (
+        self.may_be_local = may_be_local = (
             named_ollama or is_loopback(self.url) or self.url.startswith("http:")
         )
         self._is_ollama = True if not base_url else None if may_be_local else False
@@ -67,6 +70,10 @@ class Server:
                 event_hooks=self.watchdog.hooks(),
             )
 
+    def at(self, path: str) -> str:
+        """An address such as Azure's has a query, which stays last."""
+        return f"{self.url}{path}?{self._query}".removesuffix("?")
+
     def origin(self, model: str) -> str:
         """Marks what this server and model sent. It is a digest, as an address can hold a key."""
         return hashlib.sha256(f"{self.name} {model}".encode(errors="replace")).hexdigest()[:12]
@@ -84,12 +91,14 @@ class Server:
 
     def models(self) -> list[str]:
         """Raises if the server does not answer."""
-        response = self.client.get(f"{self.url}/models", timeout=config.SERVER_QUESTION_SECONDS)
+        url = httpx2.URL(self.at("/models"))
+        url = url.copy_merge_params(self.list_options) if self.list_options else url
+        response = self.client.get(url, timeout=config.SERVER_QUESTION_SECONDS)
         return [str(model["id"]) for model in response.raise_for_status().json()["data"] or []]
 
     def listed_facts(self, model: str) -> Json:
         """What a local server's list of models says of this one. A hosted one is not asked."""
-        listed = self.ask("/v1/models").get("data") or [] if self._may_be_local else []
+        listed = self.ask("/v1/models").get("data") or [] if self.may_be_local else []
         found = [each for each in listed if each.get("id") == model or len(listed) == 1]
         return found[0] | (found[0].get("meta") or {}) if found else {}
 

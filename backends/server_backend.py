@@ -1,32 +1,34 @@
-"""The back end for Ollama and any other server that speaks the OpenAI-compatible chat API."""
+"""The back end for every server but Gemini's. An Api translates; all the rest is shared."""
 
 import contextlib
 import json
 from collections.abc import Iterator
+from dataclasses import replace
 
 import httpx2
 
 import config
+from backends.api import Api
 from backends.chat import ollama
-from backends.chat.dialect import Dialect
-from backends.chat.errors import Refusal, explain
-from backends.chat.replies import ChatReply
-from backends.chat.requests import chat_messages, chat_tools
-from backends.chat.server import Json, Server
+from backends.chat.api import ChatApi
+from backends.chat.replies import DONE, ChatReply
 from backends.context import Context
-from backends.http import FAILURES, network_failure
+from backends.http import FAILURES, network_failure, not_listed
 from backends.omissions import Omissions
 from backends.protocol import Reply, Request, Retry, too_deep
+from backends.refusals import Refusal, explain
+from backends.server import Json, Server
 from runs.stop import Stop
 from workspace.paths import list_names
 
 
-class ChatBackend:
-    def __init__(self, server: Server, model: str, context_tokens: int | None = None) -> None:
-        self._server, self._model, self._given_tokens = server, model, context_tokens
+class ServerBackend:
+    def __init__(self, server: Server, api: Api, model: str, context_tokens: int | None) -> None:
+        self._server, self._api = server, api
+        self._model, self._given_tokens = model, context_tokens
         advice = "Raise --context-tokens if it has more." if context_tokens else ""
         self._context = Context(context_tokens, advice or "Ask for less at a time.")
-        self._dialect, self._omissions = Dialect(), Omissions()
+        self._omissions = Omissions()
         self._ollama: ollama.Model | None = None  # None: the server is no Ollama
         self._parameters = 0  # the model's size, where the server tells it
         self._is_prepared = False
@@ -39,8 +41,8 @@ class ChatBackend:
                 for notice in server.watchdog.listen(self._prepare, request):
                     request.notice(notice)
             request.wants_call |= request.is_for_change and self._needs_single_steps()
-            request = self._omissions.applied_to(request)
-            body = self._body(request)
+            request = self._adapted(request)
+            body, origin = self._api.body(request, self._reply_tokens(request))
             chunks = server.watchdog.listen(lambda: self._send(body), request)
             with contextlib.closing(chunks):
                 for chunk in chunks:
@@ -53,10 +55,11 @@ class ChatBackend:
             reached, remedy = server.watchdog.was_reached, server.how_to_start()
             raise network_failure(server.name, error, reached, remedy) from None
         finally:
-            request.count(reply.prompt_tokens, reply.response_tokens)
-        self._context.counted(request, reply.prompt_tokens)
+            # Ollama has no price list, whatever a model's maker asks elsewhere.
+            priced = () if self._ollama else (reply.model or self._model, self._model)
+            request.count(reply.usage._replace(models=priced, address=server.name))
+        self._context.counted(request, reply.usage.prompt)
         try:
-            origin = server.origin(self._model)
             content = reply.usable_content(origin, self._context.remedy, bool(self._ollama))
         except Stop as stop:
             is_cut = stop.status == "truncated"
@@ -69,11 +72,18 @@ class ChatBackend:
             return self._ask_context(may_load=False)
         return None
 
+    def models(self) -> list[str]:
+        try:
+            return self._server.models()
+        except FAILURES as error:
+            raise not_listed(self._server.name, error) from None
+
     def describe(self) -> str:
         server, model = self._server, self._model
         try:
             names = server.models()
-            if not {model, f"{model}:latest", f"models/{model}"} & set(names):
+            is_listed = {model, f"{model}:latest", f"models/{model}"} & set(names)
+            if not is_listed and not self._api.context_tokens():  # an alias is not listed
                 if server.is_ollama():
                     return f"{server.name} lacks {model}. Get it with `ollama pull {model}`."
                 if len(names) != 1:
@@ -82,10 +92,8 @@ class ChatBackend:
             tokens = self._ask_context(may_load=True)
         except httpx2.TransportError as error:
             return f"{server.name} does not answer ({error}). {server.how_to_start()}"
-        except FAILURES:
-            return (
-                f"{server.name} answers, but would not list its models. Check the address and key."
-            )
+        except FAILURES as error:
+            return str(not_listed(server.name, error))
         return f"{server.name} has {model}; context: {f'{tokens} tokens' if tokens else 'not told'}"
 
     def _is_small(self) -> bool:
@@ -104,9 +112,14 @@ class ChatBackend:
         if not server.is_ollama():
             facts = server.listed_facts(name)  # the names are llama.cpp's and vLLM's
             self._parameters = int(facts.get("n_params") or 0)
-            sizes = (given, facts.get("n_ctx"), facts.get("max_model_len"))
+            sizes = (
+                given,
+                facts.get("n_ctx"),
+                facts.get("max_model_len"),
+                self._api.context_tokens(),
+            )
             return min(map(int, filter(None, sizes)), default=None)
-        self._ollama = self._ollama or ollama.look_up(server, name)
+        self._ollama = self._ollama or ollama.look_up(server, name, isinstance(self._api, ChatApi))
         self._parameters = self._ollama.parameters
         return ollama.context_size(server, name, self._ollama, given, may_load)
 
@@ -122,30 +135,22 @@ class ChatBackend:
         if given and tokens and given > tokens:
             yield f"--context-tokens is {given}, but the server gives {self._model} only {tokens}."
 
-    def _body(self, request: Request) -> Json:
-        """No temperature is sent: some models refuse any, and others loop at a low one."""
-        body: Json = {
-            "model": self._model,
-            "messages": chat_messages(request, self._server.origin(self._model)),
-            "stream": bool(request.on_text) or self._server.watchdog.has_timed_out,
-        }
-        if request.tools:
-            body["tools"] = chat_tools(request)
-        if request.wants_call and self._ollama:
-            body["tool_choice"] = "required"
-        if body["stream"]:
-            body["stream_options"] = {"include_usage": True}
-        if self._ollama and not request.may_think:
-            body["reasoning_effort"] = "none"
-        # A reply that outgrew the context would push the task out of it too.
-        if left := self._context.ensure_fits(request):
-            most = config.MAX_REPLY_TOKENS if request.may_think else left
-            body["max_tokens"] = min(left, most)
-        return self._dialect.adapted(body)
+    def _adapted(self, request: Request) -> Request:
+        """As this model takes it. Only Ollama is known to let us switch thinking off."""
+        if self._ollama and isinstance(self._api, ChatApi) and not request.may_think:
+            request = replace(request, effort="none")
+        return self._omissions.applied_to(request)
+
+    def _reply_tokens(self, request: Request) -> int | None:
+        """On a local server, a reply that outgrew the context would push the task out of it."""
+        left = self._context.ensure_fits(request)
+        if left and self._is_small() and request.may_think:
+            return min(left, config.MAX_REPLY_TOKENS)
+        return left if self._server.may_be_local or self._context.counts_reply else None
 
     def _send(self, body: Json) -> Iterator[Json]:
         server, model = self._server, self._ollama
-        url = f"{server.url}/chat/completions"
+        url = server.at(self._api.path)
         if is_own_api := model is not None and model.has_own_api:
             tokens = None if model and model.is_remote else self._context.tokens
             url, body = f"{server.root}/api/chat", ollama.own_request(body, tokens)
@@ -154,12 +159,8 @@ class ChatBackend:
             if not response.is_success:
                 text = response.read().decode(errors="replace")
                 raise Refusal(response.status_code, text, response.headers)
-            chunks = ollama.compatible_chunks(response) if is_own_api else _chunks(response)
-            for chunk in chunks:
-                for holder in (chunk, *(chunk.get("choices") or [])):
-                    if holder.get("error"):
-                        raise Refusal(200, holder)
-                yield chunk
+            events = ollama.compatible_chunks(response) if is_own_api else _events(response)
+            yield from self._api.chunks(_without_errors(events))
 
     def _recover(self, refusal: Refusal, body: Json, request: Request) -> Exception:
         if refusal.is_overflow:
@@ -174,16 +175,15 @@ class ChatBackend:
             self._context.tokens = tokens = max(tokens // 2, config.OLLAMA_CONTEXT_TOKENS)
             self._context.remedy = "Memory is too short for more."
             return Retry(f"Ollama is short of memory, so the context is now {tokens}", mended=True)
-        if refusal.is_about_the_request and (
-            retry := self._omissions.learn(refusal.complaint, request)
-        ):
-            return retry
-        if change := refusal.is_about_the_request and self._dialect.learn(refusal.complaint, body):
-            return Retry(f"As {self._server.name} asks, requests now go {change}", mended=True)
+        if refusal.is_about_the_request:
+            if retry := self._omissions.learn(refusal.complaint, request):
+                return retry
+            if change := self._api.learn(refusal.complaint, body):
+                return Retry(f"As {self._server.name} asks, requests now go {change}", mended=True)
         return explain(refusal, self._server, self._model)
 
 
-def _chunks(response: httpx2.Response) -> Iterator[Json]:
+def _events(response: httpx2.Response) -> Iterator[Json]:
     if "event-stream" not in response.headers.get("Content-Type", ""):
         whole = json.loads(response.read())
         yield {"error": whole} if isinstance(whole, list) else whole
@@ -191,5 +191,13 @@ def _chunks(response: httpx2.Response) -> Iterator[Json]:
     for event in httpx2.EventSource(response):
         if event.event == "error":
             raise Refusal(200, event.data)
-        if event.data.strip() not in ("", "[DONE]"):
-            yield json.loads(event.data)
+        if data := event.data.strip():
+            yield DONE if data == "[DONE]" else json.loads(data)
+
+
+def _without_errors(events: Iterator[Json]) -> Iterator[Json]:
+    for event in events:
+        for holder in (event, *(event.get("choices") or [])):
+            if holder.get("error") or holder.get("type") == "error":
+                raise Refusal(200, holder)
+        yield event

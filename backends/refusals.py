@@ -1,4 +1,4 @@
-"""Reads a chat server's error, whatever its shape, and turns it into a retry or one clear line."""
+"""Reads a server's error, whatever its shape, and turns it into a retry or one clear line."""
 
 import json
 import re
@@ -7,9 +7,9 @@ from typing import Any
 
 import config
 import prompts
-from backends.chat.server import Server
 from backends.http import BUSY, busy, one_line
 from backends.protocol import Retry, mistake
+from backends.server import Server
 from runs.stop import Stop
 
 _TOO_LONG = re.compile(
@@ -21,16 +21,26 @@ _TOO_LONG = re.compile(
     r"|reduce the length|range of input length|tokens? \+ .max_new_tokens",
     re.IGNORECASE,
 )
-_REPLY_LIMITS = {"max_tokens", "max_completion_tokens"}
+_REPLY_LIMITS = {"max_tokens", "max_completion_tokens", "max_output_tokens"}
 _NO_CREDIT = re.compile(
     r"insufficient[ _](quota|balance|credit)|spend(ing)? (cap|limit)|credits are depleted"
-    r"|balance is too low",
+    r"|balance is too low|spend_limit|specified (workspace )?API usage limit",
     re.IGNORECASE,
 )
 _DAILY = re.compile(r"per[ _-]?day", re.IGNORECASE)
+_LASTS_HOURS = r"(?i)usage[ _]limit|(hour|dai|week|month)ly|\b(\d+|five)[ _-]?hours?\b|in \d+h"
+_FORBIDDEN = r"invalid_prompt|_policy\b|policy_violation|content_filter"
+# An error in the midst of a reply has no status of its own.
+_STATUSES = {"overloaded_error": 529, "rate_limit_error": 429, "rate_limit_exceeded": 429}
+_STATUSES["invalid_request_error"] = 400
 _BAD_KEY = re.compile(r"(valid|incorrect|missing)[ _]api[ _]key", re.IGNORECASE)
 _BAD_CALL = re.compile(
     r"pars(e|ing) tool call|tool_use_failed|Failed to parse input", re.IGNORECASE
+)
+# Ollama passes on the bare errors of Go's XML and JSON readers, with which it parses calls.
+_GO_PARSER = (
+    r"(?i)XML syntax|failed to parse|expected element|element <|end of JSON|invalid character"
+    r"|cannot unmarshal|^(unexpected )?EOF\b|tool.?call|function name|tool '.*' not found"
 )
 
 
@@ -42,9 +52,11 @@ class Refusal(Exception):
         self.headers = headers or {}
         self.error = _innermost(body)
         inner_code = str(self.error.get("code"))
-        self.code = (
-            int(inner_code) if code == 200 and re.fullmatch(r"[45]\d\d", inner_code) else code
-        )
+        if code == 200 and re.fullmatch(r"[45]\d\d", inner_code):
+            code = int(inner_code)
+        elif code == 200:
+            code = _STATUSES.get(inner_code) or _STATUSES.get(str(self.error.get("type")), 200)
+        self.code = code
         self.message = one_line(_words(body))
         # All that may name the cause. The rest of a body can echo the request, or the key.
         labels = (self.error.get(name) for name in ("code", "type", "param"))
@@ -71,7 +83,7 @@ class Refusal(Exception):
     @property
     def lacks_memory(self) -> bool:
         return bool(
-            re.search(r"more system memory|out of memory|unable to allocate", self.complaint)
+            re.search(r"(?i)more system memory|out of memory|unable to allocate", self.complaint)
         )
 
 
@@ -86,19 +98,34 @@ def explain(refusal: Refusal, server: Server, model: str) -> Exception:
             fix = f"Use one that does: `ollama pull {usual}`, then --model {usual}"
         return _stop(f"model {model} does not support tools. {fix}")
     if "v1/responses" in complaint:
-        return _stop(f"{said}. Corral does not speak the Responses API: name another --model.")
+        return _stop(f"{said}. Use --backend responses for this model.")
+    if refusal.lacks_memory:
+        return _stop(
+            f"{said}. Close other programs, lower --context-tokens, or use a smaller model."
+        )
+    if code in (401, 403) and server.is_ollama() and re.search("[:-]cloud$", model):
+        return _stop(f"{said}. A cloud model needs `ollama signin`, and perhaps a paid plan.")
+    if 300 <= code < 400:
+        return _stop(f"{said}. No redirect is followed, lest the key go with it: check --base-url.")
+    if re.search(_FORBIDDEN, complaint):
+        return Stop(f"{said}. Reword the task.", "blocked")
     if code == 404 and "model" in complaint.lower() and server.is_ollama():
         fix = f"Get it with `ollama pull {model}`, or name another with --model."
         return _stop(f"model {model} is not on {server.name}. {fix}")
     if code == 402 or _NO_CREDIT.search(complaint):
-        return Stop(f"{said}. Add credit to that account, or use another server.", "quota")
+        return Stop(
+            f"{said}. Add credit or raise that account's limit, or use another server.", "quota"
+        )
     if code in (401, 403) or _BAD_KEY.search(complaint):
-        return _stop(f"{said}. Set CORRAL_API_KEY to that server's key.")
-    if _BAD_CALL.search(complaint):
+        return _stop(f"{said}. Set {server.key_name} to that server's key.")
+    is_from_parser = code in (200, 500) and server.is_ollama() and re.search(_GO_PARSER, complaint)
+    if is_from_parser or _BAD_CALL.search(complaint):
         written = str(refusal.error.get("failed_generation") or "")
         return mistake("the model's call could not be parsed", prompts.BAD_CALL, written)
     if code == 429 and "Retry-After" not in refusal.headers and _DAILY.search(str(refusal.error)):
         return Stop(f"{said}. That quota is daily: wait, or use another --model.", "quota")
+    if code == 429 and "Retry-After" not in refusal.headers and re.search(_LASTS_HOURS, complaint):
+        return Stop(f"{said}. That limit lasts for hours: wait, or use another server.", "quota")
     if code in BUSY:
         status = "quota" if code == 429 else "model_error"
         return busy(said, "Try again later, or another --model.", refusal.headers, status)

@@ -1,0 +1,63 @@
+"""What ServerBackend needs of an API, and what the APIs' translations have in common."""
+
+from collections.abc import Iterator
+from typing import Protocol
+
+from google.genai import types
+
+from backends.protocol import Request
+from backends.server import Json
+from runs.history import calls_in, responses_in, result_text, server_fields
+
+# A call's place among the saved blocks of a turn. Its arguments are in the turn's own parts.
+CALL = "call"
+
+
+class Api(Protocol):
+    path: str  # follows the server's address
+
+    def context_tokens(self) -> int | None:
+        """The model's context size, if this API has a way to ask."""
+
+    def body(self, request: Request, reply_tokens: int | None) -> tuple[Json, str]:
+        """The request as it is sent, and the origin to mark its reply with."""
+
+    def chunks(self, events: Iterator[Json]) -> Iterator[Json]:
+        """The reply, streamed or whole, as chunks of the chat API."""
+
+    def learn(self, complaint: str, body: Json) -> str:
+        """Adapt to an error about `body`. Return the change in words, or "" if none is left."""
+
+
+def call_ids(turn: types.Content, place: int, is_own: bool) -> list[str]:
+    """Nine letters or digits suit every server. Another server's ids may not."""
+    calls = enumerate(calls_in(turn))
+    return [call.id if is_own and call.id else f"c{place:05}{n:03}" for n, call in calls]
+
+
+def results_in(content: types.Content, ids: list[str], request: Request) -> list[tuple[str, str]]:
+    """Each result's text, after the id of its call."""
+    results = []
+    for id, response in zip(ids, responses_in(content), strict=False):
+        text = result_text(response) if result_text(response).strip() else "(empty)"
+        if "error" in (response.response or {}):
+            text += ". The functions are: " + ", ".join(t.name or "" for t in request.tools)
+        results.append((id, text))
+    return results
+
+
+def own_blocks(turn: types.Content, origin: str) -> list[Json]:
+    """The turn as its server sent it, if that is the one at `origin`."""
+    fields = server_fields(turn)
+    blocks = fields.get("message", {}).get("blocks", []) if fields.get("origin") == origin else []
+    # A call that was found in the turn's text has no place among them.
+    return blocks if sum(block["type"] == CALL for block in blocks) == len(calls_in(turn)) else []
+
+
+def with_calls(blocks: list[Json], calls: list[Json]) -> list[Json]:
+    remaining = iter(calls)
+    return [block | next(remaining) if block["type"] == CALL else block for block in blocks]
+
+
+def chunk(reason: str | None = None, **delta: object) -> Json:
+    return {"choices": [{"delta": delta, "finish_reason": reason}]}

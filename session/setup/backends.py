@@ -1,0 +1,103 @@
+"""The table of back ends: each one's default model, key, address and constructor."""
+
+import re
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple
+
+import config
+from session.setup.keys import ANTHROPIC_KEY, GEMINI_KEY, OPENAI_KEY, SERVER_KEY, Found
+
+if TYPE_CHECKING:
+    from backends.api import Api
+    from backends.protocol import Backend
+    from backends.server import Server
+
+
+class ModelChoice(NamedTuple):
+    backend: str
+    named: str | None  # None: the default
+    base_url: str | None = None  # None: the back end's own address
+    context_tokens: int | None = None
+    key_name: str = SERVER_KEY
+    key: Found | None = None
+
+    @property
+    def model(self) -> str:
+        return self.named or backend_kinds()[self.backend].model
+
+    @property
+    def address(self) -> str | None:
+        return self.base_url or backend_kinds()[self.backend].address
+
+
+class BackendKind(NamedTuple):
+    connect: Callable[[ModelChoice, float | None], "Backend"]  # is also given --request-seconds
+    model: str
+    address: str | None = None  # its maker's
+    key_name: str | None = None  # of its maker's key, which goes to that address alone
+    model_names: str | None = None  # a pattern that fits its maker's models
+
+
+def backend_kinds() -> dict[str, BackendKind]:
+    return {
+        "gemini": BackendKind(
+            _gemini, config.MODEL, config.GEMINI_URL, GEMINI_KEY, r"(models/)?gemini-[^:]*"
+        ),
+        "ollama": BackendKind(_chat, config.OLLAMA_MODEL),
+        "openai": BackendKind(_chat, "default"),  # a server with one model takes any name
+        "anthropic": BackendKind(
+            _anthropic, config.ANTHROPIC_MODEL, config.ANTHROPIC_URL, ANTHROPIC_KEY, r"claude-[^:]*"
+        ),
+        "responses": BackendKind(
+            _responses,
+            config.OPENAI_MODEL,
+            config.OPENAI_URL,
+            OPENAI_KEY,
+            r"(gpt-(?!oss)|o\d)[^:]*",
+        ),
+    }
+
+
+def maker_of(model: str | None) -> str | None:
+    """The back end of that model's maker, if its name tells."""
+    patterns = ((name, kind.model_names) for name, kind in backend_kinds().items())
+    return next((name for name, it in patterns if it and re.fullmatch(it, model or "")), None)
+
+
+def _gemini(choice: ModelChoice, seconds: float | None) -> "Backend":
+    from backends.gemini.backend import GeminiBackend, make_client
+    from backends.watchdog import RequestWatchdog
+
+    assert choice.key
+    watchdog = RequestWatchdog(seconds or config.REQUEST_SECONDS)
+    client = make_client(choice.key.value, watchdog)
+    return GeminiBackend(client, choice.named, choice.key.source, choice.context_tokens, watchdog)
+
+
+def _chat(choice: ModelChoice, seconds: float | None) -> "Backend":
+    from backends.chat.api import ChatApi
+
+    return _over_http(ChatApi, choice, seconds)
+
+
+def _anthropic(choice: ModelChoice, seconds: float | None) -> "Backend":
+    from backends.anthropic.api import MessagesApi
+
+    return _over_http(MessagesApi, choice, seconds)
+
+
+def _responses(choice: ModelChoice, seconds: float | None) -> "Backend":
+    from backends.responses.api import ResponsesApi
+
+    return _over_http(ResponsesApi, choice, seconds)
+
+
+def _over_http(
+    api: Callable[["Server", str], "Api"], choice: ModelChoice, seconds: float | None
+) -> "Backend":
+    from backends.server import Server
+    from backends.server_backend import ServerBackend
+
+    key = choice.key.value if choice.key else None
+    server = Server(choice.address, key, seconds, choice.backend == "ollama", choice.key_name)
+    return ServerBackend(server, api(server, choice.model), choice.model, choice.context_tokens)
