@@ -23,6 +23,14 @@ def test_every_encoding_is_searched_and_binaries_are_not(ws, regex):
     assert search_files(ws, "café", regex=regex) == expected
 
 
+@pytest.mark.parametrize(
+    "pattern", ["colou?r", "colo*r", "colx{0}or", "x|color", r"^\s*col", "(?i)COL"]
+)
+def test_no_file_is_ruled_out_by_a_part_of_a_regex_that_may_be_absent(ws, pattern):
+    put(ws, {"f": "color"})
+    assert search_files(ws, pattern, regex=True) == "f:1: color"
+
+
 def test_literal_regex_and_glob(ws):
     put(ws, {"a.py": "f(x)\nfx\n", "sub/b.txt": "f(x)", "sub/c.py": "f(x)"})
     assert search_files(ws, "^f(x)$", regex=True) == "a.py:2: fx"

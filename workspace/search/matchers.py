@@ -18,10 +18,11 @@ class BadRegex(ToolError):
 
 
 class _LiteralMatcher:
+    is_regex = False
+
     def __init__(self, text: str, ignore_case: bool) -> None:
         self._pattern = re.compile(re.escape(text), re.IGNORECASE if ignore_case else 0)
-        # The bytes without which a file in an ASCII-based encoding cannot match.
-        self.needle = text.encode() if text.isascii() and not ignore_case else None
+        self.literal = "" if ignore_case else text
 
     def find(self, text: str, deadline: float) -> list[tuple[int, int]]:
         """The (line index, column) of the first matching lines."""
@@ -40,10 +41,12 @@ class _LiteralMatcher:
 
 
 class _RegexMatcher:
-    needle: bytes | None = None
+    is_regex = True
 
     def __init__(self, pattern: str, worker: subprocess.Popen[bytes]) -> None:
         self._pattern, self._worker = pattern, worker
+        start = re.match(r"(?:\^|\\b|\\s[*+])*([\w ]*)(?![*?{])", pattern)
+        self.literal = start[1] if start and "|" not in pattern else ""
 
     def find(self, text: str, deadline: float) -> list[tuple[int, int]] | None:
         """None if time ran out."""
@@ -60,6 +63,7 @@ class _RegexMatcher:
         return answer
 
 
+# Each has a `literal`, a text that every match contains, which may be "".
 Matcher = _LiteralMatcher | _RegexMatcher
 
 

@@ -73,13 +73,15 @@ def search(
 ) -> Findings:
     deadline, found = time.monotonic() + seconds, Findings()
     room, previous = config.MAX_CHARS, ("", 0)
-    as_name = _name_test(matcher.needle)
+    as_name = _name_test(matcher.literal) if not matcher.is_regex else None
+    # ASCII is the same bytes in every encoding but UTF-16 and UTF-32.
+    needle = max(re.split(r"[^\0-\x7f]", matcher.literal), key=len).encode()
     try:
         for name, path in _files(root, start, wanted, found, deadline):
             if as_name and as_name(name):
                 found.named_files.append(name)
             try:
-                if _lacks(path, matcher.needle):
+                if _lacks(path, needle, matcher.literal.isascii()):
                     continue
                 for line in matching_lines(path, matcher, masker, deadline, context):
                     # With its path on every line, context would cost a third more.
@@ -105,9 +107,9 @@ def search(
     return found
 
 
-def _name_test(needle: bytes | None) -> Callable[[str], bool] | None:
+def _name_test(pattern: str) -> Callable[[str], bool] | None:
     """For a pattern that could be part of a path, such as "util" or "*.toml"."""
-    match = re.fullmatch(r"\*?([\w./-]{3,})", (needle or b"").decode())
+    match = re.fullmatch(r"\*?([\w./-]{3,})", pattern)
     return (lambda path: match[1] in path) if match else None
 
 
@@ -156,13 +158,17 @@ def _is_ignored_whole(root: Path, start: Path) -> bool:
     return all(rules.ignores(name, (root / name).is_dir()) for name in names)
 
 
-def _lacks(path: str, needle: bytes | None) -> bool:
-    """Rule a small file out by its bytes alone, which is several times quicker than decoding."""
-    if needle is None or is_notebook(path):
+def _lacks(path: str, needle: bytes, may_be_ascii: bool) -> bool:
+    """Rule a small file out by its bytes alone, which is several times quicker than decoding.
+
+    `needle` is ASCII that every match contains. `may_be_ascii`: a match needs no other character.
+    """
+    if (may_be_ascii and not needle) or is_notebook(path):
         return False
     descriptor = os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0))
     try:
         data = os.read(descriptor, BLOCK)
     finally:
         os.close(descriptor)
-    return len(data) < BLOCK and needle not in data and b"\0" not in data  # NUL: perhaps UTF-16
+    is_absent = needle not in data or (not may_be_ascii and data.isascii())
+    return is_absent and len(data) < BLOCK and b"\0" not in data  # NUL: perhaps UTF-16

@@ -5,11 +5,12 @@ from collections.abc import Iterator
 
 from workspace.secrets.words import looks_random, words_in
 
-_SECRET_WORD = re.compile(
-    r"secrets?|pass(?:wor[dt]s?|wd|phrase|code)?|pwd?|psk|tokens?|keys?|cred(?:ential)?s?|bearer"
-    r"|authorization|(?:auth|login|jwt|_pat)\b|identified (?:by|with)"
-    r"|&sig|amz-signature|goog-signature"
-)
+# Each starts with a literal, which makes them several times quicker one by one than joined.
+_SECRET_WORDS = (
+    "secrets?", "pass(?:wor[dt]s?|wd|phrase|code)?", "pwd?", "psk", "tokens?", "keys?", "bearer",
+    "cred(?:ential)?s?", r"auth(?:orization|\b)", r"login\b", r"jwt\b", r"_pat\b",
+    "identified (?:by|with)", "&sig", "-signature",
+)  # fmt: skip
 _INSIDE_A_WORD = re.compile(r".[a-z]|[A-Z][A-Z]")
 _NAME_PART = re.compile(r"[\w-]{,60}", re.ASCII)
 # A name with such an ending is of something about a secret, or of something else that is random.
@@ -39,13 +40,13 @@ def is_public_name(name: str) -> bool:
 def secret_names(text: str) -> Iterator[tuple[int, int]]:
     """The start and end of each such name, as `dbPassword` or `X-Api-Key`."""
     lower = text.encode("ascii", "replace").lower().decode()  # str.lower can change the length
-    end = 0
-    while word := _SECRET_WORD.search(lower, end):
-        start, end = word.span()
-        if _INSIDE_A_WORD.match(text, end - 1):
-            continue  # "keyboard", "AUTHOR"
+    found = (match.span() for word in _SECRET_WORDS for match in re.finditer(word, lower))
+    done = 0
+    for start, end in sorted(found):
+        if start < done or _INSIDE_A_WORD.match(text, end - 1):  # "keyboard", "PASSIVE"
+            continue
         start -= _name_length(text[max(0, start - 60) : start][::-1])
-        end += _name_length(text[end : end + 60])
+        done = end = end + _name_length(text[end : end + 60])
         name, before = text[start:end], text[max(0, start - 8) : start]
         is_public_key = (before + name).lower().endswith("public key")
         is_other = _BEFORE_OTHER_TEXT.search(before) or _OTHER_TEXT.match(text, start, end + 50)

@@ -33,17 +33,15 @@ _URL = re.compile(
     r"@(?=[\w\[{$][^\s/@\"',]{0,255}(?:[\s/\"',]|$))"
 )
 _TEMPLATE = re.compile(r"^[$%][A-Za-z_]+%?$|[$%]\(|^%s|[{<\[(].*[}>\])]|\$?\{|://|\\[dwsS]")
-_WEBHOOK = re.compile(
-    r"(?:hooks\.slack\.com/services/\w+/\w+|discord(?:app)?\.com/api/webhooks/\d+)/([\w-]{20,100})"
-)
 # The first group of each is a secret if it looks random.
 _PLACES = {
-    "a webhook's address": _WEBHOOK,
-    "a password in a command": re.compile(
-        r"(?:curl .{0,300}?(?:-u|--user)[ =][\"']?[\w.@-]*:|mysql\w* .{0,300}?-p[\"']?)"
-        r"([^\s\"']{8,200})"
+    "a Slack webhook": re.compile(r"hooks\.slack\.com/services/\w+/\w+/([\w-]{20,100})"),
+    "a Discord webhook": re.compile(r"discord(?:app)?\.com/api/webhooks/\d+/([\w-]{20,100})"),
+    "a password for curl": re.compile(
+        r"curl .{0,300}?(?:-u|--user)[ =][\"']?[\w.@-]*:([^\s\"']{8,200})"
     ),
-    "a database's password": re.compile(r":([^\s:\"'`{}$%]{8,200})@(?:tcp|unix)\("),
+    "a password for MySQL": re.compile(r"mysql\w* .{0,300}?-p[\"']?([^\s\"']{8,200})"),
+    "a database's password": re.compile(r":([^\s:\"'`]{8,200})@(?:tcp|unix)\("),
 }
 # "-----BEGIN" in base64, as kubeconfig files and Kubernetes secrets hold keys and certificates.
 _ENCODED_BLOCK = re.compile(r"(LS0tLS1CRUdJTi[A-Za-z0-9+/]{34})[A-Za-z0-9+/=]*")
