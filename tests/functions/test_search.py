@@ -24,7 +24,18 @@ def test_every_encoding_is_searched_and_binaries_are_not(ws, regex):
 
 
 @pytest.mark.parametrize(
-    "pattern", ["colou?r", "colo*r", "colx{0}or", "x|color", r"^\s*col", "(?i)COL"]
+    "pattern",
+    [
+        "colou?r",
+        "colo*r",
+        "colx{0}or",
+        "x|color",
+        "col(x|o)r",
+        "col[x|o]r",
+        "x|.olor",
+        r"^\s*col",
+        "(?i)COL",
+    ],
 )
 def test_no_file_is_ruled_out_by_a_part_of_a_regex_that_may_be_absent(ws, pattern):
     put(ws, {"f": "color"})

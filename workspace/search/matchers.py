@@ -12,17 +12,18 @@ import config
 from workspace.errors import ToolError
 from workspace.sandbox.trusted_programs import helper_command
 
+_LITERAL_START = re.compile(r"(?:\^|\\b|\\s[*+])*([\w ]*)(?![*?{])")
+
 
 class BadRegex(ToolError):
     pass
 
 
 class _LiteralMatcher:
-    is_regex = False
-
     def __init__(self, text: str, ignore_case: bool) -> None:
         self._pattern = re.compile(re.escape(text), re.IGNORECASE if ignore_case else 0)
-        self.literal = "" if ignore_case else text
+        self.literals = ["" if ignore_case else text]
+        self.text = self.literals[0]
 
     def find(self, text: str, deadline: float) -> list[tuple[int, int]]:
         """The (line index, column) of the first matching lines."""
@@ -41,12 +42,12 @@ class _LiteralMatcher:
 
 
 class _RegexMatcher:
-    is_regex = True
-
     def __init__(self, pattern: str, worker: subprocess.Popen[bytes]) -> None:
         self._pattern, self._worker = pattern, worker
-        start = re.match(r"(?:\^|\\b|\\s[*+])*([\w ]*)(?![*?{])", pattern)
-        self.literal = start[1] if start and "|" not in pattern else ""
+        is_nested = "|" in pattern and re.search(r"[(\[]|\\\|", pattern)
+        starts = (_LITERAL_START.match(branch) for branch in pattern.split("|"))
+        self.literals = [start[1] if start and not is_nested else "" for start in starts]
+        self.text = ""
 
     def find(self, text: str, deadline: float) -> list[tuple[int, int]] | None:
         """None if time ran out."""
@@ -63,7 +64,7 @@ class _RegexMatcher:
         return answer
 
 
-# Each has a `literal`, a text that every match contains, which may be "".
+# Every match contains one of a matcher's `literals`. `text` is the whole, if it is always the same.
 Matcher = _LiteralMatcher | _RegexMatcher
 
 

@@ -73,15 +73,16 @@ def search(
 ) -> Findings:
     deadline, found = time.monotonic() + seconds, Findings()
     room, previous = config.MAX_CHARS, ("", 0)
-    as_name = _name_test(matcher.literal) if not matcher.is_regex else None
+    as_name = _name_test(matcher.text)
     # ASCII is the same bytes in every encoding but UTF-16 and UTF-32.
-    needle = max(re.split(r"[^\0-\x7f]", matcher.literal), key=len).encode()
+    needles = [max(re.split(r"[^\0-\x7f]", each), key=len).encode() for each in matcher.literals]
+    may_be_ascii = any(each.isascii() for each in matcher.literals)
     try:
         for name, path in _files(root, start, wanted, found, deadline):
             if as_name and as_name(name):
                 found.named_files.append(name)
             try:
-                if _lacks(path, needle, matcher.literal.isascii()):
+                if _lacks(path, needles, may_be_ascii):
                     continue
                 for line in matching_lines(path, matcher, masker, deadline, context):
                     # With its path on every line, context would cost a third more.
@@ -158,17 +159,17 @@ def _is_ignored_whole(root: Path, start: Path) -> bool:
     return all(rules.ignores(name, (root / name).is_dir()) for name in names)
 
 
-def _lacks(path: str, needle: bytes, may_be_ascii: bool) -> bool:
+def _lacks(path: str, needles: list[bytes], may_be_ascii: bool) -> bool:
     """Rule a small file out by its bytes alone, which is several times quicker than decoding.
 
-    `needle` is ASCII that every match contains. `may_be_ascii`: a match needs no other character.
+    Every match contains one of `needles`. `may_be_ascii`: a match needs no other character.
     """
-    if (may_be_ascii and not needle) or is_notebook(path):
+    if (may_be_ascii and not all(needles)) or is_notebook(path):
         return False
     descriptor = os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0))
     try:
         data = os.read(descriptor, BLOCK)
     finally:
         os.close(descriptor)
-    is_absent = needle not in data or (not may_be_ascii and data.isascii())
+    is_absent = not any(each in data for each in needles) or (not may_be_ascii and data.isascii())
     return is_absent and len(data) < BLOCK and b"\0" not in data  # NUL: perhaps UTF-16

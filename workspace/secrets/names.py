@@ -9,7 +9,7 @@ from workspace.secrets.words import looks_random, words_in
 _SECRET_WORDS = (
     "secrets?", "pass(?:wor[dt]s?|wd|phrase|code)?", "pwd?", "psk", "tokens?", "keys?", "bearer",
     "cred(?:ential)?s?", r"auth(?:orization|\b)", r"login\b", r"jwt\b", r"_pat\b",
-    "identified (?:by|with)", "&sig", "-signature",
+    "identified (?:by|with)", "&sig", "amz-signature", "goog-signature",
 )  # fmt: skip
 _INSIDE_A_WORD = re.compile(r".[a-z]|[A-Z][A-Z]")
 _NAME_PART = re.compile(r"[\w-]{,60}", re.ASCII)
