@@ -21,7 +21,7 @@ PACKAGES = {
     "packaging pluggy==0.13.1 py setuptools<70 six toml tomli wcwidth xmlschema importlib-metadata",
     "flask": "blinker click==8.1.3 importlib-metadata itsdangerous jinja2 pytest<8 werkzeug==2.3.7",
     "sphinx": "alabaster==0.7.12 babel docutils==0.16 html5lib imagesize importlib-metadata "
-    "jinja2<3.1 markupsafe<2.1 pygments pytest<8 requests setuptools<70 snowballstemmer "
+    "jinja2<3.1 markupsafe<2.1 pygments pytest<9 requests setuptools<70 snowballstemmer "
     "sphinxcontrib-applehelp<1.0.5 sphinxcontrib-devhelp<1.0.3 sphinxcontrib-htmlhelp<2.0.2 "
     "sphinxcontrib-jsmath sphinxcontrib-qthelp<1.0.4 sphinxcontrib-serializinghtml<1.1.6",
 }

@@ -25,14 +25,8 @@ _ORDER = "Resolve this issue in the repository. Change the source; its tests wil
 def confined(line: str, workspace: Path, variables: dict[str, str], given: str = "") -> str:
     """The model has written this folder's code, so it gets no network, and can write only here."""
     sandbox = "bwrap --ro-bind / / --dev /dev --proc /proc --tmpfs /tmp --unshare-all"
-    places = [
-        "--ro-bind",
-        *[variables["VIRTUAL_ENV"]] * 2,
-        "--die-with-parent",
-        "--bind",
-        str(workspace),
-        str(workspace),
-    ]
+    environment, folder = variables["VIRTUAL_ENV"], str(workspace)
+    places = ["--ro-bind", environment, environment, "--bind", folder, folder, "--die-with-parent"]
     return subprocess.run(
         [*sandbox.split(), *places, "timeout", str(_TEST_SECONDS), "bash", "-c", line],
         cwd=workspace,
@@ -68,7 +62,8 @@ def predict(task: Task, data: Data, workspace: Path, flags: list[str]) -> tuple[
     return confined(f"git add -A; git diff --cached {start}", workspace, variables), end["status"]
 
 
-def is_resolved(task: Task, row: dict[str, Any], patch: str, data: Data, workspace: Path) -> bool:
+def judge(task: Task, row: dict[str, Any], patch: str, data: Data, workspace: Path) -> list[str]:
+    """The tests that should pass with the patch, and do not."""
     variables = data.check_out(task, workspace)
     files = " ".join(re.findall(r"(?m)^\+\+\+ b/([\w./-]+)", row["test_patch"]))
     confined("git apply -", workspace, variables, patch)
@@ -85,7 +80,7 @@ def is_resolved(task: Task, row: dict[str, Any], patch: str, data: Data, workspa
     wanted = [
         test for each in lists for test in (json.loads(each) if isinstance(each, str) else each)
     ]
-    return {test.split()[0] for test in wanted} <= set(passed)
+    return sorted({test.split()[0] for test in wanted} - set(passed))
 
 
 def main(words: list[str] | None = None) -> None:
@@ -104,10 +99,12 @@ def main(words: list[str] | None = None) -> None:
             task = Task(name, project, row["base_commit"], row["problem_statement"], row["version"])
             with tempfile.TemporaryDirectory(dir=data.folder) as scratch:
                 patch, status = predict(task, data, Path(scratch, "work"), flags)
-                verdicts.append(is_resolved(task, row, patch, data, Path(scratch, "judged")))
+                failing = judge(task, row, patch, data, Path(scratch, "judged"))
+            verdicts.append(not failing)
             prediction = {"instance_id": name, "model_name_or_path": "corral", "model_patch": patch}
             print(json.dumps(prediction), file=out, flush=True)
-            print(f"{name}: {status}, {'resolved' if verdicts[-1] else 'not resolved'}", flush=True)
+            verdict = f"not resolved: {' '.join(failing)}" if failing else "resolved"
+            print(f"{name}: {status}, {verdict}", flush=True)
     print(f"Resolved {sum(verdicts)} of the {len(verdicts)} tasks that ran, out of {len(rows)}.")
 
 
