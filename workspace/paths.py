@@ -85,6 +85,8 @@ def refuse_if_no_file(working_directory: str, target: Path, path: str) -> None:
 
 def printable(name: str, ascii_only: bool = False) -> str:
     """Spell a file name on one line, with escapes that `resolve` understands."""
+    if name.isascii() and name.isprintable():
+        return name
     return "".join(
         char if char.isprintable() and (char.isascii() or not ascii_only) else ascii(char)[1:-1]
         for char in name

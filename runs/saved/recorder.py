@@ -84,6 +84,8 @@ class Recorder:
         if watcher is None or not watcher.is_in_command:
             return
         self._had_jobs = bool(self.jobs_are_running())  # asked first: a job may end at any time
+        if self._had_jobs:  # inotify does not see their writes through a memory map
+            watcher.snapshot.stop_watching()
         with self._cancellation.held():
             effects = watcher.after_command(self._attribute)
             self._written = []

@@ -16,6 +16,7 @@ from workspace.undo.budget import CopyBudget
 from workspace.undo.coverage import TOO_MANY_FILES, UNREADABLE, UNWATCHED, Coverage
 from workspace.undo.entries import GENERATED, Change, Entry, kind_of, permissions, uncovered
 from workspace.undo.generated import Listings, fingerprint, is_cache, note_listings
+from workspace.undo.inotify import ChangeWatch
 from workspace.undo.store import Store, StoreError
 from workspace.undo.unlocking import TO_READ, OpenFolders
 
@@ -50,11 +51,15 @@ class Snapshot:
         self._folders: dict[str, _Folder] = {}
         self._budget = CopyBudget(root, self.coverage)
         self._after_command = False
+        self._placeholders: list[str] | None = None
+        self._watch: ChangeWatch | None = None
 
     def refresh(self, after_command: bool = False, known: "Snapshot | None" = None) -> list[Change]:
         """Look again, and return what changed. `known` saves reading files that it has read."""
         started, self._after_command = time.time_ns(), after_command
         self.coverage.begin_look(after_command)
+        if self._is_unchanged():
+            return self._take_in({} if after_command else self._changed_by_others({}), self.stamps)
         with OpenFolders(self.root, TO_READ) as opened:
             scan = self._scan(opened)
             scan.stale.update(path for path in self.racy if path in scan.stamps)
@@ -85,11 +90,36 @@ class Snapshot:
             for path in scan.stale
             if path in stamps and (path in unkept or is_racy(stamps[path], started))
         }
+        if self._watch:
+            self._watch.after_scan(scan.stale)
         return changes
+
+    def start_watching(self) -> None:
+        """From now on, skip the listing of a large workspace while the kernel reports no change."""
+        if not self._watch and len(self.stamps) >= config.MIN_FILES_FOR_INOTIFY:
+            with contextlib.suppress(OSError):
+                self._watch = ChangeWatch(self.root, self.stamps)
+
+    def stop_watching(self) -> None:
+        if self._watch:
+            self._watch.close()
+        self._watch = None
 
     def placeholders(self) -> dict[str, Entry]:
         """The folders that are not looked into."""
-        return {p: e for p, e in self.entries.items() if e.kind != "file" and _is_placeholder(e)}
+        if self._placeholders is None:
+            entries = self.entries.items()
+            self._placeholders = [p for p, e in entries if e.kind != "file" and _is_placeholder(e)]
+        return {path: self.entries[path] for path in self._placeholders}
+
+    def _is_unchanged(self) -> bool:
+        """A file that a tool wrote in a generated folder has no watch on the folders above it."""
+        apart = (p for p in self.written if p[: p.rfind("/") + 1] not in self._folders)
+        return (
+            self._watch is not None
+            and self._watch.is_quiet()
+            and not any(p in self.stamps or os.path.lexists(self.root / p) for p in apart)
+        )
 
     def _changed_by_others(self, found: dict[str, Entry | None]) -> dict[str, Entry]:
         """Generated folders that undo may no longer remove, as they are not the commands' alone."""
@@ -102,6 +132,7 @@ class Snapshot:
 
     def _take_in(self, found: dict[str, Entry | None], stamps: dict[str, Stamp]) -> list[Change]:
         changes = []
+        self._placeholders = None if found else self._placeholders
         for path, entry in sorted(found.items()):
             before = self.entries.get(path)
             was_kept = before and before != entry and before.kind in ("file", "secret")
@@ -160,6 +191,8 @@ class Snapshot:
         return None
 
     def _scan(self, opened: OpenFolders) -> _Scan:
+        if self._watch:
+            self._watch.before_scan()
         scan = _Scan({}, {}, set(), {}, [])
         # Folders that are covered already go first, then new ones, and new ignored ones last.
         waiting = [(False, False, 0, "")]
