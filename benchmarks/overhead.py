@@ -4,9 +4,7 @@ uv run -m benchmarks.overhead [--rounds N] [--no-peers]
 """
 
 import argparse
-import os
 import subprocess
-import sys
 import tempfile
 from collections import defaultdict
 from itertools import pairwise
@@ -24,7 +22,7 @@ from benchmarks.measuring import (
     print_table,
     seconds_to_prompt,
 )
-from benchmarks.peers import CACHE, Agent, agents, install_peers
+from benchmarks.peers import CACHE, Agent, agents, enter_private_network
 from benchmarks.scripted_server import ScriptedServer, Step
 
 FILES = [f"f{number}.txt" for number in range(10)]
@@ -150,20 +148,12 @@ def report(figures: dict[str, dict[str, float]]) -> None:
     print_table([["Corral", "Measured"], *([label, shown(value)] for label, value in results)])
 
 
-def enter_private_network() -> None:
-    """Start again in a network namespace that has loopback alone, so no peer can call home."""
-    unshare = ["unshare", "--net", *(["--map-root-user"] if os.geteuid() else [])]
-    again = ["sh", "-c", 'ip link set lo up && exec "$@"', "sh", *sys.orig_argv]
-    os.execvpe("unshare", [*unshare, *again], os.environ | {"CORRAL_BENCHMARK_INSIDE": "1"})
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=9)
     parser.add_argument("--no-peers", action="store_true")
     options = parser.parse_args()
-    if not options.no_peers and "CORRAL_BENCHMARK_INSIDE" not in os.environ:
-        install_peers()
+    if not options.no_peers:
         enter_private_network()
     prepare()
     # Not in /tmp: Codex will not keep its sandbox helper there, and bubblewrap 0.8 needs that.

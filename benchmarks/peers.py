@@ -27,6 +27,20 @@ class Agent:
     edit_flags: list[str] = field(default_factory=list)  # let it change files without asking
 
 
+def _codex_step(line: str, seconds: int) -> Step:
+    """With no login shell, as that would reset PATH."""
+    wait = {"yield_time_ms": seconds * 1000}
+    call = f"tools.exec_command({json.dumps({'cmd': line, 'login': False} | wait)})"
+    return ("exec", {"input": f"// @exec: {json.dumps(wait)}\ntext((await {call}).output);"})
+
+
+# How a peer runs a shell line with a time limit.
+SHELL_STEPS: dict[str, Callable[[str, int], Step]] = {
+    "Codex": _codex_step,
+    "pi": lambda line, seconds: ("bash", {"command": line, "timeout": seconds}),
+}
+
+
 def _npm(folder: str, package: str) -> list[list[str]]:
     return [["npm", "install", "--silent", "--prefix", str(CACHE / folder), package]]
 
@@ -165,6 +179,16 @@ def install_peers() -> None:
     for agent in agents(""):
         if not os.path.exists(agent.command[0]):
             _install(agent.name, agent.install)
+
+
+def enter_private_network() -> None:
+    """Install the peers, and start again with loopback alone, so that none can call home."""
+    if "CORRAL_BENCHMARK_INSIDE" in os.environ:
+        return
+    install_peers()
+    unshare = ["unshare", "--net", *(["--map-root-user"] if os.geteuid() else [])]
+    again = ["sh", "-c", 'ip link set lo up && exec "$@"', "sh", *sys.orig_argv]
+    os.execvpe("unshare", [*unshare, *again], os.environ | {"CORRAL_BENCHMARK_INSIDE": "1"})
 
 
 def _install(name: str, commands: list[list[str]]) -> None:
