@@ -121,7 +121,7 @@ class Snapshot:
             and not any(p in self.stamps or os.path.lexists(self.root / p) for p in apart)
         )
 
-    def _changed_by_others(self, found: dict[str, Entry | None]) -> dict[str, Entry]:
+    def _changed_by_others(self, found: dict[str, Entry | None]) -> dict[str, Entry | None]:
         """Generated folders that undo may no longer remove, as they are not the commands' alone."""
         return {
             path: GENERATED
