@@ -89,12 +89,16 @@ def _secrets_of(path: Path) -> Iterator[tuple[str, str]]:
 
 def _mask(secrets: list[tuple[str, str]], project: Path, masker: Masker) -> None:
     # Masking "postgres", or the project's own name, would garble its code and the prompt.
-    secrets = [each for each in secrets if not re.fullmatch("[a-z]{0,10}", each[1])]
     doubtful = {value for _, value in secrets if is_words(value) and not re.search(r"\d| ", value)}
     ordinary = words_of_project(project, doubtful)
     for name, value in secrets:
-        if value not in ordinary:
+        if value in ordinary:
+            continue
+        if len(value) >= config.MIN_SECRET_CHARS and not re.fullmatch("[a-z]{,10}", value):
             masker.add(name, value)
+        elif len(value) >= config.MIN_KEY_CHARS:  # too common a word to mask, but beside its name
+            for quote in ("", '"', "'"):
+                masker.add(name, f"{name}={quote}{value}{quote}")
 
 
 def _text_of(path: Path) -> str:

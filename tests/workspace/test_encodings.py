@@ -65,3 +65,11 @@ def test_a_bom_is_kept_beside_a_coding_line(ws):
     assert get_file_content(ws, "a.py") == f"{head}x = 1\n"
     write_file(ws, "a.py", f"{head}x = 2\n")
     assert (ws / "a.py").read_bytes() == f"\ufeff{head}x = 2\n".encode()
+
+
+@pytest.mark.parametrize(
+    "data", [b"a\0b", b"one\0two\n", "é\0".encode(), b"some text\n" * 50 + b"\0"]
+)
+def test_a_file_with_a_nul_is_binary(ws, data):
+    put(ws, {"f": data})
+    assert "Binary file" in get_file_content(ws, "f")

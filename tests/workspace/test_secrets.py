@@ -326,6 +326,12 @@ def test_a_value_is_known_however_and_whenever_it_is_saved(ws, name, content):
     assert re.fullmatch(r"got \[masked:\w+\]\.", masker.mask(f"got {VALUE}."))
 
 
+def test_an_everyday_word_is_masked_only_beside_its_name(ws):
+    put(ws, {".env": "DB_PASSWORD=sunshine"})
+    mask_workspace_secrets(ws, masker := Masker({}))
+    assert masker.mask("sunshine DB_PASSWORD=sunshine") == "sunshine [masked:DB_PASSWORD]"
+
+
 def test_examples_and_dependencies_supply_no_known_values(ws):
     names = (".env.example", "node_modules/a/.env", "token.py", "notes.txt")
     put(ws, dict.fromkeys(names, f"API_KEY={VALUE}") | {".env": f"RELEASE_COMMIT={SHA}"})

@@ -46,8 +46,9 @@ def encoding_of(data: bytes, size: int) -> Encoding:
         prefer_superset=True,
         compat_names=False,
     )
-    if not (name := found["encoding"]):
-        raise BinaryFile(size)
+    name = found["encoding"]
+    if not name or (b"\0" in data[:8000] and not name.startswith(("utf-16", "utf-32"))):
+        raise BinaryFile(size)  # as for git, a NUL near the start means binary
     if name in ("utf-8-sig", "utf-16", "utf-32"):
         # These codecs would write the byte order of this machine, and not that of the file.
         name = "utf-8" if name == "utf-8-sig" else name + ("-le" if data[0] == 0xFF else "-be")

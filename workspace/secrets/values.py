@@ -9,7 +9,8 @@ Span = tuple[int, int]
 _SHORTEST = 10
 _LONG_LINE = 200
 _START = re.compile(r"(?<=[\s\"'`=:>(\[{,|])(?=[^\s\"'`]\S{9})")
-_LABEL = re.compile(r"<?[A-Z]?+(?>(?:[a-z_-]{3,}+[A-Z]?+)+)[=:>][^=]")  # "default=", "<string>"
+# Such as "default=", "<string>" or "HOST=".
+_LABEL = re.compile(r"<?[A-Z]?+(?>(?:[a-z_-]{3,}+[A-Z]?+)+)[=:>][^=]|[A-Z_]{4,}=[^=]")
 _QUOTED = re.compile(r"(?<![\w)\]]{2}.)(?<=([\"'`]))((?>(?:\\\\|(?!\\?\1)\S){10,2000}))\\?\1")
 _PLAIN = re.compile(r"[\w+/=.~!@#$%^*?-]{10,2000}+", re.ASCII)
 # What may follow a value that has no quotes: closing marks, or the next setting.
