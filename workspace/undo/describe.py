@@ -41,6 +41,8 @@ class Describer:
 
     def diffs(self, changes: list[Change], most: int | None = None) -> Iterator[tuple[str, str]]:
         """A path and its diff, for each change. After the first `most`, the diffs are empty."""
+        if changes:
+            self.masker.refresh()  # one of them may have put a new secret in a .env
         renames = self.renames(changes)
         moved = {change.path for change in renames.values()}
         for count, change in enumerate(changes):
