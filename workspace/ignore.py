@@ -8,7 +8,7 @@ import itertools
 import os
 import re
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -85,6 +85,19 @@ class IgnoreFile:
                     last = rule
         return last.ignores if last else None
 
+    def may_match(self, folder: str, names: list[str]) -> Iterable[str]:
+        """Those of a folder's names that may need a verdict. `folder` ends in "/" or is empty."""
+        if self._ignore_case:
+            return names
+        folder = f"/{folder}"
+        keys = _trigrams(folder + f"/{folder[-2:]}".join(names) + "/")
+        indexed = (rule for key in self._index.keys() & keys for rule in self._index[key])
+        paths = folder + f"/{folder}".join(names) + "/"
+        rules = [r for r in (*self._unindexed, *indexed) if all(t in paths for t in r.literals)]
+        if len(rules) > 4:  # then a verdict for each name is quicker
+            return names
+        return [n for rule in rules for n in names if rule.matches(f"{folder}{n}/", f"/{n}/")]
+
 
 class _Repository:
     """What a repository adds to its .gitignore files. `base` is the first folder that we see."""
@@ -137,7 +150,7 @@ class _Scope(NamedTuple):
         return _Scope(files, self.repository, f"{self.below_base}{name}/", is_excluded)
 
     def with_rules(self, lines: list[str]) -> "_Scope":
-        if not lines:
+        if not any(line and line[0] != "#" for line in lines):
             return self
         file = IgnoreFile(lines, bool(self.repository and self.repository.ignores_case))
         return self._replace(files=[("", file), *self.files])
@@ -150,7 +163,7 @@ class IgnoreRules:
         """`pinned` gives, by folder, lines to use in place of the .gitignore on disk."""
         self._root, self._pinned = root, pinned or {}
         self._scopes: dict[str, _Scope] = {}
-        self.plain_folders: set[str] = set()  # known to hold neither .git nor .gitignore
+        self._plain_folders: set[str] = set()  # known to hold neither .git nor .gitignore
 
     def ignores(self, path: str, is_folder: bool) -> bool:
         folder, _, name = path.rpartition("/")
@@ -158,6 +171,14 @@ class IgnoreRules:
         if not ((is_folder and name in config.SKIPPED_FOLDERS) or scope.excludes(name, is_folder)):
             return False
         return not (scope.repository and scope.below_base + name in scope.repository.tracked)
+
+    def may_ignore(self, folder: str, names: list[str]) -> set[str]:
+        """Those of a folder's names for which `ignores` may be true. Usually there are few."""
+        if ".git" not in "/".join(names).lower():
+            self._plain_folders.add(folder)
+        scope = self._scope(folder)
+        found = set(names) if scope.is_excluded else set(names).intersection(config.SKIPPED_FOLDERS)
+        return found.union(*(file.may_match(prefix, names) for prefix, file in scope.files))
 
     def tracked_below(self, folder: str) -> list[str]:
         """The paths in a folder that git tracks, or that hold something that it tracks."""
@@ -187,7 +208,7 @@ class IgnoreRules:
             scope = self._scopes[parent].inside(name)
             if name in config.SKIPPED_FOLDERS and self.ignores(folder, True):
                 scope = scope._replace(is_excluded=True)
-            if folder in self.plain_folders:
+            if folder in self._plain_folders:
                 return scope
             if git_folder(place := self._root / folder) and not self.ignores(folder, True):
                 scope = _scope_from_above(place)  # no outer rule reaches into another repository
@@ -227,22 +248,20 @@ def walk(
         folder = folders.popleft()
         try:
             with os.scandir(os.path.join(root, folder)) as listing:
-                entries = sorted(listing, key=lambda entry: entry.name)
+                entries = {entry.name: entry for entry in listing}
         except OSError:
             if passed_over:
                 passed_over(folder.rstrip("/") or ".", True)
             continue
-        if not any(entry.name[:4].lower() == ".git" for entry in entries):
-            rules.plain_folders.add(folder[:-1])  # saves a quarter of a search's time
-        for entry in entries:
-            path, is_folder = folder + entry.name, is_real_folder(entry)
-            if entry.name == ".git":
-                continue
+        doubtful = set() if with_ignored else rules.may_ignore(folder[:-1], list(entries))
+        for name in sorted(entries.keys() - {".git"}):
+            path, entry = folder + name, entries[name]
+            is_folder = is_real_folder(entry)
             if with_ignored:
-                is_ignored = is_folder and entry.name in config.SKIPPED_FOLDERS
+                is_ignored = is_folder and name in config.SKIPPED_FOLDERS
             else:
-                is_ignored = rules.ignores(path, is_folder)
-            if is_ignored or (is_folder and is_secret_folder(entry.name)):
+                is_ignored = name in doubtful and rules.ignores(path, is_folder)
+            if is_ignored or (is_folder and is_secret_folder(name)):
                 if passed_over:
                     passed_over(path, is_folder)
                 continue

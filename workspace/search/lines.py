@@ -27,7 +27,7 @@ def matching_lines(
     path: str, matcher: Matcher, masker: Masker, deadline: float, context: int
 ) -> Iterator[Line]:
     def find(text: str) -> list[tuple[int, int]]:
-        matches = matcher.find(text, deadline)
+        matches = matcher.find(text)
         if matches is None or time.monotonic() > deadline:
             raise OutOfTime
         return matches

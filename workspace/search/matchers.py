@@ -5,14 +5,19 @@ import marshal
 import re
 import subprocess
 import threading
-import time
 from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import config
 from workspace.errors import ToolError
 from workspace.sandbox.trusted_programs import helper_command
 
-_LITERAL_START = re.compile(r"(?:\^|\\b|\\s[*+])*([\w ]*)(?![*?{])")
+
+class Literals(NamedTuple):
+    """Every match contains one of these texts. If nothing is known, one of them is ""."""
+
+    texts: list[str]
+    ignores_case: bool
 
 
 class BadRegex(ToolError):
@@ -22,10 +27,9 @@ class BadRegex(ToolError):
 class _LiteralMatcher:
     def __init__(self, text: str, ignore_case: bool) -> None:
         self._pattern = re.compile(re.escape(text), re.IGNORECASE if ignore_case else 0)
-        self.literals = ["" if ignore_case else text]
-        self.text = self.literals[0]
+        self.literals, self.text = Literals([text], ignore_case), "" if ignore_case else text
 
-    def find(self, text: str, deadline: float) -> list[tuple[int, int]]:
+    def find(self, text: str) -> list[tuple[int, int]]:
         """The (line index, column) of the first matching lines."""
         found: list[tuple[int, int]] = []
         line = position = 0
@@ -42,29 +46,29 @@ class _LiteralMatcher:
 
 
 class _RegexMatcher:
-    def __init__(self, pattern: str, worker: subprocess.Popen[bytes]) -> None:
-        self._pattern, self._worker = pattern, worker
-        is_nested = "|" in pattern and re.search(r"[(\[]|\\\|", pattern)
-        starts = (_LITERAL_START.match(branch) for branch in pattern.split("|"))
-        self.literals = [start[1] if start and not is_nested else "" for start in starts]
-        self.text = ""
-
-    def find(self, text: str, deadline: float) -> list[tuple[int, int]] | None:
-        """None if time ran out."""
-        assert self._worker.stdin and self._worker.stdout
-        job = (self._pattern, text, config.MAX_SEARCH_MATCHES + 1, deadline - time.monotonic())
-        try:
-            self._worker.stdin.write(marshal.dumps(job))
-            self._worker.stdin.flush()
-            answer: list[tuple[int, int]] | str = marshal.load(self._worker.stdout)
-        except (EOFError, OSError):
-            return None
+    def __init__(self, worker: subprocess.Popen[bytes], pattern: str, seconds: float) -> None:
+        self._worker, self.text = worker, ""
+        answer = self._ask(pattern, config.MAX_SEARCH_MATCHES + 1, seconds) or ([""], False)
         if isinstance(answer, str):
             raise BadRegex(f"The pattern is not a valid regular expression: {answer}")
-        return answer
+        self.literals = Literals(*answer)
+
+    def find(self, text: str) -> list[tuple[int, int]] | None:
+        """None if time ran out."""
+        found: list[tuple[int, int]] | None = self._ask(text)
+        return found
+
+    def _ask(self, *question: Any) -> Any:
+        assert self._worker.stdin and self._worker.stdout
+        try:
+            self._worker.stdin.write(marshal.dumps(question))
+            self._worker.stdin.flush()
+            return marshal.load(self._worker.stdout)
+        except (EOFError, OSError):
+            return None
 
 
-# Every match contains one of a matcher's `literals`. `text` is the whole, if it is always the same.
+# A matcher's `text` is that of every match, if it is always the same.
 Matcher = _LiteralMatcher | _RegexMatcher
 
 
@@ -93,9 +97,7 @@ def matcher_for(
     timer = threading.Timer(seconds, worker.kill)
     timer.start()
     try:
-        matcher = _RegexMatcher(pattern, worker)
-        matcher.find("", time.monotonic() + seconds)  # reports a bad pattern at once
-        yield matcher
+        yield _RegexMatcher(worker, pattern, seconds)
     finally:
         timer.cancel()
         worker.kill()

@@ -8,15 +8,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import config
-from workspace.files.notebooks import is_notebook
 from workspace.files.text import BinaryFile
 from workspace.ignore import IgnoreRules, walk
-from workspace.links import is_link, is_real_folder
+from workspace.links import is_link
 from workspace.paths import list_names, printable
-from workspace.search.lines import BLOCK, OutOfTime, matching_lines
+from workspace.search.candidates import Candidates, File
+from workspace.search.lines import OutOfTime, matching_lines
 from workspace.search.matchers import Matcher
 from workspace.secrets.masking import Masker
-from workspace.secrets.protected import is_secret_file, is_secret_folder
+from workspace.secrets.protected import is_secret_file, is_secret_folder, may_be_secret
 from workspace.wording import counted
 
 NO_MATCHES = "No matches found"
@@ -73,17 +73,10 @@ def search(
 ) -> Findings:
     deadline, found = time.monotonic() + seconds, Findings()
     room, previous = config.MAX_CHARS, ("", 0)
-    as_name = _name_test(matcher.text)
-    # ASCII is the same bytes in every encoding but UTF-16 and UTF-32.
-    needles = [max(re.split(r"[^\0-\x7f]", each), key=len).encode() for each in matcher.literals]
-    may_be_ascii = any(each.isascii() for each in matcher.literals)
+    files = _files(root, start, wanted, _as_name(matcher.text), found, deadline)
     try:
-        for name, path in _files(root, start, wanted, found, deadline):
-            if as_name and as_name(name):
-                found.named_files.append(name)
+        for name, path in Candidates(matcher.literals, root).among(files, deadline):
             try:
-                if _lacks(path, needles, may_be_ascii):
-                    continue
                 for line in matching_lines(path, matcher, masker, deadline, context):
                     # With its path on every line, context would cost a third more.
                     file, mark = (
@@ -108,15 +101,20 @@ def search(
     return found
 
 
-def _name_test(pattern: str) -> Callable[[str], bool] | None:
+def _as_name(literal: str) -> str | None:
     """For a pattern that could be part of a path, such as "util" or "*.toml"."""
-    match = re.fullmatch(r"\*?([\w./-]{3,})", pattern)
-    return (lambda path: match[1] in path) if match else None
+    match = re.fullmatch(r"\*?([\w./-]{3,})", literal)
+    return match[1] if match else None
 
 
 def _files(
-    root: Path, start: Path, wanted: Callable[[str], bool], found: Findings, deadline: float
-) -> Iterator[tuple[str, str]]:
+    root: Path,
+    start: Path,
+    wanted: Callable[[str], bool],
+    name_part: str | None,
+    found: Findings,
+    deadline: float,
+) -> Iterator[File]:
     def pass_over(name: str, is_folder: bool) -> None:
         base = name.rpartition("/")[2]
         if not is_folder:
@@ -136,16 +134,17 @@ def _files(
     for name, entry in walk(root, start, pass_over, _is_ignored_whole(root, start)):
         if time.monotonic() > deadline:
             raise OutOfTime
-        if is_real_folder(entry):
-            continue
-        if is_link(entry) and (entry.is_dir() or wanted(name)):
-            found.pass_over(name, "links")
-        elif entry.is_file(follow_symlinks=False) and wanted(name):
+        if not entry.is_file(follow_symlinks=False):
+            if is_link(entry) and (entry.is_dir() or wanted(name)):
+                found.pass_over(name, "links")
+        elif wanted(name):
             found.files += 1
-            if is_secret_file(entry.path):
+            if may_be_secret(entry.name) and is_secret_file(entry.path):
                 found.pass_over(name, "secret")
-            else:
-                yield name, entry.path
+                continue
+            if name_part and name_part in name:
+                found.named_files.append(name)
+            yield name, entry.path
 
 
 def _is_ignored_whole(root: Path, start: Path) -> bool:
@@ -157,19 +156,3 @@ def _is_ignored_whole(root: Path, start: Path) -> bool:
         return True
     names = (f"{folder}/{entry.name}" for entry in start.iterdir() if entry.name[0] != ".")
     return all(rules.ignores(name, (root / name).is_dir()) for name in names)
-
-
-def _lacks(path: str, needles: list[bytes], may_be_ascii: bool) -> bool:
-    """Rule a small file out by its bytes alone, which is several times quicker than decoding.
-
-    Every match contains one of `needles`. `may_be_ascii`: a match needs no other character.
-    """
-    if (may_be_ascii and not all(needles)) or is_notebook(path):
-        return False
-    descriptor = os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0))
-    try:
-        data = os.read(descriptor, BLOCK)
-    finally:
-        os.close(descriptor)
-    is_absent = not any(each in data for each in needles) or (not may_be_ascii and data.isascii())
-    return is_absent and len(data) < BLOCK and b"\0" not in data  # NUL: perhaps UTF-16

@@ -30,6 +30,17 @@ def _any_of(patterns: tuple[str, ...]) -> re.Pattern[str]:
     return re.compile("|".join(map(fnmatch.translate, patterns)) or "(?!)")
 
 
+@functools.cache
+def _a_word_of(patterns: tuple[str, ...]) -> re.Pattern[str]:
+    pieces = (re.split(r"\[.*\]|\W", each) for each in (*patterns, "*.pem"))
+    return re.compile("|".join(sorted({max(words, key=len) for words in pieces})))
+
+
+def may_be_secret(name: str) -> bool:
+    """Quickly rules out most names. Even a copy's name keeps each word of the original's."""
+    return _a_word_of(config.SECRET_FILES).search(name.lower()) is not None
+
+
 def is_secret_file(path: str) -> bool:
     name = _suspect_name(os.path.basename(path))
     if name and name.endswith(".pem"):  # certificates share this ending, and are public
@@ -39,6 +50,8 @@ def is_secret_file(path: str) -> bool:
 
 def _suspect_name(name: str) -> str | None:
     """The name of the secret file that this is, or is a copy of."""
+    if not may_be_secret(name):
+        return None
     names = [name.lower()]
     while (original := _COPY.sub("", names[-1])) != names[-1]:
         names.append(original)
