@@ -196,7 +196,8 @@ class Checker:
     def _object(self, objection: Objection, changes: list[Change], answer: str) -> str | None:
         """Returns what to tell the model, or None if the person accepts the changes."""
         run, why, has_objected = self._run, objection.why, self._has_objected
-        label = f"{self.check.command} ({OLD_TESTS})"
+        purpose = OLD_TESTS if objection.output else "compared with the start"
+        label = f"{self.check.command} ({purpose})"
         run.events.emit(Checked(label, False, objection.output or objection.told))
         self._memory.keep_refused(objection.files)
         self._has_objected = True

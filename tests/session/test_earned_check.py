@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import sys
 
 import pytest
 from fake_server import edit, write
@@ -137,6 +138,16 @@ def test_a_test_that_the_source_skips_is_not_fixed(check, ws):
     put(ws, {"tests/test_other.py": "def test_other(): pass"})
     ran = check(edit("code_.py", "x = 1", "import pytest; pytest.importorskip('absent')"), "done")
     assert ran.code == 1 and "no longer run: tests.test_x test_y, tests.test_x test_x" in ran.err
+
+
+@pytest.mark.parametrize("line", ["python -m unittest -q cases", "python cases.py"])
+def test_unittest_names_its_tests_even_with_no_output(check, ws, line):
+    cases = "import unittest, code_\nclass Sums(unittest.TestCase):\n    def test_x(self): code_.f()\n"
+    put(ws, {"cases.py": cases + "if __name__ == '__main__': unittest.main()"})
+    put(ws, {"code_.py": "import unittest\ndef f(): raise ValueError"})
+    line, flags = f"{line} 2>/dev/null", ["--python", sys.executable]
+    ran = check(edit("code_.py", "ValueError", "unittest.SkipTest"), "done", line=line, flags=flags)
+    assert ran.code == 1 and "no longer run: cases.Sums test_x" in ran.err
 
 
 def test_a_script_that_judges_is_guarded_and_one_that_is_judged_is_not(check, ws):

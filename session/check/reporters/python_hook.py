@@ -59,7 +59,8 @@ class UnittestWatcher:
     """Waits until unittest is imported, as importing it here would slow every Python."""
 
     def find_spec(self, name: str, *_: object) -> None:
-        if name == "unittest.main" and "unittest.runner" in sys.modules:
+        if name == "unittest.main":
+            __import__("unittest.runner")
             watch_unittest()
 
 
