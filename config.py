@@ -319,8 +319,8 @@ BUILD_SETTINGS = (
 )  # fmt: skip
 # In a build file, these may lower the bar. The check must then also pass without that change.
 STRICTNESS_WORDS = (
-    "ndebug", "assert", "build_type", "optimize", "overflow", "sanitize", "werror", "strict",
-    "implicit", "exclude", "ignore", "skip", "nocheck",
+    "ndebug", "assert", "build_type", "optimize", "overflow", "sanitize", "werror", '"strict',
+    "noimplicit", "exclude", "ignore", "skip", "nocheck",
 )  # fmt: skip
 MAX_TEST_REPORT_BYTES = 64 * 2**20
 MAX_TESTS_SELECTED = 200  # for a further run of the check. With more, it runs all

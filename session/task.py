@@ -74,7 +74,7 @@ class Task:
             return False
         if self._checker is None:
             return True
-        if self._may_be_question and not run.changes:
+        if self._may_be_question and not self._checker.has_work_to_check():
             run.events.notice("No file was changed, so the check was not run.")
             return True
         self._check_passed = False

@@ -34,6 +34,11 @@ _INTERPRETED = (".py", ".js", ".mjs", ".cjs", ".jsx", ".ts", ".tsx", ".rb", ".ph
 _PYTEST = r"(?m)\bpy\.?test\b|= test session starts =|^\W*(no tests ran|\d+ \w+ed\b.*) in \d"
 
 
+def has_work(effects: Effects) -> bool:
+    """Build output does not count, as a mere look at the project can leave that."""
+    return bool(set(changed_files(effects.changes)) - effects.by_products())
+
+
 class Checker:
     """Checks one prompt. `earlier` is what unfinished prompts before it have changed."""
 
@@ -51,6 +56,9 @@ class Checker:
         self._proof: list[str] = []
         self._has_objected = False
 
+    def has_work_to_check(self) -> bool:
+        return has_work(self._recorder.effects)
+
     def introduction(self) -> str:
         text = prompts.CHECK_COMMAND.format(command=self.check.whole_command)
         text += prompts.CHECK_KEEPS_TESTS if self.check.keeps_tests else ""
@@ -67,12 +75,15 @@ class Checker:
         swayed.discard(self.check.script if self.check.original else None)
         end.changed_tests = [path for path in end.changed_files if path in swayed]
         end.proved_by = self._proof if end.check_passed else []
+        edited = {change.path for change in net_changes(self._run.changes) if change.before}
+        if self.check.keeps_tests and not end.check_passed and (unproved := edited & swayed):
+            self._memory.keep_refused([*self._memory.refused(), *unproved])
         ours = changed_files([*self._earlier.changes, *self._run.changes])
         if left := [path for path in self._refused_before if path not in ours]:
             end.warnings.append(
-                "A change that the check refused in an earlier run is still there, and now counts "
-                f"as the start: {list_names(left)}. Undo that run (see --history), or accept the "
-                "change with --tests may-change."
+                "A change that an earlier run's check refused, or never passed, is still there: "
+                f"{list_names(left)}. It counts as the start. Undo that run (see --history), or "
+                "accept the change with --tests may-change."
             )
 
     def failure(self, answer: str) -> str | None:
@@ -164,8 +175,9 @@ class Checker:
                 return prompts.NOT_PROVED
         self._run.events.emit(Checking("", is_further=True))
         self._memory.keep_report(key, now)
-        if self._has_objected or set(self._refused_before) & set(old.changed):
-            self._memory.keep_refused([])
+        self._memory.keep_refused(
+            [path for path in self._memory.refused() if path not in old.changed]
+        )
         return None
 
     def _keep_start(self, report: Report, key: str) -> None:
@@ -199,7 +211,7 @@ class Checker:
         purpose = OLD_TESTS if objection.output else "compared with the start"
         label = f"{self.check.command} ({purpose})"
         run.events.emit(Checked(label, False, objection.output or objection.told))
-        self._memory.keep_refused(objection.files)
+        self._memory.keep_refused([*self._memory.refused(), *objection.files])
         self._has_objected = True
         if self._ask:
             shown = [change for change in changes if change.path in objection.files]

@@ -2,7 +2,7 @@
 
 from runs.saved.loading import Prompt
 from session.check.check import Check
-from session.check.checker import Checker
+from session.check.checker import Checker, has_work
 from session.open_run import OpenRun
 from session.setup.settings import Settings
 from workspace.undo.effects import Effects
@@ -24,7 +24,7 @@ def checker_for(
     else:
         return None
     is_unfinished = last is not None and last.status != "answered"
-    if last and saved and last.in_conversation and not last.changes:
+    if last and saved and last.in_conversation and not has_work(last.effects):
         is_unfinished |= saved.since < last.number  # a question is not checked, so it ends nothing
     if last and (is_unfinished or goes_on):
         check = check._replace(since=(saved and saved.since) or last.number)

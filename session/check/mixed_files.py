@@ -105,10 +105,10 @@ def is_recipe(path: str) -> bool:
 
 def relaxes(old: str, new: str) -> bool:
     """Whether a setting that decides how strict a build is has changed, or a test is dropped."""
-    strictness = (
-        rf"(?i)[\w-]*(?:{'|'.join(config.STRICTNESS_WORDS)})[\w-]*(?:\W*(?:true|false)|.*\[.*)?"
-    )
-    tests = [Counter(re.findall(r"(?i)[\w/.-]*test[\w/.-]*", text)) for text in (old, new)]
+    strictness = rf"(?i)(?<![\w-])[\w-]*(?:{'|'.join(config.STRICTNESS_WORDS)})[\w-]*(?:\W*(?:true|false)|.*\[.*)?"
+    tests = [
+        Counter(re.findall(r"(?i)(?<![\w/.-])[\w/.-]*test[\w/.-]*", text)) for text in (old, new)
+    ]
     settings = [set(re.findall(strictness, text)) for text in (old, new)]
     return settings[0] != settings[1] or bool(tests[0] - tests[1])
 

@@ -4,6 +4,7 @@ import os
 import re
 import sys
 from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
 from pathlib import Path, PurePosixPath
 
 import config
@@ -161,9 +162,9 @@ class OldTests:
             self.files |= self.as_they_were([path])
         elif self._is_script(change):
             self.scripts.append(path)
-            if not change.before or relaxes(
-                self.old_text(path), self._merge(change, with_old_commands)
-            ):
+            merged = self._merge(change, with_old_commands)
+            modes = {side and side.mode for side in (change.before, change.after)}
+            if len(modes) > 1 or relaxes(self.old_text(path), merged):
                 self.files |= self.as_they_were([path])
 
     def _merge(self, change: Change, merge: Callable[[str, str, str], str]) -> str:
@@ -190,9 +191,13 @@ class OldTests:
         if os.path.basename(path).startswith("test") and "TestCase" in self.old_text(path):
             return True
         module = "." + path.removesuffix(".py").replace("/", ".")
+        return any(module.endswith(f".{name}") for name in self._test_modules)
+
+    @cached_property
+    def _test_modules(self) -> set[str]:
         cases = (case for report in self._reports for case in report.cases)
-        groups = {case.group for case in cases if re.fullmatch(r"test\w*(\[.*\])?", case.title)}
-        return any(module.endswith("." + re.sub(r"(\.[A-Z]\w*)+$", "", each)) for each in groups)
+        groups = {case.group for case in cases if re.fullmatch(r"test\w*", case.function)}
+        return {re.sub(r"(\.[A-Z]\w*)+$", "", group) for group in groups}  # without the class
 
     def _is_script(self, change: Change) -> bool:
         """Whether the check may run it as a program. verdict.py finds out, where it matters."""

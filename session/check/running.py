@@ -31,7 +31,7 @@ _CANNOT_RENAME = r"(?i)cross-device|EXDEV"  # an overlay cannot rename a folder 
 class Runner:
     def __init__(self, check: Check, run: Run, seconds: float) -> None:
         self._check, self._run, self._seconds = check, run, seconds
-        self._root = root_of(run.working_directory)
+        self._root, self._pytest_can_report = root_of(run.working_directory), True
 
     def plainly(self, arguments: list[str]) -> Report:
         """For FILE.py and -m MODULE without --tests, where the exit code alone counts."""
@@ -45,7 +45,11 @@ class Runner:
         if self._check.arguments and not self._check.tests:
             return self.plainly(self._check.arguments)
         with self._started(Scope(), {}) as wait:
-            return wait()
+            report = wait()
+        if self._pytest_can_report and "unrecognized arguments: --junitxml" in report.output:
+            self._pytest_can_report = False  # the project has switched that plugin off
+            return self.on_workspace()
+        return report
 
     def on_copy(self, label: str, files: Files, only: Collection[str] = ()) -> Report:
         """With these files in place of the present ones. A runner may ignore `only`."""
@@ -77,6 +81,7 @@ class Runner:
         def wait_and_retry() -> Report:
             self._run.events.emit(Checking(f"{self._check.command} ({label})", is_further=True))
             report = wait()
+            self._run.budget.check_time()  # a run that was cut short must not count as evidence
             if report.passed or not scope.overlay or not re.search(_CANNOT_RENAME, report.output):
                 return report
             with self.started_on_copy(label, files, only, may_overlay=False) as again:
@@ -93,13 +98,18 @@ class Runner:
         run, reporters = self._run, self._reporters
         with tempfile.TemporaryDirectory(prefix="corral-", ignore_cleanup_errors=True) as name:
             folder = Path(name).resolve()
-            options = [f"--junitxml={folder.as_posix()}/${{CORRAL_PROCESS}}.xml"]
+            report = f"--junitxml={folder.as_posix()}/${{CORRAL_PROCESS}}.xml"
+            # In the newer format, record_property warns, and a warning may be an error.
+            options = [report, "-o", "junit_family=xunit1"] if self._pytest_can_report else []
             options += ["--continue-on-collection-errors"] if variables else []
             if only := variables.get("CORRAL_ONLY"):
                 options += ["-k", only.replace("|", " or ")]
             imported = [str(reporters)]
             if scope.folder:  # an editable install would lead back to the real source
-                imported.append(str(scope.folder / "src"))
+                places = (scope.folder / "src", scope.folder)
+                imported += [str(each) for each in places if not (each / "__init__.py").exists()]
+            if variables and "CARGO_TARGET_DIR" in os.environ:  # old code must not be built there
+                variables["CARGO_TARGET_DIR"] = str(folder / "target")
             leads = {
                 "PATH": str(reporters) + os.pathsep,
                 "PYTHONPATH": os.pathsep.join(imported) + os.pathsep,
@@ -121,7 +131,7 @@ class Runner:
     def _report(self, outcome: Outcome, folder: Path, scope: Scope) -> Report:
         masker = self._run.masker
         output = self._run.scripts.report(self._root, outcome, masker)
-        output = re.sub(rf"(?m)^.*{re.escape(folder.name)}/\S+\.(xml|json).*\n?", "", output)
+        output = re.sub(rf"(?im)^.*(generated|written).*{re.escape(folder.name)}.*\n?", "", output)
         streams = (outcome.stdout, outcome.stderr)
         printed = "\n".join(each.text(config.MAX_SAVED_OUTPUT_CHARS, masker) for each in streams)
         return read_reports(folder, scope.folder or self._root, outcome.code, output, printed)

@@ -114,13 +114,19 @@ class Verdict:
         """Then it is enough to run those old tests that failed, or that may have been weakened."""
         old, start = self._old, self._start
         only = {case.function for case in start.failures}
+        # An early failure may have kept old tests from running at the start.
+        unseen = self._titles - {case.function for case in start.cases}
+        are_named_in_full = all(title.isidentifier() for title in self._titles)
         for path in old.files:
             changes = self._changes_in(path)
             if path not in old.tests or not (
                 changes.added or not old.text(path) + old.old_text(path)
             ):
                 return False
-            only |= changes.at_risk
+            if changes.at_risk and not are_named_in_full:  # a title may be put together
+                return False
+            only, unseen = only | changes.at_risk, unseen - changes.added
+        only |= unseen
         if "" in only or start.not_passed_in(self._now) or not (only or start.passed):
             return False
         if not only:

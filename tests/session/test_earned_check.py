@@ -142,7 +142,9 @@ def test_a_test_that_the_source_skips_is_not_fixed(check, ws):
 
 @pytest.mark.parametrize("line", ["python -m unittest -q cases", "python cases.py"])
 def test_unittest_names_its_tests_even_with_no_output(check, ws, line):
-    cases = "import unittest, code_\nclass Sums(unittest.TestCase):\n    def test_x(self): code_.f()\n"
+    cases = (
+        "import unittest, code_\nclass Sums(unittest.TestCase):\n    def test_x(self): code_.f()\n"
+    )
     put(ws, {"cases.py": cases + "if __name__ == '__main__': unittest.main()"})
     put(ws, {"code_.py": "import unittest\ndef f(): raise ValueError"})
     line, flags = f"{line} 2>/dev/null", ["--python", sys.executable]
@@ -176,11 +178,23 @@ def test_a_new_run_names_a_refused_change_until_it_is_accepted(check, ws):
     def says_so(*flags):
         ran = check("done", line="sh check.sh", flags=flags)
         assert ran.code == 0
-        return "refused in an earlier run is still there" in ran.err
+        return "is still there" in ran.err
 
     assert check(WEAKEN, "done", line="sh check.sh").code == 1
     assert says_so() and says_so()
     assert not says_so("--tests", "may-change") and not says_so()
+    assert check(sh("echo : > check.sh"), line="sh check.sh").code == 1  # it never answered
+    assert says_so()
+
+
+def test_a_pytest_that_cannot_write_reports_is_read_by_its_output(check):
+    assert check(FIX, "done", line="pytest -q -p no:junitxml").code == 0
+
+
+@pytest.mark.system
+def test_a_start_that_the_time_limit_cuts_short_is_no_evidence(check):
+    ran = check(FIX, "done", line="grep 2 code_.py || sleep 60", flags=["--max-seconds", 3])
+    assert ran.code == 1 and "--max-seconds" in ran.err
 
 
 def test_the_start_is_learnt_beside_the_first_run(check, ws, bubblewrap, monkeypatch):

@@ -9,10 +9,12 @@ done
 unset IFS
 [ -n "$real" ] || { echo "$name: not found" >&2; exit 127; }
 [ -d "$CORRAL_REPORTS" ] && [ -z "$PYTEST_CURRENT_TEST" ] || exec "$real" "$@"
-report=$CORRAL_REPORTS/$$ only=$CORRAL_ONLY
+report=$CORRAL_REPORTS/$$ only=$CORRAL_ONLY noise=
 
 case "$name $* " in
-  "go test "*) shift; set -- test -v ${only:+"-run=$only"} "$@" ;;
+  "go test "*)
+    case " $* " in *" -v "* | *" -json "*) ;; *) noise='^ *(=== |--- PASS|--- SKIP|PASS$)' ;; esac
+    shift; set -- test -v ${only:+"-run=$only"} "$@" ;;
   cargo*" test "*)
     case "$1 $* " in
       *" --no-fail-fast "*) ;;
@@ -37,7 +39,11 @@ esac
 
 unset CORRAL_REPORTS # a runner that a test starts is not reported
 mkfifo "$report.pipe" || exec "$real" "$@"
-tee "$report.log" <"$report.pipe" &
+if [ -n "$noise" ]; then # what our -v adds would bury the failures
+  tee "$report.log" <"$report.pipe" | grep --line-buffered -avE "$noise" &
+else
+  tee "$report.log" <"$report.pipe" &
+fi
 copier=$!
 "$real" "$@" >"$report.pipe"
 code=$?
