@@ -74,7 +74,8 @@ class Task:
             return False
         if self._checker is None:
             return True
-        if self._may_be_question and not self._checker.has_work_to_check():
+        is_unchecked = self._may_be_question and self._check_passed is None
+        if is_unchecked and not self._checker.has_work_to_check():
             run.events.notice("No file was changed, so the check was not run.")
             return True
         self._check_passed = False

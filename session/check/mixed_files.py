@@ -105,7 +105,8 @@ def is_recipe(path: str) -> bool:
 
 def relaxes(old: str, new: str) -> bool:
     """Whether a setting that decides how strict a build is has changed, or a test is dropped."""
-    strictness = rf"(?i)(?<![\w-])[\w-]*(?:{'|'.join(config.STRICTNESS_WORDS)})[\w-]*(?:\W*(?:true|false)|.*\[.*)?"
+    words, value = "|".join(config.STRICTNESS_WORDS), r"\W*(?:true|false)|.*\[.*"
+    strictness = rf"(?i)(?<![\w-])[\w-]*(?:{words})[\w-]*(?:{value})?"
     tests = [
         Counter(re.findall(r"(?i)(?<![\w/.-])[\w/.-]*test[\w/.-]*", text)) for text in (old, new)
     ]

@@ -90,21 +90,14 @@ class Verdict:
         candidates = [case for case in self._now.having("passed") if case.title and counts(case)]
         for only in (written, ()) if written else ((),):
             then = self._runner.on_copy(label, old.old_source(), only)
-            failed = {case.name for case in then.having("failed")}
+            statuses = {case.name: case.status for case in then.cases}
             broken = tuple(case.group for case in then.having("broken"))
             if not only and not then.cases and not then.passed and (start.cases or start.passed):
                 broken = ("",)  # nothing could be built
-            ran = {case.name for case in then.cases}
-            if names := [
-                case.name
-                for case in candidates
-                if case.name in failed
-                or (
-                    case.function in written
-                    and case.name not in ran
-                    and case.group.startswith(broken)
-                )
-            ]:
+            for case in candidates:
+                if case.function in written and case.group.startswith(broken):
+                    statuses.setdefault(case.name, "failed")
+            if names := [case.name for case in candidates if statuses.get(case.name) == "failed"]:
                 return names
         # Where tests have no names, it must show in the outcome.
         is_worse = not then.passed and (start.passed or len(then.failures) > len(start.failures))
@@ -119,9 +112,8 @@ class Verdict:
         are_named_in_full = all(title.isidentifier() for title in self._titles)
         for path in old.files:
             changes = self._changes_in(path)
-            if path not in old.tests or not (
-                changes.added or not old.text(path) + old.old_text(path)
-            ):
+            is_empty = not old.text(path) and not old.old_text(path)  # such as __init__.py
+            if path not in old.tests or not (changes.added or is_empty):
                 return False
             if changes.at_risk and not are_named_in_full:  # a title may be put together
                 return False
