@@ -128,17 +128,15 @@ def _clear(conversation: Conversation, text: str) -> None:
 
 
 def _model(conversation: Conversation, name: str) -> None:
-    from backends.protocol import ListsModels
-
     session = conversation.session
     if name:
         session.configure(model=name)
     conversation.say(f"The model is {session.model}, on {session.backend_name}.")
-    if not name and isinstance(session.backend, ListsModels):
+    if not name:
         try:
             with conversation.console.waiting("Asking for its models"):
-                names = session.backend.models()
-            conversation.say(f"The server offers: {', '.join(sorted(names)) or 'none'}")
+                names = session.offered_models()
+            conversation.say(f"The server offers: {', '.join(names) or 'none'}")
         except Stop as problem:
             conversation.say(str(problem))
 

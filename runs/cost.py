@@ -19,7 +19,7 @@ class Usage(NamedTuple):
 
 
 def load_prices_ahead() -> None:
-    """They take a third of a second, which passes unnoticed while the model works."""
+    """On another thread, while the model works."""
     _loader()
 
 

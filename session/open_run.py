@@ -107,12 +107,19 @@ class OpenRun:
         transcript.window.changed = set(changed_files(changes))
         self.run.instructions.forget_visits()
         self.last_prompt = saved.prompts[-1] if saved.prompts else None
-        if any(each.model != self.model for each in saved.prompts):
-            replace_signatures(transcript.messages)
+        is_new_model = saved.conversation.model != self.model
+        messages = enumerate(saved.conversation.messages)
+        self._unsign([n for n, each in messages if is_new_model or each.is_of_earlier_model])
+
+    def _unsign(self, places: Sequence[int]) -> None:
+        """Another model would refuse the signatures in these messages."""
+        transcript = self.run.transcript
+        for place in places:
+            replace_signatures([transcript.messages[place], transcript.as_sent(place)])
 
     def use_model(self, model: str, context_tokens: int | None) -> None:
         if model != self.model:
-            replace_signatures(self.run.transcript.messages)
+            self._unsign(range(len(self.run.transcript.messages)))
         self.model, self.run.window.limit = model, context_tokens
 
     def use_mode(self, approve: str, plan: bool) -> None:

@@ -89,6 +89,16 @@ class Session:
             self._backend = connect(self._choice, self.settings)
         return self._backend
 
+    def offered_models(self) -> list[str]:
+        """Raises Stop if the server will not tell. Any thread may call this."""
+        from backends.protocol import ListsModels
+
+        if not isinstance(self.backend, ListsModels):
+            return []
+        own_connection = connect(self._choice, self.settings)  # a prompt may be using the other
+        assert isinstance(own_connection, ListsModels)
+        return sorted(own_connection.models())
+
     @property
     def opened(self) -> "OpenRun":
         """The run, which is opened when it is first needed."""
@@ -173,6 +183,10 @@ class Session:
             backend = connect(choice, settings)
             self.opened.use_model(choice.model, context_tokens(backend, choice))
             self._choice, self._backend = choice, backend
+            settings = settings._replace(backend=choice.backend, model=choice.named)
+            settings = settings._replace(
+                base_url=choice.base_url, context_tokens=choice.context_tokens
+            )
         self.settings = settings
         if self._opened:
             if "approve" in changes:

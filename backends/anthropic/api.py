@@ -64,7 +64,7 @@ class MessagesApi:
                 self._refused.add(field)
                 return f"without {field}"
         if "thinking" in body and re.search("(?i)thinking|adaptive", complaint):
-            self._refused |= {body["thinking"]["type"], "output_config"}  # a budget does for it
+            self._refused |= {body["thinking"]["type"], "output_config"}  # a budget takes over
             return f"without {body['thinking']['type']} thinking"
         return ""
 

@@ -1,6 +1,8 @@
 """A conversation in an editor: the prompts and /commands of a terminal's, shown as updates."""
 
+import contextlib
 import os
+import threading
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -90,6 +92,7 @@ class EditorConversation(Conversation):
         opened = session.opened.journal.run
         self._models: list[str] = []
         editor.session_id = run or opened
+        threading.Thread(target=self._offer_models, daemon=True).start()
 
     def answer(self, blocks: Sequence[object]) -> End:
         self._editor.start_sending()
@@ -173,6 +176,11 @@ class EditorConversation(Conversation):
         with self._updates.asking(question) as call:
             return self._editor.ask(question, call, self.session.cancellation)
 
+    def _offer_models(self) -> None:
+        with contextlib.suppress(Stop, RuntimeError):  # the latter: the editor has left meanwhile
+            self._models = self.session.offered_models()
+            self._editor.send(schema.ConfigOptionUpdate(config_options=self.options()))
+
     def _show_state(self) -> None:
         """/approve, /plan and /model change what the editor shows."""
         send, window = self._editor.send, self.session.window
@@ -180,7 +188,9 @@ class EditorConversation(Conversation):
             self._shown_mode = mode
             send(schema.CurrentModeUpdate(current_mode_id=mode))
         if window.limit and window.used:
-            send(schema.UsageUpdate(used=window.used, size=window.limit))
+            dollars = self.session.spending.cost
+            cost = schema.Cost(amount=dollars, currency="USD") if dollars else None
+            send(schema.UsageUpdate(used=window.used, size=window.limit, cost=cost))
 
 
 def _find(run: str, state: StateFolder) -> str:

@@ -107,7 +107,8 @@ class TerminalConversation(Conversation):
         given, first = dict(self._arguments.given), self._first_settings
         now = self.session.allowed.applied_to(self.session.settings)
         first = Allowed(first).applied_to(first)
-        for name in ("model", "approve", "check", "plan", "allow_network", *FIELDS.values()):
+        of_model = ("model", "backend", "base_url", "context_tokens", "effort")
+        for name in (*of_model, "approve", "check", "plan", "allow_network", *FIELDS.values()):
             if (value := getattr(now, name)) != getattr(first, name):
                 given[name] = list(value) if isinstance(value, tuple) else value
         return {name: value for name, value in given.items() if value}

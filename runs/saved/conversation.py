@@ -26,6 +26,7 @@ class SavedMessage:
     content: Record  # the SDK's types.Content
     records: list[Record] = field(default_factory=list)  # one for each result, or a note's own
     shortened: Record | None = None  # what requests carry in place of `content`
+    is_of_earlier_model: bool = False  # the run has changed its model since
 
     @property
     def text(self) -> str:
@@ -58,6 +59,7 @@ class SavedConversation:
     compactions: list[Compaction] = field(default_factory=lambda: [Compaction()])
     rewinds: list[Rewind] = field(default_factory=list)  # not yet redone; the latest is last
     recaps: dict[str, str] = field(default_factory=dict)  # by summary, the message that carries it
+    model: str = ""  # of the latest prompt
     _prompt: int = 0
     _open_calls: list[Record] = field(default_factory=list)
     _has_acted: bool = False  # the first open call has got as far as a write or a command
@@ -67,6 +69,10 @@ class SavedConversation:
         match record["type"]:
             case "prompt":
                 self.answer_open_calls()
+                if record["model"] != self.model:
+                    self.model = record["model"]
+                    for message in self.messages:
+                        message.is_of_earlier_model = True
                 if not record.get("resumed"):
                     self._begin_prompt(record)
             case "message":

@@ -18,7 +18,7 @@ class ModelChoice(NamedTuple):
     named: str | None  # None: the default
     base_url: str | None = None  # None: the back end's own address
     context_tokens: int | None = None
-    key_name: str = SERVER_KEY
+    key_name: str | None = None  # None: it gets no key
     key: Found | None = None
 
     @property
@@ -99,5 +99,6 @@ def _over_http(
     from backends.server_backend import ServerBackend
 
     key = choice.key.value if choice.key else None
-    server = Server(choice.address, key, seconds, choice.backend == "ollama", choice.key_name)
+    key_name = choice.key_name or SERVER_KEY
+    server = Server(choice.address, key, seconds, choice.backend == "ollama", key_name)
     return ServerBackend(server, api(server, choice.model), choice.model, choice.context_tokens)

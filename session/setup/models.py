@@ -14,7 +14,7 @@ import config
 from runs.cost import has_price
 from runs.stop import Stop
 from session.setup.backends import ModelChoice, backend_kinds, maker_of
-from session.setup.keys import GEMINI_KEY, MODEL, SERVER_KEY, Keys
+from session.setup.keys import GEMINI_KEY, MODEL, OPENAI_KEY, SERVER_KEY, Keys
 from session.setup.settings import ENVIRONMENT, Settings
 from workspace.user_folders import config_folder
 
@@ -35,28 +35,33 @@ def model_named(settings: Settings, keys: Keys) -> ModelChoice:
         )
     if backend == "openai" and not url:
         raise Stop("--backend openai needs --base-url, such as https://api.openai.com/v1", "usage")
-    usual = keys.get(MODEL)
-    named = settings.model or (usual.value if usual else None)
+    usual = None if settings.model else keys.get(MODEL)
+    named = usual.value if usual else settings.model
     maker = maker_of(named)
-    if maker not in (None, backend) and backend == "gemini" and "backend" not in settings.sources:
-        if not settings.model and usual and not _is_users_own(usual.source, settings):
+    is_other_makers = maker not in (None, backend)
+    if maker and is_other_makers and backend == "gemini" and "backend" not in settings.sources:
+        if usual and not _is_users_own(usual.source, settings):
             raise Stop(
                 f"{usual.source} names {named}, but a project's .env cannot choose a back end. "
                 f"To use that model, pass --model {named}",
                 "usage",
             )
-        if _has_key(maker, keys) or not os.environ.get("GOOGLE_GEMINI_BASE_URL"):  # a gateway
+        # A gateway that speaks Gemini's API may serve that model too.
+        has_gateway = os.environ.get("GOOGLE_GEMINI_BASE_URL") and keys.has(GEMINI_KEY)
+        if _has_key(maker, keys) or not has_gateway:
             return _at_its_maker(maker, named)._replace(context_tokens=settings.context_tokens)
-    # CORRAL_MODEL stays set when --backend changes. Only a gateway may serve any maker's models.
-    is_gateway = url and (backend != "ollama" or url.startswith("https:"))
-    if not settings.model and maker not in (None, backend) and not is_gateway:
-        named = named if "backend" not in settings.sources and backend == "gemini" else None
+    elif usual and is_other_makers:
+        # CORRAL_MODEL stays set when --backend changes, and is kept where it may be served.
+        # People give Ollama's models such names as gpt-4, for the sake of other programs.
+        is_alias = backend == "ollama" and maker != "gemini"
+        is_gateway = url and (backend != "ollama" or url.startswith("https:"))
+        named = named if is_alias or is_gateway else None
     choice = ModelChoice(backend, named, url, settings.context_tokens)
     return choice._replace(key_name=_key_name(choice, keys))
 
 
 def choose_model(settings: Settings, keys: Keys) -> ModelChoice:
-    return _within_limits(with_key(model_named(settings, keys), keys), settings)
+    return _with_known_price(with_key(model_named(settings, keys), keys), settings)
 
 
 def switch_model(
@@ -67,24 +72,18 @@ def switch_model(
     --base-url, --context-tokens and CORRAL_API_KEY stay with the back end that they were given for.
     """
     names = words.split()
-    backend = names.pop(0) if names[0] in backend_kinds() else None
+    backend = names.pop(0) if names and names[0] in backend_kinds() else None
     if len(names) > 1:
         raise Stop("a model's name has no spaces. Give NAME, or BACKEND NAME.", "usage")
     named = names[0] if names else None
-    maker = maker_of(named)
-    is_chat_gateway = now.base_url and now.backend in ("openai", "ollama")  # it may serve any model
-    if not backend and maker and not is_chat_gateway:
-        backend = (
-            maker if maker == first.backend or not now.base_url or _has_key(maker, keys) else None
-        )
-    backend = backend or now.backend
+    backend = backend or _backend_for(named, now, keys)
     if backend == first.backend:
         choice = first._replace(named=named or first.named)
     elif backend == "openai":
         raise Stop("openai needs an address. Start with --backend openai --base-url URL.", "usage")
     else:
         choice = _at_its_maker(backend, named)
-    return _within_limits(with_key(choice, keys), settings)
+    return _with_known_price(with_key(choice, keys), settings)
 
 
 def with_key(choice: ModelChoice, keys: Keys) -> ModelChoice:
@@ -101,7 +100,7 @@ def with_key(choice: ModelChoice, keys: Keys) -> ModelChoice:
         ]
         return choice._replace(key=keys.gemini_key(offers))
     key = keys.get(choice.key_name) if choice.key_name else None
-    if not key and choice.key_name not in (SERVER_KEY, ""):
+    if not key and choice.key_name and choice.key_name != SERVER_KEY:
         problem = f"{choice.key_name} environment variable not set"
         advice = f"{choice.model} needs it. Put {choice.key_name}=... in a .env file, or export it."
         raise Stop("\n".join([problem, *keys.problems_with(choice.key_name), advice]), "no_key")
@@ -115,25 +114,33 @@ def _is_users_own(source: str, settings: Settings) -> bool:
     return Path(source).parent == config_folder() and not is_in_project
 
 
-def _has_key(backend: str | None, keys: Keys) -> bool:
-    name = backend_kinds()[backend].key_name if backend else None
+def _backend_for(model: str | None, now: ModelChoice, keys: Keys) -> str:
+    """A gateway may serve any maker's models. A name alone never leaves a chat server."""
+    maker = maker_of(model)
+    if not maker or (now.base_url and now.backend in ("openai", "ollama")):
+        return now.backend
+    may_serve_it = now.base_url or now.backend == "ollama"
+    return now.backend if may_serve_it and not _has_key(maker, keys) else maker
+
+
+def _has_key(backend: str, keys: Keys) -> bool:
+    name = backend_kinds()[backend].key_name
     return bool(name and keys.has(name))
 
 
-def _at_its_maker(backend: str | None, named: str | None) -> ModelChoice:
+def _at_its_maker(backend: str, named: str | None) -> ModelChoice:
     """A back end that no setting names gets its maker's key, and no other."""
-    assert backend
-    return ModelChoice(backend, named, key_name=backend_kinds()[backend].key_name or "")
+    return ModelChoice(backend, named, key_name=backend_kinds()[backend].key_name)
 
 
 def _key_name(choice: ModelChoice, keys: Keys) -> str:
-    if choice.backend == "gemini":
-        return GEMINI_KEY
-    for kind in backend_kinds().values():
-        is_at_maker = kind.address and _origin(kind.address) == _origin(choice.address or "")
-        if is_at_maker and kind.key_name not in (None, GEMINI_KEY) and not keys.has(SERVER_KEY):
-            return str(kind.key_name)
-    return SERVER_KEY
+    """At a maker's address its own key comes first, as CORRAL_API_KEY may be another server's."""
+    kind = backend_kinds()[choice.backend]
+    if kind.key_name and _origin(kind.address or "") == _origin(choice.address or ""):
+        is_replaced = choice.backend != "gemini" and not keys.has(kind.key_name)
+        return SERVER_KEY if is_replaced and keys.has(SERVER_KEY) else kind.key_name
+    is_at_openai = _origin(config.OPENAI_URL) == _origin(choice.address or "")  # by the chat API
+    return OPENAI_KEY if is_at_openai and not keys.has(SERVER_KEY) else SERVER_KEY
 
 
 def _origin(url: str) -> tuple[str, str] | None:
@@ -145,10 +152,10 @@ def _origin(url: str) -> tuple[str, str] | None:
     return parts.scheme, parts.netloc.removesuffix(":443")
 
 
-def _within_limits(choice: ModelChoice, settings: Settings) -> ModelChoice:
-    if settings.max_cost and (
-        choice.backend == "ollama" or not has_price(choice.model, choice.address or "")
-    ):
+def _with_known_price(choice: ModelChoice, settings: Settings) -> ModelChoice:
+    """Only --max-cost needs one."""
+    is_local = choice.backend == "ollama"
+    if settings.max_cost and (is_local or not has_price(choice.model, choice.address or "")):
         raise Stop(
             f"the price of {choice.model} is unknown, so --max-cost cannot be kept to. "
             "Use --max-tokens in its place.",

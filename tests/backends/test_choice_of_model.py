@@ -53,7 +53,7 @@ GEMINI = ("gemini", config.GEMINI_URL, "GEMINI")
         ("--model claude-opus-5", [], CLAUDE),
         ("--model gpt-6-sol", [], GPT),
         ("--model o3", [], GPT),
-        ("--backend anthropic", [], ("anthropic", config.ANTHROPIC_URL, "CORRAL")),
+        ("--backend anthropic", [], CLAUDE),
         ("--backend ollama --model gpt-oss:20b", [], ("ollama", None, "CORRAL")),
         ("", ["claude-opus-5"], CLAUDE),
         ("", ["responses"], GPT),
@@ -86,6 +86,12 @@ def test_a_makers_key_is_for_its_own_address_alone(chosen, url, key):
     assert chosen(f"--backend anthropic --base-url {url}", has=["ANTHROPIC", "GEMINI"])[2] == key
 
 
+def test_a_named_back_end_takes_the_one_key_that_is_there(chosen):
+    chat = f"--backend openai --base-url {config.OPENAI_URL}"
+    assert chosen(chat, has=["OPENAI"])[2] == "OPENAI"
+    assert chosen("--backend anthropic", has=["CORRAL"])[2] == chosen(chat, has=[])[2] == "CORRAL"
+
+
 def test_a_back_end_that_a_name_chose_takes_no_other_key(chosen):
     with pytest.raises(Stop, match="ANTHROPIC_API_KEY environment variable not set"):
         chosen("--model claude-opus-5", has=["CORRAL", "OPENAI", "GEMINI"])
@@ -98,7 +104,7 @@ def test_with_only_another_makers_key_the_error_says_what_to_type(chosen):
 
 def test_only_the_users_own_files_choose_a_back_end(chosen, tmp_path):
     put(tmp_path, {"home/.config/corral/.env": "CORRAL_MODEL=gpt-6-sol"})
-    assert chosen("") == GPT and chosen("--backend anthropic", has=[])[0] == "anthropic"
+    assert chosen("") == GPT and chosen("--backend anthropic") == CLAUDE
     put(tmp_path, {".env": "CORRAL_MODEL=claude-opus-5"})
     with pytest.raises(Stop, match="cannot choose a back end"):
         chosen("")
@@ -129,6 +135,7 @@ def test_a_conversation_lists_switches_and_tells_its_cost(session, start, gemini
     gemini.play("two")
     for line in ("/model", "task", "/model gemini-3.8-flash", "/effort low", "/model", "more"):
         conversation.handle(line)
+    assert (opened.settings.backend, opened.settings.base_url) == ("gemini", None)
     for line in ("/effort default", "/model anthropic", "again", "/usage"):
         conversation.handle(line)
     said = "\n".join(event.text for event in opened.heard if isinstance(event, Report))

@@ -86,6 +86,13 @@ def test_the_start_is_stable_across_a_resume_after_room_was_made(
     assert not breaks(any_server.requests[-3:])
 
 
+def test_the_start_is_stable_across_a_resume_after_a_change_of_model(work, gemini):
+    work(gemini, read("a"), "one", flags=["--model", "gemini-3.8-flash", "task"])
+    for name in "bc":
+        work(gemini, read(name), "done", flags=["--continue", "more"])
+    assert breaks(gemini.requests) == [2]
+
+
 def test_a_run_moves_between_all_back_ends(work, start, ws):
     put(ws, {"a": "text"})
     servers = list(map(start, KINDS))

@@ -456,3 +456,11 @@ def test_sigterm_ends_it_while_the_editor_has_stopped_reading():
         os.read(process.stdout.fileno(), 1)  # the rest of the answer fills the pipe
         process.send_signal(signal.SIGTERM)
         assert process.wait(60) == 0
+
+
+def test_the_editor_gets_the_servers_models_and_the_cost(editor, gemini):
+    gemini.play("done")
+    editor.prompt("go")
+    editor.until(lambda: editor.of_kind("config_option_update"))
+    assert "gemini-3.8-flash" in str(editor.of_kind("config_option_update"))
+    assert editor.of_kind("usage_update")[-1]["cost"]["amount"] > 0

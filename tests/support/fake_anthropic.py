@@ -163,7 +163,7 @@ class FakeAnthropic(FakeServer):
                 blocks[2:2] = [hidden, {"type": "text", "text": "And also:"}]
             self.turns[signature] = blocks
         reason = "end_turn" if isinstance(step, str) else "tool_use"
-        usage = self._usage(body) | {"output_tokens": len(json.dumps(blocks)) // 4}
+        usage = self.prompt_usage(body) | {"output_tokens": len(json.dumps(blocks)) // 4}
         whole = message(*blocks, reason=reason, usage=usage, model=body["model"])
         return stream_of(whole) if body.get("stream") else Raw(whole)
 
@@ -171,7 +171,7 @@ class FakeAnthropic(FakeServer):
         """It looks like a key, as real ones can by chance, so that masking would spoil it."""
         return "ghp_" + digest([body["system"], body.get("tools"), body["messages"][:place]])[:36]
 
-    def _usage(self, body):
+    def prompt_usage(self, body):
         blocks = [block for each in body["messages"] for block in each["content"]]
         ends, marks, size, start = [], [], 0, ""
         for place, block in enumerate([*body.get("tools", []), *body["system"], *blocks]):

@@ -5,6 +5,7 @@ import random
 import socket
 
 import pytest
+from fake_server import call
 from helpers import PROJECT, put
 
 from backends.context import room_in
@@ -56,6 +57,24 @@ def test_the_errors(real, monkeypatch):
         unused.bind(("127.0.0.1", 0))
         monkeypatch.setenv("OLLAMA_HOST", f"127.0.0.1:{unused.getsockname()[1]}")
         assert "`ollama serve`" in real("hi").err
+
+
+@pytest.mark.ollama
+@pytest.mark.parametrize("backend", ["anthropic", "responses"])
+def test_its_other_apis(real, brief, gemini, corral, backend):
+    """The smallest model makes no call, so the history gets one from a scripted model."""
+    there = ["--backend", backend, "--base-url", f"http://{HOST}/v1"]
+    gemini.play(call("get_files_info", directory="pkg"), "Two files.")
+    corral("List pkg")
+    end = real(*there, "--json", "--continue", "What is the capital of France?").events[-1]
+    assert end["status"] == "answered" and end["answer"].strip()
+    assert end["usage"]["prompt_tokens"] > 100 and end["usage"]["response_tokens"] > 0
+    ran = real(*there, "--verbose", "--effort", "low", "--continue", "And of Italy?", live=True)
+    assert ran.code == 0 and ran.out.index("Response:") < ran.out.index("Prompt tokens:")
+    assert "`ollama pull absent`" in real(*there, "--model", "absent", "hi").err
+    assert "does not support tools" in real(*there, "--model", "no-tools", "hi").err
+    assert "does not fit the model's context" in real(*there, "1 2 3 " * 20_000).err
+    assert "context: " in real(*there, "--doctor").out
 
 
 @pytest.mark.real_model
