@@ -142,3 +142,12 @@ def test_replay(corral, gemini, ws, tmp_path):
 def test_forget(saved, corral):
     assert corral("--forget", RUN).code == 0 and not saved.exists()
     assert not list(saved.parent.parent.glob("contents/*"))
+
+
+def test_rewind_to_before_its_compactions_and_back(saved, corral, gemini, ws):
+    assert corral("-C", ws, "--rewind", 2).code == 0
+    gemini.play("done", "done")
+    assert corral("-C", ws, "--continue", "instead").code == 0
+    assert "The notes are final." in gemini.sent() and "audit the ledger" not in gemini.sent()
+    assert corral("-C", ws, "--rewind", 1).code == 0 and is_at(ws, "start")
+    assert corral("-C", ws, "--redo").code == 0 and is_at(ws, "released")

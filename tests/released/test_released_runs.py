@@ -238,3 +238,11 @@ def test_forgetting_the_killed_run_keeps_what_the_finished_one_needs(killed, cor
     assert corral("--forget", KILLED).code == 0 and list(history(corral)) == [FINISHED]
     assert corral("--undo", FINISHED).code == 1
     assert tree(ws) == stage("start") | {LOG: stage("fixed")[LOG]}
+
+
+def test_rewind_and_redo(finished, corral, gemini, ws):
+    assert corral("-C", ws, "--rewind", 3).code == 0 and tree(ws) == stage("built")
+    gemini.play("done")
+    assert corral("-C", ws, "--continue", "instead").code == 0
+    assert PROMPTS[1] in gemini.sent() and PROMPTS[2] not in gemini.sent()
+    assert corral("--redo").code == 0 and tree(ws) == stage("fixed")
