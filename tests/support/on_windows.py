@@ -8,9 +8,9 @@ from fake_server import Call, FakeServer
 import config
 
 PORTABLE = """
-    acp briefing check command_line encodings file_tools gemini hosted keys long_work module_api
-    notebooks ollama paths project released_api rendering requests saved_runs search secrets session
-    settings_file undo undo_cover windows
+    acp anthropic briefing check command_line encodings every_backend file_tools gemini hosted images
+    keys long_work module_api notebooks ollama paths project released_api rendering requests responses
+    rewinding saved_runs search secrets session settings_file tries undo undo_cover windows
 """.split()  # noqa: SIM905
 
 # The tests of those files that are not portable, by what they need.
@@ -24,10 +24,6 @@ NEEDS = {
         test_a_journal_is_private_versioned_and_listed test_a_run_saved_in_format_1_opens_whole
         test_shutting_a_folder_hides_nothing_from_undo
         test_cleaning_out_all_that_is_ignored_is_undone
-    """,
-    "a file's time of birth, which Wine lacks": """
-        test_a_large_file_changed_in_place_is_named_and_stays
-        test_a_file_moved_out_and_appended_to_stays_in_the_workspace[build/o]
     """,
     "a file's time of change, which no program can set back": "test_what_would_run_later_is_named",
     "control characters in a file's name": "test_control_characters_never_reach_the_terminal",

@@ -16,7 +16,7 @@ import config
 from runs.limits import Budget
 from runs.saved.journal import Journal
 from runs.stop import Stop
-from workspace.undo import restore
+from workspace.undo import attribution, restore
 from workspace.undo.store import Store, StoreError
 
 pytestmark = pytest.mark.skipif(sys.platform == "darwin", reason="never run on macOS")
@@ -91,8 +91,13 @@ def test_on_another_file_system_the_budget_holds(project, no_links, corral, monk
     assert corral("--undo").code == 1 and (project / "data/raw/a").read_text() == "precious"
 
 
+@pytest.mark.parametrize("knows_births", [True, False])
 @pytest.mark.parametrize("source", ["data/raw/a", "build/o"])
-def test_a_file_moved_out_and_appended_to_stays_in_the_workspace(project, corral, source):
+def test_a_file_moved_out_and_appended_to_stays_in_the_workspace(
+    project, corral, monkeypatch, source, knows_births
+):
+    if not knows_births:
+        monkeypatch.setattr(attribution, "born_at", lambda path: None)
     original = (project / source).read_text()
     with Recording(project) as run, run.command():
         os.rename(project / source, project / "a")

@@ -1,5 +1,6 @@
 """Decides what a command has done, from the changes that a snapshot found after it."""
 
+import functools
 import math
 import os
 
@@ -16,7 +17,7 @@ from workspace.undo.entries import (
     in_stages,
     kind_of,
 )
-from workspace.undo.generated import BYTECODE, fingerprint, holds_dependencies, touched
+from workspace.undo.generated import BYTECODE, Listings, fingerprint, holds_dependencies, touched
 from workspace.undo.snapshot import Snapshot
 
 
@@ -27,6 +28,7 @@ def effects_of(
     root, by_path, effects = snapshot.root, {each.path: each for each in changes}, Effects()
     # A path has two changes if someone else wrote to it in between.
     earlier = {each.path: in_stages(each) for each in changes if each is not by_path[each.path]}
+    listed = dict(snapshot.listings)  # as they were before the command
     for folder, entry in snapshot.placeholders().items():
         if entry == UNWATCHED and folder not in by_path:
             # Git runs its hooks, and the programs that its settings name.
@@ -41,7 +43,7 @@ def effects_of(
                 by_path.setdefault(path, Change(path, entry, entry))
             if entry.kind == "generated" and holds_dependencies(f"{root}/{folder}"):
                 effects.runs_later[folder] = paths
-    _protect_only_copies(by_path, snapshot, since)
+    _protect_only_copies(by_path, snapshot, since, listed)
     for path, change in sorted(by_path.items()):
         effects.changes += [*earlier.get(path, ()), *in_stages(change)]
         is_folder = "folder" in (kind_of(change.before), kind_of(change.after))
@@ -73,15 +75,24 @@ def without(found: list[Change], known: list[Change]) -> list[Change]:
     return rest
 
 
-def _protect_only_copies(by_path: dict[str, Change], snapshot: Snapshot, since: int) -> None:
+def _protect_only_copies(
+    by_path: dict[str, Change], snapshot: Snapshot, since: int, listed: Listings
+) -> None:
     """Mark what undo must not remove, because it came from a place that undo cannot restore."""
     kinds = {kind_of(change.before) for change in by_path.values()}
     has_loss = "uncovered" in kinds
 
+    @functools.cache
+    def old_inodes() -> set[int]:
+        return snapshot.lost_inodes.union(*(each.inodes for each in listed.values()))
+
     def is_older(path: str) -> bool:
-        born, modified = born_at(f"{snapshot.root}/{path}"), snapshot.stamps[path].modified
+        born, stamp = born_at(f"{snapshot.root}/{path}"), snapshot.stamps[path]
         # A move across mounts makes a new file, and keeps only the time of its last write.
-        if (has_loss or born is None) and modified < since - TICK_NS:
+        if (has_loss or born is None) and stamp.modified < since - TICK_NS:
+            return True
+        # A move keeps the inode. Linux soon reuses inodes, but it alone has a sure time of birth.
+        if (born is None or os.name == "nt") and stamp.inode in old_inodes():
             return True
         return has_loss if born is None else born < since
 

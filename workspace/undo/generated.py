@@ -4,8 +4,10 @@ import fnmatch
 import hashlib
 import os
 import stat
-from collections.abc import Iterator
+from array import array
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import config
 from workspace.files.stamps import Stamp, changed_between, list_folder, stamp_of
@@ -13,7 +15,13 @@ from workspace.links import is_link, is_real_folder
 
 BYTECODE = "__pycache__"
 
-Listings = dict[str, int]  # by folder, a hash of the names and inodes in it
+
+class Listed(NamedTuple):
+    digest: int  # of the names and inodes in a folder
+    inodes: Sequence[int]
+
+
+Listings = dict[str, Listed]
 
 
 def fits(name: str, patterns: tuple[str, ...]) -> bool:
@@ -61,7 +69,9 @@ def _note_listing(root: Path, folder: str, listings: Listings) -> list[str]:
     """Returns its subfolders."""
     try:
         entries = [] if is_link(root / folder) else list(os.scandir(root / folder))
-        listings[folder] = hash(frozenset((entry.name, entry.inode()) for entry in entries))
+        found = frozenset((entry.name, entry.inode()) for entry in entries)
+        inodes = array("Q", sorted(inode % 2**64 for _, inode in found))
+        listings[folder] = Listed(hash(found), inodes)
     except OSError:
         listings.pop(folder, None)
         return []

@@ -46,6 +46,7 @@ class Snapshot:
         self.racy: set[str] = set()  # to be read again, whatever their stamps say
         self.written: set[str] = set()  # by a tool, and so covered even in a generated folder
         self.listings: Listings = {}  # of the folders below placeholders
+        self.lost_inodes: set[int] = set()  # of files that changed or went, and have no copy
         # Called often during a look, with the files read and those to read. It may raise.
         self.progress: Callable[[int, int], None] = lambda done, total: None
         self._folders: dict[str, _Folder] = {}
@@ -145,6 +146,8 @@ class Snapshot:
                 and entry != UNWATCHED  # an editor touches .git all the time
             ):
                 changes.append(change)
+                if kind_of(before) == "uncovered" and path in self.stamps:
+                    self.lost_inodes.add(self.stamps[path].inode)
             if entry:
                 self.entries[path] = entry
             else:
