@@ -134,10 +134,12 @@ MAX_TINY_PROJECT_FILES = 12
 MAX_ATTACHED_BYTES = 100_000  # of the files that a prompt names with @, together
 
 # Skills. They lie in these folders of the project, and of the home folder.
+# A small context lowers the limits.
 SKILL_FOLDERS = (".agents/skills", ".claude/skills", ".gemini/skills", ".codex/skills")
-MAX_SKILL_DESCRIPTION_CHARS = 1536
+MAX_SKILL_DESCRIPTION_CHARS = 1536  # a longer one is cut
+# Past this, all descriptions are shortened, and then the last skills can be used only by /NAME.
 MAX_SKILL_CATALOGUE_CHARS = 16_000
-MAX_SKILL_CHARS = 50_000  # of a skill's instructions
+MAX_SKILL_CHARS = 50_000  # of a skill's instructions; the model is told where to read on
 MAX_KEPT_SKILLS_CHARS = 200_000  # of those that outlast a summary, together
 
 # MCP servers
