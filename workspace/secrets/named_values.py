@@ -85,7 +85,7 @@ def _column_below(text: str, position: int, before: str) -> list[Span] | None:
     start = position - len(before)
     above = text[max(0, start - 1000) : start].removesuffix("\n").rpartition("\n")[2]
     is_first_row = above.count(mark) + 1 < width
-    if not is_first_row or re.search(r"[=:{]|\w\(|^\s\s|[,;]$", before + after):  # that is code
+    if not is_first_row or re.search(r"[=:{]|</|\w\(|^\s\s|[,;]$", before + after):  # code
         return None
     found: list[Span] | None = None
     for row in re.compile(r"(?m)^(?![-+=|: ]+$).*").finditer(text, position + len(after)):

@@ -14,7 +14,9 @@ _LABEL = re.compile(r"<?[A-Z]?+(?>(?:[a-z_-]{3,}+[A-Z]?+)+)[=:>][^=]|[A-Z_]{4,}=
 _QUOTED = re.compile(r"(?<![\w)\]]{2}.)(?<=([\"'`]))((?>(?:\\\\|(?!\\?\1)\S){10,2000}))\\?\1")
 _PLAIN = re.compile(r"[\w+/=.~!@#$%^*?-]{10,2000}+", re.ASCII)
 # What may follow a value that has no quotes: closing marks, or the next setting.
-_END = re.compile(r"[\"'`)\]};,|\\]*+(?:\s|$)|</|\">|\]\]>|\\n|[;&,] ?(?:[A-Za-z_ ]{3,30}|[a-z]+)=")
+_END = re.compile(
+    r"[\"'`)\]};,|\\]*+(?:\s|$)|</|\">|\]\]>|\\n|[;&,] ?(?:[A-Za-z_. ]{3,30}|[a-z]+)="
+)
 _EXPRESSION = re.compile(r"[$@&*!\[({]*[A-Za-z_]\w*+(?:(?:\??\.|::|->)\$?\w++)*(?:[(\[]|\W{,3}$)")
 _OTHER_TEXT = re.compile(
     r"[^!-~]|</\w+>|\.\.\.|\]\[|\w\[\d\]|(?i:x{6})"  # prose, markup and examples
