@@ -1,11 +1,16 @@
-"""Draws docs/demo.svg from a real run of the demo: uv run python tests/support/demo_picture.py"""
+"""Draws docs/session.svg from a real conversation with a scripted model. Run it with `uv run`."""
 
 import html
 import itertools
+import os
 import re
+import tempfile
+from pathlib import Path
 
 import pyte
-from helpers import PROJECT, command
+from fake_gemini import KEY, FakeGemini
+from fake_server import call, edit
+from helpers import PROJECT, command, commit, put, sh
 from pseudo_terminal import Terminal
 
 DARK = {
@@ -13,6 +18,11 @@ DARK = {
     "green": "#56d364", "magenta": "#d2a8ff", "cyan": "#56d4dd",
 }  # fmt: skip
 CELL_WIDTH, ROW_HEIGHT, MARGIN = 7.83, 17, 16
+SHOP = {
+    "cart.py": "def total(cents, discount=0):\n    return int(sum(cents) * (1 - discount))\n",
+    "test_cart.py": "from cart import total\n\ndef test_sum():\n    assert total([100, 200]) == 300\n",
+    ".gitignore": ".*_cache\n",
+}
 
 
 def picture(output, columns, palette=DARK):
@@ -45,9 +55,36 @@ def _look(cell):
     return "dim" if cell.italics else cell.fg, cell.bold
 
 
-if __name__ == "__main__":
-    terminal = Terminal(command("--demo"), columns=100)
-    assert terminal.wait() == 0, terminal.text
+def converse(home):
+    shop = home / "shop"
+    put(home, {".gitconfig": "[user]\nname = You\nemail = you@example.com\n"})
+    commit(shop, SHOP)
+    gemini = FakeGemini()
+    gemini.play(
+        call("search_files", pattern="def total"),
+        edit("cart.py", "int(", "round("),
+        edit(
+            "test_cart.py",
+            "== 300\n",
+            "== 300\n\ndef test_discount():\n    assert total([995], 0.15) == 846\n",
+        ),
+        "`total` cut off the fraction of a cent. It now rounds.",
+        sh("git commit -qam 'Round totals'"),
+        "Committed.",
+    )
+    os.environ.update(HOME=str(home), GEMINI_API_KEY=KEY, GOOGLE_GEMINI_BASE_URL=gemini.url)
+    os.environ["CORRAL_MODEL"] = "a-scripted-model"
+    os.chdir(shop)
+    terminal = Terminal(command("--check", "pytest -q", "--tests", "prove"), columns=100)
+    terminal.say("totals are a cent off with a discount\r")
+    terminal.say("commit that\r")
+    terminal.answer("[y", "y\r")
+    terminal.say("")
     terminal.close()
-    svg = picture(b"$ uv run main.py --demo\r\n" + terminal.raw, 100)
-    (PROJECT / "docs/demo.svg").write_text(svg, encoding="utf-8")
+    return terminal.raw.replace(bytes(home), b"~")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        output = b'$ corral --check "pytest -q" --tests prove\r\n' + converse(Path(folder))
+    (PROJECT / "docs/session.svg").write_text(picture(output, 100), encoding="utf-8")
