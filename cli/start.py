@@ -1,5 +1,6 @@
 """Leads from the arguments to a session. Bad input is refused before the SDK loads."""
 
+import gc
 import os
 from typing import TYPE_CHECKING
 
@@ -21,6 +22,7 @@ _UNREAD_INPUT = 'Standard input was not read. To attach it, put - after the prom
 
 def start(arguments: Arguments, console: Console, loop: "Loop") -> int:
     """Do what the arguments ask for, and return the exit code."""
+    gc.set_threshold(20_000)  # imports and scans make many objects, and little garbage
     if arguments.action == "acp":
         from session.setup.extras import require_extra
 

@@ -177,8 +177,15 @@ def load_sdk(for_gemini: bool = False) -> None:
             from backends import certificates
 
             certificates.start_loading()
-        for module in ("google.genai", "agent"):
-            importlib.import_module(module)
+        os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")  # saves looking for them
+        # The SDK loads Pillow if it can, which most runs never need.
+        is_hidden = sys.modules.setdefault("PIL", None) is None  # type: ignore[arg-type]
+        try:
+            importlib.import_module("google.genai")
+        finally:
+            if is_hidden:
+                del sys.modules["PIL"]
+        importlib.import_module("agent")
         gc.freeze()
         gc.enable()
         atexit.register(gc.freeze)  # skips the collection at exit too
