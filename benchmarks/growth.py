@@ -1,6 +1,6 @@
 """Time and memory at the usual size and at ten times it, against a scripted model. Linux only.
 
-uv run -m benchmarks.growth [--only NAME]
+uv run -m benchmarks.growth [--only NAME] [--job-seconds S]
 """
 
 import argparse
@@ -15,6 +15,8 @@ import time
 from collections import defaultdict
 from pathlib import Path
 from statistics import median
+
+import PIL.Image
 
 from benchmarks.measuring import (
     CORRAL,
@@ -32,6 +34,9 @@ ROUNDS = 3
 GIT = ["git", "-c", "user.name=x", "-c", "user.email=x", "-c", "gc.auto=0"]
 GIT_ADD = "800 files: `git add -A`"
 FIRST_WAIT = "800 files: wait before the first command ever, if the model takes half of that"
+GIT_STATUS = "2,000 files: `git status`"
+IDLE = "2,000 files: a command that changes nothing"
+CHANGING = "2,000 files: a script that changes one"
 GITIGNORE = "".join(f"*.ext{n}\nbuild{n}/\n/docs/out{n}\n" for n in range(50))
 
 
@@ -49,8 +54,8 @@ class ThinkingServer(ScriptedServer):
 
 
 class Bench:
-    def __init__(self, scratch: Path) -> None:
-        self.server, self._scratch = ThinkingServer(), scratch
+    def __init__(self, scratch: Path, job_seconds: float) -> None:
+        self.server, self.job_seconds = ThinkingServer(), job_seconds
         self.environment = clean_environment(scratch / "home", self.server.url)
         self.folder, self.state = scratch / "project", scratch / "home/.local/state"
         self.journal_bytes: dict[int, int] = {}
@@ -62,6 +67,17 @@ class Bench:
         for folder in (self.folder, self.state):
             shutil.rmtree(folder, ignore_errors=True)
         lay_out(self.folder, files)
+
+    def git(self, *words: str, given: bytes = b"") -> str:
+        ran = subprocess.run(
+            [*GIT, *words],
+            cwd=self.folder,
+            env=self.environment,
+            input=given,
+            check=True,
+            capture_output=True,
+        )
+        return ran.stdout.decode().strip()
 
     def corral(self, *words: str) -> Measurement:
         return measure([*CORRAL, "-C", ".", *words], self.folder, self.environment)
@@ -210,34 +226,26 @@ def undo(bench: Bench, scale: int) -> None:
 def workspace(bench: Bench, scale: int) -> None:
     files = sources(2000 * scale)
     touch = "import sys; open('p0/m0/f0.py', 'a').write('#' + sys.argv[1])"
-    bench.fresh(files | {".gitignore": GITIGNORE, "z/last.txt": "a needle", "touch.py": touch})
+    bench.fresh(files | {".gitignore": GITIGNORE, "touch.py": touch})
     for words in (["init"], ["add", "."], ["commit", "-m", "x"], ["status"]):
-        subprocess.run(
-            [*GIT, *words], cwd=bench.folder, env=bench.environment, check=True, capture_output=True
-        )
+        bench.git(*words)
     scripts = [script("touch.py", n) for n in range(6)]
     for _ in range(ROUNDS):
         bench.note(
             "2,000 files: answer with an outline, whole process", scale, bench.prompt([], "p0/")
         )
-        for label, regex in (("literal", False), ("regex", True)):
-            search = bench.prompt(
-                [("search_files", {"pattern": "a needle", "regex": regex})], "last.txt:1"
-            )
-            bench.note(f"2,000 files, 20 MB: {label} search", scale, search, 0)
-        grep = ["grep", "-rIF", "--exclude-dir=.git", "a needle", "."]
-        bench.note("`grep -rIF` on the same", scale, measure(grep, bench.folder, bench.environment))
         shutil.rmtree(bench.state)
         run = bench.prompt(scripts, "No output produced")
         bench.note("2,000 files: first script ever", scale, run, 0)
         for step in range(1, len(scripts)):
-            bench.note("2,000 files: each later script", scale, run, step)
+            bench.note(CHANGING, scale, run, step)
         bench.note("2,000 files: first script of a later run", scale, bench.prompt(scripts[:1]), 0)
+        run = bench.prompt([command(f"true {n}") for n in range(12)], "No output produced")
+        for step in range(2, 12):
+            bench.note(IDLE, scale, run, step)
         for _ in range(5):
             bench.note(
-                "`git status` on the same",
-                scale,
-                measure(["git", "status"], bench.folder, bench.environment),
+                GIT_STATUS, scale, measure(["git", "status"], bench.folder, bench.environment)
             )
         bench.note("2,000 files: `--undo` of one change", scale, bench.corral("--undo"))
     (bench.folder / "wipe.py").write_text(
@@ -245,6 +253,96 @@ def workspace(bench: Bench, scale: int) -> None:
     )
     bench.prompt([("run_python_file", {"file_path": "wipe.py"})], "No output produced")
     bench.note("2,000 files: `--undo` of deleting them all", scale, bench.corral("--undo"))
+
+
+def search(bench: Bench, scale: int) -> None:
+    """Each file has 10 kB. A PATH that holds no program stands for a machine without ripgrep."""
+    count, path = 2000 * scale, bench.environment["PATH"]
+    digits = random.Random(0).randbytes(count * 12 + 5000).hex()
+    lines = "".join(digits[n : n + 8] + " \n"[n % 24 == 16] for n in range(0, len(digits), 8))
+    code = sources(count)
+    hex_words = {name: lines[27 * n : 27 * n + 10_000] for n, name in enumerate(code)}
+    steps: list[Step] = [
+        ("search_files", {"pattern": "a needle"}),
+        ("search_files", {"pattern": r"\b(a|the) ne+dle\w*", "regex": True}),
+    ]
+    for kind, files in (("2,000 files of code", code), ("2,000 files of hex words", hex_words)):
+        bench.fresh(files | {".gitignore": GITIGNORE, "z/last.txt": "a needle"})
+        os.sync()
+        for _ in range(ROUNDS):
+            grep = measure(["grep", "-rIF", "a needle", "."], bench.folder, bench.environment)
+            bench.note(f"{kind}: `grep -rIF`", scale, grep)
+            for remark, bench.environment["PATH"] in ((", no ripgrep", "/nowhere"), ("", path)):
+                # Read-only, or undo's first snapshot would be taken at the same time.
+                run = bench.prompt(steps, "last.txt:1", "--approve", "read-only")
+                bench.note(f"{kind}: literal search{remark}", scale, run, 0)
+                bench.note(f"{kind}: regex search{remark}", scale, run, 1)
+
+
+def long_history(bench: Bench, scale: int) -> None:
+    commits = 10_000 * scale
+    one = "commit refs/heads/main\ncommitter x <x> {0} +0000\ndata 0\n"
+    one += "M 644 inline d{1}/f{2}\ndata <<END\n{0}\nEND\n"
+    bench.fresh({"new": "x"})
+    bench.git("init", "-b", "main")
+    history = "".join(one.format(n + 1, n % 20, n % 200) for n in range(commits))
+    bench.git("fast-import", "--quiet", given=history.encode())
+    bench.git("reset", "--hard")
+    lines = ["git status", f"git add -A && {' '.join(GIT)} commit -qm new", "git log -1"]
+    for _ in range(ROUNDS):
+        run = bench.prompt(list(map(command, lines)), "new", "--allow-git")
+        if bench.git("rev-list", "--count", "HEAD") != str(commits + 1):
+            raise RuntimeError("the commit did not reach the repository")
+        bench.note("10,000 commits: `git commit` in a command", scale, run, 1)
+        bench.note("10,000 commits: that run with `--allow-git`, whole process", scale, run)
+        bench.note("10,000 commits: `--undo` of it", scale, bench.corral("--undo"))
+
+
+def long_job(bench: Bench, scale: int) -> None:
+    seconds = bench.job_seconds / 10
+    printing = (
+        "import time\nwhile True: print(('x' * 99 + '\\n') * 100, flush=True); time.sleep(0.1)"
+    )
+    bench.fresh({"job.py": printing})
+    steps: list[Step] = [
+        ("run_command", {"command": "python3 job.py", "background": True}),
+        *(
+            ("run_command", {"command": f"sleep {seconds} # {n}", "seconds": 600})
+            for n in range(scale)
+        ),
+        ("watch_job", {"job": 1, "stop": True}),
+    ]
+    run = bench.prompt(steps, "Job 1 was stopped")
+    label = f"A job prints 100 kB a second for {seconds:g} s"
+    bench.samples[f"{label}: Corral's CPU time"][scale].append((run.cpu_seconds, run.mebibytes))
+    bench.note(f"{label}: stopping and reading it", scale, run, scale + 1)
+
+
+def rewind(bench: Bench, scale: int) -> None:
+    bench.fresh({"kept": "x"})
+    for number in range(10 * scale):
+        write: Step = ("write_file", {"file_path": f"f{number}", "content": "some words\n" * 450})
+        run = bench.prompt([write, command(f"echo {number} >> log")], "", *["-c"] * bool(number))
+    bench.note("10 prompts that write and run: the last one, whole process", scale, run)
+    for _ in range(ROUNDS):
+        bench.note("10 prompts: `--rewind 1`", scale, bench.corral("--rewind", "1"))
+        if os.listdir(bench.folder) != ["kept"]:
+            raise RuntimeError("the rewind left files behind")
+        bench.corral("--redo")
+
+
+def images(bench: Bench, scale: int) -> None:
+    names = [f"{n}.png" for n in range(5 * scale)]
+    bench.fresh({"notes": "x"})
+    for name in names:
+        PIL.Image.frombytes("L", (600, 500), random.Random(name).randbytes(300_000)).save(
+            bench.folder / name
+        )
+    steps: list[Step] = [("get_file_content", {"file_path": name}) for name in names]
+    for _ in range(ROUNDS):
+        run = bench.prompt(steps, "image/png")
+        bench.note("5 turns that each read an image of 300 kB, whole process", scale, run)
+        bench.note("5 images: one more prompt, whole process", scale, bench.prompt([], "", "-c"))
 
 
 def large_file(bench: Bench, scale: int) -> None:
@@ -292,8 +390,8 @@ def saved_runs(bench: Bench, scale: int) -> None:
 
 
 SCENARIOS = (
-    turns, long_work, workspace, first_command, check, undo, additions, large_file, output,
-    saved_runs,
+    turns, long_work, workspace, search, first_command, check, undo, additions, large_file, output,
+    saved_runs, long_history, long_job, rewind, images,
 )  # fmt: skip
 
 
@@ -301,10 +399,10 @@ def ratios(bench: Bench) -> list[tuple[str, float]]:
     """Those of the scenarios that were run."""
     large = {label: by_scale[10] for label, by_scale in bench.samples.items()}
     pairs = [
-        ("Literal search of 20,000 files / `grep -rIF`",
-         "2,000 files, 20 MB: literal search", "`grep -rIF` on the same"),
-        ("A later script on 20,000 files / `git status`",
-         "2,000 files: each later script", "`git status` on the same"),
+        *((f"{label} / `grep -rIF`", label, f"{label.partition(':')[0]}: `grep -rIF`")
+          for label in large if " search" in label and "files of" in label),
+        ("A command that changes nothing in 20,000 files / `git status`", IDLE, GIT_STATUS),
+        ("A script that changes one of them / `git status`", CHANGING, GIT_STATUS),
         ("Wait before the first command in 8,000 files / `git add -A`", FIRST_WAIT, GIT_ADD),
     ]  # fmt: skip
     found = [
@@ -321,10 +419,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     names = [scenario.__name__ for scenario in SCENARIOS]
     parser.add_argument("--only", action="append", choices=names, help="run just this scenario")
-    chosen = parser.parse_args().only or names
+    parser.add_argument("--job-seconds", type=float, default=600, help="at ten times the size")
+    options = parser.parse_args()
+    chosen = options.only or names
     prepare()
     with tempfile.TemporaryDirectory(prefix="corral-benchmark-") as scratch:
-        bench = Bench(Path(scratch))
+        bench = Bench(Path(scratch), options.job_seconds)
         for scenario in (each for each in SCENARIOS if each.__name__ in chosen):
             for scale in (1, 10):
                 scenario(bench, scale)

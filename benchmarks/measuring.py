@@ -22,7 +22,7 @@ started = time.monotonic()
 to_stderr = [(os.POSIX_SPAWN_DUP2, 2, 1)]  # not to /dev/null, for which grep stops early
 child = os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ, file_actions=to_stderr)
 _, status, usage = os.wait4(child, 0)
-print(started, time.monotonic() - started, usage.ru_maxrss / 1024, status)
+print(started, time.monotonic() - started, usage.ru_maxrss / 1024, sum(usage[:2]), status)
 """
 
 
@@ -31,6 +31,7 @@ class Measurement:
     started: float
     seconds: float
     mebibytes: float  # of the largest single process
+    cpu_seconds: float
 
 
 def measure(command: Sequence[str], folder: Path, environment: dict[str, str]) -> Measurement:
@@ -41,11 +42,11 @@ def measure(command: Sequence[str], folder: Path, environment: dict[str, str]) -
         stdin=subprocess.DEVNULL,
         capture_output=True,
         text=True,
-        timeout=600,
+        timeout=1800,
     )
-    if ran.returncode or ran.stdout.split()[3] != "0":
+    if ran.returncode or ran.stdout.split()[4] != "0":
         raise RuntimeError(f"{' '.join(command)} failed: {ran.stderr[-600:]}")
-    return Measurement(*map(float, ran.stdout.split()[:3]))
+    return Measurement(*map(float, ran.stdout.split()[:4]))
 
 
 def seconds_to_prompt(command: Sequence[str], folder: Path, environment: dict[str, str]) -> float:
