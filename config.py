@@ -388,6 +388,7 @@ LIVE_OUTPUT_LINES = 5  # of a running command
 FAILURE_LINES = 12  # kept on the screen after a failure
 FOLDED_DIFF_LINES = 40  # a longer diff is folded; --diff and /diff show all
 BELL_SECONDS = 20  # after this much work, an ending or a question rings the bell
+TYPING_PAUSE_SECONDS = 1  # a question waits for such a pause
 THOUGHT_LINES = 3  # of the model's thinking, while it arrives
 MAX_RUNS_TO_CHOOSE_FROM = 20  # after --resume alone
 RECAP_PROMPTS = 3  # shown on coming back to a conversation

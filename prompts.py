@@ -91,7 +91,7 @@ PLANNING = (
     "For now only look: nothing can be changed. Answer with a short plan that names the files, "
     "the changes, and how you will check them."
 )
-PLANNING_IS_OVER = "Planning is over, so you can change things again."
+PLANNING_IS_OVER = "Planning is over, so you can change things. Follow the plan only if told to."
 NOW_OPEN = "{name} was closed. The user has now opened it, so try again"
 OPENED = "The user has allowed you this: {access}"
 GO_AHEAD = "Go ahead with the plan."

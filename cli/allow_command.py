@@ -32,7 +32,8 @@ def allow(conversation: Conversation, text: str) -> None:
         conversation.say(f"Allowed: {printable(str(session.allow(word, name)))}")
     elif word in ("remove", "withdraw") and name:
         gone = list_names(list(map(str, session.withdraw(name))))
-        conversation.say(f"Withdrawn: {gone}" if gone else f"{name} is not open. See /allow.")
+        done = f"Withdrawn: {gone}. If it is in your settings, /allow keep takes it out of those."
+        conversation.say(done if gone else f"{name} is not open. See /allow.")
     elif text in ("keep", "save"):
         _keep(session.allowed.lasting, session.state.root)
         conversation.say(f"Kept for this project, in {settings_path()}")

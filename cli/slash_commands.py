@@ -123,7 +123,7 @@ def _compact(conversation: Conversation, text: str) -> None:
 
 def _clear(conversation: Conversation, text: str) -> None:
     run = conversation.session.close()
-    kept = f" --undo {run} still takes back the last one." if run else ""
+    kept = f" The last one is saved as {run}." if run else ""
     conversation.say(f"This is a new conversation.{kept}")
 
 

@@ -3,6 +3,7 @@ from google.genai import types
 from functions.tool import Effect, tool
 from runs.run import Run
 from runs.stop import Stop
+from runs.tool_result import ToolResult
 from workspace.errors import ToolError
 
 schema_give_up = types.FunctionDeclaration(
@@ -18,8 +19,8 @@ schema_give_up = types.FunctionDeclaration(
 
 
 @tool(schema_give_up, Effect.READS)
-def give_up(working_directory: str, reason: str, *, run: Run) -> str:
+def give_up(working_directory: str, reason: str, *, run: Run) -> ToolResult:
     if not reason.strip():
         raise ToolError("Give the reason, so that the user knows what to do next")
     run.budget.ending = Stop(f"the model gave up: {reason.strip()}", "gave_up")
-    return "The user has been told your reason."
+    return ToolResult("The user has been told your reason.", summary="gave up")

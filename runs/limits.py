@@ -14,6 +14,7 @@ from runs.stop import Cancellation, Stop
 
 _TIMING = re.compile(r"\b\d{1,6}\.\d{1,9} ?(?:m?s|seconds)\b")
 # What differs between two runs of one program, although nothing has changed.
+CHECK = "--check"  # a failed check counts as a call of this name
 _INCIDENTAL = re.compile(
     "|".join(
         (
@@ -56,9 +57,11 @@ class Repeats:
 
     def check(self) -> None:
         if self._times >= config.REPEATS_TO_STOP:
+            what = f"the model repeated the same {self._name} call"
             raise Stop(
-                f"stopped a loop: the model repeated the same {self._name} call {self._times} "
-                "times with the same result. Reword the task, or try another --model.",
+                f"stopped a loop: {'the check failed' if self._name == CHECK else what} "
+                f"{self._times} times with the same result. "
+                "Reword the task, or try another --model.",
                 "loop",
             )
 

@@ -139,6 +139,7 @@ class Attachments:
             self.images.append(image := read_image(path))
             wording = prompts.ATTACHED_IMAGE
             self.notes.append(wording.format(name=self._name(path), description=image.description))
+            self._run.events.notice(f"Attached {self._name(path)} ({image.description}).")
         return 0
 
     def _add_lines(self, path: Path, first: int, last: int, room: int) -> int:

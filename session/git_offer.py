@@ -1,7 +1,7 @@
 """At a prompt's end, applies what commands did in git, if the person allows it."""
 
 from runs.events import End
-from runs.saved.git_changes import apply_git, unapplied
+from runs.saved.git_changes import apply_git, sets_work_aside, unapplied
 from runs.saved.loading import load
 from runs.stop import Stop
 from session.asking import Question
@@ -20,6 +20,7 @@ def offer_git_changes(opened: OpenRun, end: End) -> None:
         is_allowed = git.is_allowed
         if end.git_unapplied and ask and not is_allowed and end.status != "interrupted":
             text = f"Apply to your repository: {list_names(end.git_unapplied)}?"
+            text += " A no does not put the files back." * bool(opened.run.changes)
             decision = ask(Question(text, takes_reason=False))
             is_allowed, git.is_allowed = decision.allowed, decision.always
         if end.git_unapplied and is_allowed:
@@ -28,6 +29,11 @@ def offer_git_changes(opened: OpenRun, end: End) -> None:
                 end.git_applied = outcome.done
                 end.git_unapplied = unapplied(load(opened.journal.path, history=False))
             end.warnings += [f"Not applied: {outcome.reasons()}."] if outcome.left else []
+        elif sets_work_aside(saved) and opened.run.changes:
+            end.warnings.append(
+                "If work of yours was stashed, or committed on another branch, it is only in this "
+                "run. Apply that or undo it, to get the work back."
+            )
     except KeyboardInterrupt:  # at the question, it means no
         pass
     except Stop as failure:

@@ -37,6 +37,9 @@ def rewind(
     undone = [p for p in later if "files" in parts and p.has_changes and not p.undo_has_ended]
     if not (told or undone):
         return changes.nothing(f"Nothing is left to take back from prompt {number} on."), later[0]
+    if later[0] not in (*saved.not_rewound(), *undone):
+        listed = list_names([str(prompt.number) for prompt in saved.not_rewound()])
+        raise Stop(f"prompt {number} was rewound already. Choose among {listed}.", "usage")
     # The files go first. After a kill in between, the model is told of an undo, as usual.
     end = changes.undo(journal, undone) if undone else End("ok")
     if told:

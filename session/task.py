@@ -9,7 +9,7 @@ import prompts
 from backends.protocol import Backend
 from runs.events import Call, End, Start
 from runs.history import text_of, user_text
-from runs.limits import Budget
+from runs.limits import CHECK, Budget
 from runs.saved.git_changes import news_of_git
 from runs.saved.journal import save_event
 from runs.saved.loading import Prompt
@@ -83,7 +83,7 @@ class Task:
         self._check_passed = failure is None
         if failure is not None:
             run.transcript.add_text(failure)
-            run.budget.repeats.note(Call("--check", {}, None), failure, None)
+            run.budget.repeats.note(Call(CHECK, {}, None), failure, None)
             run.check_limits()
         return failure is None
 

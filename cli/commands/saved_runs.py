@@ -10,7 +10,7 @@ from cli.flags import Arguments, command_line
 from cli.terminal.styles import size_of
 from runs.events import End, Report
 from runs.printing import show
-from runs.saved.forgetting import forget, prune
+from runs.saved.forgetting import forget, only_copies_in, prune
 from runs.saved.git_changes import apply_git, unapplied
 from runs.saved.latest import last_changed_run, last_run_with, last_standing_run, last_undone_run
 from runs.saved.loading import Prompt, SavedRun, load
@@ -18,6 +18,7 @@ from runs.saved.recovery import opened
 from runs.saved.state_folder import StateFolder
 from runs.saved.workspace_identity import WorkspaceIdentity
 from runs.stop import Stop
+from session.asking import Question
 from session.changes import Changes, start_of
 from session.rewinding import rewind
 from session.setup.folders import state_for
@@ -173,6 +174,11 @@ def _forget(arguments: Arguments, state: StateFolder, console: Console) -> End:
         state = StateFolder.at(path.parent.parent)
     else:
         path = state.find(name)
+    if names := only_copies_in(path):
+        problem = f"run {path.stem} has work that is not in your repository: {names}."
+        question = Question(f"The {problem} Lose it?", offers_always=False, takes_reason=False)
+        if not (console.asker and console.asker(question).allowed):
+            raise Stop(f"{problem} Use --apply-git or --undo first, or say yes on a terminal.")
     forget(state, [path])
     console.events.emit(Report(f"Forgot run {path.stem}."))
     return End("ok", run=path.stem)
@@ -182,7 +188,7 @@ def _prune(days: int, settings: Settings, console: Console) -> End:
     forgotten: list[str] = []
     for state in StateFolder.all_in(settings.state_home):
         try:
-            forgotten += prune(state, days)
+            forgotten += prune(state, days, console.events.notice)
         except Stop as reason:
             console.events.notice(f"Passed over {printable(str(state.root))}: {reason}")
     runs = f"{len(forgotten)} run{'s' * (len(forgotten) != 1)}"

@@ -8,9 +8,11 @@ import re
 import select
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import config
 from cli.signals import after_suspension
 
 if sys.platform == "win32":
@@ -29,6 +31,8 @@ class Keyboard:
     def __init__(self) -> None:
         self.typed = ""  # the line that is being typed
         self.queued: list[str] = []  # whole lines, to be sent once the answer is in
+        self._typed_at = 0.0  # when the latest key came, if that was after the latest question
+        self._steer: Callable[[str], None] | None = None
         self._usual_mode: list[Any] | None = None  # set while the keyboard is muted
         self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
         self._reading = threading.RLock()
@@ -59,9 +63,11 @@ class Keyboard:
 
         listener = threading.Thread(target=listen, daemon=True)
         listener.start()
+        self._steer = steer
         try:
             yield
         finally:
+            self._steer = None
             is_over.set()
             listener.join()
 
@@ -84,6 +90,7 @@ class Keyboard:
                     self.typed += "\n"
                 elif key == "\t" or key >= " ":
                     self.typed += key
+                self._typed_at = time.monotonic()
 
     def take_typed(self) -> tuple[str, bool]:
         """The next text that was typed ahead, and whether it may be sent without being shown."""
@@ -101,14 +108,22 @@ class Keyboard:
         self.queued, self.typed = [], "\n".join(filter(None, lines))
 
     @contextlib.contextmanager
-    def for_question(self) -> Iterator[None]:
-        """Only keys that are typed inside this block can answer."""
+    def for_question(self) -> Iterator[bool]:
+        """Only keys that are typed inside this block can answer.
+
+        It waits for a pause in the typing, and yields whether the person may be in mid-line.
+        """
         with self._reading:
             with self.muted():
-                self.collect()
+                self.collect(self._steer)
+                while self._is_mid_line() and self._is_typing():
+                    time.sleep(_PASTE_GAP_SECONDS)
+                    self.collect(self._steer)
+            is_mid_line = self._is_mid_line()
+            self._typed_at = 0.0
             self.hold_back()
             with self.unmuted():
-                yield
+                yield is_mid_line
 
     @contextlib.contextmanager
     def unmuted(self) -> Iterator[None]:
@@ -140,6 +155,12 @@ class Keyboard:
                 break
             text += self._decoder.decode(data)
         return text
+
+    def _is_mid_line(self) -> bool:
+        return bool(self._typed_at) and self.typed.strip().lower() not in ("", *_ANSWERS)
+
+    def _is_typing(self) -> bool:
+        return time.monotonic() - self._typed_at < config.TYPING_PAUSE_SECONDS
 
     def _is_for_us(self) -> bool:
         """A /command or a !command is one line, and is not for the model."""

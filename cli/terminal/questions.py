@@ -26,26 +26,32 @@ def ask(question: Question, keyboard: Keyboard) -> Decision:
 
 
 def ask_of_plan(keyboard: Keyboard) -> Decision:
-    """A no with a reason asks for another plan."""
+    """A no with a reason asks for another plan. So does any text but a plain yes or no."""
     while line := answer_to("Go ahead with this plan?", " [y]es, [c]hange it, [n]o: ", keyboard):
-        word, _, wish = line.strip().partition(" ")
-        if line.strip().lower() in ("y", "yes", "g", "go", "go ahead"):
+        wish = line.strip()
+        if wish.lower() in ("y", "yes", "g", "go", "go ahead"):
             return Decision(True)
-        if line.strip().lower() in ("n", "no", "s", "stop"):
+        if wish.lower() in ("n", "no", "s", "stop"):
             break
-        if word.lower() in ("c", "change") and (
-            wish := wish or answer_to("What should change?", " ", keyboard).strip()
-        ):
-            return Decision(False, reason=wish)
+        if wish.lower() in ("c", "change", "change it"):
+            wish = answer_to("What should change?", " ", keyboard).strip()
+        if wish:
+            return Decision(False, reason=re.sub(r"(?i)^[cn]\s+", "", wish))
     return Decision(False)
 
 
 def answer_to(text: str, hint: str, keyboard: Keyboard) -> str:
     line = ""
-    with keyboard.for_question():
+    with keyboard.for_question() as is_mid_line:
         write_raw(_laid_out(text, hint), sys.stderr)
         try:
             line = keyboard.read_line()
+            # It may be the end of that line, as in "toda" and "y". Only a whole word is sure.
+            if is_mid_line and line and line.strip().lower() not in ("yes", "no", "always"):
+                keyboard.typed += line.rstrip("\n")
+                write_raw("That went to the line that you were typing.\n", sys.stderr)
+                write_raw(_laid_out(text, hint), sys.stderr)
+                line = keyboard.read_line()
         finally:
             if not line.endswith("\n"):  # Ctrl-C or Ctrl-D
                 write_raw("\n", sys.stderr)

@@ -4,11 +4,15 @@ import contextlib
 import os
 import re
 import time
+from collections.abc import Callable
 from pathlib import Path
 
+from runs.saved.git_changes import sets_work_aside, unapplied
+from runs.saved.loading import load
 from runs.saved.state_folder import StateFolder, is_going
 from runs.stop import Stop
 from workspace.files.removal import remove_tree
+from workspace.paths import list_names
 from workspace.undo.store import StoreError
 
 # Digests are found by pattern, which also works on a damaged or newer journal.
@@ -45,10 +49,23 @@ def forget(state: StateFolder, journals: list[Path]) -> None:
     drop_idle_staging(state)
 
 
-def prune(state: StateFolder, days: int) -> list[str]:
+def only_copies_in(journal: Path) -> str:
+    """Names the stashes and branches that no repository has, as forgetting would destroy them."""
+    if b'"type":"git"' in journal.read_bytes():  # most runs need not be loaded
+        with contextlib.suppress(Stop):  # a damaged run can only be forgotten
+            if sets_work_aside(saved := load(journal, history=False)):
+                return list_names(unapplied(saved))
+    return ""
+
+
+def prune(state: StateFolder, days: int, notice: Callable[[str], None]) -> list[str]:
     """Forget the runs that were last used longer ago than that, and return their names."""
     now = time.time()
     old = [path for path in state.journals() if now - path.stat().st_mtime > days * _DAY_SECONDS]
+    for path in list(old):
+        if names := only_copies_in(path):
+            notice(f"Kept run {path.stem}, which alone has: {names}. See --apply-git and --forget.")
+            old.remove(path)
     forget(state, old)
     with state.locked():
         if not state.journals():

@@ -107,6 +107,12 @@ def unapplied(saved: SavedRun) -> list[str]:
     return [w for folder, (_, work) in work_of(saved).items() for w in _words(folder, work.changes)]
 
 
+def sets_work_aside(saved: SavedRun) -> bool:
+    """Whether what is not applied may be the only copy of work that is no longer in the files."""
+    changes = (change for _, work in work_of(saved).values() for change in work.changes)
+    return any(parse_key(key).kind in ("stash", "ref") and not before for key, before, _ in changes)
+
+
 def git_changes_of(prompts: list[Prompt]) -> list[str]:
     """What was applied in these prompts, and what was left unapplied at their end."""
     last = {(each["type"], each["folder"]): each for prompt in prompts for each in prompt.git}

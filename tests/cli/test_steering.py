@@ -54,7 +54,7 @@ def test_plan_rewind_and_an_own_command(terminal, gemini, ws, tmp_path):
     gemini.play(write("f", "early"), "Plan A.", "Plan B.", write("f", "x"), "Done.", "Seen.")
     user = terminal("-C", ws)
     user.say("/plan add f\r")
-    user.answer("Go ahead with this plan?", "c be brief\r")
+    user.answer("Go ahead with this plan?", "be brief\r")
     user.expect("Plan B.")
     assert not (ws / "f").exists() and texts(gemini)[-1] == "be brief"
     user.answer("Go ahead with this plan?", "y\r")
@@ -108,3 +108,17 @@ def test_ctrl_z_bg_and_fg(terminal, gemini, ws):
     user.wait_until(lambda: "Again." in user.text)
     assert "bug" not in user.text
     os.killpg(os.tcgetpgrp(user.controller), signal.SIGKILL)
+
+
+def test_the_end_of_a_sentence_does_not_answer_a_question(terminal, gemini, ws):
+    slow = held([write("f", "x")])
+    gemini.play(slow, "Left it.")
+    user = terminal("-C", ws, "--approve", "ask")
+    user.say("task\r")
+    user.answer("Waiting for the model", "not toda")
+    user.expect("You: not toda")
+    slow.release()
+    user.answer("Write f?", "y\r")
+    user.answer("went to the line", "n no need\r")
+    user.wait_until(lambda: user.text.endswith("> not today"))
+    assert not (ws / "f").exists()

@@ -102,3 +102,12 @@ def test_git_goes_back_too(session, gemini, ws, bubblewrap):
 def test_a_wrong_number(three, number):
     with pytest.raises(Stop, match="from 1 to 3"):
         three.rewind(number, BOTH)
+
+
+def test_a_number_that_is_no_longer_listed_takes_nothing_back(three, gemini, ws):
+    three.rewind(2, BOTH)
+    gemini.play(write("h", "4"), "A4.")
+    three.prompt("fourth")
+    with pytest.raises(Stop, match="Choose among 1, 4"):
+        three.rewind(3, BOTH)
+    assert (ws / "h").exists()

@@ -370,3 +370,16 @@ def test_a_command_that_leaves_git_alone_reads_no_file_of_it(act, repo, monkeypa
     once = len(names)
     act(sh("true"), sh("git status"), sh("git log"))
     assert len(names) == 2 * once
+
+
+def test_a_stash_that_was_not_applied_is_never_forgotten_unasked(corral, gemini, repo):
+    put(repo, {"a": "my work"})
+    gemini.play(sh("git stash"), "done")
+    end = corral("--json", "-C", repo, "task").events[-1]
+    assert "only in this run" in end["warnings"][-1]
+    refused = corral("--forget", end["run"])
+    assert refused.code == 1 and "new stash" in refused.err
+    os.utime(journals()[0], (0, 0))
+    assert "Kept run" in corral("--prune", 1).err
+    assert corral("--undo").code == 0 and (repo / "a").read_text() == "my work"
+    assert corral("--forget", end["run"]).code == 0
