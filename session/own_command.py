@@ -18,7 +18,9 @@ def run_own_command(line: str, run: Run) -> None:
     words: list[str] | str = [os.environ.get("SHELL") or "/bin/sh", "-c", line]
     if os.name == "nt":
         words = f'"{os.environ.get("COMSPEC", "cmd.exe")}" /d /s /c "{line}"'
-    launch = Launch(words, str(root_of(run.working_directory)), dict(os.environ))
+    variables = dict(os.environ)
+    variables.pop("PYDANTIC_DISABLE_PLUGINS", None)  # Corral sets that for itself
+    launch = Launch(words, str(root_of(run.working_directory)), variables)
     run.events.emit(Call(OWN_COMMAND, {"command": line}, None, "execute"))
     outcome = run_process(launch, config.OWN_COMMAND_SECONDS, run.gate.watch)
     text = run.mask_for_model(outcome.report(config.MAX_CHARS, run.masker))

@@ -49,7 +49,7 @@ def test_each_call_shows_what_it_acted_on_and_how_it_went(terminal, gemini, ws):
         "\nDone\n\nIt is fixed in a.py, word",
         "\\x1b[2J[bold]x[/bold]",
         "Changed: a.py (+1 -1), long (+100)",
-        "Check passed: t.py\n5 requests · 550 tokens · N s",
+        "Check passed: t.py\n5 requests · 550 tokens · about $",
         "To take that back: ",
     ):
         assert shown in screen
@@ -192,10 +192,10 @@ def test_changed_tests_are_put_to_the_person_and_the_verdict_says_so(terminal, g
     put(ws, {"check.sh": "false", "old.txt": "text"})
     gemini.play(sh("echo true > check.sh; mv old.txt new.txt"), "done", "It must change.")
     user = terminal("-C", ws, "--check", "sh check.sh", "task", columns=60)
-    user.expect("✗ Check on the tests as they were · failed, exit 1")
-    user.answer("check.sh. Accept them? [y]es, [n]o:", "n fix it, not the test\r")
+    user.expect("✗ Check on the tests as they were · failed")
+    user.answer("check.sh. Accept?", "n fix it, not the test\r")
     user.expect("It must change.")
-    user.answer("Accept them?", "y\r")
+    user.answer("Accept?", "y\r")
     assert user.wait() == 0 and "fix it, not the test" in gemini.sent()
     assert "Check passed, with the changes to tests that you accepted:\n  sh check.sh" in user.text
     assert "old.txt → new.txt" in user.text
