@@ -188,7 +188,7 @@ def _events(response: httpx2.Response) -> Iterator[Json]:
         whole = json.loads(response.read())
         yield {"error": whole} if isinstance(whole, list) else whole
         return
-    for event in httpx2.EventSource(response):
+    for event in httpx2.EventSource(response, max_event_size=config.MAX_REPLY_BYTES):
         if event.event == "error":
             raise Refusal(200, event.data)
         if data := event.data.strip():

@@ -38,9 +38,11 @@ class ResponsesApi:
         origin = self._server.origin(f"{self._model} {self._fresh_starts}")
         items = items_of(request, origin)
         usual = "medium" if self._thinks_little and request.is_long_task else None
+        # Summaries also end the silence of a model that thinks for minutes.
+        wants_summary = request.on_thought or self._server.watchdog.has_timed_out
         reasoning = {
             "effort": request.effort or usual,
-            "summary": request.on_thought and "reasoning.summary" not in self._refused and "auto",
+            "summary": wants_summary and "reasoning.summary" not in self._refused and "auto",
         }
         start = json.dumps([request.system_prompt, items[:1]]).encode()
         optional = {

@@ -102,3 +102,8 @@ def test_a_lasting_fault_ends_the_run_at_once(work, gpt, fault, status):
 def test_two_messages_of_one_reply_do_not_run_together(work, gpt, live):
     ran = work(gpt, stream_of(response(said("One."), said("Two.", "msg_2"))), live=live)
     assert "One.\n\nTwo." in ran.out
+
+
+def test_the_last_event_may_be_large(work, gpt):
+    """It repeats the tools and all the reasoning."""
+    assert work(gpt, stream_of(response(said("done"), instructions="x" * 2**21))).err == ""
