@@ -185,7 +185,7 @@ def _usage(conversation: Conversation, text: str) -> None:
     used, limit = session.opened.run.window.used, session.window.limit
     context = f"{used:,} tokens; the model's limit is not known"
     if limit:
-        context = f"{used / limit:.0%} full ({used:,} of {limit:,} tokens)"
+        context = f"{used and max(used / limit, 0.01):.0%} full ({used:,} of {limit:,} tokens)"
     usage = session.spending.usage()
     lines = [describe_usage(usage, ",")]
     if usage["requests"]:
