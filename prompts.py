@@ -133,7 +133,7 @@ GIT_PUT_BACK = "The repository is back as it was before that command, as {}. The
 GIT_USER_MOVED = "The user has moved that branch meanwhile. This run's commits are now on {}."
 
 # Jobs
-LEFT_RUNNING = "The command left processes running, as a job."
+LEFT_RUNNING = "It is what this command left running."
 WATCH_JOB = "watch_job gives its new output or stops it. You will be told when it ends"
 JOB_ENDED = "Your {job} {state}. watch_job gives the rest of its output."
 TOO_MANY_JOBS = "At most {most} jobs can run at once. Stop one with watch_job"

@@ -75,6 +75,7 @@ def run_command(
 
 def result_of(outcome: Outcome, root: Path, run: Run) -> ToolResult:
     text = run.scripts.report(root, outcome, run.masker)
-    if outcome.code is None and outcome.job:
-        return ToolResult(text, summary=outcome.job.partition(".")[0])
-    return ToolResult.of_command(text, outcome.code)
+    result = ToolResult.of_command(text, outcome.code)
+    if outcome.job:  # its note starts with the job's state
+        return result._replace(summary=outcome.job.partition(". ")[0], failed=bool(outcome.code))
+    return result

@@ -5,7 +5,6 @@ import os
 import re
 import shlex
 import shutil
-import tempfile
 from collections.abc import Callable, Collection, Iterator
 from functools import cached_property
 from pathlib import Path
@@ -21,6 +20,7 @@ from workspace.files.atomic import write_atomically
 from workspace.paths import root_of
 from workspace.sandbox.confinement import Scope
 from workspace.sandbox.output import Outcome
+from workspace.sandbox.temporary import TemporaryFolder
 
 Wait = Callable[[], Report]
 
@@ -96,8 +96,7 @@ class Runner:
     @contextlib.contextmanager
     def _started(self, scope: Scope, variables: dict[str, str]) -> Iterator[Wait]:
         run, reporters = self._run, self._reporters
-        with tempfile.TemporaryDirectory(prefix="corral-", ignore_cleanup_errors=True) as name:
-            folder = Path(name).resolve()
+        with TemporaryFolder() as folder:
             report = f"--junitxml={folder.as_posix()}/${{CORRAL_PROCESS}}.xml"
             # In the newer format, record_property warns, and a warning may be an error.
             options = [report, "-o", "junit_family=xunit1"] if self._pytest_can_report else []

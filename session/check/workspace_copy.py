@@ -5,7 +5,6 @@ import fnmatch
 import os
 import shutil
 import stat
-import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
@@ -17,6 +16,7 @@ from workspace.repository import repository_root
 from workspace.sandbox.commands import Commands
 from workspace.sandbox.confinement import Scope
 from workspace.sandbox.grants import Overlay, is_too_wide
+from workspace.sandbox.temporary import TemporaryFolder
 from workspace.secrets.protected import is_secret_file, is_secret_folder
 from workspace.undo.entries import folders_above
 from workspace.undo.generated import fits
@@ -36,10 +36,9 @@ def workspace_copy(
     root: Path, files: Files, commands: Commands, may_overlay: bool
 ) -> Iterator[Scope]:
     """An overlay costs nothing and keeps every path. Where there is none, a copy is made."""
-    folder = Path(tempfile.mkdtemp(prefix="check-", dir=commands.cache))
     # Below a file that takes a folder's place, nothing needs to be left out.
     files = {p: file for p, file in files.items() if not any(map(files.get, folders_above(p)))}
-    try:
+    with TemporaryFolder(commands.cache) as folder:
         if may_overlay and commands.level(root).can_overlay:
             upper = folder / "upper"
             upper.mkdir()
@@ -53,8 +52,6 @@ def workspace_copy(
             for path, file in sorted(files.items()):
                 _place(copy, path, file, root, is_overlay=False)
             yield Scope(read_only=True, folder=copy, writable=[str(folder)])
-    finally:
-        remove_tree(folder)
 
 
 def _place(base: Path, path: str, file: OldFile | None, root: Path, is_overlay: bool) -> None:

@@ -337,13 +337,15 @@ def test_a_pinned_python_is_used(act, ws, tmp_path, monkeypatch):
     assert act([script("s.py"), sh("python")]) == ["STDOUT:\npinned\n"] * 2
 
 
-def test_an_interpreter_named_through_dot_dot_runs(act, ws, level, monkeypatch):
+def test_programs_named_through_dot_dot_run(act, ws, tmp_path, level, monkeypatch):
     folder, name = os.path.split(sys.executable)
-    monkeypatch.setattr(
-        sys, "executable", f"{ws}/../../{os.path.relpath(folder, ws.parent.parent)}/{name}"
-    )
-    put(ws, {"s.py": "print('ran')"})
-    assert act(script("s.py")) == ["STDOUT:\nran\n"]
+    put(tmp_path, {"closed/diary": "", "also/diary": "", "calculator/s.py": "print('ran')"})
+    program(tmp_path / "bin/tool", "echo ran")
+    python = f"{tmp_path}/closed/../{os.path.relpath(folder, tmp_path)}/{name}"
+    monkeypatch.setattr(sys, "executable", python)
+    monkeypatch.setenv("PATH", f"{tmp_path}/also/../bin:{os.environ['PATH']}")
+    *ran, listed = act([script("s.py"), sh("tool"), sh("ls ../closed ../also")])
+    assert ran == ["STDOUT:\nran\n"] * 2 and "diary" not in listed
 
 
 def test_threads_terminals_and_sanitizers_work(act, ws, level):

@@ -12,10 +12,7 @@ from fake_server import call, script, write
 from helpers import TOKEN, linux_only, processes_with, program, put, sh, spawn, wait_for
 
 import config
-import main
-from cli.settings import settle
 from session.asking import Decision
-from session.session import Session
 from workspace.sandbox.bubblewrap import Bubblewrap
 
 pytestmark = linux_only
@@ -91,10 +88,10 @@ def sleeper(ws):
 
 
 @pytest.fixture
-def session(gemini, ws):
-    settings = settle(main.parse_arguments(["-C", str(ws)]))._replace(in_conversation=True)
-    with Session(settings, main.run_agent) as opened:
-        yield opened
+def conversation(session):
+    opened = session()
+    opened.configure(in_conversation=True)
+    return opened
 
 
 def test_start_a_server_call_it_edit_and_call_it_again(act, anywhere):
@@ -113,7 +110,7 @@ def test_start_a_server_call_it_edit_and_call_it_again(act, anywhere):
 def test_what_a_command_leaves_running_becomes_a_job(act, bubblewrap, line):
     wait = "\nuntil grep -qs ready log; do sleep 0.01; done"
     left, page = act(sh(line.format(serve(8000)) + wait), ask(8000))
-    assert "Job 1 is running. Listening on localhost: 8000" in left and page == "STDOUT:\none\n"
+    assert "Job 1 is running. Open ports on localhost: 8000" in left and page == "STDOUT:\none\n"
     assert "Stopped job 1 (" in act.ran.err
 
 
@@ -121,7 +118,7 @@ def test_leftovers_keep_the_commands_own_result_and_end_with_the_run(act, anywhe
     left, brief = act(
         sh(f"{sleeper} > /dev/null & echo mine; exit 3"), sh("true &"), flags=anywhere
     )
-    assert left.startswith("Process exited with code 3\nSTDOUT:\nmine\n[The command left")
+    assert left.startswith("Process exited with code 3\nSTDOUT:\nmine\n[Job 1 is running")
     assert brief == "No output produced" and not sleeper.is_running()
 
 
@@ -237,14 +234,14 @@ def test_no_job_runs_during_the_check(act, gemini, anywhere):
 
 @pytest.mark.parametrize("ending", ["undo", "read-only", "close"])
 def test_jobs_outlive_a_prompt_but_not_an_undo_or_a_read_only_mode(
-    session, gemini, sleeper, ending
+    conversation, gemini, sleeper, ending
 ):
     gemini.play(write("new", ""), job(sleeper), "done")
-    assert session.prompt("task").status == "answered" and sleeper.is_running()
+    assert conversation.prompt("task").status == "answered" and sleeper.is_running()
     if ending == "read-only":
-        session.configure(approve=ending)
+        conversation.configure(approve=ending)
     else:
-        getattr(session, ending)()
+        getattr(conversation, ending)()
     assert not sleeper.is_running()
 
 
@@ -261,13 +258,13 @@ def test_a_job_is_stopped_once_a_secret_file_is_no_longer_hidden_from_it(
     assert "as a secret file was replaced" in act.ran.err
 
 
-def test_a_switch_to_read_only_in_mid_prompt_stops_a_job(session, gemini, sleeper):
+def test_a_switch_to_read_only_in_mid_prompt_stops_a_job(conversation, gemini, sleeper):
     def switch():
-        session.switch_mode("read-only", False)
+        conversation.switch_mode("read-only", False)
         return call("get_files_info")
 
     gemini.play(job(sleeper), switch, "done")
-    assert session.prompt("task").status == "answered" and not sleeper.is_running()
+    assert conversation.prompt("task").status == "answered" and not sleeper.is_running()
 
 
 @pytest.mark.parametrize("address", ["127.0.0.1", "::1"])
@@ -351,7 +348,7 @@ def test_after_a_kill_no_job_is_left_and_the_next_run_tidies_up(
 
 
 def test_what_a_job_changes_is_undone_with_its_prompt_unless_it_came_between_two(
-    session, gemini, ws
+    conversation, gemini, ws
 ):
     def once_built():
         wait_for((ws / "a.out").exists)
@@ -359,10 +356,31 @@ def test_what_a_job_changes_is_undone_with_its_prompt_unless_it_came_between_two
 
     builder = "echo begun; while :; do for f in *.in; do cp -n $f ${f%in}out; done 2> /dev/null; sleep 0.02; done"
     gemini.play(job(builder), "done")
-    session.prompt("start the builder")
+    conversation.prompt("start the builder")
     put(ws, {"mine.in": ""})
     wait_for((ws / "mine.out").exists)
     gemini.play(write("a.in", ""), once_built)
-    assert session.prompt("add a file").changed_files == ["a.in", "a.out"]
-    session.undo()
+    assert conversation.prompt("add a file").changed_files == ["a.in", "a.out"]
+    conversation.undo()
     assert sorted(path.name for path in ws.glob("*.out")) == ["mine.out"]
+
+
+def test_a_job_and_a_command_use_one_package_cache(act, ws, tmp_path, bubblewrap, sleeper):
+    put(tmp_path, {"home/.cargo/registry/old": "old\n", "calculator/Cargo.toml": ""})
+    line = "cd ~/.cargo/registry; echo new > new; cat *"
+    assert act(job(sleeper), sh(line))[1] == "STDOUT:\nnew\nold\n"
+
+
+@pytest.mark.system
+def test_a_conversation_lists_and_stops_jobs(gemini, terminal, ws, sleeper):
+    gemini.play([job(sleeper), job("echo begun; sleep 60")], "Started.")
+    user = terminal("-C", ws)
+    for typed, shown in (
+        ("start", "Started."),
+        ("/jobs stop 1", "Stopped job 1 (./sleeper"),
+        ("/jobs", "Running: job 2 (echo begun; sleep 60)"),
+        ("/exit", "Stopped job 2"),
+    ):
+        user.say(f"{typed}\r")
+        user.expect(shown)
+    assert user.wait() == 0 and "Running: job 1" not in user.text and not sleeper.is_running()

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -132,6 +133,10 @@ def _open_places(grants: Grants) -> list[str]:
     for link, target in links.items():
         if not is_within(link, mounted):
             words += ["--symlink", target, link]
+    for path in grants.readable:  # a/../b leads nowhere unless a is there too
+        for before in re.finditer(r"/\.\./", path):
+            if not is_within(passed := os.path.realpath(path[: before.start()]), mounted):
+                words += ["--dir", passed]
     return words
 
 

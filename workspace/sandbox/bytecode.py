@@ -9,7 +9,6 @@ import contextlib
 import os
 import stat
 import struct
-import sys
 import time
 from pathlib import Path
 
@@ -27,7 +26,6 @@ class BytecodeCache:
 
     def variables(self) -> dict[str, str]:
         """Makes the cache ready for a command. Empty where it cannot be kept safely."""
-        assert sys.platform == "linux"
         try:
             self.folder.mkdir(exist_ok=True)
             os.chmod(self.folder, 0o700, follow_symlinks=False)
@@ -43,7 +41,6 @@ class BytecodeCache:
 
     def refresh(self, after_seconds: float = 0) -> None:
         """Follows no link, as commands can write in the folder."""
-        assert sys.platform == "linux"
         last = self._refreshed
         if time.time() - last < after_seconds:
             return

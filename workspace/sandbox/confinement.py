@@ -187,7 +187,7 @@ class Confinement:
         aliases = []
         homes = [mount.place for mount in grants.private if mount.place != "/tmp"]
         toolchains = set(map(os.path.realpath, self._allowed.toolchains if scope.is_shared else ()))
-        inner = [*grants.hidden, *map(os.path.realpath, grants.writable)]  # these are mounts too
+        inner = [str(self._root), *grants.hidden, *map(os.path.realpath, grants.writable)]
         for place in sorted(each for each in toolchains if is_within(each, homes)):
             is_outermost = not is_within(os.path.dirname(place), [*toolchains, *grants.writable])
             if (

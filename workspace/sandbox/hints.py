@@ -1,5 +1,7 @@
 """Tells the model and the person what confinement has stopped, and asks whether to open it."""
 
+import re
+
 import prompts
 from workspace.gate import Gate
 from workspace.sandbox import obstacles
@@ -33,6 +35,8 @@ class Hints:
             found += filter(None, [obstacles.hidden_files(grants, named_in=errors)])
             found += (each for each in obstacles.lost_files(grants) if each not in self._told)
             outcome = outcome._replace(hidden=obstacles.hidden_files(grants))
+        if launch.shared and re.search(r"\b(lsof|fuser)\b", job.line):
+            found.append("no command can see a job's ports or files, but ps and kill work")
         for place, obstacle in enumerate(found):
             if isinstance(obstacle, obstacles.Openable) and gate.approve_access(obstacle.access):
                 found[place] = prompts.NOW_OPEN.format(name=obstacle.access.name)

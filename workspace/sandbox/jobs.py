@@ -60,7 +60,7 @@ class Job:
         if self.setup.launch.wrapper and not self.setup.launch.shared:
             return "is running. On this machine, other commands cannot reach its localhost"
         ports = ", ".join(map(str, self.confinement.network.servers() if self.confinement else ()))
-        return f"is running. Listening on localhost: {ports}" if ports else "is running"
+        return f"is running. Open ports on localhost: {ports}" if ports else "is running"
 
     def wait(self, seconds: float, until: Callable[[], bool], gate: Gate) -> bool:
         """Meanwhile its output is shown, and its questions are asked."""
@@ -132,9 +132,10 @@ class Jobs:
         if not job.is_running:
             job.stop()
             return f"Job {job.number} {job.state}"
+        job.process.stdout.is_paced = job.process.stderr.is_paced = True
         threading.Thread(target=self._await_end, args=(job,), daemon=True).start()
-        note = f"Job {job.number} {job.state}. {prompts.WATCH_JOB}"
-        return note if was_asked_for else f"{prompts.LEFT_RUNNING} {note}"
+        origin = "" if was_asked_for else f" {prompts.LEFT_RUNNING}"
+        return f"Job {job.number} {job.state}.{origin} {prompts.WATCH_JOB}"
 
     def get(self, number: int) -> Job:
         if not 1 <= number <= len(self._jobs):

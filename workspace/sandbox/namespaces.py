@@ -20,7 +20,6 @@ def join(processes: int, *others: int) -> int:
 
     That one tells its processes from those of other commands, and keeps those out of its memory.
     """
-    assert sys.platform == "linux"
     maps = {"uid_map": f"{os.getuid()} 0 1", "setgroups": "deny", "gid_map": f"{os.getgid()} 0 1"}
     _enter_owner_of(processes)
     for namespace in others:
@@ -87,16 +86,15 @@ def _overlay(place: str, lower: str, upper: str, work: str) -> None:
         os.makedirs(folder, exist_ok=True)
     layers = "lowerdir={},upperdir={},workdir={}".format(*map(_escaped, (lower, upper, work)))
     try:
-        # Without "volatile", each command would end by flushing the whole disk.
-        _mount("overlay", place, b"overlay", 0, f"{layers},userxattr,volatile")
+        # Without "volatile", each command would end by flushing the whole disk. With an
+        # index, a job and a command could not use one upper folder.
+        _mount("overlay", place, b"overlay", 0, f"{layers},userxattr,volatile,index=off")
     except OSError:
-        assert sys.platform == "linux"
         if place != lower or not os.statvfs(place).f_flag & _READ_ONLY:
             raise  # else it is a toolchain, which then stays read-only
 
 
 def _bind(source: str, place: str, is_writable: bool, inode: int) -> None:
-    assert sys.platform == "linux"
     if not (inode or os.path.lexists(place)):  # an overlay may have removed it
         return
     # A job may be renaming folders meanwhile, so the place is held, and then checked.
@@ -169,7 +167,6 @@ def _listener(port: int) -> _socket.socket:
 
 def _send(channel: int, new: _socket.socket) -> None:
     """A socket stays in the network where it was made, whichever process then holds it."""
-    assert sys.platform == "linux"
     sender, descriptor = _socket.socket(fileno=channel), new.fileno().to_bytes(4, sys.byteorder)
     sender.sendmsg([b"."], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, descriptor)])
     sender.detach()

@@ -8,6 +8,7 @@ import contextlib
 import os
 import re
 import shlex
+import stat
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
@@ -75,16 +76,15 @@ def obstacles(output: str, grants: Grants, variables: Mapping[str, str], python:
 
 def lost_files(grants: Grants) -> Iterator[str]:
     """The home folder looks like the user's, so a model may take what it saves there as kept."""
-    for source, place, _ in (mount for mount in grants.private if mount.place != "/tmp"):
-        for folder in {Path(place), *(p for p in grants.root.parents if p.is_relative_to(place))}:
-            with (
-                contextlib.suppress(OSError),
-                os.scandir(source / folder.relative_to(place)) as own,
-            ):
-                for entry in own:
-                    path = folder / entry.name
-                    is_new = entry.stat().st_size > 0 if entry.is_file() else not path.exists()
-                    if is_new and not entry.name.startswith(".") and entry.name != "go":
+    for source, home, _ in (mount for mount in grants.private if mount.place != "/tmp"):
+        for folder in {Path(home), *(p for p in grants.root.parents if p.is_relative_to(home))}:
+            own = source / folder.relative_to(home)
+            with contextlib.suppress(OSError):
+                for entry in own.glob("[!.]*") if own.resolve() == own else ():
+                    path, status = folder / entry.name, entry.lstat()
+                    # Mount points are empty, and ~/go is made for Go's cache.
+                    is_new = status.st_size if stat.S_ISREG(status.st_mode) else not path.exists()
+                    if is_new and entry.name != "go":
                         yield f"{path} is outside the workspace, so it is gone when the run ends"
 
 
@@ -120,7 +120,7 @@ def wanted_local_port(text: str) -> int | None:
 
 def _closed_places(output: str, grants: Grants, python: str) -> Iterator[str]:
     open_places = [os.path.realpath(path) for path in (*grants.readable, *grants.writable)]
-    open_places += ["/proc", "/dev", "/sys"]
+    never_named = [str(grants.root), "/proc", "/dev", "/sys"]  # no flag changes these
     hidden_outside = [path for path in grants.hidden if not is_within(path, [grants.root])]
 
     def is_closed(path: str) -> bool:
@@ -143,7 +143,7 @@ def _closed_places(output: str, grants: Grants, python: str) -> Iterator[str]:
             place = path if os.path.exists(path) else os.path.dirname(path)
             if place == "/tmp" and is_refused and not grants.private:
                 yield "/tmp cannot be written here, but $TMPDIR can"
-            if not os.path.exists(place) or is_within(path, [grants.root]) or is_too_wide(place):
+            if not os.path.exists(place) or is_within(path, never_named) or is_too_wide(place):
                 continue
             if place == path and is_closed(path) and not is_write:
                 hint = f"{path} is not open; --allow-read {shlex.quote(path)} opens it"

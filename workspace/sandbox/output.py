@@ -13,6 +13,7 @@ import config
 from workspace.secrets.masking import MARGIN, Masker
 
 _BLOCK_BYTES = 2**16
+_PACED_BYTES_A_SECOND = 2**22
 _LABEL_CHARS = 200  # room for the lines around the output
 _ESCAPE = re.compile(
     r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[()][0-~]|[78=>M])"
@@ -42,6 +43,7 @@ class Capture:
         self._tail = self._open_line = ""
         self._before = ""  # the end of what was taken earlier, where a secret may have begun
         self._is_open = self._has_new = self.was_cleaned = False
+        self.is_paced = False  # so that a job which floods us cannot slow down all else
         self._lock = threading.Lock()
 
     def drain(self, pipe: IO[bytes]) -> None:
@@ -51,6 +53,8 @@ class Capture:
                 with self._lock:
                     self._add_lines(self._open_line + decoder.decode(block))
                     self.written_at, self._has_new = time.monotonic(), True
+                if self.is_paced and self.length > self._head_room:
+                    time.sleep(len(block) / _PACED_BYTES_A_SECOND)
         with self._lock:
             rest, self._open_line = self._open_line + decoder.decode(b"", final=True), ""
             self._add(rest)

@@ -48,15 +48,15 @@ class Supervisor:
         self.libc = ctypes.CDLL(None, use_errno=True)
         self.namespaces: dict[str, Any] = {"__name__": "namespaces"}
         self.child = self.user_namespace = 0
+        self.has_exited = False
 
     def run(self) -> int:
-        assert sys.platform != "win32"
         request = self.request
         self.start()
         _thread.start_new_thread(self.watch, ())
         while (ended := os.wait())[0] != self.child:
             pass
-        code = os.waitstatus_to_exitcode(ended[1])
+        self.has_exited, code = True, os.waitstatus_to_exitcode(ended[1])
         code = code if code >= 0 else 128 - code
         if request.status_pipe and self.still_run_after(request.leftover_seconds):
             try:
@@ -70,7 +70,6 @@ class Supervisor:
         return code
 
     def start(self) -> None:
-        assert sys.platform != "win32"
         request, ours, theirs = self.request, [], {}
         if sys.platform == "linux":
             self.libc.prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
@@ -99,7 +98,6 @@ class Supervisor:
             os.close(descriptor)
 
     def exec_command(self, descriptors: dict[int, int]) -> None:
-        assert sys.platform != "win32"
         request, libc = self.request, self.libc
         os.setpgid(0, 0)
         libc.signal(_SIGPIPE, 0)  # Python ignores it, and the command would inherit that
@@ -127,7 +125,6 @@ class Supervisor:
 
     def finish_sandbox(self, info: int, ready: int, go: int) -> None:
         """If this fails, the command never starts."""
-        assert sys.platform != "win32"
         if os.fork():
             return
         try:
@@ -154,7 +151,8 @@ class Supervisor:
                 if not (pid == self.child and self.request.wrapper):  # it would kill the rest
                     kill(pid, _SIGTERM)
             time.sleep(self.request.goodbye_seconds)
-        kill(-self.child)
+        if not self.has_exited:  # or another process may have its number by now
+            kill(-self.child)
         while True:
             for pid in self.processes():
                 kill(pid)
@@ -194,7 +192,6 @@ class Supervisor:
 
     def lock_terminal(self, is_locked: bool) -> None:
         """Nobody can open a locked terminal anew. The last command to end unlocks it."""
-        assert sys.platform != "win32"
         import fcntl
 
         terminal = self.request.terminal
@@ -225,7 +222,6 @@ def kill(pid: int, signal: int = _SIGKILL) -> bool:
 
 def reap() -> bool:
     """Collect the children that have ended. Returns whether any is left."""
-    assert sys.platform != "win32"
     try:
         while os.waitpid(-1, os.WNOHANG)[0]:
             pass

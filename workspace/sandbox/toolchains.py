@@ -70,6 +70,8 @@ def toolchain_folders(system: Sequence[str], writable: Sequence[str]) -> list[st
                 add(os.path.join(folder, "python"))
 
     for folder in dict.fromkeys(os.environ.get("PATH", os.defpath).split(os.pathsep)):
+        if "/../" in folder:
+            add(folder)
         add_programs(folder := os.path.normpath(folder))
         for program in _programs_from_elsewhere(folder, system) if folder in found else ():
             add(program)
