@@ -7,7 +7,7 @@ import sys
 
 import pytest
 from fake_editor import FakeEditor
-from fake_server import read, script, write
+from fake_server import call, read, script, write
 from helpers import command, put, sh, spawn, tree, wait_for
 
 from functions.get_file_content import get_file_content
@@ -184,6 +184,14 @@ def test_no_child_outlives_its_command(act, gemini, ws, ending):
         assert "timed out" in result
     assert (ws / "ready").exists()
     wait_for(lambda: not is_going(ws / "held"))
+
+
+@windows_only
+def test_a_background_command_is_a_job(act, ws):
+    put(ws, {"s.py": "import time; print('begun'); time.sleep(600)"})
+    steps = [sh(f'"{sys.executable}" s.py', background=True), call("watch_job", job=1, stop=True)]
+    started, stopped = act(*steps, flags=["--sandbox", "off"])
+    assert "Job 1 is running" in started and "Job 1 was stopped" in stopped
 
 
 @windows_only

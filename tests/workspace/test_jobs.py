@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 from fake_server import call, script, write
-from helpers import TOKEN, linux_only, processes_with, program, put, sh, spawn, wait_for
+from helpers import PROJECT, TOKEN, linux_only, processes_with, program, put, sh, spawn, wait_for
 
 import config
 from session.asking import Decision
@@ -384,3 +384,17 @@ def test_a_conversation_lists_and_stops_jobs(gemini, terminal, ws, sleeper):
         user.say(f"{typed}\r")
         user.expect(shown)
     assert user.wait() == 0 and "Running: job 1" not in user.text and not sleeper.is_running()
+
+
+@pytest.mark.system
+def test_under_landlock_our_terminal_stays_closed_to_a_job(gemini, terminal, ws):
+    start = "import config, main, os; config.SANDBOX_LEVELS = ('landlock',); open('tty', 'w').write(os.ttyname(0)); main.main(['-C', '.', 'task'])"
+    writer = "echo begun; until [ -e go ]; do sleep 0.02; done; echo > $(cat tty); sleep 60"
+    gemini.play(job(writer), sh("true"), write("go", ""), watch(1), "done")
+    words = [
+        sys.executable,
+        "-c",
+        f"import os, sys; os.chdir({str(ws)!r}); sys.path[0] = {str(PROJECT)!r}; {start}",
+    ]
+    terminal(words=words).wait()
+    assert "busy" in gemini.results()[-1]

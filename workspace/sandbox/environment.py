@@ -22,6 +22,7 @@ UNATTENDED = {
     "PIP_DISABLE_PIP_VERSION_CHECK": "1",
     "PYTHONUNBUFFERED": "1",  # so that output survives a timeout
     "PYTHONDONTWRITEBYTECODE": "1",
+    "PYTHONPYCACHEPREFIX": "",  # the file tools clear stale bytecode only from __pycache__
     "PYTHONIOENCODING": "utf-8:backslashreplace",
 }
 TEMPORARY_VARIABLES = ("TMPDIR", "TEMP", "TMP")

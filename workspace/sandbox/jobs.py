@@ -68,7 +68,7 @@ class Job:
 
         def watch(last_output: Callable[[Masker], str]) -> None:
             gate.watch(last_output)
-            if self.confinement and "PYTHONPYCACHEPREFIX" in launch.environment:
+            if self.confinement and launch.environment.get("PYTHONPYCACHEPREFIX"):
                 self.confinement.bytecode.refresh(after_seconds=1)  # for its next Python
             if proxy:
                 proxy.ask_waiting(gate)
