@@ -122,12 +122,9 @@ def test_leftovers_keep_the_commands_own_result_and_end_with_the_run(act, anywhe
     assert brief == "No output produced" and not sleeper.is_running()
 
 
-def test_a_later_command_can_kill_a_job_and_the_model_is_told(act, gemini, bubblewrap, sleeper):
-    def once_it_has_ended():
-        wait_for(lambda: not sleeper.is_running())
-        return sh("sleep 0.3")
-
-    act(sh(f"{sleeper} & echo $! > /tmp/pid"), sh("kill $(cat /tmp/pid)"), once_it_has_ended)
+def test_a_later_command_can_kill_a_job_and_the_model_is_told(act, gemini, bubblewrap, monkeypatch):
+    monkeypatch.setattr(config, "JOB_QUIET_SECONDS", 30)
+    act(sh("sleep 60 & echo $! > /tmp/pid"), sh("kill $(cat /tmp/pid)"))
     assert "has ended. watch_job" in gemini.sent() and "Stopped" not in act.ran.err
 
 

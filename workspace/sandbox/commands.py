@@ -76,6 +76,8 @@ class Commands:
             raise ToolError(prompts.TOO_MANY_JOBS.format(most=config.MAX_JOBS))
         level = self.prepare(root, gate, asks_once=False)
         gate.approve_command(line, unconfined=level.name == "none" and self._mode != "off")
+        self.jobs.one_has_ended.clear()
+        had_jobs = bool(self.jobs.running())
         cannot_change = read_only and level.can_mount  # so there is no need for a snapshot
         with contextlib.nullcontext() if cannot_change else gate.running(seconds):
             job, seconds = self._start(root, line, Scope(read_only, is_shared=True)), allow(seconds)
@@ -94,6 +96,8 @@ class Commands:
                 note = self.jobs.keep(job, was_asked_for=background)
             else:
                 job.stop()
+            if had_jobs and "kill" in line:  # late news of its end would cost a turn of its own
+                self.jobs.one_has_ended.wait(config.JOB_QUIET_SECONDS)
         return self._outcome(root, job, job.take_outcome(code, seconds)._replace(job=note), gate)
 
     def watch_job(self, root: Path, number: int, seconds: float, gate: Gate, stop: bool) -> Outcome:

@@ -95,7 +95,7 @@ class Job:
                 self.stop()
             self.await_output(seconds, min(seconds, config.JOB_SETTLE_SECONDS), gate)
         finally:
-            self.is_watched = False
+            self.is_watched = not self.is_running  # an end that was seen here is no news
         note, code = f"Job {self.number} {self.state}", self.exit_code
         return self.take_outcome(code)._replace(job=note)
 
@@ -119,6 +119,7 @@ class Jobs:
     def __init__(self) -> None:
         self.tell_model: Callable[[str], None] = lambda text: None  # any thread may call this
         self.tell_person: Callable[[str], None] = lambda text: None
+        self.one_has_ended = threading.Event()
         self._jobs: list[Job] = []
 
     def keep(self, job: Job, was_asked_for: bool) -> str:
@@ -180,4 +181,5 @@ class Jobs:
         job.process.ended.wait()
         if not (job.was_stopped or job.is_watched):
             self.tell_model(prompts.JOB_ENDED.format(job=job, state=job.state))
+        self.one_has_ended.set()
         job.stop()
