@@ -8,7 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import config
-from workspace.undo import inotify, snapshot
+from workspace.files import inotify
+from workspace.secrets import protected
+from workspace.undo import snapshot
 from workspace.undo.snapshot import Snapshot
 from workspace.undo.store import Store
 
@@ -141,3 +143,27 @@ def test_a_file_system_that_others_can_write_is_always_scanned(tmp_path, monkeyp
     watch.after_scan([])
     assert not watch.is_quiet()
     watch.close()
+
+
+def test_a_watched_finder_sees_each_new_secret_file(tmp_path, monkeypatch):
+    monkeypatch.setattr(config, "MIN_FOLDERS_FOR_INOTIFY", 1)
+    monkeypatch.setattr(protected, "_COARSEST_TICK_NS", 10**7)
+    root, finder = tmp_path / "root", protected.ProtectedFinder()
+
+    def secrets_once_at_rest():
+        found = finder.find(root).secrets
+        while not (finder._finder._watches and finder._finder._watches[root].is_quiet()):
+            assert finder.find(root).secrets == found
+        assert finder.find(root).secrets == found
+        return sorted(os.path.relpath(path, root) for path in found)
+
+    put(root, FILES)
+    assert secrets_once_at_rest() == []
+    put(root, {"node_modules/p/.env": "x"})
+    assert secrets_once_at_rest() == ["node_modules/p/.env"]
+    os.rename(root / "node_modules", tmp_path / "away")
+    assert secrets_once_at_rest() == []
+    os.rename(tmp_path / "away", root / "a/back")
+    assert secrets_once_at_rest() == ["a/back/p/.env"]
+    put(root, {"a/back/p/id_rsa": "x"})
+    assert secrets_once_at_rest() == ["a/back/p/.env", "a/back/p/id_rsa"]

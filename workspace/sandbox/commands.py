@@ -6,6 +6,7 @@ import os
 import re
 import sys
 import tempfile
+import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -27,7 +28,7 @@ from workspace.sandbox.jobs import Job, Jobs
 from workspace.sandbox.levels import Level, Unconfined, strongest_level
 from workspace.sandbox.options import CommandOptions
 from workspace.sandbox.output import Outcome
-from workspace.sandbox.processes import Launch, Process
+from workspace.sandbox.processes import Launch, Process, Supervisor
 from workspace.sandbox.python import choose_python, pytest_options, search_path
 from workspace.sandbox.temporary import TemporaryFolder, remove_later
 from workspace.sandbox.trusted_programs import find_program
@@ -47,6 +48,8 @@ class Commands:
         self._hints = Hints()
         self._has_told_gaps = False
         self._saved: list[Path] = []
+        self._spares: list[Supervisor] = []  # at most one, which waits for the next command
+        weakref.finalize(self, _discard, self._spares)
 
     def run(self, root: Path, arguments: list[str], gate: Gate, allow: Allow) -> Outcome:
         """Run `python ARGUMENTS` through the gate."""
@@ -107,6 +110,7 @@ class Commands:
     def use(self, options: CommandOptions, restarts: bool) -> None:
         """Later commands get these options. A job keeps its own, unless this `restarts`."""
         self.options, self._variables = options, None
+        _discard(self._spares)  # it holds the namespaces of the old options
         if restarts:
             self.jobs.stop_all("as the user has changed what is open")
             while self._confinements:
@@ -130,6 +134,7 @@ class Commands:
 
     def close(self) -> None:
         self.jobs.stop_all("as the run has ended")
+        _discard(self._spares)
         for confinement in self._confinements.values():
             confinement.close()
         if temporary := vars(self).get("_temporary"):
@@ -288,10 +293,20 @@ class Commands:
             if scope.is_shared and setup.grants and self.jobs.stop_exposed(setup.grants):
                 return self._start(root, command, scope)  # they may have moved files meanwhile
             may_stay = scope.is_shared and not (setup.launch.wrapper and not setup.launch.shared)
-            process = Process(setup.launch, is_shell, may_stay)
+            supervisor = self._supervisor(setup.launch) if may_stay and os.name != "nt" else None
+            process = Process(setup.launch, is_shell, supervisor)
+            if setup.launch.shared:
+                with contextlib.suppress(OSError):  # then the next command starts its own
+                    self._spares.append(Supervisor(setup.launch, may_stay=True))
             line = command if isinstance(command, str) else ""
             confinement = self._confinements.get(root)
             return Job(line, scope.read_only, setup, confinement, process, stack.pop_all())
+
+    def _supervisor(self, launch: Launch) -> Supervisor:
+        if self._spares and self._spares[0].can_run(launch):
+            return self._spares.pop()
+        _discard(self._spares)
+        return Supervisor(launch, may_stay=True)
 
     def _outcome(self, root: Path, job: Job, outcome: Outcome, gate: Gate) -> Outcome:
         if job.confinement and job.setup.launch.shared:
@@ -323,6 +338,11 @@ class Commands:
         if len(self._saved) > config.MAX_SAVED_OUTPUTS:
             self._saved.pop(0).unlink(missing_ok=True)
         return str(path)
+
+
+def _discard(spares: list[Supervisor]) -> None:
+    while spares:
+        spares.pop().discard()
 
 
 def _in_shell(line: str, root: Path) -> list[str] | str:

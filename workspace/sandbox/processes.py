@@ -23,8 +23,8 @@ _POLL_SECONDS = 0.1
 # The supervisor's code comes through its channel, compiled, which saves time on every command.
 _START_SUPERVISOR = (
     "import marshal, sys; channel = int(sys.argv[1]); file = open(channel, 'rb', closefd=False); "
-    "code, request = marshal.loads(file.read(int.from_bytes(file.read(8)))); "
-    "exec(code); main(channel, request)"
+    "receive = lambda: marshal.loads(file.read(int.from_bytes(file.read(8)))); "
+    "exec(receive()); main(channel, receive())"
 )
 
 Watch = Callable[[Callable[[Masker], str]], None]  # as Gate.watch
@@ -42,24 +42,76 @@ class Launch(NamedTuple):
     serve: Callable[[socket.socket], None] | None = None  # is sent the listeners on its ports
     landlock_ruleset: int = 0
     terminal: int = 0  # a descriptor of our terminal, which the command must not open
-    status_pipe: int = 0  # if processes outlive the command, they stay, and this gets its code
+
+
+class Supervisor:
+    """supervisor.py, started. As Python takes a while to load, one can be started ahead."""
+
+    def __init__(
+        self, like: Launch, stdin: int = subprocess.DEVNULL, may_stay: bool = False
+    ) -> None:
+        """With `may_stay`, what the command leaves running goes on, and `status` gives its code."""
+        self._like, (self._channel, theirs) = like, socket.socketpair()
+        self.status, self._status_pipe = os.pipe() if may_stay else (0, 0)
+        descriptors = (like.landlock_ruleset, like.terminal, self._status_pipe, *like.shared)
+        self._descriptors = list(filter(None, descriptors))
+        with theirs:
+            words = [OWN_PYTHON, "-I", "-S", "-c", _START_SUPERVISOR, str(theirs.fileno())]
+            passed = [theirs.fileno(), *self._descriptors]
+            try:  # in a new session, so that it cannot read or write our terminal
+                self.process = _popen(words, like, stdin, pass_fds=passed, start_new_session=True)
+            finally:
+                if may_stay:
+                    os.close(self._status_pipe)
+        self._send(_compiled("sandbox/supervisor"))
+
+    def can_run(self, launch: Launch) -> bool:
+        ours, theirs = ((e.folder, e.shared, e.environment.keys()) for e in (self._like, launch))
+        return ours == theirs and self.process.poll() is None
+
+    def run(self, launch: Launch) -> None:
+        changed = dict(launch.environment.items() - self._like.environment.items())
+        request = launch._replace(serve=None, environment=changed)._asdict() | {
+            "descriptors": self._descriptors,
+            "status_pipe": self._status_pipe,
+            "leftover_seconds": config.LEFTOVER_SECONDS,
+            "goodbye_seconds": config.JOB_GOODBYE_SECONDS,
+            "namespaces_code": _compiled("sandbox/namespaces"),
+        }
+        self._send(request)
+        if launch.serve:
+            launch.serve(self._channel)
+
+    def close(self) -> None:
+        with self._channel, contextlib.suppress(OSError):
+            self._channel.shutdown(socket.SHUT_RDWR)  # tells it to end the command
+        try:
+            self.process.wait(config.KILL_GRACE_SECONDS)
+        except subprocess.TimeoutExpired:
+            self.process.kill()
+
+    def discard(self) -> None:
+        """For one that was never given a command."""
+        with self.process, self._channel, open(self.status, "rb"):
+            self.process.kill()
+
+    def _send(self, value: Any) -> None:
+        data = marshal.dumps(value)
+        self._channel.sendall(len(data).to_bytes(8) + data)
 
 
 class Process:
-    def __init__(self, launch: Launch, is_shell: bool = False, may_stay: bool = False) -> None:
-        """With `may_stay`, what the command leaves running goes on until `stop`."""
+    def __init__(
+        self, launch: Launch, is_shell: bool = False, supervisor: Supervisor | None = None
+    ) -> None:
         self.stdout, self.stderr = Capture(is_shell), Capture(is_shell)
         self.code: int | None = None
         self.exited = threading.Event()  # the command itself
         self.ended = threading.Event()  # all of its processes, and their output has been read
         self.left_some_running = False
         self._stack, self._stopping = contextlib.ExitStack(), threading.Lock()
-        status, theirs = os.pipe() if may_stay and sys.platform != "win32" else (0, 0)
-        try:
-            process = self._stack.enter_context(started(launch._replace(status_pipe=theirs)))
-        finally:
-            if theirs:
-                os.close(theirs)
+        status = supervisor.status if supervisor else 0
+        process = self._stack.enter_context(started(launch, supervisor=supervisor))
         # Threads, because Windows cannot wait on pipes and Popen.wait polls when it has a timeout.
         self._readers = [
             threading.Thread(target=capture.drain, args=(pipe,), daemon=True)
@@ -112,56 +164,26 @@ def run_process(launch: Launch, seconds: float, watch: Watch | None = None) -> O
 
 
 @contextlib.contextmanager
-def started(launch: Launch, stdin: int = subprocess.DEVNULL) -> Iterator[subprocess.Popen[bytes]]:
+def started(
+    launch: Launch, stdin: int = subprocess.DEVNULL, supervisor: Supervisor | None = None
+) -> Iterator[subprocess.Popen[bytes]]:
     """The process ends with the block, as do all that it has started."""
-    start: Callable[..., subprocess.Popen[Any]] = partial(
-        subprocess.Popen,
-        cwd=launch.folder,
-        env=launch.environment,
-        stdin=stdin,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-        bufsize=0,
-    )
     if sys.platform == "win32":
         from workspace.sandbox.windows_job import in_a_job
 
-        with in_a_job(partial(start, launch.command)) as process:
+        with in_a_job(partial(_popen, launch.command, launch, stdin)) as process:
             yield process
         return
-    descriptors = [launch.landlock_ruleset, launch.terminal, launch.status_pipe, *launch.shared]
-    descriptors = list(filter(None, descriptors))
-    channel, theirs = socket.socketpair()
-    with channel:
-        with theirs:
-            process = start(
-                [OWN_PYTHON, "-I", "-S", "-c", _START_SUPERVISOR, str(theirs.fileno())],
-                pass_fds=[theirs.fileno(), *descriptors],
-                start_new_session=True,  # so that it cannot read or write our terminal
-            )
-        try:
-            request = _request(launch, descriptors)
-            channel.sendall(len(request).to_bytes(8) + request)
-            if launch.serve:
-                launch.serve(channel)
-            yield process
-        finally:
-            with contextlib.suppress(OSError):
-                channel.shutdown(socket.SHUT_RDWR)  # tells the supervisor to end the command
-            try:
-                process.wait(config.KILL_GRACE_SECONDS)
-            except subprocess.TimeoutExpired:
-                process.kill()
+    with contextlib.closing(supervisor or Supervisor(launch, stdin)) as supervisor:
+        supervisor.run(launch)
+        yield supervisor.process
 
 
-def _request(launch: Launch, descriptors: list[int]) -> bytes:
-    request = launch._replace(serve=None, environment={})._asdict() | {
-        "descriptors": descriptors,
-        "leftover_seconds": config.LEFTOVER_SECONDS,
-        "goodbye_seconds": config.JOB_GOODBYE_SECONDS,
-        "namespaces_code": _compiled("sandbox/namespaces"),
-    }
-    return marshal.dumps((_compiled("sandbox/supervisor"), request))
+def _popen(
+    words: list[str] | str, launch: Launch, stdin: int, **more: Any
+) -> subprocess.Popen[Any]:
+    pipes: dict[str, Any] = {"stdin": stdin, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    return subprocess.Popen(words, 0, cwd=launch.folder, env=launch.environment, **pipes, **more)
 
 
 @functools.cache

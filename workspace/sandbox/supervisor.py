@@ -258,6 +258,7 @@ def memory_in_use(pid: int) -> int:
 def main(channel: int, fields: "dict[str, Any]") -> None:
     request = Request()
     vars(request).update(fields)
+    os.environ.update(fields["environment"])
     for descriptor in (channel, *fields["descriptors"]):
         os.set_inheritable(descriptor, False)
     try:

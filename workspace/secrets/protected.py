@@ -1,15 +1,18 @@
 """Which files hold secrets, and where they and the .git folders are."""
 
+import contextlib
 import fnmatch
 import functools
 import os
 import re
+import threading
 import time
 from collections.abc import Callable, Container
 from pathlib import Path
 from typing import NamedTuple
 
 import config
+from workspace.files.inotify import ChangeWatch
 
 # What editors, file managers and people add to the name of a copy.
 _COPY = re.compile(
@@ -23,6 +26,12 @@ _COARSEST_TICK_NS = 2 * 10**9  # of a file system's clock
 class Protected(NamedTuple):
     secrets: list[str]
     git: list[str]
+
+
+class _Listed(NamedTuple):
+    stamp: tuple[int, ...] | None  # None: it changed so lately that a second change could keep it
+    subfolders: list[str]
+    wanted: list[str]
 
 
 @functools.cache
@@ -100,29 +109,44 @@ class FileFinder:
         self, is_wanted: Callable[[os.DirEntry[str]], bool], skipped: Container[str] = ()
     ) -> None:
         self._is_wanted, self._skipped = is_wanted, skipped
-        self._known: dict[str, tuple[tuple[int, ...], list[str], list[str]]] = {}
+        self._walks: dict[Path, dict[str, _Listed]] = {}  # the latest of each root
+        self._watches: dict[Path, ChangeWatch] = {}
+        self._finding = threading.Lock()
 
     def find(self, root: Path) -> tuple[list[str], list[str]]:
         """The wanted paths, and the folders that we may not list."""
-        found, locked, waiting = [], [], [str(root)]
+        with self._finding:
+            known, watch = self._walks.get(root, {}), self._watches.get(root)
+            if not watch and len(known) >= config.MIN_FOLDERS_FOR_INOTIFY:
+                with contextlib.suppress(OSError):
+                    watch = self._watches[root] = ChangeWatch(root, known)
+            locked = [] if watch and watch.is_quiet() else self._walk(root, known, watch)
+            return [path for each in self._walks[root].values() for path in each.wanted], locked
+
+    def _walk(self, root: Path, known: dict[str, _Listed], watch: ChangeWatch | None) -> list[str]:
+        if watch:
+            watch.before_scan()
+        listed, locked, changed, waiting = {}, [], [], [str(root)]
         while waiting:
             folder = waiting.pop()
             try:
-                subfolders, wanted = self._list(folder)
-                waiting += subfolders
-                found += wanted
-            except PermissionError:
-                locked.append(folder)
-            except OSError:
-                pass
-        return found, locked
+                listed[folder] = self._list(folder, known.get(folder))
+                waiting += listed[folder].subfolders
+            except OSError as error:
+                locked += [folder] * isinstance(error, PermissionError)
+            if folder not in listed or listed[folder] is not known.get(folder):
+                changed.append(folder)
+        self._walks[root] = listed
+        if watch:
+            watch.after_scan(changed)
+        return locked
 
-    def _list(self, folder: str) -> tuple[list[str], list[str]]:
+    def _list(self, folder: str, known: _Listed | None) -> _Listed:
         # With "/.", a folder that can be listed but not entered is refused too.
         now, status = time.time_ns(), os.stat(f"{folder}/.")
         stamp = status.st_mtime_ns, status.st_ctime_ns, status.st_ino
-        if (known := self._known.get(folder)) and known[0] == stamp:
-            return known[1:]
+        if known and known.stamp == stamp:
+            return known
         subfolders, wanted = [], []
         with os.scandir(folder) as entries:
             for entry in entries:
@@ -130,9 +154,8 @@ class FileFinder:
                     wanted.append(entry.path)
                 elif entry.is_dir(follow_symlinks=False) and entry.name not in self._skipped:
                     subfolders.append(entry.path)
-        if max(stamp[:2]) < now - _COARSEST_TICK_NS:  # or a second change could keep the stamp
-            self._known[folder] = stamp, subfolders, wanted
-        return subfolders, wanted
+        is_at_rest = max(stamp[:2]) < now - _COARSEST_TICK_NS
+        return _Listed(stamp if is_at_rest else None, subfolders, wanted)
 
 
 def _holds_private_key(path: str) -> bool:

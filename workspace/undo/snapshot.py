@@ -11,12 +11,12 @@ from typing import NamedTuple
 
 import config
 from workspace.files.atomic import is_temporary
+from workspace.files.inotify import ChangeWatch
 from workspace.files.stamps import Listing, Stamp, is_racy, list_folder, stamp_of
 from workspace.undo.budget import CopyBudget
 from workspace.undo.coverage import TOO_MANY_FILES, UNREADABLE, UNWATCHED, Coverage
 from workspace.undo.entries import GENERATED, Change, Entry, kind_of, permissions, uncovered
 from workspace.undo.generated import Listings, fingerprint, is_cache, note_listings
-from workspace.undo.inotify import ChangeWatch
 from workspace.undo.store import Store, StoreError
 from workspace.undo.unlocking import TO_READ, OpenFolders
 

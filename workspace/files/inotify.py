@@ -10,6 +10,7 @@ import re
 import select
 import sys
 import time
+import weakref
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -34,12 +35,12 @@ class ChangeWatch:
         self._room = int(Path("/proc/sys/fs/inotify/max_user_watches").read_text()) // 4
         self._watches: set[int] = set()
         self._unwatched, self._scanned_at, self._root_status = {"", *paths}, 0.0, os.stat(root)
-        self._mounts = open("/proc/self/mountinfo", "rb", buffering=0)  # noqa: SIM115
-        descriptor = self._libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
-        if descriptor < 0:
-            self._mounts.close()
-            raise OSError("inotify has no room for another user")
-        self._events = open(descriptor, "rb", buffering=0)  # noqa: SIM115
+        with contextlib.ExitStack() as stack:
+            self._mounts = stack.enter_context(open("/proc/self/mountinfo", "rb", buffering=0))
+            if (descriptor := self._libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)) < 0:
+                raise OSError("inotify has no room for another user")
+            self._events = stack.enter_context(open(descriptor, "rb", buffering=0))
+            self.close = weakref.finalize(self, stack.pop_all().close)
         self._news = select.poll()
         self._news.register(self._events, select.POLLIN)
         self._news.register(self._mounts, select.POLLPRI)
@@ -72,13 +73,9 @@ class ChangeWatch:
         self._unwatched.update(changed)
         self._scanned_at = time.monotonic()
 
-    def close(self) -> None:
-        self._events.close()
-        self._mounts.close()
-
     def _add_watch(self, path: str) -> bool:
         """Whether the path needs no further try. One that comes back counts as changed."""
-        place = os.fsencode(f"{self._root}/{path}")
+        place = os.fsencode(os.path.join(self._root, path))
         watch = self._libc.inotify_add_watch(self._events.fileno(), place, _EVENTS | _DONT_FOLLOW)
         self._watches.add(watch)
         return watch >= 0 or not os.path.lexists(place)
