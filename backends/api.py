@@ -1,5 +1,6 @@
 """What ServerBackend needs of an API, and what the APIs' translations have in common."""
 
+import re
 from collections.abc import Iterator
 from typing import Protocol
 
@@ -33,6 +34,11 @@ def call_ids(turn: types.Content, place: int, is_own: bool) -> list[str]:
     """Nine letters or digits suit every server. Another server's ids may not."""
     calls = enumerate(calls_in(turn))
     return [call.id if is_own and call.id else f"c{place:05}{n:03}" for n, call in calls]
+
+
+def name_of(call: types.FunctionCall) -> str:
+    """A model can invent a name, such as functions.ls, for which a server refuses the history."""
+    return re.sub(r"[^A-Za-z0-9_-]", "_", call.name or "_")[:64]
 
 
 def results_in(content: types.Content, ids: list[str], request: Request) -> list[tuple[str, str]]:

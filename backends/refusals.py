@@ -24,7 +24,7 @@ _TOO_LONG = re.compile(
 _REPLY_LIMITS = {"max_tokens", "max_completion_tokens", "max_output_tokens"}
 _NO_CREDIT = re.compile(
     r"insufficient[ _](quota|balance|credit)|spend(ing)? (cap|limit)|credits are depleted"
-    r"|balance is too low|spend_limit|specified (workspace )?API usage limit",
+    r"|balance is too low|spend_limit|API usage limit",
     re.IGNORECASE,
 )
 _DAILY = re.compile(r"per[ _-]?day", re.IGNORECASE)
@@ -32,7 +32,7 @@ _LASTS_HOURS = r"(?i)usage[ _]limit|(hour|dai|week|month)ly|\b(\d+|five)[ _-]?ho
 _FORBIDDEN = r"invalid_prompt|_policy\b|policy_violation|content_filter"
 # An error in the midst of a reply has no status of its own.
 _STATUSES = {"overloaded_error": 529, "rate_limit_error": 429, "rate_limit_exceeded": 429}
-_STATUSES["invalid_request_error"] = 400
+_STATUSES |= {"invalid_request_error": 400, "server_is_overloaded": 503, "slow_down": 429}
 _BAD_KEY = re.compile(r"(valid|incorrect|missing)[ _]api[ _]key", re.IGNORECASE)
 _BAD_CALL = re.compile(
     r"pars(e|ing) tool call|tool_use_failed|Failed to parse input", re.IGNORECASE
@@ -78,7 +78,8 @@ class Refusal(Exception):
             return bool(
                 re.search(r"support|cannot use|must |image|schema", self.complaint, re.IGNORECASE)
             )
-        return self.code in (400, 415, 422) or (self.code == 404 and "image" in self.complaint)
+        is_about_images = self.code in (200, 404) and "image" in self.complaint
+        return self.code in (400, 415, 422) or is_about_images
 
     @property
     def lacks_memory(self) -> bool:
@@ -116,6 +117,8 @@ def explain(refusal: Refusal, server: Server, model: str) -> Exception:
         return Stop(
             f"{said}. Add credit or raise that account's limit, or use another server.", "quota"
         )
+    if "anthropic-workspace-id" in complaint:
+        return _stop(f"{said}. Set {server.key_name} to a key that is scoped to one workspace.")
     if code in (401, 403) or _BAD_KEY.search(complaint):
         return _stop(f"{said}. Set {server.key_name} to that server's key.")
     is_from_parser = code in (200, 500) and server.is_ollama() and re.search(_GO_PARSER, complaint)

@@ -1,9 +1,11 @@
 """Anthropic's Messages API: what a request holds, and how it adapts to the model."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from functools import cached_property
 from urllib.parse import quote
+
+import httpx2
 
 import config
 from backends.anthropic.replies import chat_chunks
@@ -13,8 +15,26 @@ from backends.protocol import Request
 from backends.server import Json, Server
 
 _SMALLEST_BUDGET = 1024
+# Without it, the stream is silent while a long argument is written, and the request times out.
+_EAGER = "eager_input_streaming"
 _BAD_THINKING = r"(?i)signature|thinking.{0,40}\bblocks?\b"
 _REPLY_LIMIT = r"max_tokens.*?(?:> |at most |less than or equal to |\[1, )(\d+)"
+
+
+class _KeyHeader(httpx2.Auth):
+    """Anthropic takes a bearer token. Some gateways read only x-api-key, and some refuse both."""
+
+    def __init__(self, client: httpx2.Client) -> None:
+        self._client = client
+
+    def auth_flow(
+        self, request: httpx2.Request
+    ) -> Generator[httpx2.Request, httpx2.Response, None]:
+        response = yield request
+        if response.status_code == 401 and "Authorization" in request.headers:
+            for headers in (request.headers, self._client.headers):
+                headers["x-api-key"] = headers.pop("Authorization").removeprefix("Bearer ")
+            yield request
 
 
 class MessagesApi:
@@ -23,8 +43,8 @@ class MessagesApi:
     def __init__(self, server: Server, model: str) -> None:
         self._server, self._model = server, model
         server.client.headers["anthropic-version"] = "2023-06-01"
-        if server.api_key:  # beside the bearer token, as gateways differ in which they read
-            server.client.headers["x-api-key"] = server.api_key
+        if server.api_key:
+            server.client.auth = _KeyHeader(server.client)
         server.list_options = {"limit": "1000"}
         self._refused: set[str] = set()  # kinds of thinking, and optional fields
         self._most_tokens: int | None = None
@@ -37,6 +57,8 @@ class MessagesApi:
         most = self._most_tokens or self._facts.get("max_tokens") or config.ANTHROPIC_REPLY_TOKENS
         most = min(most, reply_tokens or most)
         system, tools = [{"type": "text", "text": request.system_prompt}], tools_of(request)
+        if _EAGER not in self._refused:
+            tools = [tool | {_EAGER: True} for tool in tools]
         start = [self._server.origin(self._model), self._fresh_starts, system, tools]
         messages, origin = messages_of(request, start)
         body: Json = {"model": self._model, "max_tokens": most, "stream": request.may_stream}
@@ -59,7 +81,7 @@ class MessagesApi:
         if limit and 0 < int(limit[1]) < body["max_tokens"]:
             self._most_tokens = int(limit[1])
             return f"with replies of at most {limit[1]} tokens"
-        for field in {"cache_control", "display", "output_config"} - self._refused:
+        for field in {"cache_control", "display", "output_config", _EAGER} - self._refused:
             if field in complaint:
                 self._refused.add(field)
                 return f"without {field}"

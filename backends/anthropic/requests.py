@@ -5,7 +5,7 @@ import json
 
 from google.genai import types
 
-from backends.api import call_ids, own_blocks, results_in, with_calls
+from backends.api import call_ids, name_of, own_blocks, results_in, with_calls
 from backends.images import as_base64
 from backends.protocol import Request
 from backends.server import Json
@@ -64,7 +64,7 @@ def starts_without_thinking(messages: list[Json]) -> bool:
 
 def _turn(content: types.Content, saved: list[Json], ids: list[str]) -> list[Json]:
     calls: list[Json] = [
-        {"type": "tool_use", "id": id, "name": call.name, "input": call.args or {}}
+        {"type": "tool_use", "id": id, "name": name_of(call), "input": call.args or {}}
         for id, call in zip(ids, calls_in(content), strict=True)
     ]
     if saved:

@@ -4,7 +4,7 @@ import json
 
 from google.genai import types
 
-from backends.api import call_ids, results_in
+from backends.api import call_ids, name_of, results_in
 from backends.images import data_url, images_in
 from backends.protocol import Request
 from backends.server import Json
@@ -40,7 +40,7 @@ def chat_messages(request: Request, origin: str) -> list[Json]:
             ids = call_ids(content, turn, is_own)
             for n, call in enumerate(calls_in(content)):
                 arguments = json.dumps(call.args or {}, ensure_ascii=False)
-                function = {"name": call.name, "arguments": arguments}
+                function = {"name": name_of(call), "arguments": arguments}
                 sent = {"id": ids[n], "type": "function", "function": function}
                 message.setdefault("tool_calls", []).append(sent | extras.get(n, {}))
             messages.append(message)

@@ -4,7 +4,7 @@ import json
 
 from google.genai import types
 
-from backends.api import call_ids, own_blocks, results_in, with_calls
+from backends.api import call_ids, name_of, own_blocks, results_in, with_calls
 from backends.images import data_url
 from backends.protocol import Request
 from backends.server import Json
@@ -47,7 +47,7 @@ def _turn(content: types.Content, saved: list[Json], ids: list[str]) -> list[Jso
         {
             "type": "function_call",
             "call_id": id,
-            "name": call.name,
+            "name": name_of(call),
             "arguments": json.dumps(call.args or {}, ensure_ascii=False),
         }
         for id, call in zip(ids, calls_in(content), strict=True)

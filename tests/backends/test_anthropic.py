@@ -109,6 +109,12 @@ def test_a_passing_fault_is_retried(work, claude, fault):
         (error(404, "not_found_error", "model: claude-x"), "model_error", "--model"),
         (invalid("Your credit balance is too low to access the API"), "quota", "Add credit"),
         (invalid("You have reached your specified API usage limits"), "quota", "raise that"),
+        (
+            error(429, "rate_limit_error", "You have reached your API usage limits"),
+            "quota",
+            "raise",
+        ),
+        (invalid("anthropic-workspace-id is required"), "model_error", "scoped to one workspace"),
         (stream_of(message(HALF, reason="max_tokens")), "truncated", "truncated"),
         (
             stream_of(message(HALF, reason="refusal", stop_details={"category": "cyber"})),
@@ -121,3 +127,32 @@ def test_a_passing_fault_is_retried(work, claude, fault):
 def test_a_lasting_fault_ends_the_run_at_once(work, claude, fault, status, said):
     end = work(claude, fault, flags=["--json", "task"]).events[-1]
     assert (end["status"], len(claude.requests)) == (status, 1) and said in end["error"]
+
+
+def test_the_key_goes_in_one_header_and_in_the_other_if_that_is_refused(work, claude, monkeypatch):
+    monkeypatch.setenv("CORRAL_API_KEY", "key-of-a-gateway")
+    refused = error(401, "authentication_error", "Missing API key")
+    assert work(claude, refused, read("a"), "done").code == 0
+    sent = [(each["Authorization"], each["x-api-key"]) for each in claude.headers]
+    assert sent == [("Bearer key-of-a-gateway", None), *[(None, "key-of-a-gateway")] * 2]
+    ran = work(claude, refused, refused)
+    assert (ran.code, len(claude.requests)) == (1, 5) and "Set CORRAL_API_KEY" in ran.err
+
+
+def test_arguments_are_streamed_as_they_are_written_unless_that_is_refused(work, claude):
+    refused = invalid("tools.0.custom.eager_input_streaming: Extra inputs are not permitted")
+    assert work(claude, refused, "done").code == 0
+    asked = [{tool.get("eager_input_streaming") for tool in it["tools"]} for it in claude.requests]
+    assert asked == [{True}, {None}]
+
+
+def test_streamed_arguments_that_are_no_json_are_asked_for_again(work, claude, ws):
+    block = {"type": "tool_use", "id": "toolu_1", "name": "write_file", "input": {}}
+    half = {"type": "input_json_delta", "partial_json": '{"file_path": "a", "content": "ha'}
+    broken = named_events(
+        {"type": "content_block_start", "index": 0, "content_block": block},
+        {"type": "content_block_delta", "index": 0, "delta": half},
+        {"type": "message_delta", "delta": {"stop_reason": "tool_use"}},
+    )
+    ran = work(claude, broken, "done")
+    assert ran.code == 0 and "not valid JSON" in ran.err and not (ws / "a").exists()

@@ -175,6 +175,14 @@ def test_a_tool_whose_schema_is_refused_is_named_and_left_out(
     ]
 
 
+@pytest.mark.parametrize("kind", [FakeHosted, FakeAnthropic, FakeResponses])
+def test_an_invented_name_does_not_spoil_the_history(work, gemini, start, kind):
+    work(gemini, call("functions.ls"), "one")
+    server = start(kind)
+    assert work(server, "two", flags=["--continue", "more"]).code == 0
+    assert '"name": "functions_ls"' in server.sent()
+
+
 def test_the_cost_counts_what_was_cached(work, start):
     gpt = start(FakeResponses)
     gpt.model = "gpt-5"  # $1.25 a million, $0.125 if cached, and $10 for the reply

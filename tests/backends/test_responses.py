@@ -6,6 +6,7 @@ from fake_hosted import refusal
 from fake_responses import FakeResponses, response, said, stream_of
 from fake_server import read
 from helpers import put
+from PIL import Image
 
 
 @pytest.fixture
@@ -107,3 +108,14 @@ def test_two_messages_of_one_reply_do_not_run_together(work, gpt, live):
 def test_the_last_event_may_be_large(work, gpt):
     """It repeats the tools and all the reasoning."""
     assert work(gpt, stream_of(response(said("done"), instructions="x" * 2**21))).err == ""
+
+
+@pytest.mark.parametrize("code", ["server_is_overloaded", "slow_down"])
+def test_an_overload_in_the_stream_gets_the_patience_of_a_busy_server(work, gpt, code):
+    assert work(gpt, *[failed(code, "Please try again later.")] * 6, "done").code == 0
+
+
+def test_an_image_that_is_refused_in_the_stream_is_left_out(work, gpt, ws):
+    Image.new("RGB", (8, 8)).save(ws / "a.png")
+    assert work(gpt, read("a.png"), failed("image_parse_error", "Unreadable"), "done").code == 0
+    assert ["input_image" in str(each) for each in gpt.requests] == [False, True, False]

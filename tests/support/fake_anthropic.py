@@ -121,6 +121,7 @@ class FakeAnthropic(FakeServer):
     def check(self, path, headers, body):
         messages = body["messages"]
         require(headers.get("anthropic-version") == "2023-06-01", "anthropic-version is required")
+        require(not (headers["Authorization"] and headers["x-api-key"]), "both kinds of key")
         require(body.keys() <= FIELDS, "Extra inputs are not permitted")
         require(json.dumps(body).count('"cache_control": {') <= 4, "at most 4 cache marks")
         require(messages[0]["role"] == messages[-1]["role"] == "user", "prefill is not supported")

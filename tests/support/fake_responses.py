@@ -1,6 +1,7 @@
 """A strict stand-in for OpenAI's Responses API, for a caller who has it store nothing."""
 
 import json
+import re
 
 from fake_anthropic import named_events
 from fake_server import FakeServer, Raw, require
@@ -93,6 +94,7 @@ class FakeResponses(FakeServer):
                 require("id" not in item, "an item without its required reasoning item")
             if item["type"] == "function_call":
                 waiting.append(item["call_id"])
+                require(re.fullmatch(r"[a-zA-Z0-9_-]{1,64}", item["name"]), "a call's name")
                 require(isinstance(json.loads(item["arguments"]), dict), "arguments")
             elif item["type"] == "function_call_output":
                 require(item["call_id"] in waiting, "No tool call found for this output")
