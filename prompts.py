@@ -132,7 +132,8 @@ GIT_NEVER_KEPT = "Changes to git's settings, hooks and refs/replace last for thi
 GIT_PUT_BACK = "The repository is back as it was before that command, as {}. The files stay."
 GIT_USER_MOVED = "The user has moved that branch meanwhile. This run's commits are now on {}."
 
-# Jobs
+# Commands and jobs
+OUTPUT_CLEANED = "Colour codes or redrawn text were taken out. `| cat -v` shows them"
 LEFT_RUNNING = "It is what this command left running."
 WATCH_JOB = "watch_job gives its new output or stops it. You will be told when it ends"
 JOB_ENDED = "Your {job} {state}. watch_job gives the rest of its output."

@@ -177,7 +177,8 @@ def _jobs(conversation: Conversation, text: str) -> None:
     elif asked[1]:
         jobs.stop(chosen, "at the user's request")
     else:
-        conversation.say("\n".join(f"Running: {job}" for job in chosen))
+        published = conversation.session.opened.run.scripts.published
+        conversation.say("\n".join([*(f"Running: {job}" for job in chosen), *published]))
 
 
 def _usage(conversation: Conversation, text: str) -> None:

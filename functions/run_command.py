@@ -9,7 +9,7 @@ from runs.run import Run
 from runs.tool_result import ToolResult
 from workspace.errors import ToolError
 from workspace.paths import root_of
-from workspace.sandbox.output import Outcome
+from workspace.sandbox.output import Outcome, with_notes
 
 
 def time_limits(run: Run | None = None) -> tuple[float, float]:
@@ -74,8 +74,9 @@ def run_command(
 
 
 def result_of(outcome: Outcome, root: Path, run: Run) -> ToolResult:
-    text = run.scripts.report(root, outcome, run.masker)
-    result = ToolResult.of_command(text, outcome.code)
+    text, notes = run.scripts.report_in_parts(root, outcome, run.masker)
+    result = ToolResult.of_command(with_notes(text, notes), outcome.code)
+    result = result._replace(output_lines=text.rstrip("\n").count("\n") + 1)
     if outcome.job:  # its note starts with the job's state
         return result._replace(summary=outcome.job.partition(". ")[0], failed=bool(outcome.code))
     return result

@@ -2,6 +2,7 @@ import re
 
 from google.genai import types
 
+from functions.run_command import result_of
 from functions.tool import FILE_PATH, Effect, tool
 from runs.run import Run
 from runs.tool_result import ToolResult
@@ -55,7 +56,7 @@ def run_python_file(
     # Runs `python PROGRAM ARGS` once approved: confined, with a time limit, and recorded for undo.
     root = root_of(working_directory)
     outcome = run.scripts.run(root, program + (args or []), run.gate, run.budget.allow)
-    return ToolResult.of_command(run.scripts.report(root, outcome, run.masker), outcome.code)
+    return result_of(outcome, root, run)
 
 
 def _script(working_directory: str, file_path: str) -> str:

@@ -78,11 +78,12 @@ class Result(Event):
     failed: bool = False
     exit_code: int | None = None
     summary: str = ""
+    output_lines: int | None = None
 
     @property
     def result(self) -> ToolResult:
         text = "\n".join(self.response.values())
-        return ToolResult(text, self.failed, self.summary, self.exit_code)
+        return ToolResult(text, self.failed, self.summary, self.exit_code, self.output_lines)
 
 
 class Changed(Event):

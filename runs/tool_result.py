@@ -14,6 +14,7 @@ class ToolResult(NamedTuple):
     failed: bool = False
     summary: str = ""  # for a person, such as "40 lines"
     exit_code: int | None = None  # of a command that ran to its end
+    output_lines: int | None = None  # of a command. Notes for the model follow them
     has_waited: bool = False  # for a job that still runs, so to call again is no loop
     images: tuple[Image, ...] = ()
 

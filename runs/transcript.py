@@ -131,7 +131,13 @@ class Transcript:
         """Save a call's result and tell the listeners. Returns the response for add_response."""
         response = {key: result.text}
         event = Result(
-            call.name or "", response, call.id, result.failed, result.exit_code, result.summary
+            call.name or "",
+            response,
+            call.id,
+            result.failed,
+            result.exit_code,
+            result.summary,
+            result.output_lines,
         )
         answered = len(responses_in(self.messages[-1])) if self.messages else 0
         place = len(self.messages) - bool(answered)

@@ -63,8 +63,8 @@ def outcome(kind: Kind, result: ToolResult, is_own: bool = False) -> Outcome:
         return Outcome(True, STOPPED)
     if is_own:
         return Outcome(failed, summary, tuple("".join(_STREAM_LABEL.split(text)[1:]).splitlines()))
-    is_job = kind == "execute" and summary and not failed
-    if exit_code is not None or summary == TIMED_OUT or is_job:
+    if exit_code is not None or summary == TIMED_OUT or result.output_lines:
+        text = "\n".join(text.split("\n")[: result.output_lines])
         return Outcome(failed, summary, _excerpt(_STREAM_LABEL.split(text, maxsplit=2)[1:], failed))
     lines = text.splitlines()
     if failed:

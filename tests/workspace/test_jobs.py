@@ -8,6 +8,7 @@ import urllib.request
 from pathlib import Path
 
 import pytest
+from fake_gemini import KEY
 from fake_server import call, script, write
 from helpers import PROJECT, TOKEN, linux_only, processes_with, program, put, sh, spawn, wait_for
 
@@ -110,7 +111,9 @@ def test_start_a_server_call_it_edit_and_call_it_again(act, anywhere):
 def test_what_a_command_leaves_running_becomes_a_job(act, bubblewrap, line):
     wait = "\nuntil grep -qs ready log; do sleep 0.01; done"
     left, page = act(sh(line.format(serve(8000)) + wait), ask(8000))
-    assert "Job 1 is running. Open ports on localhost: 8000" in left and page == "STDOUT:\none\n"
+    assert (
+        "Job 1 is running. All jobs' ports on localhost: 8000" in left and page == "STDOUT:\none\n"
+    )
     assert "Stopped job 1 (" in act.ran.err
 
 
@@ -157,7 +160,8 @@ def test_a_job_that_fails_at_once_and_bad_numbers(act):
 
 def test_output_is_bounded_and_a_secret_in_two_pieces_is_masked(act, ws):
     put(ws, {"token": TOKEN})
-    first = "seq 200000; head -c 20 token"
+    put(ws, {"buffer": "line\n" * 40956 + TOKEN[:20]})  # a multiple of 4096 bytes
+    first = "cat buffer"
     line = f"{first}; until [ -e go ]; do sleep 0.02; done; tail -c +21 token; echo; sleep 60"
     start, _, rest = act(job(line), write("go", ""), watch(1))
     assert len(start) < config.MAX_CHARS + 500 and "characters left out" in start
@@ -191,10 +195,28 @@ def test_tmp_and_home_last_for_the_run_but_not_for_scripts_or_the_check(
     assert act(sh(clean)) == ["No output produced"]
 
 
-def test_the_model_is_told_that_files_in_its_home_do_not_last(act, tmp_path, bubblewrap):
-    saved, later = act(sh("echo x > ~/report.md"), sh("true"))
-    assert f"{tmp_path}/home/report.md is outside the workspace" in saved
-    assert later == "No output produced"
+def test_files_that_only_seem_to_be_saved_outside_are_named(act, ws, tmp_path, bubblewrap):
+    desktop = tmp_path / "home/Desktop"
+    desktop.mkdir()
+    lines = ["cp page ~/Desktop/a", "mkdir ~/Desktop; cp page ~/Desktop/a", "cp page ~/b"]
+    closed, *saved, later = act(*map(sh, [*lines, "cp page ../c", "cp page /tmp/scratch"]))
+    assert f"--allow-write {desktop}" in closed and later == "No output produced"
+    for result, path in zip(
+        saved, (desktop / "a", desktop.parent / "b", tmp_path / "c"), strict=True
+    ):
+        assert f"{path} is only the commands' own" in result and not path.exists()
+
+
+def test_an_unfinished_last_line_is_delivered(act, anywhere):
+    left, started = act(
+        sh("sleep 60 & printf 'a b'"), job("printf '{1}'; sleep 60"), flags=anywhere
+    )
+    assert left.startswith("STDOUT:\na b\n[") and started.startswith("STDOUT:\n{1}\n[")
+
+
+def test_an_unfinished_line_does_not_show_the_start_of_a_known_secret(act, ws):
+    put(ws, {"start": KEY[:12]})
+    assert act(job("printf 'key '; cat start; sleep 60"))[0].startswith("STDOUT:\nkey \n[")
 
 
 def test_links_left_in_the_home_folder_lead_nothing_outside(act, tmp_path, bubblewrap, monkeypatch):
@@ -369,18 +391,20 @@ def test_a_job_and_a_command_use_one_package_cache(act, ws, tmp_path, bubblewrap
 
 
 @pytest.mark.system
-def test_a_conversation_lists_and_stops_jobs(gemini, terminal, ws, sleeper):
+def test_a_conversation_lists_and_stops_jobs(gemini, terminal, ws, sleeper, bubblewrap):
     gemini.play([job(sleeper), job("echo begun; sleep 60")], "Started.")
-    user = terminal("-C", ws)
+    port = free_port()
+    user = terminal("-C", ws, "--publish", port)
     for typed, shown in (
         ("start", "Started."),
         ("/jobs stop 1", "Stopped job 1 (./sleeper"),
-        ("/jobs", "Running: job 2 (echo begun; sleep 60)"),
+        ("/jobs", f"job 2 (echo begun; sleep 60)\nIn a browser, http://127.0.0.1:{port}"),
         ("/exit", "Stopped job 2"),
     ):
         user.say(f"{typed}\r")
         user.expect(shown)
     assert user.wait() == 0 and "Running: job 1" not in user.text and not sleeper.is_running()
+    assert "│ begun" in user.text and "watch_job" not in user.text and "STDOUT" not in user.text
 
 
 @pytest.mark.system

@@ -27,7 +27,7 @@ from workspace.sandbox.hints import Hints
 from workspace.sandbox.jobs import Job, Jobs
 from workspace.sandbox.levels import Level, Unconfined, strongest_level
 from workspace.sandbox.options import CommandOptions
-from workspace.sandbox.output import Outcome
+from workspace.sandbox.output import Outcome, with_notes
 from workspace.sandbox.processes import Launch, Process, Supervisor
 from workspace.sandbox.python import choose_python, pytest_options, search_path
 from workspace.sandbox.temporary import TemporaryFolder, remove_later
@@ -127,6 +127,10 @@ class Commands:
         path = self._save(masker.mask_window(text, 0, most)[0])
         how_much = "all of it" if len(text) <= most else f"its first {most} characters"
         return f"{shown}\n[...{len(text) - end} more characters left out. {path} holds {how_much}]"
+
+    @property
+    def published(self) -> list[str]:
+        return [line for each in self._confinements.values() for line in each.network.published]
 
     @property
     def saved_outputs(self) -> list[str]:
@@ -230,7 +234,12 @@ class Commands:
         return [self.interpreter(root), *arguments]
 
     def report(self, root: Path, outcome: Outcome, masker: Masker) -> str:
-        """The result for the model, with hints at causes that it cannot see."""
+        return with_notes(*self.report_in_parts(root, outcome, masker))
+
+    def report_in_parts(
+        self, root: Path, outcome: Outcome, masker: Masker
+    ) -> tuple[str, list[str]]:
+        """The result, and notes for the model on what it cannot see."""
         text = outcome.report(config.MAX_CHARS, masker, self._save)
         notes = [outcome.job, *outcome.published, self._hints.for_model(outcome)]
         if outcome.code and re.search("No module named|ImportError", text):
@@ -240,9 +249,9 @@ class Commands:
                 notes.insert(0, f"The interpreter was {self.interpreter(root)}")
         if self.options.git:
             notes.append(self.options.git.take_notes())
-        for note in filter(None, notes):
-            text = text.rstrip("\n") + f"\n[{note}]"
-        return text
+        if outcome.stdout.was_cleaned or outcome.stderr.was_cleaned:
+            notes.insert(0, prompts.OUTPUT_CLEANED)
+        return text, list(filter(None, notes))
 
     @cached_property
     def cache(self) -> Path:

@@ -1,7 +1,9 @@
 """Tells the model and the person what confinement has stopped, and asks whether to open it."""
 
+import itertools
 import re
 
+import config
 import prompts
 from workspace.gate import Gate
 from workspace.sandbox import obstacles
@@ -33,7 +35,10 @@ class Hints:
         if grants and launch.wrapper:  # only bubblewrap hides files and moves folders
             errors = "\n".join([job.line, *obstacles.file_errors(output)])
             found += filter(None, [obstacles.hidden_files(grants, named_in=errors)])
-            found += (each for each in obstacles.lost_files(grants) if each not in self._told)
+            lost = (
+                each for each in obstacles.lost_files(grants, job.line) if each not in self._told
+            )
+            found += itertools.islice(lost, config.MAX_NAMES_IN_A_NOTICE)
             outcome = outcome._replace(hidden=obstacles.hidden_files(grants))
         if launch.shared and re.search(r"\b(lsof|fuser)\b", job.line):
             found.append("no command can see a job's ports or files, but ps and kill work")

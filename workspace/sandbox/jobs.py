@@ -60,7 +60,7 @@ class Job:
         if self.setup.launch.wrapper and not self.setup.launch.shared:
             return "is running. On this machine, other commands cannot reach its localhost"
         ports = ", ".join(map(str, self.confinement.network.servers() if self.confinement else ()))
-        return f"is running. Open ports on localhost: {ports}" if ports else "is running"
+        return f"is running. All jobs' ports on localhost: {ports}" if ports else "is running"
 
     def wait(self, seconds: float, until: Callable[[], bool], gate: Gate) -> bool:
         """Meanwhile its output is shown, and its questions are asked."""

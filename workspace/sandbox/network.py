@@ -18,6 +18,7 @@ _FIRST_RANDOM_PORT = 32768  # from here on, the kernel chose it, so it is a prog
 class Network:
     def __init__(self, options: CommandOptions) -> None:
         self._to_publish = list(dict.fromkeys(options.publish))
+        self.published: list[str] = []  # a sentence on each
         self._hosts = list(map(parse_host, options.allow_host))
         self._decided: dict[Host, bool] = {}
         self._opened_once: list[Host] = []  # ports of this machine, for the next command
@@ -87,7 +88,9 @@ class Network:
         ports, self._to_publish = self._to_publish, []
         if new and gate.approve_publish(new):
             ports += new
-        return [self._publish(port) for port in ports if self._shared_proxy]
+        addresses = [self._publish(port) for port in ports if self._shared_proxy]
+        self.published += addresses
+        return addresses
 
     def close(self) -> None:
         if self._shared_proxy:

@@ -74,18 +74,23 @@ def obstacles(output: str, grants: Grants, variables: Mapping[str, str], python:
     return list(dict.fromkeys(found))[: config.MAX_NAMES_IN_A_NOTICE]
 
 
-def lost_files(grants: Grants) -> Iterator[str]:
-    """The home folder looks like the user's, so a model may take what it saves there as kept."""
-    for source, home, _ in (mount for mount in grants.private if mount.place != "/tmp"):
-        for folder in {Path(home), *(p for p in grants.root.parents if p.is_relative_to(home))}:
-            own = source / folder.relative_to(home)
-            with contextlib.suppress(OSError):
-                for entry in own.glob("[!.]*") if own.resolve() == own else ():
-                    path, status = folder / entry.name, entry.lstat()
-                    # Mount points are empty, and ~/go is made for Go's cache.
-                    is_new = status.st_size if stat.S_ISREG(status.st_mode) else not path.exists()
-                    if is_new and entry.name != "go":
-                        yield f"{path} is outside the workspace, so it is gone when the run ends"
+def lost_files(grants: Grants, line: str) -> Iterator[str]:
+    """What lies in the commands' own copy of a real folder, which a model may take for the real."""
+    waiting = [(Path(mount.source), Path(mount.place)) for mount in grants.private]
+    for own, real in waiting:
+        # /tmp is for scratch files, so only a folder there counts, and only if the line names it.
+        counts = real.is_relative_to(Path.home().resolve()) or (
+            real != Path("/tmp") and (str(real) in line or grants.root.is_relative_to(real))
+        )
+        with contextlib.suppress(OSError):
+            for entry in own.glob("[!.]*"):
+                path, status = real / entry.name, entry.lstat()
+                if entry.name == "go" or stat.S_ISLNK(status.st_mode):  # these are caches
+                    continue
+                if stat.S_ISDIR(status.st_mode) and path.is_dir():
+                    waiting.append((entry, path))
+                elif counts and status.st_size:  # a mount point is empty
+                    yield f"{path} is only the commands' own, and is gone when the run ends"
 
 
 def hidden_files(grants: Grants, named_in: str | None = None) -> str:
@@ -143,7 +148,10 @@ def _closed_places(output: str, grants: Grants, python: str) -> Iterator[str]:
             place = path if os.path.exists(path) else os.path.dirname(path)
             if place == "/tmp" and is_refused and not grants.private:
                 yield "/tmp cannot be written here, but $TMPDIR can"
-            if not os.path.exists(place) or is_within(path, never_named) or is_too_wide(place):
+            if not os.path.exists(place) or is_within(path, never_named):
+                continue
+            is_personal = Path(place).parent == Path.home() and Path(place).name[0] != "."
+            if is_too_wide(place) and not is_personal:  # ~/Desktop can be offered, ~/.config not
                 continue
             if place == path and is_closed(path) and not is_write:
                 hint = f"{path} is not open; --allow-read {shlex.quote(path)} opens it"

@@ -6,7 +6,7 @@ import os
 import re
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import IO, NamedTuple
 
 import config
@@ -14,6 +14,7 @@ from workspace.secrets.masking import MARGIN, Masker
 
 _BLOCK_BYTES = 2**16
 _PACED_BYTES_A_SECOND = 2**22
+_PAUSE_SECONDS, _SMALLEST_BUFFER_BYTES = 0.04, 1024
 _LABEL_CHARS = 200  # room for the lines around the output
 _ESCAPE = re.compile(
     r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[()][0-~]|[78=>M])"
@@ -42,7 +43,8 @@ class Capture:
         self._head_room = max(config.MAX_SAVED_OUTPUT_CHARS * is_shell, config.MAX_CHARS) + MARGIN
         self._tail = self._open_line = ""
         self._before = ""  # the end of what was taken earlier, where a secret may have begun
-        self._is_open = self._has_new = self.was_cleaned = False
+        self._is_open = self._is_in_word = self._has_new = self.was_cleaned = False
+        self._bytes = 0
         self.is_paced = False  # so that a job which floods us cannot slow down all else
         self._lock = threading.Lock()
 
@@ -52,6 +54,7 @@ class Capture:
             while block := pipe.read(_BLOCK_BYTES):
                 with self._lock:
                     self._add_lines(self._open_line + decoder.decode(block))
+                    self._bytes += len(block)
                     self.written_at, self._has_new = time.monotonic(), True
                 if self.is_paced and self.length > self._head_room:
                     time.sleep(len(block) / _PACED_BYTES_A_SECOND)
@@ -63,17 +66,20 @@ class Capture:
         """The output since the last call. An unfinished line comes again once it has grown."""
         with self._lock:
             taken = copy.copy(self)  # it gets our list of pieces, and we start a new one
+            is_arriving = time.monotonic() - self.written_at < _PAUSE_SECONDS
             if self._has_new and self._open_line:
                 taken._add(self._open_line)
                 taken._is_open = True
+                # A program's buffer fills up in mid-word, at a multiple of its size.
+                taken._is_in_word = is_arriving or self._bytes % _SMALLEST_BUFFER_BYTES == 0
             self._head, self._before, self.length = [], self._tail[-MARGIN:], 0
-            self._has_new = self.was_cleaned = False
+            self._has_new, self.was_cleaned = self._has_new and is_arriving, False
         return taken
 
     def text(self, size: int, masker: Masker, save: Callable[[str], str] | None = None) -> str:
         """`save` keeps a text for later, and returns its path."""
         head, first, tail = "".join([self._before, *self._head]), len(self._before), self._tail
-        held = len(tail) - masker.settled_length(tail) if self._is_open else 0
+        held = len(tail) - masker.settled_length(tail, self._is_in_word) if self._is_open else 0
         if self.length <= size:
             return masker.mask_window(head, first, max(first, len(head) - held))[0]
         start = masker.mask_window(head[: first + size + MARGIN], first, first + size // 2)[0]
@@ -162,6 +168,8 @@ class Outcome(NamedTuple):
                 )
         if not self.stdout.length and not self.stderr.length:
             lines.append("No output produced")
-        if self.stdout.was_cleaned or self.stderr.was_cleaned:
-            lines.append("[Colour codes or redrawn text were taken out. `| cat -v` shows them]")
         return "\n".join([line.removesuffix("\n") for line in lines[:-1]] + lines[-1:])
+
+
+def with_notes(text: str, notes: Sequence[str]) -> str:
+    return "\n".join([text.rstrip("\n"), *(f"[{note}]" for note in notes)]) if notes else text

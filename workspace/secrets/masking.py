@@ -87,14 +87,17 @@ class Masker:
             }
         return [self.mask_all(it, opaque) for it in value] if isinstance(value, list) else value
 
-    def settled_length(self, text: str) -> int:
-        """For text that is still arriving: its length, less an ending that may become a secret."""
-        open_word = _OPEN_WORD.match(text[: -MARGIN - 1 : -1])
+    def settled_length(self, text: str, is_in_word: bool = True) -> int:
+        """For text that is still arriving: its length, less an ending that may become a secret.
+
+        Unless it `is_in_word`, only a long start of a known secret counts.
+        """
+        open_word = _OPEN_WORD.match(text[: -MARGIN - 1 : -1]) if is_in_word else None
         held = len(open_word[0]) if open_word else 0
         for value in self._masks:
             starts = (size for size in range(len(value), held, -1) if text.endswith(value[:size]))
             held = next(starts, held)
-        return len(text) - held
+        return len(text) - held if is_in_word or held >= config.MIN_SECRET_CHARS else len(text)
 
     def restore(self, text: str, original: str) -> str:
         """Turn the masks in `text` back into the secrets that they hid in `original`."""
