@@ -31,7 +31,9 @@ from workspace.undo.store import StoreError
 _COPY_PREFIX = "corral_original_"
 _AT_THE_START = "as things were at the start"
 _INTERPRETED = (".py", ".js", ".mjs", ".cjs", ".jsx", ".ts", ".tsx", ".rb", ".php", ".sh")
-_PYTEST = r"(?m)\bpy\.?test\b|= test session starts =|^\W*(no tests ran|\d+ \w+ed\b.*) in \d"
+_PYTEST = (
+    r"(?m)\bpy\.?test\b(?![-/])|= test session starts =|^\W*(no tests ran|\d+ \w+ed\b.*) in \d"
+)
 
 
 def has_work(effects: Effects) -> bool:
