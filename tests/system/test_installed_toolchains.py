@@ -170,6 +170,7 @@ def install_node(machine, manager):
         put(machine.index, {name: json.dumps(listing), f"{name}.tgz": data})
     quiet = "audit=false\nupdate-notifier=false\n"
     yarn = f'registry "{machine.url}"\ndisable-self-update-check true\n'
+    yarn += f'cache-folder "{machine.home}/.cache/yarn"\n'  # for root, its default is in /usr/local
     put(machine.home, {".npmrc": f"registry={machine.url}/\n{quiet}", ".yarnrc": yarn})
     test = "node -e \"require('first'); require('other')\""
     manifest = {"name": "app", "version": "1.0.0", "scripts": {"test": test}}
