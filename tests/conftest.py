@@ -2,6 +2,7 @@ import io
 import os
 import re
 import shutil
+import signal
 import sys
 
 import pytest
@@ -21,6 +22,9 @@ from workspace.sandbox.levels import strongest_level
 
 if sys.platform == "win32":
     from on_windows import *  # noqa: F403 (its hooks and its fixture)
+
+# A shell starts a background job with Ctrl-C ignored, and the processes of tests would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile(
     "seeded",

@@ -199,15 +199,25 @@ class OldTests:
         groups = {case.group for case in cases if re.fullmatch(r"test\w*", case.function)}
         return {re.sub(r"(\.[A-Z]\w*)+$", "", group) for group in groups}  # without the class
 
+    @cached_property
+    def _shell_lines(self) -> str:
+        """The check's own line, the Makefile, and each shell script that those lead to."""
+        texts, seen = [self._command, self.text("Makefile")], set()
+        for text in texts:  # it grows on the way
+            for name in set(re.findall(r"\w[\w./-]*", text)) - seen:
+                seen.add(name)
+                script = "" if ".." in name else self.text(name)
+                if script and (name.endswith(_SHELL_ENDINGS) or re.match(r"#!.*sh\b", script)):
+                    texts.append(script)
+        return "\n".join(texts)
+
     def _is_script(self, change: Change) -> bool:
         """Whether the check may run it as a program. verdict.py finds out, where it matters."""
         path = change.path
         if path.endswith(_SHELL_ENDINGS) or any(path in each.programs for each in self._reports):
             return True
-        run_by_name = (
-            rf"\b(python[\d.]*|node|ruby|perl|php|sh|bash)( +-\S+)* +(\./)?{re.escape(path)}\b"
-        )
-        if re.search(run_by_name, f"{self._command}\n{self.text('Makefile')}"):
+        runner = r"(?:\b(?:python[\d.]*|node|ruby|perl|php|sh|bash|source)|(?<!\S)\.)"
+        if re.search(rf"{runner}( +-\S+)* +(\S*/)?{re.escape(path)}\b", self._shell_lines):
             return True
         start = (self.old_text(path) or self.text(path))[:40]
         is_executable = any(side and side.mode & 0o100 for side in (change.before, change.after))

@@ -14,6 +14,7 @@ def certificate(gemini, tmp_path, monkeypatch):
     return certificate
 
 
+@pytest.mark.system
 def test_the_key_goes_only_to_a_trusted_server(certificate, gemini, ws, monkeypatch):
     said = spawn("task").communicate()[1]
     assert "SSL_CERT_FILE" in said and "Retrying" not in said and not gemini.requests

@@ -335,6 +335,7 @@ def test_a_missing_key_is_explained_and_an_unused_session_leaves_no_run(connect,
 
 
 @linux_only
+@pytest.mark.system
 def test_the_real_process_keeps_stdout_clean_and_ends_in_good_order(gemini, ws, tmp_path):
     noisy = "import main, session.session as s; state_for = s.state_for\n"
     noisy += "s.state_for = lambda settings: print('noise', flush=True) or state_for(settings)\n"

@@ -9,7 +9,7 @@ from fake_gemini import KEY
 from fake_server import HANG, call, edit, read, script, write
 from helpers import command, held, linux_only, put, sh
 
-pytestmark = linux_only
+pytestmark = [linux_only, pytest.mark.system]
 
 
 def last_prompt(gemini):
@@ -134,6 +134,7 @@ def test_a_conversation(terminal, gemini, ws):
     assert user.wait() == 0
 
 
+@pytest.mark.sample
 def test_only_what_is_typed_after_a_question_answers_it(terminal, gemini, ws, monkeypatch):
     monkeypatch.setenv("NO_COLOR", "1")
     put(ws, {"s.py": "open('ran', 'w')"})

@@ -13,6 +13,8 @@ import config
 from functions.run_python_file import run_python_file
 from functions.write_file import write_file
 
+pytestmark = pytest.mark.system
+
 SPAWNS_A_DAEMON = """
 import subprocess, sys, time
 subprocess.Popen([sys.executable, "-c", "import time; time.sleep(120)", sys.argv[1]], start_new_session=True)

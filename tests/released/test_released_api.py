@@ -326,6 +326,7 @@ def test_resolve(ws):
 # A user's tools
 
 
+@pytest.mark.system
 def test_a_tool_added_to_a_checkout_in_three_steps(gemini, ws, tmp_path):
     copy = tmp_path / "copy"
     left_out = shutil.ignore_patterns(".*", "tests", "__pycache__", "venv")

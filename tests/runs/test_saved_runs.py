@@ -84,6 +84,7 @@ def test_a_run_in_progress_is_left_in_peace(corral, gemini, ws):
 
 @linux_only
 @pytest.mark.parametrize("ending", [signal.SIGINT, 9])  # Windows has no SIGKILL
+@pytest.mark.system
 def test_interrupted_calls_are_answered_and_never_run_again(corral, gemini, ws, ending):
     put(ws, {"s.py": "import time; open('log', 'a').write('x'); time.sleep(60)", "a": "A"})
     gemini.play([read("a"), script("s.py"), write("f", "")], "done")

@@ -17,7 +17,7 @@ from session.asking import Decision
 from session.check.mixed_files import with_old_commands, with_old_test_parts
 from session.session import Session
 
-pytestmark = linux_only
+pytestmark = [linux_only, pytest.mark.system]
 TEST = "from code_ import x\ndef test_x(): assert x == int(open('tests/want').read())\ndef test_y(): pass\n"
 PROJECT = "[project]\ndependencies = []\n[tool.pytest.ini_options]\npythonpath = ['.']\n"
 PYTEST = "pytest -q"
@@ -94,6 +94,7 @@ def test_secrets_stay_hidden_in_the_second_run(check, gemini, ws, bubblewrap):
     assert "ran" in told and "Read-only" in told and "dear diary" not in told
 
 
+@pytest.mark.sample
 def test_a_fix_with_new_tests_and_a_new_dependency_passes(check):
     steps = [
         FIX,
@@ -191,7 +192,6 @@ def test_a_pytest_that_cannot_write_reports_is_read_by_its_output(check):
     assert check(FIX, "done", line="pytest -q -p no:junitxml").code == 0
 
 
-@pytest.mark.system
 def test_a_start_that_the_time_limit_cuts_short_is_no_evidence(check):
     ran = check(FIX, "done", line="grep 2 code_.py || sleep 60", flags=["--max-seconds", 3])
     assert ran.code == 1 and "--max-seconds" in ran.err
@@ -202,7 +202,6 @@ def test_the_start_is_learnt_beside_the_first_run(check, ws, bubblewrap, monkeyp
     assert check(FIX, "done", line="sh check.sh").code == 0
 
 
-@pytest.mark.system
 def test_once_the_start_is_known_a_slow_test_runs_once(check, ws, tmp_path):
     (tmp_path / "out").mkdir()
     log = tmp_path / "out/log"
@@ -220,7 +219,6 @@ def test_once_the_start_is_known_a_slow_test_runs_once(check, ws, tmp_path):
     assert runs(sh("echo 'def test_more(): pass' >> tests/test_x.py")) == 1
 
 
-@pytest.mark.system
 def test_prove_sends_the_model_back_until_a_test_fails_on_the_old_code(check, gemini):
     idle = write("tests/test_idle.py", "def test_idle(): pass")
     real = write("tests/test_real.py", "import code_\ndef test_real(): assert code_.x > 1")

@@ -36,7 +36,7 @@ from session.mcp.servers import ServerSpec
 from session.session import Session
 from workspace.sandbox.trusted_programs import OWN_PYTHON
 
-pytestmark = linux_only
+pytestmark = [linux_only, pytest.mark.system]
 
 
 def use(tool, /, **args):
@@ -98,6 +98,7 @@ def web():
 
 
 @pytest.mark.parametrize("era", ["old", "new", "brittle"])
+@pytest.mark.sample
 def test_a_tool_is_offered_and_called(act, gemini, flag, entry, era):
     args = {"at": {"x": 1.5}, "run": None, "working_directory": "é"}
     assert list(map(json.loads, act(use("echo", **args), flags=flag(fake=entry(era))))) == [args]

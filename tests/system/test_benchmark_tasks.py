@@ -12,6 +12,8 @@ from benchmarks.peers import Agent
 from benchmarks.solve import attempt, has_toolchain, passes
 from benchmarks.tasks import LONG, TASKS
 
+pytestmark = pytest.mark.system
+
 # Found now, as each test gets an empty home.
 RUSTUP_HOME = os.environ.get("RUSTUP_HOME") or os.path.expanduser("~/.rustup")
 

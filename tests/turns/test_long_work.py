@@ -51,6 +51,7 @@ def of_type(ran, kind):
     return [event for event in ran.events if event["type"] == kind]
 
 
+@pytest.mark.system
 def test_500_turns_in_16000_tokens(work, ollama, monkeypatch):
     """The server itself checks that each call has its response."""
     texts_measured, count = [0] * 502, context.tokens_in

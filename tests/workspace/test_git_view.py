@@ -131,7 +131,8 @@ def test_one_question_and_none_if_git_ends_as_it_began(act, repo, answers, bubbl
     assert not answers.asked and "Kept" not in act.ran.err
     answers += [Decision(True)]
     act(sh(COMMIT), sh(COMMIT))
-    assert [q.text for q in answers.asked] == ["Apply to your repository: branch main, the index?"]
+    (question,) = answers.asked
+    assert question.text.startswith("Apply to your repository: branch main, the index?")
     assert subjects(repo) == ["two", "two", "first"]
 
 

@@ -20,6 +20,8 @@ from workspace.sandbox import landlock
 from workspace.sandbox.hosts import Host, may_lead_to, parse_host, parse_request
 from workspace.sandbox.trusted_programs import OWN_PYTHON
 
+pytestmark = pytest.mark.system
+
 FETCH = """
 import sys, urllib.request
 for url in sys.argv[1:]:
@@ -182,6 +184,7 @@ def offer_a_package(tmp_path, pip_settings):
 
 
 @linux_only
+@pytest.mark.sample
 def test_a_package_is_installed_from_an_index_of_our_own(act, site, tmp_path, bubblewrap):
     port = site().port
     settings = f"index-url = http://index.test:{port}/simple\ntrusted-host = index.test"

@@ -16,7 +16,7 @@ import config
 from session.asking import Decision
 from workspace.sandbox.bubblewrap import Bubblewrap
 
-pytestmark = linux_only
+pytestmark = [linux_only, pytest.mark.system]
 SERVER = """
 import socket, sys
 address, port = sys.argv[1:]
@@ -345,7 +345,6 @@ def test_where_namespaces_cannot_be_shared_the_model_is_told(act, bubblewrap, sl
     assert not sleeper.is_running()
 
 
-@pytest.mark.system
 @pytest.mark.parametrize("sandbox", ["auto", "off"])
 def test_after_a_kill_no_job_is_left_and_the_next_run_tidies_up(
     act, gemini, ws, tmp_path, sleeper, monkeypatch, sandbox
@@ -390,7 +389,6 @@ def test_a_job_and_a_command_use_one_package_cache(act, ws, tmp_path, bubblewrap
     assert act(job(sleeper), sh(line))[1] == "STDOUT:\nnew\nold\n"
 
 
-@pytest.mark.system
 def test_a_conversation_lists_and_stops_jobs(gemini, terminal, ws, sleeper, bubblewrap):
     gemini.play([job(sleeper), job("echo begun; sleep 60")], "Started.")
     port = free_port()
@@ -407,7 +405,6 @@ def test_a_conversation_lists_and_stops_jobs(gemini, terminal, ws, sleeper, bubb
     assert "│ begun" in user.text and "watch_job" not in user.text and "STDOUT" not in user.text
 
 
-@pytest.mark.system
 def test_under_landlock_our_terminal_stays_closed_to_a_job(gemini, terminal, ws):
     start = "import config, main, os; config.SANDBOX_LEVELS = ('landlock',); open('tty', 'w').write(os.ttyname(0)); main.main(['-C', '.', 'task'])"
     writer = "echo begun; until [ -e go ]; do sleep 0.02; done; echo > $(cat tty); sleep 60"
