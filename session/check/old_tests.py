@@ -202,7 +202,8 @@ class OldTests:
     @cached_property
     def _shell_lines(self) -> str:
         """The check's own line, the Makefile, and each shell script that those lead to."""
-        texts, seen = [self._command, self.text("Makefile")], set()
+        texts = [self._command, self.text("Makefile")]
+        seen: set[str] = set()
         for text in texts:  # it grows on the way
             for name in set(re.findall(r"\w[\w./-]*", text)) - seen:
                 seen.add(name)
