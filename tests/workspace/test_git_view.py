@@ -57,8 +57,8 @@ def meanwhile(monkeypatch, repo):
                 shell(repo, line)
             return text
 
-        real = Commands.report
-        monkeypatch.setattr(Commands, "report", report)
+        real = Commands.report_in_parts
+        monkeypatch.setattr(Commands, "report_in_parts", report)
 
     return arrange
 
