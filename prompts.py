@@ -66,6 +66,10 @@ NOT_PROVED = (
     "The check passes, but no new or changed test fails on the code as it was. Add one that the "
     "check runs, and that passes only with your fix."
 )
+CANNOT_PROVE = (
+    "The check passes, but nothing can be proved: it failed at the start too, and does not say "
+    "which tests ran. Give up, and say so."
+)
 NEW_TRY = (
     "This is try {number}. The one before failed, and its changes were taken back. Look afresh, "
     "and do not take the first approach for granted."

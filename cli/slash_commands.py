@@ -164,7 +164,7 @@ def _check(conversation: Conversation, command: str) -> None:
     if command:
         conversation.session.configure(check="" if command == "off" else command)
     check = conversation.session.settings.check
-    conversation.say(f"The check is: {check}" if check else "There is no check.")
+    conversation.say(f"The check is: {check}" if check else "The check is off.")
 
 
 def _jobs(conversation: Conversation, text: str) -> None:

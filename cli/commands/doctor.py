@@ -98,6 +98,7 @@ def _settings(settings: Settings, keys: Keys) -> str:
     given = {
         name: (values.get(name, settings.output == name), source)
         for name, source in settings.sources.items()
+        if name != "live"
     }
     if (model := keys.get(MODEL)) and not settings.model:
         given["model"] = model

@@ -172,6 +172,8 @@ class Keyboard:
         elif line := self.typed.strip():
             # A lone yes or no is most likely meant for a question that has not come yet.
             is_steering = steer and not self._is_for_us() and line.lower() not in _ANSWERS
+            # Nor may a line overtake a /command that was typed before it.
+            is_steering = is_steering and not any(each[0] in "/!" for each in self.queued)
             self.typed = ""
             (steer if steer and is_steering else self.queued.append)(line)
 

@@ -103,6 +103,8 @@ class Screen:
                 self._finish(
                     self._step, calls.outcome(self._step.kind, event.result, event.name == "!")
                 )
+            case events.Result(name):
+                self._note(f"Not run: {name}", "dim")
             case events.Checked():
                 self._checked(event)
             case events.Compacted(by_model=True):

@@ -170,11 +170,13 @@ class Checker:
             self._announce(f"{self.check.command} ({OLD_TESTS})", verdict.on_old_tests)
         if self.check.tests == "prove":
             self._proof = verdict.proof()
-            said = list_names(self._proof) or prompts.NOT_PROVED
+            can_tell = now.cases or self._reports[0].passed
+            lack = prompts.NOT_PROVED if can_tell else prompts.CANNOT_PROVE
+            said = list_names(self._proof) or lack
             label = f"{self.check.command} (proof of the fix)"
             self._run.events.emit(Checked(label, bool(self._proof), said))
             if not self._proof:
-                return prompts.NOT_PROVED
+                return lack
         self._run.events.emit(Checking("", is_further=True))
         self._memory.keep_report(key, now)
         self._memory.keep_refused(

@@ -164,6 +164,8 @@ def _from_totals(text: str) -> list[Case]:
     for line in re.findall(_TOTALS, text):
         for number, word in re.findall(r"(\d{1,6}) (passed|failed|error|skipped)", line):
             counts[word.replace("error", "broken")] += int(number)
+    for number, word in re.findall(r"(?m)^  (\d{1,6}) (pass|fail)ing\b", text):  # mocha
+        counts[f"{word}ed"] += int(number)
     for ran, verdict in re.findall(_UNITTEST_TOTALS, text):
         not_passed = sum(map(int, re.findall(r"=(\d+)", verdict)))
         not_run = sum(map(int, re.findall(r"(?:skipped|expected failures)=(\d+)", verdict)))

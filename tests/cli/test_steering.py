@@ -27,6 +27,7 @@ def test_a_line_steers_ctrl_q_queues_and_esc_stops(terminal, gemini, ws):
     put(ws, {"go": ""})
     user.wait_until(lambda: "Queued." in user.text)
     assert not (ws / "wrong").exists() and "skipped" in gemini.results()[1]
+    assert "Not run: write_file" in user.text
     assert texts(gemini)[-3:] == ["no, see @n.txt", "Steered.", "later"] and "NNNN" in gemini.sent()
     user.say("hang\r")
     user.wait_until(lambda: len(gemini.requests) == 4)

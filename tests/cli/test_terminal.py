@@ -99,7 +99,7 @@ def test_a_conversation(terminal, gemini, ws):
         ("/model not a model", "no spaces"),
         ("/approve read-only", "Approval is read-only"),
         ("/check t.py", "The check is: t.py"),
-        ("/check off", "There is no check"),
+        ("/check off", "The check is off"),
         ("/usage", "6 requests"),
         ("/help", "/compact"),
         ("/clear", "new conversation"),

@@ -22,6 +22,7 @@ COUNTED = {
     "unittest": "Ran 3 tests in 0.001s\n\nFAILED (failures=1, skipped=1)",
     "jest": "Test Suites: 1 failed, 1 total\nTests:       1 failed, 1 skipped, 1 passed, 3 total",
     "vitest": " Test Files  1 failed (1)\n      Tests  1 failed | 1 passed | 1 skipped (3)",
+    "mocha": "  1 passing (9ms)\n  1 pending\n  1 failing",
     "cargo": "test result: FAILED. 1 passed; 1 failed; 1 ignored; 0 measured; 0 filtered out",
 }
 
