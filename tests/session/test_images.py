@@ -2,6 +2,7 @@
 
 import base64
 import io
+import os
 import struct
 import zlib
 
@@ -54,6 +55,8 @@ def test_the_classic_set_still_reads_no_image(corral, gemini, ws):
 )
 @pytest.mark.parametrize("is_typed", [True, False])
 def test_only_a_person_can_drop_one_from_outside(session, gemini, tmp_path, dropped, is_typed):
+    if os.name == "nt" and not dropped.startswith('"'):
+        pytest.skip("Windows' terminals drop a path in double quotes")
     put(tmp_path, {"desktop/my shot.png": picture()})
     mine = session()
     mine.configure(is_typed=is_typed)

@@ -18,7 +18,7 @@ NEEDS = {
     "confinement": """
         test_the_reference_run_in_a_real_process
         test_a_flag_wins_then_the_environment_the_table_and_the_top
-        test_a_file_inside_the_workspace_loosens_nothing
+        test_a_file_inside_the_workspace_loosens_nothing test_the_manual_has_the_table_of_flags
     """,
     "POSIX modes": """
         test_a_journal_is_private_versioned_and_listed test_a_run_saved_in_format_1_opens_whole
