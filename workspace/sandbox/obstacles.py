@@ -83,9 +83,10 @@ def lost_files(grants: Grants, line: str) -> Iterator[str]:
             real != Path("/tmp") and (str(real) in line or grants.root.is_relative_to(real))
         )
         with contextlib.suppress(OSError):
-            for entry in own.glob("[!.]*"):
+            for entry in own.iterdir():
                 path, status = real / entry.name, entry.lstat()
-                if entry.name == "go" or stat.S_ISLNK(status.st_mode):  # these are caches
+                is_cache = entry.name[0] == "." or entry.name == "go" or entry.is_symlink()
+                if is_cache and not grants.root.is_relative_to(path):
                     continue
                 if stat.S_ISDIR(status.st_mode) and path.is_dir():
                     waiting.append((entry, path))
