@@ -3,6 +3,7 @@
 import hashlib
 import os
 import re
+import ssl
 from typing import Any
 
 import httpx2
@@ -62,10 +63,13 @@ class Server:
         if self.url.startswith("http:"):
             # llama.cpp can drop a connection just after a stream. Without TLS, a new one is cheap.
             headers["Connection"] = "close"
+        # Certificates are slow to load, and such a server needs none.
+        is_plain_loopback = self.url.startswith("http:") and is_loopback(self.url)
         with client_setup():
             self.client = httpx2.Client(
                 headers=headers,
                 trust_env=not is_loopback(self.url),  # loopback never goes through a proxy
+                verify=ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if is_plain_loopback else True,
                 timeout=None,
                 event_hooks=self.watchdog.hooks(),
             )
