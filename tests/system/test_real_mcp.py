@@ -100,7 +100,7 @@ def test_filesystem_in_the_old_era_is_confined_and_undone(level, act, corral, fl
 
 
 @pytest.mark.parametrize("transport", ["stdio", "streamableHttp", "sse"])
-def test_every_kind_of_result(act, flag, transport, request):
+def test_every_kind_of_result(act, gemini, flag, transport, request):
     everything = NODE / "mcp-server-everything"
     server = {"command": everything}
     if transport != "stdio":
@@ -112,7 +112,7 @@ def test_every_kind_of_result(act, flag, transport, request):
         server = {"url": f"http://127.0.0.1:{port}/{'sse' if transport == 'sse' else 'mcp'}"}
     steps = {
         "is 5": call("mcp__all__get-sum", a=2, b=3),
-        "(image/png) is left out": call("mcp__all__get-tiny-image"),
+        "[An image of ": call("mcp__all__get-tiny-image"),
         "[A link to ": call("mcp__all__get-resource-links", count=1),
         "Resource 1": call("mcp__all__get-resource-reference"),
         "temperature": call("mcp__all__get-structured-content", location="Chicago"),
@@ -122,7 +122,7 @@ def test_every_kind_of_result(act, flag, transport, request):
     assert [
         words for words, result in zip(steps, results, strict=True) if words not in result
     ] == []
-    assert act.ran.err == ""
+    assert act.ran.err == "" and "inlineData" in gemini.sent()
 
 
 def _is_listening(port):
