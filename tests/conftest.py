@@ -43,6 +43,11 @@ _INHERITED = re.compile(
 )
 
 
+def pytest_xdist_auto_num_workers():
+    """One more than the cores, as many tests wait for another process."""
+    return (os.cpu_count() or 1) + 1
+
+
 @pytest.fixture(scope="session")
 def no_certificates(tmp_path_factory):
     """Reading the system's certificates would take a fifth of the suite's time."""

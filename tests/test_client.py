@@ -24,6 +24,7 @@ def test_a_result_has_every_field_of_the_end_event():
     assert client.Usage.__annotations__.keys() == End("ok").usage.keys()
 
 
+@pytest.mark.system
 def test_a_run_with_its_events_diff_and_undo(gemini, ws):
     gemini.play(write("f", "one\n"), "done")
     seen, prompt = [], "--not a flag: d\u00e9j\u00e0 " + "long " * 40_000 + "end"

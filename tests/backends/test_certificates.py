@@ -22,6 +22,7 @@ def test_the_key_goes_only_to_a_trusted_server(certificate, gemini, ws, monkeypa
     assert "over TLS" in spawn("task").communicate()[0]
 
 
+@pytest.mark.system
 def test_unreadable_certificates_get_one_line(gemini, ws, monkeypatch):
     monkeypatch.setenv("SSL_CERT_FILE", "missing.pem")
     agent = spawn("task")

@@ -158,6 +158,7 @@ def test_the_editor_sets_the_mode(editor, gemini, ws):
     assert tree(ws) == {} and "write_file" not in gemini.tool_names()
 
 
+@pytest.mark.system
 def test_a_new_host_is_asked_for(connect, gemini, ws, bubblewrap, site):  # noqa: F811
     port = site().port
     editor = connect("--allow-host", f"localhost:{port}")
@@ -251,6 +252,7 @@ def test_files_from_the_editor_follow_the_rules_of_a_read(editor, gemini, ws, tm
     assert editor.text().count("is not attached") == 3
 
 
+@pytest.mark.system
 def test_the_editors_mcp_servers_and_the_projects_skills(connect, gemini, ws, entry):  # noqa: F811
     put(ws, {".agents/skills/tidy/SKILL.md": "---\nname: tidy\ndescription: Tidies\n---\nSweep."})
     web, editor = Web(), connect()

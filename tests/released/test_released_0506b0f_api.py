@@ -97,6 +97,7 @@ def test_an_edit_of_a_limit_takes_effect(act, ws, monkeypatch):
     assert act(sh("echo " + "x" * 20))[0].startswith("Error:")
 
 
+@pytest.mark.system
 @linux_only
 @pytest.mark.parametrize("name", ["TEST_FILES", "TEST_SETTINGS"])
 def test_an_edit_of_the_test_names_takes_effect(corral, gemini, ws, monkeypatch, name):
@@ -208,6 +209,7 @@ def test_request_seconds(corral, gemini, ws):
     assert corral("-q", "--request-seconds", 0.3, "task").out == "done\n"
 
 
+@pytest.mark.system
 @linux_only
 def test_the_places_and_hosts_that_flags_open(act, gemini, ws, tmp_path, bubblewrap):
     put(tmp_path, {"data/f": "opened", "out/keep": ""})
@@ -226,6 +228,7 @@ def test_the_places_and_hosts_that_flags_open(act, gemini, ws, tmp_path, bubblew
     assert opened[2] == "STDOUT:\nconnected\n"
 
 
+@pytest.mark.system
 @linux_only
 @pytest.mark.parametrize("source", ["flag", "table"])
 def test_mcp(act, tmp_path, source):
@@ -240,6 +243,7 @@ def test_mcp(act, tmp_path, source):
     assert act(call("mcp__fake__echo", run="x"), flags=flags) == ['{"run": "x"}']
 
 
+@pytest.mark.system
 @linux_only
 def test_protect_and_tests(corral, gemini, ws):
     def weaken(*flags):

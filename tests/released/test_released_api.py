@@ -453,6 +453,7 @@ def test_approve(act, ws, mode):
     assert (ws / "f").exists() == result.startswith("Successfully") == (mode == "auto")
 
 
+@pytest.mark.system
 @linux_only
 def test_sandbox_and_allow_network(act, gemini, ws, tmp_path, level):
     put(tmp_path, {"home/diary": ""})
@@ -504,6 +505,7 @@ def test_the_commands_on_saved_runs(corral, gemini, ws):
     assert "Confinement" in report("--doctor")
 
 
+@pytest.mark.system
 def test_demo(corral):
     ran = corral("--demo")
     assert ran.code == 0 and "Response:" in ran.out
@@ -520,6 +522,7 @@ def test_version_and_help(flag, said):
 # Events, statuses and exit codes
 
 
+@pytest.mark.system
 @pytest.mark.parametrize("check", ["tests.py", "-m tests"])
 def test_the_events_of_a_run(corral, gemini, ws, check):
     put(ws, {"tests.py": "print('checked'); open('test_a.py')"})
@@ -596,6 +599,7 @@ def test_no_key_wrong_arguments_and_a_failed_command(corral, ws):
     assert ending(corral("--json", "--undo", "no-such-run")) == (1, "error")
 
 
+@pytest.mark.system
 @linux_only
 @pytest.mark.parametrize(("name", "status"), [("SIGINT", "interrupted"), ("SIGTERM", "terminated")])
 def test_a_signal(gemini, ws, name, status):

@@ -65,6 +65,7 @@ def test_a_state_folder_that_cannot_be_used(corral, gemini, ws, tmp_path, monkey
         assert ran.code == 1 and "CORRAL_HOME" in ran.err and not gemini.requests
 
 
+@pytest.mark.system
 def test_a_run_in_progress_is_left_in_peace(corral, gemini, ws):
     may_answer = threading.Event()
     gemini.play(

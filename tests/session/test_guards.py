@@ -86,6 +86,7 @@ def test_without_approval_nothing_changes(act, gemini, ws, mode):
     assert (ws / "made").exists()  # so it was the mode that stopped the script
 
 
+@pytest.mark.system
 @pytest.mark.parametrize(
     ("cycle", "turns"),
     [
@@ -107,6 +108,7 @@ def test_a_loop_is_told_at_the_third_time_and_stopped_at_the_fifth(
     assert all(("Ran 3 tests" in text) == (cycle == [script("t.py")]) for text in gemini.results())
 
 
+@pytest.mark.system
 def test_edit_test_edit_test_is_no_loop(act, ws):
     put(ws, {"f": "0", "t.py": "raise SystemExit('1 failed')"})
     steps = [step for n in range(6) for step in (edit("f", str(n), str(n + 1)), script("t.py"))]

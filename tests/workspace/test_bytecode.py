@@ -4,6 +4,7 @@ import os
 import sys
 import time
 
+import pytest
 from helpers import linux_only, put, sh
 
 pytestmark = linux_only
@@ -16,6 +17,7 @@ def edit_unseen(old, new):
     return f"touch -r m.py $TMPDIR/t; sed -i s/{old}/{new}/ m.py; touch -r $TMPDIR/t m.py"
 
 
+@pytest.mark.system
 def test_bytecode_is_reused_until_an_edit_that_keeps_size_and_time(act, ws, level):
     put(ws, {"m.py": "x = 1"})
     time.sleep(1.02 - time.time() % 1)
@@ -23,12 +25,14 @@ def test_bytecode_is_reused_until_an_edit_that_keeps_size_and_time(act, ws, leve
     assert (reused, shown) == ("STDOUT:\n1\n", "STDOUT:\n2\n") and os.listdir(ws) == ["m.py"]
 
 
+@pytest.mark.system
 def test_edits_within_one_command_are_seen(act, level):
     line = f"echo x = 1 > m.py; {SHOW}; {edit_unseen(1, 2)}; {SHOW}"
     later = f"{SHOW}; {edit_unseen(2, 3)}; {SHOW}"
     assert act(sh(line), sh(later)) == ["STDOUT:\n1\n2\n", "STDOUT:\n2\n3\n"]
 
 
+@pytest.mark.system
 def test_the_check_does_not_read_the_cache(act, level):
     check = 'test -z "$PYTHONPYCACHEPREFIX" -a "$PYTHONDONTWRITEBYTECODE"'
     assert act(sh(check), flags=["--check", check])[0].startswith("Process exited with code 1")

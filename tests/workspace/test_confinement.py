@@ -85,6 +85,7 @@ def test_a_secret_stays_hidden_when_its_folder_moves(act, ws, level):
     assert (ws / "node_modules/.env").read_text() == "hidden"
 
 
+@pytest.mark.system
 @pytest.mark.parametrize("mode", [0, 0o100, 0o400])
 def test_a_secret_stays_hidden_when_its_folder_is_shut(act, ws, level, mode):
     put(ws, {"a/.env": "dear diary", "shut.py": f"import os; os.chmod('a', {mode})"})
@@ -108,6 +109,7 @@ def test_a_rewritten_venv_grants_nothing(act, ws, tmp_path, level):
     assert "dear diary" in act(script("s.py"), flags=OFF)[0]
 
 
+@pytest.mark.system
 @pytest.mark.parametrize(("abi", "gap"), [(2, "use the network"), (6, "send UDP")])
 def test_an_older_landlock_still_confines_and_names_its_gaps(
     act, ws, tmp_path, monkeypatch, abi, gap
@@ -122,6 +124,7 @@ def test_an_older_landlock_still_confines_and_names_its_gaps(
     assert gap in act.ran.err and not (tmp_path / "made").exists()
 
 
+@pytest.mark.system
 def test_memory_is_capped(act, ws, level, monkeypatch):
     monkeypatch.setattr(config, "SCRIPT_MEMORY_BYTES", 100 * 2**20)
     put(
@@ -134,6 +137,7 @@ def test_memory_is_capped(act, ws, level, monkeypatch):
     assert "209715200" in act(script("s.py", "0.3"), flags=OFF)[0]
 
 
+@pytest.mark.system
 def test_ordinary_programs_work(act, ws, level):
     put(ws, {"s.py": ORDINARY, "test_it.py": "def test_it(tmp_path): (tmp_path / 'f').touch()"})
     ordinary, tests = act(script("s.py"), call("run_python_file", module="pytest", args=["-q"]))
@@ -141,6 +145,7 @@ def test_ordinary_programs_work(act, ws, level):
     assert "1 passed" in tests and not (ws / ".pytest_cache").exists()
 
 
+@pytest.mark.system
 @pytest.mark.parametrize(
     ("own", "passes"),
     [("[project]\nname = 'x'", 1), ("[tool.pytest.ini_options]\npython_files = '*_it.py'", 2)],
@@ -184,6 +189,7 @@ def test_with_no_confinement_at_hand(corral, gemini, ws, monkeypatch, flags, run
     assert said in ran.err and ran.err.count("cannot be confined") <= 1
 
 
+@pytest.mark.system
 def test_the_doctor_reports_what_it_tried(corral, gemini, level):
     out = corral("--doctor").out
     assert f"Confinement:  {level}" in out and "from the environment" in out and "MiB used" in out

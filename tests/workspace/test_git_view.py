@@ -126,6 +126,7 @@ def test_each_kind_of_repository_is_applied_undone_and_redone(
     assert corral("-C", workspace, "--redo").code == 0 and state(folder) == end
 
 
+@pytest.mark.system
 def test_one_question_and_none_if_git_ends_as_it_began(act, repo, answers, bubblewrap):
     act(sh("echo x >> a; git stash -q"), sh("git stash pop -q; git checkout -q a; git status"))
     assert not answers.asked and "Kept" not in act.ran.err

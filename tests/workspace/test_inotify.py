@@ -94,6 +94,7 @@ WAYS = [
 ]  # fmt: skip
 
 
+@pytest.mark.system
 @settings(max_examples=12, derandomize=True, deadline=None)
 @given(ways=st.permutations(WAYS))
 def test_a_watched_snapshot_is_always_that_of_a_full_scan(tmp_path_factory, ways):

@@ -298,6 +298,7 @@ def test_git_moves_with_the_files_and_no_commit_is_lost(bubblewrap, tmp_path):
     )
 
 
+@pytest.mark.system
 def test_undo_and_redo_never_destroy_bytes(monkeypatch):
     monkeypatch.setattr(config, "MAX_UNDO_FILE_BYTES", LARGE)
     monkeypatch.setattr(os, "fsync", lambda descriptor: None)  # no power is cut, and it is slow
