@@ -93,6 +93,11 @@ def test_a_photo_is_turned_upright_and_noise_is_made_to_fit(monkeypatch):
     assert len(prepared(noise.getvalue()).data) <= 30_000 < noise.tell()
 
 
+def test_a_png_is_sent_without_metadata_that_is_damaged():
+    damaged = struct.pack(">I", 3) + b"tEXta\0b" + bytes(4)
+    assert prepared(picture()[:33] + damaged + picture()[33:]).data == picture()
+
+
 def claiming(side):
     header = b"IHDR" + struct.pack(">II", side, side) + picture()[24:29]
     return picture()[:12] + header + struct.pack(">I", zlib.crc32(header)) + picture()[33:]

@@ -3,6 +3,7 @@
 import io
 import os
 import warnings
+import zlib
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 
 _ENDINGS = (".png", ".jpg", ".jpeg", ".webp", ".gif", ".bmp")
 _SENT_AS_THEY_ARE = ("PNG", "JPEG", "WEBP")
+_PNG_START = b"\x89PNG\r\n\x1a\n"
 _ORIENTATION = 0x0112  # the EXIF tag with which a camera says how it was held
 
 
@@ -38,6 +40,7 @@ def prepared(data: bytes) -> Image:
     import PIL.Image  # only a run with an image pays for it
 
     _refuse_size(len(data))
+    data = _without_damaged_metadata(data) if data.startswith(_PNG_START) else data
     enormous = ToolError(f"The image has over {config.MAX_IMAGE_PIXELS:,} pixels. Scale it down")
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -50,6 +53,18 @@ def prepared(data: bytes) -> Image:
         raise enormous from None
     except (OSError, ValueError, SyntaxError, EOFError):
         raise ToolError("The image is broken, or is no PNG, JPEG, WebP, GIF or BMP") from None
+
+
+def _without_damaged_metadata(png: bytes) -> bytes:
+    """Browsers skip an optional chunk whose checksum is wrong, but Pillow refuses the image."""
+    source = io.BytesIO(png)
+    kept = [source.read(len(_PNG_START))]
+    while size := source.read(4):
+        chunk, checksum = source.read(4 + int.from_bytes(size)), source.read(4)
+        is_optional = chunk[:1].islower()
+        if not is_optional or zlib.crc32(chunk) == int.from_bytes(checksum):
+            kept += [size, chunk, checksum]
+    return b"".join(kept)
 
 
 def _fitted(picture: "PIL.Image.Image", data: bytes) -> Image:
