@@ -122,7 +122,8 @@ def test_every_kind_of_result(act, gemini, flag, transport, request):
     assert [
         words for words, result in zip(steps, results, strict=True) if words not in result
     ] == []
-    assert act.ran.err == "" and "inlineData" in gemini.sent()
+    (notice,) = act.ran.err.splitlines()
+    assert "cannot see into an image" in notice and "inlineData" in gemini.sent()
 
 
 def _is_listening(port):
