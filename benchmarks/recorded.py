@@ -25,6 +25,15 @@ PACKAGES = {
     "sphinxcontrib-applehelp<1.0.5 sphinxcontrib-devhelp<1.0.3 sphinxcontrib-htmlhelp<2.0.2 "
     "sphinxcontrib-jsmath sphinxcontrib-qthelp<1.0.4 sphinxcontrib-serializinghtml<1.1.6",
 }
+# The projects themselves are not installed, so we add their commands. Each runs a module.
+_COMMANDS = {
+    "pytest": {"pytest": "pytest"},
+    "sphinx": {
+        "sphinx-build": "sphinx",
+        "sphinx-apidoc": "sphinx.ext.apidoc",
+        "sphinx-quickstart": "sphinx.cmd.quickstart",
+    },
+}
 
 
 class Task(NamedTuple):
@@ -118,9 +127,9 @@ class Data:
             subprocess.run([self.folder / "python/bin/python", "-m", "venv", folder], check=True)
             install = [str(folder / "bin/pip"), "install", "-q", *PACKAGES[project].split()]
             subprocess.run(install, check=True)
-            if project == "pytest":  # the project itself is not installed, so nor is its command
-                (folder / "bin/pytest").write_text('#!/bin/sh\nexec python -m pytest "$@"\n')
-                (folder / "bin/pytest").chmod(0o755)
+            for name, module in _COMMANDS.get(project, {}).items():
+                (folder / "bin" / name).write_text(f'#!/bin/sh\nexec python -m {module} "$@"\n')
+                (folder / "bin" / name).chmod(0o755)
             (folder / "ready").touch()
         return folder
 
