@@ -36,6 +36,7 @@ class Task:
         self._record: Prompt | None = None  # set once the prompt is in the journal
         self._checker: Checker | None = None
         self._check_passed: bool | None = None
+        self._checked_turn = 0
         self._is_plan = settings.plan
         self.run.transcript.introduce = self._introduce_steering
         self.run.budget = Budget(
@@ -63,7 +64,10 @@ class Task:
             try:
                 return loop(backend, self, prompt)
             except Stop as stop:
-                if stop.status != "max_iterations" or not self._person_says_go_on():
+                if stop.status != "max_iterations":
+                    raise
+                if not self._person_says_go_on():
+                    self._check_unfinished_try()
                     raise
             prompt = None
 
@@ -78,9 +82,7 @@ class Task:
         if is_unchecked and not self._checker.has_work_to_check():
             run.events.notice("No file was changed, so the check was not run.")
             return True
-        self._check_passed = False
-        failure = self._checker.failure(text_of(run.transcript.messages[-1]))
-        self._check_passed = failure is None
+        failure = self._check(self._checker, text_of(run.transcript.messages[-1]))
         if failure is not None:
             run.transcript.add_text(failure)
             run.budget.repeats.note(Call(CHECK, {}, None), failure, None)
@@ -202,6 +204,19 @@ class Task:
         from session.check.choosing import checker_for  # only a run with a check loads these
 
         return checker_for(prompt is None, earlier, self._settings, self._opened)
+
+    def _check(self, checker: "Checker", answer: str) -> str | None:
+        self._check_passed, self._checked_turn = False, self.run.budget.turns
+        failure = checker.failure(answer)
+        self._check_passed = failure is None
+        return failure
+
+    def _check_unfinished_try(self) -> None:
+        """So that work which passes is not taken back for want of an answer."""
+        is_try = self._settings.tries > 1 and not self._settings.in_conversation
+        is_due = is_try and self._checked_turn != self.run.budget.turns
+        if is_due and self._checker and self._checker.has_work_to_check():
+            self._check(self._checker, "")
 
     def _person_says_go_on(self) -> bool:
         ask, turns = self._opened.approval.ask, self.run.budget.turns

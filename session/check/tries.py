@@ -22,7 +22,7 @@ def tries(session: Session, prompt: str, most: int) -> Iterator[tuple[End, bool]
         is_last = len(earlier) + 1 == most
         session.asks_to_go_on = asks_to_go_on and is_last
         end = session.prompt(prompt, earlier_tries=earlier)
-        if is_last or end.status not in _WORTH_A_NEW_TRY:
+        if is_last or end.check_passed or end.status not in _WORTH_A_NEW_TRY:
             break
         if obstacle := _spent_limit(session) or _take_back(session):
             end.warnings.append(f"There is no further try: {obstacle}")

@@ -43,6 +43,13 @@ def test_the_last_trys_files_stay(run, ws):
     assert (ws / "value").read_text() == "3" and "--tries" not in ran.ends[-1]["resume"]
 
 
+def test_a_try_that_runs_out_of_turns_stays_if_its_files_pass(run, ws):
+    ran = run(WRONG, write("a", ""), RIGHT, write("b", ""))
+    endings = [(end["status"], end["check_passed"]) for end in ran.ends]
+    assert endings == [("check_failed", False), ("max_iterations", True)]
+    assert ran.code == 1 and set(tree(ws)) == {"value", "b"}
+
+
 def test_the_token_limit_is_for_all_tries(run, gemini, ws):
     ran = run(*[WRONG, "done"] * 3, flags=["--tries", 3, "--max-tokens", 300])
     assert [end["status"] for end in ran.ends] == ["check_failed", "max_tokens"]
