@@ -52,24 +52,23 @@ class Server:
         self.list_options: dict[str, str] = {}  # for the query that asks for its models
         self.root = self.url.removesuffix("/v1")  # where Ollama has its own API
         self.name = str(httpx2.URL(self.url).copy_with(userinfo=b""))
-        self.may_be_local = may_be_local = (
-            named_ollama or is_loopback(self.url) or self.url.startswith("http:")
-        )
+        on_loopback, lacks_tls = is_loopback(self.url), self.url.startswith("http:")
+        self.may_be_local = may_be_local = named_ollama or on_loopback or lacks_tls
         self._is_ollama = True if not base_url else None if may_be_local else False
         self._named_ollama = named_ollama
         usual = config.OLLAMA_REQUEST_SECONDS if may_be_local else config.REQUEST_SECONDS
         self.watchdog = RequestWatchdog(silence_seconds or usual)
         headers = {"Authorization": f"Bearer {api_key}"} if api_key else {}
-        if self.url.startswith("http:"):
+        if lacks_tls:
             # llama.cpp can drop a connection just after a stream. Without TLS, a new one is cheap.
             headers["Connection"] = "close"
-        # Certificates are slow to load, and such a server needs none.
-        is_plain_loopback = self.url.startswith("http:") and is_loopback(self.url)
+        # Certificates are slow to load, and plain HTTP with no proxy needs none.
+        verify = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if lacks_tls and on_loopback else True
         with client_setup():
             self.client = httpx2.Client(
                 headers=headers,
-                trust_env=not is_loopback(self.url),  # loopback never goes through a proxy
-                verify=ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if is_plain_loopback else True,
+                trust_env=not on_loopback,  # loopback never goes through a proxy
+                verify=verify,
                 timeout=None,
                 event_hooks=self.watchdog.hooks(),
             )

@@ -212,7 +212,7 @@ class Task:
         return failure
 
     def _check_unfinished_try(self) -> None:
-        """So that work which passes is not taken back for want of an answer."""
+        """A try that ran out of turns may have done the job, and must then not be taken back."""
         is_try = self._settings.tries > 1 and not self._settings.in_conversation
         is_due = is_try and self._checked_turn != self.run.budget.turns
         if is_due and self._checker and self._checker.has_work_to_check():
