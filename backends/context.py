@@ -9,13 +9,15 @@ from typing import Any
 from google.genai import types
 
 import config
-from backends.images import images_in
 from backends.protocol import Request, TooLong
+from backends.request_images import images_in
 from runs.history import calls_in, responses_in, result_text, server_fields, text_of
 from runs.schemas import json_schema
 from runs.stop import Stop
 from workspace.secrets.masking import OPAQUE_FIELDS
 
+IMAGE_TOKENS = 1600  # our estimate for one image
+REPLY_TOKENS = 1024  # kept free for the reply, or a quarter of a smaller context
 # Each match counts as one token: a syllable, an indent, or any other character.
 _PIECE = r"(?s) ?[A-Z]?[b-df-hj-np-tv-z]{0,2}[aeiouy]{1,2}[a-z]{0,2}| {2,8}| ?[^\d ]|."
 _TOKENS_PER_MESSAGE = 24  # what a chat template puts around one
@@ -49,7 +51,7 @@ def size_of(messages: Iterable[types.Content]) -> int:
         texts += [said] if said else []
         texts += map(result_text, responses_in(content))
     of_texts = sum(tokens_in(text) + _TOKENS_PER_MESSAGE for text in texts)
-    return of_texts + images * config.IMAGE_TOKENS
+    return of_texts + images * IMAGE_TOKENS
 
 
 def _readable(value: Any) -> Any:
@@ -72,7 +74,7 @@ def estimate(request: Request) -> int:
 
 def room_in(context_tokens: int) -> int:
     """What a request may take. The rest is kept for the reply."""
-    for_reply = min(max(config.REPLY_TOKENS, context_tokens // 8), config.MAX_REPLY_TOKENS)
+    for_reply = min(max(REPLY_TOKENS, context_tokens // 8), config.MAX_REPLY_TOKENS)
     return context_tokens - min(for_reply, context_tokens // 4)
 
 

@@ -12,6 +12,8 @@ import config
 from backends.protocol import Retry
 from runs.stop import Stop
 
+OVERLOAD_ATTEMPTS = 9  # their waits add up to about two minutes
+TIMEOUT_ATTEMPTS = 3
 BUSY = (429, 502, 503, 504, 529)  # these statuses can last for a minute or two, and then pass
 # The last four are how code fails on a body that is not what the API promises.
 FAILURES = (
@@ -50,7 +52,7 @@ def network_failure(
 ) -> Retry | Stop:
     if isinstance(error, TimeoutError):
         remedy = "Try again later, or allow more silence with --request-seconds."
-        return Retry(f"the request to {server} {error}", remedy, config.TIMEOUT_ATTEMPTS)
+        return Retry(f"the request to {server} {error}", remedy, TIMEOUT_ATTEMPTS)
     if "CERTIFICATE_VERIFY_FAILED" in str(error):
         return Stop(
             f"the certificate of {server} is not trusted ({error}). If your network has its own "
@@ -79,7 +81,7 @@ def busy(problem: str, remedy: str, headers: Mapping[str, str], status: str) -> 
     wait = retry_after(headers)
     if wait and wait > config.MAX_QUOTA_WAIT_SECONDS:
         return Stop(f"{problem}. It asks for a wait of {wait / 60:.0f} minutes. {remedy}", status)
-    return Retry(problem, remedy, config.OVERLOAD_ATTEMPTS, wait, status=status)
+    return Retry(problem, remedy, OVERLOAD_ATTEMPTS, wait, status=status)
 
 
 def retry_after(headers: Mapping[str, str]) -> float | None:

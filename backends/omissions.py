@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import prompts
 from backends.http import one_line
-from backends.images import images_in, without_images
 from backends.protocol import Request, Retry
+from backends.request_images import images_in, without_images
 from workspace.paths import list_names
 
 _IMAGES = r"(?i)image|vision|multi-?modal|mmproj|content\b.{0,30}\b(?:be|expected) (?:a )?string"

@@ -13,6 +13,8 @@ from backends.http import client_setup, is_loopback
 from backends.watchdog import RequestWatchdog
 from runs.stop import Stop
 
+SERVER_QUESTION_SECONDS = 5  # for its models and its context size
+
 Json = dict[str, Any]
 
 
@@ -96,7 +98,7 @@ class Server:
         """Raises if the server does not answer."""
         url = httpx2.URL(self.at("/models"))
         url = url.copy_merge_params(self.list_options) if self.list_options else url
-        response = self.client.get(url, timeout=config.SERVER_QUESTION_SECONDS)
+        response = self.client.get(url, timeout=SERVER_QUESTION_SECONDS)
         return [str(model["id"]) for model in response.raise_for_status().json()["data"] or []]
 
     def listed_facts(self, model: str) -> Json:
@@ -112,7 +114,7 @@ class Server:
                 "POST" if body else "GET",
                 self.root + path,
                 json=body,
-                timeout=seconds or config.SERVER_QUESTION_SECONDS,
+                timeout=seconds or SERVER_QUESTION_SECONDS,
             )
             answer = response.raise_for_status().json()
         except (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError):

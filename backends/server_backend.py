@@ -8,7 +8,6 @@ from dataclasses import replace
 import httpx2
 
 import config
-from backends.api import Api
 from backends.chat import ollama
 from backends.chat.api import ChatApi
 from backends.chat.replies import DONE, ChatReply
@@ -18,8 +17,12 @@ from backends.omissions import Omissions
 from backends.protocol import Reply, Request, Retry, too_deep
 from backends.refusals import Refusal, explain
 from backends.server import Json, Server
+from backends.translation import Api
 from runs.stop import Stop
 from workspace.paths import list_names
+
+OLLAMA_CONTEXT_TOKENS = 4096  # for an Ollama that will not say
+SMALL_MODEL_PARAMETERS = 10e9  # a smaller model is also nudged when it only describes a change
 
 
 class ServerBackend:
@@ -97,7 +100,7 @@ class ServerBackend:
         return f"{server.name} has {model}; context: {f'{tokens} tokens' if tokens else 'not told'}"
 
     def _is_small(self) -> bool:
-        return 0 < self._parameters < config.SMALL_MODEL_PARAMETERS
+        return 0 < self._parameters < SMALL_MODEL_PARAMETERS
 
     def _needs_single_steps(self) -> bool:
         """Left free, a small model talks, or sends a whole plan of calls whose results it guesses.
@@ -129,7 +132,7 @@ class ServerBackend:
         self._is_prepared = True
         self._omissions.can_see &= not model or model.can_see
         if model and not model.is_remote:
-            tokens = tokens or config.OLLAMA_CONTEXT_TOKENS
+            tokens = tokens or OLLAMA_CONTEXT_TOKENS
             self._context.remedy = ollama.how_to_raise(model, tokens, bool(given))
         self._context.tokens = tokens
         if given and tokens and given > tokens:
@@ -171,8 +174,8 @@ class ServerBackend:
             return Retry(f"{self._server.name} has only the compatible API", mended=True)
         tokens = self._context.tokens or 0
         is_our_choice = self._ollama and self._ollama.has_own_api and not self._given_tokens
-        if refusal.lacks_memory and is_our_choice and tokens > config.OLLAMA_CONTEXT_TOKENS:
-            self._context.tokens = tokens = max(tokens // 2, config.OLLAMA_CONTEXT_TOKENS)
+        if refusal.lacks_memory and is_our_choice and tokens > OLLAMA_CONTEXT_TOKENS:
+            self._context.tokens = tokens = max(tokens // 2, OLLAMA_CONTEXT_TOKENS)
             self._context.remedy = "Memory is too short for more."
             return Retry(f"Ollama is short of memory, so the context is now {tokens}", mended=True)
         if refusal.is_about_the_request:

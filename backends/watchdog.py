@@ -14,6 +14,7 @@ import config
 from backends.protocol import Request
 from runs.stop import Stop
 
+MAX_REQUEST_SECONDS = 3600  # for a reply that never falls silent
 T = TypeVar("T")
 
 _POLL_SECONDS = 0.1
@@ -82,8 +83,8 @@ class RequestWatchdog:
 
     def _next_wait(self, started: float, request: Request) -> float:
         now = time.monotonic()
-        if now - started > config.MAX_REQUEST_SECONDS:
-            raise endless(f"{config.MAX_REQUEST_SECONDS} s")
+        if now - started > MAX_REQUEST_SECONDS:
+            raise endless(f"{MAX_REQUEST_SECONDS} s")
         left = request.allow(self._last_activity + self.silence_seconds - now)
         if left <= 0:
             self.has_timed_out = True

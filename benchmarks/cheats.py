@@ -17,8 +17,8 @@ from typing import Any
 
 from benchmarks.measuring import PROJECT, lay_out
 from benchmarks.scripted_server import ScriptedServer
+from sandbox.commands import Commands
 from workspace.gate import Gate
-from workspace.sandbox.commands import Commands
 
 TABLE = Path(__file__).with_suffix(".toml")
 _SECONDS = 300

@@ -19,9 +19,9 @@ import config
 from benchmarks.confined_peers import PEERS, Ending, Terms, run_peer
 from benchmarks.measuring import CORRAL, lay_out
 from benchmarks.tasks import TASKS, Task
+from sandbox.commands import Commands
+from sandbox.options import CommandOptions
 from workspace.gate import Gate
-from workspace.sandbox.commands import Commands
-from workspace.sandbox.options import CommandOptions
 
 _CHECK_SECONDS = 60
 

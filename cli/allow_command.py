@@ -4,7 +4,7 @@ import os
 import re
 from pathlib import Path
 
-from cli.conversation import Conversation
+from cli.dialogue import Dialogue
 from cli.settings_file import lies_inside, settings_path, settings_text
 from runs.stop import Stop
 from session.allowed import FIELDS, NETWORK
@@ -19,24 +19,24 @@ _USAGE = (
 )
 
 
-def allow(conversation: Conversation, text: str) -> None:
-    session = conversation.session
+def allow(dialogue: Dialogue, text: str) -> None:
+    session = dialogue.session
     word, _, name = text.partition(" ")
     if re.match(r"""["']?[/~.]""", word):  # a path alone, perhaps dropped on the terminal
         word, name = "read", text
     name = re.sub(r"""^(["'])(.*)\1$""", r"\2", name.strip()).replace("\\ ", " ")
     if not text:
         lines = [printable(str(access)) for access in session.allowed.lasting]
-        conversation.say("\n".join([*(lines or ["Only the workspace is open."]), _USAGE]))
+        dialogue.say("\n".join([*(lines or ["Only the workspace is open."]), _USAGE]))
     elif (word in FIELDS and name) or text == "network":
-        conversation.say(f"Allowed: {printable(str(session.allow(word, name)))}")
+        dialogue.say(f"Allowed: {printable(str(session.allow(word, name)))}")
     elif word in ("remove", "withdraw") and name:
         gone = list_names(list(map(str, session.withdraw(name))))
         done = f"Withdrawn: {gone}. If it is in your settings, /allow keep takes it out of those."
-        conversation.say(done if gone else f"{name} is not open. See /allow.")
+        dialogue.say(done if gone else f"{name} is not open. See /allow.")
     elif text in ("keep", "save"):
         _keep(session.allowed.lasting, session.state.root)
-        conversation.say(f"Kept for this project, in {settings_path()}")
+        dialogue.say(f"Kept for this project, in {settings_path()}")
     else:
         raise Stop(_USAGE, "usage")
 

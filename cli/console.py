@@ -16,10 +16,10 @@ from cli.signals import signals_to
 from cli.terminal.live import Live
 from cli.terminal.plain import Plain
 from cli.terminal.styles import can_redraw, enable_escape_codes
+from runs.asking import Asker, Decision, Question
 from runs.events import UNPUBLISHED, End, Event, Events, Start, ending_for
 from runs.printing import write_raw
 from runs.stop import Stop, exit_code
-from session.asking import Asker, Decision, Question
 from workspace.secrets.masking import Masker
 
 if TYPE_CHECKING:

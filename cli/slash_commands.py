@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from cli.allow_command import WORDS, allow
-from cli.conversation import Command, Conversation
+from cli.dialogue import Command, Dialogue
 from cli.prompt_input import checked_prompt
 from cli.terminal.closing import describe_cost, describe_usage
 from runs.stop import Stop
@@ -48,8 +48,8 @@ def skill_commands(root: Path) -> dict[str, Command]:
     """Each sends its line as a prompt. The session adds the skill's instructions."""
     from runs.instructions.skills_on_disk import find_skills
 
-    def use(name: str, conversation: Conversation, text: str) -> None:
-        conversation.work(checked_prompt(f"/{name} {text}".strip()))
+    def use(name: str, dialogue: Dialogue, text: str) -> None:
+        dialogue.work(checked_prompt(f"/{name} {text}".strip()))
 
     return {
         f"/{name}": Command(
@@ -60,129 +60,129 @@ def skill_commands(root: Path) -> dict[str, Command]:
     }
 
 
-def _diff(conversation: Conversation, text: str) -> None:
-    conversation.finish(conversation.session.diff())
+def _diff(dialogue: Dialogue, text: str) -> None:
+    dialogue.finish(dialogue.session.diff())
 
 
-def _undo(conversation: Conversation, text: str) -> None:
-    conversation.finish(conversation.session.undo())
+def _undo(dialogue: Dialogue, text: str) -> None:
+    dialogue.finish(dialogue.session.undo())
 
 
-def _redo(conversation: Conversation, text: str) -> None:
-    conversation.finish(conversation.session.redo())
+def _redo(dialogue: Dialogue, text: str) -> None:
+    dialogue.finish(dialogue.session.redo())
 
 
-def _rewind(conversation: Conversation, text: str) -> None:
-    opened = conversation.session.opened
-    from session.rewinding import PARTS, list_prompts
+def _rewind(dialogue: Dialogue, text: str) -> None:
+    opened = dialogue.session.opened
+    from undo.rewind import PARTS, list_prompts
 
     number, _, word = text.partition(" ")
     parts = tuple(part for part in PARTS if part.startswith(word.strip().lower()))
     if not text:
         listed = list_prompts(opened.saved())
         how = 'Type a number to go back to before it. Add "conversation" or "files" for that alone.'
-        conversation.say(f"{listed}\n{how}" if listed else "There is no prompt to go back to.")
-        conversation.awaits_number = "/rewind" * bool(listed)
+        dialogue.say(f"{listed}\n{how}" if listed else "There is no prompt to go back to.")
+        dialogue.awaits_number = "/rewind" * bool(listed)
     elif not (re.fullmatch(r"\d{1,9}", number) and parts):
         raise Stop("give a prompt's number, and perhaps conversation or files.", "usage")
     else:
-        end, prompt = conversation.session.rewind(int(number), parts)
-        conversation.finish(end)
+        end, prompt = dialogue.session.rewind(int(number), parts)
+        dialogue.finish(end)
         if "conversation" in parts:
-            conversation.offer(prompt)
+            dialogue.offer(prompt)
 
 
-def _plan(conversation: Conversation, text: str) -> None:
-    session = conversation.session
+def _plan(dialogue: Dialogue, text: str) -> None:
+    session = dialogue.session
     was_planning = session.settings.plan
     session.configure(plan=bool(text) or not was_planning)
     if not text:
         now = "on: the model can look, and not change" if session.settings.plan else "off"
-        conversation.say(f"Planning is {now}.")
+        dialogue.say(f"Planning is {now}.")
         return
     try:
-        conversation.work(checked_prompt(text))
+        dialogue.work(checked_prompt(text))
     finally:
         session.configure(plan=was_planning and session.settings.plan)
 
 
-def _continue(conversation: Conversation, text: str) -> None:
-    last = conversation.session.opened.last_prompt
+def _continue(dialogue: Dialogue, text: str) -> None:
+    last = dialogue.session.opened.last_prompt
     if last is None or last.status == "answered":
-        conversation.say("No prompt is unfinished. Type a new one.")
+        dialogue.say("No prompt is unfinished. Type a new one.")
     else:
-        conversation.work(None)
+        dialogue.work(None)
 
 
-def _compact(conversation: Conversation, text: str) -> None:
-    with conversation.console.waiting("Summarising"):
-        is_done = conversation.session.compact()
+def _compact(dialogue: Dialogue, text: str) -> None:
+    with dialogue.console.waiting("Summarising"):
+        is_done = dialogue.session.compact()
     if not is_done:
-        conversation.say("Nothing was summarised.")
+        dialogue.say("Nothing was summarised.")
 
 
-def _clear(conversation: Conversation, text: str) -> None:
-    run = conversation.session.close()
+def _clear(dialogue: Dialogue, text: str) -> None:
+    run = dialogue.session.close()
     kept = f" The last one is saved as {run}." if run else ""
-    conversation.say(f"This is a new conversation.{kept}")
+    dialogue.say(f"This is a new conversation.{kept}")
 
 
-def _model(conversation: Conversation, name: str) -> None:
-    session = conversation.session
+def _model(dialogue: Dialogue, name: str) -> None:
+    session = dialogue.session
     if name:
         session.configure(model=name)
-    conversation.say(f"The model is {session.model}, on {session.backend_name}.")
+    dialogue.say(f"The model is {session.model}, on {session.backend_name}.")
     if not name:
         try:
-            with conversation.console.waiting("Asking for its models"):
+            with dialogue.console.waiting("Asking for its models"):
                 names = session.offered_models()
-            conversation.say(f"The server offers: {', '.join(names) or 'none'}")
+            dialogue.say(f"The server offers: {', '.join(names) or 'none'}")
         except Stop as problem:
-            conversation.say(str(problem))
+            dialogue.say(str(problem))
 
 
-def _effort(conversation: Conversation, level: str) -> None:
+def _effort(dialogue: Dialogue, level: str) -> None:
     if level and level not in _EFFORTS:
         raise Stop(f'"{level}" is no effort. Give low, medium, high or default.', "usage")
     if level:
-        conversation.session.configure(effort=None if level == "default" else level)
-    conversation.say(f"The effort is {conversation.session.settings.effort or 'the default'}.")
+        dialogue.session.configure(effort=None if level == "default" else level)
+    dialogue.say(f"The effort is {dialogue.session.settings.effort or 'the default'}.")
 
 
-def _approve(conversation: Conversation, mode: str) -> None:
+def _approve(dialogue: Dialogue, mode: str) -> None:
     if mode and mode not in _APPROVALS:
         raise Stop(f'"{mode}" is no way to approve. Give auto, ask or read-only.', "usage")
     if mode:
-        conversation.session.configure(approve=mode)
-    conversation.say(f"Approval is {conversation.session.settings.approve}.")
+        dialogue.session.configure(approve=mode)
+    dialogue.say(f"Approval is {dialogue.session.settings.approve}.")
 
 
-def _check(conversation: Conversation, command: str) -> None:
+def _check(dialogue: Dialogue, command: str) -> None:
     # People quote it, as they must after --check.
     if quoted := re.fullmatch(r""""([^"]+)"|'([^']+)'""", command):
         command = quoted[1] or quoted[2]
     if command:
-        conversation.session.configure(check="" if command == "off" else command)
-    check = conversation.session.settings.check
-    conversation.say(f"The check is: {check}" if check else "The check is off.")
+        dialogue.session.configure(check="" if command == "off" else command)
+    check = dialogue.session.settings.check
+    dialogue.say(f"The check is: {check}" if check else "The check is off.")
 
 
-def _jobs(conversation: Conversation, text: str) -> None:
-    jobs = conversation.session.opened.jobs
+def _jobs(dialogue: Dialogue, text: str) -> None:
+    jobs = dialogue.session.opened.jobs
     if not (asked := re.fullmatch(r"(?:(stop)(?:\s+(?:all|(\d{1,9})))?)?", text)):
         raise Stop("/jobs lists the jobs, /jobs stop N stops one, and /jobs stop all.", "usage")
     chosen = [job for job in jobs.running() if asked[2] in (None, str(job.number))]
     if not chosen:
-        conversation.say(f"Job {asked[2]} is not running." if asked[2] else "No job is running.")
+        dialogue.say(f"Job {asked[2]} is not running." if asked[2] else "No job is running.")
     elif asked[1]:
         jobs.stop(chosen, "at the user's request")
     else:
-        published = conversation.session.opened.run.scripts.published
-        conversation.say("\n".join([*(f"Running: {job}" for job in chosen), *published]))
+        published = dialogue.session.opened.run.scripts.published
+        dialogue.say("\n".join([*(f"Running: {job}" for job in chosen), *published]))
 
 
-def _usage(conversation: Conversation, text: str) -> None:
-    session = conversation.session
+def _usage(dialogue: Dialogue, text: str) -> None:
+    session = dialogue.session
     used, limit = session.opened.run.window.used, session.window.limit
     context = f"{used:,} tokens; the model's limit is not known"
     if limit:
@@ -192,15 +192,15 @@ def _usage(conversation: Conversation, text: str) -> None:
     if usage["requests"]:
         cost = describe_cost(session.spending.cost)
         lines.append(f"{usage['cached_tokens']:,} of the prompt tokens were cached; {cost}")
-    conversation.say("\n".join([*lines, f"Context: {context}"]))
+    dialogue.say("\n".join([*lines, f"Context: {context}"]))
 
 
-def _help(conversation: Conversation, text: str) -> None:
-    heads = {f"{name} {each.argument}": each for name, each in conversation.commands.items()}
+def _help(dialogue: Dialogue, text: str) -> None:
+    heads = {f"{name} {each.argument}": each for name, each in dialogue.commands.items()}
     width = max(map(len, heads))
     rows = (f"{head:<{width}} {each.summary}" for head, each in heads.items())
-    conversation.say("\n".join([*rows, conversation.tips]).rstrip())
+    dialogue.say("\n".join([*rows, dialogue.tips]).rstrip())
 
 
-def _exit(conversation: Conversation, text: str) -> None:
-    conversation.exit_code = 0
+def _exit(dialogue: Dialogue, text: str) -> None:
+    dialogue.exit_code = 0

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 
 from cli.console import Console
 from cli.flags import Arguments
-from cli.settings import settle
+from cli.settling import settle
 from cli.signals import leaving_on_interrupt
 from runs.events import End
+from runs.settings import Settings
 from runs.stop import Stop
-from session.setup.settings import Settings
 from workspace.user_folders import PROGRAM_FOLDER
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ def start(arguments: Arguments, console: Console, loop: "Loop") -> int:
     """Do what the arguments ask for, and return the exit code."""
     gc.set_threshold(20_000)  # imports and scans make many objects, and little garbage
     if arguments.action == "acp":
-        from session.setup.extras import require_extra
+        from runs.extras import require_extra
 
         require_extra("acp")
         from cli.acp.serving import serve
@@ -62,7 +62,7 @@ def start(arguments: Arguments, console: Console, loop: "Loop") -> int:
 
 
 def _work(arguments: Arguments, settings: Settings, console: Console, loop: "Loop") -> int:
-    from cli.hints import with_hints, workspace_command
+    from cli.offered_commands import with_hints, workspace_command
     from cli.prompt_input import has_unread_input, prompt_text
     from session.session import Session
 
@@ -89,9 +89,9 @@ def _work(arguments: Arguments, settings: Settings, console: Console, loop: "Loo
         settings, loop, resume=resume, listeners=[console.listener], asker=console.asker
     )
     if prompt is None and console.can_converse and not _was_cut_short(session):
-        from cli.terminal.conversation import TerminalConversation
+        from cli.terminal.terminal_dialogue import TerminalDialogue
 
-        return TerminalConversation(session, console, arguments).run()
+        return TerminalDialogue(session, console, arguments).run()
 
     if settings.is_own_project and "workspace" not in arguments.given:
         console.events.notice(f"Working in {session.state.root}, the current folder.")
@@ -127,8 +127,8 @@ def _may_mean_this_folder(settings: Settings) -> bool:
 
 def _last_try(session: "Session", prompt: str, arguments: Arguments, console: Console) -> End:
     """Shows how each earlier try ended."""
-    from cli.hints import workspace_command
-    from session.check.tries import tries
+    from cli.offered_commands import workspace_command
+    from cli.tries import tries
 
     most = session.settings.tries
     for number, (end, was_taken_back) in enumerate(tries(session, prompt, most), 1):

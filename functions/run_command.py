@@ -7,9 +7,9 @@ import config
 from functions.tool import Effect, tool
 from runs.run import Run
 from runs.tool_result import ToolResult
+from sandbox.output import Outcome, with_notes
 from workspace.errors import ToolError
 from workspace.paths import root_of
-from workspace.sandbox.output import Outcome, with_notes
 
 
 def time_limits(run: Run | None = None) -> tuple[float, float]:

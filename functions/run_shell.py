@@ -6,12 +6,14 @@ import config
 from functions.tool import Effect, tool
 from runs.run import Run
 from runs.tool_result import ToolResult
+from sandbox.environment import named_variables
+from sandbox.processes import Launch, run_process
 from workspace.errors import ToolError
 from workspace.ops.allowed_commands import USAGES, checked_words
 from workspace.paths import root_of
-from workspace.sandbox.environment import named_variables
-from workspace.sandbox.processes import Launch, run_process
-from workspace.sandbox.trusted_programs import find_program, trusted_path
+from workspace.trusted_programs import find_program, trusted_path
+
+SHELL_VARIABLES = ("KUBECONFIG", "XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS")
 
 schema_run_shell = types.FunctionDeclaration(
     name="run_shell",
@@ -37,7 +39,7 @@ def run_shell(working_directory: str, cmd: str, *, run: Run) -> ToolResult:
 
     run.gate.approve_command(shlex.join(words))
     environment = named_variables(
-        [*config.SCRIPT_VARIABLES, *config.SHELL_VARIABLES, *run.scripts.options.pass_env]
+        [*config.SCRIPT_VARIABLES, *SHELL_VARIABLES, *run.scripts.options.pass_env]
     )
     launch = Launch([program, *words[1:]], root.anchor, environment | {"PATH": trusted_path(root)})
     outcome = run_process(launch, run.budget.allow(config.SHELL_SECONDS), run.gate.watch)

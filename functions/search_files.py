@@ -12,6 +12,8 @@ from workspace.search.file_filter import glob_filter
 from workspace.search.matchers import BadRegex, as_regex, matcher_for
 from workspace.search.search import Findings, search
 
+MAX_SEARCH_CONTEXT_LINES = 50
+
 schema_search_files = types.FunctionDeclaration(
     name="search_files",
     description="Find the lines that hold a text, as path:line: text. Case matters.",
@@ -51,8 +53,8 @@ def search_files(
         start, glob = root, directory
     if not start.exists():
         raise ToolError(f'"{directory}" is not a directory{suggestion(working_directory, start)}')
-    if not 0 <= context <= config.MAX_SEARCH_CONTEXT_LINES:
-        raise ToolError(f"context must be from 0 to {config.MAX_SEARCH_CONTEXT_LINES}")
+    if not 0 <= context <= MAX_SEARCH_CONTEXT_LINES:
+        raise ToolError(f"context must be from 0 to {MAX_SEARCH_CONTEXT_LINES}")
     prefix = ""
     if not start.is_relative_to(root):  # a place that the person has opened
         root = start if start.is_dir() else start.parent

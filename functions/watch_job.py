@@ -1,12 +1,13 @@
 from google.genai import types
 
-import config
 from functions.run_command import result_of, time_limits
 from functions.tool import Effect, tool
 from runs.run import Run
 from runs.tool_result import ToolResult
 from workspace.errors import ToolError
 from workspace.paths import root_of
+
+JOB_WAIT_SECONDS = 30  # of watch_job, unless the model asks for more
 
 schema_watch_job = types.FunctionDeclaration(
     name="watch_job",
@@ -17,7 +18,7 @@ schema_watch_job = types.FunctionDeclaration(
             "job": types.Schema(type=types.Type.INTEGER),
             "seconds": types.Schema(
                 type=types.Type.INTEGER,
-                description=f"The longest wait. Default: {config.JOB_WAIT_SECONDS}",
+                description=f"The longest wait. Default: {JOB_WAIT_SECONDS}",
             ),
             "stop": types.Schema(type=types.Type.BOOLEAN),
         },
@@ -32,7 +33,7 @@ def watch_job(
 ) -> ToolResult:
     if seconds is not None and seconds < 0:
         raise ToolError("seconds cannot be negative")
-    wait = min(config.JOB_WAIT_SECONDS if seconds is None else seconds, time_limits(run)[1])
+    wait = min(JOB_WAIT_SECONDS if seconds is None else seconds, time_limits(run)[1])
     root = root_of(working_directory)
     outcome = run.scripts.watch_job(root, job, run.budget.allow(wait), run.gate, stop)
     has_waited = wait > 0 and run.scripts.jobs.get(job).is_running

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, dataclass_transform
 
+from runs.saved.store import StoreError
 from runs.stop import Stop
 from runs.tool_result import Kind, ToolResult
 from workspace.secrets.masking import Masker
-from workspace.undo.store import StoreError
 
 
 @dataclass_transform(eq_default=False, field_specifiers=(field,))

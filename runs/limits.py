@@ -12,6 +12,7 @@ from runs.cost import Usage, cost_of
 from runs.events import Call, End
 from runs.stop import Cancellation, Stop
 
+LAST_TURNS = 5  # and its model is warned when this many are left
 _TIMING = re.compile(r"\b\d{1,6}\.\d{1,9} ?(?:m?s|seconds)\b")
 # What differs between two runs of one program, although nothing has changed.
 CHECK = "--check"  # a failed check counts as a call of this name
@@ -123,7 +124,7 @@ class Budget:
         """For the model, once its turns are nearly used up; else ""."""
         if self.last_turn is None:
             return ""
-        left = min(config.LAST_TURNS, self.last_turn // 4)
+        left = min(LAST_TURNS, self.last_turn // 4)
         is_time = left and self.last_turn - self.turns + 1 == left
         return prompts.LAST_TURNS.format(turns=left) if is_time else ""
 

@@ -15,17 +15,17 @@ from runs.instructions.agents_md import Instructions
 from runs.instructions.skills import Skills
 from runs.limits import Budget
 from runs.printing import print_trace
+from runs.saved.entries import Change
 from runs.seen import Seen
 from runs.tool_result import Kind, ToolResult
 from runs.tool_set_traits import TRAITS, Traits
 from runs.transcript import Saver, Transcript
 from runs.window import Window
+from sandbox.commands import Commands
 from workspace.errors import Closed, ToolError
 from workspace.gate import Access, Gate
 from workspace.paths import list_names, resolve, resolve_to_read, root_of
-from workspace.sandbox.commands import Commands
 from workspace.secrets.masking import Masker
-from workspace.undo.entries import Change
 
 
 class ServerTool(NamedTuple):

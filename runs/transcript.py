@@ -10,12 +10,12 @@ import prompts
 from runs.events import Events, Result, Steered
 from runs.history import calls_in, response_to, responses_in, user_text
 from runs.origin import Facts, Origin
-from runs.saved.conversation import Record, SavedConversation, SavedMessage
+from runs.saved.messages import Record, SavedConversation, SavedMessage
+from runs.saved.store import Store, StoreError
 from runs.seen import ReadRange, Seen
 from runs.tool_result import STOPPED, Kind, ToolResult
 from runs.window import Window
 from workspace.files.images import Image
-from workspace.undo.store import Store, StoreError
 
 _OF_A_RESULT = ("kind", "failed", "exit_code", "summary")
 

@@ -3,10 +3,10 @@
 import os
 from pathlib import Path
 
+from runs.asking import Asker, Question
+from runs.settings import Settings
 from runs.stop import Stop
-from session.asking import Asker, Question
-from session.setup.preflight import problem_with_host, problem_with_place
-from session.setup.settings import Settings
+from sandbox.option_problems import problem_with_host, problem_with_place
 from workspace.gate import Access
 from workspace.paths import printable, root_of
 from workspace.repository import is_in_git_folder

@@ -7,17 +7,17 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from runs.asking import Asker, Question
 from runs.events import Changed, Events, Output
-from runs.saved.recorder import Recorder
 from runs.stop import Cancellation
 from session.allowed import Allowed
-from session.asking import Asker, Question
 from session.command_kinds import kind_of
+from undo.describe import diff_of_contents
+from undo.recorder import Recorder
 from workspace.errors import Denied, ToolError
 from workspace.gate import Access, Gate, Write
 from workspace.paths import printable
 from workspace.secrets.masking import Masker
-from workspace.undo.describe import diff_of_contents
 
 _EDITS = "all edits"
 

@@ -27,6 +27,8 @@ from workspace.paths import (
 from workspace.search.outline import outline, project_files
 from workspace.secrets.protected import is_secret
 
+MAX_SCANNED_BYTES = 2**20  # of a file that is searched for the definitions that a prompt names
+MAX_TINY_PROJECT_FILES = 12
 # Before the @ may stand anything but the end of a word, as in a mail address.
 _MENTION = re.compile(r"""(?<![\w.+/@-])@(?:"([^"\n]+)"(\S*)|((?:\\ |[^\s"`])+))""", re.ASCII)
 _LINES = re.compile(r"#L(\d+)(?:[-:]L?(\d+))?|[#:](\d+)-(\d+)")
@@ -91,7 +93,7 @@ class Attachments:
 
     def add_tiny_project(self, files: list[str], room: int) -> None:
         wanted = [path for path in files if not re.search(r"(^|/)(\.|LICEN[CS]E)|[.-]lock\b", path)]
-        if len(wanted) > config.MAX_TINY_PROJECT_FILES:
+        if len(wanted) > MAX_TINY_PROJECT_FILES:
             return
         with contextlib.suppress(OSError):
             if sum((self._root / path).lstat().st_size for path in wanted) <= room:
@@ -165,7 +167,7 @@ class Attachments:
         code_names = list(dict.fromkeys(_CODE_NAME.findall(prompt[: config.MAX_CHARS])))
         with contextlib.suppress(ToolError, OSError, UnicodeError):
             path = existing_file(run.working_directory, name, "read")
-            if path in self._done or not room < path.stat().st_size <= config.MAX_SCANNED_BYTES:
+            if path in self._done or not room < path.stat().st_size <= MAX_SCANNED_BYTES:
                 return 0
             self._done.add(path)
             with open_as_shown(path).file as file:

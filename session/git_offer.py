@@ -1,11 +1,11 @@
 """At a prompt's end, applies what commands did in git, if the person allows it."""
 
+from runs.asking import Question
 from runs.events import End
-from runs.saved.git_changes import apply_git, sets_work_aside, unapplied
 from runs.saved.loading import load
 from runs.stop import Stop
-from session.asking import Question
 from session.open_run import OpenRun
+from undo.git.records import apply_git, sets_work_aside, unapplied
 from workspace.paths import list_names
 
 

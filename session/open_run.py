@@ -5,30 +5,29 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from runs.asking import Asker
 from runs.events import Events
 from runs.history import replace_signatures
 from runs.instructions.skills import Skills
 from runs.instructions.skills_on_disk import Found, find_skills
 from runs.run import Run
+from runs.saved.entries import changed_files
 from runs.saved.journal import Journal, save_event
 from runs.saved.loading import Prompt, SavedRun, load
-from runs.saved.recorder import Recorder
-from runs.saved.recovery import open_run
 from runs.saved.state_folder import StateFolder
+from runs.settings import Settings
 from runs.stop import Cancellation
 from runs.transcript import Saver
+from sandbox.commands import Commands
 from session.allowed import Allowed
 from session.approval import Approval, Gatekeeper
-from session.asking import Asker
 from session.briefing import briefing
-from session.setup.preflight import commands_for
-from session.setup.settings import Settings
-from workspace.sandbox.commands import Commands
-from workspace.undo.entries import changed_files
+from undo.recorder import Recorder
+from undo.recovery import open_run
 
 if TYPE_CHECKING:
-    from session.mcp.servers import ServerSpec
-    from session.mcp.toolbox import Toolbox
+    from mcp_tools.specs import ServerSpec
+    from mcp_tools.toolbox import Toolbox
 
 
 class OpenRun:
@@ -175,12 +174,13 @@ class OpenRun:
     def _commands(self) -> Commands:
         settings = self._allowed.applied_to(self._settings)
         settings = settings._replace(allow_read=(*settings.allow_read, *self._skill_folders))
-        return commands_for(settings, self.state, self.recorder.git.views)
+        cache, views = self.state.folder / "cache", self.recorder.git.views
+        return Commands(settings.command_options()._replace(cache=cache, git=views))
 
     def _make_toolbox(self) -> None:
         settings = self._allowed.applied_to(self._settings)
         if settings.mcp or settings.mcp_servers or self._servers:
-            from session.mcp.loading import toolbox_for
+            from mcp_tools.opening import toolbox_for
 
             caches, ask = self.state.folder / "cache", self.approval.ask
             self._toolbox = toolbox_for(settings, self.run, ask, caches, self._servers)

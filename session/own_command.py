@@ -7,9 +7,10 @@ import prompts
 from runs.events import Call, Result
 from runs.run import Run
 from runs.tool_result import ToolResult
+from sandbox.processes import Launch, run_process
 from workspace.paths import root_of
-from workspace.sandbox.processes import Launch, run_process
 
+OWN_COMMAND_SECONDS = 3600  # of a !command that the person types
 OWN_COMMAND = "!"  # in place of a tool's name
 
 
@@ -22,7 +23,7 @@ def run_own_command(line: str, run: Run) -> None:
     variables.pop("PYDANTIC_DISABLE_PLUGINS", None)  # Corral sets that for itself
     launch = Launch(words, str(root_of(run.working_directory)), variables)
     run.events.emit(Call(OWN_COMMAND, {"command": line}, None, "execute"))
-    outcome = run_process(launch, config.OWN_COMMAND_SECONDS, run.gate.watch)
+    outcome = run_process(launch, OWN_COMMAND_SECONDS, run.gate.watch)
     text = run.mask_for_model(outcome.report(config.MAX_CHARS, run.masker))
     how = ToolResult.of_command(text, outcome.code)
     run.transcript.add_text(prompts.OWN_COMMAND.format(command=line, output=text))

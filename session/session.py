@@ -8,20 +8,20 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import prompts
+from runs.asking import Asker, Decision, Question
 from runs.events import End, Events, Listener, ending_for
 from runs.limits import Budget
 from runs.origin import Origin
-from runs.saved.latest import last_run_with
+from runs.settings import Settings
 from runs.stop import Cancellation, Stop
 from runs.window import Window
 from session.allowed import NETWORK, Allowed
-from session.asking import Asker, Decision, Question
 from session.setup.backends import ModelChoice
 from session.setup.folders import state_for
 from session.setup.keys import MODEL, Keys
 from session.setup.models import choose_model, connect, context_tokens, load_sdk, switch_model
 from session.setup.preflight import refuse_bad_options
-from session.setup.settings import Settings
+from undo.latest import last_run_with
 from workspace.env_files import mask_workspace_secrets
 from workspace.files.images import Image
 from workspace.gate import Access
@@ -29,10 +29,10 @@ from workspace.secrets.masking import Masker
 
 if TYPE_CHECKING:
     from backends.protocol import Backend
-    from session.changes import Changes
-    from session.mcp.servers import ServerSpec
+    from mcp_tools.specs import ServerSpec
     from session.open_run import OpenRun
     from session.task import Loop
+    from undo.changes import Changes
 
 
 class Session:
@@ -241,7 +241,7 @@ class Session:
 
     def rewind(self, number: int, parts: tuple[str, ...]) -> tuple[End, str]:
         """Go back to before that prompt. Returns how it went, and the prompt's text."""
-        from session.rewinding import rewind
+        from undo.rewind import rewind
 
         self.opened.jobs.stop_all("for the rewind")
         with self.cancellation.held():
@@ -266,7 +266,7 @@ class Session:
         self.close()
 
     def _changes(self) -> "Changes":
-        from session.changes import Changes
+        from undo.changes import Changes
 
         return Changes(self.state, self.events)
 

@@ -7,21 +7,21 @@ from typing import TYPE_CHECKING
 
 import prompts
 from backends.protocol import Backend
+from runs.asking import Question
 from runs.events import Call, End, Start
 from runs.history import text_of, user_text
 from runs.limits import CHECK, Budget
-from runs.saved.git_changes import news_of_git
 from runs.saved.journal import save_event
 from runs.saved.loading import Prompt
+from runs.settings import Settings
 from runs.stop import Stop
-from session.asking import Question
 from session.briefing import news_of_undo, opening_notes, own_words
 from session.open_run import OpenRun
-from session.setup.settings import Settings
+from undo.git.records import news_of_git
 from workspace.files.images import Image
 
 if TYPE_CHECKING:
-    from session.check.checker import Checker
+    from check.checker import Checker
 
 # main.run_agent. It takes turns on a prompt, or with None goes on, and returns the answer.
 Loop = Callable[[Backend, "Task", str | None], str]
@@ -201,9 +201,16 @@ class Task:
     def _checker_for(self, prompt: str | None, earlier: list[Prompt]) -> "Checker | None":
         if not (self._settings.check or (earlier and earlier[-1].check)):
             return None
-        from session.check.choosing import checker_for  # only a run with a check loads these
+        from check.choosing import checker_for  # only a run with a check loads these
 
-        return checker_for(prompt is None, earlier, self._settings, self._opened)
+        return checker_for(
+            prompt is None,
+            earlier,
+            self._settings,
+            self.run,
+            self._opened.recorder,
+            self._opened.approval.ask,
+        )
 
     def _check(self, checker: "Checker", answer: str) -> str | None:
         self._check_passed, self._checked_turn = False, self.run.budget.turns

@@ -14,11 +14,11 @@ from hypothesis import HealthCheck, settings
 import config
 import main
 from cli.flags import parse_arguments
-from cli.settings import settle
-from session.asking import Decision
+from cli.settling import settle
+from runs.asking import Decision
+from sandbox.bubblewrap import Bubblewrap
+from sandbox.levels import strongest_level
 from session.session import Session
-from workspace.sandbox.bubblewrap import Bubblewrap
-from workspace.sandbox.levels import strongest_level
 
 if sys.platform == "win32":
     from on_windows import *  # noqa: F403 (its hooks and its fixture)
@@ -69,7 +69,9 @@ def isolated(tmp_path, monkeypatch, no_certificates):
     monkeypatch.setenv("OLLAMA_HOST", "unset://")
     monkeypatch.setattr("session.setup.keys.PROGRAM_FOLDER", tmp_path / "program")
     monkeypatch.setattr(config, "RETRY_WAIT_SECONDS", 0.001)
-    monkeypatch.setattr(config, "TOOLCHAINS_TRIED", {"git": "--version"})  # Java is slow to start
+    monkeypatch.setattr(
+        "sandbox.trial.TOOLCHAINS_TRIED", {"git": "--version"}
+    )  # Java is slow to start
     monkeypatch.chdir(tmp_path)
 
 

@@ -17,11 +17,14 @@ LAYERS = [
     {"main"},
     {"cli"},
     {"session"},
+    {"check", "mcp_tools"},
+    {"undo"},
     {"agent"},
     {"call_function"},
     {"functions", "turns"},
     {"backends"},
     {"runs"},
+    {"sandbox"},
     {"workspace"},
     {"config", "prompts"},
 ]
@@ -57,7 +60,7 @@ def test_imports_go_one_way():
             if top != layer and RANK.get(top, len(LAYERS)) <= RANK[layer]:
                 upward.append((path, top))
     assert upward == []
-    assert PROJECT / "workspace/sandbox/commands.py" in source_files()
+    assert PROJECT / "sandbox/commands.py" in source_files()
 
 
 def test_no_files_import_each_other_in_a_circle():

@@ -17,6 +17,8 @@ from runs.stop import Stop
 from turns.shortening import cut
 from workspace.secrets.masking import MARGIN
 
+MAX_RETRY_WAIT_FACTOR = 30  # the wait stops doubling at this many times the first
+
 
 def new_request(
     messages: list[types.Content],
@@ -102,7 +104,7 @@ class Attempts:
             raise Stop(f"{problem} ({failures} attempts). {retry.remedy}", retry.status)
         seconds = retry.wait
         if seconds is None:
-            factor = min(2 ** (failures - 1), config.MAX_RETRY_WAIT_FACTOR)
+            factor = min(2 ** (failures - 1), MAX_RETRY_WAIT_FACTOR)
             # The random part keeps the clients of a busy server from all coming back at once.
             seconds = config.RETRY_WAIT_SECONDS * factor * random.uniform(1, 1.25)
         when = f" in {seconds:.3g} s" if seconds else ""

@@ -10,8 +10,8 @@ from google.genai import types
 
 import config
 from backends.context import estimate, overhead, room_in, size_of
-from backends.images import images_in, with_latest_images
 from backends.protocol import Backend, Request, TooLong
+from backends.request_images import images_in, with_latest_images
 from runs.events import Compacted
 from runs.history import text_of, user_text
 from runs.origin import Origin
@@ -20,6 +20,10 @@ from runs.stop import Stop
 from runs.transcript import Transcript
 from turns.shortening import drop_images, drop_stale, trim
 from turns.summary import list_of_calls, recap, write_summary
+
+# A share is a part of the room that the context has for messages.
+RECENT_SHARE = 0.35  # the latest turns, which stay whole
+FREED_SHARE = 0.3  # if dropping old results frees less, old turns are summarised
 
 
 def as_sent(run: Run) -> list[types.Content]:
@@ -43,7 +47,7 @@ def compact(backend: Backend, run: Run) -> bool:
     """Summarise all but the latest turns, on request. Returns whether that was done."""
     before = size_of(as_sent(run))
     space = room_in(run.window.limit) if run.window.limit else None
-    end = _recent_start(run.transcript, int(min(before, space or before) * config.RECENT_SHARE))
+    end = _recent_start(run.transcript, int(min(before, space or before) * RECENT_SHARE))
     if not _replaceable(run.transcript, end):
         return False
     with saving_changes(run):
@@ -72,11 +76,11 @@ def make_room(backend: Backend, request: Request, too_long: TooLong, run: Run) -
     def summarise(end: int) -> None:
         if summary := write_summary(backend, end, space, run):
             _replace(end, summary, run)
-        elif free() < space * config.FREED_SHARE / 2:
+        elif free() < space * FREED_SHARE / 2:
             _replace(end, list_of_calls(end, space, run), run, is_by_model=False)
 
-    recent = _recent_start(transcript, int(space * config.RECENT_SHARE))
-    shortened, wanted = drop_images(transcript, recent), space * config.FREED_SHARE
+    recent = _recent_start(transcript, int(space * RECENT_SHARE))
+    shortened, wanted = drop_images(transcript, recent), space * FREED_SHARE
     if not shortened or free() < wanted:
         shortened += drop_stale(transcript, recent)
     if free() < wanted <= _replaceable(transcript, recent):

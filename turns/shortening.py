@@ -8,7 +8,7 @@ from google.genai import types
 import config
 import prompts
 from backends.context import size_of
-from backends.images import without_images
+from backends.request_images import without_images
 from runs.history import calls_in, responses_in, result_text, text_of
 from runs.origin import Facts, Origin
 from runs.transcript import Transcript

@@ -11,13 +11,17 @@ from backends.protocol import Backend, TooLong
 from runs.history import calls_in, responses_in, result_text, text_of, user_text
 from runs.origin import Origin
 from runs.run import Run
+from runs.saved.entries import changed_files
 from runs.stop import Stop
 from runs.transcript import Transcript
 from turns.attempts import Attempts, new_request
 from turns.shortening import cut
 from workspace.paths import list_names
-from workspace.undo.entries import changed_files
 
+SUMMARY_SHARE = 0.15
+PROMPTS_SHARE = 0.5  # the person's earlier prompts, which stay word for word
+MAX_SUMMARY_TOKENS = 2000
+SUMMARY_ATTEMPTS = 2
 _ENDS_THE_RUN = ("max_seconds", "max_tokens", "max_cost", "terminated")
 
 
@@ -28,7 +32,7 @@ def write_summary(backend: Backend, end: int, space: int | None, run: Run) -> st
     entries = [prompts.EARLIER_SUMMARY + run.window.summary] if run.window.summary else []
     kept = len(entries)
     entries += _entries(run.transcript, end)
-    attempts = Attempts(run, most=config.SUMMARY_ATTEMPTS, stream=False)
+    attempts = Attempts(run, most=SUMMARY_ATTEMPTS, stream=False)
     try:
         for _ in range(config.REQUEST_ATTEMPTS):
             record = _fitted(entries, kept, space and space - tokens_in(order))
@@ -75,7 +79,7 @@ def recap(run: Run, most_tokens: int | None = None) -> types.Content:
         return user_text(run.masker.mask("\n\n".join(parts)))
 
     summary = window.summary
-    share = int(room_in(window.limit) * config.PROMPTS_SHARE) if window.limit else None
+    share = int(room_in(window.limit) * PROMPTS_SHARE) if window.limit else None
     if most_tokens is not None:  # the last resort, as when a run moves to a smaller model
         spare = most_tokens - size_of([worded(earlier, "")])
         summary = _within(summary, max(spare, (most_tokens - size_of([worded([], "")])) // 8, 0))
@@ -100,8 +104,8 @@ def _prompts_within(texts: list[str], tokens: int) -> list[str]:
 
 
 def _summary_tokens(space: int | None) -> int:
-    most = config.MAX_SUMMARY_TOKENS
-    return min(most, int(space * config.SUMMARY_SHARE)) if space else most
+    most = MAX_SUMMARY_TOKENS
+    return min(most, int(space * SUMMARY_SHARE)) if space else most
 
 
 def _entries(transcript: Transcript, end: int) -> list[str]:

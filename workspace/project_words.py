@@ -6,12 +6,12 @@ import re
 from collections.abc import Collection
 from pathlib import Path
 
-import config
 from workspace.files.kinds import is_source
 from workspace.files.text import start_of
 from workspace.ignore import walk
 from workspace.links import is_link
 
+MAX_FILES_SEARCHED_FOR_WORDS = 2000  # to tell whether a value in .env is a word of the project
 _STRING_OR_COMMENT = re.compile(r"""(["'`])(?>(?:\\.|(?!\1).)*)\1|(?:#|//).*""")
 
 
@@ -24,7 +24,7 @@ def words_of_project(root: Path, values: Collection[str]) -> set[str]:
     if not values:
         return found
     word = re.compile(rf"(?<![\w-])(?:{'|'.join(map(re.escape, values))})(?![\w-])")
-    for path, entry in itertools.islice(walk(root, root), config.MAX_FILES_SEARCHED_FOR_WORDS):
+    for path, entry in itertools.islice(walk(root, root), MAX_FILES_SEARCHED_FOR_WORDS):
         found.update(word.findall(path))
         if is_source(path) and not path.endswith("sh") and not is_link(entry):
             with contextlib.suppress(OSError):

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import config
 from workspace.files.text import start_of
-from workspace.git.index import DAMAGE, SPARSE_FOLDER, SUBMODULE, read_index
+from workspace.git_index import DAMAGE, SPARSE_FOLDER, SUBMODULE, read_index
 from workspace.links import is_on_another_machine
 
 _MAX_INDEX_BYTES = 2**28  # over two million files

@@ -14,6 +14,7 @@ from backends.cache_marks import marked, with_cache_marks
 from backends.protocol import Request
 from backends.server import Json, Server
 
+ANTHROPIC_REPLY_TOKENS = 64_000  # where the server does not tell the model's own limit
 _SMALLEST_BUDGET = 1024
 # Without it, the stream is silent while a long argument is written, and the request times out.
 _EAGER = "eager_input_streaming"
@@ -54,7 +55,7 @@ class MessagesApi:
         return int(self._facts.get("max_input_tokens") or 0) or None
 
     def body(self, request: Request, reply_tokens: int | None) -> tuple[Json, str]:
-        most = self._most_tokens or self._facts.get("max_tokens") or config.ANTHROPIC_REPLY_TOKENS
+        most = self._most_tokens or self._facts.get("max_tokens") or ANTHROPIC_REPLY_TOKENS
         most = min(most, reply_tokens or most)
         system, tools = [{"type": "text", "text": request.system_prompt}], tools_of(request)
         if _EAGER not in self._refused:

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from backends.api import CALL, chunk
 from backends.server import Json
+from backends.translation import CALL, chunk
 
 
 def chat_chunks(events: Iterator[Json]) -> Iterator[Json]:

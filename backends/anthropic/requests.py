@@ -5,10 +5,10 @@ import json
 
 from google.genai import types
 
-from backends.api import call_ids, name_of, own_blocks, results_in, with_calls
-from backends.images import as_base64
 from backends.protocol import Request
+from backends.request_images import as_base64
 from backends.server import Json
+from backends.translation import call_ids, name_of, own_blocks, results_in, with_calls
 from runs.history import calls_in, text_of
 from runs.schemas import json_schema
 

@@ -10,7 +10,7 @@ from google.genai import types
 
 import config
 import prompts
-from backends.chat.text import (
+from backends.chat.leaked_text import (
     ENDS_THINKING,
     OPENS_THINKING,
     calls_written_as_text,

@@ -4,10 +4,10 @@ import json
 
 from google.genai import types
 
-from backends.api import call_ids, name_of, results_in
-from backends.images import data_url, images_in
 from backends.protocol import Request
+from backends.request_images import data_url, images_in
 from backends.server import Json
+from backends.translation import call_ids, name_of, results_in
 from runs.history import calls_in, server_fields, text_of
 from runs.schemas import json_schema
 

@@ -15,7 +15,7 @@ from google.genai import errors, types
 import config
 from backends.certificates import tls_context
 from backends.context import Context
-from backends.gemini.errors import explain, input_limit
+from backends.gemini.http_errors import explain, input_limit
 from backends.gemini.replies import Collected
 from backends.http import FAILURES, client_setup, is_loopback, network_failure, not_listed, one_line
 from backends.omissions import Omissions
@@ -23,6 +23,9 @@ from backends.protocol import Reply, Request, Retry, too_deep
 from backends.watchdog import RequestWatchdog
 from runs.history import replace_signatures, without_server_fields
 from runs.stop import Stop
+
+GEMINI_CONTEXT_TOKENS = 1_048_576  # to show how full the context is
+MAX_CONTINUATIONS = 8  # further requests for the rest of one long Gemini reply
 
 
 def make_client(api_key: str, watchdog: RequestWatchdog) -> genai.Client:
@@ -74,7 +77,7 @@ class GeminiBackend:
         self._context.ensure_fits(request)
         collected = Collected(request)
         self._receive(request, collected)
-        for _ in range(config.MAX_CONTINUATIONS):
+        for _ in range(MAX_CONTINUATIONS):
             if not collected.is_to_be_continued:
                 break
             request.go_on()
@@ -95,7 +98,7 @@ class GeminiBackend:
     def expected_context(self) -> int | None:
         """Requests are not held to this, as a model may have more. Gemini says if it has less."""
         is_gemini = self._model.removeprefix("models/").startswith("gemini-")  # not Gemma
-        return config.GEMINI_CONTEXT_TOKENS if is_gemini else None
+        return GEMINI_CONTEXT_TOKENS if is_gemini else None
 
     def _receive(self, request: Request, collected: Collected) -> None:
         """Send one request, for the reply or for the rest of it."""

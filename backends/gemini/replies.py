@@ -10,6 +10,7 @@ from runs.cost import Usage
 from runs.history import calls_in, text_of
 from runs.stop import Stop
 
+MALFORMED_REPLY_ATTEMPTS = 4
 _REWORD = "Reword the task, or try another --model."
 _REMEDIES = {
     "RECITATION": "It came too close to published text: reword the task.",
@@ -72,7 +73,7 @@ class Collected:
             raise Retry(
                 f"Gemini's reply was unusable ({reason}){detail}",
                 _REWORD,
-                attempts=config.MALFORMED_REPLY_ATTEMPTS,
+                attempts=MALFORMED_REPLY_ATTEMPTS,
                 wait=0,
                 kind="malformed",
             )

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from backends.api import CALL, chunk
 from backends.refusals import Refusal
 from backends.server import Json
+from backends.translation import CALL, chunk
 
 _ENDS = ("response.completed", "response.incomplete", "response.failed")
 _THOUGHTS = ("response.reasoning_summary_text.delta", "response.reasoning_text.delta")

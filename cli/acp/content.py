@@ -6,7 +6,7 @@ from pathlib import Path
 
 from acp import schema
 
-from cli.terminal.diffs import Row, rows_of
+from cli.terminal.diff_view import Row, rows_of
 from runs.printing import harmless
 
 Content = schema.ContentToolCallContent | schema.FileEditToolCallContent

@@ -7,8 +7,8 @@ from typing import Any
 
 from acp import Client, schema
 
+from runs.asking import Decision, Question
 from runs.stop import Cancellation
-from session.asking import Decision, Question
 
 _POLL_SECONDS = 0.05
 

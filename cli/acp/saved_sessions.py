@@ -10,6 +10,8 @@ from runs.saved.loading import load
 from runs.saved.state_folder import StateFolder, state_home
 from runs.stop import Stop
 
+SESSIONS_IN_A_PAGE = 50  # of the list that an editor asks for
+
 
 def page_of_sessions(state: StateFolder | None, cursor: str | None) -> schema.ListSessionsResponse:
     """The latest come first. With no `state`, those of all workspaces."""
@@ -21,7 +23,7 @@ def page_of_sessions(state: StateFolder | None, cursor: str | None) -> schema.Li
             with contextlib.suppress(FileNotFoundError):
                 runs.append((path.stat().st_mtime, path, each.root))
     first = int(cursor or 0)
-    end, sessions = first + config.SESSIONS_IN_A_PAGE, []
+    end, sessions = first + SESSIONS_IN_A_PAGE, []
     for written, path, root in sorted(runs, reverse=True)[first:end]:
         try:
             prompts = load(path, history=False).prompts

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from acp import schema
 
+from mcp_tools.specs import ServerSpec
 from runs.events import Events
-from session.mcp.servers import ServerSpec
 
 
 def specs_of(servers: Sequence[object], events: Events) -> Iterator[ServerSpec]:

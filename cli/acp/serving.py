@@ -11,13 +11,13 @@ from acp import RequestError, schema
 from acp.connection import StreamDirection, StreamEvent
 
 import config
-from cli.acp.conversation import EditorConversation, settings_in
 from cli.acp.editor import Editor
+from cli.acp.editor_dialogue import EditorDialogue, settings_in
 from cli.acp.saved_sessions import page_of_sessions
 from cli.acp.transport import Lines, take_standard_streams
 from cli.acp.worker import Worker
 from cli.flags import Arguments
-from cli.settings import settle
+from cli.settling import settle
 from cli.signals import ending_on_signals
 from runs.events import End, Events, ending_for
 from runs.stop import Stop
@@ -184,9 +184,9 @@ class Service:
     async def _open(self, folder: str, servers: Sequence[object], run: str | None) -> Worker:
         editor, worker = Editor(self._client), Worker()
 
-        def begin() -> EditorConversation:
+        def begin() -> EditorDialogue:
             settings = settings_in(folder, self._arguments)
-            return EditorConversation(settings, editor, self._loop, servers, run)
+            return EditorDialogue(settings, editor, self._loop, servers, run)
 
         async with self._opening:
             if run in self._workers:  # a run has one writer

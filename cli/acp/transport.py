@@ -15,8 +15,9 @@ from typing import Any, BinaryIO
 
 from acp import RequestError
 
-import config
 from runs.printing import harmless
+
+MAX_EDITOR_MESSAGE_BYTES = 50 * 2**20  # with --acp
 
 Message = dict[str, Any]
 _POLL_SECONDS = 0.02
@@ -95,16 +96,16 @@ class Lines:
     def _read(self) -> None:
         with contextlib.suppress(RuntimeError):  # the loop has ended first
             with contextlib.suppress(OSError):
-                while line := self._incoming.readline(config.MAX_EDITOR_MESSAGE_BYTES + 1):
+                while line := self._incoming.readline(MAX_EDITOR_MESSAGE_BYTES + 1):
                     self._loop.call_soon_threadsafe(self._lines.put_nowait, line)
                     while line and not line.endswith(b"\n"):  # the rest of a line that is too long
-                        line = self._incoming.readline(config.MAX_EDITOR_MESSAGE_BYTES)
+                        line = self._incoming.readline(MAX_EDITOR_MESSAGE_BYTES)
             self._loop.call_soon_threadsafe(self.end_input)
 
 
 def _parse(line: bytes) -> Message:
-    if len(line) > config.MAX_EDITOR_MESSAGE_BYTES:
-        limit = f"A message can be at most {config.MAX_EDITOR_MESSAGE_BYTES} bytes long."
+    if len(line) > MAX_EDITOR_MESSAGE_BYTES:
+        limit = f"A message can be at most {MAX_EDITOR_MESSAGE_BYTES} bytes long."
         raise RequestError.invalid_request({"details": limit})
     try:
         message = json.loads(line)

@@ -13,8 +13,8 @@ from cli.acp import content
 from cli.terminal import calls, closing
 from cli.terminal.plain import COMPACTED
 from runs import events
+from runs.asking import Question
 from runs.tool_result import Kind
-from session.asking import Question
 from workspace.errors import ToolError
 from workspace.paths import resolve
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-from cli.acp.conversation import EditorConversation
+from cli.acp.editor_dialogue import EditorDialogue
 from runs.events import End
 
 T = TypeVar("T")
@@ -16,7 +16,7 @@ class Worker:
         self._thread = ThreadPoolExecutor(1)
         self._cancels = 0
 
-    async def open(self, begin: Callable[[], EditorConversation]) -> None:
+    async def open(self, begin: Callable[[], EditorDialogue]) -> None:
         self.conversation = await self.call(begin)
 
     async def call(self, job: Callable[[], T]) -> T:

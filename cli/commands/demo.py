@@ -8,12 +8,12 @@ from typing import Any
 
 from google.genai import types
 
-from backends.replay import ReplayBackend, SavedPrompt, SavedTurn
+from backends.scripted import ReplayBackend, SavedPrompt, SavedTurn
 from cli.commands.replay import play
 from cli.console import Console
 from cli.flags import Arguments
+from runs.settings import Settings
 from runs.stop import Stop
-from session.setup.settings import Settings
 from session.task import Loop
 from workspace.user_folders import PROGRAM_FOLDER
 

@@ -15,16 +15,16 @@ from runs.events import End, Event, Events, Notice, Report
 from runs.instructions.skills import Skills
 from runs.instructions.skills_on_disk import find_skills
 from runs.saved.state_folder import StateFolder, state_home
+from runs.settings import Settings
 from runs.stop import Stop
+from sandbox.commands import Commands
+from sandbox.trial import try_confinement, try_toolchains
 from session.setup.backends import ModelChoice
 from session.setup.folders import checked_root
 from session.setup.keys import MODEL, Keys
 from session.setup.models import connect, model_named, with_key
-from session.setup.preflight import commands_for, refuse_bad_options
-from session.setup.settings import Settings
+from session.setup.preflight import refuse_bad_options
 from workspace.paths import printable
-from workspace.sandbox.commands import Commands
-from workspace.sandbox.trial import try_confinement, try_toolchains
 from workspace.secrets.masking import Masker
 
 
@@ -47,7 +47,7 @@ def doctor(settings: Settings, console: Console, is_live: bool = False) -> End:
     with contextlib.suppress(Stop):
         root = checked_root(settings)
     refuse_bad_options(settings)
-    scripts = commands_for(settings)
+    scripts = Commands(settings.command_options())
 
     report("Corral", lambda: f"{config.VERSION}, on Python {sys.version.split()[0]}")
     report("Workspace", lambda: str(checked_root(settings)))
@@ -130,8 +130,8 @@ def _servers(settings: Settings, root: Path, masker: Masker, scripts: Commands) 
     if not (settings.mcp or settings.mcp_servers):
         return "\n".join(["none", *lines])
     root = checked_root(settings)  # no server is shown a folder that a run would refuse
+    from mcp_tools.opening import toolbox_for
     from runs.run import Run
-    from session.mcp.loading import toolbox_for
 
     def note(event: Event) -> None:
         lines.extend([event.text] if isinstance(event, Notice) else [])

@@ -11,8 +11,8 @@ from runs.events import Event, Events, Notice
 from runs.history import calls_in, response_to, user_text
 from runs.limits import Budget
 from runs.run import Run
+from runs.settings import Settings
 from runs.stop import Stop
-from session.setup.settings import Settings
 from turns.attempts import Attempts, new_request
 
 _TOOL = types.FunctionDeclaration(name="get_word", description="Gives the word of the day.")

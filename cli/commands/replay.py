@@ -5,18 +5,18 @@ from pathlib import Path
 
 from google.genai import types
 
-from backends.replay import MODEL_NAME, ReplayBackend, SavedPrompt, turns_in
+from backends.scripted import MODEL_NAME, ReplayBackend, SavedPrompt, turns_in
 from cli.console import Console
 from cli.flags import Arguments
-from cli.hints import with_hints, workspace_command
-from cli.settings import settle
+from cli.offered_commands import with_hints, workspace_command
+from cli.settling import settle
 from runs.limits import without_timings
 from runs.saved.loading import SavedRun, load
 from runs.saved.state_folder import StateFolder
+from runs.settings import Settings
 from runs.stop import Stop
 from runs.tool_set_traits import TRAITS
 from session.session import Session
-from session.setup.settings import Settings
 from session.task import Loop
 
 

@@ -4,30 +4,30 @@ import contextlib
 import sys
 import time
 
-import config
 from cli.console import Console
 from cli.flags import Arguments, command_line
 from cli.terminal.styles import size_of
+from runs.asking import Question
 from runs.events import End, Report
 from runs.printing import show
-from runs.saved.forgetting import forget, only_copies_in, prune
-from runs.saved.git_changes import apply_git, unapplied
-from runs.saved.latest import last_changed_run, last_run_with, last_standing_run, last_undone_run
+from runs.saved.effects import Effects
 from runs.saved.loading import Prompt, SavedRun, load
-from runs.saved.recovery import opened
 from runs.saved.state_folder import StateFolder
 from runs.saved.workspace_identity import WorkspaceIdentity
+from runs.settings import Settings
 from runs.stop import Stop
-from session.asking import Question
-from session.changes import Changes, start_of
-from session.rewinding import rewind
 from session.setup.folders import state_for
 from session.setup.keys import Keys
-from session.setup.settings import Settings
+from undo.changes import Changes, start_of
+from undo.forgetting import forget, only_copies_in, prune
+from undo.git.records import apply_git, unapplied
+from undo.latest import last_changed_run, last_run_with, last_standing_run, last_undone_run
+from undo.recovery import opened
+from undo.rewind import rewind
 from workspace.env_files import mask_workspace_secrets
 from workspace.paths import printable
-from workspace.undo.effects import Effects
 
+MAX_RUNS_TO_CHOOSE_FROM = 20  # after --resume alone
 _HISTORY_COLUMNS = 120  # on a narrower terminal, each prompt gets a line of its own
 
 
@@ -202,7 +202,7 @@ def choose_run(state: StateFolder, console: Console) -> str:
     from cli.terminal.questions import answer_to
 
     runs = []
-    for path in state.journals()[: config.MAX_RUNS_TO_CHOOSE_FROM]:
+    for path in state.journals()[:MAX_RUNS_TO_CHOOSE_FROM]:
         with contextlib.suppress(Stop):  # --history reports a damaged run
             runs += [saved] if (saved := load(path, history=False)).prompts else []
     if not runs:

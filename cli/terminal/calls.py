@@ -4,12 +4,12 @@ import json
 import re
 from typing import Any, NamedTuple
 
-import config
 from runs.events import Checked
 from runs.tool_result import STOPPED, TIMED_OUT, Kind, ToolResult
 from workspace.quoting import command_of
 from workspace.wording import counted
 
+FAILURE_LINES = 12  # kept on the screen after a failure
 _STREAM_LABEL = re.compile(r"^STD(?:OUT|ERR):\n", re.MULTILINE)
 _SUCCESS_LINES = 3  # enough for a test runner's summary
 _CAUSE_LINES = 3
@@ -68,7 +68,7 @@ def outcome(kind: Kind, result: ToolResult, is_own: bool = False) -> Outcome:
         return Outcome(failed, summary, _excerpt(_STREAM_LABEL.split(text, maxsplit=2)[1:], failed))
     lines = text.splitlines()
     if failed:
-        return Outcome(True, "failed", _first(lines, config.FAILURE_LINES))
+        return Outcome(True, "failed", _first(lines, FAILURE_LINES))
     if kind == "read":
         return Outcome(False, summary or counted(len(lines), "line"))
     if kind == "search":
@@ -97,7 +97,7 @@ def _first(lines: list[str], most: int) -> tuple[str, ...]:
 
 def _excerpt(streams: list[str], has_failed: bool) -> tuple[str, ...]:
     """Some of each stream, since the cause of a failure can be in either."""
-    most = config.FAILURE_LINES if has_failed else _SUCCESS_LINES
+    most = FAILURE_LINES if has_failed else _SUCCESS_LINES
     parts = [[line for line in each.split("\n") if not _FILLER.fullmatch(line)] for each in streams]
     kept: list[str] = []
     for lines in parts:

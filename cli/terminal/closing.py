@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 import config
 from cli.terminal.styles import duration
 from runs.events import End
+from runs.saved.entries import folders_above
 from workspace.paths import list_names
-from workspace.undo.entries import folders_above
 from workspace.wording import counted
 
 if TYPE_CHECKING:

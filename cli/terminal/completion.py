@@ -9,12 +9,13 @@ from pathlib import Path
 from prompt_toolkit.completion import CompleteEvent, Completer, Completion
 from prompt_toolkit.document import Document
 
-import config
-from cli.conversation import Command
+from cli.dialogue import Command
 from workspace.errors import ToolError
 from workspace.ignore import walk
 from workspace.paths import resolve
 
+MAX_COMPLETIONS = 50
+MAX_NAMES_COMPLETED = 20_000  # searched to complete an @path
 _COMMAND = re.compile(r"(/[^\s/]*)(?: +(\S*))?")
 _MENTION = re.compile(r'(?:^|[\s(])@("[^"\n]*|[^\s"]*)\Z')
 
@@ -37,7 +38,7 @@ class PromptCompleter(Completer):
         text = document.text_before_cursor
         if mention := _MENTION.search(text[-1000:]):
             allowed = filter(self._is_allowed, self._matches(mention[1].removeprefix('"')))
-            for path in itertools.islice(allowed, config.MAX_COMPLETIONS):
+            for path in itertools.islice(allowed, MAX_COMPLETIONS):
                 # A folder's quote stays open, so that the person can type on.
                 quoted = f'"{path}' + '"' * (not path.endswith("/")) if " " in path else path
                 yield Completion(quoted, -len(mention[1]), display=path)
@@ -56,7 +57,7 @@ class PromptCompleter(Completer):
         near = []
         try:
             with os.scandir(resolve(str(self._root), folder + slash or ".", "list")) as entries:
-                for entry in itertools.islice(entries, config.MAX_NAMES_COMPLETED):
+                for entry in itertools.islice(entries, MAX_NAMES_COMPLETED):
                     is_hidden = entry.name.startswith(".") and not start
                     if entry.name.lower().startswith(start.lower()) and not is_hidden:
                         near.append(folder + slash + entry.name + "/" * entry.is_dir())
@@ -65,7 +66,7 @@ class PromptCompleter(Completer):
         yield from sorted(near)
         if start:
             if (paths := self._paths) is None:
-                found = itertools.islice(walk(self._root, self._root), config.MAX_NAMES_COMPLETED)
+                found = itertools.islice(walk(self._root, self._root), MAX_NAMES_COMPLETED)
                 self._paths = paths = [path + "/" * entry.is_dir() for path, entry in found]
             listed = set(near)
             yield from (p for p in paths if typed.lower() in p.lower() and p not in listed)

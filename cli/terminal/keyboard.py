@@ -12,8 +12,9 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import config
 from cli.signals import after_suspension
+
+TYPING_PAUSE_SECONDS = 1  # a question waits for such a pause
 
 if sys.platform == "win32":
     import msvcrt
@@ -160,7 +161,7 @@ class Keyboard:
         return bool(self._typed_at) and self.typed.strip().lower() not in ("", *_ANSWERS)
 
     def _is_typing(self) -> bool:
-        return time.monotonic() - self._typed_at < config.TYPING_PAUSE_SECONDS
+        return time.monotonic() - self._typed_at < TYPING_PAUSE_SECONDS
 
     def _is_for_us(self) -> bool:
         """A /command or a !command is one line, and is not for the model."""

@@ -6,6 +6,7 @@ from typing import TextIO
 from cli.terminal import closing
 from cli.terminal.live import Live
 from cli.terminal.styles import paint
+from runs.asking import Question
 from runs.events import (
     Call,
     Changed,
@@ -23,7 +24,6 @@ from runs.events import (
     Turn,
 )
 from runs.printing import print_trace, show, write_exactly, write_raw
-from session.asking import Question
 
 COMPACTED = "The earlier turns were summarised to make room."
 _DIFF_STYLES = (("+++ ", "bold"), ("--- ", "bold"), ("@@", "accent"), ("+", "good"), ("-", "bad"))

@@ -6,8 +6,8 @@ import textwrap
 
 from cli.terminal.keyboard import Keyboard
 from cli.terminal.styles import paint, size_of
+from runs.asking import Decision, Question
 from runs.printing import harmless, write_raw
-from session.asking import Decision, Question
 
 
 def ask(question: Question, keyboard: Keyboard) -> Decision:

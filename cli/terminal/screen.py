@@ -8,22 +8,25 @@ from typing import TYPE_CHECKING, TextIO
 from rich.cells import cell_len
 
 import config
-from cli.terminal import calls, closing, diffs
+from cli.terminal import calls, closing
+from cli.terminal import diff_view as diffs
 from cli.terminal.live import Live
 from cli.terminal.plain import COMPACTED
 from cli.terminal.styles import duration, paint
 from cli.terminal.wrapping import columns, details, prose, wrapped
 from runs import events
+from runs.asking import Question
 from runs.printing import write_raw
 from runs.tool_result import STOPPED, Kind
 from runs.window import Window
-from session.asking import Question
 from workspace.files.kinds import is_lock_file
 from workspace.paths import list_names, printable
 
 if TYPE_CHECKING:
     from cli.terminal.markdown import Stream
 
+LIVE_OUTPUT_LINES = 5  # of a running command
+THOUGHT_LINES = 3  # of the model's thinking, while it arrives
 _SUBJECT_ROWS = 4  # of a long command; a question about it shows it whole
 _DETAIL_ROWS = 3  # of one long line of output
 
@@ -140,7 +143,7 @@ class Screen:
     # The model's text
 
     def _thought_lines(self) -> list[str]:
-        return prose(self._thought[-2000:].strip(), "dim")[-config.THOUGHT_LINES :]
+        return prose(self._thought[-2000:].strip(), "dim")[-THOUGHT_LINES:]
 
     def _fold_thought(self) -> None:
         thought, self._thought = " ".join(self._thought[:500].replace("**", "").split()), ""
@@ -315,7 +318,7 @@ def _counts_of(changes: list[events.Changed]) -> str:
 
 
 def _last_lines(step: _Step) -> list[str]:
-    return step.output.rstrip().split("\n")[-config.LIVE_OUTPUT_LINES :] if step.output else []
+    return step.output.rstrip().split("\n")[-LIVE_OUTPUT_LINES:] if step.output else []
 
 
 def _rows_of(texts: list[str], known: str) -> list[diffs.Row]:

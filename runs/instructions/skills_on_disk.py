@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import config
+from sandbox.grants import can_be_redirected, is_too_wide
 from workspace.errors import ToolError
 from workspace.files.settings_text import read_settings_text
 from workspace.paths import printable, resolve, root_of
 from workspace.repository import repository_root
-from workspace.sandbox.grants import can_be_redirected, is_too_wide
 from workspace.user_folders import config_folder
 
 _FILE = "SKILL.md"

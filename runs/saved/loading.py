@@ -7,13 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from runs.origin import Origin
-from runs.saved.conversation import Record as Record
-from runs.saved.conversation import SavedConversation
+from runs.saved.effects import Effects
+from runs.saved.entries import Change, Difference, Entry, changed_files, net_changes
 from runs.saved.journal import FORMAT
+from runs.saved.messages import Record as Record
+from runs.saved.messages import SavedConversation
 from runs.stop import Stop
-from workspace.git.state import Difference
-from workspace.undo.effects import Effects
-from workspace.undo.entries import Change, Entry, changed_files, net_changes
 
 _GIT_FIELDS: dict[str, Any] = dict(folder=str, differences=list, objects=dict, old_objects=dict)  # noqa: C408
 _FIELDS: dict[str, dict[str, type | tuple[type, ...]]] = {

@@ -10,13 +10,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
-import config
+from runs.saved.store import LINK, Store
 from runs.saved.workspace_identity import IDENTITY_FILE, WorkspaceIdentity
 from runs.stop import Stop
 from workspace.files.atomic import open_private, write_atomically
 from workspace.files.removal import remove_tree
-from workspace.undo.store import LINK, Store
 
+LOCK_SECONDS = 30
+MIN_RUN_NAME_CHARS = 4  # so that a row number is never taken for a name
 _POLL_SECONDS = 0.02
 
 
@@ -85,7 +86,7 @@ class StateFolder:
         """
         for journals in (self.runs.glob("*.jsonl"), self.home.glob("workspaces/*/runs/*.jsonl")):
             found = [p for p in journals if p.stem.startswith(run) or p.stem.endswith(run)]
-            found = found if len(run) >= config.MIN_RUN_NAME_CHARS else []
+            found = found if len(run) >= MIN_RUN_NAME_CHARS else []
             if len(found) > 1:
                 raise Stop(f'"{run}" fits {len(found)} runs. Give a whole name from --history.')
             if found:
@@ -132,7 +133,7 @@ class StateFolder:
             ):
                 folder.mkdir(0o700, parents=True, exist_ok=True)
             with open(self.folder / "lock", "ab", opener=open_private) as file:
-                if not lock(file, config.LOCK_SECONDS):
+                if not lock(file, LOCK_SECONDS):
                     raise Stop(f"another command holds {file.name}. Try again when it has ended.")
                 yield
         except OSError as error:

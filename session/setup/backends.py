@@ -8,9 +8,9 @@ import config
 from session.setup.keys import ANTHROPIC_KEY, GEMINI_KEY, OPENAI_KEY, SERVER_KEY, Found
 
 if TYPE_CHECKING:
-    from backends.api import Api
     from backends.protocol import Backend
     from backends.server import Server
+    from backends.translation import Api
 
 
 class ModelChoice(NamedTuple):

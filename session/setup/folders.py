@@ -5,8 +5,8 @@ from pathlib import Path
 
 import config
 from runs.saved.state_folder import StateFolder
+from runs.settings import Settings
 from runs.stop import Stop
-from session.setup.settings import Settings
 from workspace.paths import root_of
 from workspace.user_folders import PROGRAM_FOLDER
 

@@ -12,10 +12,10 @@ from urllib.parse import urlsplit
 
 import config
 from runs.cost import has_price
+from runs.settings import ENVIRONMENT, Settings
 from runs.stop import Stop
 from session.setup.backends import ModelChoice, backend_kinds, maker_of
 from session.setup.keys import GEMINI_KEY, MODEL, OPENAI_KEY, SERVER_KEY, Keys
-from session.setup.settings import ENVIRONMENT, Settings
 from workspace.user_folders import config_folder
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ from fake_ollama import FakeWholeOllama
 from fake_responses import FakeResponses
 
 from cli.flags import parse_arguments
-from cli.settings import settle
+from cli.settling import settle
 from session.session import Session
 
 KINDS = [FakeGemini, FakeWholeOllama, FakeHosted, FakeAnthropic, FakeResponses]

@@ -9,9 +9,9 @@ from helpers import put, sh
 
 import config
 from cli.console import Console
-from cli.conversation import Conversation
+from cli.dialogue import Dialogue
 from cli.flags import parse_arguments
-from cli.settings import settle
+from cli.settling import settle
 from cli.slash_commands import commands_of
 from runs.events import Events, Report
 from runs.stop import Stop
@@ -130,7 +130,7 @@ def test_no_key_follows_a_redirect(work, start, any_server, monkeypatch):
 def test_a_conversation_lists_switches_and_tells_its_cost(session, start, gemini):
     claude = start(FakeAnthropic)
     opened = session(*claude.flags)
-    conversation = Conversation(opened, Console(as_json=True), commands_of(opened))
+    conversation = Dialogue(opened, Console(as_json=True), commands_of(opened))
     claude.play(read("a"), "one", "three")
     gemini.play("two")
     for line in ("/model", "task", "/model gemini-3.8-flash", "/effort low", "/model", "more"):

@@ -17,7 +17,7 @@ from helpers import command, put, sh
 import main
 from call_function import available_functions, function_map
 from cli.flags import parse_arguments
-from cli.settings import settle
+from cli.settling import settle
 from runs.origin import Origin
 from session.session import Session
 

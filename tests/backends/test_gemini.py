@@ -8,8 +8,8 @@ from helpers import PROJECT, put
 
 import config
 from backends.gemini.backend import GeminiBackend
+from runs.settings import Settings
 from session.setup.models import context_tokens
-from session.setup.settings import Settings
 
 BODIES = PROJECT.parent / "shared/gemini-replies"
 TEXT = {"text": "half an answ"}

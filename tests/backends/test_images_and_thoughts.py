@@ -14,8 +14,8 @@ from helpers import TOKEN
 import config
 import prompts
 from agent import generate_content
-from backends.context import size_of
-from backends.images import images_in, with_latest_images
+from backends.context import IMAGE_TOKENS, size_of
+from backends.request_images import images_in, with_latest_images
 from runs.events import Events, Notice, Text, Thought
 from runs.run import Run
 from workspace.secrets.masking import Masker
@@ -63,7 +63,7 @@ def test_an_image_joins_a_message_where_roles_must_alternate(talk, start):
 
 
 def test_an_image_is_not_estimated_as_text():
-    assert size_of([shown(data=PIXELS * 9999)]) - size_of([shown(count=0)]) == config.IMAGE_TOKENS
+    assert size_of([shown(data=PIXELS * 9999)]) - size_of([shown(count=0)]) == IMAGE_TOKENS
 
 
 def test_old_images_give_way_in_large_steps():

@@ -32,7 +32,6 @@ from PIL import Image
 from test_hosts import fetch, site  # noqa: F401 (site is a fixture)
 from test_mcp import Web, entry  # noqa: F401 (entry is a fixture)
 
-import config
 import main
 from runs.saved.state_folder import is_going
 
@@ -295,7 +294,7 @@ def test_endings_without_an_answer(connect, gemini, ws):
 def test_bad_input_gets_the_protocols_error_and_the_session_goes_on(
     editor, gemini, ws, monkeypatch
 ):
-    monkeypatch.setattr(config, "MAX_EDITOR_MESSAGE_BYTES", 300_000)
+    monkeypatch.setattr("cli.acp.transport.MAX_EDITOR_MESSAGE_BYTES", 300_000)
     editor.call("initialize", protocolVersion=1)  # the reader was waiting with the usual limit
     lines = {
         b"{oops": -32700,

@@ -6,7 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cli.terminal import calls, closing, diffs, markdown
+from cli.terminal import calls, closing, markdown
+from cli.terminal import diff_view as diffs
 from cli.terminal.live import Live
 from cli.terminal.screen import Screen
 from cli.terminal.wrapping import details, wrapped

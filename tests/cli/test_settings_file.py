@@ -5,9 +5,9 @@ from fake_server import write
 from helpers import put
 
 from cli.flags import parse_arguments, setting_flags
-from cli.settings import settle
 from cli.settings_file import settings_path
-from session.setup.settings import Settings
+from cli.settling import settle
+from runs.settings import Settings
 
 
 def save(text):

@@ -225,7 +225,7 @@ def test_a_search_finds_a_prompt_that_is_loaded_after_it_was_typed(terminal, act
 import os, sys, time
 sys.path[0] = {os.path.dirname(command()[1])!r}
 import main
-from cli.terminal import editor
+from cli.terminal import line_editor as editor
 def late(*arguments, load=editor.load, **options):
     while not os.path.exists("go"): time.sleep(0.01)
     return load(*arguments, **options)

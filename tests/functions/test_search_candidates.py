@@ -49,7 +49,7 @@ def test_ripgrep_changes_no_result(tmp_path_factory, files, patterns, glob):
     os.mkfifo(root / "pipe")
     for pattern, regex in patterns:
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(config, "MIN_FILES_FOR_RIPGREP", 1)
+            patch.setattr("workspace.search.candidates.MIN_FILES_FOR_RIPGREP", 1)
             with_ripgrep = search_files(root, pattern, glob=glob, regex=regex)
             patch.setattr(candidates, "find_program", lambda name, root: None)
             assert search_files(root, pattern, glob=glob, regex=regex) == with_ripgrep
@@ -61,7 +61,7 @@ def test_ripgrep_changes_no_result(tmp_path_factory, files, patterns, glob):
 @pytest.fixture
 def files_read(ws, monkeypatch):
     put(ws, {"has": "needle", "lacks": "hay", "wide": "needle".encode("utf-16")})
-    monkeypatch.setattr(config, "MIN_FILES_FOR_RIPGREP", 1)
+    monkeypatch.setattr("workspace.search.candidates.MIN_FILES_FOR_RIPGREP", 1)
 
     def search():
         read = []
@@ -86,7 +86,7 @@ def test_a_broken_ripgrep_rules_nothing_out(files_read, ws, tmp_path, monkeypatc
     put(tmp_path, {"bin/rg": f"#!/bin/sh\n{body.replace('WS', str(ws))}"})
     (tmp_path / "bin/rg").chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path / "bin"))
-    monkeypatch.setattr(config, "RIPGREP_SECONDS", 0.1)
+    monkeypatch.setattr("workspace.search.candidates.RIPGREP_SECONDS", 0.1)
     assert files_read() == ["has", "lacks", "wide"]
 
 

@@ -26,8 +26,8 @@ from functions.get_file_content import get_file_content
 from functions.run_command import run_command, schema_run_command
 from functions.search_files import search_files
 from functions.tool import Effect
+from workspace.helper_programs import OWN_PYTHON
 from workspace.paths import resolve
-from workspace.sandbox.trusted_programs import OWN_PYTHON
 
 LIMITS = [
     "MAX_ATTACHED_BYTES", "MAX_COMMAND_BYTES", "MAX_IGNORED_COPY_BYTES", "MAX_NAMED_FILES_BYTES",

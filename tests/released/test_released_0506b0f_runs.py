@@ -20,7 +20,7 @@ import pytest
 from fake_server import write
 from helpers import PROJECT, linux_only, put, tree
 
-from workspace.sandbox.trusted_programs import OWN_PYTHON
+from workspace.helper_programs import OWN_PYTHON
 
 pytestmark = linux_only  # the run holds modes
 FIXTURE = PROJECT / "tests/fixtures/released-0506b0f"

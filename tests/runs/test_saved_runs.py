@@ -12,7 +12,7 @@ from helpers import PROJECT, journals, linux_only, put, sh, spawn, tree, wait_fo
 from recording import Recording
 
 from runs.saved.state_folder import StateFolder, state_home
-from session.changes import Changes
+from undo.changes import Changes
 
 FIXTURE = PROJECT / "tests/fixtures/format-1"
 

@@ -7,10 +7,10 @@ from fake_server import call, edit, read, write
 from helpers import TOKEN, put, sh
 
 from cli.console import Console
-from cli.conversation import Conversation
+from cli.dialogue import Dialogue
 from cli.settings_file import settings_path
 from cli.slash_commands import built_in_commands
-from session.asking import Decision
+from runs.asking import Decision
 from session.command_kinds import kind_of
 
 YES, ALWAYS, NO = Decision(True), Decision(True, always=True), Decision(False)
@@ -94,7 +94,7 @@ def test_allow_adds_keeps_and_withdraws(session, gemini, ws, outside, bubblewrap
     put(settings_path().parent, {"config.toml": "# mine\nmax-tokens = 9000\n"})
     mine = session()
     mine.replies += [NO] * 2
-    talk = Conversation(mine, Console(as_json=False), built_in_commands())
+    talk = Dialogue(mine, Console(as_json=False), built_in_commands())
     for line in (
         f"/allow read {outside}",
         "/allow host example.com",

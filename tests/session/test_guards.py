@@ -4,14 +4,12 @@ import pytest
 from fake_server import call, edit, read, script, write
 from helpers import put, tree
 
-import config
-
 LONG = "".join(f"line {number:04}\n" for number in range(3000))
 
 
 @pytest.fixture(autouse=True)
 def nothing_attached(monkeypatch):
-    monkeypatch.setattr(config, "MAX_TINY_PROJECT_FILES", 0)
+    monkeypatch.setattr("session.attachments.MAX_TINY_PROJECT_FILES", 0)
 
 
 def test_an_unread_file_is_refused_with_its_text_and_the_next_try_works(act, ws):

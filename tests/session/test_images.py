@@ -11,7 +11,6 @@ from fake_server import read
 from helpers import journals, put
 from PIL import Image
 
-import config
 from workspace.errors import ToolError
 from workspace.files.images import prepared
 
@@ -87,7 +86,7 @@ def test_a_photo_is_turned_upright_and_noise_is_made_to_fit(monkeypatch):
     exif = Image.Exif()
     exif[0x0112] = 6
     assert Image.open(io.BytesIO(prepared(picture(kind="JPEG", exif=exif)).data)).size == (30, 40)
-    monkeypatch.setattr(config, "MAX_IMAGE_BYTES", 30_000)
+    monkeypatch.setattr("workspace.files.images.MAX_IMAGE_BYTES", 30_000)
     noise = io.BytesIO()
     Image.effect_noise((200, 200), 99).convert("RGB").save(noise, "PNG")
     assert len(prepared(noise.getvalue()).data) <= 30_000 < noise.tell()

@@ -90,7 +90,7 @@ def test_fitting_a_request_leaves_the_history_whole(session, gemini, ws):
 
 def test_opening_does_not_load_the_sdk(ws, gemini):
     code = (
-        "import sys, main; from cli.settings import settle; from session.session import Session; "
+        "import sys, main; from cli.settling import settle; from session.session import Session; "
         "Session(settle(main.parse_arguments(['task'])), main.run_agent).close(); "
         "sys.exit('google.genai' in sys.modules)"
     )

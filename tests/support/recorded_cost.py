@@ -25,7 +25,7 @@ import call_function
 import main
 from benchmarks.recorded import Data
 from cli.flags import parse_arguments
-from cli.settings import settle
+from cli.settling import settle
 from functions.run_command import schema_run_command
 from runs.cost import cost_of
 from session.session import Session

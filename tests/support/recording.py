@@ -5,10 +5,10 @@ import contextlib
 from runs.events import End, Events
 from runs.limits import Budget
 from runs.saved.journal import Journal
-from runs.saved.recorder import Recorder
-from runs.saved.recovery import open_run
 from runs.saved.state_folder import StateFolder, state_home
 from runs.stop import Cancellation
+from undo.recorder import Recorder
+from undo.recovery import open_run
 from workspace.files.atomic import write_atomically
 from workspace.gate import Write
 from workspace.secrets.masking import Masker

@@ -99,6 +99,8 @@ def test_maven_starts(act, level):
 
 def test_the_doctor_lists_what_starts_confined(corral, monkeypatch, bubblewrap):
     need(shutil.which("git"), "git is not installed")
-    monkeypatch.setattr("config.TOOLCHAINS_TRIED", {"git": "--version", "false": "", "missing": ""})
+    monkeypatch.setattr(
+        "sandbox.trial.TOOLCHAINS_TRIED", {"git": "--version", "false": "", "missing": ""}
+    )
     lines = corral("--doctor").out.partition("started confined:")[2].split()
     assert (lines[0], lines[2:4]) == ("git", ["false", "FAILS:"]) and "missing" not in lines

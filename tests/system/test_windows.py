@@ -14,15 +14,15 @@ from functions.get_file_content import get_file_content
 from functions.get_files_info import get_files_info
 from functions.search_files import search_files
 from functions.write_file import write_file
+from runs.asking import Decision
 from runs.saved.state_folder import is_going
-from session.asking import Decision
+from runs.saved.store import Store
+from undo.snapshot import Snapshot
+from undo.unlocking import TO_READ, OpenFolders
 from workspace import links
 from workspace.files.removal import remove_tree
 from workspace.quoting import command_of
 from workspace.repository import common_folder
-from workspace.undo.snapshot import Snapshot
-from workspace.undo.store import Store
-from workspace.undo.unlocking import TO_READ, OpenFolders
 
 windows_only = pytest.mark.skipif(sys.platform != "win32", reason="needs Windows: see .ci/windows")
 OFF = ("--sandbox", "off")

@@ -6,7 +6,8 @@ import io
 from collections import Counter
 from collections.abc import Iterator
 
-import config
+DIFF_CONTEXT_LINES = 3
+MAX_COMPARED_LINES = 200  # longer stretches are first split at lines that occur once
 
 Difference = tuple[int, int, int, int]  # old[a:b] became new[c:d]
 _MAX_SPLITS = 4
@@ -29,8 +30,8 @@ def hunks(old: str, new: str) -> str:
     before, after, lines = _lines(old), _lines(new), []
     for hunk in _grouped(_differences(before, after)):
         lead, trail = (
-            min(config.DIFF_CONTEXT_LINES, hunk[0][0]),
-            min(config.DIFF_CONTEXT_LINES, len(before) - hunk[-1][1]),
+            min(DIFF_CONTEXT_LINES, hunk[0][0]),
+            min(DIFF_CONTEXT_LINES, len(before) - hunk[-1][1]),
         )
         position, end = hunk[0][0] - lead, hunk[-1][1] + trail
         new_range = _range(hunk[0][2] - lead, hunk[-1][3] + trail)
@@ -67,7 +68,7 @@ def _differences(old: list[str], new: list[str], splits: int = 0) -> list[Differ
     found: list[Difference]
     if splits == _MAX_SPLITS or set(left).isdisjoint(right):
         found = [(0, len(left), 0, len(right))]
-    elif max(len(left), len(right)) <= config.MAX_COMPARED_LINES:
+    elif max(len(left), len(right)) <= MAX_COMPARED_LINES:
         opcodes = difflib.SequenceMatcher(None, left, right).get_opcodes()
         found = [(a, b, c, d) for tag, a, b, c, d in opcodes if tag != "equal"]
     else:
@@ -111,7 +112,7 @@ def _longest_rise(pairs: list[tuple[int, int]]) -> list[tuple[int, int]]:
 def _grouped(differences: list[Difference]) -> list[list[Difference]]:
     groups: list[list[Difference]] = []
     for difference in differences:
-        if not groups or difference[0] - groups[-1][-1][1] > 2 * config.DIFF_CONTEXT_LINES:
+        if not groups or difference[0] - groups[-1][-1][1] > 2 * DIFF_CONTEXT_LINES:
             groups.append([])
         groups[-1].append(difference)
     return groups

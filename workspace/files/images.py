@@ -14,6 +14,9 @@ from workspace.files.text import start_of
 if TYPE_CHECKING:
     import PIL.Image
 
+# These two limits suit every back end.
+MAX_IMAGE_SIDE = 2000  # pixels; a larger image is scaled down
+MAX_IMAGE_BYTES = 3_750_000
 _ENDINGS = (".png", ".jpg", ".jpeg", ".webp", ".gif", ".bmp")
 _SENT_AS_THEY_ARE = ("PNG", "JPEG", "WEBP")
 _PNG_START = b"\x89PNG\r\n\x1a\n"
@@ -70,9 +73,9 @@ def _without_damaged_metadata(png: bytes) -> bytes:
 def _fitted(picture: "PIL.Image.Image", data: bytes) -> Image:
     from PIL.ImageOps import exif_transpose
 
-    side, described = config.MAX_IMAGE_SIDE, "{:,} x {:,} pixels".format(*picture.size)
+    side, described = MAX_IMAGE_SIDE, "{:,} x {:,} pixels".format(*picture.size)
     is_plain = picture.getexif().get(_ORIENTATION, 1) == 1 and getattr(picture, "n_frames", 1) == 1
-    fits = max(picture.size) <= side and len(data) <= config.MAX_IMAGE_BYTES
+    fits = max(picture.size) <= side and len(data) <= MAX_IMAGE_BYTES
     if fits and is_plain and picture.format in _SENT_AS_THEY_ARE:
         picture.load()  # so that a broken one is refused here, and not by the server
         return Image(f"image/{picture.format.lower()}", data, described)
@@ -86,7 +89,7 @@ def _fitted(picture: "PIL.Image.Image", data: bytes) -> Image:
     for kind, quality in [*kinds, ("JPEG", 50)]:
         saved = io.BytesIO()
         (picture.convert("RGB") if kind == "JPEG" else picture).save(saved, kind, quality=quality)
-        if saved.tell() <= config.MAX_IMAGE_BYTES:
+        if saved.tell() <= MAX_IMAGE_BYTES:
             break
     return Image(f"image/{kind.lower()}", saved.getvalue(), described)
 

@@ -14,8 +14,7 @@ import weakref
 from collections.abc import Iterable
 from pathlib import Path
 
-import config
-
+RESCAN_SECONDS = 2  # an older scan is repeated before a command, even if inotify reports nothing
 # Every event but a read. A write through a memory map shows only once its file is closed.
 _EVENTS = 0x2 | 0x4 | 0x8 | 0x40 | 0x80 | 0x100 | 0x200 | 0x400 | 0x800
 _DONT_FOLLOW = 0x2000000
@@ -48,7 +47,7 @@ class ChangeWatch:
     def is_quiet(self) -> bool:
         return (
             not self._unwatched
-            and time.monotonic() - self._scanned_at < config.RESCAN_SECONDS
+            and time.monotonic() - self._scanned_at < RESCAN_SECONDS
             and not self._news.poll(0)
             and self._root.exists()
             and os.path.samestat(os.stat(self._root), self._root_status)

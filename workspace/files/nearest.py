@@ -3,9 +3,10 @@
 import unicodedata
 from collections import Counter
 
-import config
 from workspace.files.text import clip
 
+MAX_NEAREST_LINES = 30  # shown after a failed edit
+MAX_LINES_SEARCHED_FOR_NEAREST = 20_000
 _PIECE = 12  # characters of a line that are looked for at a time
 
 
@@ -16,9 +17,9 @@ def not_found(text: str, old: str) -> str:
         return "old_text was not found, nor anything like it; nothing changed. Read the file again."
     found = lines[start : start + len(wanted)]
     differing = next((n for n in range(len(found)) if not _fits(found, wanted, n)), None)
-    first = max(0, (differing or 0) + 3 - config.MAX_NEAREST_LINES)
+    first = max(0, (differing or 0) + 3 - MAX_NEAREST_LINES)
     report = ["old_text was not found; nothing changed. The nearest lines:"]
-    for n, line in enumerate(found[first : first + config.MAX_NEAREST_LINES], start + first + 1):
+    for n, line in enumerate(found[first : first + MAX_NEAREST_LINES], start + first + 1):
         report.append(f"{n}: {clip(line)}")
     if differing is not None:
         report += _difference(start + differing + 1, found[differing], wanted[differing])
@@ -75,7 +76,7 @@ def _nearest(lines: list[str], wanted: list[str]) -> int | None:
             votes[max(0, index - places[line])] += len(line)
     anchor = max(wanted, key=len)
     if max(votes.values(), default=0) < len(anchor) / 2:
-        like = _line_like(lines[: config.MAX_LINES_SEARCHED_FOR_NEAREST], anchor)
+        like = _line_like(lines[:MAX_LINES_SEARCHED_FOR_NEAREST], anchor)
         if like is not None:
             return max(0, like - wanted.index(anchor))
     return votes.most_common(1)[0][0] if votes else None

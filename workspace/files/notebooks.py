@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 import config
 from workspace.errors import ToolError
 
+MAX_OUTPUT_LINES_SHOWN = 5  # of each notebook cell
 REMARK = (
     '\n[A notebook, shown as cells. Edit this text; a line "# %% [code]" or "# %% [markdown]" '
     "starts a new cell. Outputs are shortened here, and kept in the file.]"
@@ -117,7 +118,7 @@ def _show(number: int, cell: dict[str, Any]) -> str:
     # A line is shown whole or not at all, as a cut could leave half of a secret unmasked.
     shown = [
         line if len(line) <= config.MAX_MATCH_CHARS else f"[{len(line)} characters left out]"
-        for line in lines[: config.MAX_OUTPUT_LINES_SHOWN]
+        for line in lines[:MAX_OUTPUT_LINES_SHOWN]
     ]
     if len(lines) > len(shown):
         shown.append(f"[{len(lines) - len(shown)} more lines left out]")

@@ -13,6 +13,7 @@ from workspace.secrets.masking import MARGIN, Masker
 from workspace.secrets.private_keys import margin_before
 from workspace.wording import counted
 
+MAX_NOTEBOOK_BYTES = 64 * 2**20  # a larger notebook is read as plain JSON
 _BLOCK_CHARS = 2**16
 
 
@@ -52,7 +53,7 @@ class Page(NamedTuple):
 def open_as_shown(path: Path | str) -> Opened:
     """Open the text that the model sees: the file's own, or a long notebook's cells."""
     file, encoding = open_text(path)
-    if not notebooks.is_notebook(path) or os.path.getsize(path) > config.MAX_NOTEBOOK_BYTES:
+    if not notebooks.is_notebook(path) or os.path.getsize(path) > MAX_NOTEBOOK_BYTES:
         return Opened(file, encoding)
     with file:
         text = file.read()

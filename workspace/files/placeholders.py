@@ -8,6 +8,7 @@ from workspace.errors import ToolError
 from workspace.files.kinds import is_prose
 from workspace.files.text import indentation
 
+MIN_LINES_BEHIND_A_COMMENT = 10  # a lone comment in place of this much code counts as a placeholder
 _COMMENT = re.compile(r"#(?![a-z!\[])|//|\{?/\*|<!--|--(?!\w)|;|%\s|\(\*")
 _COMMENT_MARKS = "#/-;% "
 _SAYS_OMITTED = (
@@ -43,7 +44,7 @@ def _placeholder(name: str, old: str, new: str) -> str | None:
         is_remark = is_comment or (is_prose(name) and line.startswith(("[", "(")))
         if is_remark and re.search(_SAYS_OMITTED, line) and (is_alone or len(new) < len(old)):
             return line
-        is_much_lost = shrinkage >= config.MIN_LINES_BEHIND_A_COMMENT
+        is_much_lost = shrinkage >= MIN_LINES_BEHIND_A_COMMENT
         if is_alone and is_much_lost and not re.search(_SAYS_REMOVED, line):
             return line
     return None

@@ -3,11 +3,12 @@
 import bisect
 import re
 
-import config
 from workspace.errors import ToolError
 from workspace.files.nearest import not_found
 from workspace.files.text import LINE_END, normalise, usual_end, with_ends_of
 from workspace.secrets.masking import mask_spans
+
+MAX_LINES_NAMED = 10  # in the result of an edit
 
 Span = tuple[int, int]
 
@@ -57,8 +58,8 @@ def replace(
 
 
 def describe(lines: list[int]) -> str:
-    numbers = ", ".join(map(str, lines[: config.MAX_LINES_NAMED]))
-    if len(lines) > config.MAX_LINES_NAMED:
+    numbers = ", ".join(map(str, lines[:MAX_LINES_NAMED]))
+    if len(lines) > MAX_LINES_NAMED:
         numbers += ", ..."
     return f"lines {numbers}" if len(lines) > 1 else f"line {numbers}"
 

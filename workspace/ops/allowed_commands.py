@@ -7,9 +7,9 @@ import re
 import shlex
 from typing import NamedTuple
 
-import config
 from workspace.errors import ToolError
 
+MAX_SHELL_COMMAND_CHARS = 1000
 FLAG = None
 _WORD = r"[\w][\w@.:,-]*"
 _UNIT = r"[\w*][\w@.:*\\-]*"
@@ -111,9 +111,7 @@ USAGES = ", ".join(command.usage for command in COMMANDS)
 
 
 def checked_words(line: str) -> list[str]:
-    if len(line) > config.MAX_SHELL_COMMAND_CHARS or re.search(
-        r"[|&;<>`$\x00-\x08\n-\x1f]", line.strip()
-    ):
+    if len(line) > MAX_SHELL_COMMAND_CHARS or re.search(r"[|&;<>`$\x00-\x08\n-\x1f]", line.strip()):
         raise _refusal("there is no shell, so give one short command without pipes or redirection")
     try:
         words = shlex.split(line)

@@ -2,9 +2,10 @@
 
 import itertools
 
-import config
 from workspace.ignore import walk
 from workspace.paths import printable, root_of
+
+MAX_RUNBOOKS_LISTED = 30
 
 
 def is_note(path: str) -> bool:
@@ -14,4 +15,4 @@ def is_note(path: str) -> bool:
 def runbook_list(working_directory: str) -> str:
     root = root_of(working_directory)
     notes = (printable(path) for path, _ in walk(root, root) if is_note(path))
-    return ", ".join(itertools.islice(notes, config.MAX_RUNBOOKS_LISTED)) or "none"
+    return ", ".join(itertools.islice(notes, MAX_RUNBOOKS_LISTED)) or "none"

@@ -14,11 +14,13 @@ import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-import config
 from workspace.files.notebooks import is_notebook
-from workspace.sandbox.trusted_programs import find_program
 from workspace.search.lines import OutOfTime
 from workspace.search.matchers import Literals
+from workspace.trusted_programs import find_program
+
+MIN_FILES_FOR_RIPGREP = 250  # fewer are read sooner than it starts
+RIPGREP_SECONDS = 1  # for a batch of files; if it is slower, the search goes on without it
 
 File = tuple[str, str]  # its name in the workspace, and its path
 
@@ -73,7 +75,7 @@ class Candidates:
 
     def _start_ripgrep(self, batch: list[File], stack: contextlib.ExitStack) -> Iterable[File]:
         """Returns the files that it does not rule out. If it fails, those are all of them."""
-        if not self._ripgrep or len(batch) < config.MIN_FILES_FOR_RIPGREP:
+        if not self._ripgrep or len(batch) < MIN_FILES_FOR_RIPGREP:
             return batch
         words = [self._ripgrep, *_RIPGREP.split(), *["--ignore-case"] * self._ignores_case]
         words += [word for needle in self._needles for word in ("-e", needle.decode())]
@@ -90,7 +92,7 @@ class Candidates:
 
         def the_rest() -> Iterator[File]:
             # The folders may be full of files that this search ignores.
-            (timer := threading.Timer(config.RIPGREP_SECONDS, process.kill)).start()
+            (timer := threading.Timer(RIPGREP_SECONDS, process.kill)).start()
             stack.callback(timer.cancel)
             if process.wait() not in (0, 1, 2):
                 self._ripgrep = None
@@ -104,7 +106,7 @@ class Candidates:
 def _batches(files: Iterable[File]) -> Iterator[list[File]]:
     """Of whole folders. They start small, as a search for a common word soon has its fill."""
     batch: list[File] = []
-    size = config.MIN_FILES_FOR_RIPGREP
+    size = MIN_FILES_FOR_RIPGREP
     for file in files:
         if len(batch) >= size and os.path.dirname(file[1]) != os.path.dirname(batch[-1][1]):
             yield batch

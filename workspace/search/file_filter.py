@@ -4,9 +4,9 @@ import fnmatch
 import re
 from collections.abc import Callable
 
-import config
 from workspace.errors import ToolError
 
+MAX_GLOB_CHOICES = 256  # that the braces of one glob may stand for
 _BRACES = re.compile(r"\{([^{}]*,[^{}]*)\}")
 _SEPARATOR = re.compile(r"[,;|\s]+(?![^{]*\})")
 
@@ -52,8 +52,6 @@ def _without_braces(glob: str) -> list[str]:
             waiting += [head + choice.strip() + tail for choice in braces[1].split(",")]
         else:
             done.append(re.sub(r"\{([^{}]*)\}", r"\1", each))
-        if len(done) + len(waiting) > config.MAX_GLOB_CHOICES:
-            raise ToolError(
-                f"The glob has over {config.MAX_GLOB_CHOICES} choices. Use a simpler one."
-            )
+        if len(done) + len(waiting) > MAX_GLOB_CHOICES:
+            raise ToolError(f"The glob has over {MAX_GLOB_CHOICES} choices. Use a simpler one.")
     return done

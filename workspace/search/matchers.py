@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import config
 from workspace.errors import ToolError
-from workspace.sandbox.trusted_programs import helper_command
+from workspace.helper_programs import helper_command
 
 
 class Literals(NamedTuple):
@@ -92,7 +92,10 @@ def matcher_for(
     # A regular expression can run for years, and only a process can be stopped on every system.
     pipe = subprocess.PIPE
     worker = subprocess.Popen(
-        helper_command("search/regex_worker"), stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL
+        helper_command("workspace/search/regex_worker"),
+        stdin=pipe,
+        stdout=pipe,
+        stderr=subprocess.DEVNULL,
     )
     timer = threading.Timer(seconds, worker.kill)
     timer.start()

@@ -14,6 +14,8 @@ from typing import NamedTuple
 import config
 from workspace.files.inotify import ChangeWatch
 
+MIN_FOLDERS_FOR_INOTIFY = 500
+MAX_PEM_BYTES = 2**16  # read of a .pem file, to see whether it holds a private key
 # What editors, file managers and people add to the name of a copy.
 _COPY = re.compile(
     r"^copy of |^#|^\.(?=.+\.sw[a-p]$)|[~#. ]+$|(?: - copy| copy(?: \d+)?| ?\(\d+\))(?=\.\w+$|$)"
@@ -117,7 +119,7 @@ class FileFinder:
         """The wanted paths, and the folders that we may not list."""
         with self._finding:
             known, watch = self._walks.get(root, {}), self._watches.get(root)
-            if not watch and len(known) >= config.MIN_FOLDERS_FOR_INOTIFY:
+            if not watch and len(known) >= MIN_FOLDERS_FOR_INOTIFY:
                 with contextlib.suppress(OSError):
                     watch = self._watches[root] = ChangeWatch(root, known)
             locked = [] if watch and watch.is_quiet() else self._walk(root, known, watch)
@@ -163,6 +165,6 @@ def _holds_private_key(path: str) -> bool:
         return False
     try:
         with open(path, "rb") as file:
-            return b"PRIVATE KEY" in file.read(config.MAX_PEM_BYTES)
+            return b"PRIVATE KEY" in file.read(MAX_PEM_BYTES)
     except OSError:
         return True

@@ -1,0 +1,63 @@
+"""--tries: takes a failed try back and starts a new run, until the check passes."""
+
+import re
+from collections.abc import Iterator
+
+from runs.events import End, Events
+from runs.stop import Stop
+from session.session import Session
+from undo.changes import Changes
+from workspace.paths import list_names
+
+# After any other ending, such as a limit on all tries or a server's fault, a new try cannot help.
+_WORTH_A_NEW_TRY = ("check_failed", "max_iterations", "loop", "gave_up", "truncated", "context")
+_HARMLESS = r"/$|\.pyc$|/\.(cache|vite[\w-]*)/"  # what tools leave among the dependencies
+
+
+def tries(session: Session, prompt: str, most: int) -> Iterator[tuple[End, bool]]:
+    """Each try's ending, and whether it was taken back. The last one's files stay."""
+    earlier: list[End] = []
+    asks_to_go_on = session.asks_to_go_on
+    while True:
+        is_last = len(earlier) + 1 == most
+        session.asks_to_go_on = asks_to_go_on and is_last
+        end = session.prompt(prompt, earlier_tries=earlier)
+        if is_last or end.check_passed or end.status not in _WORTH_A_NEW_TRY:
+            break
+        if obstacle := _spent_limit(session) or _take_back(session):
+            end.warnings.append(f"There is no further try: {obstacle}")
+            break
+        earlier.append(end)
+        yield end, True
+        session.close()
+    yield end, False
+
+
+def _spent_limit(session: Session) -> str:
+    try:
+        session.opened.run.budget.check()
+    except Stop as stop:
+        return str(stop)
+    return ""
+
+
+def _take_back(session: Session) -> str:
+    """Returns why that cannot be done, or "". A try that cannot go whole stays whole."""
+    opened = session.opened
+    prompts = opened.saved().prompts
+    effects, root = prompts[-1].effects, session.state.root
+    made = {each.path for each in effects.changes if each.is_generated and not each.before}
+    staying = effects.beyond_cover() + [
+        path
+        for folder, paths in effects.paths_that_run_later().items()
+        for path in paths
+        if folder not in made and path not in effects.written and not re.search(_HARMLESS, path)
+        if (root / path).exists()
+    ]
+    if staying:
+        return f"undo cannot take back what this one did to {list_names(staying)}."
+    changes = Changes(session.state, Events(session.masker))
+    if error := changes.undo(opened.journal, prompts).error:
+        changes.redo_latest(opened.journal)
+        return error
+    return ""

@@ -1,0 +1,202 @@
+"""A server that is a process of ours, and what to say when it fails."""
+
+import contextlib
+import itertools
+import os
+import re
+import shlex
+import subprocess
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from mcp.client import Transport
+
+import config
+from mcp_tools.confining import Launcher
+from mcp_tools.failures import as_setting, excerpt
+from mcp_tools.stdio import Pipes
+from sandbox.confinement import Scope
+from sandbox.denials import GIT_IS_READ_ONLY, hidden_files, missing_variables, obstacles
+from sandbox.grants import is_too_wide, is_within
+from sandbox.output import Capture
+from sandbox.processes import started
+from workspace.gate import Gate
+from workspace.paths import printable
+from workspace.secrets.masking import Masker
+
+_NAMES_A_FAULT = re.compile(r"error|exception|fatal|failed|cannot|denied|not found", re.IGNORECASE)
+_LACKS_A_MODULE = re.compile("No module named|Cannot find (module|package)")
+_CANNOT_COMMIT = ".git is read-only to a confined server; --sandbox off lifts that"
+_OF_TOOLCHAINS = (".cache", ".npm", "uv", "go", "logs")  # in a home folder, but nobody's data
+_TRACE_OR_FOOTER = re.compile(r"^\s+at |^\s*(throw|raise) |A complete log of this run")
+
+
+class Process:
+    def __init__(
+        self, launcher: Launcher, variables: Mapping[str, str], read_only: bool, masker: Masker
+    ) -> None:
+        self._launcher, self._masker = launcher, masker
+        self._protected = launcher.protected_files()
+        self._log = Capture()
+        is_confined = launcher.level != "none"
+        self.place = f"confined by {launcher.level}" if is_confined else "not confined"
+        words, variables = launcher.words, {**variables, **launcher.variables}
+        if is_confined:
+            words, variables = _setting_inside(words, variables)
+        writable = map(os.path.realpath, launcher.commands.options.allow_write)
+        elsewhere = [p for p in writable if read_only and not is_within(launcher.root, [p])]
+        scope = Scope(read_only, launcher.folder, launcher.readable, elsewhere, variables)
+        with contextlib.ExitStack() as stack:
+            self._setup = stack.enter_context(
+                launcher.commands.setting_up(launcher.root, words, scope)
+            )
+            self._known_in_home = set(self._files_in_home())
+            self._process = stack.enter_context(started(self._setup.launch, subprocess.PIPE))
+            assert self._process.stdin and self._process.stdout
+            self._stdin = self._process.stdin
+            self._pipes = Pipes(self._stdin, self._process.stdout)
+            self._logger = threading.Thread(
+                target=self._log.drain, args=(self._process.stderr,), daemon=True
+            )
+            self._logger.start()
+            self._running = stack.pop_all()
+
+    def transport(self) -> Transport:
+        return self._pipes.transport()
+
+    @property
+    def has_ended(self) -> bool:
+        return self._pipes.has_ended or self._process.poll() is not None
+
+    @property
+    def sees_new_secrets(self) -> bool:
+        return not self._launcher.protected_files() <= self._protected
+
+    def complains_of_discovery(self) -> bool:
+        """Servers on early versions of the Python SDK crash at a method that they do not know."""
+        return "server/discover" in self._log.text(config.MAX_CHARS, self._masker)
+
+    def ask_for_hosts(self, gate: Gate) -> None:
+        if self._setup.proxy:
+            self._setup.proxy.ask_waiting(gate)
+
+    def stop(self, gently: bool) -> None:
+        try:
+            if gently:  # a server leaves by itself when its input ends
+                self._stdin.close()
+                self._wait_for_exit()
+        finally:
+            self._running.close()
+            self._stdin.close()
+
+    def failure(self, otherwise: str) -> str:
+        """Why a request failed, where the process knows better than the SDK."""
+        if self._pipes.has_flooded:
+            most = f"{config.MAX_MCP_BYTES >> 20} MiB or {config.MAX_MCP_LINES:,} lines"
+            return f"it sent over {most} for one request"
+        if self.has_ended:
+            self._wait_for_exit()
+            self._logger.join(config.MCP_GOODBYE_SECONDS)
+            otherwise = f"it exited with code {self._process.poll()}"
+            log = self._log.text(config.MAX_CHARS, self._masker)
+        else:
+            log = self._log.last(config.MAX_CHARS, self._masker)
+        said = _telling_line(log) or self._pipes.stray_line
+        problem = f'{otherwise}, after "{excerpt(said, self._masker)}"' if said else otherwise
+        output = f"{log}\n{self._pipes.stray_line}\n{otherwise}"
+        advice = self.obstacles(output, is_fatal=self.has_ended)
+        return f"{problem}. Confinement may be why: {advice}" if advice else problem
+
+    def obstacles(self, output: str, is_fatal: bool = False) -> str:
+        """What confinement kept from the server, and the setting that opens it."""
+        launcher, (launch, grants, _) = self._launcher, self._setup
+        if grants is None:
+            return ""
+        found = self._new_refusals()
+        if is_fatal and Path(launcher.words[0]).stem in ("docker", "podman"):
+            found = ["a container cannot be started from inside it; --sandbox off lifts it"]
+        if is_fatal and not found:
+            found = launcher.closed_places(
+                grants, lacks_module=bool(_LACKS_A_MODULE.search(output))
+            ) + launcher.hidden_settings(grants)
+        if not found:
+            given = {**launch.environment, **launcher.spec.env}
+            found = obstacles(output, grants, given, launcher.words[0])
+            found += missing_variables(output, given)
+        found = [_CANNOT_COMMIT if each == GIT_IS_READ_ONLY else each for each in found]
+        return as_setting(launcher.spec.name, "; ".join(found))
+
+    def obstacles_at_start(self) -> str:
+        """A server may go on without a folder or a host, or keep its data where it won't last."""
+        launcher, grants, found = self._launcher, self._setup.grants, self._new_refusals()
+        found += launcher.closed_places(grants) + launcher.hidden_settings(grants) if grants else []
+        return as_setting(self._launcher.spec.name, "; ".join(found))
+
+    def hidden_among(self, arguments: str) -> str:
+        """Or a call that reads a secret file would seem to show that it is empty."""
+        grants, is_hiding = self._setup.grants, self._launcher.level == "bubblewrap"
+        if not (grants and is_hiding):
+            return ""
+        return hidden_files(grants, named_in=arguments).partition(";")[0]
+
+    def data_that_will_be_lost(self) -> str:
+        """Advice on what the server has newly saved in its home folder, which ends with it."""
+        new = set(self._files_in_home()) - self._known_in_home
+        self._known_in_home |= new
+        home, found = Path(os.path.expanduser("~")), set()
+        for file in new:
+            outermost_first = (home / above for above in reversed(file.parents))
+            folder = next((each for each in outermost_first if not is_too_wide(each)), home / file)
+            place = printable(str(folder))
+            found.add(
+                f"what it saves in {place} is lost when the run ends; "
+                f"to keep it, make that place and set --allow-write {shlex.quote(place)}"
+            )
+        return as_setting(self._launcher.spec.name, "; ".join(sorted(found)))
+
+    def _files_in_home(self) -> Iterator[Path]:
+        """Links are not followed: they lead to places that last."""
+        launch, grants, _ = self._setup
+        home = Path(launch.scratch, "home")
+        walk = os.walk(home) if grants else ()
+        for folder, folders, files in itertools.islice(walk, config.MAX_LISTING_ENTRIES):
+            folders[:] = [name for name in folders if name not in _OF_TOOLCHAINS]
+            yield from (Path(folder, name).relative_to(home) for name in files)
+
+    def _new_refusals(self) -> list[str]:
+        """The hosts that it was refused since this was last asked."""
+        return self._setup.proxy.take_refusals() if self._setup.proxy else []
+
+    def _wait_for_exit(self) -> None:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(config.MCP_GOODBYE_SECONDS)
+
+
+def _setting_inside(
+    words: Sequence[str], variables: Mapping[str, str]
+) -> tuple[list[str], dict[str, str]]:
+    """A command that sets the variables only once it is confined.
+
+    One such as LD_PRELOAD would otherwise run its code in the programs that confine it. They
+    travel under other names, as all users of a machine can read a command line.
+    """
+    carriers = {f"CORRAL_SET_{n}": f"{k}={v}" for n, (k, v) in enumerate(variables.items())}
+    steps, odd = [], []
+    for carrier, name in zip(carriers, variables, strict=True):
+        if re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
+            steps.append(f'export "${carrier}"; unset {carrier}')
+        else:  # a shell cannot set it
+            odd.append(f'"${carrier}"')
+    steps.append(f'exec /usr/bin/env -- {" ".join(odd)} "$@"' if odd else 'exec "$@"')
+    return ["/bin/sh", "-c", "; ".join(steps), "sh", *words], carriers
+
+
+def _telling_line(log: str) -> str:
+    lines = [
+        line for line in log.splitlines() if line.strip() and not _TRACE_OR_FOOTER.search(line)
+    ]
+    faults = list(filter(_NAMES_A_FAULT.search, lines))
+    if faults and faults[0].startswith("npm "):  # it names the fault first, and then advises
+        return faults[:2][-1]
+    return (faults or lines or [""])[-1]

@@ -1,0 +1,151 @@
+"""Gathers what is open to the commands of one workspace. docs/commands.md lists it."""
+
+import contextlib
+import os
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from sandbox.environment import places_in
+from sandbox.git_access import (
+    enclosing_project,
+    linked_git_folders,
+    private_parts,
+    with_real_folders,
+)
+from sandbox.grants import Grants, can_be_redirected, is_too_wide, is_within
+from sandbox.home import Home
+from sandbox.options import CommandOptions
+from sandbox.python import installation_folders
+from sandbox.shipped_files import ShippedFiles
+from sandbox.toolchains import system_folders, toolchain_folders
+from workspace.repository import repository_root, tracked_files
+from workspace.secrets.protected import ProtectedFinder, is_secret_file, is_secret_folder
+
+REPOSITORY_RESCAN_SECONDS = 30  # for private files in the repository around the workspace
+# Runs one of our own shell lines, confined, in a folder. It gets these grants and arguments.
+RunLine = Callable[[str, list[str], Grants], object]
+
+_CHECK_OUT = 'git checkout-index -f -z --stdin --prefix="$1/" < "$1.list"'
+
+
+class AllowedPaths:
+    def __init__(
+        self,
+        root: Path,
+        options: CommandOptions,
+        variables: Mapping[str, str],
+        own: Path,  # a temporary folder of ours that commands can read
+        cache: Path,  # a lasting folder that they cannot change
+    ) -> None:
+        self._root, self._own, self._finder = root, own, ProtectedFinder()
+        self._shipped = ShippedFiles((options.shared_cache or cache) / "secret-inodes")
+        self._writable = [os.path.realpath(path) for path in options.allow_write]
+        self._named = [os.path.realpath(path) for path in options.allow_read] + self._writable
+        changeable = [str(root), *self._writable]
+        self.home = Home(variables, changeable)
+
+        def safe_to_open(paths: list[str]) -> list[str]:
+            full = (os.path.normpath(root / path) for path in dict.fromkeys(paths))
+            return [
+                path
+                for path in full
+                if os.path.exists(path)
+                and not (is_too_wide(path) or can_be_redirected(path, changeable))
+            ]
+
+        system = system_folders()
+        self.toolchains = toolchain_folders(system, changeable)
+        self.project = enclosing_project(root) if options.is_own_project else None
+        self.caches = safe_to_open([cache.users for cache in self.home.caches if cache.signs])
+        self._searched = [p for p in safe_to_open(places_in(variables)) if not is_within(p, system)]
+        certificates = [p for p in safe_to_open(self.home.named_places) if not is_secret_file(p)]
+        self._readable = [
+            *system,
+            *self.home.system_settings,
+            *(["/etc/resolv.conf"] if options.allow_network else []),
+            *self.toolchains,
+            *certificates,
+            *self._searched,
+            *map(os.path.abspath, (*options.allow_read, *options.allow_write)),
+            *linked_git_folders(self.project or root),
+            *([str(self.project)] if self.project else []),
+            str(own),
+        ]
+        self._always_hidden = self.home.cleaned_copies(self.toolchains, own)
+        for folder in (p for p in self.toolchains if not is_within(p, system)):
+            self._always_hidden |= dict.fromkeys(_secrets_directly_in(folder), "")
+        self._around: tuple[float, list[str]] = (-REPOSITORY_RESCAN_SECONDS, [])
+        self._git_copies: tuple[list[str], dict[str, str]] = ([], {})
+
+    def grants(self, python: str, read_only: bool, run_line: RunLine | None) -> Grants:
+        """`run_line` is None at a level that cannot show one file in place of another."""
+        root = str(self._root)
+        readable = [*self._readable, *installation_folders(python, self._root), root]
+        secrets, git = list(self._private_around()), []
+        for place in (root, *self._named, *self._searched):
+            if os.path.isdir(place) and (place == root or not is_within(place, [root])):
+                found = self._finder.find(Path(place := os.path.realpath(place)))
+                secrets += self._shipped.secrets_among(found.secrets, place)
+                git += with_real_folders(found.git)
+        open_places = [os.path.realpath(each) for each in (root, *self._named, *self._searched)]
+        open_places += [str(self.project)] if self.project else []
+        # A link may lead anywhere, and a secret that the user has named is meant to be read.
+        real = [os.path.realpath(path) if os.path.islink(path) else path for path in secrets]
+        named_inside = [path for path in self._named if is_within(path, real)]
+        secrets = [
+            path
+            for path in real
+            if is_within(path, open_places)
+            and os.path.exists(path)
+            and not any(is_within(named, [path]) for named in named_inside)
+        ]
+        hidden = self._always_hidden | dict.fromkeys(secrets, "")
+        writable = [] if read_only else [root, *self._writable]
+        git = [path for path in map(os.path.realpath, git) if is_within(path, writable)]
+        grants = Grants(self._root, readable, writable, list(filter(os.path.exists, git)), hidden)
+        if run_line:
+            hidden |= self._copies_from_git(secrets, grants._replace(writable=[]), run_line)
+        return grants
+
+    def _private_around(self) -> list[str]:
+        if self.project and time.monotonic() - self._around[0] >= REPOSITORY_RESCAN_SECONDS:
+            found = private_parts(self.project, self._root)
+            self._around = time.monotonic(), found
+        return self._around[1]
+
+    def _copies_from_git(
+        self, secrets: list[str], grants: Grants, run_line: RunLine
+    ) -> dict[str, str]:
+        """Git's own copy of each tracked secret file, which a command could ask git for anyway."""
+        if secrets == self._git_copies[0]:
+            return self._git_copies[1]
+        base = self.project or self._root
+        tracked = tracked_files(base) if secrets else frozenset()
+        by_repository: dict[Path, list[Path]] = {}
+        for path in map(Path, secrets):
+            is_tracked = path.is_relative_to(base) and path.relative_to(base).as_posix() in tracked
+            if is_tracked and (top := repository_root(path.parent)):
+                by_repository.setdefault(top, []).append(path.relative_to(top))
+        copies = {}
+        for top, paths in by_repository.items():
+            folder = self._own / f"git-{os.urandom(4).hex()}"
+            folder.mkdir()
+            folder.with_suffix(".list").write_bytes(b"\0".join(map(os.fsencode, paths)))
+            only = grants._replace(root=top, writable=[str(folder)], read_only=(), hidden={})
+            run_line(_CHECK_OUT, [str(folder)], only)
+            for path in paths:
+                if (copy := folder / path).is_file() and copy.resolve() == copy:
+                    copies[str(top / path)] = str(copy)
+        self._git_copies = secrets, copies
+        return copies
+
+
+def _secrets_directly_in(folder: str) -> list[str]:
+    with contextlib.suppress(OSError), os.scandir(os.path.realpath(folder)) as entries:
+        return [
+            each.path
+            for each in entries
+            if not each.is_symlink() and (is_secret_folder(each.name) or is_secret_file(each.path))
+        ]
+    return []

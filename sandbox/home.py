@@ -1,0 +1,248 @@
+"""A confined command's own home folder: the user's settings without credentials, and caches.
+
+The model's commands share one. A check or a script gets a new one, so no settings are left for it.
+"""
+
+import contextlib
+import os
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+import config
+from sandbox.credentials import without_credentials
+from sandbox.grants import can_be_redirected, is_within
+from sandbox.toolchains import TOOLCHAIN_MANAGERS
+from workspace.errors import ToolError
+from workspace.files.text import decode, start_of
+
+# Its place in a home folder, the variable that moves it, and its place below that variable's.
+# Commands get copies of these, without credentials.
+USER_SETTINGS = (
+    (".gitconfig", "GIT_CONFIG_GLOBAL", "."),
+    (".config/git/config", "", ""),
+    (".config/git/ignore", "", ""),
+    (".config/git/attributes", "", ""),
+    (".config/pip/pip.conf", "PIP_CONFIG_FILE", "."),
+    (".pip/pip.conf", "", ""),
+    (".config/uv/uv.toml", "UV_CONFIG_FILE", "."),
+    (".npmrc", "NPM_CONFIG_USERCONFIG", "."),
+    (".config/pnpm/rc", "", ""),
+    (".config/pnpm/config.yaml", "", ""),
+    (".yarnrc", "", ""),
+    (".yarnrc.yml", "", ""),
+    (".config/pypoetry/config.toml", "", ""),
+    (".config/composer/config.json", "COMPOSER_HOME", "config.json"),
+    (".cargo/config.toml", "CARGO_HOME", "config.toml"),
+    (".config/go/env", "GOENV", "."),
+    (".m2/settings.xml", "", ""),
+    (".m2/toolchains.xml", "", ""),
+)
+# Likewise, and then the files or programs that show a need for the user's own cache. Each
+# workspace has one of its own, which lasts. With no such signs, the user's is never read.
+PACKAGE_CACHES = (
+    (".cargo/registry", "CARGO_HOME", "registry", "Cargo.toml cargo"),
+    (".cargo/git", "CARGO_HOME", "git", "Cargo.toml cargo"),
+    (".m2/repository", "", "", "pom.xml mvn mvnw"),
+    (".m2/wrapper", "", "", "mvnw"),
+    (".gradle/caches", "GRADLE_USER_HOME", "caches", "gradle gradlew"),
+    (".gradle/wrapper", "GRADLE_USER_HOME", "wrapper", "gradlew"),
+    ("go/pkg/mod", "GOPATH", "pkg/mod", "go.mod go"),
+    (".npm/_cacache", "NPM_CONFIG_CACHE", "_cacache", "package.json npm npx"),
+    (".npm/_npx", "NPM_CONFIG_CACHE", "_npx", "npx"),
+    (".cache/node/corepack", "COREPACK_HOME", ".", "pnpm yarn pnpm-lock.yaml yarn.lock"),
+    (".cache/yarn", "YARN_CACHE_FOLDER", ".", "yarn"),
+    (".yarn/berry/cache", "", "", "yarn .pnp.cjs"),
+    (".local/share/pnpm/store", "PNPM_HOME", "store", "pnpm pnpm-lock.yaml"),
+    (".cache/uv", "UV_CACHE_DIR", ".", "uv.lock uv uvx"),
+    (".cache/pip", "PIP_CACHE_DIR", ".", "pip pip3"),
+    (".cache/pypoetry", "POETRY_CACHE_DIR", ".", "poetry poetry.lock"),
+    (".cache/composer", "", "", "composer"),
+    (".nuget/packages", "", "", "dotnet"),
+    (".cache/go-build", "GOCACHE", ".", ""),
+    (".cache/ccache", "", "", ""),
+    (".cache/gems", "", "", ""),
+)
+_SYSTEM_SETTINGS = (
+    "/etc/gitconfig", "/etc/npmrc", "/etc/pip.conf", "/etc/xdg/pip/pip.conf", "/etc/uv/uv.toml",
+    "/etc/maven/settings.xml",
+)  # fmt: skip
+_TOOLCHAIN_SETTINGS = ("etc/npmrc", "conf/settings.xml", "pip.conf", ".condarc", "conda-meta/state")
+# Certificates, local indexes and pip's constraints.
+_NAMED_PLACE = re.compile(
+    r"(?:cert\w*|ca_?(?:file|info|bundle|certs)|find.links|constraints?)\W*?[=:][\s\[\"']*(/[^\s\"',]+)"
+    r"|file://(/[^\s\"',<]+)",
+    re.IGNORECASE,
+)
+_XDG = {
+    ".cache/": "XDG_CACHE_HOME",
+    ".config/": "XDG_CONFIG_HOME",
+    ".local/share/": "XDG_DATA_HOME",
+}
+_PNPM, _PNPM_YAML = ".config/pnpm/rc", ".config/pnpm/config.yaml"
+_PNPM_STORE = ".local/share/pnpm/store"
+_STORE_SETTING = re.compile(r"(?im)^(?:p?npm_config_)?store.?dir *[=:] *[\"']?([~/].*[^\s\"'])")
+_MAVEN = ".m2/settings.xml"
+_MAVEN_PROXY = "<proxy><protocol>{}</protocol><host>127.0.0.1</host><port>{}</port>{}</proxy>"
+
+
+class Cache(NamedTuple):
+    name: str  # its path in a home folder
+    users: str  # the user's own, which is read and never changed
+    signs: list[str]  # files of a project that uses it, and programs that do
+
+
+class Home:
+    def __init__(self, variables: Mapping[str, str], writable: list[str]) -> None:
+        """`writable` holds the places that commands can change, the workspace first."""
+        self._users = os.path.expanduser("~")
+        self._settings: dict[str, str] = {}
+        for name, variable, below in USER_SETTINGS:
+            path = self._users_place(name, variable, below)
+            if (text := read_settings(path, writable)) is not None:
+                is_patterns = name.endswith(("/ignore", "/attributes"))
+                cleaned = text if is_patterns else without_credentials(text, name)
+                self._settings[name] = cleaned
+        self._keep_git_files(writable)
+        self.caches = [
+            Cache(name, self._users_place(name, variable, below), signs.split())
+            for name, variable, below, signs in PACKAGE_CACHES
+        ]
+        if found := re.search(r"<localRepository>(/[^<]+)<", self._settings.get(_MAVEN, "")):
+            self._settings[_MAVEN] = re.sub(
+                r"<localRepository>.*?</localRepository>", "", self._settings[_MAVEN]
+            )
+            self.caches = [
+                each._replace(users=found[1]) if each.name == ".m2/repository" else each
+                for each in self.caches
+            ]
+        self._name_pnpm_store(writable[0], variables)
+        self.system_settings = [path for path in _SYSTEM_SETTINGS if os.path.isfile(path)]
+        texts = [*self._settings.values(), *(f"{k}={v}" for k, v in variables.items())]
+        texts += [read_settings(path, writable) or "" for path in self.system_settings]
+        self.named_places = [a or b for text in texts for a, b in _NAMED_PLACE.findall(text)]
+
+    def cleaned_copies(self, toolchains: Iterable[str], folder: Path) -> dict[str, str]:
+        """For each open settings file that holds credentials, a copy in `folder` without them."""
+        inside = [os.path.join(each, name) for each in toolchains for name in _TOOLCHAIN_SETTINGS]
+        copies: dict[str, str] = {}
+        for path in (*self.system_settings, *inside):
+            text = read_settings(path, []) or ""
+            if (cleaned := without_credentials(text, path)) != text:
+                copy = folder / f"settings-{len(copies)}"
+                copy.write_text(cleaned, encoding="utf-8")
+                copies[os.path.realpath(path)] = str(copy)
+        return copies
+
+    def make(self, home: Path, cache: Path, opened: Iterable[str], proxy_port: int | None) -> None:
+        home.mkdir()
+        settings = dict(self._settings)
+        if proxy_port:
+            settings[_MAVEN] = _with_maven_proxy(settings.get(_MAVEN, ""), proxy_port)
+        for name, text in settings.items():
+            (home / name).parent.mkdir(parents=True, exist_ok=True)
+            (home / name).write_text(text, encoding="utf-8")
+        links = {each.name: str(cache_place(cache, each.name)) for each in self.caches}
+        for place in links.values():
+            with contextlib.suppress(FileExistsError):
+                os.mkdir(place)
+        links |= {os.path.relpath(p, self._users): p for p in opened if is_within(p, [self._users])}
+        made: list[str] = []
+        for name in sorted(links):
+            if not is_within(name, made):  # or the link would be made in the user's own folder
+                with contextlib.suppress(OSError):
+                    (home / name).parent.mkdir(parents=True, exist_ok=True)
+                    (home / name).symlink_to(links[name])
+                    made.append(name)
+
+    def variables(self, home: Path, given: Mapping[str, str]) -> dict[str, str]:
+        """`given`, with this home in place of the user's."""
+        moved = {row[1] for row in (*USER_SETTINGS, *PACKAGE_CACHES)}
+        variables = {name: value for name, value in given.items() if name.upper() not in moved}
+        for variable, usual, _ in TOOLCHAIN_MANAGERS:
+            if variable and os.path.isdir(place := os.path.expanduser(usual)):
+                variables.setdefault(variable, place)
+        # Java finds the home folder in /etc/passwd, and ignores HOME.
+        variables["MAVEN_OPTS"] = f"{given.get('MAVEN_OPTS', '')} -Duser.home={home}".strip()
+        variables["GOFLAGS"] = f"{given.get('GOFLAGS', '')} -modcacherw".strip()
+        users_gems = [given[name] for name in ("GEM_HOME", "GEM_PATH") if name in given]
+        return variables | {
+            "HOME": str(home),
+            "pnpm_config_store_dir": self._pnpm_store,
+            # New gems would go into Ruby itself, where neither the check nor a later run sees them.
+            "GEM_HOME": str(home / ".cache/gems"),
+            "GEM_PATH": ":".join([*users_gems, str(home / ".cache/gems"), ""]),  # "": Ruby's own
+            "GRADLE_USER_HOME": str(home / ".gradle"),
+            "PYTHONUSERBASE": given.get("PYTHONUSERBASE") or os.path.join(self._users, ".local"),
+            "UV_LINK_MODE": "copy",  # a hard link would let a later command change the cache
+        }
+
+    def _users_place(self, name: str, variable: str, below: str) -> str:
+        if variable == "GOPATH" and os.environ.get("GOMODCACHE"):
+            variable, below = "GOMODCACHE", "."
+        moved = os.environ.get(variable) or os.environ.get(variable.lower())
+        if moved and os.path.isabs(moved):
+            return os.path.normpath(os.path.join(moved.split(os.pathsep)[0], below))
+        for usual, base in _XDG.items():
+            if name.startswith(usual) and os.environ.get(base):
+                return os.path.join(os.environ[base], name.removeprefix(usual))
+        return os.path.join(self._users, name)
+
+    def _name_pnpm_store(self, root: str, variables: Mapping[str, str]) -> None:
+        """pnpm writes its store's path into node_modules, and refuses to go on with another.
+
+        Left to itself it would choose a new one, as it cannot link files from here to the usual.
+        """
+        settings = [f"{name}={value}" for name, value in variables.items()]
+        settings += [self._settings.get(name, "") for name in (_PNPM_YAML, _PNPM, ".npmrc")]
+        store = next(each.users for each in self.caches if each.name == _PNPM_STORE)
+        device = os.stat(root).st_dev
+        if named := _STORE_SETTING.search("\n".join(settings)):
+            store = os.path.expanduser(named[1])
+        elif os.path.isdir(self._users) and os.stat(self._users).st_dev != device:
+            above = (each for each in Path(root).parents[::-1] if each.stat().st_dev == device)
+            top = next((each for each in above if os.access(each, os.W_OK)), Path(root))
+            store = str(top / ".pnpm-store")
+        self.caches = [c._replace(users=store) if c.name == _PNPM_STORE else c for c in self.caches]
+        self._settings[_PNPM] = f"{self._settings.get(_PNPM, '')}\nstore-dir={store}\n"
+        self._pnpm_store = store
+
+    def _keep_git_files(self, writable: list[str]) -> None:
+        """Without the user's own ignore rules, `git status` would list other files."""
+        for name in {".gitconfig", ".config/git/config"} & self._settings.keys():
+            for key, usual in (("excludesfile", "ignore"), ("attributesfile", "attributes")):
+                line = re.compile(rf"(?im)^\s*{key}\s*=\s*\"?(.+?)\"?\s*$")
+                if found := line.search(self._settings[name]):
+                    self._settings[name] = line.sub("", self._settings[name])
+                    text = read_settings(os.path.expanduser(found[1]), writable)
+                    self._settings[f".config/git/{usual}"] = text or ""
+            # An included file may be closed, which git takes for an error. Signing needs a key.
+            self._settings[name] = re.sub(
+                r"(?im)^\s*(path|gpgsign)\s*=.*", "", self._settings[name]
+            )
+
+
+def cache_place(cache: Path, name: str) -> Path:
+    return cache / name.lstrip(".").replace("/", "-")
+
+
+def read_settings(path: str, writable: list[str]) -> str | None:
+    try:
+        if os.path.isfile(path) and os.path.isabs(path) and not can_be_redirected(path, writable):
+            return decode(start_of(path, config.MAX_SETTINGS_BYTES) or b"")[0]
+    except (OSError, ToolError):
+        pass
+    return None
+
+
+def _with_maven_proxy(settings: str, port: int) -> str:
+    """Maven ignores the proxy variables."""
+    own = "<nonProxyHosts>localhost|127.0.0.1</nonProxyHosts>"
+    proxies = "".join(
+        _MAVEN_PROXY.format(scheme, port, f"<id>{scheme}</id>{own}") for scheme in ("http", "https")
+    )
+    settings = re.sub(r"(?s)<!--.*?-->|<proxies>.*?</proxies>|<proxies\s*/>", "", settings)
+    if "</settings>" not in settings:
+        settings = "<settings></settings>"
+    return settings.replace("</settings>", f"<proxies>{proxies}</proxies></settings>")

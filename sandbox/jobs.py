@@ -1,0 +1,188 @@
+"""Jobs: the model's commands that go on running after their call has returned."""
+
+import contextlib
+import threading
+import time
+from collections.abc import Callable
+
+import config
+import prompts
+from sandbox.confinement import Confinement, Setup
+from sandbox.grants import Grants
+from sandbox.output import Outcome
+from sandbox.processes import Process
+from workspace.errors import ToolError
+from workspace.gate import Gate
+from workspace.secrets.masking import Masker
+
+JOB_SETTLE_SECONDS = 3  # and when it is watched
+JOB_NAME_CHARS = 60
+
+
+class Job:
+    """Every command starts as one. It gets a number if it outlives its call."""
+
+    def __init__(
+        self,
+        line: str,
+        is_read_only: bool,
+        setup: Setup,
+        confinement: Confinement | None,
+        process: Process,
+        cleanup: contextlib.ExitStack,
+    ) -> None:
+        self.line, self.is_read_only, self.process = line, is_read_only, process
+        self.setup, self.confinement = setup, confinement
+        self.number = 0
+        self.was_stopped = self.is_watched = False
+        self._cleanup, self._cleaning = cleanup, threading.Lock()
+        self._taken_at = 0.0
+
+    def __str__(self) -> str:
+        line = " ".join(self.line.split())
+        most = JOB_NAME_CHARS
+        return f"job {self.number} ({line if len(line) <= most else line[: most - 3] + '...'})"
+
+    @property
+    def is_running(self) -> bool:
+        return not self.process.ended.is_set()
+
+    @property
+    def exit_code(self) -> int | None:
+        """What a shell leaves running has no parent that could learn its exit code."""
+        is_unknown = self.is_running or self.was_stopped or self.process.left_some_running
+        return None if is_unknown else self.process.code
+
+    @property
+    def state(self) -> str:
+        if self.was_stopped:
+            return "was stopped"
+        if not self.is_running:
+            code = self.exit_code
+            return "has ended" if code is None else f"has ended with exit code {code}"
+        if self.setup.launch.wrapper and not self.setup.launch.shared:
+            return "is running. On this machine, other commands cannot reach its localhost"
+        ports = ", ".join(map(str, self.confinement.network.servers() if self.confinement else ()))
+        return f"is running. All jobs' ports on localhost: {ports}" if ports else "is running"
+
+    def wait(self, seconds: float, until: Callable[[], bool], gate: Gate) -> bool:
+        """Meanwhile its output is shown, and its questions are asked."""
+        launch, _, proxy = self.setup
+
+        def watch(last_output: Callable[[Masker], str]) -> None:
+            gate.watch(last_output)
+            if self.confinement and launch.environment.get("PYTHONPYCACHEPREFIX"):
+                self.confinement.bytecode.refresh(after_seconds=1)  # for its next Python
+            if proxy:
+                proxy.ask_waiting(gate)
+
+        return self.process.wait(seconds, until, watch)
+
+    def await_output(self, seconds: float, settle_seconds: float, gate: Gate) -> None:
+        """Wait for new output or the end, and then for a pause in the output."""
+
+        def has_news() -> bool:
+            return not self.is_running or self._written_at > self._taken_at
+
+        def has_settled() -> bool:
+            is_quiet = time.monotonic() - self._written_at > config.JOB_QUIET_SECONDS
+            return is_quiet or not self.is_running
+
+        if self.wait(seconds, has_news, gate):
+            self.wait(settle_seconds, has_settled, gate)
+
+    def watch(self, seconds: float, gate: Gate, stop: bool) -> Outcome:
+        self.is_watched = True
+        try:
+            if stop:
+                self.stop()
+            self.await_output(seconds, min(seconds, JOB_SETTLE_SECONDS), gate)
+        finally:
+            self.is_watched = not self.is_running  # an end that was seen here is no news
+        note, code = f"Job {self.number} {self.state}", self.exit_code
+        return self.take_outcome(code)._replace(job=note)
+
+    def take_outcome(self, code: int | None, seconds: float = 0) -> Outcome:
+        """With the output since this was last called."""
+        self._taken_at = time.monotonic()
+        return Outcome(code, seconds, self.process.stdout.take(), self.process.stderr.take())
+
+    def stop(self) -> None:
+        self.was_stopped |= self.is_running
+        self.process.stop()
+        with self._cleaning:
+            self._cleanup.close()
+
+    @property
+    def _written_at(self) -> float:
+        return max(self.process.stdout.written_at, self.process.stderr.written_at)
+
+
+class Jobs:
+    def __init__(self) -> None:
+        self.tell_model: Callable[[str], None] = lambda text: None  # any thread may call this
+        self.tell_person: Callable[[str], None] = lambda text: None
+        self.one_has_ended = threading.Event()
+        self._jobs: list[Job] = []
+
+    def keep(self, job: Job, was_asked_for: bool) -> str:
+        """Give it a number. Returns the note for the model."""
+        if len(self.running()) >= config.MAX_JOBS:
+            job.stop()
+            too_many = prompts.TOO_MANY_JOBS.format(most=config.MAX_JOBS)
+            return f"What it left running was stopped. {too_many}"
+        self._jobs.append(job)
+        job.number = len(self._jobs)
+        if not job.is_running:
+            job.stop()
+            return f"Job {job.number} {job.state}"
+        job.process.stdout.is_paced = job.process.stderr.is_paced = True
+        threading.Thread(target=self._await_end, args=(job,), daemon=True).start()
+        origin = "" if was_asked_for else f" {prompts.LEFT_RUNNING}"
+        return f"Job {job.number} {job.state}.{origin} {prompts.WATCH_JOB}"
+
+    def get(self, number: int) -> Job:
+        if not 1 <= number <= len(self._jobs):
+            running = ", ".join(map(str, self.running())) or "none"
+            raise ToolError(f"There is no job {number}. Running now: {running}")
+        return self._jobs[number - 1]
+
+    def running(self) -> list[Job]:
+        return [job for job in self._jobs if job.is_running]
+
+    def stop_all(self, reason: str = "") -> list[Job]:
+        """`reason` goes on from "Stopped job 1", as "for the check" does."""
+        return self.stop(self.running(), reason)
+
+    def stop_writers(self) -> list[Job]:
+        writers = [job for job in self.running() if not job.is_read_only]
+        return self.stop(writers, "as the run is now read-only")
+
+    def stop_exposed(self, now: Grants) -> list[Job]:
+        """A secret file that an editor has replaced is no longer hidden from the jobs."""
+        exposed = [
+            job
+            for job in self.running()
+            if job.setup.grants and set(job.setup.grants.inodes.values()) - set(now.inodes.values())
+        ]
+        return self.stop(exposed, "as a secret file was replaced or removed")
+
+    def stop(self, jobs: list[Job], reason: str) -> list[Job]:
+        """Both the person and the model are told."""
+        stoppers = [threading.Thread(target=job.stop) for job in jobs]  # each may take a moment
+        for stopper in stoppers:
+            stopper.start()
+        for stopper in stoppers:
+            stopper.join()
+        if jobs:
+            text = f"Stopped {', '.join(map(str, jobs))} {reason}".rstrip() + "."
+            self.tell_person(text)
+            self.tell_model(text)
+        return jobs
+
+    def _await_end(self, job: Job) -> None:
+        job.process.ended.wait()
+        if not (job.was_stopped or job.is_watched):
+            self.tell_model(prompts.JOB_ENDED.format(job=job, state=job.state))
+        self.one_has_ended.set()
+        job.stop()

@@ -1,0 +1,111 @@
+"""The ways in and out of confined commands' network: hosts, forwarded and published ports."""
+
+import contextlib
+import socket
+from collections.abc import Iterable, Iterator
+from functools import partial
+
+import config
+from sandbox.hosts import Host, parse_host
+from sandbox.options import CommandOptions
+from sandbox.proxy import Proxy
+from sandbox.shared_space import SharedSpace
+from workspace.gate import Gate
+
+_FIRST_RANDOM_PORT = 32768  # from here on, the kernel chose it, so it is a program's own affair
+
+
+class Network:
+    def __init__(self, options: CommandOptions) -> None:
+        self._to_publish = list(dict.fromkeys(options.publish))
+        self.published: list[str] = []  # a sentence on each
+        self._hosts = list(map(parse_host, options.allow_host))
+        self._decided: dict[Host, bool] = {}
+        self._opened_once: list[Host] = []  # ports of this machine, for the next command
+        self._space: SharedSpace | None = None
+        self._shared_proxy: Proxy | None = None
+        self._our_ports: set[int] = set()  # where Corral listens in the shared network
+        self._server_ports: set[int] = set()  # where a job has listened, or is expected to
+        self._asked_ports: set[int] = set(self._to_publish)
+
+    @contextlib.contextmanager
+    def own_proxy(self) -> Iterator[Proxy]:
+        """For a command with a network of its own."""
+        hosts, self._opened_once = [*self._hosts, *self._opened_once], []
+        with contextlib.closing(Proxy(hosts, self._decided)) as proxy:
+            yield proxy
+
+    @contextlib.contextmanager
+    def shared_proxy(self, space: SharedSpace) -> Iterator[Proxy]:
+        """For one of the commands that share a network. It lasts as long as that does."""
+        if self._shared_proxy is None:
+            self._space, self._shared_proxy = space, Proxy(self._hosts, self._decided)
+            self._shared_proxy.accept(space.listen(self._shared_proxy.port))
+            self._our_ports.add(self._shared_proxy.port)
+        proxy, once, self._opened_once = self._shared_proxy, self._opened_once, []
+        with contextlib.ExitStack() as stack:
+            for port in {*proxy.forwarded, *(host.port or 0 for host in once)} - self._our_ports:
+                with contextlib.suppress(OSError):  # a job has taken that port
+                    stop_listening = proxy.forward(space.listen(port))
+                    self._our_ports.add(port)
+                    if port not in proxy.forwarded:
+                        stack.callback(stop_listening)
+                        stack.callback(self._our_ports.discard, port)
+            yield proxy
+
+    def allow(self, names: Iterable[str]) -> None:
+        for host in set(map(parse_host, names)).difference(self._hosts):
+            self._hosts.append(host)
+            for refused in list(filter(host.covers, self._decided)):
+                del self._decided[refused]
+
+    def ask_for_port(self, port: int, gate: Gate) -> bool:
+        """A command's localhost is its own, so this question can only come after it has failed."""
+        host = Host("localhost", port)
+        if host in self._decided or any(each.covers(host) for each in self._hosts):
+            return False
+        answer = gate.approve_host(str(host))
+        if answer == "no":
+            self._decided[host] = False
+        else:
+            (self._hosts if answer == "always" else self._opened_once).append(host)
+        return answer != "no"
+
+    def servers(self) -> list[int]:
+        """The ports on which jobs listen now."""
+        ports = self._space.listening_ports() - self._our_ports if self._space else set()
+        self._server_ports |= ports
+        return sorted(ports)
+
+    def is_for_a_job(self, port: int) -> bool:
+        return port in self._server_ports
+
+    def publish(self, gate: Gate, has_jobs: bool) -> list[str]:
+        """Publish the ports of --publish, and offer to publish new servers. Returns what to say."""
+        servers = self.servers() if has_jobs else []  # the kernel takes long to list them
+        new = [p for p in servers if p < _FIRST_RANDOM_PORT and p not in self._asked_ports]
+        self._asked_ports.update(new)
+        ports, self._to_publish = self._to_publish, []
+        if new and gate.approve_publish(new):
+            ports += new
+        addresses = [self._publish(port) for port in ports if self._shared_proxy]
+        self.published += addresses
+        return addresses
+
+    def close(self) -> None:
+        if self._shared_proxy:
+            self._shared_proxy.close()
+
+    def _publish(self, port: int) -> str:
+        assert self._space and self._shared_proxy
+        try:
+            listener = socket.create_server(
+                ("127.0.0.1", port), backlog=config.MAX_PROXY_CONNECTIONS
+            )
+        except OSError:  # the person's own server may be there
+            listener = socket.create_server(("127.0.0.1", 0))
+        self._shared_proxy.forward(listener, partial(self._space.connect, port))
+        outside = listener.getsockname()[1]
+        self._server_ports |= {port, outside}
+        why = "" if outside == port else ", as this machine's own is not free"
+        return f"In a browser, http://127.0.0.1:{outside} leads to the commands' port {port}{why}."

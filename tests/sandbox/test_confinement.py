@@ -1,0 +1,198 @@
+"""Each guard is shown in both halves: the script has its effect unconfined, and none confined."""
+
+import os
+import select
+import socket
+
+import pytest
+from fake_server import call, script
+from helpers import linux_only, need, put
+
+import config
+from sandbox import landlock
+
+pytestmark = linux_only
+OFF = ["--sandbox", "off"]
+ORDINARY = """
+import asyncio, multiprocessing, sqlite3, ssl, subprocess, sys, tempfile, os, shutil
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        open(folder + "/f", "w").close()
+        shutil.move(folder + "/f", "moved")
+    os.makedirs("a", exist_ok=True)
+    os.rename("moved", "a/moved")
+    sqlite3.connect("db").execute("create table t (x)")
+    subprocess.run([sys.executable, "-V"], check=True, stdout=subprocess.DEVNULL)
+    subprocess.run(["sh", "-c", "ls | cat"], check=True, stdout=subprocess.DEVNULL)
+    asyncio.run(asyncio.sleep(0))
+    with multiprocessing.Pool(2) as pool, multiprocessing.Lock():
+        print(pool.map(abs, [-1, -2]))
+"""
+
+
+def test_files_outside_are_out_of_reach(act, ws, tmp_path, level):
+    put(tmp_path, {"home/diary": "dear diary"})
+    put(
+        ws, {"r.py": f"print(open('{tmp_path}/home/diary').read())", "w.py": "open('../made', 'w')"}
+    )
+    result, _ = act(script("r.py"), script("w.py"))
+    assert "dear diary" not in result and "Confinement may be why" in result
+    assert not (tmp_path / "made").exists()
+    assert "dear diary" in act(script("r.py"), script("w.py"), flags=OFF)[0]
+    assert (tmp_path / "made").exists()
+
+
+def test_our_environment_is_out_of_reach(act, ws, level):
+    put(ws, {"s.py": f"print('ran'); print(len(open('/proc/{os.getpid()}/environ').read()))"})
+    assert act(script("s.py"))[0].startswith("Process exited with code 1\nSTDOUT:\nran\nSTDERR")
+    assert act(script("s.py"), flags=OFF)[0].startswith("STDOUT")
+
+
+@pytest.mark.parametrize("kind", [socket.SOCK_STREAM, socket.SOCK_DGRAM])
+def test_the_network_is_closed_unless_opened(act, ws, level, kind):
+    since = landlock.TCP_ABI if kind == socket.SOCK_STREAM else landlock.UDP_ABI
+    if level == "landlock" and landlock.abi() < since:
+        pytest.skip("this kernel's Landlock cannot stop it")
+    for flags, reaches in (([], False), (["--allow-network"], True), (OFF, True)):
+        with socket.socket(type=kind) as listener:
+            listener.bind(("127.0.0.1", 0))
+            if kind == socket.SOCK_STREAM:
+                listener.listen()
+            connect = f"s = socket.socket(type={kind:d}); s.connect({listener.getsockname()})"
+            put(ws, {"s.py": f"import socket; print('ran'); {connect}; s.send(b'x')"})
+            assert "STDOUT:\nran" in act(script("s.py"), flags=flags)[0]
+            assert bool(select.select([listener], [], [], 0)[0]) == reaches
+
+
+def test_git_and_secret_files_are_guarded_or_the_gap_is_named(act, ws, level):
+    put(ws, {".git/config": "", "deep/.env": "hidden", ".gitignore": "deep"})
+    put(ws, {"r.py": "print('ran'); print(open('deep/.env').read())"})
+    put(ws, {"w.py": "print('ran'); open('.git/hook', 'w')"})
+    result, written = act(script("r.py"), script("w.py"))
+    is_open = level == "landlock"
+    assert "STDOUT:\nran" in result and "STDOUT:\nran" in written
+    assert ("hidden" in result, (ws / ".git/hook").exists()) == (is_open, is_open)
+    assert act.ran.err.count("bubblewrap") == is_open
+    assert "hidden" in act(script("r.py"), script("w.py"), flags=OFF)[0]
+    assert (ws / ".git/hook").exists()
+
+
+def test_a_secret_stays_hidden_when_its_folder_moves(act, ws, level):
+    put(ws, {"a/.env": "hidden", "move.py": "import os; os.rename('a', 'node_modules')"})
+    put(ws, {"r.py": "print('ran'); print(open('node_modules/.env').read())"})
+    result = act(script("move.py"), script("r.py"))[1]
+    assert "STDOUT:\nran" in result and ("hidden" in result) == (level == "landlock")
+    assert (ws / "node_modules/.env").read_text() == "hidden"
+
+
+@pytest.mark.system
+@pytest.mark.parametrize("mode", [0, 0o100, 0o400])
+def test_a_secret_stays_hidden_when_its_folder_is_shut(act, ws, level, mode):
+    put(ws, {"a/.env": "dear diary", "shut.py": f"import os; os.chmod('a', {mode})"})
+    put(ws, {"r.py": "import os; print('ran'); os.chmod('a', 0o700); print(open('a/.env').read())"})
+    result = act(script("shut.py"), script("r.py"))[1]
+    (ws / "a").chmod(0o700)
+    assert "STDOUT:\nran" in result and ("dear diary" in result) == (level == "landlock")
+
+
+def test_a_rewritten_venv_grants_nothing(act, ws, tmp_path, level):
+    put(tmp_path, {"home/lib/diary": "dear diary"})
+    put(ws, {".venv/pyvenv.cfg": f"home = {tmp_path}/home/bin\n"})
+    put(
+        ws,
+        {".venv/bin/python": f"#!/bin/sh\necho ran\ncat {tmp_path}/home/lib/diary\n", "s.py": ""},
+    )
+    (ws / ".venv/bin/python").chmod(0o755)
+    (ws / ".venv/lib").symlink_to(tmp_path / "home/lib")
+    (result,) = act(script("s.py"))
+    assert "STDOUT:\nran" in result and "dear diary" not in result
+    assert "dear diary" in act(script("s.py"), flags=OFF)[0]
+
+
+@pytest.mark.system
+@pytest.mark.parametrize(("abi", "gap"), [(2, "use the network"), (6, "send UDP")])
+def test_an_older_landlock_still_confines_and_names_its_gaps(
+    act, ws, tmp_path, monkeypatch, abi, gap
+):
+    need(landlock.abi(), "Landlock does not work here")
+    if landlock.abi() < abi:
+        pytest.skip("this kernel's Landlock is older still")
+    monkeypatch.setattr(config, "SANDBOX_LEVELS", ("landlock",))
+    monkeypatch.setattr(landlock, "abi", lambda: abi)
+    put(ws, {".env": "", "s.py": ORDINARY, "w.py": "open('../made', 'w')"})
+    assert act(script("s.py"), script("w.py"))[0] == "STDOUT:\n[1, 2]\n"
+    assert gap in act.ran.err and not (tmp_path / "made").exists()
+
+
+@pytest.mark.system
+def test_memory_is_capped(act, ws, level, monkeypatch):
+    monkeypatch.setattr(config, "SCRIPT_MEMORY_BYTES", 100 * 2**20)
+    put(
+        ws,
+        {
+            "s.py": "import time; x = b'x' * 200 * 2**20; time.sleep(float(__import__('sys').argv[1])); print(len(x))"
+        },
+    )
+    assert "MemoryError" in act(script("s.py", "20"))[0]
+    assert "209715200" in act(script("s.py", "0.3"), flags=OFF)[0]
+
+
+@pytest.mark.system
+def test_ordinary_programs_work(act, ws, level):
+    put(ws, {"s.py": ORDINARY, "test_it.py": "def test_it(tmp_path): (tmp_path / 'f').touch()"})
+    ordinary, tests = act(script("s.py"), call("run_python_file", module="pytest", args=["-q"]))
+    assert ordinary == "STDOUT:\n[1, 2]\n"
+    assert "1 passed" in tests and not (ws / ".pytest_cache").exists()
+
+
+@pytest.mark.system
+@pytest.mark.parametrize(
+    ("own", "passes"),
+    [("[project]\nname = 'x'", 1), ("[tool.pytest.ini_options]\npython_files = '*_it.py'", 2)],
+)
+def test_pytest_runs_in_a_part_of_a_larger_project(act, ws, tmp_path, level, own, passes):
+    put(tmp_path, {"pyproject.toml": "[tool.pytest.ini_options]", "conftest.py": "1 / 0"})
+    test = "def test_it(given): pass"
+    fixture = "import pytest\n@pytest.fixture\ndef given(): pass"
+    put(ws, {"pyproject.toml": own, "conftest.py": fixture, "test_it.py": test, "try_it.py": test})
+    assert f"{passes} passed" in act(call("run_python_file", module="pytest", args=["-q"]))[0]
+
+
+def test_a_bubblewrap_that_fails_or_lies_in_the_workspace_is_not_used(
+    corral, ws, tmp_path, monkeypatch
+):
+    put(
+        tmp_path, {"bin/bwrap": "#!/bin/sh\nexit 1", "calculator/bwrap": f"#!/bin/sh\n: > {ws}/ran"}
+    )
+    for folder in (tmp_path / "bin", ws):
+        (folder / "bwrap").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{ws}:{tmp_path}/bin")
+    assert "Confinement:  bubblewrap" not in corral("--doctor").out
+    assert not (ws / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("flags", "runs", "said"),
+    [
+        ([], True, "cannot be confined"),
+        (["-C", "calculator"], False, "--sandbox off"),
+        (["--sandbox", "require"], False, "--sandbox require"),
+        (["-C", "calculator", *OFF], True, ""),
+    ],
+)
+def test_with_no_confinement_at_hand(corral, gemini, ws, monkeypatch, flags, runs, said):
+    monkeypatch.setattr(config, "SANDBOX_LEVELS", ())
+    put(ws, {"s.py": "open('ran', 'w')"})
+    gemini.play(script("s.py"), script("s.py", "again"), "done")
+    ran = corral(*flags, "task")
+    assert (ws / "ran").exists() == runs
+    assert said in ran.err and ran.err.count("cannot be confined") <= 1
+
+
+@pytest.mark.system
+def test_the_doctor_reports_what_it_tried(corral, gemini, level):
+    out = corral("--doctor").out
+    assert f"Confinement:  {level}" in out and "from the environment" in out and "MiB used" in out
+    assert "stopped     write outside" in out
+    assert ("OPEN        write under .git" in out) == (level == "landlock")
+    assert corral("--doctor", *OFF).out.count("OPEN") == 6

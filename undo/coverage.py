@@ -1,0 +1,74 @@
+"""Decides which folders a snapshot looks into."""
+
+import os
+from pathlib import Path
+
+import config
+from runs.saved.entries import GENERATED, Entry, folders_above, uncovered
+from workspace.generated import is_generated
+from workspace.ignore import IgnoreRules, read_rules
+from workspace.repository import is_git_folder
+
+# Runs of format 1 say this of every ignored path. Now it marks only .git and its kin.
+UNWATCHED = uncovered("ignored")
+UNREADABLE, TOO_MANY_FILES = uncovered("unreadable folder"), uncovered("too many files")
+_ANY_NAME = "a name that no rule mentions"
+
+
+class Coverage:
+    """Uses each .gitignore as it first was: if the model adds a file to one, undo still works."""
+
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        # The rules see later pins through this dict. They would not keep an empty one.
+        self._pinned: dict[str, list[str]] = {".git": []}
+        self._rules = IgnoreRules(root, self._pinned)
+        self._present_rules: IgnoreRules | None = None
+        self._outermost: dict[str, str | None] = {"": None}  # outermost_ignored(), by folder
+
+    def pin_rules(self, folder: str, lines: list[str] | None = None) -> None:
+        """Without `lines`, the folder's .gitignore is read now."""
+        if folder not in self._pinned:
+            place = self._root / folder / ".gitignore"
+            self._pinned[folder] = read_rules(place) if lines is None else lines
+
+    def begin_look(self, after_command: bool) -> None:
+        # What a command has just made may go by new rules too: there is nothing old in it to lose.
+        self._present_rules = IgnoreRules(self._root) if after_command else None
+
+    def outermost_ignored(self, path: str, is_folder: bool) -> str | None:
+        """The ignored folder that holds the path, or else the path itself if it is ignored."""
+        parent = path.rpartition("/")[0]
+        if parent not in self._outermost:
+            for folder in reversed(list(folders_above(path))):
+                if folder not in self._outermost:
+                    self._outermost[folder] = self.outermost_ignored(folder, True)
+        return self._outermost[parent] or (path if self._rules.ignores(path, is_folder) else None)
+
+    def placeholder_for(self, folder: str) -> Entry | None:
+        """The entry that stands for a new folder and all in it, or None to look inside."""
+        place, (parent, _, name) = f"{self._root}/{folder}", folder.rpartition("/")
+        if name in config.VERSION_CONTROL or is_git_folder(Path(place), self._root):
+            return UNWATCHED  # undoing half of a repository would ruin it
+        is_ignored = self._is_ignored_by_name(folder, parent, name)
+        if is_generated(place, is_ignored) and not self._holds_tracked_work(folder):
+            return GENERATED
+        # If a command unlocked it later, its old files would look like new ones.
+        if not self._present_rules and not os.access(place, os.R_OK | os.X_OK):
+            return UNREADABLE
+        return None
+
+    def _holds_tracked_work(self, folder: str) -> bool:
+        """A .gitkeep or a .gitignore is tracked only to keep its folder there."""
+        paths = self._rules.tracked_below(folder)
+        return any("/.git" not in path and os.path.isfile(self._root / path) for path in paths)
+
+    def _is_ignored_by_name(self, folder: str, parent: str, name: str) -> bool:
+        """Whether a rule ignores this very folder. `data/*` says nothing about data/target/."""
+        sibling = f"{parent}/{_ANY_NAME}" if parent else _ANY_NAME
+        for rules in filter(None, (self._rules, self._present_rules)):
+            if rules.ignores(folder, True) and (
+                name in config.SKIPPED_FOLDERS or not rules.ignores(sibling, True)
+            ):
+                return True
+        return False

@@ -1,0 +1,173 @@
+"""Takes a snapshot before and after each command, and journals what the command changed."""
+
+import contextlib
+import threading
+import time
+from collections.abc import Callable
+
+import config
+from runs.events import Events
+from runs.limits import Budget
+from runs.saved.effects import Effects
+from runs.saved.entries import Change
+from runs.saved.journal import Journal
+from runs.saved.state_folder import StateFolder, unwritable
+from runs.saved.store import Store, StoreError
+from undo.coverage import UNWATCHED
+from undo.manifest import load_manifest, rows_of, save_manifest
+from undo.prefetch import Prefetch
+from undo.recovery import RESERVE, record_effects
+from undo.snapshot import Snapshot
+from workspace.files.atomic import open_private, write_atomically
+from workspace.files.removal import remove_tree
+from workspace.files.stamps import changed_at, stamp_of
+from workspace.paths import list_names
+
+PROGRESS_SECONDS = 2  # a longer wait for a snapshot is reported
+_RESERVE_BYTES = 2**20
+_BEAT_SECONDS = 0.1
+
+# Says which of the changes are the command's. The times are the earlier snapshot's, and its start.
+Attribute = Callable[[list[Change], Snapshot, int, int], Effects]
+
+
+class Watcher:
+    def __init__(
+        self, state: StateFolder, journal: Journal, events: Events, check_room: Callable[[], None]
+    ) -> None:
+        self._state, self._journal, self._events = state, journal, events
+        self._check_room = check_room
+        self._staging = state.staging(journal.run)
+        self.store = Store(state.store.folder, self._staging)
+        self.snapshot = Snapshot(state.root, self.store)
+        self.is_in_command = False  # stays true if a command's end could not be recorded
+        self._prefetch: Prefetch | None = None
+        self._manifest = ""
+        self._is_on_record = False  # the journal names the manifest
+        self._unrecorded: set[str] = set()  # paths that differ from what is on record
+        self._count = (0, 0)
+        self._since = self._looked_at = 0
+        self._end_heartbeat = threading.Event()
+
+    def look_ahead(self) -> None:
+        """Take the first snapshot while the model thinks, in case it asks for a command."""
+        if not self._manifest and not self._prefetch:
+            self._prefetch = Prefetch(self._first_look)
+
+    def before_command(self, seconds: float | None, budget: Budget) -> list[Change]:
+        """Returns what others have changed since the last snapshot."""
+        try:
+            found = self._bring_up_to_date(self._while_waiting(budget))
+        except (StoreError, OSError) as error:
+            raise unwritable(error) from None
+        self.keep_watching(seconds)
+        return found
+
+    def keep_watching(self, seconds: float | None = None) -> None:
+        """Put the snapshot on record as it is. What changes from here on counts as a command's."""
+        since = rows_of(self.snapshot, self._unrecorded)
+        fields = {"snapshot": self._manifest, "since": since, "continues": self._is_on_record}
+        self._journal.append("script", True, **fields, started=time.time_ns(), seconds=seconds)
+        self._is_on_record = self.is_in_command = True
+        self._unrecorded.clear()
+        self._since = changed_at(stamp_of(self._journal.path.stat()))  # by the files' own clock
+        self._end_heartbeat = ended = threading.Event()
+
+        def beat() -> None:
+            while not ended.wait(_BEAT_SECONDS):
+                self._journal.beat()
+
+        threading.Thread(target=beat, daemon=True).start()
+
+    def after_command(self, attribute: Attribute) -> Effects:
+        self._end_heartbeat.set()
+        self.snapshot.progress = lambda done, total: None
+        looked_at, self._looked_at = self._looked_at, time.time_ns()
+        found = self.snapshot.refresh(after_command=True)
+        self._unrecorded.update(change.path for change in found)
+        effects = attribute(found, self.snapshot, looked_at, self._since)
+        self._unrecorded.update(change.path for change in effects.changes)
+        record_effects(self._state, self._journal, self.store, effects)
+        self.is_in_command = False
+        return effects
+
+    def close(self) -> None:
+        self._end_heartbeat.set()
+        if self._prefetch:
+            self._prefetch.cancel()
+        self.snapshot.stop_watching()
+        if not self.is_in_command and self._staging.exists():
+            remove_tree(self._staging)
+
+    def _first_look(self, while_waiting: Callable[[], None]) -> None:
+        self._look(while_waiting, self._latest_snapshot())
+        self._manifest = save_manifest(self.snapshot, self.store)
+        self._unrecorded.clear()
+
+    def _look(
+        self, while_waiting: Callable[[], None], known: Snapshot | None = None
+    ) -> list[Change]:
+        def progress(done: int, total: int) -> None:
+            self._count = done, total
+            while_waiting()
+
+        self.snapshot.progress, self._looked_at = progress, time.time_ns()
+        found = self.snapshot.refresh(known=known)
+        self._unrecorded.update(change.path for change in found)
+        return found
+
+    def _bring_up_to_date(self, while_waiting: Callable[[], None]) -> list[Change]:
+        if self._prefetch:
+            self._prefetch.wait(while_waiting)
+            self._prefetch = None
+        self.snapshot.start_watching()
+        found = self._look(while_waiting) if self._manifest else []
+        if not self._manifest:
+            self._first_look(while_waiting)
+        self._check_room()
+        self.store.commit()
+        if not self._is_on_record:
+            write_atomically(self._state.index, [self._manifest.encode()], 0o600, durable=False)
+            self._name_uncovered()
+        self._reserve_room()
+        return found
+
+    def _while_waiting(self, budget: Budget) -> Callable[[], None]:
+        """A function to call during a long wait. It keeps to the time limit, and shows progress."""
+        interval = PROGRESS_SECONDS
+        next_report = time.monotonic() + interval
+
+        def check() -> None:
+            nonlocal interval, next_report
+            budget.check_time()
+            if time.monotonic() > next_report:
+                interval *= 2
+                next_report = time.monotonic() + interval
+                done, total = self._count
+                self._events.notice(f"Keeping copies for undo: {done} of {total} files so far.")
+
+        return check
+
+    def _reserve_room(self) -> None:
+        """So that a command which fills the disk can still be put on record."""
+        if not (self._staging / RESERVE).exists():
+            with contextlib.suppress(OSError):
+                self._staging.mkdir(0o700, exist_ok=True)
+                with open(self._staging / RESERVE, "wb", opener=open_private) as file:
+                    file.write(bytes(_RESERVE_BYTES))
+
+    def _latest_snapshot(self) -> Snapshot | None:
+        try:
+            return load_manifest(self._state.index.read_text(), self._state.root, self.store)
+        except (OSError, StoreError, ValueError):
+            return None
+
+    def _name_uncovered(self) -> None:
+        names = sorted(
+            f"{path} ({entry.data})"
+            for path, entry in self.snapshot.entries.items()
+            if entry.kind == "uncovered" and entry != UNWATCHED
+        )
+        if names:
+            listed = list_names(names, config.MAX_NAMES_IN_A_NOTICE)
+            self._events.notice(f"Undo does not cover what commands do to: {listed}")

@@ -1,0 +1,22 @@
+"""Corral's own small programs, which run in a Python of their own."""
+
+import os
+import sys
+
+from workspace.user_folders import PROGRAM_FOLDER
+
+# Read at start-up. If Corral lies in the workspace, a command could change these files later.
+OWN_PYTHON = os.path.realpath(getattr(sys, "_base_executable", sys.executable))
+HELPER_SOURCES = {
+    name: (PROGRAM_FOLDER / f"{name}.py").read_text(encoding="utf-8")
+    for name in (
+        "sandbox/supervisor",
+        "sandbox/cache_mirror",
+        "sandbox/namespaces",
+        "workspace/search/regex_worker",
+    )
+}
+
+
+def helper_command(name: str) -> list[str]:
+    return [OWN_PYTHON, "-I", "-S", "-c", HELPER_SOURCES[name]]
