@@ -42,10 +42,16 @@ Allow = Callable[[float], float]  # shortens a time limit to the time that the r
 
 
 class Commands:
-    def __init__(self, options: CommandOptions | None = None, level: Level | None = None) -> None:
+    def __init__(
+        self,
+        options: CommandOptions | None = None,
+        level: Level | None = None,
+        tell_model: Callable[[str], None] = lambda text: None,
+        tell_person: Callable[[str], None] = lambda text: None,
+    ) -> None:
         """`level` saves trying which one works here."""
         self.options = options or CommandOptions()
-        self.jobs = Jobs()
+        self.jobs = Jobs(tell_model, tell_person)
         self._level = level
         self._variables: dict[str, str] | None = None
         self._confinements: dict[Path, Confinement] = {}

@@ -119,9 +119,11 @@ class Job:
 
 
 class Jobs:
-    def __init__(self) -> None:
-        self.tell_model: Callable[[str], None] = lambda text: None  # any thread may call this
-        self.tell_person: Callable[[str], None] = lambda text: None
+    def __init__(
+        self, tell_model: Callable[[str], None], tell_person: Callable[[str], None]
+    ) -> None:
+        self.tell_model = tell_model  # any thread may call this
+        self.tell_person = tell_person
         self.one_has_ended = threading.Event()
         self._jobs: list[Job] = []
 
