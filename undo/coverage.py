@@ -9,9 +9,9 @@ from workspace.generated import is_generated
 from workspace.ignore import IgnoreRules, read_rules
 from workspace.repository import is_git_folder
 
-# Runs of format 1 say this of every ignored path. Now it marks only .git and its kin.
-UNWATCHED = uncovered("ignored")
-UNREADABLE, TOO_MANY_FILES = uncovered("unreadable folder"), uncovered("too many files")
+UNWATCHED = uncovered("ignored")  # .git and its kin
+UNREADABLE = uncovered("unreadable folder")
+TOO_MANY_FILES = uncovered("too many files")
 _ANY_NAME = "a name that no rule mentions"
 
 

@@ -105,7 +105,7 @@ def _snapshot_before(script: Record, saved: SavedRun, root: Path, store: Store) 
     """Each script line holds only what differs from the line that it continues."""
     snapshot = load_manifest(script["snapshot"], root, store)
     scripts = [record for record in saved.records if record["type"] == "script"]
-    first = max((n for n, each in enumerate(scripts) if not each.get("continues")), default=0)
+    first = max((n for n, each in enumerate(scripts) if not each["continues"]), default=0)
     for record in scripts[first:]:
         apply_rows(snapshot, record["since"])
     snapshot.written = {p for prompt in saved.prompts for p in prompt.effects.written}

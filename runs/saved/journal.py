@@ -3,35 +3,29 @@
 import contextlib
 import json
 import os
-import re
 import time
 from pathlib import Path
 from typing import Any
 
 from runs.events import Checked, Compacted, End, Event
+from runs.saved.migrate import FORMAT, mark_as_continued
 from runs.saved.state_folder import StateFolder, lock, unwritable
 from runs.stop import Stop
 from workspace.files.atomic import open_private, write_atomically
-
-FORMAT = 3
-# An older release takes any other kind of record for damage, unless the header warns it.
-_KINDS_OF_FORMAT_2 = (
-    "prompt", "message", "result", "compact", "write", "script", "script_end", "check", "end",
-    "undo", "redo", "reversed",
-)  # fmt: skip
 
 
 class Journal:
     """Holds the run's lock while it is open, so a run has one writer."""
 
     def __init__(self, state: StateFolder, path: Path) -> None:
-        self.path, self.run = path, path.stem
+        self.path = path
+        self.run = path.stem
         with state.locked():
             self._file = open(path, "a+b", buffering=0, opener=open_private)  # noqa: SIM115
             if not lock(self._file):
                 self._file.close()
                 raise Stop(f"run {self.run} is still going in another process. Let it end first.")
-        self._is_whole = False
+        self._is_whole = False  # our latest line was written to its end
 
     @classmethod
     def create(cls, state: StateFolder, **details: Any) -> "Journal":
@@ -48,8 +42,7 @@ class Journal:
         try:
             if not self._is_whole:
                 self._drop_torn_line()
-            if kind not in _KINDS_OF_FORMAT_2:
-                self._raise_format()
+                mark_as_continued(self.path)
             self._is_whole = False
             while line:
                 line = line[self._file.write(line) :]
@@ -66,13 +59,6 @@ class Journal:
 
     def close(self) -> None:
         self._file.close()
-
-    def _raise_format(self) -> None:
-        """One digit changes, so a kill cannot leave half a header."""
-        with self.path.open("r+b") as file:
-            if old := re.search(rb'"format": ?([12])\b', file.readline()):
-                file.seek(old.start(1))
-                file.write(str(FORMAT).encode())
 
     def _drop_torn_line(self) -> None:
         self._file.seek(-1, os.SEEK_END)

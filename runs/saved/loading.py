@@ -9,19 +9,19 @@ from typing import Any
 from runs.origin import Origin
 from runs.saved.effects import Effects
 from runs.saved.entries import Change, Difference, Entry, changed_files, net_changes
-from runs.saved.journal import FORMAT
-from runs.saved.messages import Record as Record
 from runs.saved.messages import SavedConversation
+from runs.saved.migrate import DAMAGE, FORMAT, migrate
+from runs.saved.migrate import Record as Record
 from runs.stop import Stop
 
 _GIT_FIELDS: dict[str, Any] = dict(folder=str, differences=list, objects=dict, old_objects=dict)  # noqa: C408
 _FIELDS: dict[str, dict[str, type | tuple[type, ...]]] = {
     "header": {"run": str, "workspace": str, "tools": str},
-    "prompt": {"number": int, "text": str, "model": str},
-    "message": {"content": dict},
-    "result": {"name": str, "response": dict, "seen": list},
+    "prompt": {"number": int, "text": str, "model": str, "conversation": bool, "plan": bool},
+    "message": {"content": dict, "origin": str},
+    "result": {"name": str, "response": dict, "seen": list, "failed": bool},
     "write": {"changes": list},
-    "script": {"snapshot": str, "since": dict, "started": int},
+    "script": {"snapshot": str, "since": dict, "started": int, "continues": bool},
     "script_end": {"changes": list},
     "undo": {"prompts": list, "changes": list},
     "redo": {"prompts": list, "changes": list},
@@ -48,7 +48,7 @@ class Prompt:
     check: Record | None = None
     status: str = "unfinished"
     is_plan: bool = False
-    in_conversation: bool | None = None  # None: the release that saved it did not say
+    in_conversation: bool = False
     changes: list[Change] = field(default_factory=list)  # without generated folders
     effects: Effects = field(default_factory=Effects)
     git: list[Record] = field(default_factory=list)  # its `git` and `git_applied` records
@@ -96,10 +96,12 @@ class SavedRun:
 
     def to_redo(self) -> Record | None:
         """The record of the rewind that a redo would reverse, unless an undo came after it."""
-        record = self.conversation.rewinds[-1].record if self.conversation.rewinds else None
-        return (
-            record if record and (not self.undos or self.undos[-1].time <= record["time"]) else None
-        )
+        if not self.conversation.rewinds:
+            return None
+        record = self.conversation.rewinds[-1].record
+        if self.undos and self.undos[-1].time > record["time"]:
+            return None
+        return record
 
     def latest_changing(self) -> Prompt | None:
         return next((each for each in reversed(self.prompts) if each.has_changes), None)
@@ -122,23 +124,34 @@ def load(path: Path, history: bool = True) -> SavedRun:
     """`history=False` passes over the conversation, which is most of a journal."""
     saved = SavedRun(path)
     try:
-        with path.open("rb") as file:
-            _check_format(path, file.readline(2**20))
-            file.seek(0)
-            for number, line in enumerate(file, 1):
-                if not history and line.startswith(_BULKY):
-                    continue
-                try:
-                    if line.endswith(b"\n"):  # else the process died in mid-line
-                        add_record(saved, json.loads(line))
-                except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-                    raise saved.damage(f"at line {number}") from None
+        records = _read_records(saved, history)
     except OSError as error:
         raise Stop(f"cannot read {path}: {error.strerror}. Name a run from --history.") from None
+    for record in migrate(records):
+        try:
+            add_record(saved, record)
+        except DAMAGE:
+            raise saved.damage(f"at line {record['line_number']}") from None
     if not saved.records:
         raise saved.damage("at line 1")
     saved.conversation.answer_open_calls()
     return saved
+
+
+def _read_records(saved: SavedRun, history: bool) -> list[Record]:
+    records = []
+    with saved.path.open("rb") as file:
+        _check_format(saved.path, file.readline(2**20))
+        file.seek(0)
+        for number, line in enumerate(file, 1):
+            is_torn = not line.endswith(b"\n")  # the process died in mid-line
+            if is_torn or (not history and line.startswith(_BULKY)):
+                continue
+            try:
+                records.append(json.loads(line) | {"line_number": number})
+            except DAMAGE:
+                raise saved.damage(f"at line {number}") from None
+    return records
 
 
 def _entry_from(row: list[Any] | None) -> Entry | None:
@@ -155,7 +168,7 @@ def _entry_from(row: list[Any] | None) -> Entry | None:
 def _check_format(path: Path, first_line: bytes) -> None:
     try:
         version = int(json.loads(first_line)["format"])
-    except (ValueError, LookupError, TypeError, RecursionError):
+    except DAMAGE:
         raise Stop(f"{path} is damaged, or is no saved run: line 1 is not a header.") from None
     if version > FORMAT:
         raise Stop(
@@ -165,7 +178,8 @@ def _check_format(path: Path, first_line: bytes) -> None:
 
 
 def add_record(saved: SavedRun, record: Record) -> None:
-    kind, prompts = record["type"], saved.prompts
+    kind = record["type"]
+    prompts = saved.prompts
     for name, expected in {"time": (int, float), **_FIELDS[kind]}.items():
         if not isinstance(record[name], expected):
             raise TypeError(name)
@@ -177,9 +191,11 @@ def add_record(saved: SavedRun, record: Record) -> None:
         if not prompts or prompts[-1].number != record["number"]:
             prompts.append(Prompt(record["number"], record["text"], "", record["time"]))
         latest = prompts[-1]
-        latest.model, latest.check = record["model"], record.get("check")
-        latest.status, latest.in_conversation = "unfinished", record.get("conversation")
-        latest.is_plan = record.get("plan", False)
+        latest.model = record["model"]
+        latest.check = record["check"]
+        latest.status = "unfinished"
+        latest.in_conversation = record["conversation"]
+        latest.is_plan = record["plan"]
         saved.reversed_since.clear()
     elif kind in ("rewind", "rewind_reversed"):  # the conversation fits the files again
         saved.reversed_since.clear()
@@ -193,7 +209,8 @@ def add_record(saved: SavedRun, record: Record) -> None:
         record["differences"] = [Difference(*row) for row in record["differences"]]
         prompt = {each.number: each for each in prompts}[record["prompt"]]
         prompt.git.append(record)
-        prompt.changed_at, prompt.undo_has_ended = record["time"], False
+        prompt.changed_at = record["time"]
+        prompt.undo_has_ended = False
     elif kind in ("undo", "redo", "reversed"):
         _add_reversal(saved, record)
 
@@ -206,15 +223,15 @@ def _add_changes(prompt: Prompt, record: Record) -> None:
     prompt.effects.add(effects)
     prompt.changes += [change for change in changes if not change.is_generated]
     if effects != Effects():
-        prompt.changed_at, prompt.undo_has_ended = record.get("died") or record["time"], False
+        prompt.changed_at = record.get("died") or record["time"]
+        prompt.undo_has_ended = False
 
 
 def _add_reversal(saved: SavedRun, record: Record) -> None:
-    """An undo or redo is recorded ahead, and a `reversed` line tells that it got to its end.
-
-    Format 1 has no such line, and no `pending` field.
-    """
-    kind, numbers, undos = record["type"], record["prompts"], saved.undos
+    """An undo or redo is recorded ahead, and a `reversed` line tells that it got to its end."""
+    kind = record["type"]
+    numbers = record["prompts"]
+    undos = saved.undos
     is_latest = bool(undos) and undos[-1].prompts == numbers
     if kind != "reversed":
         names = changed_files(record["changes"]) or ["some folders, or git"]
@@ -224,7 +241,7 @@ def _add_reversal(saved: SavedRun, record: Record) -> None:
             undos.append(Undo(numbers, [], 0))
         undos[-1].changes += record["changes"]
         undos[-1].time = record["time"]
-    ended = record["kind"] if kind == "reversed" else None if record.get("pending") else kind
+    ended = record["kind"] if kind == "reversed" else None
     if ended == "redo" and is_latest:
         saved.last_redone = undos.pop()
     undone = {number for undo in undos for number in undo.prompts}

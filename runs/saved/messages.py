@@ -1,22 +1,12 @@
 """The conversation that a journal's records add up to, as plain JSON. loading.py feeds it."""
 
-import re
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import prompts
 from runs.origin import Origin
-from runs.tool_result import STOPPED, ToolResult
-
-Record = dict[str, Any]
-
-# Before format 3, a record did not say which instructions it held.
-_OLD_SKILL = r"\[Instructions of the (skill \S+)\. Its files .*?\n\[End of the skill\]"
-_OLD_NESTED = (
-    r"\n\n\[Instructions (from [^\n]+), which win in its folder:\]\n.*?\n"
-    r"(?=\Z|\n\n(?:\[Instructions from |The whole of |The part from line |Files in \"|@\S+ is not "
-    r"|The task is done only |The user's next message ))"
-)
+from runs.saved.migrate import Record as Record
+from runs.tool_result import STOPPED
 
 
 @dataclass
@@ -90,15 +80,15 @@ class SavedConversation:
             case "shorten":
                 for place, content in record["messages"].items():
                     self.messages[int(place)].shortened = content
-                self.recaps |= (
-                    {self.compactions[-1].summary: record["recap"]} if record["recap"] else {}
-                )
+                if record["recap"]:
+                    self.recaps[self.compactions[-1].summary] = record["recap"]
             case "rewind":
                 self._rewind(record)
             case "rewind_reversed":
                 self.answer_open_calls()
-                _, place, messages, self.compactions = self.rewinds.pop()
-                self.messages[place:place] = messages  # any later prompts follow them
+                rewind = self.rewinds.pop()
+                self.compactions = rewind.compactions
+                self.messages[rewind.place : rewind.place] = rewind.messages  # before later prompts
                 self._ended_at = len(self.messages)
             case "end":
                 self._ended_at = len(self.messages)
@@ -128,32 +118,17 @@ class SavedConversation:
         self.messages.append(SavedMessage(Origin.PERSON, self._prompt, content))
 
     def _add_message(self, record: Record) -> None:
-        usual = Origin.MODEL if record["content"].get("role") == "model" else Origin.CORRAL
-        origin = Origin(record.get("origin", usual))
-        message = SavedMessage(origin, self._prompt, record["content"], [record])
-        if "origin" not in record and origin is Origin.CORRAL:
-            record["pinned"] = _old_instructions(message.text)
+        message = SavedMessage(Origin(record["origin"]), self._prompt, record["content"], [record])
         self.messages.append(message)
-        self._open_calls, self._has_acted = message.calls, False
+        self._open_calls = message.calls
+        self._has_acted = False
 
     def _add_result(self, record: Record) -> None:
-        if "failed" not in record:
-            text = "\n".join(record["response"].values())
-            result = ToolResult.from_text(text)
-            record["failed"] = result.failed or "error" in record["response"]
-            record["exit_code"], record["summary"] = result.exit_code, result.summary
-            record["pinned"] = _old_instructions(text)
         if self.messages[-1].origin is not Origin.TOOLS:
             content = {"role": "user", "parts": []}
             self.messages.append(SavedMessage(Origin.TOOLS, self._prompt, content))
-        call, self._has_acted = self._open_calls.pop(0), False
+        call = self._open_calls.pop(0)
+        self._has_acted = False
         response = {"id": call.get("id"), "name": call.get("name"), "response": record["response"]}
         self.messages[-1].content["parts"].append({"function_response": response})
         self.messages[-1].records.append(record)
-
-
-def _old_instructions(text: str) -> dict[str, str]:
-    if "[Instructions " not in text:
-        return {}
-    found = re.finditer(f"{_OLD_SKILL}|{_OLD_NESTED}", text, re.DOTALL)
-    return {match[1] or match[2]: match[0] for match in found}

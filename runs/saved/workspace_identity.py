@@ -23,7 +23,7 @@ class WorkspaceIdentity(NamedTuple):
     def read(cls, state_folder: Path) -> "WorkspaceIdentity":
         with contextlib.suppress(OSError, ValueError, TypeError):
             return cls(**json.loads((state_folder / IDENTITY_FILE).read_bytes()))
-        for journal in state_folder.glob("runs/*.jsonl"):  # format 1 has only their headers
+        for journal in state_folder.glob("runs/*.jsonl"):  # each header has the path too
             with (
                 contextlib.suppress(OSError, ValueError, LookupError, TypeError),
                 journal.open("rb") as file,

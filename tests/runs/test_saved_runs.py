@@ -20,7 +20,7 @@ FIXTURE = PROJECT / "tests/fixtures/format-1"
 def test_a_journal_is_private_versioned_and_listed(act, corral, tmp_path):
     act(write("f", "x"))
     (journal,) = journals()
-    assert json.loads(journal.read_text().splitlines()[0])["format"] == 3
+    assert json.loads(journal.read_text().splitlines()[0])["format"] == 4
     assert not [path for path in (tmp_path / "state").rglob("*") if path.stat().st_mode & 0o077]
     assert corral("--history").out.split() == [journal.stem, "answered", "1", "changed", "task"]
     put(tmp_path, {"other/f": ""})
@@ -40,7 +40,7 @@ def test_a_torn_last_line_is_forgiven(act, corral, gemini):
 @pytest.mark.parametrize(
     ("old", "new", "said"),
     [
-        ('"format":3', '"format":4', "Upgrade"),
+        ('"format":4', '"format":5', "Upgrade"),
         ('"type":"write"', '"type":', "damaged at line"),
         ('[["f",', '[["../f",', "damaged at line"),
         ('{"type":"header"', "[", "line 1"),

@@ -45,10 +45,17 @@ class GitOutcome:
 
 
 class GitRecorder:
-    def __init__(self, state: StateFolder, journal: Journal, warn: Callable[[str], None]) -> None:
-        self._state, self._journal = state, journal
+    def __init__(
+        self,
+        state: StateFolder,
+        journal: Journal,
+        warn: Callable[[str], None],
+        is_allowed: bool = False,
+    ) -> None:
+        self._state = state
+        self._journal = journal
         self.views = Views(state.root, state.staging(journal.run) / "git", state.store, warn)
-        self.is_allowed = False  # by --allow-git, or by the answer "always"
+        self.is_allowed = is_allowed  # by --allow-git, or by the answer "always"
         self.has_news = False  # the current prompt has changed a view
         self._prompt = 0
         self._unguarded: tuple[GitFolder, str, Files] | None = None
