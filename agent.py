@@ -20,7 +20,8 @@ def generate_content(
     """Extend `messages` by one turn. Return the answer, or None if the model called tools."""
     run = run or plain_run(verbose)
     backend = client if isinstance(client, Backend) else GeminiBackend(client)
-    tools, transcript = tool_set(run), run.transcript
+    tools = tool_set(run)
+    transcript = run.transcript
     transcript.messages = messages
 
     reply = ask(backend, tools.prompt, tools.schemas(run), run)
@@ -33,7 +34,7 @@ def generate_content(
             if transcript.steering():  # the person has typed a correction
                 break
             transcript.add_response(call_function(call, verbose, run))
-            run.check_limits()
+            run.task.check_limits()
     finally:  # even a skipped or interrupted call needs a response
-        transcript.answer_open_calls(run.abandon_call())
+        transcript.answer_open_calls()
     return None

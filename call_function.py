@@ -6,6 +6,7 @@ from google.genai import types
 
 from functions.get_file_content import get_file_content, schema_get_file_content
 from functions.get_files_info import get_files_info, schema_get_files_info
+from functions.responding import respond
 from functions.run_python_file import run_python_file, schema_run_python_file
 from functions.tool_sets import BUILT_IN_READERS, ToolSet, build_tool_set
 from functions.write_file import schema_write_file, write_file
@@ -41,14 +42,13 @@ def call_function(
     function_call: types.FunctionCall, verbose: bool = False, run: Run | None = None
 ) -> types.Content:
     run = run or plain_run(verbose)
-    name, args = function_call.name or "", function_call.args or {}
+    name = function_call.name or ""
     tool = tool_set(run).tools.get(name)
-    run.begin_call(function_call, tool.kind if tool else "other")
 
-    if tool:
+    def act() -> ToolResult:
+        if tool is None:
+            return ToolResult(f"Unknown function: {name}", failed=True)
         # The working directory comes from us. The model never chooses it.
-        key, result = "result", tool.call(run.working_directory, args, run)
-    else:
-        key, result = "error", ToolResult(f"Unknown function: {name}", failed=True)
+        return tool.call(run.working_directory, function_call.args or {}, run)
 
-    return run.end_call(function_call, key, result)  # the response, with secrets masked
+    return respond(function_call, tool, act, run)  # the result, saved and with secrets masked

@@ -36,7 +36,6 @@ MAX_ARGUMENT_DEPTH = 50
 THINKING_TOKENS = {"low": 2048, "medium": 8192, "high": 24_576}  # for a model that takes a budget
 MAX_REQUEST_IMAGES = 20
 MAX_REQUEST_IMAGE_BYTES = 13 * 2**20  # together; in base64, that is under any API's limit
-MAX_NUDGES = 2  # in one turn, for a reply that talks of work and does none
 CONNECT_SECONDS = 10
 REQUEST_ATTEMPTS = 4
 UNFINISHED_REPLY_ATTEMPTS = 2

@@ -12,7 +12,7 @@ except KeyboardInterrupt:
 
 if TYPE_CHECKING:
     from backends.protocol import Backend
-    from session.task import Task
+    from runs.run import Run
 
 
 def main(words: list[str] | None = None) -> int:
@@ -24,28 +24,28 @@ def main(words: list[str] | None = None) -> int:
 
         from cli.start import start
 
-        # This finds the key and the workspace, and calls run_agent for each prompt.
+        # This opens a session, which makes the client and calls run_agent for each prompt.
         return start(arguments, console, run_agent)
     except (Exception, KeyboardInterrupt) as failure:
         return console.fail(failure)
 
 
-def run_agent(client: "Backend", task: "Task", prompt: str | None) -> str:
+def run_agent(client: "Backend", run: "Run", prompt: str | None) -> str:
     """Take turns until the model answers. With no prompt, go on from where the run stopped."""
     # The SDK takes half a second to load, so only a command that needs it imports it.
     from google.genai import types
 
     from agent import generate_content
 
-    messages = task.run.transcript.messages  # empty, unless there were earlier prompts
+    messages = run.transcript.messages  # empty, unless there were earlier prompts
     if prompt is not None:
         messages.append(types.Content(role="user", parts=[types.Part(text=prompt)]))
 
-    limit = task.max_iterations
-    for _ in range(limit):
-        answer = generate_content(client, messages, run=task.run)
-        if answer is not None and task.is_done():
+    while run.task.has_turns_left():  # MAX_ITERS of them, unless the person grants more
+        answer = generate_content(client, messages, run=run)
+        if answer is not None and run.accepts(answer):
             return answer
+    limit = run.task.max_iterations
     raise Stop(
         f"agent did not produce a final response within {limit} iterations.", "max_iterations"
     )

@@ -108,18 +108,6 @@ CALL_IN_TEXT = (
     "Your call was inside your text, so nothing ran. "
     "Unless you only quoted it, send it now as a real function call, with no other text."
 )
-ONLY_ANNOUNCED = (
-    "You said what you would do, but called no function, so nothing happened. "
-    "Make the call now, unless no work is left."
-)
-NOTHING_CHANGED = (
-    "No file has changed: text in a reply changes nothing. "
-    "Make the change now with a function call, unless none is needed."
-)
-CALL_FAILED = (
-    "This call failed, so its work is not done:\n{call}\n{error}\n"
-    "Mend it and send it again, unless it is needless."
-)
 CALL_OR_ANSWER = (
     'Reply on one line with your next call, {"name": ..., "arguments": {...}}, '
     'or, once the whole task is done, with {"answer": "..."}.'

@@ -29,14 +29,14 @@ class Check(NamedTuple):
 
     arguments: list[str] | None  # for Python, if it was given as FILE.py or -m MODULE
     script: str | None  # its own file in the workspace; an installed program has none
-    original: str | None = None  # the digest of that script, where that alone is guarded
     line: str | None = None  # for the shell
-    tests: str | None = None  # "keep", "prove" or "may-change"
+    tests: str = "keep"  # or "prove" or "may-change"
     since: int = 0  # the tests count as they were when this prompt began
 
     @classmethod
     def parse(cls, line: str, working_directory: str, tests: str | None = None) -> "Check":
         root = root_of(working_directory)
+        tests = tests or "keep"
         try:
             words = _words(line)
             is_simple = not any(re.fullmatch(r"[();<>|&]+", word) for word in words)
@@ -52,7 +52,7 @@ class Check(NamedTuple):
                 return cls([name, *words[1:]], script, tests=tests)
         except (ValueError, ToolError) as error:
             raise _refusal(line, str(error)) from None
-        return cls(None, _script_of(words, root), line=line, tests=tests or "keep")
+        return cls(None, _script_of(words, root), line=line, tests=tests)
 
     @property
     def command(self) -> str:

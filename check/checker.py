@@ -24,12 +24,9 @@ from runs.tool_result import ToolResult
 from undo.describe import Describer
 from undo.recorder import Recorder
 from workspace.errors import ToolError
-from workspace.files.atomic import write_atomically
-from workspace.files.text import start_of
 from workspace.generated import fits, holds_dependencies
 from workspace.paths import list_names
 
-_COPY_PREFIX = "corral_original_"
 _AT_THE_START = "as things were at the start"
 _INTERPRETED = (".py", ".js", ".mjs", ".cjs", ".jsx", ".ts", ".tsx", ".rb", ".php", ".sh")
 _PYTEST = (
@@ -45,6 +42,8 @@ def has_work(effects: Effects) -> bool:
 class Checker:
     """Checks one prompt. `earlier` is what unfinished prompts before it have changed."""
 
+    name = "the check"
+
     def __init__(
         self,
         check: Check,
@@ -53,9 +52,16 @@ class Checker:
         ask: Asker | None,
         settings: Settings,
         earlier: Effects,
+        may_be_question: bool,  # then an answer that changed no file is not checked
     ) -> None:
-        self.check, self._earlier, self._recorder = check, earlier, recorder
-        self._run, self._ask = run, ask
+        self.check = check
+        self._run = run
+        self._recorder = recorder
+        self._ask = ask
+        self._earlier = earlier
+        self._may_be_question = may_be_question
+        self._passed: bool | None = None  # None: it has not been run
+        self._checked_in_turn = 0
         self._root, self._store = recorder.state.root, recorder.state.store
         self._seconds = settings.script_seconds or config.CHECK_SECONDS
         self._runner = Runner(check, self._run, self._seconds)
@@ -67,8 +73,21 @@ class Checker:
         self._proof: list[str] = []
         self._has_objected = False
 
-    def has_work_to_check(self) -> bool:
-        return has_work(self._recorder.effects)
+    def objection(self, answer: str) -> str | None:
+        is_unchecked_question = self._may_be_question and self._passed is None
+        if is_unchecked_question and not has_work(self._recorder.effects):
+            self._run.events.notice("No file was changed, so the check was not run.")
+            return None
+        self._passed = False  # it stays so if the check is broken off
+        self._checked_in_turn = self._run.task.turns
+        failure = self._failure(answer)
+        self._passed = failure is None
+        return failure
+
+    def check_without_answer(self) -> None:
+        """For a model that has run out of turns."""
+        if self._checked_in_turn != self._run.task.turns and has_work(self._recorder.effects):
+            self.objection("")
 
     def introduction(self) -> str:
         text = prompts.CHECK_COMMAND.format(command=self.check.whole_command)
@@ -77,19 +96,21 @@ class Checker:
 
     def describe(self, end: End) -> None:
         """Add what the person should know of the tests to the prompt's ending."""
+        end.check_passed = self._passed
+        if end.status == "max_iterations" and self._passed is False:
+            end.status = "check_failed"
+            end.error = f"{end.error} The check still fails."
         try:
-            old = self._old_tests(net_changes(self._run.changes))
+            old = self._old_tests(net_changes(self._run.task.changes))
             swayed = {*old.tests, *old.files} - set(old.scripts)
         except StoreError:  # then their names must do
             swayed = set(filter(self._tests.may_sway, end.changed_files))
-        # If the script alone is guarded, its original has been run.
-        swayed.discard(self.check.script if self.check.original else None)
         end.changed_tests = [path for path in end.changed_files if path in swayed]
         end.proved_by = self._proof if end.check_passed else []
-        edited = {change.path for change in net_changes(self._run.changes) if change.before}
+        edited = {change.path for change in net_changes(self._run.task.changes) if change.before}
         if self.check.keeps_tests and not end.check_passed and (unproved := edited & swayed):
             self._memory.keep_refused([*self._memory.refused(), *unproved])
-        ours = changed_files([*self._earlier.changes, *self._run.changes])
+        ours = changed_files([*self._earlier.changes, *self._run.task.changes])
         if left := [path for path in self._refused_before if path not in ours]:
             end.warnings.append(
                 "A change that an earlier run's check refused, or never passed, is still there: "
@@ -97,7 +118,7 @@ class Checker:
                 "accept the change with --tests may-change."
             )
 
-    def failure(self, answer: str) -> str | None:
+    def _failure(self, answer: str) -> str | None:
         """Run the check. Returns what to tell the model, or None if it passed."""
         check, run = self.check, self._run
         run.scripts.jobs.stop_all("for the check")
@@ -106,7 +127,7 @@ class Checker:
             run.scripts.prepare(self._root, run.gate)
         except ToolError as refusal:
             raise Stop(f"the check cannot run. {refusal}", "check_failed") from None
-        if failure := self._impostor() or self._failure_of_original_script():
+        if failure := self._impostor():
             return prompts.CHECK_FAILED.format(output=failure)
         with contextlib.ExitStack() as stack:
             with run.gate.running(self._seconds):
@@ -130,7 +151,7 @@ class Checker:
 
     def _lack_of_a_pass(self, report: Report) -> str:
         """Why an exit code of 0 is not enough; else ""."""
-        if report.code != 0 or not self.check.tests:
+        if report.code != 0:
             return ""
         if report.failures and self.check.keeps_tests:
             names = self._run.masker.mask(list_names([case.name for case in report.failures]))
@@ -261,30 +282,3 @@ class Checker:
         text = f"{found} would run in place of the module {module}. Remove it."
         self._run.events.emit(Checked(self.check.command, False, text))
         return text
-
-    def _failure_of_original_script(self) -> str | None:
-        """For FILE.py and -m MODULE without --tests, where the script alone is guarded."""
-        check = self.check
-        if not (check.arguments and check.script and check.original):
-            return None
-        script, original = self._root / check.script, self._store.read(check.original)
-        if start_of(script, config.MAX_UNDO_FILE_BYTES) == original:
-            return None
-        lead = f"You changed {check.script}, but its original must pass too, and does not.\n"
-        if os.path.realpath(script.parent) != str(script.parent) or not script.parent.is_dir():
-            return f"{lead}Its folder is gone."
-        # Beside the real one, so that its imports and relative paths lead to the same places.
-        copy = script.with_name(_COPY_PREFIX + script.name)
-        name = copy.relative_to(self._root).as_posix()
-        if check.arguments[0] == "-m":
-            arguments = ["-m", name.removesuffix(".py").replace("/", "."), *check.arguments[2:]]
-        else:
-            arguments = [f"./{name}", *check.arguments[1:]]
-        label = f"{check.command} (as it was at the start)"
-        with self._run.gate.running(self._seconds):
-            write_atomically(copy, [original], 0o600, durable=False)
-            try:
-                report = self._runner.plainly(arguments)
-            finally:
-                copy.unlink(missing_ok=True)
-            return None if self._announce(label, report) else lead + report.output

@@ -22,7 +22,7 @@ def checker_for(
 
     Otherwise the model could weaken them, stop, and be resumed with the weak ones.
     """
-    last, state = earlier[-1] if earlier else None, recorder.state
+    last = earlier[-1] if earlier else None
     saved = Check(**last.check) if last and last.check else None
     if settings.check:
         check = Check.parse(settings.check, settings.workspace, settings.tests)
@@ -34,19 +34,11 @@ def checker_for(
     if last and saved and last.in_conversation and not has_work(last.effects):
         is_unfinished |= saved.since < last.number  # a question is not checked, so it ends nothing
     if last and (is_unfinished or goes_on):
-        check = check._replace(since=(saved and saved.since) or last.number)
+        check = check._replace(since=saved.since if saved else last.number)
     else:
         check = check._replace(since=last.number + 1 if last else 1)
-    guarded = None if check.tests else check.script
-    if guarded is None:
-        check = check._replace(original=None)
-    elif saved and is_unfinished and saved.script == check.script and saved.original:
-        check = check._replace(original=saved.original)
-    elif check.original is None:
-        original = state.store.add_file(str(state.root / guarded), durable=True)
-        check = check._replace(original=original)
     before = earlier[:-1] if goes_on else earlier
     counted = [each for each in before if each.number >= check.since and not each.undone]
-    return Checker(
-        check, run, recorder, ask, settings, Effects.joined(each.effects for each in counted)
-    )
+    effects = Effects.joined(each.effects for each in counted)
+    may_be_question = settings.in_conversation and not goes_on
+    return Checker(check, run, recorder, ask, settings, effects, may_be_question)

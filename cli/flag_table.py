@@ -56,7 +56,7 @@ def flag_groups() -> dict[str, list[Flag]]:
                  "The task is done only when this shell line, `FILE.py` or `-m MODULE` exits 0"),
             Flag("--tests keep|prove|may-change",
                  "Whether a pass must be [earned](check.md), or also proved by a new test",
-                 "`keep`, but not for `FILE.py` and `-m MODULE`"),
+                 "`keep`"),
             Flag("--protect GLOB", "Count these files as tests too", repeats=True),
             Flag("--source GLOB", "These files are not tests, whatever their names", repeats=True),
             Flag("--tries N", "Take a failed try back and start afresh, up to N tries", "1"),

@@ -73,13 +73,12 @@ def _redo(dialogue: Dialogue, text: str) -> None:
 
 
 def _rewind(dialogue: Dialogue, text: str) -> None:
-    opened = dialogue.session.opened
     from undo.rewind import PARTS, list_prompts
 
     number, _, word = text.partition(" ")
     parts = tuple(part for part in PARTS if part.startswith(word.strip().lower()))
     if not text:
-        listed = list_prompts(opened.saved())
+        listed = list_prompts(dialogue.session.saved())
         how = 'Type a number to go back to before it. Add "conversation" or "files" for that alone.'
         dialogue.say(f"{listed}\n{how}" if listed else "There is no prompt to go back to.")
         dialogue.awaits_number = "/rewind" * bool(listed)
@@ -107,7 +106,7 @@ def _plan(dialogue: Dialogue, text: str) -> None:
 
 
 def _continue(dialogue: Dialogue, text: str) -> None:
-    last = dialogue.session.opened.last_prompt
+    last = dialogue.session.last_prompt
     if last is None or last.status == "answered":
         dialogue.say("No prompt is unfinished. Type a new one.")
     else:
@@ -168,7 +167,7 @@ def _check(dialogue: Dialogue, command: str) -> None:
 
 
 def _jobs(dialogue: Dialogue, text: str) -> None:
-    jobs = dialogue.session.opened.jobs
+    jobs = dialogue.session.run.scripts.jobs
     if not (asked := re.fullmatch(r"(?:(stop)(?:\s+(?:all|(\d{1,9})))?)?", text)):
         raise Stop("/jobs lists the jobs, /jobs stop N stops one, and /jobs stop all.", "usage")
     chosen = [job for job in jobs.running() if asked[2] in (None, str(job.number))]
@@ -177,17 +176,17 @@ def _jobs(dialogue: Dialogue, text: str) -> None:
     elif asked[1]:
         jobs.stop(chosen, "at the user's request")
     else:
-        published = dialogue.session.opened.run.scripts.published
+        published = dialogue.session.run.scripts.published
         dialogue.say("\n".join([*(f"Running: {job}" for job in chosen), *published]))
 
 
 def _usage(dialogue: Dialogue, text: str) -> None:
     session = dialogue.session
-    used, limit = session.opened.run.window.used, session.window.limit
+    used, limit = session.run.window.used, session.window.limit
     context = f"{used:,} tokens; the model's limit is not known"
     if limit:
         context = f"{used and max(used / limit, 0.01):.0%} full ({used:,} of {limit:,} tokens)"
-    usage = session.spending.usage()
+    usage = session.spending.counts()
     lines = [describe_usage(usage, ",")]
     if usage["requests"]:
         cost = describe_cost(session.spending.cost)

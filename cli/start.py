@@ -14,8 +14,7 @@ from runs.stop import Stop
 from workspace.user_folders import PROGRAM_FOLDER
 
 if TYPE_CHECKING:
-    from session.session import Session
-    from session.task import Loop
+    from session.session import Loop, Session
 
 _UNREAD_INPUT = 'Standard input was not read. To attach it, put - after the prompt: "PROMPT" -'
 
@@ -101,7 +100,7 @@ def _work(arguments: Arguments, settings: Settings, console: Console, loop: "Loo
         console.events.notice(_UNREAD_INPUT)
     console.use_screen(workspace_command(arguments.given, "--diff"))
     with console.watching(session):
-        last = session.opened.last_prompt
+        last = session.last_prompt
         if prompt is None and last and last.status == "answered" and not last.undone:
             console.events.notice(
                 "That run had finished, with this answer. A prompt goes on from it."
@@ -149,7 +148,4 @@ def _was_cut_short(session: "Session") -> bool:
     last = saved.prompts[-1] if saved and saved.prompts else None
     if not saved or not last or last.status == "answered" or last not in saved.not_rewound():
         return False
-    # An older run does not say where it was typed, so a cancelled prompt is left alone.
-    return (
-        last.status != "interrupted" if last.in_conversation is None else not last.in_conversation
-    )
+    return not last.in_conversation

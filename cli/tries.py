@@ -35,7 +35,7 @@ def tries(session: Session, prompt: str, most: int) -> Iterator[tuple[End, bool]
 
 def _spent_limit(session: Session) -> str:
     try:
-        session.opened.run.budget.check()
+        session.run.budget.check()
     except Stop as stop:
         return str(stop)
     return ""
@@ -43,8 +43,7 @@ def _spent_limit(session: Session) -> str:
 
 def _take_back(session: Session) -> str:
     """Returns why that cannot be done, or "". A try that cannot go whole stays whole."""
-    opened = session.opened
-    prompts = opened.saved().prompts
+    prompts = session.saved().prompts
     effects, root = prompts[-1].effects, session.state.root
     made = {each.path for each in effects.changes if each.is_generated and not each.before}
     staying = effects.beyond_cover() + [
@@ -57,7 +56,7 @@ def _take_back(session: Session) -> str:
     if staying:
         return f"undo cannot take back what this one did to {list_names(staying)}."
     changes = Changes(session.state, Events(session.masker))
-    if error := changes.undo(opened.journal, prompts).error:
-        changes.redo_latest(opened.journal)
+    if error := changes.undo(session.journal, prompts).error:
+        changes.redo_latest(session.journal)
         return error
     return ""

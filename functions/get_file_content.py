@@ -49,4 +49,4 @@ def get_file_content(
         return ToolResult(text, summary=image.description, images=(image,))
     page = read_page(path, start_line, offset, run.masker, end_line)  # MAX_CHARS, or that range
     run.seen.shown(path, page.text, page.start, page.is_last)
-    return ToolResult(page.report(file_path, run.tools), summary=page.summary)
+    return ToolResult(page.report(file_path, run.conversation.tools), summary=page.summary)

@@ -22,5 +22,5 @@ schema_give_up = types.FunctionDeclaration(
 def give_up(working_directory: str, reason: str, *, run: Run) -> ToolResult:
     if not reason.strip():
         raise ToolError("Give the reason, so that the user knows what to do next")
-    run.budget.ending = Stop(f"the model gave up: {reason.strip()}", "gave_up")
+    run.task.ending = Stop(f"the model gave up: {reason.strip()}", "gave_up")
     return ToolResult("The user has been told your reason.", summary="gave up")

@@ -37,9 +37,11 @@ def read_skill(
     *,
     run: Run,
 ) -> ToolResult:
-    skill = run.skills.for_model(name, run.transcript)
+    skill = run.conversation.skills.for_model(name, run.transcript)
     if file_path in ("", "SKILL.md") and start_line <= 1 and not offset:
-        text = run.skills.instructions(skill, run.transcript, run.masker, run.tell_once)
+        text = run.conversation.skills.instructions(
+            skill, run.transcript, run.masker, run.events.notice_once
+        )
         return ToolResult(text, summary=counted(len(text.splitlines()), "line"))
     file = file_of(skill, file_path or "SKILL.md")
     if os.path.isdir(file):
@@ -48,4 +50,4 @@ def read_skill(
     if not os.path.isfile(file):
         raise ToolError(f'The skill has no file "{file_path}". file_path="." lists its files')
     page = read_page(file, start_line, offset, run.masker)
-    return ToolResult(page.report(file_path, run.tools), summary=page.summary)
+    return ToolResult(page.report(file_path, run.conversation.tools), summary=page.summary)

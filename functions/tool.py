@@ -34,7 +34,6 @@ class Tool(NamedTuple):
     function: Function
     effect: Effect
     kind: Kind = "other"
-    is_offered: bool = True  # one that is not can still be called
     is_of_server: bool = False  # an MCP server checks its own arguments, and gets none of ours
 
     def is_allowed(self, run: Run) -> bool:

@@ -26,14 +26,13 @@ _FULL = (
     get_files_info,
     get_file_content,
     write_file,
-    run_python_file,
     edit_file,
     search_files,
     run_command,
     watch_job,
 )
 _OPS = (run_shell, read_file, search_notes)
-_CLASSIC_NAMES = ("get_files_info", "get_file_content", "write_file", "run_python_file")
+_CLASSIC_NAMES = ("get_files_info", "get_file_content", "write_file")
 
 BUILT_IN_READERS = [
     function
@@ -47,9 +46,7 @@ class ToolSet(NamedTuple):
     tools: dict[str, Tool]
 
     def schemas(self, run: Run) -> list[types.FunctionDeclaration]:
-        return [
-            tool.schema for tool in self.tools.values() if tool.is_offered and tool.is_allowed(run)
-        ]
+        return [tool.schema for tool in self.tools.values() if tool.is_allowed(run)]
 
 
 def build_tool_set(
@@ -67,7 +64,7 @@ def build_tool_set(
         "classic": (prompts.system_prompt, ()),
         "full": (prompts.system_prompt + prompts.FULL, _FULL),
         "ops": (prompts.OPS, _OPS),
-    }[run.tools]
+    }[run.conversation.tools]
     schemas = {each.name or "": each for each in declared.function_declarations or []}
     schemas = {
         name: schema
@@ -85,14 +82,15 @@ def build_tool_set(
     tools = {name: _tool(schema, functions[name], read_only) for name, schema in schemas.items()}
     if run_command in built_in and functions["run_command"] is run_command:
         tools["run_command"] = tools["run_command"]._replace(schema=schema_for(run))
-        if "run_python_file" in tools and functions["run_python_file"] is run_python_file:
-            tools["run_python_file"] = tools["run_python_file"]._replace(is_offered=False)
-    if run.skills.is_usable(run.transcript) and (record := record_of(read_skill)):
+        if functions.get("run_python_file") is run_python_file:  # a command does all that it does
+            tools.pop("run_python_file", None)
+    has_check = bool(run.task.judges)
+    if run.conversation.skills.is_usable(run.transcript) and (record := record_of(read_skill)):
         tools.setdefault("read_skill", record)
-    if run.has_check and run.traits.has_long_tasks and (record := record_of(give_up)):
+    if has_check and run.traits.has_long_tasks and (record := record_of(give_up)):
         tools.setdefault("give_up", record)
     # Whatever a server says of its tool, it is taken to change things.
-    for name, (schema, call) in run.server_tools.items():
+    for name, (schema, call) in run.conversation.server_tools.items():
         tools.setdefault(name, Tool(schema, call, Effect.CHANGES, is_of_server=True))
     return ToolSet(prompt, tools)
 

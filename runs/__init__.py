@@ -1,5 +1,8 @@
 """What a run adds to the plain loop: events, limits, a transcript and a journal.
 
-A run is one saved conversation, of one or more prompts. Start with run.py, which is what a turn
-is handed.
+Three objects hold the state, one for each lifetime. Start with them:
+
+    run.py            a saved run, of one or more prompts. A tool is handed this
+    conversation.py   one context window
+    task.py           one prompt
 """

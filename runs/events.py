@@ -198,6 +198,7 @@ class Events:
     def __init__(self, masker: Masker, *listeners: Listener) -> None:
         self.masker = masker
         self.listeners = listeners
+        self._told: set[str] = set()
 
     def emit(self, event: Event) -> None:
         masked = type(event)(**self.masker.mask_all(vars(event)))
@@ -206,3 +207,8 @@ class Events:
 
     def notice(self, text: str) -> None:
         self.emit(Notice(text))
+
+    def notice_once(self, text: str) -> None:
+        if text not in self._told:
+            self._told.add(text)
+            self.notice(text)

@@ -26,7 +26,7 @@ class ToolResult(NamedTuple):
 
     @classmethod
     def from_text(cls, text: str) -> "ToolResult":
-        """For a tool that returns a plain string, and for a run that an older release saved."""
+        """For a tool that returns a plain string."""
         if code := re.match(r"Process exited with code (-?\d+)", text):
             return cls.of_command(text, int(code[1]))
         return cls(text, text.startswith("Error:"))

@@ -35,8 +35,8 @@ class Transcript:
     def __init__(self, events: Events, saver: Saver | None = None) -> None:
         """With no `saver`, this is the plain agent's, which keeps no journal."""
         self.messages: list[types.Content] = []
-        self.introduce: Callable[[str], None] = lambda text: None  # a line that steers the model
-        self._events, self._saver = events, saver
+        self._events = events
+        self._saver = saver
         self._posted: deque[_Posted] = deque()
         self._reset(Window())
 
@@ -107,14 +107,17 @@ class Transcript:
         """The person's lines that wait to be delivered."""
         return [each.text for each in self._posted.copy() if each.origin is Origin.PERSON]
 
-    def deliver(self) -> bool:
-        """Add what was posted. Returns whether there was anything."""
+    def deliver(self, introduce: Callable[[str], None]) -> bool:
+        """Add what was posted, and return whether there was anything.
+
+        `introduce` may add a note before each of the person's lines.
+        """
         count = len(self.messages)
         while self._posted:
             text, origin, images = self._posted.popleft()
             if origin is Origin.PERSON:
                 self._events.emit(Steered(text))
-                self.introduce(text)
+                introduce(text)
             self.add_text(text, origin, images)
         return len(self.messages) > count
 
@@ -201,11 +204,14 @@ class Transcript:
                 with_files = place + bool(message.calls)  # a call's files are its result's
                 self.forget_files(range(with_files, with_files + 1))
 
+    def save(self, kind: str, fields: Record) -> None:
+        if self._saver:
+            self._saver.record(kind, self._events.masker.mask_all(fields))
+
     def _record(self, kind: str, fields: dict[str, Any], place: int, part: int) -> None:
         brought = {"seen": self.seen.take_shown(), "pinned": self._pinning}
         fields, self._pinning = fields | {name: it for name, it in brought.items() if it}, {}
-        if self._saver:
-            self._saver.record(kind, self._events.masker.mask_all(fields))
+        self.save(kind, fields)
         self._take_in(fields, place, part)
 
     def _take_in(self, record: Record, place: int, part: int) -> None:

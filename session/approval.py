@@ -90,7 +90,8 @@ class Gatekeeper(Gate):
     masker: Masker
     cancellation: Cancellation
     allowed: Allowed
-    use_allowed: Callable[[], None]  # hands what is open now to the commands
+    # Hands what is open now to the commands. Given True, it first ends those that are running.
+    use_allowed: Callable[[bool], None]
     asks_for_access: bool  # only a person on a terminal is asked
     _in_approved_call: bool = False
     _shown_output: str = ""
@@ -115,7 +116,7 @@ class Gatekeeper(Gate):
     def approve_access(self, access: Access) -> bool:
         ask = self.approval.ask if self.asks_for_access else None
         if is_allowed := bool(ask and self.allowed.ask_for(access, ask)):
-            self.use_allowed()
+            self.use_allowed(False)
         return is_allowed
 
     def approve_publish(self, ports: list[int]) -> bool:

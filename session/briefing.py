@@ -31,8 +31,8 @@ def briefing(run: Run) -> str:
     elif run.read_only:
         text += prompts.READ_ONLY
     if run.traits.knows_project:
-        text += run.instructions.standing(run.window.limit)
-    text += run.skills.catalogue(run.window.limit, run.tell_once)
+        text += run.conversation.instructions.standing(run.window.limit)
+    text += run.conversation.skills.catalogue(run.window.limit, run.events.notice_once)
     return run.mask_for_model(text)
 
 
@@ -60,10 +60,12 @@ def opening_notes(run: Run, prompt: str, is_first: bool, is_typed: bool = False)
 
 
 def _called_skill(run: Run, prompt: str) -> str:
-    if not (skill := run.skills.called_by(prompt)):
+    if not (skill := run.conversation.skills.called_by(prompt)):
         return ""
     try:
-        text = run.skills.instructions(skill, run.transcript, run.masker, run.tell_once)
+        text = run.conversation.skills.instructions(
+            skill, run.transcript, run.masker, run.events.notice_once
+        )
     except ToolError as problem:
         raise Stop(f"{problem}.") from None
     text += prompts.SKILL_ARGUMENTS if "$ARGUMENTS" in text else ""

@@ -1,21 +1,24 @@
-"""One run, as the terminal, --json and an editor all drive it.
+"""What the terminal, --json and an editor all drive: the model, the settings, and the open run.
 
 Opening a session is quick: it refuses what cannot work, and does not load the SDK.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import prompts
 from runs.asking import Asker, Decision, Question
-from runs.events import End, Events, Listener, ending_for
-from runs.limits import Budget
+from runs.events import End, Events, Listener, Start, ending_for
+from runs.limits import Budget, Spending
 from runs.origin import Origin
 from runs.settings import Settings
 from runs.stop import Cancellation, Stop
+from runs.task import Task
 from runs.window import Window
 from session.allowed import NETWORK, Allowed
+from session.server_tools import ServerTools
 from session.setup.backends import ModelChoice
 from session.setup.folders import state_for
 from session.setup.keys import MODEL, Keys
@@ -29,17 +32,23 @@ from workspace.secrets.masking import Masker
 
 if TYPE_CHECKING:
     from backends.protocol import Backend
+    from check.checker import Checker
     from mcp_tools.specs import ServerSpec
-    from session.open_run import OpenRun
-    from session.task import Loop
+    from runs.run import Run
+    from runs.saved.journal import Journal
+    from runs.saved.loading import Prompt, SavedRun
+    from session.approval import Gatekeeper
     from undo.changes import Changes
+
+# main.run_agent. It takes turns on a prompt, or with None goes on, and returns the answer.
+Loop = Callable[["Backend", "Run", str | None], str]
 
 
 class Session:
     def __init__(
         self,
         settings: Settings,
-        loop: "Loop",
+        loop: Loop,
         *,
         resume: str | bool = False,  # a run's name, or True for this workspace's last
         listeners: Sequence[Listener] = (),
@@ -47,15 +56,20 @@ class Session:
         backend: "Backend | None" = None,  # a scripted model, which `settings.model` then names
         servers: Sequence["ServerSpec"] = (),  # an editor's, besides those of the settings
     ) -> None:
-        self.masker, self.cancellation = Masker(), Cancellation()
+        self.masker = Masker()
+        self.cancellation = Cancellation()
         self.events = Events(self.masker, *listeners)
-        self._loop, self._asker, self._servers = loop, asker, servers
+        self._loop = loop
+        self._asker = asker
+        self._masking_asker = self._ask if asker else None
         self._keys = Keys(self.masker, self.events)
         if self._keys.get(MODEL) and not backend:
             settings = settings.without_model_of_file()
-        self.settings, self.state = settings, state_for(settings)
+        self.settings = settings
+        self.state = state_for(settings)
         refuse_bad_options(settings)
-        self.allowed, self._backend = Allowed(settings), backend
+        self.allowed = Allowed(settings)
+        self._backend = backend
         self._choice = self._first_choice = (
             ModelChoice(settings.backend, settings.model, context_tokens=settings.context_tokens)
             if backend
@@ -63,9 +77,16 @@ class Session:
         )
         self.resumed = self._run_named(resume) if resume else None
         mask_workspace_secrets(self.state.root, self.masker)
-        self.spending = Budget(shows_cost=True)  # of all its prompts
+        self.spending = Spending()  # of all its prompts
         self.asks_to_go_on = asker is not None  # at the turn limit
-        self._opened: OpenRun | None = None
+        self._run: Run | None = None
+        self._briefed_read_only: bool | None = None  # None: the model has no briefing yet
+        self._servers = ServerTools(
+            lambda: self.allowed.applied_to(self.settings),
+            self._masking_asker,
+            self.state.folder / "cache",
+            servers,
+        )
 
     @property
     def model(self) -> str:
@@ -77,7 +98,7 @@ class Session:
 
     @property
     def window(self) -> Window:
-        return self._opened.run.window if self._opened else Window()
+        return self._run.window if self._run else Window()
 
     def load_libraries(self) -> None:
         """The slow part of the first prompt. Another thread may do it ahead."""
@@ -100,63 +121,65 @@ class Session:
         return sorted(own_connection.models())
 
     @property
-    def opened(self) -> "OpenRun":
-        """The run, which is opened when it is first needed."""
-        if self._opened is None:
-            limit = context_tokens(self.backend, self._choice)
-            from session.open_run import OpenRun
+    def run(self) -> "Run":
+        """It is opened when it is first needed, as that loads the SDK."""
+        if self._run is None:
+            self._run = self._open_run()
+        return self._run
 
-            ask = self._ask if self._asker else None
-            run = OpenRun(
-                self.settings,
-                self.state,
-                self.events,
-                ask,
-                self.cancellation,
-                self.allowed,
-                self.resumed,
-            )
-            try:
-                run.start(self.model, limit, self._servers)
-            except BaseException:
-                run.journal.close()
-                raise
-            self._opened = run
-        return self._opened
+    @property
+    def journal(self) -> "Journal":
+        return self._gate.recorder.journal
+
+    @property
+    def last_prompt(self) -> "Prompt | None":
+        from runs.saved.loading import load
+
+        prompts_so_far = load(self.journal.path, history=False).prompts
+        return prompts_so_far[-1] if prompts_so_far else None
+
+    def saved(self, history: bool = False) -> "SavedRun":
+        """The run, as its journal has it."""
+        return _saved(self.run, history)
 
     def prompt(
         self, text: str | None, images: Sequence[Image] = (), earlier_tries: Sequence[End] = ()
     ) -> End:
         """Work on a prompt, or with None go on from where the run stopped. Return how it ended."""
-        run = self.opened
+        run = self.run
         from session.git_offer import offer_git_changes
-        from session.task import Task
+        from session.prompt_record import record_ending
 
-        task = Task(run, self.settings, self.asks_to_go_on, earlier_tries)
         try:
-            end = End("answered", task.answer(text, images, self._loop, self.backend))
+            text, checker = self._begin_task(text, images, earlier_tries)
+        except (Exception, KeyboardInterrupt) as failure:  # the prompt is not on record
+            run.transcript.drop_unsent()
+            self.cancellation.is_requested = False
+            return self._masked(ending_for(failure))
+        try:
+            end = End("answered", self._answer(text, checker))
         except (Exception, KeyboardInterrupt) as failure:
             end = ending_for(failure)
-        offer_git_changes(run, end)
+        offer_git_changes(run, self._gate, end)
         with self.cancellation.held():  # a second Ctrl-C must not keep the end from being saved
-            task.finish(end)
+            record_ending(end, run, self._gate.recorder, self.settings)
             if self.allowed.for_this_prompt:
                 self.allowed.for_this_prompt.clear()
-                run.use_allowed()
-            self.spending.add(run.run.budget)
+                self._use_allowed()
+            self.spending.add(run.budget.spent)
             self.cancellation.is_requested = False
-        return End(**self.masker.mask_all(vars(end)))
+        return self._masked(end)
 
     def steer(self, text: str) -> None:
         """Any thread may call this in mid-prompt. The calls that have not started are skipped."""
-        self.opened.run.transcript.post(text, Origin.PERSON)
+        self.run.transcript.post(text, Origin.PERSON)
 
     def waiting_steering(self) -> list[str]:
-        return self._opened.run.transcript.steering() if self._opened else []
+        return self._run.transcript.steering() if self._run else []
 
     def unsent_steering(self) -> list[str]:
         """After a prompt: the lines that came too late for it, which are now withdrawn."""
-        return self.opened.run.transcript.withdraw()
+        return self.run.transcript.withdraw()
 
     def cancel(self) -> None:
         """End the prompt as Ctrl-C does. Any thread may call this."""
@@ -165,9 +188,9 @@ class Session:
     def switch_mode(self, approve: str, plan: bool) -> None:
         """Any thread may call this, so that it holds in mid-prompt. Then call configure()."""
         self.settings = self.settings._replace(approve=approve, plan=plan)
-        if self._opened:
-            self._opened.approval.mode = approve
-            self._opened.run.read_only = plan or approve == "read-only"
+        if self._run:
+            self._gate.approval.mode = approve
+            self._run.read_only = plan or approve == "read-only"
 
     def configure(self, **changes: Any) -> None:
         """Change settings between two prompts. A change that is refused changes nothing."""
@@ -181,89 +204,232 @@ class Session:
                 changes["model"], self._choice, self._first_choice, settings, self._keys
             )
             backend = connect(choice, settings)
-            self.opened.use_model(choice.model, context_tokens(backend, choice))
+            self.run.conversation.use_model(choice.model, context_tokens(backend, choice))
             self._choice, self._backend = choice, backend
             settings = settings._replace(backend=choice.backend, model=choice.named)
             settings = settings._replace(
                 base_url=choice.base_url, context_tokens=choice.context_tokens
             )
         self.settings = settings
-        if self._opened:
+        if self._run:
             if "approve" in changes:
-                self._opened.approval.always.clear()
-            self._opened.use_mode(settings.approve, settings.plan)
+                self._gate.approval.always.clear()
+            self._use_mode(settings.plan)
 
     def allow(self, kind: str, name: str) -> Access:
         access = self.allowed.checked(kind, name)
         if access not in self.allowed.lasting:
             self.allowed.lasting.append(access)
-            self.opened.use_allowed(restarts=access == NETWORK)
-            self.opened.run.transcript.post(prompts.OPENED.format(access=access))
+            self._use_allowed(restarts=access == NETWORK)
+            self.run.transcript.post(prompts.OPENED.format(access=access))
         return access
 
     def withdraw(self, text: str) -> list[Access]:
         if gone := self.allowed.withdraw(text):
-            self.opened.use_allowed(restarts=True)
+            self._use_allowed(restarts=True)
         return gone
 
     def compact(self) -> bool:
         """Summarise all but the latest turns. Returns whether that was done."""
-        run = self.opened.run
+        run = self.run
         from turns.compaction import compact
 
-        run.budget = Budget(cancellation=self.cancellation)
+        run.task = Task(Budget(cancellation=self.cancellation))
         try:
             return compact(self.backend, run)
         finally:
-            self.spending.add(run.budget)
+            self.spending.add(run.budget.spent)
 
     def run_own_command(self, line: str) -> None:
-        run = self.opened.run
+        run = self.run
         from session.own_command import run_own_command
 
         run_own_command(line, run)
 
     def diff(self) -> End:
-        return self._changes().diff_latest(self.opened.journal)
+        return self._changes().diff_latest(self.journal)
 
     def undo(self) -> End:
         """Each call takes back one more prompt's changes."""
-        self.opened.jobs.stop_all("for the undo")
-        return self._changes().undo_latest(self.opened.journal)
+        self.run.scripts.jobs.stop_all("for the undo")
+        return self._changes().undo_latest(self.journal)
 
     def redo(self) -> End:
-        self.opened.jobs.stop_all("for the redo")
-        rewind = self.opened.saved().to_redo()
-        end = self._changes().redo_latest(self.opened.journal)
+        self.run.scripts.jobs.stop_all("for the redo")
+        rewind = self.saved().to_redo()
+        end = self._changes().redo_latest(self.journal)
         if rewind:
-            self.opened.restore()
+            self.run.conversation.restore(self.saved(history=True))
         return end
 
     def rewind(self, number: int, parts: tuple[str, ...]) -> tuple[End, str]:
         """Go back to before that prompt. Returns how it went, and the prompt's text."""
         from undo.rewind import rewind
 
-        self.opened.jobs.stop_all("for the rewind")
+        self.run.scripts.jobs.stop_all("for the rewind")
         with self.cancellation.held():
-            end, prompt = rewind(self._changes(), self.opened.journal, number, parts)
+            end, prompt = rewind(self._changes(), self.journal, number, parts)
             if "conversation" in parts:
-                self.opened.restore()
+                self.run.conversation.restore(self.saved(history=True))
         return end, prompt.text
 
     def close(self) -> str | None:
         """A later prompt starts a new run. Returns the old run's name, if it had a prompt."""
-        run, resumed = self._opened, self.resumed
-        self._opened = self.resumed = None
-        self.spending = Budget(shows_cost=True)
-        if run:
-            run.close()
-        return run.journal.run if run and run.last_prompt else resumed.stem if resumed else None
+        name = self.resumed.stem if self.resumed else None
+        self.resumed = None
+        self.spending = Spending()
+        self._briefed_read_only = None
+        if (run := self._run) is None:
+            return name
+        self._run = None
+        self._servers.forget(run)
+        run.scripts.close()
+        recorder = _gate_of(run).recorder
+        recorder.close()
+        return recorder.journal.run if recorder.journal.path.exists() else name
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *failure: object) -> None:
         self.close()
+
+    @property
+    def _gate(self) -> "Gatekeeper":
+        return _gate_of(self.run)
+
+    def _open_run(self) -> "Run":
+        limit = context_tokens(self.backend, self._choice)
+        from session.wiring import wire_run
+
+        run = wire_run(
+            self.settings,
+            self.state,
+            self.events,
+            self._masking_asker,
+            self.cancellation,
+            self.allowed,
+            self.resumed,
+        )
+        run.conversation.use_model(self.model, limit)
+        if self.resumed:
+            try:
+                saved = _saved(run, history=True)
+                run.conversation.restore(saved)
+            except BaseException:
+                _gate_of(run).recorder.journal.close()
+                raise
+            if saved.prompts and (earlier := saved.prompts[-1].model) != self.model:
+                run.events.notice(f"This run used {earlier}; {self.model} takes over.")
+        return run
+
+    def _begin_task(
+        self, text: str | None, images: Sequence[Image], earlier_tries: Sequence[End]
+    ) -> tuple[str | None, "Checker | None"]:
+        """Give the run a new task. Returns the prompt as the model may see it, and its check."""
+        from session.prompt_record import (
+            Given,
+            introduce_steering,
+            prompt_to_go_on_with,
+            record_prompt,
+        )
+
+        run = self.run
+        settings = self.settings
+        limits = settings.max_seconds, settings.max_tokens, settings.max_cost
+        budget = Budget(*limits, self.cancellation, earlier_tries)
+        root = str(self.state.root)
+        run.events.emit(Start(text, self.journal.run, root, self.model, settings.tools))
+        saved = self.saved()
+        given = Given(text, images, settings.plan)
+        if text is None:
+            last = prompt_to_go_on_with(saved)
+            given = Given(last.text if last.undone else None, images, settings.plan or last.is_plan)
+        self._use_mode(given.is_plan)
+        if self._briefed_read_only is None:
+            self._brief()
+            for notice in run.conversation.skills.found.notices:
+                run.events.notice(notice)
+
+        checker = None if given.is_plan else self._checker_for(text is None, saved)
+        run.task = Task(
+            budget,
+            settings.turn_limit,
+            judges=[checker] if checker else [],
+            effort=settings.effort,
+            warns_of_last_turns=run.traits.has_long_tasks,
+            may_go_on=self._person_says_go_on,
+            introduce=partial(introduce_steering, run, settings.is_typed),
+        )
+        check = checker.check._asdict() if checker else None
+        return record_prompt(given, check, saved, run, self._gate.recorder, settings), checker
+
+    def _answer(self, prompt: str | None, checker: "Checker | None") -> str:
+        from runs.history import text_of, user_text
+
+        run = self.run
+        messages = run.transcript.messages
+        try:
+            if self._servers.start(run):
+                self._brief()
+        except BaseException:
+            self._brief()  # some may have started
+            if prompt is not None:  # it is on record, and the loop will not get to add it
+                messages.append(user_text(prompt))
+            raise
+        # A run can have stopped after its answer, but before that was judged.
+        if prompt is None and messages[-1].role == "model" and run.accepts(text_of(messages[-1])):
+            return text_of(messages[-1])
+        try:
+            return self._loop(self.backend, run, prompt)
+        except Stop as stop:
+            is_try = self.settings.tries > 1 and not self.settings.in_conversation
+            if stop.status == "max_iterations" and is_try and checker:
+                checker.check_without_answer()  # a try that did the job must not be taken back
+            raise
+
+    def _checker_for(self, goes_on: bool, saved: "SavedRun") -> "Checker | None":
+        if not (self.settings.check or (saved.prompts and saved.prompts[-1].check)):
+            return None
+        from check.choosing import checker_for  # only a run with a check loads these
+
+        recorder = self._gate.recorder
+        return checker_for(
+            goes_on, saved.prompts, self.settings, self.run, recorder, self._masking_asker
+        )
+
+    def _person_says_go_on(self, turns: int) -> bool:
+        text = f"No answer after {turns} turns. Go on for {self.run.task.max_iterations} more?"
+        question = Question(text, offers_always=False, takes_reason=False)
+        return bool(self.asks_to_go_on and self._asker and self._ask(question).allowed)
+
+    def _use_mode(self, is_plan: bool) -> None:
+        run = self.run
+        self._gate.approval.mode = self.settings.approve
+        run.read_only = is_plan or self.settings.approve == "read-only"
+        if run.read_only:
+            run.scripts.jobs.stop_writers()
+            self._servers.stop()
+        if self._briefed_read_only not in (None, run.read_only):
+            self._brief()
+
+    def _use_allowed(self, restarts: bool = False) -> None:
+        """After a change to what is open. If it `restarts`, nothing keeps its old rights."""
+        self._gate.use_allowed(restarts)
+        if restarts:
+            self._servers.forget(self.run)
+
+    def _brief(self) -> None:
+        """This changes the start of every request, which providers cache, so it is done rarely."""
+        from session.briefing import briefing
+
+        run = self.run
+        of_servers = "" if run.read_only else self._servers.briefing()
+        run.conversation.briefing = briefing(run) + of_servers
+        self._briefed_read_only = run.read_only
+
+    def _masked(self, end: End) -> End:
+        return End(**self.masker.mask_all(vars(end)))
 
     def _changes(self) -> "Changes":
         from undo.changes import Changes
@@ -282,3 +448,15 @@ class Session:
         if path := last_run_with("prompt", self.state):
             return path
         raise Stop(f"there is no saved run to continue in {self.state.root}. Give a prompt alone.")
+
+
+def _gate_of(run: "Run") -> "Gatekeeper":
+    """wiring.py gives each run of a session this kind of gate."""
+    return cast("Gatekeeper", run.gate)
+
+
+def _saved(run: "Run", history: bool) -> "SavedRun":
+    from undo.recovery import open_run
+
+    recorder = _gate_of(run).recorder
+    return open_run(recorder.state, recorder.journal, run.events, history)

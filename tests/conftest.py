@@ -139,10 +139,18 @@ def corral(capsys, monkeypatch):
 
 @pytest.fixture
 def act(gemini, corral, ws):
-    """Run the full tool set through some steps, and return the results that the model got."""
+    """Run some steps, and return the results that the model got.
+
+    They get the full tool set, unless one runs a script, which only the classic set can.
+    """
 
     def run(*steps, flags=()):
         gemini.play(*steps, "done")
+        calls = [each for step in steps for each in (step if isinstance(step, list) else [step])]
+        names = {getattr(each, "name", "") for each in calls}
+        if "run_python_file" in names:
+            assert not names & {"edit_file", "search_files", "run_command", "watch_job"}
+            flags = ["--tools", "classic", *flags]
         run.ran = corral("-C", ws, *flags, "task")
         assert run.ran.code == 0, run.ran.err
         return gemini.results()

@@ -1,6 +1,7 @@
 """The layout and the docs stay true to the code."""
 
 import ast
+import collections
 import dataclasses
 import graphlib
 import re
@@ -69,11 +70,29 @@ def test_no_files_import_each_other_in_a_circle():
         ".".join(path.relative_to(PROJECT).with_suffix("").parts): path for path in source_files()
     }
     graph = {name: set(imports_of(path)) & paths.keys() for name, path in paths.items()}
-    assert (
-        "session.open_run" in graph["session.session"]
-        and "runs.events" in graph["cli.terminal.screen"]
-    )
+    assert "session.wiring" in graph["session.session"]
     graphlib.TopologicalSorter(graph).prepare()  # it raises, and names the circle
+
+
+def test_no_subfolders_import_each_other_in_a_circle():
+    """At every depth, so also backends/chat and backends/gemini."""
+    graph = collections.defaultdict(set)
+    for path in source_files():
+        own = path.relative_to(PROJECT).parent.parts
+        for module in imports_of(path):
+            other = tuple(module.split("."))
+            depth = next((n for n, _ in enumerate(own, 1) if own[:n] != other[:n]), 0)
+            if depth > 1 and PROJECT.joinpath(*other[:depth]).is_dir():
+                graph[own[:depth]].add(other[:depth])
+    assert ("workspace", "files") in graph["workspace", "search"]
+    graphlib.TopologicalSorter(graph).prepare()
+
+
+def test_no_two_files_have_one_name():
+    """Only the APIs share names, as each has a file for the same job."""
+    names = collections.Counter(path.name for path in source_files())
+    shared = {name for name, count in names.items() if count > 1}
+    assert shared <= {"__init__.py", "api.py", "requests.py", "replies.py"}
 
 
 def test_no_group_has_a_possessive_quantifier():

@@ -1,12 +1,14 @@
 """Asks a back end until it gives a reply that the agent can act on."""
 
+import re
+
 from google.genai import types
 
 import config
+import prompts
 from backends.protocol import Backend, TooLong
-from runs.cost import load_prices_ahead
 from runs.events import Replied, Turn
-from runs.history import text_of
+from runs.history import calls_in, text_of
 from runs.run import Run
 from turns.attempts import Attempts, new_request
 from turns.compaction import (
@@ -16,31 +18,34 @@ from turns.compaction import (
     saving_changes,
     tell_of_dropped_images,
 )
-from turns.nudges import asks_for_change, nudge_for
+
+MAX_CORRECTIONS = 2  # in one turn, of a reply that has a call in its text
+_CALL_IN_TEXT = "the model wrote a call in its text, where it does not run"
+_QUOTED = re.compile(r"```.*?(?:```|\Z)|`[^`\n]*`", re.DOTALL)
 
 
 def ask(
     backend: Backend, system_prompt: str, tools: list[types.FunctionDeclaration], run: Run
 ) -> types.Content:
     """Start a turn, and return the model's reply. No tool runs in here, so none runs twice."""
-    budget = run.budget
-    budget.turns += 1
-    run.events.emit(Turn(budget.turns))
-    before = budget.prompt_tokens, budget.response_tokens
-    if warning := budget.warning():
+    task = run.task
+    spent = task.budget.spent
+    if warning := task.begin_turn():
         run.transcript.post(warning)
-    run.transcript.deliver()
+    run.events.emit(Turn(task.turns))
+    run.deliver()
     run.seen.sent()
     tell_of_dropped_images(run)
+    prompt_tokens_before = spent.prompt_tokens
+    response_tokens_before = spent.response_tokens
     attempts = Attempts(run, run.stream)
-    if budget.shows_cost:
-        load_prices_ahead()
-    overflows, nudged = 0, list[str]()
+    overflows = 0
+    corrected: list[str] = []
 
     while True:
-        request = new_request(as_sent(run), system_prompt + run.briefing, tools, run)
-        request.is_for_change = asks_for_change(run)
-        request.effort, request.is_long_task = budget.effort, run.traits.has_long_tasks
+        request = new_request(as_sent(run), system_prompt + run.conversation.briefing, tools, run)
+        request.effort = task.effort
+        request.is_long_task = run.traits.has_long_tasks
         try:
             reply = attempts.send(backend, request)
         except TooLong as too_long:
@@ -50,19 +55,33 @@ def ask(
             with saving_changes(run):
                 make_room(backend, attempts.corrected(request), too_long, run)
             continue
-        text, nudge = text_of(reply.content), nudge_for(reply, request, run)
-        if not nudge:
+        text = text_of(reply.content)
+        if reply.is_scripted or calls_in(reply.content) or not _holds_call(text, tools):
             break
-        if len(nudged) >= config.MAX_NUDGES or text in nudged:
-            run.events.notice(f"Taken as the answer, although {nudge.problem}.")
+        if len(corrected) >= MAX_CORRECTIONS or text in corrected:
+            run.events.notice(f"Taken as the answer, although {_CALL_IN_TEXT}.")
             break
-        run.events.notice(f"Retrying: {nudge.problem}.")
-        attempts.correct(text, nudge.correction, reply.is_from_small_model)
-        budget.nudges += 1
-        nudged.append(text)
+        run.events.notice(f"Retrying: {_CALL_IN_TEXT}.")
+        attempts.correct(text, prompts.CALL_IN_TEXT)
+        corrected.append(text)
 
-    budget.model = reply.model
+    spent.replies += 1
+    task.answered_by = reply.model
     run.window.limit = reply.context_tokens or run.window.limit
-    spent = budget.prompt_tokens - before[0], budget.response_tokens - before[1]
-    run.events.emit(Replied(text, reply.model, *spent))
+    prompt_tokens = spent.prompt_tokens - prompt_tokens_before
+    response_tokens = spent.response_tokens - response_tokens_before
+    run.events.emit(Replied(text, reply.model, prompt_tokens, response_tokens))
     return reply.content
+
+
+def _holds_call(text: str, tools: list[types.FunctionDeclaration]) -> bool:
+    """Whether the text is a call that its server failed to parse. Such a call is never run."""
+    if not tools:
+        return False
+    names = "|".join(re.escape(tool.name or "") for tool in tools)
+    as_json = rf'\{{\s*"name"\s*:\s*"(?:{names})"\s*,\s*"(?:arguments|parameters|args)"'
+    is_only_a_call = re.match(rf"\s*(?:```\w*\s*)?(?:\[?\s*{as_json}|(?:{names})\()", text)
+    has_markup = re.search(
+        rf"<tool_call>\s*{as_json}|<function=(?:{names})>", _QUOTED.sub("", text)
+    )
+    return bool(is_only_a_call or has_markup)

@@ -29,7 +29,7 @@ def new_request(
     budget = run.budget
 
     def count(usage: Usage) -> None:
-        budget.spent.append(usage)
+        budget.spent.usages.append(usage)
         if tools:  # a request for a summary has none, and is no measure of the conversation
             run.window.used = usage.prompt or run.window.used
 
@@ -46,7 +46,8 @@ class Attempts:
         self._run, self._stream, self._most = run, stream, most
         self._failures: Counter[str] = Counter()
         self._correction: list[types.Content] = []  # it is sent, but never joins the history
-        self._may_think, self._may_stream, self._wants_call = True, True, False
+        self._may_think = True
+        self._may_stream = True
 
     def send(self, backend: Backend, request: Request) -> Reply:
         """Raises TooLong, or Stop."""
@@ -61,21 +62,19 @@ class Attempts:
                 on_thought=thought if self._stream else None,
                 may_think=self._may_think,
                 may_stream=self._may_stream,
-                wants_call=self._wants_call,
-                is_for_change=request.is_for_change and not self._failures,
             )
             try:
                 reply = backend.reply(attempt)
                 _refuse_deep_nesting(reply.content)
             except TooLong as too_long:
-                budget.requests -= not too_long.truncated  # else the model never read it
+                if not too_long.truncated:  # the model never read it
+                    budget.spent.requests -= 1
                 raise
             except Retry as retry:
                 budget.check_time()
                 self._wait(retry)
                 self._may_think &= retry.may_think
                 self._may_stream &= retry.may_stream
-                self._wants_call = False  # that may be what the server failed on
                 if retry.correction:
                     self.correct(retry.corrected, retry.correction)
                 continue
@@ -83,12 +82,11 @@ class Attempts:
             text.finish()
             return reply
 
-    def correct(self, reply: str, correction: str, wants_call: bool = False) -> None:
+    def correct(self, reply: str, correction: str) -> None:
         """A correction works far better when the model sees the reply that it is about."""
         shown = types.Part(text=cut(reply, 3 * config.STALE_CHARS, 3 * config.STALE_CHARS))
         said = [types.Content(role="model", parts=[shown])] if reply.strip() else []
         self._correction = [*said, user_text(correction)]
-        self._wants_call = wants_call
 
     def corrected(self, request: Request) -> Request:
         return replace(request, messages=request.messages + self._correction)

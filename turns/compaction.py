@@ -29,7 +29,7 @@ FREED_SHARE = 0.3  # if dropping old results frees less, old turns are summarise
 def as_sent(run: Run) -> list[types.Content]:
     """The history as a request carries it."""
     transcript, window = run.transcript, run.window
-    if window.summarised and not window.recap:  # a run that an older release saved
+    if window.summarised and not window.recap:  # it was stopped before its recap was saved
         window.recap = recap(run)
     kept = list(map(transcript.as_sent, range(window.summarised, len(transcript.messages))))
     return with_latest_images([window.recap, *kept] if window.recap else kept)
@@ -40,7 +40,9 @@ def tell_of_dropped_images(run: Run) -> None:
     held = sum(len(images_in(run.transcript.as_sent(place))) for place in places)
     if held and held > sum(len(images_in(content)) for content in as_sent(run)):
         limit = f"{config.MAX_REQUEST_IMAGES} images, of {config.MAX_REQUEST_IMAGE_BYTES >> 20} MiB"
-        run.tell_once(f"A request holds at most {limit} in all, so the oldest are left out.")
+        run.events.notice_once(
+            f"A request holds at most {limit} in all, so the oldest are left out."
+        )
 
 
 def compact(backend: Backend, run: Run) -> bool:
@@ -113,8 +115,8 @@ def saving_changes(run: Run) -> Iterator[None]:
             if content is not shortened.get(place)
         }
         text = text_of(window.recap) if window.recap and window.recap is not old_recap else ""
-        if run.saver and (messages or text):
-            run.saver.record("shorten", run.masker.mask_all({"messages": messages, "recap": text}))
+        if messages or text:
+            run.transcript.save("shorten", {"messages": messages, "recap": text})
 
 
 def does_not_fit(too_long: TooLong) -> Stop:

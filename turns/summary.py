@@ -58,7 +58,7 @@ def list_of_calls(end: int, space: int, run: Run) -> str:
     """Stands in for a summary that the model did not write."""
     turns = run.transcript.messages[run.window.summarised : end]
     calls = [call for each in turns for call in calls_in(each)]
-    lines = [run.window.summary, prompts.NO_SUMMARY, *(call_as_text(each)[:100] for each in calls)]
+    lines = [run.window.summary, prompts.NO_SUMMARY, *(_call_as_text(each)[:100] for each in calls)]
     return _within("\n".join(filter(None, lines)), _summary_tokens(space))
 
 
@@ -69,7 +69,7 @@ def recap(run: Run, most_tokens: int | None = None) -> types.Content:
     later = range(window.summarised, len(transcript.messages))
     still_sent = transcript.written_by(Origin.PERSON, later)
     earlier, task = (said, []) if still_sent else (said[:-1], said[-1:])
-    changed = sorted(window.changed.union(changed_files(run.changes)))
+    changed = sorted(window.changed.union(changed_files(run.task.changes)))
     facts = [prompts.CHANGED_SO_FAR.format(files=list_names(changed))] if changed else []
 
     def worded(kept: list[str], summary: str) -> types.Content:
@@ -115,12 +115,12 @@ def _entries(transcript: Transcript, end: int) -> list[str]:
         content = transcript.messages[place]
         if text := text_of(content):
             entries.append(f"{writers.get(transcript.origin(place), 'Note')}: {text}")
-        entries += [f"Call: {call_as_text(call)}" for call in calls_in(content)]
+        entries += [f"Call: {_call_as_text(call)}" for call in calls_in(content)]
         entries += [f"Result: {result_text(each)}" for each in responses_in(content)]
     return entries
 
 
-def call_as_text(call: types.FunctionCall) -> str:
+def _call_as_text(call: types.FunctionCall) -> str:
     return f"{call.name} {json.dumps(call.args or {}, ensure_ascii=False)}"
 
 

@@ -7,11 +7,11 @@ import config
 from runs.events import Changed, End, Events
 from runs.limits import Budget
 from runs.saved.effects import Effects
-from runs.saved.entries import Change, Entry, changed_files, middle_versions, permissions
+from runs.saved.entries import Change, Entry, changed_files, permissions
 from runs.saved.journal import Journal
 from runs.saved.loading import load
 from runs.saved.state_folder import StateFolder, unwritable
-from runs.saved.store import Store, StoreError
+from runs.saved.store import StoreError
 from runs.stop import Cancellation, Stop
 from undo.attribution import effects_of, without
 from undo.ceiling import Ceiling
@@ -25,7 +25,6 @@ from undo.watcher import Watcher
 from workspace.files.atomic import usual_mode
 from workspace.gate import Write
 from workspace.paths import list_names
-from workspace.secrets.masking import Masker
 
 
 class Recorder:
@@ -34,35 +33,40 @@ class Recorder:
         state: StateFolder,
         journal: Journal,
         events: Events,
-        masker: Masker,
         cancellation: Cancellation,
+        git: GitRecorder,
+        jobs_are_running: Callable[[], object],
     ) -> None:
-        self.changes: list[Change] = []  # of the current prompt, without generated folders
-        self._effects = Effects()  # of the current prompt
-        self.state, self._journal, self._events = state, journal, events
-        self._cancellation, self._budget = cancellation, Budget()
-        self._describer = Describer(state.store, masker)
-        self._watcher: Watcher | None = None
-        self.git = GitRecorder(state, journal, events.notice)
-        self.jobs_are_running: Callable[[], object] = lambda: False
-        self._had_jobs = False  # when the last command or prompt ended
-        self._written: list[Change] = []  # by tools, while jobs are being watched
-        self._hooks: set[str] | None = None
-        self._number = 0  # of the current prompt
+        self.state = state
+        self.journal = journal
+        self.git = git
+        self._events = events
+        self._cancellation = cancellation
+        self._jobs_are_running = jobs_are_running
+        self._describer = Describer(state.store, events.masker)
         self._others = OtherRuns(state, journal.path)
         self._ceiling = Ceiling(state, events.notice)
-        self._writes = Store(state.store.folder)  # apart, so that it is known what only undo uses
+        self._watcher: Watcher | None = None
+        self._had_jobs = False  # when the last command or prompt ended
+        self._written: list[Change] = []  # by tools, while jobs are being watched
 
-    def begin_prompt(self, earlier: list[Change], budget: Budget, may_run_commands: bool) -> None:
-        """`earlier` holds what this prompt changed before it was stopped and resumed."""
-        self.changes[:], self._budget, self._hooks = earlier, budget, None
-        saved = load(self._journal.path, history=False)
+        # These are of the current prompt.
+        self._number = 0
+        self._changes: list[Change] = []
+        self._effects = Effects()
+        self._budget = Budget()
+        self._hooks: set[str] | None = None
+
+    def begin_prompt(self, changes: list[Change], budget: Budget, may_run_commands: bool) -> None:
+        """What the prompt changes is added to `changes`, but for generated folders."""
+        self._changes = changes
+        self._budget = budget
+        self._hooks = None
+        saved = load(self.journal.path, history=False)
         self._effects = saved.prompts[-1].effects if saved.prompts else Effects()
         self._number = saved.prompts[-1].number if saved.prompts else 0
         self.git.begin_prompt(saved)
         self.tell_of_other_runs()
-        for store in self._stores():
-            store.created.clear()  # an earlier prompt's undo may need any of these
         if self._watcher is None or self._watcher.is_in_command:
             self._watcher = self._new_watcher()
             for prompt in saved.prompts:
@@ -73,7 +77,7 @@ class Recorder:
             if names := [p for p in changed_files(self._begin_watching(None)) if p not in ours]:
                 who = "Changed between prompts, by a job or by you, so undo leaves it alone"
                 self._events.notice(f"{who}: {list_names(names)}")
-            if not self.jobs_are_running():
+            if not self._jobs_are_running():
                 self.settle()
         elif may_run_commands:
             self._watcher.look_ahead()
@@ -83,9 +87,7 @@ class Recorder:
         watcher = self._watcher
         if watcher is None or not watcher.is_in_command:
             return
-        self._had_jobs = bool(self.jobs_are_running())  # asked first: a job may end at any time
-        if self._had_jobs:  # inotify does not see their writes through a memory map
-            watcher.snapshot.stop_watching()
+        self._had_jobs = bool(self._jobs_are_running())  # asked first: a job may end at any time
         with self._cancellation.held():
             effects = watcher.after_command(self._attribute)
             self._written = []
@@ -95,8 +97,6 @@ class Recorder:
                 watcher.keep_watching()
         self.tell_of_other_runs()
         self._announce(effects)
-        if effects.changes:
-            self._drop_middle_versions()
 
     @property
     def effects(self) -> Effects:
@@ -111,7 +111,6 @@ class Recorder:
         with contextlib.suppress(Stop):  # the journal is full, which the prompt's end will say
             self.settle()
         self.tell_of_other_runs()
-        self._drop_middle_versions()
         end.prompt = self._number
         end.changed_files = self._effects.names()
         shown = self._effects.sorted_out()[0]
@@ -121,10 +120,15 @@ class Recorder:
         end.warnings += self._effects.warnings()
 
     def close(self) -> None:
+        """A run that never had a prompt is not kept."""
         if self._watcher:
             self._watcher.close()
         with contextlib.suppress(Stop):  # it is only tidying up
             drop_idle_staging(self.state)
+        self.journal.close()
+        with contextlib.suppress(Stop):  # a damaged run stays
+            if not self._number and not load(self.journal.path, history=False).prompts:
+                self.journal.path.unlink()
 
     @contextlib.contextmanager
     def writing(self, write: Write) -> Iterator[None]:
@@ -161,7 +165,7 @@ class Recorder:
         return self._watcher.before_command(seconds, self._budget)
 
     def _new_watcher(self) -> Watcher:
-        return Watcher(self.state, self._journal, self._events, self._check_room)
+        return Watcher(self.state, self.journal, self._events, self._check_room)
 
     def _attribute(
         self, found: list[Change], snapshot: Snapshot, looked_at: int, since: int
@@ -179,22 +183,11 @@ class Recorder:
         for text in self._others.news(after_seconds):
             self._events.notice(text)
 
-    def _stores(self) -> list[Store]:
-        return [self._writes, *([self._watcher.store] if self._watcher else [])]
-
     def _check_room(self, wanted: int = 0) -> None:
-        written = sum(store.written_bytes for store in (self.state.store, *self._stores()))
+        written = self.state.store.written_bytes
+        if self._watcher:
+            written += self._watcher.store.written_bytes
         self._ceiling.check(written, wanted)
-
-    def _drop_middle_versions(self) -> None:
-        """Only copies that this prompt made, and that no other run can have come to rely on."""
-        unused = middle_versions([*self._effects.changes, *self._effects.shared])
-        unused &= {digest for store in self._stores() for digest in store.created}
-        if unused and self._watcher and not self._others.any_was_active:
-            unused -= {entry.data for entry in list(self._watcher.snapshot.entries.values())}
-            unused = {digest for digest in unused if not self.state.store.has_used(digest)}
-            for store in self._stores():
-                store.drop(unused)
 
     def _note_hooks(self, effects: Effects) -> None:
         if effects.changes:
@@ -204,14 +197,14 @@ class Recorder:
     def _record_write(self, changes: list[Change]) -> None:
         effects = Effects.of_write(changes)
         self._note_hooks(effects)
-        self._journal.append("write", durable=True, **effects.fields())
+        self.journal.append("write", durable=True, **effects.fields())
         self._written += changes
         self._keep_covered(effects)
         self._add(effects)
 
     def _add(self, effects: Effects) -> None:
         self._effects.add(effects)
-        self.changes += [change for change in effects.changes if not change.is_generated]
+        self._changes += [change for change in effects.changes if not change.is_generated]
 
     def _keep_covered(self, effects: Effects) -> None:
         """What a tool wrote stays covered, and so does a file that the model adds to .gitignore."""
@@ -232,7 +225,7 @@ class Recorder:
         if data is None:
             return None
         try:
-            return Entry("file", permissions(mode), self._writes.add(data, durable=True))
+            return Entry("file", permissions(mode), self.state.store.add(data, durable=True))
         except StoreError as error:
             raise unwritable(error) from None
 

@@ -95,7 +95,6 @@ class Watcher:
         self._end_heartbeat.set()
         if self._prefetch:
             self._prefetch.cancel()
-        self.snapshot.stop_watching()
         if not self.is_in_command and self._staging.exists():
             remove_tree(self._staging)
 
@@ -120,7 +119,6 @@ class Watcher:
         if self._prefetch:
             self._prefetch.wait(while_waiting)
             self._prefetch = None
-        self.snapshot.start_watching()
         found = self._look(while_waiting) if self._manifest else []
         if not self._manifest:
             self._first_look(while_waiting)

@@ -30,7 +30,7 @@ from session.setup.folders import state_for
 from undo.describe import Describer
 
 if TYPE_CHECKING:
-    from session.task import Loop
+    from session.session import Loop
 
 MODES = {
     "auto": "Write files and run confined commands without asking",
@@ -89,7 +89,7 @@ class EditorDialogue(Dialogue):
         self._end, self._shown_mode = End("ok"), self._mode
         for name in _OF_A_TERMINAL:
             del self.commands[name]
-        opened = session.opened.journal.run
+        opened = session.journal.run
         self._models: list[str] = []
         editor.session_id = run or opened
         threading.Thread(target=self._offer_models, daemon=True).start()
@@ -114,9 +114,12 @@ class EditorDialogue(Dialogue):
             self.console.listener(event)
 
         self._editor.start_sending()
-        opened, masker = self.session.opened, self.session.masker
-        describer, events = Describer(opened.state.store, masker), Events(masker, show)
-        for event in saved_events(load(opened.journal.path), describer, tool_set(opened.run).tools):
+        session = self.session
+        masker = session.masker
+        describer, events = Describer(session.state.store, masker), Events(masker, show)
+        for event in saved_events(
+            load(session.journal.path), describer, tool_set(session.run).tools
+        ):
             events.emit(event)
 
     def use_mode(self, mode: str) -> None:

@@ -28,7 +28,7 @@ from workspace.secrets.masking import Masker
 from workspace.user_folders import config_folder
 
 if TYPE_CHECKING:
-    from session.task import Loop
+    from session.session import Loop
 
 _STOP_REASONS: dict[str, schema.StopReason] = {
     "answered": "end_turn",
@@ -103,7 +103,7 @@ class Service:
         self, cwd: str, mcp_servers: Sequence[object], **_: Any
     ) -> schema.NewSessionResponse:
         conversation = (await self._open(cwd, mcp_servers, None)).conversation
-        name = conversation.session.opened.journal.run
+        name = conversation.session.journal.run
         return schema.NewSessionResponse(
             session_id=name, modes=conversation.modes(), config_options=conversation.options()
         )

@@ -14,7 +14,7 @@ from cli.console import Console
 from cli.flags import Arguments
 from runs.settings import Settings
 from runs.stop import Stop
-from session.task import Loop
+from session.session import Loop
 from workspace.user_folders import PROGRAM_FOLDER
 
 _SOURCE = "pkg/calculator.py"

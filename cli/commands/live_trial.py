@@ -13,6 +13,7 @@ from runs.limits import Budget
 from runs.run import Run
 from runs.settings import Settings
 from runs.stop import Stop
+from runs.task import Task
 from turns.attempts import Attempts, new_request
 
 _TOOL = types.FunctionDeclaration(name="get_word", description="Gives the word of the day.")
@@ -25,8 +26,9 @@ def try_model(backend: Backend, settings: Settings, shown: Events) -> str:
         if isinstance(event, Notice):
             shown.emit(event)
 
-    budget = Budget(settings.max_seconds, shows_cost=True)
-    run = Run(shown.masker, Events(shown.masker, pass_on), budget=budget)
+    budget = Budget(settings.max_seconds)
+    run = Run(shown.masker, Events(shown.masker, pass_on))
+    run.task = Task(budget)
     request = new_request([user_text(prompts.TRIAL_TASK)], prompts.TRIAL, [_TOOL], run)
     request.effort, request.is_long_task = settings.effort, settings.traits.has_long_tasks
     reply = Attempts(run, stream=True, most=2).send(backend, request)
@@ -36,5 +38,5 @@ def try_model(backend: Backend, settings: Settings, shown: Events) -> str:
     request.messages += [reply.content, types.Content(role="user", parts=[p for (p,) in results])]
     Attempts(run, stream=True, most=2).send(backend, request)
     seconds = time.monotonic() - budget.started
-    spent = f"{describe_usage(budget.usage())}, {describe_cost(budget.cost)}"
+    spent = f"{describe_usage(budget.spent.counts())}, {describe_cost(budget.spent.cost)}"
     return f"{reply.model} called a tool and took its result, in {seconds:.1f} s ({spent})"

@@ -10,14 +10,15 @@ from cli.console import Console
 from cli.flags import Arguments
 from cli.offered_commands import with_hints, workspace_command
 from cli.settling import settle
-from runs.limits import without_timings
+from runs.history import calls_in
+from runs.repeats import without_timings
 from runs.saved.loading import SavedRun, load
 from runs.saved.state_folder import StateFolder
 from runs.settings import Settings
 from runs.stop import Stop
 from runs.tool_set_traits import TRAITS
-from session.session import Session
-from session.task import Loop
+from session.session import Loop, Session
+from workspace.quoting import command_of
 
 
 def replay(arguments: Arguments, settings: Settings, console: Console, loop: Loop) -> int:
@@ -38,6 +39,10 @@ def replay(arguments: Arguments, settings: Settings, console: Console, loop: Loo
             console.events.notice(f"Replay: the result of {tool} differs from the saved one{how}.")
 
     script = _script_of(saved)
+    if settings.tools == "full":
+        for turn in (turn for prompt in script for turn in prompt.turns):
+            for call in calls_in(turn.content):
+                _run_script_as_command(call)
     console.events.notice(f"Replaying {saved.name}: the model is scripted, and the tools are real.")
     return play(script, ReplayBackend(compare), settings, console, loop, arguments)
 
@@ -85,3 +90,14 @@ def _script_of(saved: SavedRun) -> list[SavedPrompt]:
     if not any(prompt.turns for prompt in script):
         raise Stop(f"{saved.path} holds no model turns to play. Name another run.")
     return script
+
+
+def _run_script_as_command(call: types.FunctionCall) -> None:
+    """Older runs could call run_python_file in the full set too."""
+    if call.name != "run_python_file":
+        return
+    args = call.args or {}
+    program = ["-m", args["module"]] if args.get("module") else [args.get("file_path", "")]
+    words = ["python", *program, *(args.get("args") or ())]
+    call.name = "run_command"
+    call.args = {"command": command_of(list(map(str, words)))}

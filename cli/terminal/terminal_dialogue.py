@@ -82,7 +82,7 @@ class TerminalDialogue(Dialogue):
 
     def _prompt(self, text: str | None, images: Sequence[Image]) -> End:
         keyboard, session = self.console.keyboard, self.session
-        session.opened  # noqa: B018 (the keyboard's thread must find it open)
+        session.run  # noqa: B018 (the keyboard's thread must find it open)
         with keyboard.listening(session.steer, session.cancel):
             end = session.prompt(text, images)
         session.cancellation.is_requested = False  # Esc may have come just too late

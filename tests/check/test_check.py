@@ -38,8 +38,13 @@ def test_an_answer_without_a_passing_check_is_no_success(check, gemini):
 @pytest.mark.parametrize("line", ["tests.py", "-m tests"])
 def test_gutting_the_check_does_not_pass_it(check, gemini, ws, line):
     assert check(GUT, "done", "really", line=line).code == 1
-    assert "original must pass" in gemini.sent() and "AssertionError" in gemini.sent()
+    assert "With them as they were, it fails" in gemini.sent() and "AssertionError" in gemini.sent()
     assert sorted(os.listdir(ws)) == ["code_.py", "test_x.py", "tests.py"]
+
+
+def test_a_weakened_assertion_does_not_pass_a_module_check(check):
+    weaken = edit("test_x.py", "x == 2", "x")
+    assert check(weaken, "done", "really", line="-m pytest -q").code == 1
 
 
 def test_a_stop_does_not_launder_a_gutted_check(check, corral, gemini, ws):
@@ -47,13 +52,13 @@ def test_a_stop_does_not_launder_a_gutted_check(check, corral, gemini, ws):
     for flags in ([], ["--check", "tests.py"]):
         gemini.play("done")
         ran = corral("--json", "-C", ws, "--continue", "--max-iterations", 1, *flags)
-        (output,) = (event["output"] for event in ran.events if event["type"] == "check")
-        assert ran.code == 1 and "AssertionError" in output
+        outputs = [event["output"] for event in ran.events if event["type"] == "check"]
+        assert ran.code == 1 and "AssertionError" in outputs[-1]
 
 
 def test_added_tests_are_fine_and_other_test_files_are_named(check):
     ran = check(FIX, edit("tests.py", "== 2", "== 2\nassert x"), write("conftest.py", ""), "done")
-    assert ran.code == 0 and ran.err.endswith("review them: conftest.py\n")
+    assert ran.code == 0 and ran.err.endswith("review them: conftest.py, tests.py\n")
 
 
 @pytest.mark.system

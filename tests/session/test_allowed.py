@@ -114,9 +114,9 @@ def test_allow_adds_keeps_and_withdraws(session, gemini, ws, outside, bubblewrap
     look = sh(f"cat {outside}/notes.txt")
     gemini.play(look, sh("sleep 600", background=True), "1", look, read("../data/notes.txt"), "2")
     mine.prompt("one")
-    assert mine.opened.jobs.running()
+    assert mine.run.scripts.jobs.running()
     talk.handle("/allow remove ../data")
-    assert not mine.opened.jobs.running()
+    assert not mine.run.scripts.jobs.running()
     mine.prompt("two")
     assert ["a needle" in result for result in gemini.results()] == [True, False, False, False]
 

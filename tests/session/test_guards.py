@@ -2,7 +2,7 @@
 
 import pytest
 from fake_server import call, edit, read, script, write
-from helpers import put, tree
+from helpers import put, sh, tree
 
 LONG = "".join(f"line {number:04}\n" for number in range(3000))
 
@@ -74,12 +74,16 @@ def test_without_approval_nothing_changes(act, gemini, ws, mode):
     put(ws, {"s.py": "open('made', 'w')"})
     before = tree(ws)
     *refused, shown = act(
-        [write("a/f", "x"), edit("s.py", "made", "x"), script("s.py"), read("s.py")],
+        [write("a/f", "x"), edit("s.py", "made", "x"), sh("touch made"), read("s.py")],
         flags=["--approve", mode],
     )
-    assert all(result.startswith("Error:") for result in refused) and shown == "open('made', 'w')"
+    assert (
+        all(result.startswith("Error:") for result in refused[:2]) and shown == "open('made', 'w')"
+    )
     assert tree(ws) == before
     assert ("write_file" in gemini.tool_names()) == (mode == "ask")
+    assert act(script("s.py"), flags=["--approve", mode])[0].startswith("Error:")
+    assert tree(ws) == before
     act(script("s.py"))
     assert (ws / "made").exists()  # so it was the mode that stopped the script
 

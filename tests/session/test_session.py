@@ -33,9 +33,8 @@ def test_it_prints_nothing_and_returns_how_it_ended(session, gemini, capsys):
     assert capsys.readouterr() == ("", "")
 
 
-@pytest.mark.parametrize("step", [HANG, script("s.py")])
-def test_another_thread_can_cancel_a_request_or_a_script(session, gemini, ws, step):
-    put(ws, {"s.py": "import time; open('started', 'w'); time.sleep(900)"})
+@pytest.mark.parametrize("step", [HANG, sh("touch started; sleep 900")])
+def test_another_thread_can_cancel_a_request_or_a_command(session, gemini, ws, step):
     gemini.play(step, "again")
     mine = session()
 
@@ -84,7 +83,7 @@ def test_fitting_a_request_leaves_the_history_whole(session, gemini, ws):
     gemini.play(read("a"), read("b"), "done")
     mine = session("--context-tokens", "6000")
     assert mine.prompt("task").answer == "done" and "left out" in gemini.results()[0]
-    history = mine.opened.run.transcript.messages
+    history = mine.run.transcript.messages
     assert history[3].parts[0].function_response.response == {"result": "some words " * 900}
 
 
@@ -128,7 +127,7 @@ def test_how_a_call_went_is_recorded_and_not_read_from_its_text(session, gemini,
         "execute",
         "other",
     ]
-    saved = load(mine.opened.journal.path).conversation.messages[-2].records
+    saved = load(mine.journal.path).conversation.messages[-2].records
     assert [(each["failed"], each["exit_code"]) for each in saved] == told
 
 
@@ -136,8 +135,8 @@ def test_what_is_posted_reaches_the_model_before_its_answer_stands(session, gemi
     gemini.play("early", "late")
     mine = session()
     news = ["A job has ended."]
-    mine.opened.run.events.listeners = [
-        lambda event: event.type == "reply" and news and mine.opened.run.transcript.post(news.pop())
+    mine.run.events.listeners = [
+        lambda event: event.type == "reply" and news and mine.run.transcript.post(news.pop())
     ]
     assert mine.prompt("task").answer == "late" and "A job has ended." in gemini.sent()
 
@@ -159,7 +158,7 @@ def test_a_newer_kind_of_record_raises_an_old_runs_format(session, gemini):
     gemini.play("done")
     mine = session()
     mine.prompt("task")
-    journal = mine.opened.journal
+    journal = mine.journal
     journal.path.write_bytes(journal.path.read_bytes().replace(b'"format":3', b'"format":2'))
     journal.append("check", passed=True)
     assert b'"format":2' in journal.path.read_bytes()

@@ -65,7 +65,7 @@ def play(recording, flags):
         os.environ["CORRAL_HOME"] = os.environ["XDG_CONFIG_HOME"] = state
         words = ["-C", workspace, "--max-iterations", "999", *server.flags, *flags]
         with Session(settle(parse_arguments(words)), main.run_agent) as session:
-            ending = session.prompt(recording.task.problem).status, session.spending.spent
+            ending = session.prompt(recording.task.problem).status, session.spending.usages
     server.close()
     return ending
 

@@ -7,6 +7,7 @@ from runs.limits import Budget
 from runs.saved.journal import Journal
 from runs.saved.state_folder import StateFolder, state_home
 from runs.stop import Cancellation
+from undo.git.records import GitRecorder
 from undo.recorder import Recorder
 from undo.recovery import open_run
 from workspace.files.atomic import write_atomically
@@ -22,9 +23,11 @@ class Recording:
         self.journal = (
             Journal(self.state, resumed) if resumed else Journal.create(self.state, tools="full")
         )
-        self.recorder = Recorder(self.state, self.journal, self.events, Masker({}), Cancellation())
         self.jobs = []  # the test stands in for those too
-        self.recorder.jobs_are_running = lambda: self.jobs
+        git = GitRecorder(self.state, self.journal, self.events.notice)
+        self.recorder = Recorder(
+            self.state, self.journal, self.events, Cancellation(), git, lambda: self.jobs
+        )
 
     def saved(self):
         self.recorder.settle()
@@ -62,7 +65,6 @@ class Recording:
 
     def close(self):
         self.recorder.close()
-        self.journal.close()
 
     def __enter__(self):
         return self.prompt()

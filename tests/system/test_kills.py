@@ -7,8 +7,8 @@ import subprocess
 import sys
 
 import pytest
-from fake_server import edit, read, script, write
-from helpers import PROJECT, journals, linux_only, put, tree
+from fake_server import edit, read, write
+from helpers import PROJECT, journals, linux_only, put, sh, tree
 
 pytestmark = [linux_only, pytest.mark.system]
 
@@ -17,9 +17,9 @@ SCRIPT = "import os; os.makedirs('out/deep'); os.rename('gone', 'out/deep/f'); o
 STEPS = [
     read("a"),
     [write("a", NEW), write("dir/c", NEW)],
-    script("s.py"),
+    sh(f"{sys.executable} s.py"),
     edit("b", "old", "new", replace_all=True),
-    script("s.py", "again"),
+    sh(f"{sys.executable} s.py again"),
     "done",
 ]
 
