@@ -175,7 +175,7 @@ def _items_by_name(text: str) -> dict[str, list[re.Match[str]]]:
 
 
 def _merge_data(old: str, new: str, keys: list[str], is_json: bool) -> str:
-    import tomli_w
+    import tomlkit
 
     load: Callable[[str], Any] = json.loads if is_json else tomllib.loads
     before = load(old.removeprefix("\ufeff")) if old else {}
@@ -192,10 +192,11 @@ def _merge_data(old: str, new: str, keys: list[str], is_json: bool) -> str:
             for table in tables:
                 target = target.setdefault(table, {})
             target.pop(key, None)
-            target.update({} if wanted is None else {key: wanted})
+            if wanted is not None:
+                target[key] = wanted
     if not changed:
         return new
-    return json.dumps(data, indent=2) if is_json else tomli_w.dumps(data)
+    return json.dumps(data, indent=2) if is_json else tomlkit.dumps(data)
 
 
 def _merge_spans(old: str, new: str, find: Callable[[str], list[Span]], may_append: bool) -> str:

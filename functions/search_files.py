@@ -63,8 +63,8 @@ def search_files(
 
     def look(text: str, is_regex: bool) -> Findings:
         seconds = run.budget.allow(config.SEARCH_SECONDS)
-        with matcher_for(text, is_regex, seconds) as matcher:
-            return search(root, start, wanted, matcher, run.masker, seconds, context, prefix)
+        matcher = matcher_for(text, is_regex)
+        return search(root, start, wanted, matcher, run.masker, seconds, context, prefix)
 
     # Models often get `regex` wrong, and a second try here saves a request.
     try:

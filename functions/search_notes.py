@@ -25,6 +25,6 @@ schema_search_notes = types.FunctionDeclaration(
 @tool(schema_search_notes, Effect.READS, "search")
 def search_notes(working_directory: str, query: str, *, run: Run) -> ToolResult:
     root, seconds = root_of(working_directory), run.budget.allow(config.SEARCH_SECONDS)
-    with matcher_for(query.strip(), False, seconds, ignore_case=True) as matcher:
-        found = search(root, root, is_note, matcher, run.masker, seconds)
+    matcher = matcher_for(query.strip(), is_regex=False, ignore_case=True)
+    found = search(root, root, is_note, matcher, run.masker, seconds)
     return ToolResult(found.text(), summary=found.summary())

@@ -1,7 +1,6 @@
 """What requests cost, by the list prices that come with genai-prices. Nothing is fetched."""
 
 import contextlib
-import threading
 from collections.abc import Iterable
 from functools import cache
 from typing import NamedTuple
@@ -19,8 +18,7 @@ class Usage(NamedTuple):
 
 
 def load_prices_ahead() -> None:
-    """On another thread, while the model works."""
-    _loader()
+    """Prices load when they are first needed."""
 
 
 def cost_of(usages: Iterable[Usage]) -> float | None:
@@ -34,23 +32,10 @@ def has_price(model: str, address: str) -> bool:
 
 
 @cache
-def _loader() -> threading.Thread:
-    def load() -> None:
-        from genai_prices.data_snapshot import get_snapshot
-
-        get_snapshot()
-
-    thread = threading.Thread(target=load, daemon=True)
-    thread.start()
-    return thread
-
-
-@cache
 def _cost(usage: Usage) -> float:
     """At the server's own price, or else at that of the model's maker. 0 if neither is known."""
     if not usage.models:
         return 0
-    _loader().join()
     import genai_prices
 
     tokens = genai_prices.Usage(

@@ -3,20 +3,14 @@
 import json
 import os
 from collections.abc import Mapping
-from typing import Any
+from functools import cache
+from typing import Annotated, Any
 
 from google.genai import types
+from pydantic import BeforeValidator, TypeAdapter, ValidationError
 
 from workspace.errors import ToolError
 
-_TYPES: dict[str, type | tuple[type, ...]] = {
-    "string": str,
-    "integer": int,
-    "number": (int, float),
-    "boolean": bool,
-    "array": list,
-    "object": dict,
-}
 # What other agents call our arguments. Models that were trained on those send them here too.
 _OTHER_NAMES = {
     "file_path": ("path", "filePath", "filename", "file"),
@@ -52,7 +46,8 @@ def with_arguments(
 def under_our_names(
     declaration: types.FunctionDeclaration, args: Mapping[str, Any]
 ) -> dict[str, Any]:
-    ours, renamed = json_schema(declaration).get("properties", {}), dict(args)
+    ours = json_schema(declaration).get("properties", {})
+    renamed = dict(args)
     for name in ours:
         for other in _OTHER_NAMES.get(name, ()):
             if other in renamed and other not in ours and name not in renamed:
@@ -67,10 +62,10 @@ def validate(declaration: types.FunctionDeclaration, args: Mapping[str, Any]) ->
     required = [name for name in schema.get("required", []) if name in properties]
     given = {k: v for k, v in args.items() if v is not None and k != "working_directory"}
     try:
-        for name in given.keys() - properties.keys():
-            raise ValueError(f'unknown argument "{name}"')
-        for name in set(required) - given.keys():
-            raise ValueError(f'missing argument "{name}"')
+        if unknown := [name for name in given if name not in properties]:
+            raise ValueError(f'unknown argument "{unknown[0]}"')
+        if missing := [name for name in required if name not in given]:
+            raise ValueError(f'missing argument "{missing[0]}"')
         return {name: _convert(name, value, properties[name]) for name, value in given.items()}
     except ValueError as error:
         expected = ", ".join(
@@ -91,22 +86,13 @@ def _without_null(schema: dict[str, Any]) -> dict[str, Any]:
 
 
 def _convert(name: str, value: Any, schema: dict[str, Any], in_list: bool = False) -> Any:
+    """pydantic also takes "3" for 3 and "true" for true, which small models often send."""
     kind = str(schema.get("type"))
-    if isinstance(value, float) and value.is_integer() and kind in ("integer", "string"):
-        value = int(value)  # JSON has one kind of number
-    if kind == "string" and in_list and type(value) in (int, float):
-        value = str(value)
-    elif kind == "string" and isinstance(value, os.PathLike):
-        value = os.fspath(value)
-    elif kind == "array" and isinstance(value, tuple):
-        value = list(value)
-    elif kind in ("integer", "boolean") and isinstance(value, str) and _is_literal(value):
-        value = json.loads(value.lower())  # small models put quotes around everything
-    if kind in _TYPES and (
-        not isinstance(value, _TYPES[kind]) or isinstance(value, bool) != (kind == "boolean")
-    ):
+    try:
+        value = _adapter(kind, in_list).validate_python(value)
+    except ValidationError:
         subject = f'each item of "{name}"' if in_list else f'"{name}"'
-        raise ValueError(f"{subject} must be of type {_describe(schema)}")
+        raise ValueError(f"{subject} must be of type {_describe(schema)}") from None
     if "enum" in schema and value not in schema["enum"]:
         raise ValueError(f'"{name}" must be one of {schema["enum"]}')
     if kind == "array":
@@ -114,8 +100,34 @@ def _convert(name: str, value: Any, schema: dict[str, Any], in_list: bool = Fals
     return value
 
 
-def _is_literal(text: str) -> bool:
-    return text.lower() in ("true", "false", "0") or (text.isdecimal() and text[0] in "123456789")
+@cache
+def _adapter(kind: str, in_list: bool) -> TypeAdapter[Any]:
+    annotations: dict[str, Any] = {
+        "string": Annotated[str, BeforeValidator(_word_as_text if in_list else _path_as_text)],
+        "integer": Annotated[int, BeforeValidator(_refuse_boolean)],
+        "number": Annotated[int | float, BeforeValidator(_refuse_boolean)],
+        "boolean": bool,
+        "array": list,
+        "object": dict,
+    }
+    return TypeAdapter(annotations.get(kind, Any))
+
+
+def _path_as_text(value: Any) -> Any:
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def _word_as_text(value: Any) -> Any:
+    """A script's arguments often come as numbers, and Gemini sends 3 as 3.0."""
+    if type(value) in (int, float):
+        return str(value).removesuffix(".0")
+    return _path_as_text(value)
+
+
+def _refuse_boolean(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("pydantic would take true for 1")
+    return value
 
 
 def _describe(schema: dict[str, Any]) -> str:

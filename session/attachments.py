@@ -11,13 +11,11 @@ import prompts
 from runs.run import Run
 from workspace.errors import Closed, ToolError
 from workspace.files import notebooks
-from workspace.files.definitions import find_definition
 from workspace.files.images import Image, is_image, read_image
 from workspace.files.kinds import is_prose, is_source
 from workspace.files.pages import Opened, open_as_shown, read_page
 from workspace.links import is_on_another_machine
 from workspace.paths import (
-    existing_file,
     printable,
     refuse_if_no_file,
     resolve,
@@ -27,7 +25,6 @@ from workspace.paths import (
 from workspace.search.outline import outline, project_files
 from workspace.secrets.protected import is_secret
 
-MAX_SCANNED_BYTES = 2**20  # of a file that is searched for the definitions that a prompt names
 MAX_TINY_PROJECT_FILES = 12
 # Before the @ may stand anything but the end of a word, as in a mail address.
 _MENTION = re.compile(r"""(?<![\w.+/@-])@(?:"([^"\n]+)"(\S*)|((?:\\ |[^\s"`])+))""", re.ASCII)
@@ -41,17 +38,16 @@ _PATH = re.compile(r"[\w./\\@+\[\]-]+")
 _QUOTED = re.compile(r"""["'`]([^"'`\n]{1,200})["'`]""")
 # Punctuation, a line's number, or the next word of a language that is written without spaces.
 _AFTER_A_PATH = re.compile(r"[,;:!?)\]}'#]|\.(?!\w)|[^ -~]")
-# Unlike a plain word, it has an underscore or an inner capital, or backticks or a "(" beside it.
-_CODE_NAME = re.compile(r"\b\w*(?:_|[a-z0-9][A-Z])\w*|(?<=`)\w+|\b\w+(?=[`(])")
 _INSTRUCTIONS = (*config.INSTRUCTION_FILES, *config.LOCAL_INSTRUCTION_FILES)
 _MOST_WORDS = 500  # of a prompt, that are tried as paths
-_MOST_NAMES = 10  # of a prompt, whose definitions are sought
 
 
 class Attachments:
     def __init__(self, run: Run, is_typed: bool = False) -> None:
         """Only a prompt that `is_typed` into a terminal's conversation may name a file outside."""
-        self._run, self._root, self._is_typed = run, root_of(run.working_directory), is_typed
+        self._run = run
+        self._root = root_of(run.working_directory)
+        self._is_typed = is_typed
         self._done: set[Path] = set()
         self.notes: list[str] = []
         self.images: list[Image] = []
@@ -74,10 +70,7 @@ class Attachments:
                 self._run.events.notice(self.notes[-1])
 
     def add_named(self, prompt: str, files: list[str], room: int) -> None:
-        """Attach the files that the prompt names by their path, or by a name of their own.
-
-        Of a large file, only the definitions that the prompt names too are attached.
-        """
+        """Attach the small files that the prompt names by their path, or by a unique name."""
         words = [word.rstrip(".") for word in _PATH.findall(prompt)] + _QUOTED.findall(prompt)
         by_name: dict[str, list[str]] = {}
         for path in files:
@@ -87,9 +80,9 @@ class Attachments:
         for name in names[:_MOST_WORDS]:
             paths = by_name.get(name.rpartition("/")[2], ())
             fitting = [path for path in paths if path.endswith(f"/{name}")]
-            is_elsewhere = len(fitting) == 1 and not self._exists(name)
-            name, most = f"./{fitting[0]}" if is_elsewhere else name, min(room, config.MAX_CHARS)
-            room -= self._try(name, most) or self._try_definitions(name, prompt, most)
+            if len(fitting) == 1 and not self._exists(name):
+                name = f"./{fitting[0]}"
+            room -= self._try(name, min(room, config.MAX_CHARS))
 
     def add_tiny_project(self, files: list[str], room: int) -> None:
         wanted = [path for path in files if not re.search(r"(^|/)(\.|LICEN[CS]E)|[.-]lock\b", path)]
@@ -162,21 +155,6 @@ class Attachments:
                 return self._add(path, room, unless_known=True)
         return 0
 
-    def _try_definitions(self, name: str, prompt: str, room: int) -> int:
-        run, used = self._run, 0
-        code_names = list(dict.fromkeys(_CODE_NAME.findall(prompt[: config.MAX_CHARS])))
-        with contextlib.suppress(ToolError, OSError, UnicodeError):
-            path = existing_file(run.working_directory, name, "read")
-            if path in self._done or not room < path.stat().st_size <= MAX_SCANNED_BYTES:
-                return 0
-            self._done.add(path)
-            with open_as_shown(path).file as file:
-                lines = file.read().split("\n")
-            found = (find_definition(lines, each) for each in code_names[:_MOST_NAMES])
-            for first, last in filter(None, found):
-                used += self._add_lines(path, first, last, room - used)
-        return used
-
     def _add(self, path: Path, room: int, unless_known: bool = False) -> int:
         """Return the bytes used."""
         if path in self._done:
@@ -237,5 +215,6 @@ def _dropped_images(prompt: str) -> list[str]:
             bare = re.sub(r"\\(.)", r"\1", bare)
         path = _from_home(single.replace("'\\''", "'") or double or bare.rstrip(".,;:!?)"))
         is_whole = os.path.isabs(path) and not path.startswith(("//", "\\\\"))
-        paths += [path] if is_whole and is_image(path) and os.path.isfile(path) else []
+        if is_whole and is_image(path) and os.path.isfile(path):
+            paths.append(path)
     return paths

@@ -13,7 +13,6 @@ HELPER_SOURCES = {
         "sandbox/supervisor",
         "sandbox/cache_mirror",
         "sandbox/namespaces",
-        "workspace/search/regex_worker",
     )
 }
 

@@ -26,18 +26,16 @@ from workspace.repository import (
 )
 from workspace.secrets.protected import is_secret_folder
 
-_Trigram = tuple[str, str, str]
-
 
 class _Rule:
-    def __init__(self, line: str, number: int) -> None:
-        self.number = number
+    def __init__(self, line: str) -> None:
         self.ignores = not line.startswith("!")
         self.folders_only = line.endswith("/")
         glob = line.removeprefix("!").removesuffix("/")
         self._by_name = "/" not in glob
         self._glob = glob.removeprefix("/")
-        self.literals = literal_parts(self._glob)
+        # Looking for this text first spares most rules from being compiled or tried.
+        self.required_text = max(literal_parts(self._glob), key=len)
 
     @functools.cached_property
     def _regex(self) -> re.Pattern[str]:
@@ -46,57 +44,41 @@ class _Rule:
     def matches(self, path: str, name: str) -> bool:
         """Both begin and end with "/"."""
         subject = name if self._by_name else path
-        for literal in self.literals:
-            if literal not in subject:
-                return False
-        return bool(self._regex.fullmatch(subject, 1))
+        return self.required_text in subject and bool(self._regex.fullmatch(subject, 1))
 
 
 class IgnoreFile:
-    """One .gitignore. It may hold thousands of rules, so each is indexed by three characters that
-    any match must contain, and a path is tried only against the rules that its own characters find.
-    """
+    """The rules of one .gitignore."""
 
     def __init__(self, lines: list[str], ignore_case: bool = False) -> None:
         self._ignore_case = ignore_case
-        self._index: dict[_Trigram, list[_Rule]] = {}
-        self._unindexed: list[_Rule] = []
-        for number, line in enumerate(lines):
-            if not line.startswith("#") and (line := _without_trailing_spaces(line)):
-                self._add(_Rule(line.lower() if ignore_case else line, number))
-
-    def _add(self, rule: _Rule) -> None:
-        keys = [key for literal in rule.literals for key in _trigrams(literal)]
-        if keys:
-            rarest = min(keys, key=lambda key: len(self._index.get(key, ())))
-            self._index.setdefault(rarest, []).append(rule)
-        else:
-            self._unindexed.append(rule)
+        globs = (_without_trailing_spaces(line) for line in lines if not line.startswith("#"))
+        self._rules = [_Rule(self._folded(glob)) for glob in globs if glob]
 
     def verdict(self, path: str, is_folder: bool) -> bool | None:
         """Whether the last rule that matches ignores the path. None means that no rule matches."""
-        path = f"/{path.lower() if self._ignore_case else path}/"
+        path = self._folded(f"/{path}/")
         name = path[path.rfind("/", 0, -1) :]
-        last: _Rule | None = None
-        for rules in (self._unindexed, *filter(None, map(self._index.get, _trigrams(path)))):
-            for rule in rules:
-                applies = is_folder or not rule.folders_only
-                if applies and rule.matches(path, name) and (not last or rule.number > last.number):
-                    last = rule
-        return last.ignores if last else None
+        for rule in reversed(self._rules_for(path)):
+            if (is_folder or not rule.folders_only) and rule.matches(path, name):
+                return rule.ignores
+        return None
 
     def may_match(self, folder: str, names: list[str]) -> Iterable[str]:
         """Those of a folder's names that may need a verdict. `folder` ends in "/" or is empty."""
-        if self._ignore_case:
-            return names
-        folder = f"/{folder}"
-        keys = _trigrams(folder + f"/{folder[-2:]}".join(names) + "/")
-        indexed = (rule for key in self._index.keys() & keys for rule in self._index[key])
-        paths = folder + f"/{folder}".join(names) + "/"
-        rules = [r for r in (*self._unindexed, *indexed) if all(t in paths for t in r.literals)]
-        if len(rules) > 4:  # then a verdict for each name is quicker
-            return names
-        return [n for rule in rules for n in names if rule.matches(f"{folder}{n}/", f"/{n}/")]
+        paths = {name: self._folded(f"/{folder}{name}/") for name in names}
+        return [
+            name
+            for rule in self._rules_for("".join(paths.values()))
+            for name, path in paths.items()
+            if rule.required_text in path and rule.matches(path, self._folded(f"/{name}/"))
+        ]
+
+    def _rules_for(self, text: str) -> list[_Rule]:
+        return [rule for rule in self._rules if rule.required_text in text]
+
+    def _folded(self, text: str) -> str:
+        return text.lower() if self._ignore_case else text
 
 
 class _Repository:
@@ -288,7 +270,3 @@ def _without_trailing_spaces(line: str) -> str:
     bare = line.rstrip(" ")
     is_escaped = (len(bare) - len(bare.rstrip("\\"))) % 2
     return line[: len(bare) + is_escaped]
-
-
-def _trigrams(text: str) -> Iterator[_Trigram]:
-    return zip(text, text[1:], text[2:], strict=False)

@@ -13,7 +13,6 @@ from google import genai
 from google.genai import errors, types
 
 import config
-from backends.certificates import tls_context
 from backends.context import Context
 from backends.gemini.http_errors import explain, input_limit
 from backends.gemini.replies import Collected
@@ -36,7 +35,7 @@ def make_client(api_key: str, watchdog: RequestWatchdog) -> genai.Client:
     if address and not re.fullmatch(r"https?://[^\s/]+\S*", address):
         raise Stop("GOOGLE_GEMINI_BASE_URL is no http:// or https:// address. Correct or unset it.")
     with client_setup():
-        tls = tls_context()  # made once here; the SDK would make three
+        tls = httpx2.create_ssl_context()  # made once here; the SDK would make three
         direct: dict[str, None] = {}
         if address and is_loopback(address):
             direct[f"all://{httpx2.URL(address).netloc.decode()}"] = None

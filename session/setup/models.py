@@ -165,7 +165,7 @@ def _with_known_price(choice: ModelChoice, settings: Settings) -> ModelChoice:
 
 
 def connect(choice: ModelChoice, settings: Settings) -> "Backend":
-    load_sdk(for_gemini=choice.backend == "gemini")
+    load_sdk()
     return backend_kinds()[choice.backend].connect(choice, settings.request_seconds)
 
 
@@ -173,10 +173,6 @@ def load_sdk(for_gemini: bool = False) -> None:
     """The SDK makes thousands of lasting objects, so it loads faster without garbage collection."""
     if "google.genai" not in sys.modules:
         gc.disable()
-        if for_gemini:
-            from backends import certificates
-
-            certificates.start_loading()
         os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")  # saves looking for them
         # The SDK loads Pillow if it can, which most runs never need.
         is_hidden = sys.modules.setdefault("PIL", None) is None  # type: ignore[arg-type]

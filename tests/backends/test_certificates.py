@@ -1,4 +1,4 @@
-"""In a process of its own, because only there are the certificates read beside the SDK's import."""
+"""Which servers are trusted over TLS."""
 
 import pytest
 from helpers import self_signed, spawn

@@ -304,20 +304,3 @@ def test_three_dots_are_ordinary_python(ws, new, is_refused):
     methods = "".join(f"    def m{n}(self):\n        return {n}\n" for n in range(19))
     put(ws, {"a.py": f"class A:\n{methods}"})
     assert ("placeholder" in edit_file(ws, "a.py", methods, new)) == is_refused
-
-
-@pytest.mark.parametrize(
-    ("name", "form"),
-    [
-        ("a.py", "def {}():\n    pass\n"),
-        ("a.c", "static int *{}(void)\n{{\n}}\n"),
-        ("a.go", "func (s *Shop) {}() {{\n}}\n"),
-        ("a.ts", "export const {} = async (x) => x;\n"),
-    ],
-)
-def test_a_write_that_drops_most_definitions_names_them(ws, name, form):
-    put(ws, {name: "".join(map(form.format, "abcde"))})
-    assert "Note" not in write_file(ws, name, "".join(map(form.format, "abcd")))
-    result = write_file(ws, name, form.format("b"))
-    assert result.startswith(f'Successfully wrote to "{name}" (')
-    assert result.endswith("written)\nNote: Most of its definitions are gone: a, c, d.")

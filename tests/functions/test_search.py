@@ -117,7 +117,17 @@ def test_results_are_capped(ws):
 def test_a_pattern_that_would_run_for_years_is_stopped(ws, monkeypatch):
     monkeypatch.setattr(config, "SEARCH_SECONDS", 0.5)
     put(ws, {"f": "a" * 80 + "b"})
-    assert "stopped after 0.5 seconds" in search_files(ws, "(a+)+$", regex=True)
+    assert "stopped after 0.5 seconds" in search_files(ws, "(a|aa)+$", regex=True)
+
+
+def test_a_pattern_that_would_fill_the_memory_is_refused(ws):
+    assert "repeats something over" in search_files(ws, "((a?){9999}){9999}", regex=True)
+
+
+@pytest.mark.parametrize("pattern", ['f"{e}"', "f.{2}e}", "[[:alpha:]]}", r"\{e\}"])
+def test_braces_and_classes_mean_what_a_model_expects(ws, pattern):
+    put(ws, {"f": 'f"{e}"\nf""\n'})
+    assert search_files(ws, pattern, regex=True) == 'f:1: f"{e}"'
 
 
 def test_a_search_for_a_files_name_finds_the_file(ws):

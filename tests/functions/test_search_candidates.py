@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import config
 from functions.search_files import search_files
 from workspace.search import candidates
-from workspace.search.regex_worker import literals
+from workspace.search.matchers import required_texts
 from workspace.secrets import protected
 
 needs_ripgrep = pytest.mark.skipif(not shutil.which("rg"), reason="ripgrep is not installed")
@@ -124,7 +124,7 @@ REGEXES = st.recursive(
 @settings(max_examples=200, derandomize=True, deadline=None)
 @given(pattern=REGEXES, text=st.text("abA ", max_size=6))
 def test_every_match_holds_one_of_the_literals(pattern, text):
-    texts = literals(re._parser.parse(pattern))
+    texts = required_texts(re._parser.parse(pattern))
     assert all(any(each in match[0] for each in texts) for match in re.finditer(pattern, text))
 
 

@@ -11,7 +11,6 @@ from helpers import TOKEN, put
 import config
 from runs.run import plain_run
 from session.briefing import briefing, opening_notes
-from workspace.project_kind import likely_test_command, main_language
 
 PADDING = {f"lib/m{number}.py": "" for number in range(13)}  # so that a project is not tiny
 
@@ -32,7 +31,7 @@ def test_the_outline_puts_source_first_and_the_request_stays_small(act, gemini, 
     put(ws, {".gitignore": "out"})
     act()
     assert "src/app/core.py\ntests/test_core.py" in note(gemini) and "out/" not in note(gemini)
-    assert "Project: Python. Likely test command: python -m pytest -q" in note(gemini)
+    assert "Project: Python." in note(gemini)
     put(ws, {f"src/part{n % 25}/module_{n}.py": "" for n in range(400)})
     act()
     assert "src/part24/" in note(gemini)
@@ -41,24 +40,6 @@ def test_the_outline_puts_source_first_and_the_request_stays_small(act, gemini, 
     act()
     assert len(note(gemini)) > config.MAX_OUTLINE_CHARS - 200
     assert max(gemini.sizes) < 5529
-
-
-@pytest.mark.parametrize(
-    ("files", "command"),
-    [
-        (
-            {"package.json": '{"scripts": {"test": "vitest"}}', "yarn.lock": "", "a.ts": ""},
-            "yarn test",
-        ),
-        ({"package.json": '{"scripts": {"test": "echo no"}}', "a.js": ""}, None),
-        ({"Cargo.toml": "", "pyproject.toml": "pytest", "a.py": ""}, "python -m pytest -q"),
-        ({"tests/test_a.py": "unittest.TestCase"}, "python -m unittest discover tests"),
-        ({"Makefile": "test: all", "a.c": ""}, "make test"),
-    ],
-)
-def test_the_likely_test_command(ws, files, command):
-    put(ws, files)
-    assert likely_test_command(ws, list(files), main_language(list(files))) == command
 
 
 def test_a_tiny_project_is_sent_whole_and_counts_as_read_after_a_resume(
@@ -80,32 +61,13 @@ def test_small_files_that_the_prompt_names_are_attached(ws):
     assert [word in text for word in ("AAA", "BBB", "CCC", "DDD")] == [True, True, False, False]
 
 
-DEFINITIONS = {
-    "a.py": "def add_up(\n    a,\n):\n    b = a\n\n# why\n    return b",
-    "a.c": "static char *add_up(int a)\n{\n#if X\n    goto fail;\n#endif\nfail:\n    return 0;\n}",
-    "a.go": "func (l *List) add_up(a int) int {\n\treturn a\n}",
-    "a.rs": "pub(crate) fn add_up<T>(a: T) -> T\nwhere\n    T: Copy,\n{\n    a\n}",
-    "a.js": "  async add_up(a) {\n    if (add_up(a)) {\n    }\n  }",
-    "a.rb": "  def add_up(a)\n    a\n  end",
-}
-
-
-@pytest.mark.parametrize("name", DEFINITIONS)
-def test_of_a_large_file_the_named_definition_is_attached(ws, name):
-    before = "x = add_up(1);\n" * 1000
-    put(ws, {name: f"{before}{DEFINITIONS[name]}\n\nlater = 1\n"})
-    notes = opening_notes(full_run(ws), f"Fix add_up in {name}.", is_first=False).text
-    assert f'1001 to {1001 + DEFINITIONS[name].count(chr(10))} of "{name}"' in notes
-    assert f"```\n{DEFINITIONS[name]}\n```" in notes
-
-
-def test_a_definition_is_masked_and_does_not_license_an_overwrite(corral, gemini, ws):
+def test_attached_lines_are_masked_and_do_not_license_an_overwrite(corral, gemini, ws):
     source = f"def log_in():\n    return '{TOKEN}'\ndef fix(): ...\n" + "def two_of(): ...\n" * 900
     put(ws, {"big.py": source, "secrets.yaml": source})
-    notes = opening_notes(full_run(ws), "fix log_in and two_of in big.py, secrets.yaml", False).text
+    notes = opening_notes(full_run(ws), "fix @big.py#L1-L2, secrets.yaml", False).text
     assert notes.count("def ") == 1 and "def log_in" in notes and TOKEN not in notes
     gemini.play(write("big.py", "gone"), "done")
-    assert corral("-C", ws, "fix log_in in big.py").code == 0
+    assert corral("-C", ws, "fix @big.py#L1-L2").code == 0
     assert "you have not read all of it" in gemini.results()[0]
 
 

@@ -8,7 +8,7 @@ from typing import Any
 def parse_jsonc(text: str) -> Any:
     """Raises JSONDecodeError, as json.loads does."""
     try:
-        return json.loads(text)  # hundreds of times quicker
+        return json.loads(text)  # json5 takes ten seconds a megabyte, and splits escaped emoji
     except json.JSONDecodeError:
         import json5
     # JSON5 would drop the backslash of "C:\data" silently, so make it an escape that it refuses.

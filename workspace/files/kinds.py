@@ -1,6 +1,7 @@
 """What a file is for, as far as its path tells."""
 
 import re
+from collections import Counter
 
 LANGUAGES = {
     "Python": "py pyi pyx ipynb", "JavaScript": "js jsx mjs cjs vue svelte",
@@ -24,6 +25,12 @@ _PERIPHERAL = re.compile(
 def language_of(path: str) -> str | None:
     _, dot, ending = path.rpartition(".")
     return _BY_ENDING.get(ending.lower()) if dot else None
+
+
+def main_language(files: list[str]) -> str | None:
+    own = [path for path in files if not is_aside(path)]
+    counts = Counter(filter(None, map(language_of, own)))
+    return counts.most_common(1)[0][0] if counts else None
 
 
 def is_source(path: str) -> bool:

@@ -73,7 +73,9 @@ def _notebook_problem(text: str) -> str:
         return 'this is not a valid notebook: the object at line 1 has no list "cells"'
     for number, cell in enumerate(notebook["cells"], 1):
         fields = cell if isinstance(cell, dict) else {}
-        needed = ["cell_type", "source", *["outputs"] * (fields.get("cell_type") == "code")]
+        needed = ["cell_type", "source"]
+        if fields.get("cell_type") == "code":
+            needed.append("outputs")
         if missing := [name for name in needed if name not in fields]:
             return f'this is not a valid notebook: cell {number} has no "{missing[0]}"'
     return ""

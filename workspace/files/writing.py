@@ -8,14 +8,12 @@ from typing import NamedTuple
 import config
 from workspace.errors import ToolError
 from workspace.files.atomic import usual_mode, write_atomically
-from workspace.files.definitions import dropped_definitions
-from workspace.files.kinds import is_source
 from workspace.files.notebooks import REMARK, Notebook, as_notebook
 from workspace.files.replacing import HOW_TO_CONVERT
 from workspace.files.syntax import syntax_warning
 from workspace.files.text import BinaryFile, Encoding, decode, normalise, usual_end, with_ends_of
 from workspace.gate import Gate, Write
-from workspace.paths import has_twin, list_names, printable, root_of, suggestion
+from workspace.paths import has_twin, printable, root_of, suggestion
 from workspace.secrets.masking import Masker
 
 
@@ -94,9 +92,6 @@ class TextFile(NamedTuple):
             notes.append(f'Its real path in the working directory is "{printable(real)}".')
         if not is_changed:
             notes.append("Nothing changed.")
-        is_checked = is_source(real) and len(self.text) <= config.MAX_SYNTAX_CHECK_BYTES
-        if self.text and is_checked and (dropped := dropped_definitions(self.text, text)):
-            notes.append(f"Most of its definitions are gone: {list_names(dropped)}.")
         is_script = text.startswith("#!") or self.path.suffix == ".sh"
         if usual_end(self.text) == "\r\n" and (is_script or not is_changed):
             notes.append(f"Its CRLF line ends were kept. {HOW_TO_CONVERT}")

@@ -77,7 +77,9 @@ class Candidates:
         """Returns the files that it does not rule out. If it fails, those are all of them."""
         if not self._ripgrep or len(batch) < MIN_FILES_FOR_RIPGREP:
             return batch
-        words = [self._ripgrep, *_RIPGREP.split(), *["--ignore-case"] * self._ignores_case]
+        words = [self._ripgrep, *_RIPGREP.split()]
+        if self._ignores_case:
+            words.append("--ignore-case")
         words += [word for needle in self._needles for word in ("-e", needle.decode())]
         words += {path.rpartition(os.sep)[0] + os.sep for _, path in batch}
         try:

@@ -27,10 +27,12 @@ def matching_lines(
     path: str, matcher: Matcher, masker: Masker, deadline: float, context: int
 ) -> Iterator[Line]:
     def find(text: str) -> list[tuple[int, int]]:
-        matches = matcher.find(text)
-        if matches is None or time.monotonic() > deadline:
+        if time.monotonic() > deadline:
             raise OutOfTime
-        return matches
+        try:
+            return matcher.find(text, deadline)
+        except TimeoutError:  # it is an OSError, which would pass for an unreadable file
+            raise OutOfTime from None
 
     reported, last_match = 0, -context
     earlier: list[str] = []  # the end of the previous window, for context

@@ -79,10 +79,9 @@ def search(
             try:
                 for line in matching_lines(path, matcher, masker, deadline, context):
                     # With its path on every line, context would cost a third more.
-                    file, mark = (
-                        (f"{printable(prefix + name)}:", ":") if line.is_match else ("", "-")
-                    )
-                    text = f"{file}{line.number}{mark} {line.text}"
+                    text = f"{line.number}- {line.text}"
+                    if line.is_match:
+                        text = f"{printable(prefix + name)}:{line.number}: {line.text}"
                     room -= len(text) + 1
                     if room < 0 or found.matches + line.is_match > config.MAX_SEARCH_MATCHES:
                         found.stop = f"[...truncated at {found.matches} matches; narrow the search]"
@@ -91,7 +90,8 @@ def search(
                         found.lines.append("--")
                     found.lines.append(text)
                     found.matched_files.add(name)
-                    found.matches, previous = found.matches + line.is_match, (name, line.number)
+                    found.matches += line.is_match
+                    previous = (name, line.number)
             except BinaryFile:
                 found.pass_over(name, "binary")
             except OSError:
