@@ -48,6 +48,30 @@ def pytest_xdist_auto_num_workers():
     return (os.cpu_count() or 1) + 1
 
 
+_left_out = pytest.StashKey[int]()
+
+
+def pytest_deselected(items):
+    stash = items[0].config.stash
+    stash[_left_out] = stash.get(_left_out, 0) + len(items)
+
+
+def pytest_sessionfinish(session):
+    if hasattr(session.config, "workeroutput"):  # only xdist's workers know what was left out
+        session.config.workeroutput["left_out"] = session.config.stash.get(_left_out, 0)
+
+
+def pytest_testnodedown(node):
+    node.config.stash[_left_out] = getattr(node, "workeroutput", {}).get("left_out", 0)
+
+
+def pytest_terminal_summary(terminalreporter):
+    options = terminalreporter.config
+    count = options.stash.get(_left_out, 0)
+    if count and "not slow" in options.option.markexpr and not options.option.keyword:
+        terminalreporter.write_line(f'{count} slower cases were left out. -m "" runs them too.')
+
+
 @pytest.fixture(scope="session")
 def no_certificates(tmp_path_factory):
     """Reading the system's certificates would take a fifth of the suite's time."""

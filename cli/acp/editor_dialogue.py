@@ -105,7 +105,6 @@ class EditorDialogue(Dialogue):
         return self._end
 
     def recap(self) -> None:
-        from call_function import tool_set
         from cli.acp.playback import saved_events
 
         def show(event: Event) -> None:
@@ -117,9 +116,7 @@ class EditorDialogue(Dialogue):
         session = self.session
         masker = session.masker
         describer, events = Describer(session.state.store, masker), Events(masker, show)
-        for event in saved_events(
-            load(session.journal.path), describer, tool_set(session.run).tools
-        ):
+        for event in saved_events(load(session.journal.path), describer):
             events.emit(event)
 
     def use_mode(self, mode: str) -> None:

@@ -1,9 +1,8 @@
 """Plays a saved run back as events, so that an editor can draw the conversation again."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 import config
-from functions.tool import Tool
 from runs import events
 from runs.origin import Origin
 from runs.saved.effects import Effects
@@ -14,9 +13,7 @@ from undo.describe import Describer
 _REVERSALS = {"undo": "Undid", "redo": "Redid"}
 
 
-def saved_events(
-    saved: SavedRun, describer: Describer, tools: Mapping[str, Tool]
-) -> Iterator[events.Event]:
+def saved_events(saved: SavedRun, describer: Describer) -> Iterator[events.Event]:
     """A Start event stands for each prompt that the person sent."""
     header = saved.records[0]
     calls: list[Record] = []  # of the latest reply, and still without a result
@@ -51,8 +48,7 @@ def saved_events(
                 effects.add(Effects(record["changes"], ignored=set(record.get("ignored", ()))))
             case "result" if calls:
                 name, arguments = record["name"], calls.pop(0).get("args", {})
-                kind = record.get("kind") or (tools[name].kind if name in tools else "other")
-                yield events.Call(name, arguments, None, kind)
+                yield events.Call(name, arguments, None, record["kind"])
                 yield from changes()
                 how = record["failed"], record.get("exit_code"), record["summary"]
                 yield events.Result(name, record["response"], None, *how)
