@@ -28,8 +28,6 @@ class Request:
     is_long_task: bool = False  # the work is worth thinking about, even if no effort was named
     may_think: bool = True  # False once thinking has used up a reply
     may_stream: bool = True  # False once a stream could not be read
-    wants_call: bool = False  # where that is possible, force one call or the answer
-    is_for_change: bool = False  # the person asked for a change, not only for an answer
 
 
 @dataclass
@@ -37,7 +35,6 @@ class Reply:
     content: types.Content  # holds calls, or text that is not blank
     model: str
     context_tokens: int | None = None  # the model's context size, where it is known
-    is_from_small_model: bool = False
     is_scripted: bool = False
 
 

@@ -5,7 +5,6 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-import config
 import prompts
 from backends.http import BUSY, busy, one_line
 from backends.protocol import Retry, mistake
@@ -36,11 +35,6 @@ _STATUSES |= {"invalid_request_error": 400, "server_is_overloaded": 503, "slow_d
 _BAD_KEY = re.compile(r"(valid|incorrect|missing)[ _]api[ _]key", re.IGNORECASE)
 _BAD_CALL = re.compile(
     r"pars(e|ing) tool call|tool_use_failed|Failed to parse input", re.IGNORECASE
-)
-# Ollama passes on the bare errors of Go's XML and JSON readers, with which it parses calls.
-_GO_PARSER = (
-    r"(?i)XML syntax|failed to parse|expected element|element <|end of JSON|invalid character"
-    r"|cannot unmarshal|^(unexpected )?EOF\b|tool.?call|function name|tool '.*' not found"
 )
 
 
@@ -93,26 +87,17 @@ def explain(refusal: Refusal, server: Server, model: str) -> Exception:
     verb = "broke off its reply" if code == 200 else f"answered {code}"
     said = f"{server.name} {verb}: {refusal.message}"
     if re.search(r"does not support tools|support tool use", complaint):
-        fix = "Name one that does with --model."
-        if server.is_ollama():
-            usual = config.OLLAMA_MODEL
-            fix = f"Use one that does: `ollama pull {usual}`, then --model {usual}"
-        return _stop(f"model {model} does not support tools. {fix}")
+        return _stop(f"model {model} does not support tools. Name one that does with --model.")
     if "v1/responses" in complaint:
         return _stop(f"{said}. Use --backend responses for this model.")
     if refusal.lacks_memory:
         return _stop(
             f"{said}. Close other programs, lower --context-tokens, or use a smaller model."
         )
-    if code in (401, 403) and server.is_ollama() and re.search("[:-]cloud$", model):
-        return _stop(f"{said}. A cloud model needs `ollama signin`, and perhaps a paid plan.")
     if 300 <= code < 400:
-        return _stop(f"{said}. No redirect is followed, lest the key go with it: check --base-url.")
+        return _stop(f"{said}. No redirect is followed, to keep the key safe. Check --base-url.")
     if re.search(_FORBIDDEN, complaint):
         return Stop(f"{said}. Reword the task.", "blocked")
-    if code == 404 and "model" in complaint.lower() and server.is_ollama():
-        fix = f"Get it with `ollama pull {model}`, or name another with --model."
-        return _stop(f"model {model} is not on {server.name}. {fix}")
     if code == 402 or _NO_CREDIT.search(complaint):
         return Stop(
             f"{said}. Add credit or raise that account's limit, or use another server.", "quota"
@@ -121,8 +106,7 @@ def explain(refusal: Refusal, server: Server, model: str) -> Exception:
         return _stop(f"{said}. Set {server.key_name} to a key that is scoped to one workspace.")
     if code in (401, 403) or _BAD_KEY.search(complaint):
         return _stop(f"{said}. Set {server.key_name} to that server's key.")
-    is_from_parser = code in (200, 500) and server.is_ollama() and re.search(_GO_PARSER, complaint)
-    if is_from_parser or _BAD_CALL.search(complaint):
+    if _BAD_CALL.search(complaint):
         written = str(refusal.error.get("failed_generation") or "")
         return mistake("the model's call could not be parsed", prompts.BAD_CALL, written)
     if code == 429 and "Retry-After" not in refusal.headers and _DAILY.search(str(refusal.error)):

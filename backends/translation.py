@@ -1,8 +1,6 @@
-"""What ServerBackend needs of an API, and what the APIs' translations have in common."""
+"""What the APIs' translations of the history have in common."""
 
 import re
-from collections.abc import Iterator
-from typing import Protocol
 
 from google.genai import types
 
@@ -12,22 +10,6 @@ from runs.history import calls_in, responses_in, result_text, server_fields
 
 # A call's place among the saved blocks of a turn. Its arguments are in the turn's own parts.
 CALL = "call"
-
-
-class Api(Protocol):
-    path: str  # follows the server's address
-
-    def context_tokens(self) -> int | None:
-        """The model's context size, if this API has a way to ask."""
-
-    def body(self, request: Request, reply_tokens: int | None) -> tuple[Json, str]:
-        """The request as it is sent, and the origin to mark its reply with."""
-
-    def chunks(self, events: Iterator[Json]) -> Iterator[Json]:
-        """The reply, streamed or whole, as chunks of the chat API."""
-
-    def learn(self, complaint: str, body: Json) -> str:
-        """Adapt to an error about `body`. Return the change in words, or "" if none is left."""
 
 
 def call_ids(turn: types.Content, place: int, is_own: bool) -> list[str]:
@@ -67,3 +49,23 @@ def with_calls(blocks: list[Json], calls: list[Json]) -> list[Json]:
 
 def chunk(reason: str | None = None, **delta: object) -> Json:
     return {"choices": [{"delta": delta, "finish_reason": reason}]}
+
+
+def marked(blocks: list[Json]) -> list[Json]:
+    """Claude caches a request only up to a marked block, also through a gateway."""
+    return [*blocks[:-1], blocks[-1] | {"cache_control": {"type": "ephemeral"}}]
+
+
+def with_cache_marks(messages: list[Json]) -> list[Json]:
+    """Marks the end of this request, and where the one before it ended.
+
+    The server looks back only 20 blocks from a mark, and one turn's calls and results can be more.
+    """
+    turns = [place for place, each in enumerate(messages) if each["role"] == "assistant"]
+    ends = {len(messages) - 1, *(place - 1 for place in turns[-1:])}
+    return [
+        message | {"content": marked(message["content"])}
+        if (place in ends or message["role"] == "system") and message["role"] != "assistant"
+        else message
+        for place, message in enumerate(messages)
+    ]

@@ -11,6 +11,7 @@ import sys
 from pathlib import Path
 from typing import IO, NamedTuple
 
+from backends.ollama.address import ollama_url
 from backends.server import Server
 from benchmarks import peers
 from benchmarks.measuring import lay_out
@@ -87,7 +88,9 @@ def run_confined(
         command += ["--bind", place, place]
     command += [python, "-I", "-c", _BRIDGE, str(_PORT), str(socket), *agent.command, prompt]
 
-    server = Server(terms.base_url, os.environ.get("CORRAL_API_KEY"))
+    server = Server(
+        terms.base_url or ollama_url(None), os.environ.get("CORRAL_API_KEY"), is_local=True
+    )
     with Relay(socket, server, terms.model, terms.max_iterations, record) as relay:
         try:
             ran = subprocess.run(

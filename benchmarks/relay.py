@@ -23,7 +23,7 @@ class Relay:
         self._server, self._model, self._most, self._record = server, model, most_requests, record
         # Ollama's compatible API takes 1 for these where a request has none, and its own API,
         # which Corral uses, takes the model's. So that all agents sample alike, we fill them in.
-        shown = server.ask("/api/show", {"model": model}) if server.is_ollama() else {}
+        shown = server.ask("/api/show", {"model": model}) if server.may_be_local else {}
         found = re.findall(r"(?m)^(temperature|top_p)\s+([\d.]+)", shown.get("parameters", ""))
         self._sampling = {name: float(value) for name, value in found}
         self._is_open = True

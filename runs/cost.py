@@ -17,10 +17,6 @@ class Usage(NamedTuple):
     address: str = ""  # of the server, which may have prices of its own
 
 
-def load_prices_ahead() -> None:
-    """Prices load when they are first needed."""
-
-
 def cost_of(usages: Iterable[Usage]) -> float | None:
     """In US dollars. None if a price is unknown, or if the server counted nothing."""
     costs = [_cost(usage) for usage in usages if usage.prompt or usage.response]

@@ -2,17 +2,20 @@
 
 import contextlib
 import io
+import itertools
 import os
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 import config
 from workspace.errors import ToolError
+from workspace.files.kinds import is_source
 from workspace.files.stamps import Stamp, is_racy, stamp_of
 from workspace.files.text import decode, normalise, plain_punctuation, start_of
-from workspace.project_words import words_of_project
+from workspace.ignore import walk
+from workspace.links import is_link
 from workspace.secrets.masking import Masker
 from workspace.secrets.protected import FileFinder, is_secret_file
 from workspace.secrets.variables import names_a_secret, secret_values
@@ -23,6 +26,8 @@ _SHELL_PREFIX = re.compile(r"^[ \t]*(?:set[ \t]+|\$env:)", re.MULTILINE | re.IGN
 # Takes what dotenv does not: `NAME="v";`, `NAME: v`, a missing quote, a line commented out.
 _ANY_LINE = r"""(?m)^[#; \t]*(?:export )?([\w.-]+) *[=:] *["']?(\S+?)["']?[;,]?(?: .*)?$"""
 _ENV_FILE = re.compile(r"(?i)\.env|\.dev\.vars")
+MAX_FILES_SEARCHED_FOR_WORDS = 2000  # to tell whether a value in .env is a word of the project
+_STRING_OR_COMMENT = re.compile(r"""(["'`])(?>(?:\\.|(?!\1).)*)\1|(?:#|//).*""")
 
 
 def read_env_file(path: Path) -> tuple[dict[str, str], str]:
@@ -90,7 +95,7 @@ def _secrets_of(path: Path) -> Iterator[tuple[str, str]]:
 def _mask(secrets: list[tuple[str, str]], project: Path, masker: Masker) -> None:
     # Masking "postgres", or the project's own name, would garble its code and the prompt.
     doubtful = {value for _, value in secrets if is_words(value) and not re.search(r"\d| ", value)}
-    ordinary = words_of_project(project, doubtful)
+    ordinary = _words_of_project(project, doubtful)
     for name, value in secrets:
         if value in ordinary:
             continue
@@ -103,3 +108,23 @@ def _mask(secrets: list[tuple[str, str]], project: Path, masker: Masker) -> None
 
 def _text_of(path: Path) -> str:
     return decode(start_of(path, config.MAX_SETTINGS_BYTES) or b"")[0]
+
+
+def _words_of_project(root: Path, values: Collection[str]) -> set[str]:
+    """Those of `values` that name a file, a folder or something in the code.
+
+    Masking such a word would garble it everywhere.
+    A string or a comment does not count, as that is where a real password would be pasted.
+    """
+    found = {root.name} & set(values)
+    if not values:
+        return found
+    word = re.compile(rf"(?<![\w-])(?:{'|'.join(map(re.escape, values))})(?![\w-])")
+    for path, entry in itertools.islice(walk(root, root), MAX_FILES_SEARCHED_FOR_WORDS):
+        found.update(word.findall(path))
+        if is_source(path) and not path.endswith("sh") and not is_link(entry):
+            with contextlib.suppress(OSError):
+                text = (start_of(entry.path, 2**16) or b"").decode(errors="replace")
+                if any(value in text for value in values):
+                    found.update(word.findall(_STRING_OR_COMMENT.sub(" ", text)))
+    return found

@@ -10,9 +10,11 @@ import httpx2
 import config
 from backends.anthropic.replies import chat_chunks
 from backends.anthropic.requests import messages_of, starts_without_thinking, tools_of
-from backends.cache_marks import marked, with_cache_marks
+from backends.api import Api, ModelFacts, events_in
+from backends.local_servers import local_facts
 from backends.protocol import Request
 from backends.server import Json, Server
+from backends.translation import marked, with_cache_marks
 
 ANTHROPIC_REPLY_TOKENS = 64_000  # where the server does not tell the model's own limit
 _SMALLEST_BUDGET = 1024
@@ -38,11 +40,11 @@ class _KeyHeader(httpx2.Auth):
             yield request
 
 
-class MessagesApi:
-    path = "/messages"
-
+class MessagesApi(Api):
     def __init__(self, server: Server, model: str) -> None:
-        self._server, self._model = server, model
+        self.url = server.at("/messages")
+        self._server = server
+        self._model = model
         server.client.headers["anthropic-version"] = "2023-06-01"
         if server.api_key:
             server.client.auth = _KeyHeader(server.client)
@@ -51,8 +53,10 @@ class MessagesApi:
         self._most_tokens: int | None = None
         self._fresh_starts = 0  # each makes all earlier thinking count as another server's
 
-    def context_tokens(self) -> int | None:
-        return int(self._facts.get("max_input_tokens") or 0) or None
+    def look_up(self, given_tokens: int | None, may_load: bool) -> ModelFacts:
+        if tokens := int(self._facts.get("max_input_tokens") or 0):
+            return ModelFacts(tokens, is_confirmed=True)  # an alias is not in the server's list
+        return local_facts(self._server, self._model, may_load)
 
     def body(self, request: Request, reply_tokens: int | None) -> tuple[Json, str]:
         most = self._most_tokens or self._facts.get("max_tokens") or ANTHROPIC_REPLY_TOKENS
@@ -70,8 +74,8 @@ class MessagesApi:
                 system, messages = marked(system), with_cache_marks(messages)
         return body | {"system": system, "messages": messages}, origin
 
-    def chunks(self, events: Iterator[Json]) -> Iterator[Json]:
-        return chat_chunks(events)
+    def chunks(self, response: httpx2.Response) -> Iterator[Json]:
+        return chat_chunks(events_in(response))
 
     def learn(self, complaint: str, body: Json) -> str:
         blocks = [block for message in body["messages"] for block in message["content"]]

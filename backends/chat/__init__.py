@@ -1,1 +1,1 @@
-"""The OpenAI-compatible chat API, and Ollama's own. Start with api.py."""
+"""The OpenAI-compatible chat API. Start with api.py."""

@@ -4,9 +4,9 @@ import hashlib
 import re
 
 import prompts
-from backends.cache_marks import with_cache_marks
 from backends.chat.requests import as_parts
 from backends.server import Json
+from backends.translation import with_cache_marks
 from runs.history import NO_SIGNATURE
 
 _NEEDED = {"model", "messages", "tools", "role", "content", "tool_calls", "id", "type", "function"}

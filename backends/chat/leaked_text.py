@@ -34,14 +34,6 @@ def without_thinking(text: str) -> str:
     return text
 
 
-def without_wrapper(text: str) -> str:
-    """The answer of a model that was held to prompts.CALL_OR_ANSWER, and chose to answer."""
-    try:
-        return str(json.loads(text, strict=False)["answer"]).encode().decode()
-    except (ValueError, LookupError, TypeError, RecursionError):
-        return text
-
-
 def calls_written_as_text(text: str, known: Collection[str | None]) -> list[types.FunctionCall]:
     """Only a message that is nothing but calls counts. Raises ValueError for a broken one."""
     tagged = text.lstrip().startswith("<tool_call>")

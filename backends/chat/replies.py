@@ -10,6 +10,7 @@ from google.genai import types
 
 import config
 import prompts
+from backends.api import DONE
 from backends.chat.leaked_text import (
     ENDS_THINKING,
     OPENS_THINKING,
@@ -17,7 +18,6 @@ from backends.chat.leaked_text import (
     ends_in_call_tags,
     function_call,
     without_thinking,
-    without_wrapper,
 )
 from backends.http import one_line
 from backends.protocol import Request, Retry, mistake, too_deep
@@ -34,7 +34,6 @@ _FINISHED = re.compile(
 _COMES_IN_PIECES = re.compile(r"reason|think|thought|text|content|summary")
 _CUT_OFF = r"(model_)?length|max_(output_)?tokens|model_context_window_exceeded"
 _LONGEST_TAG = 40
-DONE: Json = {"is_last": True}  # stands for the mark that ends a stream
 
 
 @dataclass
@@ -48,7 +47,9 @@ class _Call:
 class ChatReply:
     def __init__(self, request: Request) -> None:
         self.model: str | None = None
-        self.usage, self._chars, self._is_done = Usage(), 0, False
+        self.usage = Usage()
+        self._chars = 0
+        self._is_done = False
         self._has_pieces = False
         self._request = request
         self._text = self._reason = ""
@@ -81,10 +82,9 @@ class ChatReply:
                 self._add_call(piece, whole)
             _merge(self._extras, message, skip=("role", "index"))
 
-    def usable_content(self, origin: str, length_remedy: str, is_ollama: bool) -> types.Content:
+    def usable_content(self, origin: str, length_remedy: str) -> types.Content:
         text = without_thinking(self._text).encode(errors="replace").decode()
-        self._ensure_finished(text, length_remedy, is_ollama)
-        text = without_wrapper(text) if self._request.wants_call else text
+        self._ensure_finished(text, length_remedy)
         try:
             calls = [
                 function_call(call.name, _once(call.arguments), call.id) for call in self._calls
@@ -111,7 +111,7 @@ class ChatReply:
         parts[0].part_metadata = {SERVER_FIELDS: self._server_fields(origin, text)}
         return types.Content(role="model", parts=parts)
 
-    def _ensure_finished(self, text: str, length_remedy: str, is_ollama: bool) -> None:
+    def _ensure_finished(self, text: str, length_remedy: str) -> None:
         reason = self._reason
         if not reason and self._is_done and self.usage.response:
             return  # some gateways give no reason, but a broken stream would not end like this
@@ -132,12 +132,8 @@ class ChatReply:
             problem = f"the reply ended early ({one_line(reason) or 'no finish reason'})"
             if reason:
                 raise Retry(problem, kind="broken off")
-            # Ollama's compatible API just ends the stream when it cannot parse a call.
-            correction = prompts.BAD_CALL if is_ollama else ""
             attempts = config.UNFINISHED_REPLY_ATTEMPTS
-            retry = Retry(problem, attempts=attempts, wait=0, correction=correction, corrected=text)
-            retry.may_stream = False
-            raise retry
+            raise Retry(problem, attempts=attempts, wait=0, may_stream=False)
 
     def _server_fields(self, origin: str, text: str) -> Json:
         message = dict(self._extras)

@@ -5,6 +5,10 @@ import json
 import re
 from collections.abc import Iterator
 
+import httpx2
+
+from backends.api import Api, ModelFacts, events_in
+from backends.local_servers import local_facts
 from backends.protocol import Request
 from backends.responses.replies import chat_chunks
 from backends.responses.requests import items_of, tools_of
@@ -22,17 +26,17 @@ _OPTIONAL = {
 }
 
 
-class ResponsesApi:
-    path = "/responses"
-
+class ResponsesApi(Api):
     def __init__(self, server: Server, model: str) -> None:
-        self._server, self._model = server, model
+        self.url = server.at("/responses")
+        self._server = server
+        self._model = model
         self._refused: set[str] = set()
         self._fresh_starts = 0  # each makes all earlier reasoning count as another server's
         self._thinks_little = False  # unless it is asked to think
 
-    def context_tokens(self) -> int | None:
-        return None
+    def look_up(self, given_tokens: int | None, may_load: bool) -> ModelFacts:
+        return local_facts(self._server, self._model, may_load)
 
     def body(self, request: Request, reply_tokens: int | None) -> tuple[Json, str]:
         origin = self._server.origin(f"{self._model} {self._fresh_starts}")
@@ -58,8 +62,8 @@ class ResponsesApi:
         body |= {name: it for name, it in optional.items() if it and name not in self._refused}
         return body | {"input": items}, origin
 
-    def chunks(self, events: Iterator[Json]) -> Iterator[Json]:
-        for chunk in chat_chunks(events):
+    def chunks(self, response: httpx2.Response) -> Iterator[Json]:
+        for chunk in chat_chunks(events_in(response)):
             self._thinks_little |= chunk.get("effort") in ("none", "minimal")
             yield chunk
 

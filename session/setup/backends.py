@@ -8,9 +8,9 @@ import config
 from session.setup.keys import ANTHROPIC_KEY, GEMINI_KEY, OPENAI_KEY, SERVER_KEY, Found
 
 if TYPE_CHECKING:
+    from backends.api import Api
     from backends.protocol import Backend
     from backends.server import Server
-    from backends.translation import Api
 
 
 class ModelChoice(NamedTuple):
@@ -43,7 +43,7 @@ def backend_kinds() -> dict[str, BackendKind]:
         "gemini": BackendKind(
             _gemini, config.MODEL, config.GEMINI_URL, GEMINI_KEY, r"(models/)?gemini-[^:]*"
         ),
-        "ollama": BackendKind(_chat, config.OLLAMA_MODEL),
+        "ollama": BackendKind(_ollama, config.OLLAMA_MODEL),
         "openai": BackendKind(_chat, "default"),  # a server with one model takes any name
         "anthropic": BackendKind(
             _anthropic, config.ANTHROPIC_MODEL, config.ANTHROPIC_URL, ANTHROPIC_KEY, r"claude-[^:]*"
@@ -80,6 +80,14 @@ def _chat(choice: ModelChoice, seconds: float | None) -> "Backend":
     return _over_http(ChatApi, choice, seconds)
 
 
+def _ollama(choice: ModelChoice, seconds: float | None) -> "Backend":
+    from backends.ollama.address import ollama_url
+    from backends.ollama.api import OllamaApi
+
+    located = choice._replace(base_url=ollama_url(choice.base_url))
+    return _over_http(OllamaApi, located, seconds, is_local=True)
+
+
 def _anthropic(choice: ModelChoice, seconds: float | None) -> "Backend":
     from backends.anthropic.api import MessagesApi
 
@@ -93,12 +101,16 @@ def _responses(choice: ModelChoice, seconds: float | None) -> "Backend":
 
 
 def _over_http(
-    api: Callable[["Server", str], "Api"], choice: ModelChoice, seconds: float | None
+    api: Callable[["Server", str], "Api"],
+    choice: ModelChoice,
+    seconds: float | None,
+    is_local: bool = False,
 ) -> "Backend":
     from backends.server import Server
     from backends.server_backend import ServerBackend
 
     key = choice.key.value if choice.key else None
     key_name = choice.key_name or SERVER_KEY
-    server = Server(choice.address, key, seconds, choice.backend == "ollama", key_name)
+    assert choice.address
+    server = Server(choice.address, key, seconds, key_name, is_local)
     return ServerBackend(server, api(server, choice.model), choice.model, choice.context_tokens)

@@ -54,7 +54,7 @@ def model_named(settings: Settings, keys: Keys) -> ModelChoice:
         # CORRAL_MODEL stays set when --backend changes, and is kept where it may be served.
         # People give Ollama's models such names as gpt-4, for the sake of other programs.
         is_alias = backend == "ollama" and maker != "gemini"
-        is_gateway = url and (backend != "ollama" or url.startswith("https:"))
+        is_gateway = url and backend != "ollama"
         named = named if is_alias or is_gateway else None
     choice = ModelChoice(backend, named, url, settings.context_tokens)
     return choice._replace(key_name=_key_name(choice, keys))

@@ -3,12 +3,12 @@ import json
 import pytest
 from fake_gemini import KEY
 from fake_ollama import FakeWholeOllama, lines
-from fake_server import Call, Raw, call, edit, read, sse, write
+from fake_server import Call, Raw, call, read, sse, write
 from helpers import put
 
 import config
 import prompts
-from backends.server import server_url
+from backends.ollama.address import ollama_url
 
 LISTING = '{"name": "get_files_info", "arguments": {"directory": "."}}'
 
@@ -17,7 +17,7 @@ LISTING = '{"name": "get_files_info", "arguments": {"directory": "."}}'
 def local(corral, ollama, ws):
     def run(*steps, flags=(), **options):
         ollama.play(*steps)
-        return corral("--backend", "ollama", *flags, "the task", **options)
+        return corral(*ollama.flags, *flags, "the task", **options)
 
     return run
 
@@ -92,7 +92,6 @@ def test_an_unknown_tool_is_told_the_known_ones(local, ollama):
         (f"```json\n{LISTING}\n```", True),
         (f"<think>hm</think>\n<tool_call>\n{LISTING}\n</tool_call>", True),
         (f"You could send {LISTING}", False),
-        (f"{LISTING} is the call", False),
         ('{"name": "Ada"}', False),
         ("[1, 2]", False),
     ],
@@ -109,9 +108,8 @@ def test_a_call_in_text_needs_approval_too(local, ws):
     )
 
 
-@pytest.mark.parametrize("told", [4096, None])
-def test_the_history_is_fitted_oldest_first(local, ollama, ws, told):
-    ollama.context = told
+def test_the_history_is_fitted_oldest_first(local, ollama, ws):
+    ollama.context = 4096
     put(ws, {name: f"{name} words " * 450 for name in ("one", "two", "six")})
     ran = local(read("one"), read("two"), read("six"), write("one", "x"), "done")
     fitted = ollama.requests[3]["messages"]
@@ -152,8 +150,8 @@ def test_a_reply_to_a_prompt_that_was_cut_is_not_used(local, ollama, ws):
         (Raw("404 page not found", 404), "--base-url"),
     ],
 )
-def test_a_lasting_fault_gets_one_line_with_its_remedy(local, bad, remedy):
-    ran = local(bad)
+def test_a_lasting_fault_gets_one_line_with_its_remedy(work, start, bad, remedy):
+    ran = work(start(FakeWholeOllama), bad)
     assert ran.code == 1 and remedy in ran.err.splitlines()[0]
 
 
@@ -162,7 +160,7 @@ def test_a_server_that_is_not_running(local, corral, ollama, monkeypatch):
         monkeypatch.setattr(f"cli.commands.doctor.{trial}", lambda *_: "")
     assert "has qwen3:8b; context: 32768" in corral("--doctor", "--backend", "ollama").out
     ollama.close()
-    assert "`ollama serve`" in local().err.splitlines()[0]
+    assert "`ollama serve`" in corral("--backend", "ollama", "task").err.splitlines()[0]
     assert "`ollama serve`" in corral("--doctor", "--backend", "ollama").out
 
 
@@ -187,7 +185,7 @@ def test_a_stream_that_ends_early_is_no_answer(local):
 )
 def test_ollama_host_as_people_set_it(monkeypatch, host, url):
     monkeypatch.setenv("OLLAMA_HOST", host)
-    assert server_url(None) == url
+    assert ollama_url(None) == url
 
 
 def test_a_page_that_does_not_fit_says_where_to_read_on(local, ollama, ws):
@@ -198,9 +196,11 @@ def test_a_page_that_does_not_fit_says_where_to_read_on(local, ollama, ws):
     assert hint.endswith(f"start_line=1, offset={5 + len(shown)}.") and len(shown) > 1000
 
 
-def test_a_bad_call_that_ends_a_stream_is_corrected(local, ollama):
-    assert local(sse({"choices": [{"delta": {"content": ""}}]}), "done", live=True).code == 0
-    assert ollama.requests[1]["messages"][-1]["content"] == prompts.BAD_CALL
+def test_a_gateway_is_sent_nothing_and_its_user_is_told_the_back_end(corral, ollama, ws):
+    ollama.is_ollama = False
+    ran = corral("--backend", "ollama", "--base-url", f"{ollama.url}/v1", "task")
+    assert ran.code != 0 and not ollama.requests
+    assert f"use --backend openai --base-url {ollama.url}/v1" in ran.err
 
 
 def test_a_correction_shows_the_reply_that_it_is_about(local, ollama):
@@ -217,9 +217,11 @@ def test_a_context_that_is_smaller_than_given_is_noticed(local, ollama, ws):
     assert "only 4096" in ran.err and "left out" in ollama.results()[0]
 
 
-def test_a_gemini_model_in_the_env_file_is_not_sent_to_ollama(local, ollama, tmp_path):
+def test_a_gemini_model_in_the_env_file_is_not_sent_to_ollama(corral, ollama, ws, tmp_path):
     put(tmp_path, {".env": "CORRAL_MODEL=gemini-3.8-flash"})
-    assert local("done").code == 0 and ollama.requests[0]["model"] == "qwen3:8b"
+    ollama.play("done")
+    assert corral("--backend", "ollama", "task").code == 0
+    assert ollama.requests[0]["model"] == "qwen3:8b"
 
 
 class TestItsOwnApi:
@@ -270,86 +272,6 @@ class TestItsOwnApi:
         broken = Raw('{"error": "error parsing tool call"}\n', 200, "application/x-ndjson")
         assert local(broken, "done").code == 0
         assert ollama.requests[1]["messages"][-1]["content"] == prompts.BAD_CALL
-
-    def test_a_proxy_that_hides_it(self, local, ollama, monkeypatch):
-        monkeypatch.setattr(ollama, "check", lambda *_: None)
-        answer = Raw({"choices": [{"message": {"content": "done"}}]})
-        assert local(Raw("404 page not found", 404), answer).code == 0
-        assert ollama.paths == ["/api/chat", "/v1/chat/completions"]
-
-    @pytest.mark.parametrize(("parameters", "requests"), [(3e9, 3), (30e9, 1)])
-    def test_only_a_small_model_is_told_that_nothing_changed(
-        self, corral, ollama, ws, parameters, requests
-    ):
-        ollama.shown["model_info"]["general.parameter_count"] = parameters
-        ollama.play("I fixed it.", write("f", "x"), "I fixed it.")
-        assert corral("--backend", "ollama", "f is wrong. Fix it.").code == 0
-        assert len(ollama.requests) == requests
-        ollama.play("Change its first line.")
-        assert corral("--backend", "ollama", "How would I fix f?").err == ""
-
-    def test_a_small_model_that_only_talks_is_held_to_a_call_or_an_answer(self, corral, ollama, ws):
-        ollama.shown["model_info"]["general.parameter_count"] = 3e9
-        ollama.play(
-            f"First this: {LISTING} Then more.",
-            LISTING,
-            f"Again: {LISTING} So.",
-            '{"answer": "It works."}',
-        )
-        ran = corral("--backend", "ollama", "Does it work?")
-        assert ran.out == " - Calling function: get_files_info\nResponse:\nIt works.\n"
-        assert ["format" in request for request in ollama.requests] == [False, True, False, True]
-
-    def test_a_small_model_is_not_let_off_after_a_failed_call(self, corral, ollama, ws):
-        ollama.shown["model_info"]["general.parameter_count"] = 3e9
-        ollama.play([write("a", "A"), write("../b", "B")], "Done.", write("b", "B"), "Done.")
-        assert corral("--backend", "ollama", "Create a and b.").code == 0 and (ws / "b").exists()
-        ollama.play(write("c", "C"), "I may not.")
-        assert "Retrying" not in corral("--backend", "ollama", "--approve", "ask", "Create c.").err
-
-    def test_a_failed_edit_is_quoted_even_turns_later(self, corral, ollama, ws):
-        ollama.shown["model_info"]["general.parameter_count"] = 3e9
-        put(ws, {"a": "x x", "b": "x"})
-        mended = edit("./a", "x", "y", replace_all=True)
-        ollama.play(edit("a", "x", "y"), edit("b", "x", "y"), "Done.", mended, "Done.")
-        assert corral("--backend", "ollama", "-C", ws, "Replace x with y.").code == 0
-        correction = ollama.requests[3]["messages"][-2]["content"]
-        assert '"file_path": "a"' in correction and "occurs 2 times" in correction
-        assert (ws / "a").read_text() == "y y"
-
-    def test_an_earlier_prompts_failure_is_not_held_against_it(self, corral, ollama, ws):
-        ollama.shown["model_info"]["general.parameter_count"] = 3e9
-        ollama.play(write("../a", "A"), "I cannot.", "I cannot.", write("b", "B"), "Done.")
-        assert "Taken as the answer" in corral("--backend", "ollama", "Create ../a").err
-        assert corral("--backend", "ollama", "--continue", "Create b.").code == 0
-        assert len(ollama.requests) == 5
-
-    @pytest.mark.parametrize(
-        ("parameters", "capabilities", "prompt", "is_held"),
-        [
-            (3e9, ["tools"], "Create f.", True),
-            (3e9, ["tools"], "Is there an f?", False),
-            (3e9, ["tools", "thinking"], "Create f.", False),
-            (30e9, ["tools"], "Create f.", False),
-        ],
-    )
-    def test_a_small_model_makes_a_change_one_call_at_a_time(
-        self, corral, ollama, ws, parameters, capabilities, prompt, is_held
-    ):
-        ollama.shown["model_info"]["general.parameter_count"] = parameters
-        ollama.shown["capabilities"] = capabilities
-        step = {"name": "write_file", "arguments": {"file_path": "f", "content": "x"}}
-        ollama.play(json.dumps(step), '{"answer": "Done."}' if is_held else "Done.")
-        assert corral("--backend", "ollama", "-q", prompt).out == "Done.\n"
-        assert ["format" in request for request in ollama.requests] == [is_held] * 2
-        said = [message["content"] for message in ollama.requests[1]["messages"]]
-        assert said[1] == prompt and said.count(prompts.CALL_OR_ANSWER) == is_held
-
-    def test_a_schema_that_ollama_fails_on_is_left_out(self, corral, ollama, ws):
-        ollama.shown["model_info"]["general.parameter_count"] = 3e9
-        ollama.play(failure(500, "invalid JSON schema in format"), write("f", "x"), "Done.")
-        assert corral("--backend", "ollama", "Create f.").code == 0
-        assert ["format" in request for request in ollama.requests] == [True, False, True]
 
     def test_less_context_is_asked_for_when_memory_is_short(self, local, ollama):
         assert local(failure(500, "model requires more system memory (9 GiB)"), "done").code == 0

@@ -1,4 +1,4 @@
-"""What holds for a request to any back end: silence, size, proxies, hanging up, and nudges."""
+"""What holds for a request to any back end: silence, size, proxies, hanging up, corrections."""
 
 import contextlib
 import itertools
@@ -12,14 +12,9 @@ import time
 import pytest
 from fake_gemini import reply
 from fake_server import HANG, Raw, event, read, write
-from google.genai import types
 
 import config
 import prompts
-from agent import generate_content
-from backends.protocol import Reply
-from runs.history import text_of, user_text
-from runs.run import plain_run
 from runs.stop import Cancellation
 
 LISTING = '{"name": "get_files_info", "arguments": {"directory": "."}}'
@@ -33,8 +28,7 @@ def server(request, monkeypatch, ws):
     def piece(text, is_last=False):
         if request.param == "gemini":
             return event(reply({"text": text}, reason="STOP" if is_last else None))
-        reason = "stop" if is_last else None
-        return event({"choices": [{"delta": {"content": text}, "finish_reason": reason}]})
+        return json.dumps({"message": {"content": text}, "done": is_last}) + "\n"
 
     server.piece = piece
     return server
@@ -114,7 +108,7 @@ def test_a_socks_proxy_works(server, corral, monkeypatch):
     ("text", "correction"),
     [
         (
-            f"I will list the files.\n```json\n{LISTING}\n```\nThen I know more.",
+            f"```json\n{LISTING}\n```\nThen I know more.",
             prompts.CALL_IN_TEXT,
         ),
         (f"First the files: <tool_call>{LISTING}</tool_call>", prompts.CALL_IN_TEXT),
@@ -129,42 +123,8 @@ def test_a_call_in_the_text_is_corrected(corral, ollama, ws, text, correction):
     assert len(ollama.requests[2]["messages"]) == 4
 
 
-ANNOUNCEMENTS = [
-    "The bug may be in the parser. Let me check that file.",
-    "I\u2019ll do the following:\n1. Read a.py\n2. Mend it",
-    "Now I will edit a.py:\n```python\nx = 1\n```",
-    "I will make these changes:\n- rename a\n- drop b",
-]
-
-
-@pytest.mark.parametrize("text", ANNOUNCEMENTS)
-@pytest.mark.parametrize(
-    ("is_small", "prompt", "is_corrected"),
-    [
-        (True, "Fix it.", True),
-        (False, "Fix it.", False),
-        (True, "Change nothing yet, only give me a plan", False),
-        (True, "Fix it, but don't touch anything yet.", False),
-        (True, "Why does it fail?", False),
-    ],
-)
-def test_only_a_small_model_that_was_asked_for_a_change_is_told_to_act(
-    text, is_small, prompt, is_corrected
-):
-    class Scripted:
-        def reply(self, request):
-            sent.append(request.messages)
-            said = types.Content(role="model", parts=[types.Part(text=text)])
-            return Reply(said, "scripted", is_from_small_model=is_small)
-
-    run, sent = plain_run(), []
-    run.budget.task = prompt
-    assert generate_content(Scripted(), [user_text(prompt)], run=run) == text
-    assert (text_of(sent[-1][-1]) == prompts.ONLY_ANNOUNCED) == is_corrected
-
-
 def test_corrections_are_bounded(server, corral):
-    server.play(*(f"Let me try {n}: {LISTING} now." for n in range(9)))
+    server.play(*(f"Try {n}: <tool_call>{LISTING}</tool_call> now." for n in range(9)))
     ran = corral("task")
     assert len(server.requests) == 3 and "although the model wrote a call" in ran.err
 

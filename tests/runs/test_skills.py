@@ -192,7 +192,7 @@ def test_instructions_outlast_summaries_and_a_resume(corral, ollama, ws):
     reads = [read("a.py", offset=n) for n in range(30)]
     for steps, words in (([use("a"), *reads], ["task"]), (reads, ["--continue", "more"])):
         ollama.play(*steps, "done")
-        ran = corral("-C", ws, "--backend", "ollama", "--json", "--max-iterations", 99, *words)
+        ran = corral("-C", ws, *ollama.flags, "--json", "--max-iterations", 99, *words)
         assert ran.code == 0 and any(event["type"] == "compact" for event in ran.events)
         assert json.dumps(ollama.requests[-1]).count("Always add a banana.") == 20
 

@@ -1,4 +1,4 @@
-"""Strict stand-ins for Ollama: for its OpenAI-compatible API alone, and with its own API too."""
+"""Strict stand-ins for Ollama, with its OpenAI-compatible API and its own."""
 
 import json
 
@@ -8,18 +8,16 @@ USAGE = {"prompt_tokens": 100, "completion_tokens": 10}
 
 
 class FakeOllama(FakeServer):
+    """Its `flags` choose the compatible API. With `is_ollama` off, it is any other chat server."""
+
     def __init__(self):
         super().__init__()
         self.context, self.is_loaded, self.is_ollama = 32768, False, True
 
     @property
     def flags(self):
-        return [
-            "--backend",
-            "ollama" if self.is_ollama else "openai",
-            "--base-url",
-            f"{self.url}/v1",
-        ]
+        model = ["--model", "qwen3:8b"] if self.is_ollama else []
+        return ["--backend", "openai", "--base-url", f"{self.url}/v1", *model]
 
     def results(self):
         return [each["content"] for each in self.requests[-1]["messages"] if each["role"] == "tool"]
@@ -29,11 +27,16 @@ class FakeOllama(FakeServer):
             return Raw({"data": [{"id": "qwen3:8b"}]})
         if not path.startswith("/api/"):
             return None
+        if self.is_ollama and path in ("/api/chat", "/api/version"):
+            return None if path == "/api/chat" else Raw({"version": "0.24.0"})
         self.is_loaded |= path == "/api/generate"
         models = [{"name": "qwen3:8b", "context_length": self.context}] * self.is_loaded
         return Raw({"models": models}) if self.is_ollama else Raw("not found", 404, "text/plain")
 
     def check(self, path, headers, body):
+        if path == "/api/chat":
+            check_own_request(body)
+            return
         require(path == "/v1/chat/completions", f"unknown path {path}")
         require(body.get("tools") != [], "tools must not be empty")
         waiting = []
@@ -51,6 +54,8 @@ class FakeOllama(FakeServer):
         require(not waiting, "a call has no result")
 
     def render(self, path, body, step):
+        if path == "/api/chat":
+            return own_reply(step)
         text, calls = (step, []) if isinstance(step, str) else ("", step)
         functions = [
             {"name": c.name, "arguments": c.args if isinstance(c.args, str) else json.dumps(c.args)}
@@ -84,23 +89,27 @@ class FakeWholeOllama(FakeOllama):
         self.context = 4096
         self.shown = {"model_info": {"qwen3.context_length": 40960}}
 
+    @property
+    def flags(self):
+        return ["--backend", "ollama", "--base-url", f"{self.url}/v1"]
+
     def other_route(self, path):
-        known = {"/api/version": Raw({"version": "0.24.0"}), "/api/show": Raw(self.shown)}
-        return None if path == "/api/chat" else known.get(path) or super().other_route(path)
+        return Raw(self.shown) if path == "/api/show" else super().other_route(path)
 
-    def check(self, path, headers, body):
-        require(path == "/api/chat", f"unknown path {path}")
-        calls = [call for message in body["messages"] for call in message.get("tool_calls", [])]
-        require(all(isinstance(c["function"]["arguments"], dict) for c in calls), "not an object")
-        names = [message["tool_name"] for message in body["messages"] if message["role"] == "tool"]
-        require(names == [call["function"]["name"] for call in calls], "a call has no result")
 
-    def render(self, path, body, step):
-        if isinstance(step, str):
-            return lines(*({"content": step[at : at + 5]} for at in range(0, len(step), 5)))
-        calls = [{"function": {"name": each.name, "arguments": each.args}} for each in step]
-        thoughts = [{"thinking": "Hm, "}, {"thinking": "a call."}]
-        return lines(*thoughts, *({"tool_calls": [call]} for call in calls))
+def check_own_request(body):
+    calls = [call for message in body["messages"] for call in message.get("tool_calls", [])]
+    require(all(isinstance(c["function"]["arguments"], dict) for c in calls), "not an object")
+    names = [message["tool_name"] for message in body["messages"] if message["role"] == "tool"]
+    require(names == [call["function"]["name"] for call in calls], "a call has no result")
+
+
+def own_reply(step):
+    if isinstance(step, str):
+        return lines(*({"content": step[at : at + 5]} for at in range(0, len(step), 5)))
+    calls = [{"function": {"name": each.name, "arguments": each.args}} for each in step]
+    thoughts = [{"thinking": "Hm, "}, {"thinking": "a call."}]
+    return lines(*thoughts, *({"tool_calls": [call]} for call in calls))
 
 
 def lines(*messages, reason="stop"):

@@ -42,7 +42,7 @@ def _reading(text, calls, thinking, prompt, response, cached):
 
 def by_corral(api, body, status=200):
     """Raises what the back end raises."""
-    server, run = Server(ADDRESS, "key", named_ollama=False), plain_run()
+    server, run = Server(ADDRESS, "key"), plain_run()
     server.client = _client(body, status)
     speaks = {"anthropic": MessagesApi, "responses": ResponsesApi}[api](server, "model")
     request = new_request([user_text("task")], "system", [], run)
@@ -50,7 +50,9 @@ def by_corral(api, body, status=200):
     blocks = server_fields(content).get("message", {}).get("blocks", [])
     sealed = [b.get(name) for b in blocks for name in ("signature", "data", "encrypted_content")]
     calls = [(call.id, call.name, call.args) for call in calls_in(content)]
-    return _reading(text_of(content), calls, list(filter(None, sealed)), *run.budget.spent[0][:3])
+    return _reading(
+        text_of(content), calls, list(filter(None, sealed)), *run.budget.spent.usages[0][:3]
+    )
 
 
 def by_sdk(api, body, strict=False):

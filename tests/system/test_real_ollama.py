@@ -71,7 +71,7 @@ def test_its_other_apis(real, brief, gemini, corral, backend):
     assert end["usage"]["prompt_tokens"] > 100 and end["usage"]["response_tokens"] > 0
     ran = real(*there, "--verbose", "--effort", "low", "--continue", "And of Italy?", live=True)
     assert ran.code == 0 and ran.out.index("Response:") < ran.out.index("Prompt tokens:")
-    assert "`ollama pull absent`" in real(*there, "--model", "absent", "hi").err
+    assert "not found" in real(*there, "--model", "absent", "hi").err
     assert "does not support tools" in real(*there, "--model", "no-tools", "hi").err
     assert "does not fit the model's context" in real(*there, "1 2 3 " * 20_000).err
     assert "context: " in real(*there, "--doctor").out

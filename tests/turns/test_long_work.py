@@ -16,7 +16,7 @@ from backends.protocol import Reply
 from call_function import call_function
 from runs.events import Call
 from runs.history import text_of, user_text
-from runs.limits import Repeats
+from runs.repeats import Repeats
 from runs.run import plain_run
 from turns.compaction import as_sent, compact
 
@@ -33,7 +33,7 @@ def work(corral, ollama, ws):
         ollama.play(*steps)
         said = whole({"content": summary}) if isinstance(summary, str) else summary
         ollama.complaint = lambda body: None if "tools" in body else said
-        return corral("--backend", "ollama", "--json", "--max-iterations", 999, *words)
+        return corral(*ollama.flags, "--json", "--max-iterations", 999, *words)
 
     put(ws, {f"{n}.py": PAGE for n in range(9)})
     return run

@@ -15,7 +15,8 @@ def remove_tree(folder: Path | str) -> None:
         for parent, names, files in os.walk(folder):
             names[:] = [name for name in names if not is_link(os.path.join(parent, name))]
             # Windows also refuses to delete a read-only file, and git makes many.
-            for name in names + files * (os.name == "nt"):
+            to_unlock = names + files if os.name == "nt" else names
+            for name in to_unlock:
                 if not is_link(path := os.path.join(parent, name)):
                     with contextlib.suppress(OSError):
                         os.chmod(path, 0o700)

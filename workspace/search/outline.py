@@ -12,6 +12,7 @@ from workspace.files.kinds import is_aside, is_source, is_test
 from workspace.ignore import walk
 from workspace.links import is_real_folder
 from workspace.paths import printable
+from workspace.wording import counted
 
 _NAMES_PER_FOLDER = (1000, 40, 24, 16, 10, 6, 3)
 _DEPTHS = (8, 6, 5, 4, 3, 2, 1)
@@ -84,7 +85,8 @@ def _grouped(paths: list[str], most: int) -> list[str]:
 def _counted(paths: list[str], depth: int, kind: str = "") -> list[str]:
     counts = Counter("/".join(path.split("/")[:-1][:depth]) for path in paths)
     ordered = sorted(counts, key=lambda folder: (folder.startswith("."), folder))
-    return [f"{each}/ ({counts[each]} {kind}file{'s' * (counts[each] > 1)})" for each in ordered]
+    noun = f"{kind}file"
+    return [f"{folder}/ ({counted(counts[folder], noun)})" for folder in ordered]
 
 
 def _some(names: list[str], most: int) -> str:

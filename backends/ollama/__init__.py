@@ -1,0 +1,1 @@
+"""Ollama's own API. Start with api.py."""
