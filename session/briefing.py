@@ -10,9 +10,9 @@ from runs.stop import Stop
 from session.attachments import Attachments
 from workspace.errors import ToolError
 from workspace.files.images import Image
+from workspace.files.kinds import main_language
 from workspace.ops.runbooks import runbook_list
 from workspace.paths import list_names, root_of
-from workspace.project_kind import likely_test_command, main_language
 from workspace.search.outline import outline, project_files
 
 
@@ -77,8 +77,6 @@ def _overview(run: Run, files: list[str]) -> str:
     text = prompts.OUTLINE.format(outline=outline(files, room))
     if language := main_language(files):
         text += prompts.PROJECT_KIND.format(kind=language)
-        if command := likely_test_command(root_of(run.working_directory), files, language):
-            text += prompts.TEST_COMMAND.format(command=command)
     return text.strip()
 
 

@@ -102,7 +102,7 @@ class Session:
 
     def load_libraries(self) -> None:
         """The slow part of the first prompt. Another thread may do it ahead."""
-        load_sdk(for_gemini=self._choice.backend == "gemini" and not self._backend)
+        load_sdk()
 
     @property
     def backend(self) -> "Backend":

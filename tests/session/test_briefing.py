@@ -9,8 +9,15 @@ from fake_server import call, edit, read, write
 from helpers import TOKEN, put
 
 import config
-from runs.run import plain_run
+from runs.conversation import Conversation
+from runs.events import Events
+from runs.run import Run
 from session.briefing import briefing, opening_notes
+<<<<<<< ours
+=======
+from workspace.project_kind import likely_test_command, main_language
+from workspace.secrets.masking import Masker
+>>>>>>> theirs
 
 PADDING = {f"lib/m{number}.py": "" for number in range(13)}  # so that a project is not tiny
 
@@ -20,8 +27,10 @@ def note(gemini):
 
 
 def full_run(ws, limit=None):
-    run = plain_run()
-    run.working_directory, run.tools, run.window.limit = str(ws), "full", limit
+    events = Events(Masker())
+    conversation = Conversation(events, str(ws), "full")
+    run = Run(events.masker, events, str(ws), conversation=conversation)
+    run.window.limit = limit
     return run
 
 
@@ -163,7 +172,7 @@ def test_a_link_brings_only_an_instruction_file_of_the_project(ws, target, is_se
 def test_a_mention_needs_no_spaces_around_it(ws, prompt):
     put(ws, {"docs/notes.md": "WORDS", "docs/说明.md": "WORDS"})
     run = full_run(ws)
-    run.tools = "classic"
+    run.conversation.tools = "classic"
     assert "WORDS" in opening_notes(run, prompt, False).text
     assert not opening_notes(run, "mail me@docs/notes.md", False).text
 
