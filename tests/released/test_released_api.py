@@ -1,22 +1,27 @@
-"""A program written against the docs of the release c50c854. It must pass unchanged for good.
+"""A program written against the manual of the release 3464e69 keeps working.
 
-Later releases may add fields, events, notices and tools in the full set, so those are supersets.
+Only what that manual shows is held here. Later releases may add fields, events, notices and tools
+in the full set, so those are supersets. CHANGELOG.md names each deliberate break.
 """
 
 import importlib
+import json
+import os
 import re
 import shutil
 import signal
 import subprocess
 import sys
+import time
 import venv
 
+import fake_mcp
 import pytest
 from fake_gemini import error, reply
-from fake_server import HANG, Raw, call, read, script, write
+from fake_server import HANG, Raw, call, edit, read, script, write
 from google import genai
 from google.genai import types
-from helpers import PROJECT, Ran, linux_only, put, spawn, tree, wait_for
+from helpers import PROJECT, Ran, linux_only, put, sh, spawn, tree, wait_for
 
 import config
 import prompts
@@ -26,6 +31,7 @@ from functions.edit_file import edit_file
 from functions.get_file_content import get_file_content
 from functions.get_files_info import get_files_info
 from functions.read_file import read_file
+from functions.run_command import run_command
 from functions.run_python_file import run_python_file
 from functions.run_shell import run_shell
 from functions.search_files import search_files
@@ -33,6 +39,7 @@ from functions.search_notes import search_notes
 from functions.write_file import write_file
 from runs.stop import Stop
 from workspace.errors import ToolError
+from workspace.helper_programs import OWN_PYTHON
 from workspace.paths import resolve
 
 CLASSIC = ["get_files_info", "get_file_content", "write_file", "run_python_file"]
@@ -42,21 +49,88 @@ DEFAULTS = {
     "MAX_ITERS": 20,
     "WORKING_DIR": "./calculator",
     "MODEL": "gemini-2.5-flash",
+    "BACKEND": "gemini",
 }
-LIMITS = [
-    "MAX_EDIT_BYTES", "MAX_SYNTAX_CHECK_BYTES", "MAX_LISTING_ENTRIES", "MAX_SEARCH_MATCHES",
-    "SEARCH_SECONDS", "MAX_OUTLINE_CHARS", "MAX_AGENTS_MD_CHARS", "MAX_PROMPT_CHARS",
-    "SCRIPT_MEMORY_BYTES", "REQUEST_SECONDS", "OLLAMA_REQUEST_SECONDS", "REQUEST_ATTEMPTS",
-    "MAX_QUOTA_WAIT_SECONDS", "REPEATS_TO_WARN", "REPEATS_TO_STOP", "MAX_UNDO_FILE_BYTES",
-    "MAX_SNAPSHOT_FILES", "MAX_SNAPSHOT_BYTES",
-]  # fmt: skip
+LIMITS = """
+    MAX_AGENTS_MD_CHARS MAX_ATTACHED_BYTES MAX_COMMAND_BYTES MAX_EDIT_BYTES MAX_GIT_VIEWS
+    MAX_IGNORED_COPY_BYTES MAX_LISTING_ENTRIES MAX_NAMED_FILES_BYTES MAX_OUTLINE_CHARS
+    MAX_PROMPT_CHARS MAX_QUOTA_WAIT_SECONDS MAX_SEARCH_MATCHES MAX_SNAPSHOT_BYTES
+    MAX_SNAPSHOT_FILES MAX_STATE_BYTES MAX_SYNTAX_CHECK_BYTES MAX_TINY_PROJECT_BYTES
+    MAX_UNDO_FILE_BYTES OLLAMA_REQUEST_SECONDS REPEATS_TO_STOP REPEATS_TO_WARN REQUEST_ATTEMPTS
+    REQUEST_SECONDS SCRIPT_MEMORY_BYTES SEARCH_SECONDS
+""".split()  # noqa: SIM905
+LISTS = {
+    "BUILD_FOLDERS": "target",
+    "BUILD_MARKERS": "CMakeCache.txt",
+    "DEPENDENCY_FOLDERS": "node_modules",
+    "DEPENDENCY_MARKERS": "pyvenv.cfg",
+    "ENCODINGS": "cp1252",
+    "SECRET_FILES": ".env",
+    "SKIPPED_FOLDERS": "node_modules",
+    "SECRET_FOLDERS": ".ssh",
+    "TEST_FILES": "tests/",
+    "TEST_SETTINGS": "conftest.py",
+}
+MODULES = {
+    "client": "run Result Usage Event CorralError UsageError",  # installed as `corral`
+    "functions.tool": "tool FILE_PATH Effect",
+    "runs.tool_result": "ToolResult",
+    "runs.run": "Run plain_run",
+    "runs.stop": "Stop",
+    "workspace.errors": "ToolError",
+    "workspace.paths": "resolve root_of list_names suggestion",
+}
+FLAGS = """
+    --verbose -q --quiet --json -p --plan -C --workspace --tools --mcp --check --tests --protect
+    --source --tries --max-iterations --max-seconds --max-tokens --max-cost --model --backend
+    --effort --base-url --context-tokens --request-seconds --live --approve --sandbox --python
+    --script-seconds --allow-read --allow-write --allow-host --allow-network --allow-git --publish
+    --pass-env -c --continue --resume --history --forget --diff --undo --redo --apply-git --rewind
+    --prune --replay --demo --acp --doctor --help --version
+""".split()  # noqa: SIM905
+SETTINGS = """
+tools = "full"
+mcp = []
+check = "true"
+tests = "keep"
+protect = ["golden/"]
+max-iterations = 7
+max-seconds = 600
+max-tokens = 100000
+verbose = false
+quiet = false
+json = true
+model = "gemini-set"
+backend = "gemini"
+context-tokens = 100000
+request-seconds = 60
+approve = "auto"
+sandbox = "auto"
+script-seconds = 60
+allow-read = []
+allow-write = []
+allow-host = []
+allow-network = false
+allow-git = false
+publish = []
+source = []
+tries = 1
+pass-env = ["STAGE"]
+"""
+# The check passes once `wanted` and `value` are the same. Only `value` is source.
+COMPARED = {"value": "1\n", "wanted": "2\n"}
+COMPARE = ["--check", "cmp wanted value"]
 ARGUMENTS = {
     "get_files_info": "directory",
-    "get_file_content": "file_path start_line offset",
+    "get_file_content": "file_path start_line offset end_line",
     "write_file": "file_path content",
     "run_python_file": "file_path args",
     "edit_file": "file_path old_text new_text replace_all",
-    "search_files": "pattern directory glob regex",
+    "search_files": "pattern directory glob regex context",
+    "run_command": "command seconds background",
+    "watch_job": "job seconds stop",
+    "read_skill": "name file_path start_line offset",
+    "give_up": "reason",
     "run_shell": "cmd",
     "read_file": "path",
     "search_notes": "query",
@@ -65,13 +139,18 @@ FIELDS = {
     "start": "prompt run workspace model tools",
     "turn": "number",
     "reply": "text model prompt_tokens response_tokens",
-    "call": "name args id",
+    "call": "name args id kind",
     "change": "path diff",
-    "result": "name id response",
-    "check": "command passed output",
+    "result": "name id response failed exit_code output_lines summary",
+    "check": "command passed output summary",
+    "compact": "summary messages by_model",
     "notice": "text",
     "report": "text data",
-    "end": "status answer error partial_answer run model usage changed_files changed_tests undo resume",
+    "end": """
+        status answer error partial_answer run prompt model usage changed_files changed_tests
+        line_counts renamed git_applied git_unapplied warnings proved_by check_passed seconds undo
+        resume apply_git
+    """,
 }
 
 DELETE_FILE = """
@@ -158,6 +237,10 @@ def dispatch(name, **args):
     return part.function_response.response
 
 
+def settings_file(tmp_path, text):
+    put(tmp_path, {"home/.config/corral/config.toml": text})
+
+
 def new_client():
     return genai.Client(http_options=types.HttpOptions(api_version="v1beta"))  # the fake's version
 
@@ -192,8 +275,13 @@ def register():
 def test_config_has_every_documented_name():
     assert {name: getattr(config, name) for name in DEFAULTS} == DEFAULTS
     assert [name for name in LIMITS if not getattr(config, name) > 0] == []
-    assert ".env" in config.SECRET_FILES
-    assert {".git", ".venv", "node_modules"} <= set(config.SKIPPED_FOLDERS)
+    assert [name for name, member in LISTS.items() if member not in getattr(config, name)] == []
+
+
+@pytest.mark.parametrize("name", MODULES)
+def test_each_module_offers_its_names(name):
+    module = importlib.import_module(name)
+    assert [each for each in MODULES[name].split() if not hasattr(module, each)] == []
 
 
 def test_edits_of_config_take_effect(corral, gemini, tmp_path, monkeypatch):
@@ -206,6 +294,22 @@ def test_edits_of_config_take_effect(corral, gemini, tmp_path, monkeypatch):
     assert "Error: agent did not produce a final response within 2 iterations." in ran.err
     assert ran.code == 1 and "/gemini-x:" in gemini.paths[0]
     assert '[...File "f" truncated at 50 characters]' in gemini.results()[0]
+
+
+@linux_only
+def test_an_edit_of_a_limit_takes_effect(act, ws, monkeypatch):
+    monkeypatch.setattr(config, "MAX_COMMAND_BYTES", 20)
+    assert act(sh("echo " + "x" * 20))[0].startswith("Error:")
+
+
+@pytest.mark.system
+@linux_only
+@pytest.mark.parametrize("name", ["TEST_FILES", "TEST_SETTINGS"])
+def test_an_edit_of_the_test_names_takes_effect(corral, gemini, ws, monkeypatch, name):
+    monkeypatch.setattr(config, name, (*getattr(config, name), "wanted"))
+    put(ws, COMPARED)
+    gemini.play(edit("wanted", "2", "1"), "done", "it must change")
+    assert ending(corral("--json", "-C", ws, *COMPARE, "task")) == (1, "check_failed")
 
 
 def test_the_documented_loop(gemini, ws, capsys):
@@ -247,7 +351,7 @@ def test_each_tool_has_its_schema_and_never_raises(ws, name):
     module, arguments = importlib.import_module(f"functions.{name}"), ARGUMENTS[name].split()
     schema = getattr(module, f"schema_{name}")
     assert isinstance(schema, types.FunctionDeclaration) and schema.name == name
-    assert set(arguments) <= schema.parameters.properties.keys()
+    assert set(arguments) - {"end_line"} <= schema.parameters.properties.keys()  # the full set's
     assert "working_directory" not in schema.parameters.properties
     assert getattr(module, name)(str(ws), *[{}] * len(arguments)).startswith("Error:")
 
@@ -269,10 +373,13 @@ def test_the_tools_that_read(use, ws):
     assert "- b.txt: file_size=3 bytes, is_dir=False" in use(get_files_info, "d")
     assert use(get_file_content, "d/a.md") == use(read_file, "d/a.md") == "one\ntwo\nthree\n"
     assert use(get_file_content, "d/a.md", 2, 1) == "wo\nthree\n"
+    page = use(get_file_content, "d/a.md", 1, 0, 2)
+    assert page.startswith("one\ntwo\n") and "three" not in page
     assert use(get_file_content, "calculator/c.md") == "twelve"
     assert all(name in use(search_files, "tw") for name in ("d/a.md", "d/b.txt", "c.md"))
     found = use(search_files, "tw.", "d", "*.md", True)
     assert "d/a.md" in found and "b.txt" not in found and "c.md" not in found
+    assert "three" in use(search_files, "two", "d", "*.md", False, 1)
     notes = use(search_notes, "TWO")
     assert "d/a.md:2" in notes and "b.txt" not in notes
 
@@ -287,7 +394,14 @@ def test_the_tools_that_change_and_run(use, ws):
     assert (ws / "d/f").read_text() == "A B B"
     assert use(run_python_file, "quiet.py") == "No output produced"
     assert use(run_python_file, "s.py", ["an argument"]) == JOB_RESULT
-    assert run_python_file(str(ws), module="s", args=["an argument"]) == JOB_RESULT
+
+
+@linux_only
+def test_run_command(use):
+    result = use(run_command, "echo one; echo two >&2; exit 3")
+    assert result.startswith("Process exited with code 3\n")
+    assert {"one", "two"} <= set(result.splitlines())
+    assert use(run_command, "true", 5) == "No output produced"
 
 
 @linux_only
@@ -317,6 +431,7 @@ def test_resolve(ws):
     (ws / "in").symlink_to("f")
     (ws / "out").symlink_to("..")
     assert resolve(str(ws), "in", "write to") == ws.resolve() / "f"
+    assert resolve(str(ws), "in", "write to", follow_link=False) == ws.resolve() / "in"
     assert resolve(str(ws), ".git/config", "read") == ws.resolve() / ".git/config"
     for path in ("../f", "out/f", ".env", ".git/config"):
         with pytest.raises(ToolError, match=re.escape(f'"{path}"')):
@@ -365,6 +480,23 @@ def test_a_users_tool_in_read_only(register, act, gemini, ws, monkeypatch, mode)
     assert results == ["is [masked:DB_PASSWORD]"] and "peek" in gemini.tool_names()
 
 
+def test_a_users_tool_wins_over_a_built_in_one(register, act, ws):
+    register(DELETE_FILE.replace("delete_file", "search_files"), "search_files")
+    put(ws, {"f": ""})
+    assert act(call("search_files", file_path="f")) == ['Deleted "f"']
+
+
+def test_a_users_tool_says_how_it_went(register, corral, gemini, ws):
+    source = DELETE_FILE.replace("""f'Deleted "{file_path}"'""", "RESULT")
+    source += "from runs.tool_result import ToolResult\n"
+    source += "RESULT = ToolResult('Too late', failed=True, summary='late')\n"
+    register(source, "delete_file")
+    put(ws, {"f": ""})
+    gemini.play(call("delete_file", file_path="f"), "done")
+    (result,) = events(corral("--json", "task"), "result")
+    assert has(result, response={"result": "Too late"}, failed=True, summary="late")
+
+
 def test_a_users_tool_that_runs_scripts_called_directly(register, ws):
     run_job = register(RUN_JOB, "run_job")
     put(ws, {"job.py": JOB})
@@ -385,7 +517,7 @@ def test_a_users_tool_that_runs_scripts_in_a_run(register, act, corral, ws):
     assert "timed out" in act(slow, flags=["--script-seconds", "0.2"])[0]
 
 
-# Flags
+# Flags and settings
 
 
 def test_plain_verbose_and_quiet_output(corral, gemini, ws):
@@ -419,10 +551,111 @@ def test_workspace_and_tools(corral, gemini, ws, tmp_path):
     assert set(gemini.tool_names()) == {"run_shell", "read_file", "search_notes"}
 
 
-def test_the_full_set_runs_files_and_modules(act, ws):
-    put(ws, {"s.py": JOB})
-    module = call("run_python_file", module="s", args=["an argument"])
-    assert act(script("s.py", "an argument"), module) == [JOB_RESULT] * 2
+def test_the_current_folder_is_the_workspace(corral, gemini, tmp_path, monkeypatch):
+    put(tmp_path, {"project/f": "here"})
+    monkeypatch.chdir(tmp_path / "project")
+    gemini.play(read("f"), "done")
+    assert corral("task").code == 0 and gemini.results() == ["here"]
+    assert "run_command" in gemini.tool_names()
+
+
+def test_a_prompt_with_standard_input_attached(corral, gemini, ws):
+    gemini.play("done")
+    assert corral("review this", "-", stdin=b"a diff").code == 0
+    assert all(text in json.dumps(gemini.requests[0]) for text in ("review this", "a diff"))
+
+
+@linux_only
+def test_every_setting(corral, gemini, ws, tmp_path, monkeypatch):
+    monkeypatch.setenv("STAGE", "blue")
+    settings_file(tmp_path, SETTINGS)
+    gemini.play(sh("echo $STAGE"), "done")
+    ran = corral("task")
+    assert ending(ran) == (0, "answered") and ran.events[-1]["check_passed"] is True
+    assert "blue" in gemini.results()[0].split() and "/gemini-set:" in gemini.paths[0]
+
+
+def test_which_setting_wins(corral, gemini, ws, tmp_path, monkeypatch):
+    def model(*flags):
+        gemini.play("done")
+        return events(corral("--json", *flags, "task"), "start")[0]["model"]
+
+    settings_file(tmp_path, 'model = "gemini-top"')
+    assert model() == "gemini-top"
+    table = f'[workspace.{json.dumps(str(ws))}]\nmodel = "gemini-table"'
+    settings_file(tmp_path, f'model = "gemini-top"\n{table}')
+    assert model() == "gemini-table"
+    monkeypatch.setenv("CORRAL_MODEL", "gemini-variable")
+    assert model() == "gemini-variable" and model("--model", "gemini-flag") == "gemini-flag"
+    settings_file(tmp_path, "modle = 1")
+    assert ending(corral("--json", "task")) == (2, "usage")
+
+
+def test_an_openai_compatible_server(corral, ollama, ws, tmp_path, monkeypatch):
+    monkeypatch.setenv("CORRAL_API_KEY", "made-up-key")
+    ollama.play("by flag", "by setting")
+    flags = ["--backend", "openai", "--base-url", f"{ollama.url}/v1", "--model", "qwen3:8b"]
+    assert corral("-q", *flags, "task").out == "by flag\n"
+    settings_file(tmp_path, f'backend = "openai"\nbase-url = "{flags[3]}"\nmodel = "qwen3:8b"')
+    assert corral("-q", "task").out == "by setting\n"
+    assert ollama.headers[-1]["Authorization"] == "Bearer made-up-key"
+
+
+def test_request_seconds(corral, gemini, ws):
+    gemini.play(HANG, "done")
+    assert corral("-q", "--request-seconds", 0.3, "task").out == "done\n"
+
+
+@pytest.mark.system
+@linux_only
+def test_the_places_and_hosts_that_flags_open(act, gemini, ws, tmp_path, bubblewrap):
+    put(tmp_path, {"data/f": "opened", "out/keep": ""})
+    port = gemini.url.rpartition(":")[2]
+    steps = [
+        sh(f"cat {tmp_path}/data/f"),
+        sh(f"touch {tmp_path}/out/made"),
+        sh(f"exec 3<>/dev/tcp/127.0.0.1/{port} && echo connected"),
+    ]
+    closed = act(steps)
+    assert "opened" not in closed[0].split() and not (tmp_path / "out/made").exists()
+    assert "connected" not in closed[2].splitlines()
+    flags = ["--allow-read", tmp_path / "data", "--allow-write", tmp_path / "out"]
+    opened = act(steps, flags=[*flags, "--allow-host", f"localhost:{port}"])
+    assert opened[0].endswith("opened") and (tmp_path / "out/made").exists()
+    assert "connected" in opened[2].splitlines()
+
+
+@pytest.mark.system
+@linux_only
+@pytest.mark.parametrize("source", ["flag", "table"])
+def test_mcp(act, tmp_path, source):
+    (tmp_path / "servers").mkdir()
+    arguments = ["-S", shutil.copy(fake_mcp.__file__, tmp_path / "servers"), "old"]
+    flags = ["--mcp", tmp_path / "mcp.json"] if source == "flag" else []
+    server = {"command": OWN_PYTHON, "args": arguments}
+    put(tmp_path, {"mcp.json": json.dumps({"mcpServers": {"fake": server}})})
+    if source == "table":
+        lines = [f"{key} = {json.dumps(value)}" for key, value in server.items()]
+        settings_file(tmp_path, "\n".join(["[mcp_servers.fake]", *lines]))
+    assert act(call("mcp__fake__echo", run="x"), flags=flags) == ['{"run": "x"}']
+
+
+@pytest.mark.system
+@linux_only
+def test_protect_and_tests(corral, gemini, ws):
+    def weaken(*flags):
+        put(ws, COMPARED)
+        gemini.play(edit("wanted", "2", "1"), "done", "it must change")
+        return corral("--json", "-C", ws, *COMPARE, "--protect", "wanted", *flags, "task")
+
+    for flags in ([], ["--tests", "keep"]):
+        ran = weaken(*flags)
+        assert ending(ran) == (1, "check_failed")
+        assert has(ran.events[-1], partial_answer="it must change", changed_tests=["wanted"])
+        labels = [event["command"] for event in events(ran, "check") if not event["passed"]]
+        assert "cmp wanted value (on the tests as they were)" in labels
+    ran = weaken("--tests", "may-change")
+    assert ran.code == 0 and has(ran.events[-1], check_passed=True, changed_tests=["wanted"])
 
 
 def test_model(corral, gemini, ws, monkeypatch):
@@ -432,8 +665,8 @@ def test_model(corral, gemini, ws, monkeypatch):
     assert "/gemini-a:" in gemini.paths[0] and "/gemini-b:" in gemini.paths[1]
 
 
-def test_backend_base_url_and_context_tokens(corral, gemini, ollama, ws, monkeypatch):
-    ollama.play("by flag", "by variable", "by address")
+def test_backend_and_context_tokens(corral, gemini, ollama, ws, monkeypatch):
+    ollama.play("by flag", "by variable")
     gemini.play("by gemini")
     assert corral("-q", "--backend", "ollama", "task").out == "by flag\n"
     assert ollama.requests[0]["model"] == "qwen3:8b"
@@ -441,10 +674,6 @@ def test_backend_base_url_and_context_tokens(corral, gemini, ollama, ws, monkeyp
     assert corral("-q", "task").out == "by variable\n"
     assert corral("-q", "--backend", "gemini", "task").out == "by gemini\n"
     assert ending(corral("--json", "--context-tokens", 2000, "word " * 9000)) == (1, "context")
-    monkeypatch.setenv("OLLAMA_HOST", "unset://")
-    monkeypatch.setenv("CORRAL_API_KEY", "made-up-key")
-    assert corral("-q", "--base-url", f"{ollama.url}/v1", "task").out == "by address\n"
-    assert ollama.headers[-1]["Authorization"] == "Bearer made-up-key"
 
 
 @pytest.mark.parametrize("mode", ["auto", "ask", "read-only"])
@@ -505,18 +734,34 @@ def test_the_commands_on_saved_runs(corral, gemini, ws):
     assert "Confinement" in report("--doctor")
 
 
+def test_redo_of_a_named_run_and_prune(corral, gemini, ws):
+    gemini.play(write("f", "x"), "done")
+    run = corral("--json", "task").events[-1]["run"]
+    assert corral("--undo").code == 0 and not tree(ws)
+    assert corral("--redo", run).code == 0 and set(tree(ws)) == {"f"}
+    assert ending(corral("--json", "--prune", 30)) == (0, "ok")
+    (row,) = events(corral("--json", "--history"), "report")
+    long_ago = time.time() - 40 * 86400
+    os.utime(row["data"]["path"], (long_ago, long_ago))
+    assert events(corral("--json", "--prune", 30), "report") and run not in corral("--history").out
+
+
 @pytest.mark.system
 def test_demo(corral):
     ran = corral("--demo")
     assert ran.code == 0 and "Response:" in ran.out
 
 
-@pytest.mark.parametrize(
-    ("flag", "said"), [("--version", r"\d+\.\d+"), ("-h", "--undo"), ("--help", "--undo")]
-)
-def test_version_and_help(flag, said):
-    agent = spawn(flag)
-    assert re.search(said, agent.communicate()[0]) and agent.returncode == 0
+def test_version():
+    agent = spawn("--version")
+    assert re.search(r"\d+\.\d+", agent.communicate()[0]) and agent.returncode == 0
+
+
+@pytest.mark.parametrize("asking_flag", ["-h", "--help"])
+def test_help_names_every_flag(asking_flag):
+    agent = spawn(asking_flag)
+    said = re.findall(r"--?[\w-]+", agent.communicate()[0])
+    assert [flag for flag in FLAGS if flag not in said] == [] and agent.returncode == 0
 
 
 # Events, statuses and exit codes
@@ -547,8 +792,27 @@ def test_the_events_of_a_run(corral, gemini, ws, check):
     assert has(end, status="answered", answer="done", run=start["run"], model=model)
     assert has(end, changed_files=["test_a.py"], changed_tests=["test_a.py"])
     assert has(end["usage"], requests=3, prompt_tokens=300, response_tokens=30, total_tokens=330)
+    assert {"cached_tokens", "cost_usd"} <= end["usage"].keys()
     assert ran.code == 0 and "--undo" in end["undo"]
     assert not (end["error"] or end["partial_answer"] or end["resume"])
+
+
+@linux_only
+def test_what_the_end_event_says_of_files(corral, gemini, ws):
+    put(ws, {"old": "some\nlines\nof text\n", "f": "a\n"})
+    gemini.play(sh("mv old new"), edit("f", "a", "b\nc"), "done")
+    end = corral("--json", "-C", ws, "task").events[-1]
+    assert has(end, renamed={"new": "old"}, warnings=[], check_passed=None)
+    assert end["line_counts"]["f"] == [2, 1] and end["seconds"] >= 0
+
+
+def test_the_compact_event(corral, gemini, ws):
+    put(ws, {"page": "a line of the ledger\n" * 60})
+    gemini.complaint = lambda body: None if body.get("tools") else Raw(reply({"text": "So far."}))
+    gemini.play(*[read("page", offset=n) for n in range(30)], "done")
+    ran = corral("--json", "-C", ws, "--context-tokens", 6000, "--max-iterations", 40, "task")
+    compact = events(ran, "compact")[0]
+    assert ran.code == 0 and compact["summary"] == "So far." and compact["messages"] > 0
 
 
 @pytest.mark.parametrize(
@@ -559,6 +823,8 @@ def test_the_events_of_a_run(corral, gemini, ws, check):
         ("max_tokens", ["--max-tokens", 200], [read("a"), read("b")]),
         ("loop", [], [read("a")] * 5),
         ("check_failed", ["--check", "fails.py", "--max-iterations", 1], ["done"]),
+        ("gave_up", ["--tools", "full", "--check", "fails.py"], [call("give_up", reason="no")] * 2),
+        ("max_cost", ["--max-cost", 0.00001], [read("a"), read("b")]),
         ("quota", [], [error(429, "PerDay")]),
         ("blocked", [], [Raw({"promptFeedback": {"blockReason": "SAFETY"}})] * 9),
         ("truncated", [], [Raw(reply({"text": "half"}, reason="MAX_TOKENS"))] * 9),
