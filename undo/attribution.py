@@ -25,7 +25,9 @@ def effects_of(
     changes: list[Change], snapshot: Snapshot, since: int, until: float = math.inf
 ) -> Effects:
     """`since` and `until` are the times, as files show them, between which the command ran."""
-    root, by_path, effects = snapshot.root, {each.path: each for each in changes}, Effects()
+    root = snapshot.root
+    by_path = {each.path: each for each in changes}
+    effects = Effects()
     # A path has two changes if someone else wrote to it in between.
     earlier = {each.path: in_stages(each) for each in changes if each is not by_path[each.path]}
     listed = dict(snapshot.listings)  # as they were before the command
@@ -87,7 +89,8 @@ def _protect_only_copies(
         return snapshot.lost_inodes.union(*(each.inodes for each in listed.values()))
 
     def is_older(path: str) -> bool:
-        born, stamp = born_at(f"{snapshot.root}/{path}"), snapshot.stamps[path]
+        born = born_at(f"{snapshot.root}/{path}")
+        stamp = snapshot.stamps[path]
         # A move across mounts makes a new file, and keeps only the time of its last write.
         if (has_loss or born is None) and stamp.modified < since - TICK_NS:
             return True

@@ -17,14 +17,16 @@ STATE_WARNING_SHARE = 0.8
 
 class Ceiling:
     def __init__(self, state: StateFolder, warn: Callable[[str], None]) -> None:
-        self._state, self._warn = state, warn
+        self._state = state
+        self._warn = warn
         self._size_less_written: int | None = None
         self._has_warned = False
 
     def check(self, written: int, wanted: int = 0) -> None:
         """Raise unless `wanted` more bytes fit. `written` is all that this run has stored."""
         most = config.MAX_STATE_BYTES
-        near, known = most * STATE_WARNING_SHARE, self._size_less_written
+        near = most * STATE_WARNING_SHARE
+        known = self._size_less_written
         if known is not None and known + written + wanted < (most if self._has_warned else near):
             return  # measuring takes time
         sizes = {each.folder: _size_of(each) for each in StateFolder.all_in(self._state.home)}
@@ -51,7 +53,8 @@ class Ceiling:
 
 def _size_of(state: StateFolder) -> int:
     """It is measured again only if a run or a copy has come or gone."""
-    file, times = state.folder / "size", []
+    file = state.folder / "size"
+    times = []
     with contextlib.suppress(OSError, ValueError):
         times = [each.stat().st_mtime_ns for each in (state.runs, state.store.folder)]
         *measured_at, size = json.loads(file.read_bytes())

@@ -44,7 +44,8 @@ class Changes:
         return self.redo(journal, open_run(self.state, journal, self.events))
 
     def diff(self, prompts: list[Prompt], as_patch: bool = False) -> End:
-        effects, root = Effects.joined(prompt.effects for prompt in prompts), self.state.root
+        effects = Effects.joined(prompt.effects for prompt in prompts)
+        root = self.state.root
         if all(prompt.undone for prompt in prompts):
             self.events.notice("These changes have been undone.")
         describer = Describer(self.state.store, self.events.masker, exact=as_patch)
@@ -111,10 +112,14 @@ class Changes:
         self.events.emit(Report(f"Prompt {prompt.number}: {start_of(prompt)}"))
 
     def _report(self, reversal: Reversal, verb: str, lead: str) -> End:
-        effects, events, git = reversal.effects, self.events, reversal.git
+        effects = reversal.effects
+        events = self.events
+        git = reversal.git
         done = Effects(reversal.done, effects.written, effects.ignored)
         shown, folders = done.sorted_out()
-        if paths := [*(each.path + "/" * each.is_folder for each in shown), *folders]:
+        paths = [f"{each.path}/" if each.is_folder else each.path for each in shown]
+        paths += folders
+        if paths:
             events.emit(Report(f"{lead}: {list_names(paths)}", {"restored": paths}))
         if git.done:
             events.emit(Report(f"{lead} git: {list_names(git.done)}", {"git": git.done}))

@@ -1,7 +1,8 @@
 """Words changes as diffs, with secrets masked: for a person to read, or for git to apply."""
 
 import re
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 import config
@@ -9,7 +10,6 @@ from runs.saved.effects import verb_for
 from runs.saved.entries import Change, Entry, kind_of
 from runs.saved.store import Store, StoreError
 from undo import git_patch
-from undo.renames import find_renames
 from workspace.files.diffs import count_lines, hunks, unified_diff
 from workspace.files.text import BinaryFile, decode
 from workspace.paths import printable
@@ -61,7 +61,8 @@ class Describer:
     ) -> dict[str, list[int]]:
         """Lines added and removed, for the first text files of a usual size."""
         files = [c for c in changes if {kind_of(c.before), kind_of(c.after)} <= {"file", None}]
-        files, counts = files[: config.MAX_FILES_COUNTED], {}
+        files = files[: config.MAX_FILES_COUNTED]
+        counts = {}
         moved = {change.path for change in renames.values()}
         for change in (each for each in files if each.path not in moved):
             sides = (renames.get(change.path, change).before, change.after)
@@ -72,7 +73,8 @@ class Describer:
 
     def _diff(self, change: Change) -> str:
         path, before, after = change
-        name, kinds = printable(path), {kind_of(before), kind_of(after)} - {None}
+        name = printable(path)
+        kinds = {kind_of(before), kind_of(after)} - {None}
         if change.is_uncovered:
             return self._note(path, f"Path {name} {verb_for(change)} (undo does not cover it)")
         if "secret" in kinds:
@@ -85,7 +87,9 @@ class Describer:
 
     def _patch(self, old_path: str, change: Change) -> str:
         path, before, after = change
-        lead, name, verb = _mode_line(change), printable(path), verb_for(change)
+        lead = _mode_line(change)
+        name = printable(path)
+        verb = verb_for(change)
         if kind_of(before or after) == "link":
             sides = ((before, "deleted"), (after, "created"))
             lead = "".join(f"Link {name} -> {printable(s.data)} {what}\n" for s, what in sides if s)
@@ -177,3 +181,51 @@ def _mode_line(change: Change) -> str:
     if before and after and before.mode != after.mode:
         return f"Mode of {printable(path)} changed from {before.mode:o} to {after.mode:o}\n"
     return ""
+
+
+def find_renames(changes: list[Change], read: Callable[[Entry], bytes | None]) -> dict[str, Change]:
+    """By each new path, the deletion that it came from. As in git, half must be the same."""
+    deleted = [c for c in changes if kind_of(c.before) == "file" and not c.after]
+    created = {
+        c.path: c.after for c in changes if c.after and c.after.kind == "file" and not c.before
+    }
+    if not deleted or not created:
+        return {}
+    renames = _exact_renames(deleted, created)
+
+    def lines(entry: Entry | None) -> set[bytes]:
+        content = read(entry) if entry else None
+        return set(content.splitlines()) if content else set()
+
+    taken = set(renames.values())
+    sources = [change for change in deleted if change not in taken][: config.MAX_FILES_COUNTED]
+    targets = [path for path in created if path not in renames][: config.MAX_FILES_COUNTED]
+    old = {change: lines(change.before) for change in sources}
+    for path in targets:
+        if not old:
+            break
+        new = lines(created[path])
+        shares = {c: len(new & was) / max(len(new), len(was), 1) for c, was in old.items()}
+        best = max(shares, key=shares.__getitem__)
+        if shares[best] >= 0.5:
+            renames[path] = best
+            del old[best]
+    return renames
+
+
+def _exact_renames(deleted: list[Change], created: dict[str, Entry]) -> dict[str, Change]:
+    """Among files with the same content, those that also kept their name are paired first."""
+    renames: dict[str, Change] = {}
+    for key in (
+        lambda path, entry: (entry.data, path.rpartition("/")[2]),
+        lambda path, entry: entry.data,
+    ):
+        taken = set(renames.values())
+        sources = defaultdict(list)
+        for change in reversed(deleted):
+            if change not in taken:
+                sources[key(change.path, change.before)].append(change)
+        for path, entry in created.items():
+            if path not in renames and (found := sources[key(path, entry)]):
+                renames[path] = found.pop()
+    return renames

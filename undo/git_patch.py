@@ -29,7 +29,8 @@ def quoted(name: str) -> str:
 
 
 def header(old_name: str, new_name: str, before: Entry | None, after: Entry | None) -> str:
-    old_mode, new_mode = mode_of(before), mode_of(after)
+    old_mode = mode_of(before)
+    new_mode = mode_of(after)
     lines = [f"diff --git {quoted(f'a/{old_name}')} {quoted(f'b/{new_name}')}"]
     if old_mode is None:
         lines.append(f"new file mode {new_mode}")
@@ -43,12 +44,15 @@ def header(old_name: str, new_name: str, before: Entry | None, after: Entry | No
 
 
 def file_lines(old_name: str | None, new_name: str | None) -> str:
-    """None stands for a file that does not exist. A tab ends a name that holds spaces."""
-    first, second = (
-        "/dev/null" if name is None else quoted(f"{side}/{name}") + "\t" * (" " in name)
-        for side, name in (("a", old_name), ("b", new_name))
-    )
-    return f"--- {first}\n+++ {second}\n"
+    """None stands for a file that does not exist."""
+    return f"--- {_label('a', old_name)}\n+++ {_label('b', new_name)}\n"
+
+
+def _label(side: str, name: str | None) -> str:
+    if name is None:
+        return "/dev/null"
+    label = quoted(f"{side}/{name}")
+    return f"{label}\t" if " " in name else label  # a tab ends a name that holds spaces
 
 
 def binary_hunks(old: bytes | None, new: bytes | None) -> str:
@@ -64,7 +68,8 @@ def _blob_name(data: bytes | None) -> str:
 
 
 def _literal(data: bytes) -> str:
-    packed, width = zlib.compress(data), len(_LENGTH_LETTERS)
+    packed = zlib.compress(data)
+    width = len(_LENGTH_LETTERS)
     rows = (packed[start : start + width] for start in range(0, len(packed), width))
     lines = (_LENGTH_LETTERS[len(r) - 1] + base64.b85encode(r, pad=True).decode() for r in rows)
     return f"literal {len(data)}\n" + "\n".join(lines) + "\n\n"

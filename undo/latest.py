@@ -43,7 +43,8 @@ def last_changed_run(state: StateFolder, events: Events) -> Path | None:
 
 
 def _latest(state: StateFolder, time_of: Callable[[SavedRun], float]) -> Path | None:
-    best, best_time = None, 0.0
+    best = None
+    best_time = 0.0
     for path in state.journals():
         written = path.stat().st_mtime
         if written + _CLOCK_SLACK_SECONDS < best_time:
@@ -55,5 +56,6 @@ def _latest(state: StateFolder, time_of: Callable[[SavedRun], float]) -> Path | 
                 raise
             continue
         if when > best_time:
-            best, best_time = path, when
+            best = path
+            best_time = when
     return best

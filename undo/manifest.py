@@ -15,14 +15,18 @@ Rows = dict[str, list[Any] | None]
 
 def rows_of(snapshot: Snapshot, paths: Iterable[str]) -> Rows:
     """None stands for a path that is gone."""
-    entries, stamps, racy = snapshot.entries, snapshot.stamps, snapshot.racy
-    return {p: [*entries[p], *stamps[p], p in racy] if p in entries else None for p in paths}
+    rows: Rows = {}
+    for path in paths:
+        entry = snapshot.entries.get(path)
+        rows[path] = [*entry, *snapshot.stamps[path], path in snapshot.racy] if entry else None
+    return rows
 
 
 def apply_rows(snapshot: Snapshot, rows: Rows) -> None:
     for path, row in rows.items():
         if row:
-            snapshot.entries[path], snapshot.stamps[path] = Entry(*row[:3]), Stamp(*row[3:8])
+            snapshot.entries[path] = Entry(*row[:3])
+            snapshot.stamps[path] = Stamp(*row[3:8])
             if row[8:] != [False]:
                 snapshot.racy.add(path)
         elif snapshot.entries.pop(path, None):

@@ -42,7 +42,8 @@ class _Run:
 
 class OtherRuns:
     def __init__(self, state: StateFolder, own: Path) -> None:
-        self._state, self._own = state, own
+        self._state = state
+        self._own = own
         self._folders: dict[Path, StateFolder | None] = {}  # None: its workspace is unrelated
         self._runs: dict[Path, _Run] = {}
         self._told: set[Path] = set()

@@ -43,7 +43,8 @@ def plan_reversal(root: Path, changes: list[Change], store: Store) -> Plan:
     by_path = defaultdict(list)
     for change in changes:
         by_path[change.path].append(change)
-    plan, case_twins = Plan(), _case_twins(root, by_path)
+    plan = Plan()
+    case_twins = _case_twins(root, by_path)
     with OpenFolders(root, TO_READ) as opened:
         for path, history in sorted(by_path.items()):
             current = None

@@ -10,7 +10,8 @@ _POLL_SECONDS = 0.04
 class Prefetch:
     def __init__(self, job: Callable[[Callable[[], None]], None]) -> None:
         """`job` is given a function to call often, which raises once the job is cancelled."""
-        self._job, self._is_cancelled = job, False
+        self._job = job
+        self._is_cancelled = False
         self._thread = threading.Timer(_POLL_SECONDS, self._work)  # lets the request go out first
         self._thread.daemon = True
         self._thread.start()

@@ -69,7 +69,8 @@ def open_run(
     script = last.open_script if last else None
     if script is None:
         return saved
-    started, ended = script["started"], journal.path.stat().st_mtime_ns + _SLACK_NS
+    started = script["started"]
+    ended = journal.path.stat().st_mtime_ns + _SLACK_NS
     store = Store(state.store.folder, state.staging(saved.name))
     try:
         if script.get("seconds") is not None:
@@ -86,7 +87,8 @@ def open_run(
     ours, shared = OtherRuns(state, saved.path).sort_out(
         without(in_time, written), snapshot, started
     )
-    effects, died = effects_of(ours, snapshot, started - TICK_NS, ended), (ended - _SLACK_NS) / 1e9
+    died = (ended - _SLACK_NS) / 1e9
+    effects = effects_of(ours, snapshot, started - TICK_NS, ended)
     effects.shared = shared
     if later := sorted({c.path for c in found if not c.is_folder} - {c.path for c in in_time}):
         names = list_names(later)

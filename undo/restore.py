@@ -60,7 +60,10 @@ def sweep(root: Path, changes: list[Change]) -> None:
 
 class _Restorer:
     def __init__(self, root: Path, plan: Plan, store: Store, opened: OpenFolders) -> None:
-        self._root, self._plan, self._store, self._opened = root, plan, store, opened
+        self._root = root
+        self._plan = plan
+        self._store = store
+        self._opened = opened
 
     def remove(self, path: str, entry: Entry) -> None:
         place = f"{self._root}/{path}"
@@ -79,7 +82,8 @@ class _Restorer:
             os.unlink(place)
 
     def put(self, path: str, before: Entry | None, entry: Entry) -> None:
-        place, check = f"{self._root}/{path}", partial(self._release, path, before)
+        place = f"{self._root}/{path}"
+        check = partial(self._release, path, before)
         if entry.kind == "folder":
             if before is None and not _is_real_folder(place):
                 os.mkdir(place, entry.mode | TO_WRITE)

@@ -18,7 +18,9 @@ def list_prompts(saved: SavedRun) -> str:
     for prompt in saved.not_rewound():
         files = list_names(prompt.effects.names(), config.MAX_NAMES_IN_A_NOTICE)
         changed = f"changed {files or 'git'}" if prompt.has_changes else "changed nothing"
-        lines.append(f"{prompt.number}. {start_of(prompt)} · {changed}{', undone' * prompt.undone}")
+        if prompt.undone:
+            changed += ", undone"
+        lines.append(f"{prompt.number}. {start_of(prompt)} · {changed}")
     return "\n".join(lines)
 
 

@@ -12,15 +12,12 @@ from typing import NamedTuple
 import config
 from runs.saved.entries import GENERATED, Change, Entry, kind_of, permissions, uncovered
 from runs.saved.store import Store, StoreError
-from undo.copy_limits import CopyBudget
-from undo.coverage import TOO_MANY_FILES, UNREADABLE, UNWATCHED, Coverage
+from undo.coverage import TOO_MANY_FILES, UNREADABLE, UNWATCHED, CopyBudget, Coverage
 from undo.unlocking import TO_READ, OpenFolders
 from workspace.files.atomic import is_temporary
-from workspace.files.inotify import ChangeWatch
 from workspace.files.stamps import Listing, Stamp, is_racy, list_folder, stamp_of
 from workspace.generated import Listings, fingerprint, is_cache, note_listings
 
-MIN_FILES_FOR_INOTIFY = 1000  # fewer are scanned quickly enough
 _OVERWRITTEN = uncovered("too large to copy, and changed in place")
 
 
@@ -40,7 +37,8 @@ class _Scan(NamedTuple):
 
 class Snapshot:
     def __init__(self, root: Path, store: Store) -> None:
-        self.root, self._store = root, store
+        self.root = root
+        self._store = store
         self.coverage = Coverage(root)
         self.entries: dict[str, Entry] = {}
         self.stamps: dict[str, Stamp] = {}
@@ -54,14 +52,12 @@ class Snapshot:
         self._budget = CopyBudget(root, self.coverage)
         self._after_command = False
         self._placeholders: list[str] | None = None
-        self._watch: ChangeWatch | None = None
 
     def refresh(self, after_command: bool = False, known: "Snapshot | None" = None) -> list[Change]:
         """Look again, and return what changed. `known` saves reading files that it has read."""
-        started, self._after_command = time.time_ns(), after_command
+        started = time.time_ns()
+        self._after_command = after_command
         self.coverage.begin_look(after_command)
-        if self._is_unchanged():
-            return self._take_in({} if after_command else self._changed_by_others({}), self.stamps)
         with OpenFolders(self.root, TO_READ) as opened:
             scan = self._scan(opened)
             scan.stale.update(path for path in self.racy if path in scan.stamps)
@@ -86,26 +82,14 @@ class Snapshot:
                 self.progress(0, len(stamps))
                 note_listings(self.root, folder, self.listings)
         changes = self._take_in(found, stamps)
-        self.stamps, self._folders = stamps, scan.folders
+        self.stamps = stamps
+        self._folders = scan.folders
         self.racy = {
             path
             for path in scan.stale
             if path in stamps and (path in unkept or is_racy(stamps[path], started))
         }
-        if self._watch:
-            self._watch.after_scan(scan.stale)
         return changes
-
-    def start_watching(self) -> None:
-        """From now on, skip the listing of a large workspace while the kernel reports no change."""
-        if not self._watch and len(self.stamps) >= MIN_FILES_FOR_INOTIFY:
-            with contextlib.suppress(OSError):
-                self._watch = ChangeWatch(self.root, self.stamps)
-
-    def stop_watching(self) -> None:
-        if self._watch:
-            self._watch.close()
-        self._watch = None
 
     def placeholders(self) -> dict[str, Entry]:
         """The folders that are not looked into."""
@@ -113,15 +97,6 @@ class Snapshot:
             entries = self.entries.items()
             self._placeholders = [p for p, e in entries if e.kind != "file" and _is_placeholder(e)]
         return {path: self.entries[path] for path in self._placeholders}
-
-    def _is_unchanged(self) -> bool:
-        """A file that a tool wrote in a generated folder has no watch on the folders above it."""
-        apart = (p for p in self.written if p[: p.rfind("/") + 1] not in self._folders)
-        return (
-            self._watch is not None
-            and self._watch.is_quiet()
-            and not any(p in self.stamps or os.path.lexists(self.root / p) for p in apart)
-        )
 
     def _changed_by_others(self, found: dict[str, Entry | None]) -> dict[str, Entry | None]:
         """Generated folders that undo may no longer remove, as they are not the commands' alone."""
@@ -134,7 +109,8 @@ class Snapshot:
 
     def _take_in(self, found: dict[str, Entry | None], stamps: dict[str, Stamp]) -> list[Change]:
         changes = []
-        self._placeholders = None if found else self._placeholders
+        if found:
+            self._placeholders = None
         for path, entry in sorted(found.items()):
             before = self.entries.get(path)
             was_kept = before and before != entry and before.kind in ("file", "secret")
@@ -171,11 +147,9 @@ class Snapshot:
         with store.batch(len(sizes)):
             for done, path in enumerate(self._budget.in_order(sizes)):
                 self.progress(done, len(sizes))
-                entry = (
-                    known.entries[path]
-                    if known and known._is_still_right_about(path, scan)
-                    else None
-                )
+                entry = None
+                if known and known._is_still_right_about(path, scan):
+                    entry = known.entries[path]
                 if entry and store.has(entry.data):
                     self._budget.spend(path, sizes[path])
                 else:
@@ -195,8 +169,6 @@ class Snapshot:
         return None
 
     def _scan(self, opened: OpenFolders) -> _Scan:
-        if self._watch:
-            self._watch.before_scan()
         scan = _Scan({}, {}, set(), {}, [])
         # Folders that are covered already go first, then new ones, and new ignored ones last.
         waiting = [(False, False, 0, "")]
@@ -244,8 +216,10 @@ class Snapshot:
         if any(name == ".gitignore" for name, _ in listing):
             self.coverage.pin_rules(prefix[:-1], [] if self._after_command else None)
         for name, fields in listing:
-            stamp, path = Stamp._make(fields), prefix + name
-            is_folder, old = stat.S_ISDIR(stamp.mode), self.stamps.get(path)
+            path = prefix + name
+            stamp = Stamp._make(fields)
+            old = self.stamps.get(path)
+            is_folder = stat.S_ISDIR(stamp.mode)
             if old is None and (is_temporary(name) or (is_folder and is_cache(name))):
                 continue
             is_new_folder = is_folder and not (old and stat.S_ISDIR(old.mode))

@@ -8,7 +8,8 @@ from pathlib import Path
 from runs.saved.entries import folders_above
 from workspace.links import mode_of
 
-TO_READ, TO_WRITE = 0o500, 0o700
+TO_READ = 0o500
+TO_WRITE = 0o700
 
 
 class OpenFolders:
@@ -18,7 +19,8 @@ class OpenFolders:
     """
 
     def __init__(self, root: Path, access: int) -> None:
-        self._root, self._access = root, access
+        self._root = root
+        self._access = access
         self._open: set[str] = set()
         self.modes: dict[str, int] = {}  # what each folder is set to at the end
 

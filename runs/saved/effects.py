@@ -17,6 +17,7 @@ from runs.saved.entries import (
 from workspace.generated import BYTECODE, fits
 from workspace.packages import by_package
 from workspace.paths import list_names, printable
+from workspace.wording import counted
 
 HOOKS = ".git/hooks"  # in `runs_later`, it stands for the hooks that lie among the sources
 _RUNS_LATER = "was changed, and can run later outside confinement"
@@ -96,7 +97,7 @@ class Effects:
         }
         lines = {}
         for folder in bulky:
-            count = f"{files[folder]} file{'s' * (files[folder] != 1)}"
+            count = counted(files[folder], "file")
             lines[f"{folder}/"] = f"Ignored folder {printable(folder)}/: {count} changed"
         shown = []
         for change in net:

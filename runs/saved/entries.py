@@ -95,7 +95,8 @@ def read_entry(
         if not stat.S_ISREG(status.st_mode):
             return uncovered("special file")
         is_secret = is_secret_file(place) or any(map(is_secret_folder, path.split("/")[:-1]))
-        kind, add = ("secret", store.add_secret) if is_secret else ("file", store.add_file)
+        kind = "secret" if is_secret else "file"
+        add = store.add_secret if is_secret else store.add_file
         if by_link:
             name = store.add_link(place, status)
             return Entry(kind, mode, name) if name else TOO_LARGE
@@ -149,22 +150,9 @@ def changed_files(changes: Iterable[Change]) -> list[str]:
     return [change.path for change in net_changes(changes) if not change.is_folder]
 
 
-def middle_versions(changes: Iterable[Change]) -> set[str]:
-    """The contents that no undo of all these changes can go back to, and no diff shows."""
-    last: dict[str, Entry | None] = {}
-    middle: set[Entry | None] = set()
-    needed: set[Entry | None] = set()
-    for change in changes:
-        if change.path in last and last[change.path] == change.before and not change.is_uncovered:
-            middle.add(change.before)
-        else:
-            needed |= {change.before, last.get(change.path)}
-        last[change.path] = change.after
-    kept = {entry.data for entry in (*needed, *last.values()) if entry}
-    return {entry.data for entry in middle if entry and entry.kind == "file"} - kept
-
-
 class Difference(NamedTuple):
+    """A change in git. undo/git/state.py lists the keys."""
+
     key: str
     before: str | None
     after: str | None

@@ -38,7 +38,8 @@ class StateFolder:
     """One workspace's part of the state folder."""
 
     def __init__(self, root: Path, home: Path, folder: Path | None = None) -> None:
-        self.root, self.home = root, home
+        self.root = root
+        self.home = home
         name = hashlib.sha256(os.fsencode(root)).hexdigest()[:16]
         self.folder = folder or home / "workspaces" / name
         self.runs = self.folder / "runs"

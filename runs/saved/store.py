@@ -2,22 +2,30 @@
 
 import contextlib
 import hashlib
+import json
 import os
 import shutil
 import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from runs.saved.packs import PACK_PREFIX, Index, PackWriter, read_index
 from workspace.files.atomic import open_private
 from workspace.files.removal import remove_tree
 
-LINK, SECRET, FOLDER = ".link", ".secret", ".folder"  # endings; a plain copy has none
+Index = dict[str, list[int]]  # of a pack. By digest: [offset, size]
+
+# The endings of names. A plain copy has none.
+LINK = ".link"
+SECRET = ".secret"
+FOLDER = ".folder"
+
+PACK_PREFIX = "pack-"
 SALT_BYTES = 16
 _SALT = "salt"
 _GZIP = 31  # zlib's name for the format that `zcat` reads
 _BLOCK_BYTES = 2**20
 _FILES_WORTH_A_PACK = 100
+_LENGTH_BYTES = 8
 # A copy gets this time once it is known to be whole and on the disk. Any write takes it away.
 _SEAL_SECONDS = 946_684_800
 
@@ -35,14 +43,15 @@ def link_name(status: os.stat_result) -> str:
 class Store:
     def __init__(self, folder: Path, staging: Path | None = None, dry: bool = False) -> None:
         """With `staging`, what is added waits there for commit(). A `dry` store only names it."""
-        self.folder, self._staging, self._dry = folder, staging, dry
+        self.folder = folder
+        self._staging = staging
+        self._dry = dry
         self._target = staging or folder
         self._folders = [folder, staging] if staging else [folder]
         self._packs: dict[str, Index] = {}
         self._has_loaded_packs = False
         self._damaged: set[str] = set()  # packs
         self._sound: set[str] = set()  # names that this process has written or verified
-        self.created: set[str] = set()  # copies that were not in `folder` until we put them there
         self.written_bytes = 0
         self._pack: PackWriter | None = None
         self._loose: set[str] | None = None  # during a batch, to save asking for each file
@@ -169,20 +178,8 @@ class Store:
         needed = set(needed)
         with self._writing():
             for name in _listing(self._staging) if self._staging else []:
-                staged, kept = self._target / name, self.folder / name
                 if name.startswith(PACK_PREFIX) or len(name) == 64 or name[:64] in needed:
-                    self.created |= set() if kept.exists() else {name}
-                    os.replace(staged, kept)
-
-    def has_used(self, digest: str) -> bool:
-        return digest in self._sound
-
-    def drop(self, digests: set[str]) -> None:
-        """Delete those of these copies that we made, and stop trusting that the others are here."""
-        for digest in digests & self.created:
-            (self.folder / digest).unlink(missing_ok=True)
-        self._sound -= digests
-        self.created -= digests
+                    os.replace(self._target / name, self.folder / name)
 
     def share_with(self, other: "Store") -> None:
         """Make all that is here available in another store, on the same file system."""
@@ -192,7 +189,10 @@ class Store:
                 try:
                     os.link(here, there)
                 except OSError:
-                    (os.rename if here.is_dir() else shutil.copy2)(here, there)
+                    if here.is_dir():
+                        os.rename(here, there)
+                    else:
+                        shutil.copy2(here, there)
 
     def keep_only(self, digests: set[str]) -> None:
         self._load_packs(again=True)
@@ -211,7 +211,8 @@ class Store:
                 place.unlink()
 
     def _repack(self, name: str, wanted: list[str]) -> None:
-        index, self._packs[name] = self._packs[name], {}  # or all would count as stored already
+        index = self._packs[name]
+        self._packs[name] = {}  # or all would count as stored already
         with self.batch(len(wanted), durable=True), open(self.folder / name, "rb") as file:
             for digest in wanted:
                 file.seek(index[digest][0])
@@ -249,7 +250,8 @@ class Store:
     def _add_blocks(
         self, blocks: Iterable[bytes], durable: bool, ending: str = "", level: int = 1
     ) -> str:
-        hasher, deflater = hashlib.sha256(), zlib.compressobj(level, wbits=_GZIP)
+        hasher = hashlib.sha256()
+        deflater = zlib.compressobj(level, wbits=_GZIP)
         with self._writing():
             temporary = self._temporary()
             try:
@@ -263,7 +265,6 @@ class Store:
                         os.fsync(file.fileno())
                     self.written_bytes += file.tell()
                 place = self._target / (hasher.hexdigest() + ending)
-                self.created |= set() if self._staging or place.exists() else {place.name}
                 os.replace(temporary, place)
             finally:
                 Path(temporary).unlink(missing_ok=True)
@@ -290,6 +291,45 @@ class Store:
             raise StoreError(f"{self.folder} cannot be written ({error.strerror})") from error
 
 
+class PackWriter:
+    """Puts many contents in one file, since making a file costs far more than filling it.
+
+    A pack holds the contents, then a JSON index, then the index's length in eight bytes.
+    """
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self.index: Index = {}
+        self.file = open(path, "wb", _BLOCK_BYTES, opener=open_private)  # noqa: SIM115
+        self._size = 0
+
+    def add(self, digest: str, data: bytes) -> None:
+        self.file.write(data)
+        self.index[digest] = [self._size, len(data)]
+        self._size += len(data)
+
+    def finish(self, durable: bool) -> None:
+        index = json.dumps(self.index, separators=(",", ":")).encode()
+        self.file.write(index + len(index).to_bytes(_LENGTH_BYTES))
+        self.file.flush()
+        if durable:
+            os.fsync(self.file.fileno())
+        self.file.close()
+
+
+def read_index(path: str) -> Index:
+    """A damaged pack counts as empty."""
+    try:
+        with open(path, "rb") as file:
+            end = file.seek(-_LENGTH_BYTES, os.SEEK_END)
+            length = int.from_bytes(file.read())
+            file.seek(end - length)
+            index = json.loads(file.read(length))
+    except (OSError, ValueError, OverflowError):
+        return {}
+    return index if isinstance(index, dict) else {}
+
+
 def _listing(folder: Path) -> list[str]:
     try:
         return os.listdir(folder)
@@ -298,7 +338,8 @@ def _listing(folder: Path) -> list[str]:
 
 
 def _unzipped(place: str, digest: str) -> Iterator[bytes]:
-    hasher, inflater = hashlib.sha256(), zlib.decompressobj(_GZIP)
+    hasher = hashlib.sha256()
+    inflater = zlib.decompressobj(_GZIP)
     with contextlib.suppress(OSError, zlib.error), open(place, "rb") as file:
         while not inflater.eof:
             packed = inflater.unconsumed_tail or file.read(_BLOCK_BYTES)

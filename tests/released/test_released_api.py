@@ -772,7 +772,8 @@ def test_help_names_every_flag(asking_flag):
 def test_the_events_of_a_run(corral, gemini, ws, check):
     put(ws, {"tests.py": "print('checked'); open('test_a.py')"})
     gemini.play("too soon", [write("test_a.py", "x = 1\n"), call("nonsense")], "done")
-    ran = corral("--json", "-C", ws, "--check", check, "-", stdin=b"a task\n")
+    flags = ["--check", check, "--tests", "may-change"]
+    ran = corral("--json", "-C", ws, *flags, "-", stdin=b"a task\n")
     (start,), (end,), (change,) = (events(ran, kind) for kind in ("start", "end", "change"))
     model = "gemini-2.5-flash"
     assert has(start, prompt="a task", workspace=str(ws.resolve()), model=model, tools="full")

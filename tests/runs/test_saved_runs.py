@@ -1,3 +1,4 @@
+import copy
 import json
 import os
 import shutil
@@ -11,6 +12,7 @@ from fake_server import call, edit, read, script, write
 from helpers import PROJECT, journals, linux_only, put, sh, spawn, tree, wait_for
 from recording import Recording
 
+from runs.saved.migrate import migrate
 from runs.saved.state_folder import StateFolder, state_home
 from undo.changes import Changes
 
@@ -164,6 +166,49 @@ def test_a_run_saved_in_format_1_opens_whole(released_run, corral, gemini, ws):
     gemini.play("done")
     assert corral("--resume", next(FIXTURE.rglob("*.jsonl")).stem, "more").code == 0
     assert len(gemini.results()) == 3
+
+
+@pytest.mark.parametrize(
+    ("status", "since", "in_conversation"),
+    [("answered", 2, False), ("max_iterations", 1, False), ("interrupted", 1, True)],
+)
+def test_what_format_1_did_not_say_follows_from_how_a_prompt_ended(status, since, in_conversation):
+    def prompt(number):
+        check = {"arguments": ["t.py"], "script": "t.py", "original": "0" * 64}
+        return {"type": "prompt", "number": number, "check": check}
+
+    first, _, second = migrate([prompt(1), {"type": "end", "status": status}, prompt(2)])
+    assert first["conversation"] == in_conversation
+    assert second["check"] == {
+        "arguments": ["t.py"],
+        "script": "t.py",
+        "line": None,
+        "tests": "keep",
+        "since": since,
+    }
+
+
+@pytest.mark.parametrize(
+    "path", sorted(FIXTURE.parent.glob("*/state/runs/*.jsonl")), ids=os.path.basename
+)
+def test_a_second_migration_changes_nothing(path):
+    once = migrate([json.loads(line) for line in path.read_bytes().splitlines()])
+    assert migrate(copy.deepcopy(once)) == once
+
+
+def test_the_records_of_this_release_need_no_migration(act, corral):
+    act(write("f", "x"), sh("false"), flags=["--check", "true"])
+    corral("--undo")
+    records = [json.loads(line) for line in journals()[0].read_bytes().splitlines()]
+    assert migrate(copy.deepcopy(records)) == records
+
+
+def test_damage_in_an_old_record_is_named_by_its_line(released_run, corral):
+    (journal,) = journals()
+    with journal.open("a") as file:
+        file.write('{"type":"result","name":"x","response":5,"seen":[],"time":1}\n')
+    last_line = len(journal.read_text().splitlines())
+    assert f"damaged at line {last_line}." in corral("--continue", "more").err
 
 
 @pytest.mark.parametrize("calls", [1, 2])

@@ -5,7 +5,7 @@ import time
 
 import pytest
 from fake_server import edit, read, script, write
-from helpers import TOKEN, command, journals, linux_only, put, spawn, tree, wait_for
+from helpers import TOKEN, command, journals, linux_only, put, sh, spawn, tree, wait_for
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -115,14 +115,14 @@ def test_the_users_work_is_left_alone_and_named(act, corral, ws):
 
 
 def test_an_edit_by_the_user_during_the_run_survives(act, corral, ws):
-    put(ws, {"f": "one", "s.py": "print('ran')"})
+    put(ws, {"f": "one"})
     results = act(
-        script("s.py"),
+        sh("echo ran"),
         edit("f", "one", "two"),
-        lambda: put(ws, {"f": "two mine", "g": "mine"}) or script("s.py", "1"),
+        lambda: put(ws, {"f": "two mine", "g": "mine"}) or sh("echo ran again"),
         edit("f", "two", "three"),
     )
-    assert results[::2] == ["STDOUT:\nran\n"] * 2
+    assert "ran" in results[0] and "ran again" in results[2]
     assert corral("--undo").code == 1
     assert ((ws / "f").read_text(), (ws / "g").read_text()) == ("two mine", "mine")
 

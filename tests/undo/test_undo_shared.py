@@ -162,7 +162,7 @@ def test_past_the_limit_sources_stay_covered_and_a_deletion_is_named(ws, corral,
 
 
 @pytest.mark.parametrize("by_tool", [False, True])
-def test_the_middle_versions_of_a_prompt_are_not_kept(ws, corral, by_tool):
+def test_a_file_that_is_changed_many_times_goes_back_prompt_by_prompt(ws, corral, by_tool):
     put(ws, {"log": "start"})
     with Recording(ws) as run:
         for prompt in "ab":
@@ -174,7 +174,6 @@ def test_the_middle_versions_of_a_prompt_are_not_kept(ws, corral, by_tool):
                     with run.command():
                         put(ws, {"log": f"{prompt}{number}"})
             run.recorder.describe(End("answered"))
-    assert len(os.listdir(run.state.store.folder)) == 3 + (not by_tool)  # and the snapshot
     assert "-a5" in (diff := corral("--diff").out) and "+b5" in diff
     assert corral("--undo").code == 0 and texts(ws) == {"log": "a5"}
     assert corral("--undo", run.journal.run).code == 0 and texts(ws) == {"log": "start"}

@@ -1,6 +1,5 @@
 """Which files hold secrets, and where they and the .git folders are."""
 
-import contextlib
 import fnmatch
 import functools
 import os
@@ -12,9 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import config
-from workspace.files.inotify import ChangeWatch
 
-MIN_FOLDERS_FOR_INOTIFY = 500
 MAX_PEM_BYTES = 2**16  # read of a .pem file, to see whether it holds a private key
 # What editors, file managers and people add to the name of a copy.
 _COPY = re.compile(
@@ -110,42 +107,35 @@ class FileFinder:
     def __init__(
         self, is_wanted: Callable[[os.DirEntry[str]], bool], skipped: Container[str] = ()
     ) -> None:
-        self._is_wanted, self._skipped = is_wanted, skipped
+        self._is_wanted = is_wanted
+        self._skipped = skipped
         self._walks: dict[Path, dict[str, _Listed]] = {}  # the latest of each root
-        self._watches: dict[Path, ChangeWatch] = {}
         self._finding = threading.Lock()
 
     def find(self, root: Path) -> tuple[list[str], list[str]]:
         """The wanted paths, and the folders that we may not list."""
         with self._finding:
-            known, watch = self._walks.get(root, {}), self._watches.get(root)
-            if not watch and len(known) >= MIN_FOLDERS_FOR_INOTIFY:
-                with contextlib.suppress(OSError):
-                    watch = self._watches[root] = ChangeWatch(root, known)
-            locked = [] if watch and watch.is_quiet() else self._walk(root, known, watch)
-            return [path for each in self._walks[root].values() for path in each.wanted], locked
-
-    def _walk(self, root: Path, known: dict[str, _Listed], watch: ChangeWatch | None) -> list[str]:
-        if watch:
-            watch.before_scan()
-        listed, locked, changed, waiting = {}, [], [], [str(root)]
-        while waiting:
-            folder = waiting.pop()
-            try:
-                listed[folder] = self._list(folder, known.get(folder))
-                waiting += listed[folder].subfolders
-            except OSError as error:
-                locked += [folder] * isinstance(error, PermissionError)
-            if folder not in listed or listed[folder] is not known.get(folder):
-                changed.append(folder)
-        self._walks[root] = listed
-        if watch:
-            watch.after_scan(changed)
-        return locked
+            known = self._walks.get(root, {})
+            listed = {}
+            locked = []
+            waiting = [str(root)]
+            while waiting:
+                folder = waiting.pop()
+                try:
+                    listed[folder] = self._list(folder, known.get(folder))
+                except PermissionError:
+                    locked.append(folder)
+                except OSError:  # it has gone meanwhile
+                    continue
+                else:
+                    waiting += listed[folder].subfolders
+            self._walks[root] = listed
+            return [path for each in listed.values() for path in each.wanted], locked
 
     def _list(self, folder: str, known: _Listed | None) -> _Listed:
+        now = time.time_ns()
         # With "/.", a folder that can be listed but not entered is refused too.
-        now, status = time.time_ns(), os.stat(f"{folder}/.")
+        status = os.stat(f"{folder}/.")
         stamp = status.st_mtime_ns, status.st_ctime_ns, status.st_ino
         if known and known.stamp == stamp:
             return known
