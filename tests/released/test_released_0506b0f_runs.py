@@ -19,6 +19,7 @@ import fake_mcp
 import pytest
 from fake_server import write
 from helpers import PROJECT, linux_only, put, tree
+from run_fixtures import changed_lines, usual_umask  # noqa: F401 (a fixture)
 
 from workspace.helper_programs import OWN_PYTHON
 
@@ -42,20 +43,9 @@ def is_at(ws, name):
     return files == stage(name) and tree(ws).keys() == TREES[name].keys()
 
 
-def changed_lines(diff):
-    return {line for line in diff.splitlines() if re.match(r"[-+](?!--|\+\+)", line)}
-
-
 def row(corral):
     (report,) = [each for each in corral("--json", "--history").events if each["type"] == "report"]
     return report["data"]
-
-
-@pytest.fixture(autouse=True)
-def usual_umask():
-    previous = os.umask(0o022)
-    yield
-    os.umask(previous)
 
 
 @pytest.fixture

@@ -25,6 +25,7 @@ import shutil
 import pytest
 from fake_server import edit, write
 from helpers import PROJECT, git, linux_only, sh
+from run_fixtures import changed_lines, usual_umask  # noqa: F401 (a fixture)
 
 pytestmark = linux_only  # the runs hold modes
 
@@ -82,13 +83,6 @@ class Fixture:
         return self.files() == self.files_at(stage)
 
 
-@pytest.fixture(autouse=True)
-def usual_umask():
-    previous = os.umask(0o022)
-    yield
-    os.umask(previous)
-
-
 @pytest.fixture
 def saved(gemini, ws):
     return Fixture("released-3464e69", ws).install(gemini)
@@ -102,11 +96,6 @@ def mixed(gemini, ws):
 def history(corral):
     (report,) = [each for each in corral("--json", "--history").events if each["type"] == "report"]
     return report["data"]
-
-
-def changed_lines(ran):
-    assert ran.code == 0
-    return {line for line in ran.out.splitlines() if re.match(r"[-+](?!--|\+\+)", line)}
 
 
 def answers_of(ran):
@@ -132,9 +121,14 @@ def test_history(saved, corral):
 
 
 def test_diff(saved, corral):
-    assert changed_lines(corral("--diff")) == {"+later"}
-    assert changed_lines(corral("--diff", f"{saved.run}:2")) == {"-draft", "+final", "+up"}
-    assert changed_lines(corral("--diff", saved.run)) >= {"-x = 1", "+x = 2", "+final", "+later"}
+    assert changed_lines(corral("--diff").out) == {"+later"}
+    assert changed_lines(corral("--diff", f"{saved.run}:2").out) == {"-draft", "+final", "+up"}
+    assert changed_lines(corral("--diff", saved.run).out) >= {
+        "-x = 1",
+        "+x = 2",
+        "+final",
+        "+later",
+    }
 
 
 def test_undo_and_redo_of_the_whole_run_move_the_applied_commit(saved, corral, ws):
@@ -224,7 +218,7 @@ def test_replay(corral, gemini, ws):
 def test_mixed_history_and_diff_leave_the_journal_as_it_is(mixed, corral):
     before = mixed.journal.read_bytes()
     assert history(corral)["prompts"][:3] == ["fix and build", "finish the notes", "raise x"]
-    diffs = [changed_lines(corral("--diff", f"{mixed.run}:{number}")) for number in (1, 2, 3)]
+    diffs = [changed_lines(corral("--diff", f"{mixed.run}:{number}").out) for number in (1, 2, 3)]
     assert diffs == [
         {"-x = 1", "+x = 2", "-obsolete", "+42"},
         {"-draft", "+final"},

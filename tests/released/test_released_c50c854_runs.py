@@ -20,6 +20,7 @@ import time
 import pytest
 from fake_server import edit, write
 from helpers import PROJECT, linux_only, tree
+from run_fixtures import changed_lines, usual_umask  # noqa: F401 (a fixture)
 
 pytestmark = linux_only  # the runs hold modes and links
 FIXTURE = PROJECT / "tests/fixtures/released-c50c854"
@@ -63,23 +64,12 @@ def journal_of(run):
     return (FIXTURE / f"state/runs/{run}.jsonl").read_text(encoding="utf-8")
 
 
-def changed_lines(diff):
-    return {line for line in diff.splitlines() if re.match(r"[-+](?!--|\+\+)", line)}
-
-
 def history(corral):
     ran = corral("--json", "--history")
     assert ran.code == 0
     return {
         event["data"]["run"]: event["data"] for event in ran.events if event["type"] == "report"
     }
-
-
-@pytest.fixture(autouse=True)
-def usual_umask():
-    previous = os.umask(0o022)
-    yield
-    os.umask(previous)
 
 
 @pytest.fixture

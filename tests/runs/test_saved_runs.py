@@ -203,7 +203,7 @@ def test_the_records_of_this_release_need_no_migration(act, corral):
     assert migrate(copy.deepcopy(records)) == records
 
 
-def test_damage_in_an_old_record_is_named_by_its_line(released_run, corral):
+def test_damage_in_an_old_record_is_named_by_its_line(released_run, corral, gemini):
     (journal,) = journals()
     with journal.open("a") as file:
         file.write('{"type":"result","name":"x","response":5,"seen":[],"time":1}\n')

@@ -46,10 +46,10 @@ def project(ws):
 def test_all_that_a_prompt_did_goes_back_and_forth(act, corral, project, tmp_path):
     before = tree(project)
     untouched = (project / "s.py").stat().st_ctime_ns
-    assert (
-        act(write("a/b/new.py", "x = 1\n"), edit("tool.sh", "tool", "TOOL"), script("s.py"))[2]
-        == "No output produced"
+    results = act(
+        write("a/b/new.py", "x = 1\n"), edit("tool.sh", "tool", "TOOL"), sh("python s.py")
     )
+    assert results[2] == "No output produced"
     diff = corral("--diff").out
     for line in ("+++ b/a/b/new.py", "--- a/deleted", "from 755 to 600", "Binary file changed"):
         assert line in diff
