@@ -18,7 +18,6 @@ import main
 from call_function import available_functions, function_map
 from cli.flags import parse_arguments
 from cli.settling import settle
-from runs.origin import Origin
 from session.session import Session
 
 KINDS = [FakeGemini, FakeWholeOllama, FakeHosted, FakeAnthropic, FakeResponses]
@@ -52,7 +51,7 @@ def test_the_start_is_stable_across_steering_jobs_and_a_resume(open_session, any
     with open_session(any_server) as session:
 
         def steer():
-            session.opened.run.transcript.post("rather do this", Origin.PERSON)
+            session.steer("rather do this")
             return write("new", "made")
 
         job = sh("echo started; sleep 600", background=True)

@@ -16,6 +16,7 @@ import prompts
 from agent import generate_content
 from backends.context import IMAGE_TOKENS, size_of
 from backends.request_images import images_in, with_latest_images
+from runs.conversation import Conversation
 from runs.events import Events, Notice, Text, Thought
 from runs.run import Run
 from workspace.secrets.masking import Masker
@@ -35,7 +36,8 @@ def talk(connect, ws):
 
     def run(server, steps, messages=None, tools="full", stream=False, **settings):
         events, masker, backend = [], Masker(), connect(server, **settings)
-        state = Run(masker, Events(masker, events.append), tools=tools, stream=stream)
+        sink = Events(masker, events.append)
+        state = Run(masker, sink, conversation=Conversation(sink, str(ws), tools), stream=stream)
         messages = messages or [shown()]
         server.play(*steps)
         while generate_content(backend, messages, run=state) is None:
