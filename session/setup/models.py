@@ -169,7 +169,7 @@ def connect(choice: ModelChoice, settings: Settings) -> "Backend":
     return backend_kinds()[choice.backend].connect(choice, settings.request_seconds)
 
 
-def load_sdk(for_gemini: bool = False) -> None:
+def load_sdk() -> None:
     """The SDK makes thousands of lasting objects, so it loads faster without garbage collection."""
     if "google.genai" not in sys.modules:
         gc.disable()
