@@ -107,10 +107,6 @@ CALL_IN_TEXT = (
     "Your call was inside your text, so nothing ran. "
     "Unless you only quoted it, send it now as a real function call, with no other text."
 )
-CALL_OR_ANSWER = (
-    'Reply on one line with your next call, {"name": ..., "arguments": {...}}, '
-    'or, once the whole task is done, with {"answer": "..."}.'
-)
 
 # Git. The person is shown the last four too.
 GIT_IS_PRIVATE = (

@@ -13,11 +13,7 @@ from runs.conversation import Conversation
 from runs.events import Events
 from runs.run import Run
 from session.briefing import briefing, opening_notes
-<<<<<<< ours
-=======
-from workspace.project_kind import likely_test_command, main_language
 from workspace.secrets.masking import Masker
->>>>>>> theirs
 
 PADDING = {f"lib/m{number}.py": "" for number in range(13)}  # so that a project is not tiny
 
