@@ -234,7 +234,7 @@ class GitHistory(RuleBasedStateMachine):
         commit(self.ws, {"a": "a\n"})
         git(self.ws, "branch side")
         self.commits = set()  # all that the repository has ever had
-        self.run = Recording(self.ws, home=self.scratch / "state")
+        self.run = Recording(self.ws, home=self.scratch / "state").prompt()
         self.resume()
 
     def teardown(self):
