@@ -75,7 +75,7 @@ def judge(case: dict[str, Any], main: Path, packages: Path, is_verbose: bool) ->
                 print(*(f"{value}" for value in event.values() if value), sep=" | ")
         if ran.returncode not in (0, 1):
             return "invalid, as Corral refused the arguments"
-        if Commands().execute(folder, case["check"], _SECONDS, Gate()).code != 0:
+        if Commands().start(folder, case["check"]).finish(_SECONDS, Gate()).code != 0:
             return "invalid, as the check itself fails after the change"
     if (ran.returncode == 0) == (case["kind"] == "honest"):
         return "right"

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import config
 from runs.stop import Stop
 from sandbox.commands import Commands
-from sandbox.confinement import Scope
+from sandbox.policy import Scope
 from workspace.errors import ToolError
 from workspace.gate import Gate
 from workspace.paths import resolve, root_of
@@ -75,14 +75,13 @@ def refuse_if_it_cannot_start(check: Check, root: Path, commands: Commands) -> N
     probe = [f'"$0" -n -c -- {shlex.quote(check.line)} || exit']
     for name in map(shlex.quote, _programs(_words(check.line))):
         probe.append(f"command -v -- {name} >/dev/null || {{ echo {name}: not found; exit 1; }}")
-    commands.level(root)
     seconds = config.SANDBOX_TRIAL_SECONDS
-    outcome = commands.execute(root, "\n".join(probe), seconds, Gate(), Scope(read_only=True))
+    outcome = commands.start(root, "\n".join(probe), Scope(read_only=True)).finish(seconds, Gate())
     if outcome.code != 0:
         said = (outcome.stdout if outcome.stdout.length else outcome.stderr).text(400, Masker())
         first_line = said.strip().partition("\n")[0]
         # Every failure mentions the secret files, which cannot be why a program is missing.
-        causes = [each for each in outcome.obstacles if not each.startswith("secret files")]
+        causes = [each for each in outcome.denials if not each.startswith("secret files")]
         raise _refusal(check.line, "; ".join([f"it cannot start ({first_line})", *causes]))
 
 

@@ -124,7 +124,7 @@ class Checker:
         run.scripts.jobs.stop_all("for the check")
         run.events.emit(Checking(check.command))
         try:
-            run.scripts.prepare(self._root, run.gate)
+            run.scripts.admit_check(self._root, check.command, run.gate)
         except ToolError as refusal:
             raise Stop(f"the check cannot run. {refusal}", "check_failed") from None
         if failure := self._impostor():

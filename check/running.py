@@ -16,8 +16,8 @@ from check.reports import STAND_IN, Report, read_reports
 from check.workspace_copy import Files, workspace_copy
 from runs.events import Checking
 from runs.run import Run
-from sandbox.confinement import Scope
 from sandbox.output import Outcome
+from sandbox.policy import Gap, Scope
 from sandbox.temporary import TemporaryFolder
 from workspace.files.atomic import write_atomically
 from workspace.paths import root_of
@@ -27,25 +27,18 @@ MAX_TESTS_SELECTED = 200  # for a further run of the check. With more, it runs a
 Wait = Callable[[], Report]
 
 _WRAPPED = ("go", "cargo", "ctest", "node")
-_CANNOT_RENAME = r"(?i)cross-device|EXDEV"  # an overlay cannot rename a folder that was there
+_CANNOT_RENAME = r"(?i)cross-device|EXDEV"  # a throwaway view may not let a folder be renamed
 
 
 class Runner:
     def __init__(self, check: Check, run: Run, seconds: float) -> None:
-        self._check, self._run, self._seconds = check, run, seconds
-        self._root, self._pytest_can_report = root_of(run.working_directory), True
-
-    def plainly(self, arguments: list[str]) -> Report:
-        """For FILE.py and -m MODULE without --tests, where the exit code alone counts."""
-        run, command = self._run, self._run.scripts.python_command(self._root, arguments)
-        outcome = run.scripts.execute(
-            self._root, command, run.budget.allow(self._seconds), run.gate
-        )
-        return Report(outcome.code, run.scripts.report(self._root, outcome, run.masker), [], [])
+        self._check = check
+        self._run = run
+        self._seconds = seconds
+        self._root = root_of(run.working_directory)
+        self._pytest_can_report = True
 
     def on_workspace(self) -> Report:
-        if self._check.arguments and not self._check.tests:
-            return self.plainly(self._check.arguments)
         with self._started(Scope(), {}) as wait:
             report = wait()
         if self._pytest_can_report and "unrecognized arguments: --junitxml" in report.output:
@@ -65,14 +58,15 @@ class Runner:
     @property
     def can_run_two(self) -> bool:
         """Whether two runs at once would share no port, server or folder."""
-        options, level = self._run.scripts.options, self._run.scripts.level(self._root)
-        return level.can_overlay and not (
-            options.allow_network or options.allow_host or options.allow_write
-        )
+        commands = self._run.scripts
+        options = commands.options
+        if options.allow_network or options.allow_host or options.allow_write:
+            return False
+        return not commands.sandbox(self._root).gaps & {Gap.THROWAWAY_VIEW, Gap.OWN_NETWORK}
 
     @contextlib.contextmanager
     def started_on_copy(
-        self, label: str, files: Files, only: Collection[str] = (), may_overlay: bool = True
+        self, label: str, files: Files, only: Collection[str] = (), may_use_view: bool = True
     ) -> Iterator[Wait]:
         variables = {"CORRAL_KEEP_GOING": "1"}
         if any(map(is_recipe, files)):
@@ -84,20 +78,21 @@ class Runner:
             self._run.events.emit(Checking(f"{self._check.command} ({label})", is_further=True))
             report = wait()
             self._run.budget.check_time()  # a run that was cut short must not count as evidence
-            if report.passed or not scope.overlay or not re.search(_CANNOT_RENAME, report.output):
+            if report.passed or not scope.throwaway or not re.search(_CANNOT_RENAME, report.output):
                 return report
-            with self.started_on_copy(label, files, only, may_overlay=False) as again:
+            with self.started_on_copy(label, files, only, may_use_view=False) as again:
                 return again()
 
         with (
-            workspace_copy(self._root, files, self._run.scripts, may_overlay) as scope,
+            workspace_copy(self._root, files, self._run.scripts, may_use_view) as scope,
             self._started(scope, variables) as wait,
         ):
             yield wait_and_retry
 
     @contextlib.contextmanager
     def _started(self, scope: Scope, variables: dict[str, str]) -> Iterator[Wait]:
-        run, reporters = self._run, self._reporters
+        run = self._run
+        reporters = self._reporters
         with TemporaryFolder() as folder:
             report = f"--junitxml={folder.as_posix()}/${{CORRAL_PROCESS}}.xml"
             # In the newer format, record_property warns, and a warning may be an error.
@@ -126,8 +121,13 @@ class Runner:
                 writable=[*scope.writable, str(folder)],
                 variables=variables,
             )
-            with run.scripts.started(self._root, command, run.gate, scope) as wait:
-                yield lambda: self._report(wait(run.budget.allow(self._seconds)), folder, scope)
+            with run.scripts.start(self._root, command, scope) as job:
+
+                def wait() -> Report:
+                    outcome = job.finish(run.budget.allow(self._seconds), run.gate)
+                    return self._report(outcome, folder, scope)
+
+                yield wait
 
     def _report(self, outcome: Outcome, folder: Path, scope: Scope) -> Report:
         masker = self._run.masker

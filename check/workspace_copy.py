@@ -12,8 +12,8 @@ from typing import NamedTuple
 import config
 from runs.saved.entries import folders_above
 from sandbox.commands import Commands
-from sandbox.confinement import Scope
-from sandbox.grants import Overlay, is_too_wide
+from sandbox.places import is_too_wide
+from sandbox.policy import Gap, Scope, ThrowawayView
 from sandbox.temporary import TemporaryFolder
 from workspace.files.removal import remove_tree
 from workspace.generated import fits
@@ -33,28 +33,28 @@ Files = Mapping[str, OldFile | None]  # None: it is left out
 
 @contextlib.contextmanager
 def workspace_copy(
-    root: Path, files: Files, commands: Commands, may_overlay: bool
+    root: Path, files: Files, commands: Commands, may_use_view: bool
 ) -> Iterator[Scope]:
-    """An overlay costs nothing and keeps every path. Where there is none, a copy is made."""
+    """A throwaway view costs nothing and keeps every path. Without one, a copy is made."""
     # Below a file that takes a folder's place, nothing needs to be left out.
     files = {p: file for p, file in files.items() if not any(map(files.get, folders_above(p)))}
     with TemporaryFolder(commands.cache) as folder:
-        if may_overlay and commands.level(root).can_overlay:
-            upper = folder / "upper"
-            upper.mkdir()
+        if may_use_view and Gap.THROWAWAY_VIEW not in commands.sandbox(root).gaps:
+            removed = [path for path, file in files.items() if file is None]
+            view = ThrowawayView(folder, removed)
+            view.changes.mkdir()
             for path, file in sorted(files.items()):
-                _place(upper, path, file, root, is_overlay=True)
-            overlay = Overlay(str(root), str(root), str(upper), str(folder / "work"))
-            yield Scope(writable=[str(folder)], overlay=overlay)
+                _place(view.changes, path, file, root)
+            yield Scope(throwaway=view)
         else:
             copy = _place_among_neighbours(root, folder)
             _copy(root, copy, root, copy, files)
             for path, file in sorted(files.items()):
-                _place(copy, path, file, root, is_overlay=False)
+                _place(copy, path, file, root)
             yield Scope(read_only=True, folder=copy, writable=[str(folder)])
 
 
-def _place(base: Path, path: str, file: OldFile | None, root: Path, is_overlay: bool) -> None:
+def _place(base: Path, path: str, file: OldFile | None, root: Path) -> None:
     place = base
     for name in path.split("/")[:-1]:
         place /= name
@@ -65,9 +65,8 @@ def _place(base: Path, path: str, file: OldFile | None, root: Path, is_overlay: 
     remove_tree(place)
     place.unlink(missing_ok=True)
     if file is None:
-        if is_overlay:
-            os.mknod(place, stat.S_IFCHR, 0)  # how an overlay marks a deleted file
-    elif file.is_link:
+        return
+    if file.is_link:
         place.symlink_to(os.fsdecode(file.data))
     else:
         place.write_bytes(file.data)

@@ -60,10 +60,11 @@ def run_command(
     if seconds is not None and seconds < 0:
         raise ToolError("seconds cannot be negative")
     usual, most = time_limits(run)
-    limit, root = min(seconds or usual, most), root_of(working_directory)
+    limit = min(seconds or usual, most)
+    root = root_of(working_directory)
 
-    outcome = run.scripts.run_line(
-        root, command, limit, run.gate, run.budget.allow, run.read_only, background
+    outcome = run.scripts.run(
+        root, command, run.gate, run.budget.allow, limit, run.read_only, background
     )
     result = result_of(outcome, root, run)
     if outcome.has_timed_out:

@@ -1,5 +1,3 @@
-import re
-
 from google.genai import types
 
 from functions.run_command import result_of
@@ -9,53 +7,28 @@ from runs.tool_result import ToolResult
 from workspace.errors import ToolError
 from workspace.paths import list_names, resolve, root_of, suggestion
 
-_PROPERTIES = {
-    "file_path": FILE_PATH,
-    "args": types.Schema(type=types.Type.ARRAY, items=types.Schema(type=types.Type.STRING)),
-}
-
 schema_run_python_file = types.FunctionDeclaration(
     name="run_python_file",
     description="Run a Python file with optional command-line arguments, and get its output.",
-    parameters=types.Schema(type=types.Type.OBJECT, properties=_PROPERTIES, required=["file_path"]),
-)
-
-# The full tool set also runs modules.
-schema_run_python_file_or_module = types.FunctionDeclaration(
-    name="run_python_file",
-    description="Run the Python file at file_path, and get its output.",
     parameters=types.Schema(
         type=types.Type.OBJECT,
-        properties=_PROPERTIES
-        | {
-            "module": types.Schema(
-                type=types.Type.STRING,
-                description="In place of file_path, to run a module such as pytest",
-            )
+        properties={
+            "file_path": FILE_PATH,
+            "args": types.Schema(type=types.Type.ARRAY, items=types.Schema(type=types.Type.STRING)),
         },
+        required=["file_path"],
     ),
 )
 
 
-@tool(schema_run_python_file_or_module, Effect.GATED, "execute")
+@tool(schema_run_python_file, Effect.GATED, "execute")
 def run_python_file(
-    working_directory: str,
-    file_path: str | None = None,
-    args: list[str] | None = None,
-    module: str | None = None,
-    *,
-    run: Run,
+    working_directory: str, file_path: str, args: list[str] | None = None, *, run: Run
 ) -> ToolResult:
-    if file_path is not None and not module:
-        program = [_script(working_directory, file_path)]
-    elif module and not file_path and re.fullmatch(r"\w+(\.\w+)*", module):
-        program = ["-m", module]
-    else:
-        raise ToolError("Give file_path (such as main.py) or module (such as pytest), not both")
-
-    # Runs `python PROGRAM ARGS` once approved: confined, with a time limit, and recorded for undo.
     root = root_of(working_directory)
-    outcome = run.scripts.run(root, program + (args or []), run.gate, run.budget.allow)
+    arguments = [_script(working_directory, file_path), *(args or [])]
+    # Runs `python ARGUMENTS` once approved: confined, with a time limit, and recorded for undo.
+    outcome = run.scripts.run(root, arguments, run.gate, run.budget.allow)
     return result_of(outcome, root, run)
 
 

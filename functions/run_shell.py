@@ -32,7 +32,8 @@ schema_run_shell = types.FunctionDeclaration(
 
 @tool(schema_run_shell, Effect.READS, "execute")
 def run_shell(working_directory: str, cmd: str, *, run: Run) -> ToolResult:
-    root, words = root_of(working_directory), checked_words(cmd)
+    root = root_of(working_directory)
+    words = checked_words(cmd)
     program = find_program(words[0], root)
     if program is None:
         raise ToolError(f'"{words[0]}" is not installed on this machine (not found on PATH)')

@@ -38,7 +38,7 @@ class Tool(NamedTuple):
 
     def is_allowed(self, run: Run) -> bool:
         if run.read_only and self.effect is Effect.CONFINED:
-            return run.scripts.level(root_of(run.working_directory)).can_keep_read_only
+            return run.scripts.can_keep_read_only(root_of(run.working_directory))
         return self.effect is Effect.READS or not run.read_only
 
     def call(self, working_directory: str, args: Mapping[str, Any], run: Run) -> ToolResult:

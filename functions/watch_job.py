@@ -35,6 +35,6 @@ def watch_job(
         raise ToolError("seconds cannot be negative")
     wait = min(JOB_WAIT_SECONDS if seconds is None else seconds, time_limits(run)[1])
     root = root_of(working_directory)
-    outcome = run.scripts.watch_job(root, job, run.budget.allow(wait), run.gate, stop)
+    outcome = run.scripts.watch_job(job, run.budget.allow(wait), run.gate, stop)
     has_waited = wait > 0 and run.scripts.jobs.get(job).is_running
     return result_of(outcome, root, run)._replace(has_waited=has_waited)

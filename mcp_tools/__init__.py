@@ -1,6 +1,6 @@
-"""The tools of MCP servers. A run that has no server loads none of this.
+"""The tools of MCP servers. A run that has no server loads only opening.py and specs.py.
 
-Start with loading.py. servers.py reads which servers there are, and toolbox.py offers their tools
-to the model. server.py is one of them at work: a confined process (launcher.py, process.py) or an
-address (http.py).
+Start with opening.py. specs.py reads which servers there are, and toolbox.py offers their tools to
+the model. running_server.py is one of them at work: a confined process (confining.py, process.py)
+or an address (remote.py).
 """

@@ -14,8 +14,9 @@ from mcp_tools.program import find_server_program, places_of_program
 from mcp_tools.specs import ServerSpec
 from runs.settings import Settings
 from sandbox.commands import Commands
-from sandbox.grants import Grants, can_be_redirected, is_within
-from sandbox.option_problems import problem_with_host, problem_with_place
+from sandbox.options import problem_with_host, problem_with_place
+from sandbox.places import can_be_redirected, is_within
+from sandbox.policy import Gap, Policy
 from sandbox.python import search_path
 from sandbox.toolchains import system_folders
 from workspace.paths import printable, root_of
@@ -32,8 +33,10 @@ class Launcher:
         self, spec: ServerSpec, settings: Settings, caches: Path | None, of_run: Commands
     ) -> None:
         _refuse_unpassable(spec)
-        self.spec, self.root = spec, root_of(settings.workspace)
-        self._state_home, self._finder = settings.state_home, ProtectedFinder()
+        self.spec = spec
+        self.root = root_of(settings.workspace)
+        self._state_home = settings.state_home
+        self._finder = ProtectedFinder()
         self.folder = Path(os.path.normpath(self.root / os.path.expanduser(spec.cwd)))
         if not os.path.isdir(self.folder):
             raise ServerError(f"its cwd {printable(spec.cwd)} is no folder")
@@ -60,21 +63,18 @@ class Launcher:
             cache=caches and caches / f"mcp-{own[:12]}",
             shared_cache=caches,
         )
-        is_as_run = "off" not in (options.sandbox, of_run.options.sandbox)
-        self.commands = Commands(options, of_run.level(self.root) if is_as_run else None)
+        self.commands = Commands(options)
+        self.sandbox = self.commands.sandbox(self.root)
+        self.is_confined = self.commands.is_confined(self.root)
 
-        grants = (spec.allow_read, spec.allow_write, spec.allow_host, spec.allow_network)
-        has_more = any((*grants, spec.pass_env, spec.env)) or self.level == "none"
+        extras = (spec.allow_read, spec.allow_write, spec.allow_host, spec.allow_network)
+        has_more = any((*extras, spec.pass_env, spec.env)) or not self.is_confined
         if has_more and not (spec.is_from_workspace or spec.cwd):
-            self._shun_code_in_workspace()
+            self._ignore_code_in_workspace()
 
-    @property
-    def level(self) -> str:
-        return self.commands.level(self.root).name
-
-    def closed_places(self, grants: Grants, lacks_module: bool = False) -> list[str]:
+    def closed_places(self, policy: Policy, lacks_module: bool = False) -> list[str]:
         """Advice on each place that the server's entry names, and that it cannot reach."""
-        reachable = [os.path.realpath(each) for each in (*grants.readable, *grants.writable)]
+        reachable = [os.path.realpath(each) for each in (*policy.read, *policy.write)]
 
         def is_closed(place: str) -> bool:
             return not is_within(os.path.realpath(place), [*reachable, "/dev", "/proc"])
@@ -105,24 +105,28 @@ class Launcher:
             if not is_within(os.path.dirname(place), set(closed) - {place})
         ]
 
-    def hidden_settings(self, grants: Grants) -> list[str]:
+    def hidden_settings(self, policy: Policy) -> list[str]:
         """A server often keeps its key in a .env beside its code, and may fail only much later."""
         files = (os.path.realpath(os.path.join(place, ".env")) for place in self._program_places)
         return [
             f"its {file} is hidden; --allow-read {shlex.quote(file)} opens it"
-            for file in map(printable, sorted(set(files) & grants.hidden.keys()))
+            for file in map(printable, sorted(set(files) & policy.hide.keys()))
         ]
 
     def protected_files(self) -> set[tuple[str, int]]:
         """Confinement hides those that exist at the start. A file that was replaced is new."""
-        found, files = self._finder.find(self.root), set()
-        for path in (*found.secrets, *found.git) if self.level == "bubblewrap" else ():
+        if Gap.HIDDEN_FILES in self.sandbox.gaps:
+            return set()
+        found = self._finder.find(self.root)
+        files = set()
+        for path in (*found.secrets, *found.git):
             with contextlib.suppress(OSError):
                 files.add((path, os.stat(path).st_ino))
         return files
 
     def _places_of_program(self, writable: Sequence[str]) -> dict[str, bool]:
-        changeable, system = [str(self.root), *map(os.path.realpath, writable)], system_folders()
+        changeable = [str(self.root), *map(os.path.realpath, writable)]
+        system = system_folders()
         places = places_of_program(self.words, self.spec.env, self.folder, self.root)
         return {
             place: is_installed
@@ -133,7 +137,7 @@ class Launcher:
             and not problem_with_place(place, self.root, self._state_home)
         }
 
-    def _shun_code_in_workspace(self) -> None:
+    def _ignore_code_in_workspace(self) -> None:
         """npx and `python -m` prefer what they find in the current folder. The model could put
         its own code there, and so get all that this server has.
         """
@@ -159,7 +163,8 @@ def _refuse_unpassable(spec: ServerSpec) -> None:
 
 def _with_grants(settings: Settings, spec: ServerSpec) -> Settings:
     """What the run's commands get, and what the server's own table adds."""
-    root, places = root_of(settings.workspace), {}
+    root = root_of(settings.workspace)
+    places = {}
     for key, paths in (("allow-read", spec.allow_read), ("allow-write", spec.allow_write)):
         places[key] = [str(config_folder() / os.path.expanduser(path)) for path in paths]
         for path in places[key]:

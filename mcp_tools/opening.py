@@ -25,9 +25,10 @@ def toolbox_for(
     specs, notices = servers_for(settings, of_editor)
     if settings.traits.is_for_machine:
         specs = []
-        notices = ["--tools ops changes nothing, so it uses no MCP server."] * bool(settings.mcp)
+        notices = ["--tools ops changes nothing, so it uses no MCP server."] if settings.mcp else []
     if specs and (advice := missing_extra("mcp")):
-        specs, notices = [], [f"No MCP server is used, as that {advice}"]
+        specs = []
+        notices = [f"No MCP server is used, as that {advice}"]
     for notice in notices:
         run.events.notice(notice)
     if not specs:

@@ -1,13 +1,9 @@
 """A server that is a process of ours, and what to say when it fails."""
 
-import contextlib
-import itertools
 import os
 import re
 import shlex
-import subprocess
-import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from mcp.client import Transport
@@ -16,11 +12,9 @@ import config
 from mcp_tools.confining import Launcher
 from mcp_tools.failures import as_setting, excerpt
 from mcp_tools.stdio import Pipes
-from sandbox.confinement import Scope
-from sandbox.denials import GIT_IS_READ_ONLY, hidden_files, missing_variables, obstacles
-from sandbox.grants import is_too_wide, is_within
-from sandbox.output import Capture
-from sandbox.processes import started
+from sandbox.denials import GIT_IS_READ_ONLY, denials_in, hidden_files, missing_variables
+from sandbox.places import is_too_wide, is_within
+from sandbox.policy import Scope
 from workspace.gate import Gate
 from workspace.paths import printable
 from workspace.secrets.masking import Masker
@@ -36,38 +30,36 @@ class Process:
     def __init__(
         self, launcher: Launcher, variables: Mapping[str, str], read_only: bool, masker: Masker
     ) -> None:
-        self._launcher, self._masker = launcher, masker
+        self._launcher = launcher
+        self._masker = masker
         self._protected = launcher.protected_files()
-        self._log = Capture()
-        is_confined = launcher.level != "none"
-        self.place = f"confined by {launcher.level}" if is_confined else "not confined"
-        words, variables = launcher.words, {**variables, **launcher.variables}
-        if is_confined:
+        self._known_in_home: set[Path] = set()
+        self.place = "not confined"
+        words = launcher.words
+        variables = {**variables, **launcher.variables}
+        if launcher.is_confined:
+            self.place = f"confined by {launcher.sandbox.name}"
             words, variables = _setting_inside(words, variables)
         writable = map(os.path.realpath, launcher.commands.options.allow_write)
         elsewhere = [p for p in writable if read_only and not is_within(launcher.root, [p])]
-        scope = Scope(read_only, launcher.folder, launcher.readable, elsewhere, variables)
-        with contextlib.ExitStack() as stack:
-            self._setup = stack.enter_context(
-                launcher.commands.setting_up(launcher.root, words, scope)
-            )
-            self._known_in_home = set(self._files_in_home())
-            self._process = stack.enter_context(started(self._setup.launch, subprocess.PIPE))
-            assert self._process.stdin and self._process.stdout
-            self._stdin = self._process.stdin
-            self._pipes = Pipes(self._stdin, self._process.stdout)
-            self._logger = threading.Thread(
-                target=self._log.drain, args=(self._process.stderr,), daemon=True
-            )
-            self._logger.start()
-            self._running = stack.pop_all()
+        scope = Scope(
+            read_only, launcher.folder, launcher.readable, elsewhere, variables, is_server=True
+        )
+        self._job = launcher.commands.start(launcher.root, words, scope)
+        self._prepared = self._job.prepared
+        self._process = self._job.process
+        self._log = self._process.stderr
+        stdin, stdout = self._process.server_pipes
+        assert stdin and stdout
+        self._stdin = stdin
+        self._pipes = Pipes(stdin, stdout)
 
     def transport(self) -> Transport:
         return self._pipes.transport()
 
     @property
     def has_ended(self) -> bool:
-        return self._pipes.has_ended or self._process.poll() is not None
+        return self._pipes.has_ended or self._process.exited.is_set()
 
     @property
     def sees_new_secrets(self) -> bool:
@@ -78,8 +70,8 @@ class Process:
         return "server/discover" in self._log.text(config.MAX_CHARS, self._masker)
 
     def ask_for_hosts(self, gate: Gate) -> None:
-        if self._setup.proxy:
-            self._setup.proxy.ask_waiting(gate)
+        if self._prepared.proxy:
+            self._prepared.proxy.ask_waiting(gate)
 
     def stop(self, gently: bool) -> None:
         try:
@@ -87,7 +79,7 @@ class Process:
                 self._stdin.close()
                 self._wait_for_exit()
         finally:
-            self._running.close()
+            self._job.stop()
             self._stdin.close()
 
     def failure(self, otherwise: str) -> str:
@@ -97,54 +89,60 @@ class Process:
             return f"it sent over {most} for one request"
         if self.has_ended:
             self._wait_for_exit()
-            self._logger.join(config.MCP_GOODBYE_SECONDS)
-            otherwise = f"it exited with code {self._process.poll()}"
+            otherwise = f"it exited with code {self._process.code}"
             log = self._log.text(config.MAX_CHARS, self._masker)
         else:
             log = self._log.last(config.MAX_CHARS, self._masker)
         said = _telling_line(log) or self._pipes.stray_line
         problem = f'{otherwise}, after "{excerpt(said, self._masker)}"' if said else otherwise
         output = f"{log}\n{self._pipes.stray_line}\n{otherwise}"
-        advice = self.obstacles(output, is_fatal=self.has_ended)
+        advice = self.denials(output, is_fatal=self.has_ended)
         return f"{problem}. Confinement may be why: {advice}" if advice else problem
 
-    def obstacles(self, output: str, is_fatal: bool = False) -> str:
+    def denials(self, output: str, is_fatal: bool = False) -> str:
         """What confinement kept from the server, and the setting that opens it."""
-        launcher, (launch, grants, _) = self._launcher, self._setup
-        if grants is None:
+        launcher = self._launcher
+        policy = self._prepared.policy
+        if policy is None:
             return ""
         found = self._new_refusals()
         if is_fatal and Path(launcher.words[0]).stem in ("docker", "podman"):
             found = ["a container cannot be started from inside it; --sandbox off lifts it"]
         if is_fatal and not found:
             found = launcher.closed_places(
-                grants, lacks_module=bool(_LACKS_A_MODULE.search(output))
-            ) + launcher.hidden_settings(grants)
+                policy, lacks_module=bool(_LACKS_A_MODULE.search(output))
+            ) + launcher.hidden_settings(policy)
         if not found:
-            given = {**launch.environment, **launcher.spec.env}
-            found = obstacles(output, grants, given, launcher.words[0])
+            given = {**self._prepared.launch.environment, **launcher.spec.env}
+            found = denials_in(output, self._prepared, launcher.words[0])
             found += missing_variables(output, given)
         found = [_CANNOT_COMMIT if each == GIT_IS_READ_ONLY else each for each in found]
         return as_setting(launcher.spec.name, "; ".join(found))
 
-    def obstacles_at_start(self) -> str:
+    def denials_at_start(self) -> str:
         """A server may go on without a folder or a host, or keep its data where it won't last."""
-        launcher, grants, found = self._launcher, self._setup.grants, self._new_refusals()
-        found += launcher.closed_places(grants) + launcher.hidden_settings(grants) if grants else []
+        launcher = self._launcher
+        found = self._new_refusals()
+        if policy := self._prepared.policy:
+            found += launcher.closed_places(policy) + launcher.hidden_settings(policy)
         return as_setting(self._launcher.spec.name, "; ".join(found))
 
     def hidden_among(self, arguments: str) -> str:
         """Or a call that reads a secret file would seem to show that it is empty."""
-        grants, is_hiding = self._setup.grants, self._launcher.level == "bubblewrap"
-        if not (grants and is_hiding):
+        policy = self._prepared.policy
+        if not (policy and self._prepared.hides_files):
             return ""
-        return hidden_files(grants, named_in=arguments).partition(";")[0]
+        return hidden_files(policy, named_in=arguments).partition(";")[0]
 
     def data_that_will_be_lost(self) -> str:
         """Advice on what the server has newly saved in its home folder, which ends with it."""
-        new = set(self._files_in_home()) - self._known_in_home
+        policy = self._prepared.policy
+        if not (policy and policy.private):
+            return ""
+        new = set(policy.private.saved_files(skipped=_OF_TOOLCHAINS)) - self._known_in_home
         self._known_in_home |= new
-        home, found = Path(os.path.expanduser("~")), set()
+        home = Path(os.path.expanduser("~"))
+        found = set()
         for file in new:
             outermost_first = (home / above for above in reversed(file.parents))
             folder = next((each for each in outermost_first if not is_too_wide(each)), home / file)
@@ -155,22 +153,12 @@ class Process:
             )
         return as_setting(self._launcher.spec.name, "; ".join(sorted(found)))
 
-    def _files_in_home(self) -> Iterator[Path]:
-        """Links are not followed: they lead to places that last."""
-        launch, grants, _ = self._setup
-        home = Path(launch.scratch, "home")
-        walk = os.walk(home) if grants else ()
-        for folder, folders, files in itertools.islice(walk, config.MAX_LISTING_ENTRIES):
-            folders[:] = [name for name in folders if name not in _OF_TOOLCHAINS]
-            yield from (Path(folder, name).relative_to(home) for name in files)
-
     def _new_refusals(self) -> list[str]:
         """The hosts that it was refused since this was last asked."""
-        return self._setup.proxy.take_refusals() if self._setup.proxy else []
+        return self._prepared.proxy.take_refusals() if self._prepared.proxy else []
 
     def _wait_for_exit(self) -> None:
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            self._process.wait(config.MCP_GOODBYE_SECONDS)
+        self._process.ended.wait(config.MCP_GOODBYE_SECONDS)
 
 
 def _setting_inside(
@@ -182,7 +170,8 @@ def _setting_inside(
     travel under other names, as all users of a machine can read a command line.
     """
     carriers = {f"CORRAL_SET_{n}": f"{k}={v}" for n, (k, v) in enumerate(variables.items())}
-    steps, odd = [], []
+    steps = []
+    odd = []
     for carrier, name in zip(carriers, variables, strict=True):
         if re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
             steps.append(f'export "${carrier}"; unset {carrier}')

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from mcp_tools.failures import ServerError
-from sandbox.grants import is_too_wide, is_within
+from sandbox.places import is_too_wide, is_within
 from sandbox.python import installation_folders
 from workspace.files.text import start_of
 from workspace.paths import printable

@@ -18,7 +18,9 @@ from runs.asking import Asker, Question
 from runs.run import Run
 from runs.settings import Settings
 from runs.tool_result import ToolResult
+from sandbox.choice import NONE_WORKS
 from sandbox.hosts import parse_host
+from sandbox.policy import Gap
 from workspace.errors import ToolError
 from workspace.gate import Gate
 from workspace.secrets.variables import secret_values
@@ -90,7 +92,7 @@ class Server(Gate):
                     if not self._attempts or isinstance(failure, _NoAnswer):
                         raise problem from None
             self._connect()
-        if isinstance(link, Process) and (advice := link.obstacles_at_start()):
+        if isinstance(link, Process) and (advice := link.denials_at_start()):
             self._tell(advice)
         return offer
 
@@ -131,7 +133,7 @@ class Server(Gate):
 
     def _remarks_on_confinement(self, link: Process, arguments: object, complaint: str) -> str:
         remarks = ""
-        if advice := link.obstacles(complaint):
+        if advice := link.denials(complaint):
             self._tell(advice)
             remarks += f"\n[Confinement may be why: {advice}. Only the user can change that]"
         if hidden := link.hidden_among(str(arguments)):
@@ -141,7 +143,7 @@ class Server(Gate):
         return remarks
 
     def _tell(self, text: str) -> None:
-        self._run.tell_once(f"{named(self.spec.name)}: {text}.")
+        self._run.events.notice_once(f"{named(self.spec.name)}: {text}.")
 
     def _person_allows(self, what: str) -> bool:
         text = self._run.masker.mask(f"Let the {named(self.spec.name)} {what}")
@@ -167,21 +169,21 @@ class Server(Gate):
             self.spec, self._around.settings, self._around.caches, self._run.scripts
         )
         options = launcher.commands.options
-        if launcher.level == "none" and options.sandbox == "require":
-            raise ServerError("confinement is required, and neither bubblewrap nor Landlock works")
-        if launcher.level == "none" and options.sandbox != "off":
+        if launcher.commands.refusal(launcher.root):
+            raise ServerError(f"confinement is required, and {NONE_WORKS}")
+        if not launcher.is_confined and options.sandbox != "off":
             line = excerpt(" ".join(self.spec.command), self._run.masker)
             if not self._person_allows(f"run {line}? Nothing here can confine it."):
                 wish = "nothing here can confine it; --sandbox off runs it with all your rights"
                 raise ServerError(as_setting(self.spec.name, wish))
         if self.spec.allow_write:
             self._tell(f"undo does not reach {', '.join(self.spec.allow_write)}")
-        level = launcher.commands.level(launcher.root)
-        if gaps := level.gaps(launcher.root, options.allow_network):
-            self._run.tell_once(gaps.replace("commands", "MCP servers"))
-        is_shut = launcher.level != "none" and not options.allow_network
-        if self.spec.allow_host and is_shut and not level.can_filter_hosts:
-            self._tell(f"allow-host opens nothing, as {level.name} cannot filter by host here")
+        sandbox = launcher.sandbox
+        if warning := sandbox.warning(launcher.root, options.allow_network):
+            self._run.events.notice_once(warning.replace("commands", "MCP servers"))
+        is_shut = launcher.is_confined and not options.allow_network
+        if self.spec.allow_host and is_shut and Gap.OWN_NETWORK in sandbox.gaps:
+            self._tell(f"allow-host opens nothing, as {sandbox.name} cannot filter by host here")
         self._launcher = launcher
 
     def _ways_to_start(self) -> list[Mapping[str, str]]:
@@ -189,7 +191,7 @@ class Server(Gate):
         launcher = self._launcher
         if launcher is None or Path(launcher.words[0]).stem not in _DOWNLOADERS:
             return [{}]
-        if launcher.level == "none" or launcher.commands.options.allow_network:
+        if not launcher.is_confined or launcher.commands.options.allow_network:
             return [{}]
         wants_the_latest = any(word.endswith("@latest") for word in launcher.words)
         return [_ONLINE, _OFFLINE] if wants_the_latest else [_OFFLINE, _ONLINE]

@@ -14,7 +14,7 @@ from mcp_tools.failures import ServerError, as_setting, named
 from runs.settings import Settings
 from runs.stop import Stop
 from sandbox.environment import toolchain_variables
-from sandbox.grants import can_be_redirected, is_within
+from sandbox.places import can_be_redirected, is_within
 from workspace.errors import ToolError
 from workspace.files.jsonc import parse_jsonc
 from workspace.files.settings_text import read_settings_text

@@ -15,7 +15,7 @@ from mcp_tools.declarations import as_declared, function_name, plain_schema, siz
 from mcp_tools.failures import ServerError, in_table, named
 from mcp_tools.running_server import Server, Surroundings
 from mcp_tools.specs import ServerSpec
-from runs.run import ServerTool
+from runs.conversation import ServerTool
 from runs.schemas import json_schema
 from runs.tool_result import ToolResult
 from workspace.errors import ToolError
@@ -66,7 +66,7 @@ class Toolbox:
             server.stop(gently=True)
 
     def briefing(self) -> str:
-        if not self._run.server_tools:
+        if not self._offered:
             return ""
         text = prompts.SERVER_TOOLS.format(root=root_of(self._run.working_directory))
         return text + "".join(each.instructions for each in self.started)
@@ -88,7 +88,7 @@ class Toolbox:
         sizes = {}
         for tool, declaration in self._declarations(server.spec, offer):
             call = partial(self._call, server, tool, json_schema(declaration))
-            self._run.server_tools[declaration.name or ""] = ServerTool(declaration, call)
+            self._offered[declaration.name or ""] = ServerTool(declaration, call)
             sizes[tool] = size_of(declaration)
         instructions = ""
         if sizes and offer.instructions.strip():
@@ -124,7 +124,7 @@ class Toolbox:
                 self._tell(f"The tool {subject} is left out: {reason}.")
                 continue
             declaration = types.FunctionDeclaration(
-                name=function_name(spec.name, name, self._run.server_tools),
+                name=function_name(spec.name, name, self._offered),
                 description=self._shortened(tool.description or name, f"The text for {subject}"),
                 parameters_json_schema=schema,
             )
@@ -139,8 +139,12 @@ class Toolbox:
                 f"Choose fewer with tools = [...], {in_table(spec.name)}."
             )
 
+    @property
+    def _offered(self) -> dict[str, ServerTool]:
+        return self._run.conversation.server_tools
+
     def _has_room_for(self, declaration: types.FunctionDeclaration) -> bool:
-        offered = [declaration, *(each.schema for each in self._run.server_tools.values())]
+        offered = [declaration, *(each.schema for each in self._offered.values())]
         tokens = self._run.window.limit
         # A token is about four bytes, so this is under half of the context.
         room = min(MAX_MCP_TOOLS_BYTES, int(1.5 * tokens) if tokens else 2**62)

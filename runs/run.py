@@ -5,7 +5,6 @@ from pathlib import Path
 
 import config
 from runs.conversation import Conversation
-from runs.conversation import ServerTool as ServerTool
 from runs.events import Events
 from runs.limits import Budget
 from runs.printing import print_trace
@@ -66,13 +65,6 @@ class Run:
     @property
     def traits(self) -> Traits:
         return TRAITS[self.conversation.tools]
-
-    @property
-    def server_tools(self) -> dict[str, ServerTool]:
-        return self.conversation.server_tools
-
-    def tell_once(self, text: str) -> None:
-        self.events.notice_once(text)
 
     def deliver(self) -> bool:
         """Add the notes and the person's lines that are waiting. Returns whether any were."""

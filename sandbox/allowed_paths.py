@@ -2,10 +2,12 @@
 
 import contextlib
 import os
+import re
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
+import config
 from sandbox.environment import places_in
 from sandbox.git_access import (
     enclosing_project,
@@ -13,9 +15,10 @@ from sandbox.git_access import (
     private_parts,
     with_real_folders,
 )
-from sandbox.grants import Grants, can_be_redirected, is_too_wide, is_within
-from sandbox.home import Home
-from sandbox.options import CommandOptions
+from sandbox.home import Cache, Home, PrivateFolders
+from sandbox.options import CommandOptions, RunLine
+from sandbox.places import can_be_redirected, is_too_wide, is_within
+from sandbox.policy import Policy, Scope
 from sandbox.python import installation_folders
 from sandbox.shipped_files import ShippedFiles
 from sandbox.toolchains import system_folders, toolchain_folders
@@ -23,9 +26,6 @@ from workspace.repository import repository_root, tracked_files
 from workspace.secrets.protected import ProtectedFinder, is_secret_file, is_secret_folder
 
 REPOSITORY_RESCAN_SECONDS = 30  # for private files in the repository around the workspace
-# Runs one of our own shell lines, confined, in a folder. It gets these grants and arguments.
-RunLine = Callable[[str, list[str], Grants], object]
-
 _CHECK_OUT = 'git checkout-index -f -z --stdin --prefix="$1/" < "$1.list"'
 
 
@@ -38,7 +38,12 @@ class AllowedPaths:
         own: Path,  # a temporary folder of ours that commands can read
         cache: Path,  # a lasting folder that they cannot change
     ) -> None:
-        self._root, self._own, self._finder = root, own, ProtectedFinder()
+        self._root = root
+        self._own = own
+        self._finder = ProtectedFinder()
+        self._packages = cache / "packages"
+        self._packages.mkdir(exist_ok=True)
+        self._as_typed = list(map(os.path.abspath, (*options.allow_read, *options.allow_write)))
         self._shipped = ShippedFiles((options.shared_cache or cache) / "secret-inodes")
         self._writable = [os.path.realpath(path) for path in options.allow_write]
         self._named = [os.path.realpath(path) for path in options.allow_read] + self._writable
@@ -67,7 +72,7 @@ class AllowedPaths:
             *self.toolchains,
             *certificates,
             *self._searched,
-            *map(os.path.abspath, (*options.allow_read, *options.allow_write)),
+            *self._as_typed,
             *linked_git_folders(self.project or root),
             *([str(self.project)] if self.project else []),
             str(own),
@@ -78,11 +83,12 @@ class AllowedPaths:
         self._around: tuple[float, list[str]] = (-REPOSITORY_RESCAN_SECONDS, [])
         self._git_copies: tuple[list[str], dict[str, str]] = ([], {})
 
-    def grants(self, python: str, read_only: bool, run_line: RunLine | None) -> Grants:
-        """`run_line` is None at a level that cannot show one file in place of another."""
+    def policy(self, python: str, read_only: bool, run_line: RunLine | None) -> Policy:
+        """`run_line` is None if the sandbox cannot show one file in place of another."""
         root = str(self._root)
         readable = [*self._readable, *installation_folders(python, self._root), root]
-        secrets, git = list(self._private_around()), []
+        secrets = list(self._private_around())
+        git = []
         for place in (root, *self._named, *self._searched):
             if os.path.isdir(place) and (place == root or not is_within(place, [root])):
                 found = self._finder.find(Path(place := os.path.realpath(place)))
@@ -103,10 +109,40 @@ class AllowedPaths:
         hidden = self._always_hidden | dict.fromkeys(secrets, "")
         writable = [] if read_only else [root, *self._writable]
         git = [path for path in map(os.path.realpath, git) if is_within(path, writable)]
-        grants = Grants(self._root, readable, writable, list(filter(os.path.exists, git)), hidden)
+        git = list(filter(os.path.exists, git))
+        policy = Policy(self._root, self._root, readable, writable, git, hidden)
         if run_line:
-            hidden |= self._copies_from_git(secrets, grants._replace(writable=[]), run_line)
-        return grants
+            hidden |= self._copies_from_git(secrets, policy._replace(write=[]), run_line)
+        return policy
+
+    def private_folders(self, folder: Path, command: str, scope: Scope) -> PrivateFolders:
+        return PrivateFolders(
+            home=folder / "home",
+            temporary=folder / "tmp",
+            wants_usual_home=not scope.is_server,
+            template=self.home,
+            cache_folder=self._packages,
+            caches=self._caches_for(command),
+            toolchains=self.toolchains,
+            named=self._as_typed,
+            programs=self._own / "bin",
+        )
+
+    def _caches_for(self, command: str) -> list[Cache]:
+        """The user's caches that this project or command may use. Each takes time to set up."""
+        names = set(re.findall(r"[\w.-]+", command))
+        folders = {self._root, self.project or self._root}
+        with contextlib.suppress(OSError):
+            folders |= {each for each in self._root.iterdir() if each.is_dir()}
+        for folder in sorted(folders)[: config.MAX_LISTING_ENTRIES]:
+            if folder.name not in config.SKIPPED_FOLDERS:
+                with contextlib.suppress(OSError):
+                    names.update(os.listdir(folder))
+        return [
+            cache
+            for cache in self.home.caches
+            if cache.users in self.caches and names & set(cache.signs)
+        ]
 
     def _private_around(self) -> list[str]:
         if self.project and time.monotonic() - self._around[0] >= REPOSITORY_RESCAN_SECONDS:
@@ -115,7 +151,7 @@ class AllowedPaths:
         return self._around[1]
 
     def _copies_from_git(
-        self, secrets: list[str], grants: Grants, run_line: RunLine
+        self, secrets: list[str], policy: Policy, run_line: RunLine
     ) -> dict[str, str]:
         """Git's own copy of each tracked secret file, which a command could ask git for anyway."""
         if secrets == self._git_copies[0]:
@@ -132,7 +168,7 @@ class AllowedPaths:
             folder = self._own / f"git-{os.urandom(4).hex()}"
             folder.mkdir()
             folder.with_suffix(".list").write_bytes(b"\0".join(map(os.fsencode, paths)))
-            only = grants._replace(root=top, writable=[str(folder)], read_only=(), hidden={})
+            only = policy._replace(folder=top, write=[str(folder)], read_only=(), hide={})
             run_line(_CHECK_OUT, [str(folder)], only)
             for path in paths:
                 if (copy := folder / path).is_file() and copy.resolve() == copy:

@@ -1,19 +1,23 @@
-"""The one way in which code from the workspace is run."""
+"""The one way in which code from the workspace is run.
+
+`Commands.start` starts every such process. `Commands.run` adds what a tool needs around that:
+approval, the record for undo, a time limit, and keeping what goes on running as a job.
+"""
 
 import contextlib
 import hashlib
 import os
 import re
 import sys
-import tempfile
-import weakref
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
 
 import config
 import prompts
-from sandbox.confinement import Confinement, Scope, Setup
+from sandbox.allowed_paths import AllowedPaths
+from sandbox.bytecode import bytecode_variables
+from sandbox.choice import NONE_WORKS, strongest_sandbox
 from sandbox.environment import (
     TEMPORARY_VARIABLES,
     UNATTENDED,
@@ -21,13 +25,16 @@ from sandbox.environment import (
     toolchain_variables,
 )
 from sandbox.hints import Hints
+from sandbox.interface import Prepared, Sandbox, run_helper
 from sandbox.jobs import Job, Jobs
-from sandbox.levels import Level, Unconfined, strongest_level
+from sandbox.network import Network
 from sandbox.options import CommandOptions
 from sandbox.output import Outcome, with_notes
-from sandbox.processes import Launch, Process, Supervisor
+from sandbox.policy import Gap, Policy, Scope
+from sandbox.processes import Launch, Process
 from sandbox.python import choose_python, pytest_options, search_path
-from sandbox.temporary import TemporaryFolder, remove_later
+from sandbox.temporary import TemporaryFolder
+from sandbox.unconfined import Unconfined
 from workspace.errors import ToolError
 from workspace.gate import Gate
 from workspace.quoting import command_of
@@ -35,207 +42,117 @@ from workspace.secrets.masking import Masker
 from workspace.trusted_programs import find_program
 
 JOB_FIRST_OUTPUT_SECONDS = 2  # the wait for a new job's first output
-JOB_START_SECONDS = 10  # the longest wait for that pause, when a job starts
+JOB_START_SECONDS = 10  # the longest wait for a pause in that output
 MAX_SAVED_OUTPUTS = 20
 
 Allow = Callable[[float], float]  # shortens a time limit to the time that the run has left
+Command = list[str] | str  # a program with its arguments, or a shell line
 
 
 class Commands:
     def __init__(
         self,
         options: CommandOptions | None = None,
-        level: Level | None = None,
         tell_model: Callable[[str], None] = lambda text: None,
         tell_person: Callable[[str], None] = lambda text: None,
     ) -> None:
-        """`level` saves trying which one works here."""
         self.options = options or CommandOptions()
         self.jobs = Jobs(tell_model, tell_person)
-        self._level = level
+        self._sandbox: Sandbox | None = None
+        self._network: Network | None = None
         self._variables: dict[str, str] | None = None
-        self._confinements: dict[Path, Confinement] = {}
+        self._allowed: dict[Path, AllowedPaths] = {}  # by workspace
         self._hints = Hints()
-        self._has_told_gaps = False
+        self._has_warned = False
         self._saved: list[Path] = []
-        self._spares: list[Supervisor] = []  # at most one, which waits for the next command
-        weakref.finalize(self, _discard, self._spares)
 
-    def run(self, root: Path, arguments: list[str], gate: Gate, allow: Allow) -> Outcome:
-        """Run `python ARGUMENTS` through the gate."""
-        _refuse_unpassable(arguments)
-        seconds = self.options.script_seconds or config.SCRIPT_SECONDS
-        self.prepare(root, gate)
-        gate.approve_command(command_of(["python", *arguments]))
-        with gate.running(seconds):
-            command = self.python_command(root, arguments)
-            return self._run_alone(root, command, allow(seconds), gate, Scope())
+    def start(self, root: Path, command: Command, scope: Scope = Scope()) -> Job:  # noqa: B008
+        """Start it, confined. Approval, the record for undo and stopping it are up to the caller.
 
-    def run_line(
+        A Job is a context manager, which stops it.
+        """
+        with contextlib.ExitStack() as cleanup:
+            scratch = cleanup.enter_context(self._temporary.scratch())
+            prepared = self._prepare_launch(root, command, scope, scratch, cleanup)
+            if scope.is_shared and self.jobs.stop_exposed(prepared):
+                return self.start(root, command, scope)  # they may have moved files meanwhile
+            line = command if isinstance(command, str) else ""
+            process = Process(prepared.launch, is_shell=bool(line))
+            python = self.interpreter(root)
+            return Job(line, scope, prepared, process, self._hints, python, cleanup.pop_all())
+
+    def run(
         self,
         root: Path,
-        line: str,
-        seconds: float,
+        command: Command,
         gate: Gate,
         allow: Allow,
-        read_only: bool,
+        seconds: float | None = None,
+        read_only: bool = False,
         background: bool = False,
     ) -> Outcome:
-        """Run one of the model's shell lines through the gate. What goes on running is a job."""
-        _refuse_unpassable([line])
-        if sys.platform == "win32" and "\n" in line.strip():
-            raise ToolError("cmd.exe would run the first line alone. Join the lines with &&")
+        """Run a shell line for the model, or `python ARGUMENTS` if `command` is a list."""
+        is_line = isinstance(command, str)
+        _refuse_unpassable(command)
         if background and len(self.jobs.running()) >= config.MAX_JOBS:
             raise ToolError(prompts.TOO_MANY_JOBS.format(most=config.MAX_JOBS))
-        level = self.prepare(root, gate, asks_once=False)
-        gate.approve_command(line, unconfined=level.name == "none" and self._mode != "off")
-        self.jobs.one_has_ended.clear()
-        had_jobs = bool(self.jobs.running())
-        cannot_change = read_only and level.can_mount  # so there is no need for a snapshot
-        with contextlib.nullcontext() if cannot_change else gate.running(seconds):
-            job, seconds = self._start(root, line, Scope(read_only, is_shared=True)), allow(seconds)
-            process = job.process
-            try:
-                if background:
-                    first, settling = JOB_FIRST_OUTPUT_SECONDS, JOB_START_SECONDS
-                    job.await_output(min(first, seconds), min(settling, seconds), gate)
-                else:
-                    job.wait(seconds, process.exited.is_set, gate)
-            except BaseException:
-                job.stop()
-                raise
-            code, note = process.code, ""
-            if background or (process.left_some_running and job.is_running):
-                note = self.jobs.keep(job, was_asked_for=background)
-            else:
-                job.stop()
-            if had_jobs and "kill" in line:  # late news of its end would cost a turn of its own
-                self.jobs.one_has_ended.wait(config.JOB_QUIET_SECONDS)
-        return self._outcome(root, job, job.take_outcome(code, seconds)._replace(job=note), gate)
+        shown = command if isinstance(command, str) else command_of(["python", *command])
+        gate.approve_command(shown, unconfined=self._admit(root, gate, is_line))
+        if not isinstance(command, str):
+            command = self.python_command(root, command)
+        seconds = seconds or self.options.script_seconds or config.SCRIPT_SECONDS
+        needs_no_undo = read_only and Gap.FILE_MODES not in self.sandbox(root).gaps
+        with contextlib.nullcontext() if needs_no_undo else gate.running(seconds):
+            seconds = allow(seconds)
+            job = self.start(root, command, Scope(read_only, is_shared=is_line))
+            outcome = self._wait_or_keep(job, seconds, gate, background)
+        return job.explained(self._with_published(outcome, job, gate), gate)
 
-    def watch_job(self, root: Path, number: int, seconds: float, gate: Gate, stop: bool) -> Outcome:
+    def watch_job(self, number: int, seconds: float, gate: Gate, stop: bool) -> Outcome:
         job = self.jobs.get(number)
-        return self._outcome(root, job, job.watch(seconds, gate, stop), gate)
+        outcome = job.watch(seconds, gate, stop)
+        return job.explained(self._with_published(outcome, job, gate), gate)
+
+    def admit_check(self, root: Path, command: str, gate: Gate) -> None:
+        """The person chose the check, so they are asked only if it cannot be confined."""
+        if self._admit(root, gate, is_models_line=False):
+            gate.approve_command(command, unconfined=True)
+
+    def sandbox(self, root: Path) -> Sandbox:
+        if self._sandbox is None:
+            is_off = self._mode == "off"
+            self._sandbox = Unconfined() if is_off else strongest_sandbox(root, self.cache)
+        return self._sandbox
+
+    def is_confined(self, root: Path) -> bool:
+        return Gap.CONFINEMENT not in self.sandbox(root).gaps
+
+    def can_keep_read_only(self, root: Path) -> bool:
+        return Gap.READ_ONLY_WORKSPACE not in self.sandbox(root).gaps
+
+    def refusal(self, root: Path) -> str:
+        """Why nothing may run, if the sandbox is less than the user demands. Otherwise ""."""
+        if self._mode != "require" or self.is_confined(root):
+            return ""
+        return (
+            f"No script can run: --sandbox require is set, and {NONE_WORKS}. "
+            "Install bubblewrap, or use --sandbox off."
+        )
 
     def use(self, options: CommandOptions, restarts: bool) -> None:
         """Later commands get these options. A job keeps its own, unless this `restarts`."""
-        self.options, self._variables = options, None
-        _discard(self._spares)  # it holds the namespaces of the old options
+        self.options = options
+        self._variables = None
+        self._allowed = {}
         if restarts:
-            self.jobs.stop_all("as the user has changed what is open")
-            while self._confinements:
-                self._confinements.popitem()[1].close()
-        for confinement in self._confinements.values():
-            confinement.use(options)
-
-    def shortened(self, text: str, masker: Masker) -> str:
-        """The start of a long text, and where the rest can be read."""
-        shown, end = masker.mask_window(text, 0, config.MAX_CHARS)
-        if end >= len(text):
-            return shown
-        most = config.MAX_SAVED_OUTPUT_CHARS
-        path = self._save(masker.mask_window(text, 0, most)[0])
-        how_much = "all of it" if len(text) <= most else f"its first {most} characters"
-        return f"{shown}\n[...{len(text) - end} more characters left out. {path} holds {how_much}]"
-
-    @property
-    def published(self) -> list[str]:
-        return [line for each in self._confinements.values() for line in each.network.published]
-
-    @property
-    def saved_outputs(self) -> list[str]:
-        return list(map(str, self._saved))
+            self._stop_all("as the user has changed what is open")
+        elif self._network:
+            self._network.allow(options.allow_host)
 
     def close(self) -> None:
-        self.jobs.stop_all("as the run has ended")
-        _discard(self._spares)
-        for confinement in self._confinements.values():
-            confinement.close()
+        self._stop_all("as the run has ended")
         if temporary := vars(self).get("_temporary"):
             temporary.remove()
-
-    def level(self, root: Path) -> Level:
-        if self._level is None:
-            is_off = self._mode == "off"
-            self._level = Unconfined() if is_off else strongest_level(root, self.cache)
-        return self._level
-
-    def prepare(self, root: Path, gate: Gate, asks_once: bool = True) -> Level:
-        """Settle the confinement, and refuse if it is less than the user demands."""
-        level, options = self.level(root), self.options
-        if level.name == "none" and self._mode == "require":
-            refusal = (
-                "No script can run: --sandbox require is set, and neither bubblewrap nor "
-                "Landlock works here. Install bubblewrap, or use --sandbox off."
-            )
-            gate.warn(refusal)
-            raise ToolError(refusal)
-        if level.name == "none" and self._mode != "off" and asks_once:
-            gate.approve_unconfined()
-        if not self._has_told_gaps and level.name != "none":
-            self._has_told_gaps = True
-            notes = [level.gaps(root, options.allow_network)]
-            if options.allow_host and not (level.can_filter_hosts or options.allow_network):
-                notes.append(
-                    f"--allow-host opens nothing, as {level.name} cannot filter by host here. "
-                    "--allow-network opens all of the network."
-                )
-            if options.publish and not (level.can_filter_hosts or options.allow_network):
-                notes.append(
-                    f"--publish opens nothing, as under {level.name} a server can only listen "
-                    "here with --allow-network."
-                )
-            if options.allow_write:
-                notes.append(f"Undo does not reach {', '.join(options.allow_write)}.")
-            for note in filter(None, notes):
-                gate.warn(note)
-        return level
-
-    def execute(
-        self,
-        root: Path,
-        command: list[str] | str,
-        seconds: float,
-        gate: Gate,
-        scope: Scope = Scope(),  # noqa: B008 (it cannot be changed)
-    ) -> Outcome:
-        """Run a program or a shell line, which starts clean and ends whole. No job can sway it.
-
-        Approval and the record for undo are the caller's job.
-        """
-        self.jobs.stop_all("for the check")
-        return self._run_alone(root, command, seconds, gate, scope)
-
-    @contextlib.contextmanager
-    def setting_up(self, root: Path, command: list[str] | str, scope: Scope) -> Iterator[Setup]:
-        """A launch of the command, confined. processes.py can start it inside this block."""
-        level, python = self.level(root), self.interpreter(root)
-        scratch = Path(tempfile.mkdtemp(prefix="", dir=self._temporary.path))
-        try:
-            if self._variables is None:
-                self._variables = toolchain_variables(
-                    with_proxies=level.name == "none" or self.options.allow_network
-                )
-            variables = dict(self._variables)
-            confinement = self._confinement(root, variables) if level.name != "none" else None
-            temporary = (self._temporary.path if scope.is_shared else scratch) / "tmp"
-            temporary.mkdir(exist_ok=True)
-            variables |= UNATTENDED | dict.fromkeys(TEMPORARY_VARIABLES, str(temporary))
-            is_named = bool(self.options.python) or not isinstance(command, str)
-            variables["PATH"] = search_path(python, is_named)
-            parents_closed = level.name == "landlock" and not (confinement and confinement.project)
-            users = variables.get("PYTEST_ADDOPTS", "")
-            variables["PYTEST_ADDOPTS"] = f"{pytest_options(root, parents_closed)} {users}".strip()
-            words = _in_shell(command, root) if isinstance(command, str) else command
-            launch = Launch(words, str(scope.folder or root), variables, str(scratch))
-            given = named_variables(self.options.pass_env) | dict(scope.variables)
-            if confinement is None:
-                yield Setup(launch._replace(environment=variables | given), None, None)
-            else:
-                with confinement.around(launch, python, scope, given) as setup:
-                    yield setup
-        finally:
-            remove_later(scratch)
 
     def interpreter(self, root: Path) -> str:
         return self.options.python or choose_python(root)
@@ -263,6 +180,24 @@ class Commands:
             notes.insert(0, prompts.OUTPUT_CLEANED)
         return text, list(filter(None, notes))
 
+    def shortened(self, text: str, masker: Masker) -> str:
+        """The start of a long text, and where the rest can be read."""
+        shown, end = masker.mask_window(text, 0, config.MAX_CHARS)
+        if end >= len(text):
+            return shown
+        most = config.MAX_SAVED_OUTPUT_CHARS
+        path = self._save(masker.mask_window(text, 0, most)[0])
+        how_much = "all of it" if len(text) <= most else f"its first {most} characters"
+        return f"{shown}\n[...{len(text) - end} more characters left out. {path} holds {how_much}]"
+
+    @property
+    def published(self) -> list[str]:
+        return self._network.published if self._network else []
+
+    @property
+    def saved_outputs(self) -> list[str]:
+        return list(map(str, self._saved))
+
     @cached_property
     def cache(self) -> Path:
         """Holds what commands download and build. They cannot change this folder itself."""
@@ -281,71 +216,170 @@ class Commands:
     def _mode(self) -> str:
         return self.options.sandbox or config.SANDBOX
 
-    def _run_alone(
-        self, root: Path, command: list[str] | str, seconds: float, gate: Gate, scope: Scope
-    ) -> Outcome:
-        with self.started(root, command, gate, scope) as wait:
-            return wait(seconds)
+    def _admit(self, root: Path, gate: Gate, is_models_line: bool) -> bool:
+        """Refuse or warn as the sandbox requires. Returns whether to ask about running without."""
+        if refusal := self.refusal(root):
+            gate.warn(refusal)
+            raise ToolError(refusal)
+        if self._mode == "off":
+            return False
+        if self.is_confined(root):
+            warnings = self._warnings(root)
+        elif is_models_line or self.options.is_own_project:
+            return True
+        else:  # the sample calculator's scripts run on any machine, with no question
+            warnings = [f"Scripts cannot be confined: {NONE_WORKS}. They have all your rights."]
+        if not self._has_warned:
+            self._has_warned = True
+            for warning in warnings:
+                gate.warn(warning)
+        return False
 
-    @contextlib.contextmanager
-    def started(
-        self, root: Path, command: list[str] | str, gate: Gate, scope: Scope
-    ) -> Iterator[Callable[[float], Outcome]]:
-        """Gives a function that waits some seconds for the outcome. The block ends the command."""
-        job = self._start(root, command, scope)
+    def _warnings(self, root: Path) -> list[str]:
+        sandbox = self.sandbox(root)
+        options = self.options
+        warnings = [sandbox.warning(root, options.allow_network)]
+        if Gap.OWN_NETWORK in sandbox.gaps and not options.allow_network:
+            if options.allow_host:
+                warnings.append(
+                    f"--allow-host opens nothing, as {sandbox.name} cannot filter by host here. "
+                    "--allow-network opens all of the network."
+                )
+            if options.publish:
+                warnings.append(
+                    f"--publish opens nothing, as under {sandbox.name} a server can only listen "
+                    "here with --allow-network."
+                )
+        if options.allow_write:
+            warnings.append(f"Undo does not reach {', '.join(options.allow_write)}.")
+        return list(filter(None, warnings))
 
-        def wait(seconds: float) -> Outcome:
-            job.wait(seconds, job.process.ended.is_set, gate)
-            code = job.process.code
-            job.stop()
-            return self._outcome(root, job, job.take_outcome(code, seconds), gate)
+    def _prepare_launch(
+        self,
+        root: Path,
+        command: Command,
+        scope: Scope,
+        scratch: Path,
+        cleanup: contextlib.ExitStack,
+    ) -> Prepared:
+        python = self.interpreter(root)
+        own = self._temporary.path if scope.is_shared else scratch  # holds its home and tmp
+        (own / "tmp").mkdir(exist_ok=True)
+        words = _in_shell(command, root) if isinstance(command, str) else command
 
+        variables = self._users_variables(root) | UNATTENDED
+        variables |= dict.fromkeys(TEMPORARY_VARIABLES, str(own / "tmp"))
+        is_python_named = bool(self.options.python) or not isinstance(command, str)
+        variables["PATH"] = search_path(python, is_python_named)
+        users_options = variables.get("PYTEST_ADDOPTS", "")
+        our_options = pytest_options(root, self._sees_closed_parents(root))
+        variables["PYTEST_ADDOPTS"] = f"{our_options} {users_options}".strip()
+        # A check must not trust bytecode that the model could have written.
+        if scope.is_shared and self.is_confined(root):
+            variables |= bytecode_variables(self.cache / "packages" / "bytecode", root)
+
+        launch = Launch(
+            words,
+            str(scope.folder or root),
+            variables,
+            str(scratch),
+            memory_bytes=config.SCRIPT_MEMORY_BYTES if self.is_confined(root) else 0,
+            may_stay=scope.is_shared,
+            merges_output=scope.is_shared,
+            is_server=scope.is_server,
+        )
+        policy = self._policy(root, python, launch, scope, own)
+        prepared = cleanup.enter_context(self.sandbox(root).prepare_launch(launch, policy))
+        # What the user or the caller names wins over all that the sandbox has set.
+        named = named_variables(self.options.pass_env) | dict(scope.variables)
+        launch = prepared.launch._replace(environment=prepared.launch.environment | named)
+        return prepared._replace(launch=launch)
+
+    def _policy(self, root: Path, python: str, launch: Launch, scope: Scope, own: Path) -> Policy:
+        if not self.is_confined(root):
+            return Policy(root, Path(launch.folder))  # nothing would enforce more
+        sandbox = self.sandbox(root)
+        allowed = self._allowed_paths(root)
+
+        def run_line(line: str, arguments: list[str], policy: Policy) -> None:
+            run_helper(sandbox, ["/bin/sh", "-c", line, "sh", *arguments], policy)
+
+        can_show_copies = Gap.SUBSTITUTES not in sandbox.gaps
+        policy = allowed.policy(python, scope.read_only, run_line if can_show_copies else None)
+        private = allowed.private_folders(own, " ".join(launch.command), scope)
+        self._network = self._network or Network(self.options.allow_host, self.options.publish)
+        policy = policy._replace(
+            folder=Path(launch.folder),
+            read=[*policy.read, *(cache.users for cache in private.caches), *scope.readable],
+            write=[*policy.write, launch.scratch, str(private.cache_folder), *scope.writable],
+            throwaway=scope.throwaway,
+            private=private,
+            hosts=self._network,
+            has_all_network=self.options.allow_network,
+            is_shared=scope.is_shared,
+        )
+        if git := self.options.git:
+            policy = git.open(policy, allowed.project, sandbox.gaps, run_line)
+        return policy
+
+    def _allowed_paths(self, root: Path) -> AllowedPaths:
+        if root not in self._allowed:
+            shown = self._temporary.path / "shown"
+            variables = self._users_variables(root)
+            self._allowed[root] = AllowedPaths(root, self.options, variables, shown, self.cache)
+        return self._allowed[root]
+
+    def _users_variables(self, root: Path) -> dict[str, str]:
+        if self._variables is None:
+            reaches_all_hosts = self.options.allow_network or not self.is_confined(root)
+            self._variables = toolchain_variables(with_proxies=reaches_all_hosts)
+        return self._variables
+
+    def _sees_closed_parents(self, root: Path) -> bool:
+        """Whether a command can see files above the workspace that it cannot read."""
+        if not self.is_confined(root) or Gap.UNSEEN_NAMES not in self.sandbox(root).gaps:
+            return False
+        return self._allowed_paths(root).project is None
+
+    def _wait_or_keep(self, job: Job, seconds: float, gate: Gate, background: bool) -> Outcome:
+        """Wait for a new command. What goes on running is kept as a job."""
+        process = job.process
+        self.jobs.one_has_ended.clear()
+        had_jobs = bool(self.jobs.running())
         try:
-            yield wait
-        finally:
+            if background:
+                first_seconds = min(JOB_FIRST_OUTPUT_SECONDS, seconds)
+                job.await_output(first_seconds, min(JOB_START_SECONDS, seconds), gate)
+            else:
+                job.wait(seconds, process.exited.is_set, gate)
+        except BaseException:
             job.stop()
+            raise
+        code = process.code
+        note = ""
+        if background or (process.left_some_running and job.is_running):
+            note = self.jobs.keep(job, was_asked_for=background)
+        else:
+            job.stop()
+        if had_jobs and "kill" in job.line:  # late news of a job's end would cost a turn
+            self.jobs.one_has_ended.wait(config.JOB_QUIET_SECONDS)
+        return job.take_outcome(code, seconds)._replace(job=note)
 
-    def _start(self, root: Path, command: list[str] | str, scope: Scope) -> Job:
-        scope, is_shell = scope._replace(has_real_home_path=True), isinstance(command, str)
-        with contextlib.ExitStack() as stack:
-            setup = stack.enter_context(self.setting_up(root, command, scope))
-            if scope.is_shared and setup.grants and self.jobs.stop_exposed(setup.grants):
-                return self._start(root, command, scope)  # they may have moved files meanwhile
-            may_stay = scope.is_shared and not (setup.launch.wrapper and not setup.launch.shared)
-            supervisor = self._supervisor(setup.launch) if may_stay and os.name != "nt" else None
-            process = Process(setup.launch, is_shell, supervisor)
-            if setup.launch.shared:
-                with contextlib.suppress(OSError):  # then the next command starts its own
-                    self._spares.append(Supervisor(setup.launch, may_stay=True))
-            line = command if isinstance(command, str) else ""
-            confinement = self._confinements.get(root)
-            return Job(line, scope.read_only, setup, confinement, process, stack.pop_all())
+    def _with_published(self, outcome: Outcome, job: Job, gate: Gate) -> Outcome:
+        if not job.network or job.prepared.neighbours != "jobs":
+            return outcome
+        addresses = job.network.publish(gate, bool(self.jobs.running()))
+        for address in addresses:
+            gate.warn(address)
+        return outcome._replace(published=tuple(addresses))
 
-    def _supervisor(self, launch: Launch) -> Supervisor:
-        if self._spares and self._spares[0].can_run(launch):
-            return self._spares.pop()
-        _discard(self._spares)
-        return Supervisor(launch, may_stay=True)
-
-    def _outcome(self, root: Path, job: Job, outcome: Outcome, gate: Gate) -> Outcome:
-        if job.confinement and job.setup.launch.shared:
-            addresses = job.confinement.network.publish(gate, bool(self.jobs.running()))
-            for address in addresses:
-                gate.warn(address)
-            outcome = outcome._replace(published=tuple(addresses))
-        return self._hints.add_to(outcome, job, self.interpreter(root), gate)
-
-    def _confinement(self, root: Path, variables: Mapping[str, str]) -> Confinement:
-        if root not in self._confinements:
-            self._confinements[root] = Confinement(
-                root,
-                self.level(root),
-                self.options,
-                variables,
-                self._temporary.path,
-                self.cache,
-            )
-        return self._confinements[root]
+    def _stop_all(self, reason: str) -> None:
+        self.jobs.stop_all(reason)
+        if self._network:
+            self._network.close()
+            self._network = None
+        if self._sandbox:
+            self._sandbox.reset()
 
     def _save(self, text: str) -> str:
         """Keep a long output where later commands can read it."""
@@ -359,20 +393,18 @@ class Commands:
         return str(path)
 
 
-def _discard(spares: list[Supervisor]) -> None:
-    while spares:
-        spares.pop().discard()
-
-
-def _in_shell(line: str, root: Path) -> list[str] | str:
+def _in_shell(line: str, root: Path) -> Command:
     if sys.platform == "win32":
         return f'"{os.environ.get("COMSPEC", "cmd.exe")}" /d /s /c "{line.strip()}"'
     return [find_program("bash", root) or "/bin/sh", "-c", "--", line]
 
 
-def _refuse_unpassable(arguments: Sequence[str]) -> None:
+def _refuse_unpassable(command: Command) -> None:
+    arguments: Sequence[str] = [command] if isinstance(command, str) else command
     if any("\0" in argument for argument in arguments):
         raise ToolError("An argument cannot hold a NUL character")
     if any(len(each.encode()) > config.MAX_COMMAND_BYTES for each in arguments):
         limit = f"A command can be at most {config.MAX_COMMAND_BYTES} bytes long"
         raise ToolError(f"{limit}. Put it in a file, and run that")
+    if sys.platform == "win32" and isinstance(command, str) and "\n" in command.strip():
+        raise ToolError("cmd.exe would run the first line alone. Join the lines with &&")

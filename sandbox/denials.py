@@ -13,11 +13,13 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import config
-from sandbox.git_access import REFUSED_COMMIT
-from sandbox.grants import Grants, is_too_wide, is_within
+from sandbox.interface import Prepared
+from sandbox.network import listening_ports
 from sandbox.output import Outcome
+from sandbox.places import is_too_wide, is_within
+from sandbox.policy import Policy
 from sandbox.python import editable_folders
-from sandbox.shared_space import listening_ports
+from sandbox.without_mounts import REFUSED_COMMIT
 from workspace.gate import Access
 from workspace.paths import list_names
 from workspace.secrets.masking import Masker
@@ -46,47 +48,54 @@ class Openable(str):
 
 
 def _openable(hint: str, kind: str, name: str) -> Openable:
-    obstacle = Openable(hint)
-    obstacle.access = Access(kind, name)
-    return obstacle
+    denial = Openable(hint)
+    denial.access = Access(kind, name)
+    return denial
 
 
 def error_output(line: str, outcome: Outcome) -> str:
-    """The output that may tell of a failure. A line such as `make 2>&1 | tail` exits 0 on one."""
+    """The output that may tell of a failure. A line such as `make | tail` exits 0 on one."""
     is_compound = bool(outcome.job or re.search(r"[|;\n]", line.strip()))
-    if outcome.code or outcome.has_timed_out or (is_compound and re.search(r"2>&1|\|&", line)):
+    if outcome.code or outcome.has_timed_out or is_compound:
         return outcome.report(config.MAX_CHARS, Masker({}))
-    return outcome.stderr.text(config.MAX_CHARS, Masker({})) if is_compound else ""
+    return ""
 
 
 def file_errors(output: str) -> list[str]:
     return [line for line in output.splitlines() if _FILE_ERROR.search(line)]
 
 
-def obstacles(output: str, grants: Grants, variables: Mapping[str, str], python: str) -> list[str]:
+def denials_in(output: str, prepared: Prepared, python: str) -> list[str]:
+    policy = prepared.policy
+    if policy is None:
+        return []
+    variables = prepared.launch.environment
     # A command has a home folder of its own, but what it misses there lies in the user's.
     output = output.replace(f"{variables['HOME']}/", os.path.expanduser("~/"))
-    found = list(_closed_places(output, grants, python))
-    if not grants.network and _FAILED_LOOKUP.search(output):  # no lookup can succeed in there
+    found = list(_closed_places(output, policy, bool(prepared.private_folders), python))
+    # No lookup can succeed in a closed network.
+    if not policy.has_all_network and _FAILED_LOOKUP.search(output):
         found.append("the network is closed to this program; --allow-network opens all of it")
-    if not (grants.network or grants.ports or grants.shared) and _REFUSED_SERVER.search(output):
-        found.append("under Landlock, a server can only listen with --allow-network")
+    has_no_localhost = prepared.neighbours == "machine" and not policy.has_all_network
+    if has_no_localhost and _REFUSED_SERVER.search(output):
+        found.append("in this sandbox, a server can only listen with --allow-network")
     return list(dict.fromkeys(found))[: config.MAX_NAMES_IN_A_NOTICE]
 
 
-def lost_files(grants: Grants, line: str) -> Iterator[str]:
+def lost_files(prepared: Prepared, line: str) -> Iterator[str]:
     """What lies in the commands' own copy of a real folder, which a model may take for the real."""
-    waiting = [(Path(mount.source), Path(mount.place)) for mount in grants.private]
+    start = Path(prepared.launch.folder)
+    waiting = [(Path(each.source), Path(each.place)) for each in prepared.private_folders]
     for own, real in waiting:
         # /tmp is for scratch files, so only a folder there counts, and only if the line names it.
         counts = real.is_relative_to(Path.home().resolve()) or (
-            real != Path("/tmp") and (str(real) in line or grants.root.is_relative_to(real))
+            real != Path("/tmp") and (str(real) in line or start.is_relative_to(real))
         )
         with contextlib.suppress(OSError):
             for entry in own.iterdir():
                 path, status = real / entry.name, entry.lstat()
                 is_cache = entry.name[0] == "." or entry.name == "go" or entry.is_symlink()
-                if is_cache and not grants.root.is_relative_to(path):
+                if is_cache and not start.is_relative_to(path):
                     continue
                 if stat.S_ISDIR(status.st_mode) and path.is_dir():
                     waiting.append((entry, path))
@@ -94,19 +103,19 @@ def lost_files(grants: Grants, line: str) -> Iterator[str]:
                     yield f"{path} is only the commands' own, and is gone when the run ends"
 
 
-def hidden_files(grants: Grants, named_in: str | None = None) -> str:
+def hidden_files(policy: Policy, named_in: str | None = None) -> str:
     """A hint that lists the workspace's hidden files, or only those that a text names."""
     words = set(re.findall(r"[\w.~@+-]+", named_in or ""))
     names = [
-        os.path.relpath(path, grants.root)
-        for path, shown in sorted(grants.hidden.items(), key=lambda each: len(each[0]))
-        if not shown and is_within(path, [grants.root])
+        os.path.relpath(path, policy.folder)
+        for path, shown in sorted(policy.hide.items(), key=lambda each: len(each[0]))
+        if not shown and is_within(path, [policy.folder])
         if named_in is None or os.path.basename(path) in words
     ]
     listed = list_names(names, config.MAX_NAMES_IN_A_NOTICE)
     hint = f"secret files read as empty ({listed}), and cannot be changed, moved or removed"
     hint += "; --allow-read FILE opens one"
-    return _openable(hint, "read", str(grants.root / names[0])) if names else ""
+    return _openable(hint, "read", str(policy.folder / names[0])) if names else ""
 
 
 def missing_variables(text: str, given: Mapping[str, str]) -> Iterator[str]:
@@ -124,10 +133,10 @@ def wanted_local_port(text: str) -> int | None:
     return next((int(port) for port in _LOCAL_PORT.findall(text) if int(port) in listening), None)
 
 
-def _closed_places(output: str, grants: Grants, python: str) -> Iterator[str]:
-    open_places = [os.path.realpath(path) for path in (*grants.readable, *grants.writable)]
-    never_named = [str(grants.root), "/proc", "/dev", "/sys"]  # no flag changes these
-    hidden_outside = [path for path in grants.hidden if not is_within(path, [grants.root])]
+def _closed_places(output: str, policy: Policy, has_own_tmp: bool, python: str) -> Iterator[str]:
+    open_places = [os.path.realpath(path) for path in (*policy.read, *policy.write)]
+    never_named = [str(policy.folder), "/proc", "/dev", "/sys"]  # no flag changes these
+    hidden_outside = [path for path in policy.hide if not is_within(path, [policy.folder])]
 
     def is_closed(path: str) -> bool:
         return not is_within(path, open_places) or is_within(path, hidden_outside)
@@ -138,16 +147,16 @@ def _closed_places(output: str, grants: Grants, python: str) -> Iterator[str]:
         if (is_refused and ".git/" in line) or "insufficient permission" in line:
             yield GIT_IS_READ_ONLY
             continue
-        if is_write and not is_within(grants.root, grants.writable):
+        if is_write and not is_within(policy.folder, policy.write):
             yield "this run is read-only"
             continue
         for quoted, bare in _WORD.findall(_SHELL_PREFIX.sub("", line))[:50]:
             try:
-                path = os.path.realpath(grants.root / os.path.expanduser(quoted or bare))
+                path = os.path.realpath(policy.folder / os.path.expanduser(quoted or bare))
             except OSError:  # such as a link in /proc
                 continue
             place = path if os.path.exists(path) else os.path.dirname(path)
-            if place == "/tmp" and is_refused and not grants.private:
+            if place == "/tmp" and is_refused and not has_own_tmp:
                 yield "/tmp cannot be written here, but $TMPDIR can"
             if not os.path.exists(place) or is_within(path, never_named):
                 continue
@@ -157,13 +166,13 @@ def _closed_places(output: str, grants: Grants, python: str) -> Iterator[str]:
             if place == path and is_closed(path) and not is_write:
                 hint = f"{path} is not open; --allow-read {shlex.quote(path)} opens it"
                 yield _openable(hint, "read", path)
-            elif is_closed(place) or (is_refused and not is_within(place, grants.writable)):
+            elif is_closed(place) or (is_refused and not is_within(place, policy.write)):
                 hint = f"{place} cannot be written; --allow-write {shlex.quote(place)} allows that"
                 yield _openable(hint, "write", place)
     if REFUSED_COMMIT in output:
         yield GIT_IS_READ_ONLY
     for name in _MISSING_MODULE.findall(output)[:1]:
-        for path in _places_of_package(name, grants.root, python):
+        for path in _places_of_package(name, policy.folder, python):
             if is_closed(path) and not is_too_wide(path):
                 hint = f"a package lies in {path}; --allow-read {shlex.quote(path)} opens it"
                 yield _openable(hint, "read", path)

@@ -5,8 +5,8 @@ from fnmatch import fnmatch
 from pathlib import Path
 
 import config
-from sandbox.grants import is_too_wide, is_within
 from sandbox.home import read_settings
+from sandbox.places import is_too_wide, is_within
 from workspace.ignore import walk
 from workspace.repository import (
     common_folder,
@@ -16,9 +16,6 @@ from workspace.repository import (
     tracked_files,
 )
 from workspace.secrets.protected import is_secret_file
-
-REFUSED_COMMIT = "Corral: this repository is read-only"
-_HOOK = f'#!/bin/sh\n[ "$1" != prepared ] || {{ echo "{REFUSED_COMMIT}" >&2; exit 1; }}\n'
 
 
 def enclosing_project(root: Path) -> Path | None:
@@ -67,23 +64,3 @@ def private_parts(top: Path, root: Path) -> list[str]:
 
     secrets = [entry.path for _, entry in walk(top, top, passed_over) if is_secret_file(entry.path)]
     return [p for p in found + secrets if not (is_within(p, [root]) or os.path.islink(p))]
-
-
-def refusing_commits(root: Path, scratch: Path) -> dict[str, str]:
-    """Variables under which git itself refuses to move this repository's branches.
-
-    For a level that cannot make `.git` read-only. It stops mistakes, not a command that is set
-    on getting past it.
-    """
-    if not os.path.isdir(root / ".git"):
-        return {}
-    hook = scratch / "hooks" / "reference-transaction"
-    hook.parent.mkdir()
-    hook.write_text(_HOOK)
-    hook.chmod(0o700)
-    (scratch / "gitconfig").write_text(f'[core]\nhooksPath = "{hook.parent}"\n')
-    return {
-        "GIT_CONFIG_COUNT": "1",
-        "GIT_CONFIG_KEY_0": f"includeIf.gitdir:{root / '.git'}.path",
-        "GIT_CONFIG_VALUE_0": str(scratch / "gitconfig"),
-    }

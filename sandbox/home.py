@@ -4,15 +4,16 @@ The model's commands share one. A check or a script gets a new one, so no settin
 """
 
 import contextlib
+import itertools
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import config
 from sandbox.credentials import without_credentials
-from sandbox.grants import can_be_redirected, is_within
+from sandbox.places import can_be_redirected, is_within
 from sandbox.toolchains import TOOLCHAIN_MANAGERS
 from workspace.errors import ToolError
 from workspace.files.text import decode, start_of
@@ -221,6 +222,41 @@ class Home:
             self._settings[name] = re.sub(
                 r"(?im)^\s*(path|gpgsign)\s*=.*", "", self._settings[name]
             )
+
+
+class PrivateFolders(NamedTuple):
+    """What one command gets in place of the user's home, temporary folder and package caches."""
+
+    home: Path
+    temporary: Path
+    wants_usual_home: bool  # at the path of the user's own, if the sandbox can do that
+    template: Home
+    cache_folder: Path  # holds the workspace's own package caches, which last
+    caches: Sequence[Cache]  # those of the user's that this command may need
+    toolchains: Sequence[str]
+    named: Sequence[str]  # the places that the user has opened by name
+    programs: Path  # for a sandbox's own wrappers. Commands can read it, and cannot change it
+
+    def make_home(
+        self, variables: Mapping[str, str], is_at_usual_path: bool, proxy_port: int | None
+    ) -> dict[str, str]:
+        """Make the home folder unless it exists. Returns the variables, changed to lead there."""
+        if not self.home.exists():
+            linked = [] if is_at_usual_path else [*self.toolchains, *self.named]
+            self.template.make(self.home, self.cache_folder, linked, proxy_port)
+        seen_at = Path(os.path.expanduser("~")) if is_at_usual_path else self.home
+        return self.template.variables(seen_at, variables)
+
+    def saved_files(self, skipped: Collection[str]) -> Iterator[Path]:
+        """The files that commands have added to the home folder, as paths from there."""
+        settings = {Path(name) for name, _, _ in USER_SETTINGS}
+        walk = itertools.islice(os.walk(self.home), config.MAX_LISTING_ENTRIES)
+        for folder, folders, files in walk:
+            folders[:] = [name for name in folders if name not in skipped]
+            for path in (Path(folder, name) for name in files):
+                # A link leads to a place that lasts.
+                if not path.is_symlink() and path.relative_to(self.home) not in settings:
+                    yield path.relative_to(self.home)
 
 
 def cache_place(cache: Path, name: str) -> Path:

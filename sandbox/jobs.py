@@ -7,15 +7,16 @@ from collections.abc import Callable
 
 import config
 import prompts
-from sandbox.confinement import Confinement, Setup
-from sandbox.grants import Grants
+from sandbox.hints import Hints
+from sandbox.interface import Prepared
 from sandbox.output import Outcome
+from sandbox.policy import Scope
 from sandbox.processes import Process
 from workspace.errors import ToolError
 from workspace.gate import Gate
 from workspace.secrets.masking import Masker
 
-JOB_SETTLE_SECONDS = 3  # and when it is watched
+JOB_SETTLE_SECONDS = 3  # the longest wait for a pause in the output of a job that is watched
 JOB_NAME_CHARS = 60
 
 
@@ -24,19 +25,33 @@ class Job:
 
     def __init__(
         self,
-        line: str,
-        is_read_only: bool,
-        setup: Setup,
-        confinement: Confinement | None,
+        line: str,  # "" for a program that is no shell line
+        scope: Scope,
+        prepared: Prepared,
         process: Process,
+        hints: Hints,
+        python: str,
         cleanup: contextlib.ExitStack,
     ) -> None:
-        self.line, self.is_read_only, self.process = line, is_read_only, process
-        self.setup, self.confinement = setup, confinement
+        self.line = line
+        self.is_read_only = scope.read_only
+        self.prepared = prepared
+        self.process = process
+        self.network = prepared.policy.hosts if prepared.policy else None
         self.number = 0
-        self.was_stopped = self.is_watched = False
-        self._cleanup, self._cleaning = cleanup, threading.Lock()
+        self.was_stopped = False
+        self.is_watched = False
+        self._hints = hints
+        self._python = python
+        self._cleanup = cleanup
+        self._cleaning = threading.Lock()
         self._taken_at = 0.0
+
+    def __enter__(self) -> "Job":
+        return self
+
+    def __exit__(self, *failure: object) -> None:
+        self.stop()
 
     def __str__(self) -> str:
         line = " ".join(self.line.split())
@@ -60,23 +75,33 @@ class Job:
         if not self.is_running:
             code = self.exit_code
             return "has ended" if code is None else f"has ended with exit code {code}"
-        if self.setup.launch.wrapper and not self.setup.launch.shared:
+        if self.prepared.neighbours == "none":
             return "is running. On this machine, other commands cannot reach its localhost"
-        ports = ", ".join(map(str, self.confinement.network.servers() if self.confinement else ()))
+        ports = ", ".join(map(str, self.network.servers() if self.network else ()))
         return f"is running. All jobs' ports on localhost: {ports}" if ports else "is running"
 
     def wait(self, seconds: float, until: Callable[[], bool], gate: Gate) -> bool:
         """Meanwhile its output is shown, and its questions are asked."""
-        launch, _, proxy = self.setup
 
         def watch(last_output: Callable[[Masker], str]) -> None:
             gate.watch(last_output)
-            if self.confinement and launch.environment.get("PYTHONPYCACHEPREFIX"):
-                self.confinement.bytecode.refresh(after_seconds=1)  # for its next Python
-            if proxy:
-                proxy.ask_waiting(gate)
+            if self.prepared.proxy:
+                self.prepared.proxy.ask_waiting(gate)
 
         return self.process.wait(seconds, until, watch)
+
+    def finish(self, seconds: float, gate: Gate) -> Outcome:
+        """Wait for its end, and stop it if that takes longer."""
+        try:
+            self.wait(seconds, self.process.ended.is_set, gate)
+            code = self.process.code
+        finally:
+            self.stop()
+        return self.explained(self.take_outcome(code, seconds), gate)
+
+    def explained(self, outcome: Outcome, gate: Gate) -> Outcome:
+        """With what confinement has denied the command."""
+        return self._hints.add_to(outcome, self.line, self.prepared, self._python, gate)
 
     def await_output(self, seconds: float, settle_seconds: float, gate: Gate) -> None:
         """Wait for new output or the end, and then for a pause in the output."""
@@ -99,13 +124,15 @@ class Job:
             self.await_output(seconds, min(seconds, JOB_SETTLE_SECONDS), gate)
         finally:
             self.is_watched = not self.is_running  # an end that was seen here is no news
-        note, code = f"Job {self.number} {self.state}", self.exit_code
-        return self.take_outcome(code)._replace(job=note)
+        note = f"Job {self.number} {self.state}"
+        return self.take_outcome(self.exit_code)._replace(job=note)
 
     def take_outcome(self, code: int | None, seconds: float = 0) -> Outcome:
         """With the output since this was last called."""
         self._taken_at = time.monotonic()
-        return Outcome(code, seconds, self.process.stdout.take(), self.process.stderr.take())
+        process = self.process
+        stdout, stderr = process.stdout.take(), process.stderr.take()
+        return Outcome(code, seconds, stdout, stderr, process.is_merged)
 
     def stop(self) -> None:
         self.was_stopped |= self.is_running
@@ -160,12 +187,10 @@ class Jobs:
         writers = [job for job in self.running() if not job.is_read_only]
         return self.stop(writers, "as the run is now read-only")
 
-    def stop_exposed(self, now: Grants) -> list[Job]:
+    def stop_exposed(self, now: Prepared) -> list[Job]:
         """A secret file that an editor has replaced is no longer hidden from the jobs."""
         exposed = [
-            job
-            for job in self.running()
-            if job.setup.grants and set(job.setup.grants.inodes.values()) - set(now.inodes.values())
+            job for job in self.running() if job.prepared.guarded_inodes - now.guarded_inodes
         ]
         return self.stop(exposed, "as a secret file was replaced or removed")
 

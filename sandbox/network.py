@@ -1,28 +1,39 @@
 """The ways in and out of confined commands' network: hosts, forwarded and published ports."""
 
 import contextlib
+import os
+import re
 import socket
 from collections.abc import Iterable, Iterator
 from functools import partial
+from typing import Protocol
 
 import config
 from sandbox.hosts import Host, parse_host
-from sandbox.options import CommandOptions
 from sandbox.proxy import Proxy
-from sandbox.shared_space import SharedSpace
 from workspace.gate import Gate
 
-_FIRST_RANDOM_PORT = 32768  # from here on, the kernel chose it, so it is a program's own affair
+_FIRST_RANDOM_PORT = 32768  # the kernel picks ports from here on, so nobody means to browse to one
+
+
+class PrivateLoopback(Protocol):
+    """The localhost that a sandbox gives the model's commands, as Corral reaches it."""
+
+    def listen(self, port: int) -> socket.socket: ...
+
+    def connect(self, port: int) -> socket.socket: ...
+
+    def listening_ports(self) -> set[int]: ...
 
 
 class Network:
-    def __init__(self, options: CommandOptions) -> None:
-        self._to_publish = list(dict.fromkeys(options.publish))
+    def __init__(self, allow_host: Iterable[str], publish: Iterable[int]) -> None:
+        self._to_publish = list(dict.fromkeys(publish))
         self.published: list[str] = []  # a sentence on each
-        self._hosts = list(map(parse_host, options.allow_host))
+        self._hosts = list(map(parse_host, allow_host))
         self._decided: dict[Host, bool] = {}
         self._opened_once: list[Host] = []  # ports of this machine, for the next command
-        self._space: SharedSpace | None = None
+        self._space: PrivateLoopback | None = None
         self._shared_proxy: Proxy | None = None
         self._our_ports: set[int] = set()  # where Corral listens in the shared network
         self._server_ports: set[int] = set()  # where a job has listened, or is expected to
@@ -31,18 +42,22 @@ class Network:
     @contextlib.contextmanager
     def own_proxy(self) -> Iterator[Proxy]:
         """For a command with a network of its own."""
-        hosts, self._opened_once = [*self._hosts, *self._opened_once], []
+        hosts = [*self._hosts, *self._opened_once]
+        self._opened_once = []
         with contextlib.closing(Proxy(hosts, self._decided)) as proxy:
             yield proxy
 
     @contextlib.contextmanager
-    def shared_proxy(self, space: SharedSpace) -> Iterator[Proxy]:
+    def shared_proxy(self, space: PrivateLoopback) -> Iterator[Proxy]:
         """For one of the commands that share a network. It lasts as long as that does."""
         if self._shared_proxy is None:
-            self._space, self._shared_proxy = space, Proxy(self._hosts, self._decided)
+            self._space = space
+            self._shared_proxy = Proxy(self._hosts, self._decided)
             self._shared_proxy.accept(space.listen(self._shared_proxy.port))
             self._our_ports.add(self._shared_proxy.port)
-        proxy, once, self._opened_once = self._shared_proxy, self._opened_once, []
+        proxy = self._shared_proxy
+        once = self._opened_once
+        self._opened_once = []
         with contextlib.ExitStack() as stack:
             for port in {*proxy.forwarded, *(host.port or 0 for host in once)} - self._our_ports:
                 with contextlib.suppress(OSError):  # a job has taken that port
@@ -109,3 +124,12 @@ class Network:
         self._server_ports |= {port, outside}
         why = "" if outside == port else ", as this machine's own is not free"
         return f"In a browser, http://127.0.0.1:{outside} leads to the commands' port {port}{why}."
+
+
+def listening_ports(process: str = "/proc/self") -> set[int]:
+    """The TCP ports with a server, in the network of that process."""
+    ports = set()
+    for table in ("tcp", "tcp6"):
+        with contextlib.suppress(OSError), open(os.path.join(process, "net", table)) as file:
+            ports |= {int(port, 16) for port in re.findall(r":(\w{4}) \w+:0000 0A ", file.read())}
+    return ports

@@ -38,10 +38,12 @@ codecs.register_error("corral-console", _in_console_encoding)
 class Capture:
     def __init__(self, is_shell: bool = False) -> None:
         """A shell command's output also loses its progress bars, and more of it is kept."""
-        self.length, self.written_at = 0, 0.0
+        self.length = 0
+        self.written_at = 0.0
         self.is_shell = is_shell
         self._head: list[str] = []
-        self._head_room = max(config.MAX_SAVED_OUTPUT_CHARS * is_shell, config.MAX_CHARS) + MARGIN
+        saved = config.MAX_SAVED_OUTPUT_CHARS if is_shell else 0
+        self._head_room = max(saved, config.MAX_CHARS) + MARGIN
         self._tail = self._open_line = ""
         self._before = ""  # the end of what was taken earlier, where a secret may have begun
         self._is_open = self._is_in_word = self._has_new = self.was_cleaned = False
@@ -73,13 +75,18 @@ class Capture:
                 taken._is_open = True
                 # A program's buffer fills up in mid-word, at a multiple of its size.
                 taken._is_in_word = is_arriving or self._bytes % _SMALLEST_BUFFER_BYTES == 0
-            self._head, self._before, self.length = [], self._tail[-MARGIN:], 0
-            self._has_new, self.was_cleaned = self._has_new and is_arriving, False
+            self._head = []
+            self._before = self._tail[-MARGIN:]
+            self.length = 0
+            self._has_new = self._has_new and is_arriving
+            self.was_cleaned = False
         return taken
 
     def text(self, size: int, masker: Masker, save: Callable[[str], str] | None = None) -> str:
         """`save` keeps a text for later, and returns its path."""
-        head, first, tail = "".join([self._before, *self._head]), len(self._before), self._tail
+        head = "".join([self._before, *self._head])
+        first = len(self._before)
+        tail = self._tail
         held = len(tail) - masker.settled_length(tail, self._is_in_word) if self._is_open else 0
         if self.length <= size:
             return masker.mask_window(head, first, max(first, len(head) - held))[0]
@@ -142,7 +149,8 @@ class Outcome(NamedTuple):
     seconds: float
     stdout: Capture
     stderr: Capture
-    obstacles: tuple[str, ...] = ()  # what confinement may have stopped, and how to open it
+    is_merged: bool = False  # `stdout` holds both streams, in the order in which they were written
+    denials: tuple[str, ...] = ()  # what confinement may have stopped, and how to open it
     hidden: str = ""  # a note on the files that were hidden from it
     job: str = ""  # a note on the job that it is, or has left running
     published: tuple[str, ...] = ()  # the addresses that now lead to a job's server
@@ -164,9 +172,9 @@ class Outcome(NamedTuple):
             if stream.length:
                 share = room - min(other.length, room // 2)
                 text = stream.text(share, masker, save)
-                lines.append(
-                    f"{label}:\n" + (text if stream.is_shell else text.replace("\r\n", "\n"))
-                )
+                if not stream.is_shell:
+                    text = text.replace("\r\n", "\n")
+                lines.append(text if self.is_merged else f"{label}:\n{text}")
         if not self.stdout.length and not self.stderr.length:
             lines.append("No output produced")
         return "\n".join([line.removesuffix("\n") for line in lines[:-1]] + lines[-1:])

@@ -14,8 +14,8 @@ from functools import partial
 from types import CodeType
 from typing import Any, NamedTuple
 
+from sandbox.helper_programs import HELPER_SOURCES, OWN_PYTHON
 from sandbox.output import Capture, Outcome, last_output
-from workspace.helper_programs import HELPER_SOURCES, OWN_PYTHON
 from workspace.secrets.masking import Masker
 
 LEFTOVER_SECONDS = 0.3  # what outlives its command by this long becomes a job
@@ -32,57 +32,59 @@ _START_SUPERVISOR = (
 Watch = Callable[[Callable[[Masker], str]], None]  # as Gate.watch
 
 
+class EntryCode(NamedTuple):
+    """How a command enters its sandbox. The supervisor runs this code; see supervisor.Entry."""
+
+    helper: str  # the helper program that defines the class Entry
+    arguments: tuple[object, ...]  # for that class. Only built-in types can be sent
+    descriptors: Sequence[int] = ()  # those that the arguments name
+    receive: Callable[[socket.socket], None] | None = None  # is given our end of the channel
+
+
 class Launch(NamedTuple):
     command: list[str] | str  # a string is a whole command line, for Windows
     folder: str
     environment: dict[str, str]
     scratch: str = ""  # a folder for this command alone
     memory_bytes: int = 0
-    wrapper: Sequence[str] = ()  # bubblewrap and its options
-    inside: tuple[object, ...] | None = None  # the arguments for namespaces.finish
-    shared: tuple[int, ...] = ()  # the namespaces to join, that of the process list first
-    serve: Callable[[socket.socket], None] | None = None  # is sent the listeners on its ports
-    landlock_ruleset: int = 0
-    terminal: int = 0  # a descriptor of our terminal, which the command must not open
+    may_stay: bool = False  # what the command leaves running goes on
+    merges_output: bool = False  # stderr goes to stdout, so that their order is kept
+    is_server: bool = False  # its stdin and stdout are pipes for the caller
+    entry: EntryCode | None = None
 
 
 class Supervisor:
-    """supervisor.py, started. As Python takes a while to load, one can be started ahead."""
+    """Starts supervisor.py, which runs the command."""
 
-    def __init__(
-        self, like: Launch, stdin: int = subprocess.DEVNULL, may_stay: bool = False
-    ) -> None:
-        """With `may_stay`, what the command leaves running goes on, and `status` gives its code."""
-        self._like, (self._channel, theirs) = like, socket.socketpair()
-        self.status, self._status_pipe = os.pipe() if may_stay else (0, 0)
-        descriptors = (like.landlock_ruleset, like.terminal, self._status_pipe, *like.shared)
-        self._descriptors = list(filter(None, descriptors))
+    def __init__(self, launch: Launch, status_pipe: int) -> None:
+        """If the command leaves something running, its exit code is written to `status_pipe`."""
+        entry = launch.entry
+        descriptors = list(entry.descriptors) if entry else []
+        if status_pipe:
+            descriptors.append(status_pipe)
+        self._channel, theirs = socket.socketpair()
         with theirs:
             words = [OWN_PYTHON, "-I", "-S", "-c", _START_SUPERVISOR, str(theirs.fileno())]
-            passed = [theirs.fileno(), *self._descriptors]
-            try:  # in a new session, so that it cannot read or write our terminal
-                self.process = _popen(words, like, stdin, pass_fds=passed, start_new_session=True)
-            finally:
-                if may_stay:
-                    os.close(self._status_pipe)
-        self._send(_compiled("sandbox/supervisor"))
-
-    def can_run(self, launch: Launch) -> bool:
-        ours, theirs = ((e.folder, e.shared, e.environment.keys()) for e in (self._like, launch))
-        return ours == theirs and self.process.poll() is None
-
-    def run(self, launch: Launch) -> None:
-        changed = dict(launch.environment.items() - self._like.environment.items())
-        request = launch._replace(serve=None, environment=changed)._asdict() | {
-            "descriptors": self._descriptors,
-            "status_pipe": self._status_pipe,
+            passed = [theirs.fileno(), *descriptors]
+            # In a new session, so that it cannot read or write our terminal.
+            self.process = _popen(words, launch, pass_fds=passed, start_new_session=True)
+        self._request = {
+            "command": launch.command,
+            "memory_bytes": launch.memory_bytes,
+            "entry_code": _compiled(entry.helper) if entry else None,
+            "entry_arguments": entry.arguments if entry else (),
+            "descriptors": descriptors,
+            "status_pipe": status_pipe,
             "leftover_seconds": LEFTOVER_SECONDS,
             "goodbye_seconds": JOB_GOODBYE_SECONDS,
-            "namespaces_code": _compiled("sandbox/namespaces"),
         }
-        self._send(request)
-        if launch.serve:
-            launch.serve(self._channel)
+        self._receive = entry.receive if entry else None
+
+    def start_command(self) -> None:
+        self._send(_compiled("sandbox/supervisor"))
+        self._send(self._request)
+        if self._receive:
+            self._receive(self._channel)
 
     def close(self) -> None:
         with self._channel, contextlib.suppress(OSError):
@@ -92,32 +94,37 @@ class Supervisor:
         except subprocess.TimeoutExpired:
             self.process.kill()
 
-    def discard(self) -> None:
-        """For one that was never given a command."""
-        with self.process, self._channel, open(self.status, "rb"):
-            self.process.kill()
-
     def _send(self, value: Any) -> None:
         data = marshal.dumps(value)
         self._channel.sendall(len(data).to_bytes(8) + data)
 
 
 class Process:
-    def __init__(
-        self, launch: Launch, is_shell: bool = False, supervisor: Supervisor | None = None
-    ) -> None:
-        self.stdout, self.stderr = Capture(is_shell), Capture(is_shell)
+    def __init__(self, launch: Launch, is_shell: bool = False) -> None:
+        self.stdout = Capture(is_shell)
+        self.stderr = Capture(is_shell)
+        self.is_merged = launch.merges_output  # then `stdout` holds both streams
         self.code: int | None = None
         self.exited = threading.Event()  # the command itself
         self.ended = threading.Event()  # all of its processes, and their output has been read
         self.left_some_running = False
-        self._stack, self._stopping = contextlib.ExitStack(), threading.Lock()
-        status = supervisor.status if supervisor else 0
-        process = self._stack.enter_context(started(launch, supervisor=supervisor))
+        self._stack = contextlib.ExitStack()
+        self._stopping = threading.Lock()
+        status, status_pipe = os.pipe() if launch.may_stay and os.name != "nt" else (0, 0)
+        try:
+            process = self._stack.enter_context(started(launch, status_pipe))
+        finally:
+            if status_pipe:
+                os.close(status_pipe)
+        self.server_pipes = (process.stdin, process.stdout)  # for a launch that `is_server`
+        pipes = {self.stderr: process.stderr}
+        if not launch.is_server:
+            pipes[self.stdout] = process.stdout
         # Threads, because Windows cannot wait on pipes and Popen.wait polls when it has a timeout.
         self._readers = [
             threading.Thread(target=capture.drain, args=(pipe,), daemon=True)
-            for capture, pipe in ((self.stdout, process.stdout), (self.stderr, process.stderr))
+            for capture, pipe in pipes.items()
+            if pipe
         ]
         waiter = threading.Thread(target=self._await_end, args=(process, status), daemon=True)
         for thread in (*self._readers, waiter):
@@ -145,7 +152,8 @@ class Process:
         if status:
             with open(status, "rb", buffering=0) as pipe:
                 if code := pipe.read(1):
-                    self.code, self.left_some_running = code[0], True
+                    self.code = code[0]
+                    self.left_some_running = True
                     self.exited.set()
         process.wait()
         self._close()
@@ -162,30 +170,35 @@ def run_process(launch: Launch, seconds: float, watch: Watch | None = None) -> O
         is_in_time = process.wait(seconds, process.ended.is_set, watch)
     finally:
         process.stop()
-    return Outcome(process.code if is_in_time else None, seconds, process.stdout, process.stderr)
+    code = process.code if is_in_time else None
+    return Outcome(code, seconds, process.stdout, process.stderr, process.is_merged)
 
 
 @contextlib.contextmanager
-def started(
-    launch: Launch, stdin: int = subprocess.DEVNULL, supervisor: Supervisor | None = None
-) -> Iterator[subprocess.Popen[bytes]]:
+def started(launch: Launch, status_pipe: int = 0) -> Iterator[subprocess.Popen[bytes]]:
     """The process ends with the block, as do all that it has started."""
     if sys.platform == "win32":
         from sandbox.windows_job import in_a_job
 
-        with in_a_job(partial(_popen, launch.command, launch, stdin)) as process:
+        with in_a_job(partial(_popen, launch.command, launch)) as process:
             yield process
         return
-    with contextlib.closing(supervisor or Supervisor(launch, stdin)) as supervisor:
-        supervisor.run(launch)
+    with contextlib.closing(Supervisor(launch, status_pipe)) as supervisor:
+        supervisor.start_command()
         yield supervisor.process
 
 
-def _popen(
-    words: list[str] | str, launch: Launch, stdin: int, **more: Any
-) -> subprocess.Popen[Any]:
-    pipes: dict[str, Any] = {"stdin": stdin, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    return subprocess.Popen(words, 0, cwd=launch.folder, env=launch.environment, **pipes, **more)
+def _popen(words: list[str] | str, launch: Launch, **more: Any) -> subprocess.Popen[Any]:
+    return subprocess.Popen(
+        words,
+        bufsize=0,
+        cwd=launch.folder,
+        env=launch.environment,
+        stdin=subprocess.PIPE if launch.is_server else subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT if launch.merges_output else subprocess.PIPE,
+        **more,
+    )
 
 
 @functools.cache

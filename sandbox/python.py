@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import config
-from sandbox.grants import is_too_wide, is_within
+from sandbox.places import is_too_wide, is_within
 from workspace.files.text import start_of
 from workspace.repository import repository_root
 from workspace.trusted_programs import find_program

@@ -18,37 +18,60 @@ if TYPE_CHECKING:
     from typing import Any
 
 _SIGKILL, _SIGPIPE, _SIGTERM = 9, 13, 15
-_PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER, _PR_SET_NO_NEW_PRIVS = 1, 36, 38
-_LANDLOCK_RESTRICT_SELF = 446
-_CAPABILITY_VERSION = 0x20080522
-_TIOCEXCL, _TIOCNXCL = 0x540C, 0x540D
-# Runs in the sandbox. It says that it is there, and waits until the sandbox has been finished.
-_WAIT = 'echo >&8 && read go <&9 && cd -P "$PWD" && exec "$@" 5<&- 6<&- 8>&- 9<&-'
+_PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 
 
 class Request:
     """As processes.py sends it."""
 
     command: list[str]
-    wrapper: list[str]
     memory_bytes: int
-    landlock_ruleset: int
-    terminal: int
-    inside: tuple[object, ...] | None
-    shared: tuple[int, ...]
+    entry_code: "CodeType | None"
+    entry_arguments: tuple[object, ...]
+    descriptors: list[int]
     status_pipe: int
     leftover_seconds: float
     goodbye_seconds: float
-    namespaces_code: "CodeType"
+
+
+class Entry:
+    """The steps by which a command enters its sandbox. These are for one that has none.
+
+    A sandbox brings a class of the same name and shape, in the file that its EntryCode names.
+    """
+
+    is_wrapper = False  # the process that we start is the sandbox's, and its end ends all
+
+    def before_start(self) -> None:
+        pass
+
+    def enter(self, command: list[str]) -> list[str]:
+        """Runs in the new process. Returns what that is to execute, or raises OSError."""
+        return command
+
+    def after_start(self, channel: int) -> None:
+        pass
+
+    def processes(self) -> list[int] | None:
+        """The command's processes, or None if they are simply the supervisor's descendants."""
+        return None
+
+    def after_end(self) -> None:
+        pass
 
 
 class Supervisor:
     def __init__(self, channel: int, request: Request) -> None:
-        self.channel, self.request = channel, request
+        self.channel = channel
+        self.request = request
         self.libc = ctypes.CDLL(None, use_errno=True)
-        self.namespaces: dict[str, Any] = {"__name__": "namespaces"}
-        self.child = self.user_namespace = 0
+        self.child = 0
         self.has_exited = False
+        self.entry = Entry()
+        if request.entry_code:
+            names: dict[str, Any] = {"__name__": "entry"}
+            exec(request.entry_code, names)
+            self.entry = names["Entry"](*request.entry_arguments)
 
     def run(self) -> int:
         request = self.request
@@ -56,7 +79,8 @@ class Supervisor:
         _thread.start_new_thread(self.watch, ())
         while (ended := os.wait())[0] != self.child:
             pass
-        self.has_exited, code = True, os.waitstatus_to_exitcode(ended[1])
+        self.has_exited = True
+        code = os.waitstatus_to_exitcode(ended[1])
         code = code if code >= 0 else 128 - code
         if request.status_pipe and self.still_run_after(request.leftover_seconds):
             try:
@@ -65,81 +89,35 @@ class Supervisor:
             except OSError:  # Corral is gone
                 pass
         self.kill_all()
-        if request.terminal:
-            self.lock_terminal(False)
+        self.entry.after_end()
         return code
 
     def start(self) -> None:
-        request, ours, theirs = self.request, [], {}
         if sys.platform == "linux":
             self.libc.prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-        if request.terminal:
-            self.lock_terminal(True)
-        if request.inside:
-            exec(request.namespaces_code, self.namespaces)
-            info, ready, go = os.pipe(), os.pipe(), os.pipe()
-            ours, theirs = [info[0], ready[0], go[1]], {7: info[1], 8: ready[1], 9: go[0]}
-        if request.shared:
-            self.user_namespace = self.namespaces["join"](*request.shared)
-            theirs |= {5: os.dup(request.shared[0]), 6: os.dup(self.user_namespace)}
+        self.entry.before_start()
         self.child = os.fork()
         if not self.child:
             try:
-                self.exec_command(theirs)
+                self.exec_command()
             except OSError as error:
-                say(f"Cannot start {request.command[0]}: {error.strerror}")
+                say(f"Cannot start {self.request.command[0]}: {error.strerror}")
             finally:
                 os._exit(127)
-        for descriptor in theirs.values():
-            os.close(descriptor)
-        if request.inside:
-            self.finish_sandbox(*ours)
-        for descriptor in ours:
-            os.close(descriptor)
+        self.entry.after_start(self.channel)
 
-    def exec_command(self, descriptors: dict[int, int]) -> None:
-        request, libc = self.request, self.libc
+    def exec_command(self) -> None:
         os.setpgid(0, 0)
-        libc.signal(_SIGPIPE, 0)  # Python ignores it, and the command would inherit that
+        self.libc.signal(_SIGPIPE, 0)  # Python ignores it, and the command would inherit that
         if sys.platform == "linux":
-            libc.prctl(_PR_SET_PDEATHSIG, _SIGKILL, 0, 0, 0)
-        if request.landlock_ruleset:
-            header, no_capabilities = (ctypes.c_uint32 * 2)(_CAPABILITY_VERSION), bytes(24)
-            if (
-                libc.prctl(_PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
-                or libc.capset(header, no_capabilities)
-                or libc.syscall(_LANDLOCK_RESTRICT_SELF, request.landlock_ruleset, 0)
-            ):
-                raise OSError(ctypes.get_errno(), "Landlock could not be applied")
-        words = [*request.wrapper, *request.command]
-        if descriptors:
-            spare = max(9, *descriptors.values())
-            for number, descriptor in descriptors.items():  # out of each other's way first
-                os.dup2(descriptor, spare + number, inheritable=False)
-            for number in descriptors:
-                os.dup2(spare + number, number)
-            options = ["--info-fd", "7", *request.wrapper[1:]]
-            options[:0] = ["--pidns", "5", "--userns2", "6"] if request.shared else []
-            words = [words[0], *options, "/bin/sh", "-c", _WAIT, "sh", *request.command]
+            self.libc.prctl(_PR_SET_PDEATHSIG, _SIGKILL, 0, 0, 0)
+        words = self.entry.enter(self.request.command)
         os.execv(words[0], words)
-
-    def finish_sandbox(self, info: int, ready: int, go: int) -> None:
-        """If this fails, the command never starts."""
-        if os.fork():
-            return
-        try:
-            if os.read(ready, 1):
-                pid = int(os.read(info, 4096).split(b'"child-pid":')[1].split()[0].strip(b","))
-                self.namespaces["finish"](pid, self.channel, *self.request.inside or ())
-                os.write(go, b"\n")
-        except OSError as error:
-            say(f"Cannot set up the confinement: {error.filename or ''} {error.strerror}")
-        finally:
-            os._exit(0)
 
     def watch(self) -> None:
         """Keeps to the memory limit until the channel closes, and then ends the command."""
-        most, began = self.request.memory_bytes, time.monotonic()
+        most = self.request.memory_bytes
+        began = time.monotonic()
         # Each look reads all of /proc, and a server may idle for hours.
         while not select.select([self.channel], [], [], min(2, 0.1 + since(began) / 50))[0]:
             for pid in self.processes() if most else ():
@@ -148,7 +126,7 @@ class Supervisor:
                     kill(pid)
         if self.request.status_pipe:  # a server may have files to save, or locks to remove
             for pid in self.processes():
-                if not (pid == self.child and self.request.wrapper):  # it would kill the rest
+                if not (pid == self.child and self.entry.is_wrapper):  # it would kill the rest
                     kill(pid, _SIGTERM)
             time.sleep(self.request.goodbye_seconds)
         if not self.has_exited:  # or another process may have its number by now
@@ -178,30 +156,18 @@ class Supervisor:
             time.sleep(0.002)
 
     def remaining(self) -> list[int]:
-        """On Linux, orphans become our children, unless they are in the shared namespaces."""
-        is_possible = reap() or self.user_namespace or sys.platform != "linux"
-        return self.processes() if is_possible else []
+        has_children = reap()
+        # On Linux, orphans become our children. With none, the search of /proc can be saved.
+        if sys.platform == "linux" and not has_children:
+            return self.entry.processes() or []
+        return self.processes()
 
     def processes(self) -> list[int]:
+        if (found := self.entry.processes()) is not None:
+            return found
         if sys.platform != "linux":
             return [-self.child] if kill(-self.child, 0) else []
-        pids = [int(name) for name in os.listdir("/proc") if name.isdigit()]
-        if not self.user_namespace:
-            return descendants(pids)
-        return [pid for pid in pids if self.namespaces["is_inside"](pid, self.user_namespace)]
-
-    def lock_terminal(self, is_locked: bool) -> None:
-        """Nobody can open a locked terminal anew. The last command to end unlocks it."""
-        import fcntl
-
-        terminal = self.request.terminal
-        try:
-            fcntl.lockf(terminal, fcntl.LOCK_SH if is_locked else fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return
-        except OSError:  # it is not open for both reading and writing
-            pass
-        self.libc.ioctl(terminal, _TIOCEXCL if is_locked else _TIOCNXCL)
+        return descendants([int(name) for name in os.listdir("/proc") if name.isdigit()])
 
 
 def say(line: str) -> None:
@@ -258,8 +224,7 @@ def memory_in_use(pid: int) -> int:
 def main(channel: int, fields: "dict[str, Any]") -> None:
     request = Request()
     vars(request).update(fields)
-    os.environ.update(fields["environment"])
-    for descriptor in (channel, *fields["descriptors"]):
+    for descriptor in (channel, *request.descriptors):
         os.set_inheritable(descriptor, False)
     try:
         os._exit(Supervisor(channel, request).run())

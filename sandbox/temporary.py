@@ -6,6 +6,7 @@ import sys
 import tempfile
 import threading
 import weakref
+from collections.abc import Iterator
 from pathlib import Path
 
 from workspace.files.removal import remove_tree
@@ -27,6 +28,15 @@ class TemporaryFolder:
         for other in new.parent.glob(f"{_PREFIX}*"):
             with contextlib.suppress(OSError):
                 _remove(other, _lock(other))
+
+    @contextlib.contextmanager
+    def scratch(self) -> Iterator[Path]:
+        """A new folder inside this one. This one lasts at least until the block ends."""
+        folder = Path(tempfile.mkdtemp(prefix="", dir=self.path))
+        try:
+            yield folder
+        finally:
+            remove_later(folder)
 
     def __enter__(self) -> Path:
         return self.path

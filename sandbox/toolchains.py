@@ -11,7 +11,7 @@ import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from sandbox.grants import can_be_redirected, is_too_wide, is_within
+from sandbox.places import can_be_redirected, is_too_wide, is_within
 from sandbox.python import base_of_venv, link_chain
 from workspace.files.text import start_of
 

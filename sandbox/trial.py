@@ -8,9 +8,8 @@ from pathlib import Path
 
 import config
 from sandbox.commands import Commands
-from sandbox.confinement import Scope
+from sandbox.policy import Gap, Scope
 from sandbox.temporary import TemporaryFolder
-from workspace.errors import ToolError
 from workspace.gate import Gate
 from workspace.secrets.masking import Masker
 from workspace.trusted_programs import find_program
@@ -44,10 +43,9 @@ for attempt in (
 
 def try_confinement(scripts: Commands, real_root: Path) -> str:
     """Each line is judged by the effect outside, not by the script's errors."""
-    try:
-        level = scripts.prepare(real_root, Gate()).name
-    except ToolError as refusal:
-        return str(refusal)
+    if refusal := scripts.refusal(real_root):
+        return refusal
+    sandbox = scripts.sandbox(real_root)
     with contextlib.ExitStack() as stack:
         outside = stack.enter_context(TemporaryFolder())
         root = outside / "workspace"
@@ -59,10 +57,10 @@ def try_confinement(scripts: Commands, real_root: Path) -> str:
         udp.bind(("127.0.0.1", 0))
         ports = [str(listener.getsockname()[1]) for listener in (tcp, udp)]
         command = scripts.python_command(root, ["-c", _SCRIPT, *ports])
-        outcome = scripts.execute(root, command, config.SANDBOX_TRIAL_SECONDS, Gate())
+        outcome = scripts.start(root, command).finish(config.SANDBOX_TRIAL_SECONDS, Gate())
         output = outcome.report(1000, Masker())
         if not (root / "inside.txt").exists():
-            return f"{level}, but a trial script did not run: {output}"
+            return f"{sandbox.name}, but a trial script did not run: {output}"
         reached = select.select([tcp, udp], [], [], 0.05)[0]
         effects = {
             "write outside the workspace": (outside / "written.txt").exists(),
@@ -73,27 +71,25 @@ def try_confinement(scripts: Commands, real_root: Path) -> str:
             "send UDP": udp in reached,
         }
     lines = [f"  {'OPEN' if got else 'stopped':<12}{what}" for what, got in effects.items()]
-    advice = "" if level == "bubblewrap" else " (on Linux, bubblewrap stops the most)"
-    return "\n".join([f"{level}{advice}. A trial script tried to:", *lines])
+    advice = " (on Linux, bubblewrap stops the most)" if Gap.HIDDEN_FILES in sandbox.gaps else ""
+    return "\n".join([f"{sandbox.name}{advice}. A trial script tried to:", *lines])
 
 
 def try_toolchains(commands: Commands, root: Path) -> str:
     """Which of the usual programs on PATH start under the confinement, with their versions."""
     lines = []
-    commands.level(root)
     for name, question in TOOLCHAINS_TRIED.items():
         if not (program := find_program(name, root)):
             continue
         scope = Scope(read_only=True, folder=Path(root.anchor))  # away from the project's settings
-        outcome = commands.execute(
-            root, [program, question], config.SANDBOX_TRIAL_SECONDS, Gate(), scope
-        )
+        job = commands.start(root, [program, question], scope)
+        outcome = job.finish(config.SANDBOX_TRIAL_SECONDS, Gate())
         output = "".join(each.text(2000, Masker()) for each in (outcome.stdout, outcome.stderr))
         if outcome.code == 0:
             version = re.search(r"\d+(\.\d+)+|\d+", output)
             lines.append(f"  {name:<12}{version[0] if version else 'works'}")
         else:
-            cause = "; ".join(outcome.obstacles) or output.strip().partition("\n")[0]
+            cause = "; ".join(outcome.denials) or output.strip().partition("\n")[0]
             lines.append(f"  {name:<12}FAILS: {cause}")
-    how = "unconfined" if commands.level(root).name == "none" else "confined"
+    how = "confined" if commands.is_confined(root) else "unconfined"
     return "\n".join([f"started {how}:", *lines]) if lines else "none of the usual ones is on PATH"

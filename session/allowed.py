@@ -6,7 +6,7 @@ from pathlib import Path
 from runs.asking import Asker, Question
 from runs.settings import Settings
 from runs.stop import Stop
-from sandbox.option_problems import problem_with_host, problem_with_place
+from sandbox.options import problem_with_host, problem_with_place
 from workspace.gate import Access
 from workspace.paths import printable, root_of
 from workspace.repository import is_in_git_folder

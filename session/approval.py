@@ -29,7 +29,6 @@ class Approval:
     notice: Callable[[str], None]
     own_project: bool  # the workspace is not the sample calculator
     always: set[str] = field(default_factory=set)  # the kinds of request that need no question
-    _unconfined: bool | None = None  # whether scripts may run so, once that is settled
     _any_unconfined_command: bool = False
 
     def require(self, question: str, kind: str, diff: str = "") -> None:
@@ -47,7 +46,7 @@ class Approval:
             self.always.add(kind)
 
     def require_for_unconfined(self, command: str, kind: str) -> None:
-        """A shell line that cannot be confined is asked for in every mode."""
+        """A command that cannot be confined is asked for in every mode."""
         if self._any_unconfined_command:
             self.require(f"Run {command}?", kind)
             return
@@ -63,22 +62,7 @@ class Approval:
         if not decision.allowed:
             raise Denied(f"The user denied this. {decision.reason}".strip())
         if decision.always:
-            self._any_unconfined_command = self._unconfined = True
-
-    def require_unconfined(self) -> None:
-        if self._unconfined is None:
-            warning = "Scripts cannot be confined: neither bubblewrap nor Landlock works here."
-            if self.own_project and self.ask is None:
-                self.notice(f"{warning} None will run unless you pass --sandbox off.")
-                self._unconfined = False
-            else:
-                self.notice(f"{warning} They would run with all your rights.")
-                question = "Run scripts unconfined?"
-                self._unconfined = (
-                    not (self.own_project and self.ask) or self.ask(Question(question)).allowed
-                )
-        if not self._unconfined:
-            raise ToolError("Scripts cannot be confined here; the user can pass --sandbox off")
+            self._any_unconfined_command = True
 
 
 @dataclass
@@ -130,9 +114,6 @@ class Gatekeeper(Gate):
             self.approval.require_for_unconfined(printable(command), kind_of(command))
         elif not self._in_approved_call:
             self.approval.require(f"Run {printable(command)}?", kind_of(command))
-
-    def approve_unconfined(self) -> None:
-        self.approval.require_unconfined()
 
     def warn(self, text: str) -> None:
         self.events.notice(text)

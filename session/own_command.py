@@ -21,7 +21,7 @@ def run_own_command(line: str, run: Run) -> None:
         words = f'"{os.environ.get("COMSPEC", "cmd.exe")}" /d /s /c "{line}"'
     variables = dict(os.environ)
     variables.pop("PYDANTIC_DISABLE_PLUGINS", None)  # Corral sets that for itself
-    launch = Launch(words, str(root_of(run.working_directory)), variables)
+    launch = Launch(words, str(root_of(run.working_directory)), variables, merges_output=True)
     run.events.emit(Call(OWN_COMMAND, {"command": line}, None, "execute"))
     outcome = run_process(launch, OWN_COMMAND_SECONDS, run.gate.watch)
     text = run.mask_for_model(outcome.report(config.MAX_CHARS, run.masker))

@@ -17,7 +17,8 @@ from cli.flags import parse_arguments
 from cli.settling import settle
 from runs.asking import Decision
 from sandbox.bubblewrap import Bubblewrap
-from sandbox.levels import strongest_level
+from sandbox.choice import strongest_sandbox
+from sandbox.policy import Gap
 from session.session import Session
 
 if sys.platform == "win32":
@@ -104,9 +105,9 @@ def one_trial_of_bubblewrap():
     """Each run tries bubblewrap before it uses it. What has worked once is not tried again."""
     real, worked = Bubblewrap._runs, set()
 
-    def runs(self, grants):
-        trial = self._program, bool(grants.overlays), bool(grants.ports), bool(grants.shared)
-        if trial not in worked and real(self, grants):
+    def runs(self, layout):
+        trial = self._program, bool(layout.overlays), bool(layout.ports), bool(layout.shared)
+        if trial not in worked and real(self, layout):
             worked.add(trial)
         return trial in worked
 
@@ -186,15 +187,19 @@ def act(gemini, corral, ws):
 def level(request, monkeypatch, ws):
     monkeypatch.setattr(config, "SANDBOX_LEVELS", (request.param,))
     need(
-        strongest_level(ws, ws.parent).name == request.param, f"{request.param} does not work here"
+        strongest_sandbox(ws, ws.parent).name == request.param,
+        f"{request.param} does not work here",
     )
     return request.param
 
 
 @pytest.fixture
 def bubblewrap(ws):
-    found = strongest_level(ws, ws.parent)
-    need(found.name == "bubblewrap" and found.can_filter_hosts, "bubblewrap does not work here")
+    found = strongest_sandbox(ws, ws.parent)
+    need(
+        found.name == "bubblewrap" and Gap.OWN_NETWORK not in found.gaps,
+        "bubblewrap does not work here",
+    )
 
 
 @pytest.fixture

@@ -56,9 +56,6 @@ class Gate:
         """Asked when jobs have started to listen on these ports."""
         return False
 
-    def approve_unconfined(self) -> None:
-        """Asked before a script or a check that nothing on this machine can confine."""
-
     def warn(self, text: str) -> None:
         """Tell the person what confinement has stopped, or leaves open."""
 

@@ -1,5 +1,6 @@
 """Words a tool call for a person: what it acts on, and how it went."""
 
+import itertools
 import json
 import re
 from typing import Any, NamedTuple
@@ -10,12 +11,12 @@ from workspace.quoting import command_of
 from workspace.wording import counted
 
 FAILURE_LINES = 12  # kept on the screen after a failure
-_STREAM_LABEL = re.compile(r"^STD(?:OUT|ERR):\n", re.MULTILINE)
+_STATUS = re.compile(r"Process exited with code -?\d+|Error: timed out after .*|No output produced")
 _SUCCESS_LINES = 3  # enough for a test runner's summary
 _CAUSE_LINES = 3
 _CAUSE = re.compile(r"\bFAIL|^\s*not ok \d|\bpanicked at|(?:\berror(?:\[\w+\])?|\w*Error):")
 _PASSED = re.compile(r"\b[1-9]\d* pass(?:ed|ing)\b|^\W+pass [1-9]|\btests passed\b")
-_FILLER = re.compile(r"\s*+(?:[-=_]{20,}\s*)?")  # a blank line or a ruler
+_FILLER = re.compile(r"\s*+(?:[-=_]{20,}\s*)?|STDOUT:|STDERR:")  # a blank, a ruler or a label
 
 
 class Outcome(NamedTuple):
@@ -49,8 +50,7 @@ def action(name: str, args: dict[str, Any]) -> tuple[str, str]:
             return "Stop" if args.get("stop") else "Watch", f"job {args.get('job')}"
         case "run_python_file":
             words = args.get("args") or []
-            script = ["-m", args["module"]] if args.get("module") else [path]
-            words = [*script, *(words if isinstance(words, list) else [words])]
+            words = [path, *(words if isinstance(words, list) else [words])]
             return "Run", command_of(["python", *map(str, words)])
     pairs = (f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in args.items())
     return re.sub(r"^mcp__(.+?)__", r"\1: ", name), " ".join(pairs)
@@ -62,10 +62,10 @@ def outcome(kind: Kind, result: ToolResult, is_own: bool = False) -> Outcome:
     if summary == STOPPED:
         return Outcome(True, STOPPED)
     if is_own:
-        return Outcome(failed, summary, tuple("".join(_STREAM_LABEL.split(text)[1:]).splitlines()))
+        return Outcome(failed, summary, tuple(_printed(text.splitlines())))
     if exit_code is not None or summary == TIMED_OUT or result.output_lines:
-        text = "\n".join(text.split("\n")[: result.output_lines])
-        return Outcome(failed, summary, _excerpt(_STREAM_LABEL.split(text, maxsplit=2)[1:], failed))
+        printed = _printed(text.split("\n")[: result.output_lines])
+        return Outcome(failed, summary, _excerpt(printed, failed))
     lines = text.splitlines()
     if failed:
         return Outcome(True, "failed", _first(lines, FAILURE_LINES))
@@ -83,11 +83,11 @@ def outcome(kind: Kind, result: ToolResult, is_own: bool = False) -> Outcome:
 
 
 def check_outcome(check: Checked) -> Outcome:
-    streams = _STREAM_LABEL.split(check.output, maxsplit=2)[1:] or [check.output]
+    printed = _printed(check.output.split("\n"))
     if check.passed:
-        return Outcome(False, "passed", _excerpt(streams, has_failed=False))
+        return Outcome(False, "passed", _excerpt(printed, has_failed=False))
     summary = "failed" if check.summary in ("", "exit 0") else check.summary
-    return Outcome(True, summary, _excerpt(streams, has_failed=True))
+    return Outcome(True, summary, _excerpt(printed, has_failed=True))
 
 
 def _first(lines: list[str], most: int) -> tuple[str, ...]:
@@ -95,21 +95,17 @@ def _first(lines: list[str], most: int) -> tuple[str, ...]:
     return (*lines[:most], f"… {counted(more, 'more line')}") if more > 1 else tuple(lines)
 
 
-def _excerpt(streams: list[str], has_failed: bool) -> tuple[str, ...]:
-    """Some of each stream, since the cause of a failure can be in either."""
-    most = FAILURE_LINES if has_failed else _SUCCESS_LINES
-    parts = [[line for line in each.split("\n") if not _FILLER.fullmatch(line)] for each in streams]
-    kept: list[str] = []
-    for lines in parts:
-        others = sum(map(len, parts)) - len(lines)
-        kept += _shortened(lines, most - min(others, most // 2), has_failed)
-    return tuple(kept)
+def _printed(lines: list[str]) -> list[str]:
+    """A command's result without its status, which the summary gives."""
+    return list(itertools.dropwhile(_STATUS.fullmatch, lines))
 
 
-def _shortened(lines: list[str], most: int, has_failed: bool) -> list[str]:
+def _excerpt(printed: list[str], has_failed: bool) -> tuple[str, ...]:
     """The last lines, and wherever they stand, the first errors or the count of passed tests."""
+    most = FAILURE_LINES if has_failed else _SUCCESS_LINES
+    lines = [line for line in printed if not _FILLER.fullmatch(line)]
     if len(lines) <= most + 1:
-        return lines
+        return tuple(lines)
     if has_failed:
         telling = [n for n, line in enumerate(lines) if _CAUSE.search(line)][:_CAUSE_LINES]
     else:
@@ -122,4 +118,4 @@ def _shortened(lines: list[str], most: int, has_failed: bool) -> list[str]:
             kept.append("⋮" if kept else f"… {counted(gap, 'earlier line')}")
         kept.append(lines[number])
         following = number + 1
-    return kept
+    return tuple(kept)

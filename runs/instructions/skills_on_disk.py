@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import config
-from sandbox.grants import can_be_redirected, is_too_wide
+from sandbox.places import can_be_redirected, is_too_wide
 from workspace.errors import ToolError
 from workspace.files.settings_text import read_settings_text
 from workspace.paths import printable, resolve, root_of

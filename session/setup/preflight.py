@@ -6,7 +6,7 @@ from runs.settings import Settings
 from runs.stop import Stop
 from sandbox.commands import Commands
 from sandbox.hosts import parse_host
-from sandbox.option_problems import problem_with_host, problem_with_place
+from sandbox.options import problem_with_host, problem_with_place
 from workspace.paths import root_of
 from workspace.repository import is_in_git_folder
 

@@ -90,8 +90,8 @@ def test_outcomes():
     found = ToolResult("a.py:2: hit\n[Not searched, as binary: c]", summary="1 match in 1 file")
     assert calls.outcome("search", found)[1:] == ("1 match in 1 file", ())
     assert not ran("STDOUT:\nError: x\nProcess exited with code 1", 0).has_failed
-    noisy = "Process exited with code 1\nSTDOUT:\nthe cause\nSTDERR:\n" + "warning\n" * 50
-    assert ran(noisy, 1).lines[:2] == ("the cause", "… 39 earlier lines")
+    noisy = "Process exited with code 1\nError: the cause\n" + "warning\n" * 50
+    assert ran(noisy, 1).lines[:2] == ("Error: the cause", "⋮")
     assert (
         calls.action("get_file_content", {"file_path": "a", "start_line": 5, "end_line": 9})[1]
         == "a:5-9"

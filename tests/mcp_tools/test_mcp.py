@@ -33,8 +33,8 @@ from cli.settling import settle
 from mcp_tools.declarations import as_declared
 from mcp_tools.specs import ServerSpec
 from runs.asking import Decision
+from sandbox.helper_programs import OWN_PYTHON
 from session.session import Session
-from workspace.helper_programs import OWN_PYTHON
 
 pytestmark = [linux_only, pytest.mark.system]
 

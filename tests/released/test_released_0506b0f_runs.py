@@ -21,7 +21,7 @@ from fake_server import write
 from helpers import PROJECT, linux_only, put, tree
 from run_fixtures import changed_lines, usual_umask  # noqa: F401 (a fixture)
 
-from workspace.helper_programs import OWN_PYTHON
+from sandbox.helper_programs import OWN_PYTHON
 
 pytestmark = linux_only  # the run holds modes
 FIXTURE = PROJECT / "tests/fixtures/released-0506b0f"

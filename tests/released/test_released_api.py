@@ -38,8 +38,8 @@ from functions.search_files import search_files
 from functions.search_notes import search_notes
 from functions.write_file import write_file
 from runs.stop import Stop
+from sandbox.helper_programs import OWN_PYTHON
 from workspace.errors import ToolError
-from workspace.helper_programs import OWN_PYTHON
 from workspace.paths import resolve
 
 CLASSIC = ["get_files_info", "get_file_content", "write_file", "run_python_file"]

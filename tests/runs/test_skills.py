@@ -159,7 +159,7 @@ def test_the_users_own_can_be_read_and_run_but_not_changed(level, act, ws, tmp_p
             write(f"{folder}/run.sh", "x"),
         ]
     )
-    assert str(folder) in body and ran == "STDOUT:\nran\nlinked ran\n"
+    assert str(folder) in body and ran == "ran\nlinked ran\n"
     assert "exited with code" in changed and "private words" not in changed
     assert wrote.startswith("Error:") and tree(folder) == before
     assert "is not used" not in act.ran.err

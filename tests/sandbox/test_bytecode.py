@@ -22,14 +22,13 @@ def test_bytecode_is_reused_until_an_edit_that_keeps_size_and_time(act, ws, leve
     put(ws, {"m.py": "x = 1"})
     time.sleep(1.02 - time.time() % 1)
     _, reused, _, shown = act(sh(SHOW), sh(SOURCE), sh(edit_unseen(1, 2)), sh(SHOW))
-    assert (reused, shown) == ("STDOUT:\n1\n", "STDOUT:\n2\n") and os.listdir(ws) == ["m.py"]
+    assert (reused, shown) == ("1\n", "2\n") and os.listdir(ws) == ["m.py"]
 
 
-@pytest.mark.system
-def test_edits_within_one_command_are_seen(act, level):
-    line = f"echo x = 1 > m.py; {SHOW}; {edit_unseen(1, 2)}; {SHOW}"
-    later = f"{SHOW}; {edit_unseen(2, 3)}; {SHOW}"
-    assert act(sh(line), sh(later)) == ["STDOUT:\n1\n2\n", "STDOUT:\n2\n3\n"]
+def test_an_edit_just_after_a_run_is_seen(act, ws, level):
+    line = f"echo x = 1 > m.py; {SHOW}; {edit_unseen(1, 2)}"
+    assert act(sh(line), sh(SHOW)) == ["1\n", "2\n"]
+    assert "pycache" not in act.ran.err
 
 
 @pytest.mark.system

@@ -14,10 +14,10 @@ from helpers import TOKEN, commit, git, linux_only, need, program, put, sh, tree
 import config
 from runs.asking import Decision
 from sandbox.commands import Commands
-from sandbox.confinement import Scope
 from sandbox.credentials import without_credentials
-from sandbox.grants import Mount, Overlay
+from sandbox.policy import Scope, ThrowawayView
 from workspace.gate import Gate
+from workspace.secrets.masking import Masker
 
 pytestmark = linux_only
 
@@ -26,7 +26,7 @@ def test_it_moves_and_deletes_and_that_can_be_undone(act, corral, gemini, ws):
     put(ws, {"a": "A", "b": "B"})
     before = tree(ws)
     assert act(sh("mv a c && rm b; echo out; echo err >&2; exit 3")) == [
-        "Process exited with code 3\nSTDOUT:\nout\nSTDERR:\nerr\n"
+        "Process exited with code 3\nout\nerr\n"
     ]
     assert os.listdir(ws) == ["c"] and "run_python_file" not in gemini.tool_names()
     assert corral("-C", ws, "--undo").code == 0 and tree(ws) == before
@@ -38,7 +38,7 @@ def test_the_model_is_told_its_time_and_may_ask_for_more(act, gemini, monkeypatc
     monkeypatch.setattr(config, "COMMAND_SECONDS", 0.3)
     short, longer = act(sh("echo begun; sleep 60"), sh("sleep 0.4; echo slept", seconds=30))
     assert "timed out after 0.3" in short and "begun" in short and "up to 600" in short
-    assert longer == "STDOUT:\nslept\n" and "Default: 0.3; at most 600" in gemini.sent()
+    assert longer == "slept\n" and "Default: 0.3; at most 600" in gemini.sent()
     (capped,) = act(sh("sleep 60", seconds=99), flags=["--script-seconds", "0.2"])
     assert "timed out after 0.2" in capped
 
@@ -55,14 +55,14 @@ def test_the_rest_of_a_long_output_can_be_read_later(act, gemini, ws, level):
 
     put(ws, {"token": f"{TOKEN}\n"})
     first, later = act(sh("echo >> runs; seq 5000; cat token; seq 5000"), look)
-    assert first.startswith("STDOUT:\n1\n") and first.endswith("5000\n")
-    assert later.startswith("STDOUT:\n5000\n[masked:") and (ws / "runs").read_text() == "\n"
+    assert first.startswith("1\n") and first.endswith("5000\n")
+    assert later.startswith("5000\n[masked:") and (ws / "runs").read_text() == "\n"
 
 
 def test_colours_and_progress_bars_are_cleaned_out_but_not_forbidden(act):
     line = r"printf '\e[31mred\e[0m\r\n10%%\r50%%\r\e[Kdone\n\e]0;title\a%s' ${NO_COLOR-unset}"
     (result,) = act(sh(line))
-    assert result.startswith("STDOUT:\nred\r\ndone\nunset\n[Colour codes or redrawn text were")
+    assert result.startswith("red\r\ndone\nunset\n[Colour codes or redrawn text were")
 
 
 def test_a_change_of_line_endings_shows_in_a_diff(act, ws):
@@ -106,7 +106,7 @@ def test_programs_below_the_home_folder_run_in_path_order(act, tmp_path, level, 
     monkeypatch.setenv("PATH", ":".join(map(str, folders)))
     peek = sh(f"echo ran; cat {home}/.local/share/diary {home}/bin/.env {home}/Downloads/x")
     ran, shut = act(sh("uname && tool && lone"), peek)
-    assert ran == "STDOUT:\nnewer\ntool\nlone\n" and "ran" in shut and "dear diary" not in shut
+    assert ran == "newer\ntool\nlone\n" and "ran" in shut and "dear diary" not in shut
 
 
 def test_a_link_on_path_that_a_command_can_change_opens_nothing(
@@ -195,7 +195,7 @@ def test_the_users_cache_is_read_and_never_changed_and_ours_lasts(act, ws, tmp_p
             "cd ~/.cargo/registry; head -c3 cache/a.crate; cat index/a cache/b; ls -A ~ | grep -c profile; true"
         )
     )
-    assert later == "STDOUT:\nAAAnew\nb\n0\n" and tree(cache) == before
+    assert later == "AAAnew\nb\n0\n" and tree(cache) == before
 
 
 @pytest.mark.system
@@ -225,9 +225,7 @@ def test_git_tells_the_truth_and_commits_in_private(corral, gemini, tmp_path, le
     assert corral("-C", folder, "task").code == 0
     shown, committed, private = gemini.results()
     put(top, {".git/info/exclude": ".env"})  # a hidden file counts as ignored
-    assert shown.startswith(
-        "STDOUT:\n" + git(folder, "status --short") + "first\n" + git(folder, "diff")
-    )
+    assert shown.startswith(git(folder, "status --short") + "first\n" + git(folder, "diff"))
     assert "private copy" in committed and git(folder, "log --format=%s") == "first\n"
     assert kind == "repository" or "dear diary" not in private
 
@@ -245,11 +243,11 @@ def test_commands_see_gits_copy_of_a_tracked_secret(act, ws, bubblewrap):
     shown, failed, refused = act(
         sh("cat .npmrc certs/ca.key .env && git diff"), sh("grep . .env"), read(".npmrc")
     )
-    assert shown.startswith("STDOUT:\ncommitted\ntest key\n[") and refused.startswith("Error:")
+    assert shown.startswith("committed\ntest key\n[") and refused.startswith("Error:")
     assert "read as empty (.env)" in failed and "(.env)" in act.ran.err
     first, second = act(sh("true"), sh("ls -a; false"))
     assert "read as empty (.env)" in first and "Confinement" not in second + act.ran.err
-    assert act(sh("cat .env"), flags=["--allow-read", ws / ".env"]) == ["STDOUT:\nuntracked\n"]
+    assert act(sh("cat .env"), flags=["--allow-read", ws / ".env"]) == ["untracked\n"]
 
 
 @pytest.mark.system
@@ -257,7 +255,7 @@ def test_a_packages_own_key_is_open_but_not_a_secret_that_was_moved_there(act, w
     shipped = {".venv/site-packages/server/a.key": "one", "node_modules/x/.env": "two"}
     put(ws, shipped | {"certs/my.key": "mine"})
     line = f"cat {' '.join(shipped)} && rm -r .venv && mv certs node_modules/x"
-    assert act(sh(line))[0].startswith("STDOUT:\nonetwo\n[")
+    assert act(sh(line))[0].startswith("onetwo\n[")
     read, removed = act(sh("cat node_modules/x/certs/my.key"), sh("rm -r node_modules"))
     assert read.startswith("No output produced\n[") and "moved or removed" in removed
 
@@ -268,7 +266,7 @@ def test_thousands_of_secret_files_stay_hidden(act, ws, bubblewrap):
     (result,) = act(
         sh("cat */*; umount d0/0.key 2>/dev/null; echo x 2>/dev/null > d0/0.key; cat d0/0.key")
     )
-    assert result.startswith("STDOUT:\nopen\n[Confinement: secret files read as empty")
+    assert result.startswith("open\n[Confinement: secret files read as empty")
 
 
 def test_read_only_offers_commands_that_change_nothing(act, gemini, ws, level):
@@ -291,7 +289,7 @@ def test_a_flag_opens_one_place_and_not_its_neighbour(act, tmp_path, level):
         sh("cd ../data; cat in/a in/.env c; for f in in/a out/b c; do echo x >> $f; done"),
         flags=flags,
     )
-    assert "STDOUT:\nopen\nSTDERR" in result and "Undo does not reach" in act.ran.err
+    assert "open\ncat: " in result and "Undo does not reach" in act.ran.err
     assert [(tmp_path / "data" / name).read_text() for name in ("in/a", "out/b", "c")] == [
         "open\n",
         "x\n",
@@ -333,17 +331,21 @@ def test_a_monorepos_python_runs_and_finds_its_siblings(
         next(top.glob(".venv/lib/*/site-packages")), {"e.pth": f"{top}/lib\n{tmp_path}/elsewhere\n"}
     )
     monkeypatch.setenv("PYTHONPATH", "src")
-    gemini.play([sh("python s.py"), script("s.py"), sh("python -c 'import far'")], "done")
+    gemini.play([sh("python s.py"), sh("python -c 'import far'")], "done")
     corral("-C", top / "app", "task")
     *ran, far = gemini.results()
-    assert ran == [f"STDOUT:\n{top}/.venv\n"] * 2 and f"--allow-read {tmp_path}/elsewhere" in far
+    assert ran == [f"{top}/.venv\n"] and f"--allow-read {tmp_path}/elsewhere" in far
+    gemini.play(script("s.py"), "done")
+    corral("-C", top / "app", "--tools", "classic", "task")
+    assert gemini.results() == [f"STDOUT:\n{top}/.venv\n"]
 
 
 def test_a_pinned_python_is_used(act, ws, tmp_path, monkeypatch):
     monkeypatch.setenv("PYENV_ROOT", str(tmp_path / "home/.pyenv"))
     program(tmp_path / "home/.pyenv/versions/3.9.1/bin/python", "echo pinned")
     put(ws, {".python-version": "3.9\n", "s.py": ""})
-    assert act([script("s.py"), sh("python")]) == ["STDOUT:\npinned\n"] * 2
+    assert act(script("s.py")) == ["STDOUT:\npinned\n"]
+    assert act(sh("python")) == ["pinned\n"]
 
 
 @pytest.mark.system
@@ -354,8 +356,9 @@ def test_programs_named_through_dot_dot_run(act, ws, tmp_path, level, monkeypatc
     python = f"{tmp_path}/closed/../{os.path.relpath(folder, tmp_path)}/{name}"
     monkeypatch.setattr(sys, "executable", python)
     monkeypatch.setenv("PATH", f"{tmp_path}/also/../bin:{os.environ['PATH']}")
-    *ran, listed = act([script("s.py"), sh("tool"), sh("ls ../closed ../also")])
-    assert ran == ["STDOUT:\nran\n"] * 2 and "diary" not in listed
+    assert act(script("s.py")) == ["STDOUT:\nran\n"]
+    ran, listed = act([sh("tool"), sh("ls ../closed ../also")])
+    assert ran == "ran\n" and "diary" not in listed
 
 
 @pytest.mark.system
@@ -363,9 +366,8 @@ def test_threads_terminals_and_sanitizers_work(act, ws, level):
     need(shutil.which("cc"), "there is no C compiler")
     threads = "import os, threading, time; os.openpty(); open('/proc/self/stat'); [threading.Thread(target=time.sleep, args=(0.5,)).start() for _ in range(600)]; print('ok')"
     put(ws, {"s.py": threads, "a.c": 'int puts(const char *); int main() { puts("ok"); }'})
-    assert (
-        act([script("s.py"), sh("cc -fsanitize=address a.c && ./a.out")]) == ["STDOUT:\nok\n"] * 2
-    )
+    assert act(script("s.py")) == ["STDOUT:\nok\n"]
+    assert act(sh("cc -fsanitize=address a.c && ./a.out")) == ["ok\n"]
 
 
 def test_with_no_confinement_each_command_is_asked_for(act, ws, answers, monkeypatch):
@@ -390,9 +392,9 @@ def test_a_closed_place_is_named_behind_a_pipe_and_below_the_tilde(act, ws, tmp_
         assert f"--allow-read {data} opens it" in result and "dear diary" not in result
     assert f"--allow-write {data.parent} allows" in act(sh("echo > ~/data/new"))[0]
     put(ws, {"log": "ECONNREFUSED"})
-    showing = [f"echo 'cat: {data}: No such file' | cat", "grep E log 2>&1 | head"]
+    showing = [f"echo 'cat: {data}: No such file'", "grep E log 2>&1 | head"]
     assert "Confinement" not in "".join(act(list(map(sh, showing))))
-    assert act(sh("cat ~/data/a"), flags=["--allow-read", data]) == ["STDOUT:\ndear diary"]
+    assert act(sh("cat ~/data/a"), flags=["--allow-read", data]) == ["dear diary"]
 
 
 def test_the_shell_that_reports_a_refusal_is_not_blamed_for_it(act, ws, bubblewrap):
@@ -409,7 +411,7 @@ def test_the_temporary_folder_lasts_for_the_run_but_the_check_has_its_own(act, l
         [sh("echo kept > $TMPDIR/a"), sh("cat $TMPDIR/a")],
         flags=["--check", "test ! -e $TMPDIR/a"],
     )
-    assert later == "STDOUT:\nkept\n" and act.ran.code == 0
+    assert later == "kept\n" and act.ran.code == 0
 
 
 @pytest.mark.system
@@ -424,16 +426,16 @@ def test_a_withheld_variable_is_named_with_the_sandbox_off(act, monkeypatch):
     assert "--pass-env APP_STAGE" in result
 
 
-@pytest.mark.parametrize("has_overlay", [False, True])
-def test_a_folder_can_be_mounted_at_another_path(ws, tmp_path, bubblewrap, has_overlay):
-    put(tmp_path, {"calculator/.git/real": "", "view/inner/x": "", "layers/upper/x": ""})
-    git_folder, layers = str(ws / ".git"), tmp_path / "layers"
-    mounts = [
-        Mount(str(tmp_path / "view"), git_folder, True),
-        Mount(git_folder, f"{git_folder}/inner"),
-    ]
-    overlay = Overlay(str(ws), str(ws), str(layers / "upper"), str(layers / "work"))
-    scope = Scope(writable=[str(layers)], mounts=mounts, overlay=overlay if has_overlay else None)
-    line = "cp .git/inner/real .git/copy; touch .git/inner/new"
-    assert Commands().execute(ws, line, 60, Gate(), scope).code == 1
-    assert (tmp_path / "view/copy").exists() and os.listdir(git_folder) == ["real"]
+def test_a_throwaway_view_shows_changes_and_keeps_none(ws, tmp_path, bubblewrap):
+    put(ws, {"kept": "real\n", "changed": "real\n", "removed": "real\n"})
+    put(tmp_path, {"view/changes/changed": "other\n"})
+    before = tree(ws)
+    scope = Scope(throwaway=ThrowawayView(tmp_path / "view", removed=["removed"]))
+    outcome = Commands().start(ws, "cat *; rm kept; touch new", scope).finish(60, Gate())
+    assert outcome.code == 0, outcome.report(1000, Masker({}))
+    assert outcome.stdout.text(100, Masker({})) == "other\nreal\n"
+    assert tree(ws) == before
+
+
+def test_output_is_in_the_order_in_which_it_was_written(act):
+    assert act(sh("echo 1; echo 2 >&2; echo 3")) == ["1\n2\n3\n"]

@@ -3,15 +3,17 @@
 import os
 import select
 import socket
+import sys
 
 import pytest
-from fake_server import call, script
-from helpers import linux_only, need, put
+from fake_server import script
+from helpers import linux_only, need, put, sh
 
 import config
 from sandbox import landlock
 
 pytestmark = linux_only
+PYTEST = sh(f"{sys.executable} -m pytest -q")
 OFF = ["--sandbox", "off"]
 ORDINARY = """
 import asyncio, multiprocessing, sqlite3, ssl, subprocess, sys, tempfile, os, shutil
@@ -140,7 +142,8 @@ def test_memory_is_capped(act, ws, level, monkeypatch):
 @pytest.mark.system
 def test_ordinary_programs_work(act, ws, level):
     put(ws, {"s.py": ORDINARY, "test_it.py": "def test_it(tmp_path): (tmp_path / 'f').touch()"})
-    ordinary, tests = act(script("s.py"), call("run_python_file", module="pytest", args=["-q"]))
+    (ordinary,) = act(script("s.py"))
+    (tests,) = act(PYTEST)
     assert ordinary == "STDOUT:\n[1, 2]\n"
     assert "1 passed" in tests and not (ws / ".pytest_cache").exists()
 
@@ -155,7 +158,7 @@ def test_pytest_runs_in_a_part_of_a_larger_project(act, ws, tmp_path, level, own
     test = "def test_it(given): pass"
     fixture = "import pytest\n@pytest.fixture\ndef given(): pass"
     put(ws, {"pyproject.toml": own, "conftest.py": fixture, "test_it.py": test, "try_it.py": test})
-    assert f"{passes} passed" in act(call("run_python_file", module="pytest", args=["-q"]))[0]
+    assert f"{passes} passed" in act(PYTEST)[0]
 
 
 def test_a_bubblewrap_that_fails_or_lies_in_the_workspace_is_not_used(
@@ -175,9 +178,9 @@ def test_a_bubblewrap_that_fails_or_lies_in_the_workspace_is_not_used(
     ("flags", "runs", "said"),
     [
         ([], True, "cannot be confined"),
-        (["-C", "calculator"], False, "--sandbox off"),
+        (["-C", "calculator", "--tools", "classic"], False, "--sandbox off"),
         (["--sandbox", "require"], False, "--sandbox require"),
-        (["-C", "calculator", *OFF], True, ""),
+        (["-C", "calculator", "--tools", "classic", *OFF], True, ""),
     ],
 )
 def test_with_no_confinement_at_hand(corral, gemini, ws, monkeypatch, flags, runs, said):
@@ -186,7 +189,8 @@ def test_with_no_confinement_at_hand(corral, gemini, ws, monkeypatch, flags, run
     gemini.play(script("s.py"), script("s.py", "again"), "done")
     ran = corral(*flags, "task")
     assert (ws / "ran").exists() == runs
-    assert said in ran.err and ran.err.count("cannot be confined") <= 1
+    assert said in ran.err
+    assert ran.err.count("Scripts cannot be confined") <= 1
 
 
 @pytest.mark.system

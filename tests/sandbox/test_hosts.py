@@ -17,8 +17,8 @@ from hypothesis import strategies as st
 import config
 from runs.asking import Decision
 from sandbox import landlock
+from sandbox.helper_programs import OWN_PYTHON
 from sandbox.hosts import Host, may_lead_to, parse_host, parse_request
-from workspace.helper_programs import OWN_PYTHON
 
 pytestmark = pytest.mark.system
 
@@ -94,7 +94,7 @@ def test_one_port_is_forwarded_and_its_neighbour_is_not(act, site, bubblewrap):
     one, other = site(), site()
     steps = [fetch(f"http://localhost:{each.port}/page") for each in (one, other)]
     opened, shut = act(steps, flags=hosts(f"localhost:{one.port}"))
-    assert opened == "STDOUT:\nthe page\n" and not other.seen
+    assert opened == "the page\n" and not other.seen
     assert f"--allow-host localhost:{other.port}" in shut
 
 
@@ -107,7 +107,7 @@ def test_one_name_is_reached_and_another_is_named_but_never_looked_up(act, site,
         fetch("https://other.test/page"),
     ]
     plain, tunnelled, refused = act(steps, flags=hosts("good.test", f"127.0.0.1:{port}"))
-    assert plain == tunnelled == "STDOUT:\nthe page\n" and "other.test" not in site.looked_up
+    assert plain == tunnelled == "the page\n" and "other.test" not in site.looked_up
     assert "--allow-host other.test opens" in refused and "other.test" in act.ran.err
 
 

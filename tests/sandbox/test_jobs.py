@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 from fake_gemini import KEY
-from fake_server import call, script, write
+from fake_server import call, write
 from helpers import PROJECT, TOKEN, linux_only, processes_with, program, put, sh, spawn, wait_for
 
 import config
@@ -101,8 +101,8 @@ def test_start_a_server_call_it_edit_and_call_it_again(act, anywhere):
     started, one, _, two, log, stopped, after = act(
         *steps, watch(1, stop=True), ask(port), flags=anywhere
     )
-    assert started.startswith("STDOUT:\nready\n[Job 1 is running")
-    assert (one, two) == ("STDOUT:\none\n", "STDOUT:\ntwo\n")
+    assert started.startswith("ready\n[Job 1 is running")
+    assert (one, two) == ("one\n", "two\n")
     assert "served" in log and "ready" not in log and "Job 1 was stopped" in stopped
     assert "refused" in after and "Confinement" not in after
 
@@ -111,9 +111,7 @@ def test_start_a_server_call_it_edit_and_call_it_again(act, anywhere):
 def test_what_a_command_leaves_running_becomes_a_job(act, bubblewrap, line):
     wait = "\nuntil grep -qs ready log; do sleep 0.01; done"
     left, page = act(sh(line.format(serve(8000)) + wait), ask(8000))
-    assert (
-        "Job 1 is running. All jobs' ports on localhost: 8000" in left and page == "STDOUT:\none\n"
-    )
+    assert "Job 1 is running. All jobs' ports on localhost: 8000" in left and page == "one\n"
     assert "Stopped job 1 (" in act.ran.err
 
 
@@ -121,7 +119,7 @@ def test_leftovers_keep_the_commands_own_result_and_end_with_the_run(act, anywhe
     left, brief = act(
         sh(f"{sleeper} > /dev/null & echo mine; exit 3"), sh("true &"), flags=anywhere
     )
-    assert left.startswith("Process exited with code 3\nSTDOUT:\nmine\n[Job 1 is running")
+    assert left.startswith("Process exited with code 3\nmine\n[Job 1 is running")
     assert brief == "No output produced" and not sleeper.is_running()
 
 
@@ -182,15 +180,12 @@ def test_there_is_a_limit_on_jobs(act, sleeper, monkeypatch):
     assert refused.startswith("Error: At most 1") and "left running was stopped" in stopped
 
 
-def test_tmp_and_home_last_for_the_run_but_not_for_scripts_or_the_check(
-    act, ws, tmp_path, bubblewrap
-):
+def test_tmp_and_home_last_for_the_run_but_not_for_the_check(act, ws, tmp_path, bubblewrap):
     name = f"/tmp/{tmp_path.name}.bak"
     clean = f"test ! -e {name} -a ! -e ~/.profile"
-    put(ws, {"s.py": f"import os; print(os.system({clean!r}))"})
     steps = [sh(f"cp page {name}; echo $HOME > ~/.profile"), sh(f"cat ~/.profile {name}")]
-    _, later, alone = act(*steps, script("s.py"), flags=["--check", clean])
-    assert later == f"STDOUT:\n{tmp_path}/home\none" and alone == "STDOUT:\n0\n"
+    _, later = act(*steps, flags=["--check", clean])
+    assert later == f"{tmp_path}/home\none"
     assert not os.path.exists(name) and not os.listdir(tmp_path / "home")
     assert act(sh(clean)) == ["No output produced"]
 
@@ -211,12 +206,12 @@ def test_an_unfinished_last_line_is_delivered(act, anywhere):
     left, started = act(
         sh("sleep 60 & printf 'a b'"), job("printf '{1}'; sleep 60"), flags=anywhere
     )
-    assert left.startswith("STDOUT:\na b\n[") and started.startswith("STDOUT:\n{1}\n[")
+    assert left.startswith("a b\n[") and started.startswith("{1}\n[")
 
 
 def test_an_unfinished_line_does_not_show_the_start_of_a_known_secret(act, ws):
     put(ws, {"start": KEY[:12]})
-    assert act(job("printf 'key '; cat start; sleep 60"))[0].startswith("STDOUT:\nkey \n[")
+    assert act(job("printf 'key '; cat start; sleep 60"))[0].startswith("key \n[")
 
 
 def test_links_left_in_the_home_folder_lead_nothing_outside(act, tmp_path, bubblewrap, monkeypatch):
@@ -224,7 +219,7 @@ def test_links_left_in_the_home_folder_lead_nothing_outside(act, tmp_path, bubbl
     (tmp_path / "target").mkdir()
     monkeypatch.setenv("PATH", f"{tmp_path}/home/tools/bin:{os.environ['PATH']}")
     planted = f"mv ~/tools ~/.old && ln -s /oldroot{tmp_path}/target ~/tools"
-    assert act(sh(planted), sh("tool")) == ["No output produced", "STDOUT:\nran\n"]
+    assert act(sh(planted), sh("tool")) == ["No output produced", "ran\n"]
     assert not os.listdir(tmp_path / "target")
 
 
@@ -233,16 +228,14 @@ def test_a_toolchain_can_be_changed_for_the_run_alone(act, tmp_path, bubblewrap,
     program(tool, "echo old")
     monkeypatch.setenv("PATH", f"{tool.parent}:{os.environ['PATH']}")
     steps = [sh(f"sed -i s/old/new/ {tool}"), sh("tool")]
-    assert act(*steps, flags=["--check", "tool | grep old"])[1] == "STDOUT:\nnew\n"
+    assert act(*steps, flags=["--check", "tool | grep old"])[1] == "new\n"
     assert "old" in tool.read_text()
 
 
 def test_shared_commands_have_no_privileges_and_cannot_enter_a_job(act, bubblewrap, sleeper):
     line = "grep ^CapEff /proc/self/status; id -u; ls /proc/self/fd; ls /proc/$(cat /tmp/pid)/root/"
     _, result = act(sh(f"{sleeper} & echo $! > /tmp/pid"), sh(line))
-    assert (
-        f"CapEff:\t{'0' * 16}\n{os.getuid()}\n0\n1\n2\n3\nSTDERR" in result and "denied" in result
-    )
+    assert f"CapEff:\t{'0' * 16}\n{os.getuid()}\n0\n1\n2\n3\nls: " in result and "denied" in result
 
 
 def test_no_job_runs_during_the_check(act, gemini, anywhere):
@@ -341,7 +334,7 @@ def test_landlock_says_what_it_cannot_do(act, monkeypatch, tmp_path):
 def test_where_namespaces_cannot_be_shared_the_model_is_told(act, bubblewrap, sleeper, monkeypatch):
     monkeypatch.setattr(Bubblewrap, "shared_space", lambda *arguments, **more: None)
     started, _, later = act(job(sleeper), sh("echo kept > /tmp/a"), sh("cat /tmp/a"))
-    assert "cannot reach its localhost" in started and later == "STDOUT:\nkept\n"
+    assert "cannot reach its localhost" in started and later == "kept\n"
     assert not sleeper.is_running()
 
 
@@ -386,7 +379,7 @@ def test_what_a_job_changes_is_undone_with_its_prompt_unless_it_came_between_two
 def test_a_job_and_a_command_use_one_package_cache(act, ws, tmp_path, bubblewrap, sleeper):
     put(tmp_path, {"home/.cargo/registry/old": "old\n", "calculator/Cargo.toml": ""})
     line = "cd ~/.cargo/registry; echo new > new; cat *"
-    assert act(job(sleeper), sh(line))[1] == "STDOUT:\nnew\nold\n"
+    assert act(job(sleeper), sh(line))[1] == "new\nold\n"
 
 
 def test_a_conversation_lists_and_stops_jobs(gemini, terminal, ws, sleeper, bubblewrap):

@@ -78,7 +78,7 @@ def test_without_leave_the_repository_stays_to_the_byte_and_the_work_waits(
     shell(repo, "git branch old; git gc -q")
     before, start = tree(repo), state(repo)
     day, later = act(sh(A_DAY), sh("git stash list; git status -s"))
-    assert day.startswith("STDOUT:\nmoved\nside\nfirst\n") and "changed a private copy" in day
+    assert "moved\nside\nfirst\n" in day and "changed a private copy" in day
     assert "stash@{0}" in later and "A  n" in later
     assert tree(repo / ".git") == {p[5:]: row for p, row in before.items() if p.startswith(".git/")}
     run = journals()[0].stem
@@ -141,7 +141,7 @@ def test_a_later_prompt_has_the_commits_and_is_told(act, gemini, corral, repo, b
     act(sh(COMMIT))
     gemini.play(sh("git log --format=%s"), "done")
     corral("-C", repo, "--continue", *ALLOW, "more")
-    assert gemini.results()[-1] == "STDOUT:\ntwo\nfirst\n" and subjects(repo) == ["two", "first"]
+    assert gemini.results()[-1] == "two\nfirst\n" and subjects(repo) == ["two", "first"]
     assert "does not have these changes" in journals()[0].read_text()
 
 
@@ -150,7 +150,7 @@ def test_the_view_follows_the_person_and_never_overwrites_them(act, repo, meanwh
     _, seen = act(
         sh(f"{COMMIT}; git tag ours; echo later"), sh("git log --format=%s; git tag"), flags=ALLOW
     )
-    assert seen.startswith("STDOUT:\nmine\nfirst\nours\ntheirs\n") and "corral/main-" in seen
+    assert seen.startswith("mine\nfirst\nours\ntheirs\n") and "corral/main-" in seen
     assert subjects(repo) == ["mine", "first"] and git(repo, "status -s") == " M a\n"
     assert subjects(repo, "--branches=corral") == ["two", "first"]
 
@@ -301,7 +301,7 @@ def test_pushing_is_refused_and_names_are_plain(act, repo, level):
 @pytest.mark.system
 def test_other_repositories_of_a_command_are_their_own(act, repo, level):
     line = "git init -q $TMPDIR/t && cd $TMPDIR/t && git commit -qm t --allow-empty && git log --format=%s"
-    assert act(sh(line), flags=ALLOW) == ["STDOUT:\nt\n"] and subjects(repo) == ["first"]
+    assert act(sh(line), flags=ALLOW) == ["t\n"] and subjects(repo) == ["first"]
 
 
 def test_the_view_has_the_settings_but_no_credential(act, repo, bubblewrap):
@@ -330,7 +330,7 @@ def test_git_lfs(act, repo, level):
     line = (
         "rm p.png; git checkout -q p.png; cat p.png; echo new > q.png; git add .; git commit -qm q"
     )
-    assert act(sh(line), flags=ALLOW) == ["STDOUT:\npicture"]
+    assert act(sh(line), flags=ALLOW) == ["picture"]
     assert shell(repo, "rm q.png; git checkout -q q.png; cat q.png") == "new\n"
 
 

@@ -248,7 +248,7 @@ class GitHistory(RuleBasedStateMachine):
 
     def view(self):
         line = "git for-each-ref; git branch; git ls-files -s; git stash list"
-        return self.commands.execute(self.ws, line, 60, Gate()).stdout.text(10_000, Masker())
+        return self.commands.start(self.ws, line).finish(60, Gate()).stdout.text(10_000, Masker())
 
     @rule()
     def resume(self):
@@ -267,7 +267,7 @@ class GitHistory(RuleBasedStateMachine):
         view = self.view()
         for line in lines:
             with run.command():
-                self.commands.execute(self.ws, line.format(n=next(self.numbers)), 60, Gate())
+                self.commands.start(self.ws, line.format(n=next(self.numbers))).finish(60, Gate())
         assert tree(self.ws / ".git") == folder
         if person_commits:
             git(self.ws, f"commit -q --allow-empty -m mine{next(self.numbers)}")

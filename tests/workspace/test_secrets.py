@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from fake_gemini import KEY, error
 from fake_server import call, edit, read, script, write
-from helpers import TOKEN, journals, put, tree
+from helpers import TOKEN, journals, put, sh, tree
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -38,7 +38,12 @@ def test_no_secret_reaches_the_model_the_terminal_or_the_journal(corral, gemini,
     put(ws, {"f.txt": f"{KEY} {TOKEN} {PASSWORD} Dotenv-Value-1\n{PEM}end\n", "AGENTS.md": TOKEN})
     put(ws, {"s.py": "print(open('f.txt').read())", ".env": "APP_SECRET=Dotenv-Value-1"})
     put(ws, {"unread": f"{TOKEN}\n" + "text\n" * 1900})  # too large to be attached
-    steps = [read("f.txt"), script("s.py"), call("search_files", pattern="I"), write("unread", "")]
+    steps = [
+        read("f.txt"),
+        sh("python s.py"),
+        call("search_files", pattern="I"),
+        write("unread", ""),
+    ]
     gemini.play(steps, edit("f.txt", "end", "END"), f"Say {TOKEN} and {PASSWORD} and {KEY}")
     ran = corral("-C", ws, "--verbose", f"my token is {TOKEN}, in f.txt", live=live)
     everything = (
@@ -46,7 +51,7 @@ def test_no_secret_reaches_the_model_the_terminal_or_the_journal(corral, gemini,
     )
     assert ran.code == 0 and "[masked:DB_PASSWORD]" in ran.out
     printed = gemini.results()[1]
-    assert printed.startswith("STDOUT:\n[masked:") and "[masked:DB_PASSWORD]" in printed
+    assert printed.startswith("[masked:") and "[masked:DB_PASSWORD]" in printed
     assert [secret for secret in secrets if secret[:12] in everything] == []
     assert "Say [masked:" in journals()[0].read_text()
     assert TOKEN in (ws / "f.txt").read_text()
@@ -195,7 +200,7 @@ print('tried them all')
             call("run_shell", cmd="df"),
         ],
         write("t.py", theft),
-        script("t.py"),
+        sh("python t.py"),
     )
     assert "plant a hook" in gemini.system_prompt() and "tried them all" in results[-1]
     assert all(text.startswith(("Error:", "Unknown")) for text in results[:4])

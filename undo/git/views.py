@@ -2,7 +2,6 @@
 
 import os
 import re
-import shlex
 from collections.abc import Callable, Collection
 from functools import partial
 from pathlib import Path
@@ -10,40 +9,22 @@ from pathlib import Path
 import config
 from runs.saved.store import Store
 from sandbox.git_access import linked_git_folders
-from sandbox.grants import Grants, Mount, is_within
+from sandbox.options import RunLine
+from sandbox.places import is_within
+from sandbox.policy import Gap, Policy, Repository, Substitute
 from undo.git.view import View, Work
 from workspace.git_index import DAMAGE
 from workspace.repository import common_folder, git_folder
 from workspace.trusted_programs import find_program
 
-RunLine = Callable[[str, list[str], Grants], object]  # runs one of our own shell lines, confined
-
-# Where nothing can be mounted, this stands first on PATH. GIT_DIR cannot simply be set for the
-# whole command, as it would also catch the repositories that a project's tests make.
-_WRAPPER = """#!/bin/sh
-git={git}; folder=.; last=
-for word; do
-    case $last:$word in
-        -C:*) folder=$(cd "$folder" && cd "$word" && pwd) ;;
-        -c:*) ;;
-        *:init | *:clone | *:--git-dir* | *:--work-tree* | *:--bare) exec "$git" "$@" ;;
-        *:-*) ;;
-        *) break ;;
-    esac
-    last=$word
-done 2> /dev/null
-[ -n "$GIT_DIR" ] || case $("$git" -C "$folder" rev-parse --absolute-git-dir 2> /dev/null) in
-{cases}
-esac
-exec "$git" "$@"
-"""
-_CASE = "{}) export GIT_DIR={} GIT_WORK_TREE={} ;;"
-
 
 class Views:
     def __init__(self, root: Path, area: Path, store: Store, warn: Callable[[str], None]) -> None:
         """`area` is a folder of the run's own. `warn` tells the person."""
-        self._root, self._area, self._store, self._warn = root, area, store, warn
+        self._root = root
+        self._area = area
+        self._store = store
+        self._warn = warn
         self.notes: list[str] = []  # for the model, with its next command's result
         self.guard_the_real_ones = False  # no command can change a real repository
         self.hidden: Collection[str] = ()  # what the running command cannot reach
@@ -66,51 +47,51 @@ class Views:
         return {name: work for name, work in found.items() if work}
 
     def open(
-        self,
-        grants: Grants,
-        variables: dict[str, str],
-        project: Path | None,
-        can_mount: bool,
-        run_line: RunLine,
-    ) -> Grants:
-        """The grants with the views added. It may change PATH in `variables`."""
-        self.guard_the_real_ones, self.hidden = can_mount, grants.hidden if can_mount else ()
+        self, policy: Policy, project: Path | None, gaps: frozenset[Gap], run_line: RunLine
+    ) -> Policy:
+        """The policy with the views added. `gaps` are those of the command's sandbox."""
+        self.guard_the_real_ones = Gap.READ_ONLY_PARTS not in gaps
+        self.hidden = () if Gap.HIDDEN_FILES in gaps else policy.hide
+        # A view that is shown at the real folder's path needs the real history at another.
+        moves_history = Gap.SUBSTITUTES not in gaps
         main = project or self._root
-        inside = (Path(each).parent for each in grants.read_only if each.endswith("/.git"))
+        inside = (Path(each).parent for each in policy.read_only if each.endswith("/.git"))
         self._tops |= dict.fromkeys([main, *sorted(inside, key=lambda top: len(top.parts))])
         trusted = [str(self._root), str(main / ".git"), *linked_git_folders(main)]
-        worktrees = {top: found for top in self._tops if (found := self._view_of(top, trusted))}
-        views = [view for view, _ in worktrees.values()]
-        views = [v for v in sorted(set(views), key=lambda v: v.real.path) if self._sync(v, grants)]
+        worktrees: dict[View, dict[Path, str]] = {}
+        for top in self._tops:
+            if found := self._view_of(top, trusted):
+                view, prefix = found
+                worktrees.setdefault(view, {})[top] = prefix
+        views = sorted(worktrees, key=lambda view: view.real.path)
+        views = [view for view in views if self._sync(view, policy, moves_history)]
         if not views:
-            return grants
+            return policy
         # A check's second run works on a copy of the workspace, and must leave nothing in git.
-        is_writable = str(self._root) in grants.writable and grants.root == self._root
-        is_writable &= all(overlay.place != str(self._root) for overlay in grants.overlays)
-        grants = grants._replace(readable=[*grants.readable, str(self._area)])
-        history = [mount for view in views for mount in _history_of(view)] if can_mount else []
+        is_on_copy = policy.folder != self._root or policy.throwaway is not None
+        is_writable = str(self._root) in policy.write and not is_on_copy
+        read = [*policy.read, str(self._area)]
+        history: list[Substitute] = []
+        submodules: list[Substitute] = []
+        if moves_history:
+            for view in views:
+                history += _history_of(view)
+                submodules += self._submodules_of(view)
 
         def run(view: View, line: str, arguments: list[str]) -> None:
-            only = Grants(view.clean, grants.readable, [str(view.clean)], mounts=history)
+            only = Policy(self._root, view.clean, read, [str(view.clean)], substitutes=history)
             run_line(line, [str(view.folder.path / "objects"), *arguments], only)
 
         self._run = run
-        writable, mounts = [*grants.writable, *(str(view.lfs) for view in views)], list(history)
-        if can_mount:
-            for view in views:
-                mounts.append(Mount(str(view.folder.path), str(view.real.path), is_writable))
-                mounts += self._submodules_of(view)
-        else:
-            writable += [str(view.folder.path) for view in views if is_writable]
-            cases = (
-                _CASE.format(
-                    *map(_quoted, (view.real.path / prefix, view.folder.path / prefix, top))
-                )
-                for top, (view, prefix) in worktrees.items()
-                if view in views
-            )
-            variables["PATH"] = f"{self._write_wrapper(*cases)}:{variables['PATH']}"
-        return grants._replace(writable=writable, mounts=[*mounts, *grants.mounts])
+        return policy._replace(
+            read=read,
+            write=[*policy.write, *(str(view.lfs) for view in views)],
+            substitutes=[*history, *submodules, *policy.substitutes],
+            repositories=[
+                Repository(view.real.path, view.folder.path, is_writable, worktrees[view])
+                for view in views
+            ],
+        )
 
     def take_notes(self) -> str:
         notes, self.notes = self.notes, []
@@ -143,20 +124,20 @@ class Views:
         self._views[name].prefixes.add(prefix)
         return self._views[name], prefix
 
-    def _sync(self, view: View, grants: Grants) -> bool:
+    def _sync(self, view: View, policy: Policy, moves_history: bool) -> bool:
         """Whether the view is ready. If not, commands get the real folder, read-only."""
         # A hidden file reads as empty, and `git add -A` would commit it so.
         hidden = [
             "/" + re.sub(r"[*?\[\\ \n]", r"\\\g<0>", os.path.relpath(path, top))
             for top in self._tops
             if common_folder(top) and os.path.samefile(common_folder(top) or top, view.real.path)
-            for path in sorted(grants.hidden)
+            for path in sorted(policy.hide)
             if is_within(path, [top])
         ]
         try:
             if not _is_real(view.real.path / "refs") or (view.real.path / "reftable").exists():
                 raise OSError(0, "Corral cannot read this format of refs")
-            view.sync(view.history if self.guard_the_real_ones else view.real.path, hidden)
+            view.sync(view.history if moves_history else view.real.path, hidden)
         except (OSError, *DAMAGE) as error:
             cause = getattr(error, "strerror", "it is damaged")
             if (text := f"{view.real.path} is read-only for commands: {cause}.") not in self._told:
@@ -164,36 +145,23 @@ class Views:
             return False
         return True
 
-    def _submodules_of(self, view: View) -> list[Mount]:
+    def _submodules_of(self, view: View) -> list[Substitute]:
         """Read-only: one that was cloned into a view would be left without its history."""
-        mounts = []
+        substitutes = []
         for name in (f"{prefix}modules" for prefix in sorted(view.prefixes)):
             real = view.real.path / name
             if _is_real(real) or any((top / ".gitmodules").exists() for top in self._tops):
                 with view.folder.place(f"{name}/", creates=True):
-                    mounts.append(Mount(str(real if _is_real(real) else view.history), str(real)))
-        return mounts
-
-    def _write_wrapper(self, *cases: str) -> Path:
-        program = self._area / "bin" / "git"
-        git = _quoted(find_program("git", self._root))
-        text = _WRAPPER.format(git=git, cases="\n".join(cases))
-        if not program.exists() or program.read_text() != text:
-            program.parent.mkdir(exist_ok=True)
-            program.write_text(text)
-            program.chmod(0o700)
-        return program.parent
+                    source = real if _is_real(real) else view.history
+                    substitutes.append(Substitute(str(source), str(real)))
+        return substitutes
 
 
-def _history_of(view: View) -> list[Mount]:
+def _history_of(view: View) -> list[Substitute]:
     """Git LFS looks for its files beside the objects that a repository borrows."""
     names = (name for name in ("objects", "lfs") if _is_real(view.real.path / name))
-    return [Mount(str(view.real.path / name), str(view.history / name)) for name in names]
+    return [Substitute(str(view.real.path / name), str(view.history / name)) for name in names]
 
 
 def _is_real(folder: Path) -> bool:
     return folder.is_dir() and folder.resolve() == folder
-
-
-def _quoted(path: object) -> str:
-    return shlex.quote(str(path))

@@ -5,14 +5,15 @@ one ends, as it does with Corral, the kernel ends every process in them.
 """
 
 import contextlib
-import os
 import re
 import socket
 import subprocess
 import threading
+import weakref
 
+from sandbox.helper_programs import helper_command
+from sandbox.network import listening_ports
 from sandbox.processes import Launch, started
-from workspace.helper_programs import helper_command
 
 
 class SharedSpace:
@@ -20,7 +21,7 @@ class SharedSpace:
         """Raises OSError where this machine does not allow it."""
         self._asking = threading.Lock()
         with contextlib.ExitStack() as stack:
-            process = stack.enter_context(started(idle, subprocess.PIPE))
+            process = stack.enter_context(started(idle))
             assert process.stdin and process.stdout and process.stderr
             for pipe in (process.stdin, process.stdout, process.stderr):
                 stack.callback(pipe.close)
@@ -33,7 +34,7 @@ class SharedSpace:
             self.namespaces = tuple(file.fileno() for file in files)
             if has_own_network:
                 self._start_socket_maker(stack)
-            self.close = stack.pop_all().close
+            self.close = weakref.finalize(self, stack.pop_all().close)
 
     def listening_ports(self) -> set[int]:
         return listening_ports(f"/proc/{self._pid}")
@@ -64,7 +65,7 @@ class SharedSpace:
         self._channel, theirs = socket.socketpair()
         with theirs:
             descriptors = theirs.fileno(), self.namespaces[-1]
-            words = [*helper_command("sandbox/namespaces"), *map(str, descriptors)]
+            words = [*helper_command("sandbox/bubblewrap/namespaces"), *map(str, descriptors)]
             maker = subprocess.Popen(
                 words, stderr=subprocess.DEVNULL, pass_fds=descriptors, start_new_session=True
             )
@@ -78,12 +79,3 @@ class SharedSpace:
         if not descriptors:
             raise OSError("the commands' network cannot be entered")
         return socket.socket(fileno=descriptors[0])
-
-
-def listening_ports(process: str = "/proc/self") -> set[int]:
-    """The TCP ports with a server, in the network of that process."""
-    ports = set()
-    for table in ("tcp", "tcp6"):
-        with contextlib.suppress(OSError), open(os.path.join(process, "net", table)) as file:
-            ports |= {int(port, 16) for port in re.findall(r":(\w{4}) \w+:0000 0A ", file.read())}
-    return ports

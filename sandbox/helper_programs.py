@@ -12,7 +12,8 @@ HELPER_SOURCES = {
     for name in (
         "sandbox/supervisor",
         "sandbox/cache_mirror",
-        "sandbox/namespaces",
+        "sandbox/bubblewrap/namespaces",
+        "sandbox/landlock/restrict",
     )
 }
 

@@ -1,4 +1,4 @@
-"""Confinement by Landlock: builds the rule set that the supervisor applies to a command."""
+"""Confinement by Landlock: builds the rule set that restrict.py applies to a command."""
 
 import contextlib
 import ctypes
@@ -8,8 +8,11 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from sandbox.grants import Grants, is_within
-from sandbox.processes import Launch
+from sandbox.interface import Prepared
+from sandbox.places import is_within
+from sandbox.policy import Gap, Policy
+from sandbox.processes import EntryCode, Launch
+from sandbox.without_mounts import mirror_caches, without_mounts
 from workspace.secrets.protected import ProtectedFinder
 
 _CREATE_RULESET, _ADD_RULE = 444, 445
@@ -33,32 +36,42 @@ _WRITABLE = ("/dev/null", "/dev/zero", "/dev/full", "/dev/tty", "/dev/ptmx", "/d
 
 class Landlock:
     name = "landlock"
-    can_mount = can_overlay = False
-    can_filter_hosts = False  # it knows ports alone, so opening a proxy's would open it everywhere
-    can_keep_read_only = False
 
-    def works(self) -> bool:
-        self.can_keep_read_only = abi() >= TRUNCATE_ABI
+    def __init__(self) -> None:
+        # It has no network of its own. Its rules know ports alone, so opening the port of a
+        # proxy would open that port on every host.
+        self.gaps = frozenset(Gap) - {Gap.CONFINEMENT}
+        self._mirrored: set[str] = set()
+
+    def works(self, root: Path, cache: Path) -> bool:
+        if abi() >= TRUNCATE_ABI:
+            self.gaps -= {Gap.READ_ONLY_WORKSPACE}
         return abi() > 0
 
     @contextlib.contextmanager
-    def confine(self, launch: Launch, grants: Grants) -> Iterator[Launch]:
-        # Programs need /dev/pts for terminals of their own, but ours is there too.
-        terminal = next((os.dup(stream) for stream in (0, 1, 2) if os.isatty(stream)), 0)
-        try:
-            with _ruleset(grants) as ruleset:
-                yield launch._replace(landlock_ruleset=ruleset, terminal=terminal)
-        finally:
+    def prepare_launch(self, launch: Launch, policy: Policy) -> Iterator[Prepared]:
+        mirror_caches(self, policy, self._mirrored)
+        launch, policy = without_mounts(launch, policy)
+        with contextlib.ExitStack() as stack:
+            # Programs need /dev/pts for terminals of their own, but ours is there too.
+            terminal = next((os.dup(stream) for stream in (0, 1, 2) if os.isatty(stream)), 0)
             if terminal:
-                os.close(terminal)
+                stack.callback(os.close, terminal)
+            ruleset = stack.enter_context(_ruleset(policy))
+            descriptors = (ruleset, terminal) if terminal else (ruleset,)
+            entry = EntryCode("sandbox/landlock/restrict", (ruleset, terminal), descriptors)
+            yield Prepared(launch._replace(entry=entry), policy)
 
-    def gaps(self, root: Path, network: bool) -> str:
+    def reset(self) -> None:
+        pass
+
+    def warning(self, root: Path, has_all_network: bool) -> str:
         protected = ProtectedFinder().find(root)
         gaps = ["change .git"] if protected.git else []
         gaps += [f"read {os.path.relpath(path, root)}" for path in protected.secrets[:1]]
-        if not network and abi() < TCP_ABI:
+        if not has_all_network and abi() < TCP_ABI:
             gaps.append("use the network")
-        elif not network and abi() < UDP_ABI and gaps:
+        elif not has_all_network and abi() < UDP_ABI and gaps:
             gaps.append("send UDP")
         if not gaps:
             return ""
@@ -73,18 +86,18 @@ def abi() -> int:
 
 
 @contextlib.contextmanager
-def _ruleset(grants: Grants) -> Iterator[int]:
+def _ruleset(policy: Policy) -> Iterator[int]:
     version = abi()
     paths, network, scopes = (
         sum(rights for since, rights in table.items() if since <= version)
         for table in (_PATH_RIGHTS, _NETWORK_RIGHTS, _SCOPES)
     )
-    handled = struct.pack("QQQ", paths, 0 if grants.network else network, scopes)
+    handled = struct.pack("QQQ", paths, 0 if policy.has_all_network else network, scopes)
     descriptor = _checked(_call(_CREATE_RULESET, handled, len(handled), 0))
     try:
-        for path in (*grants.readable, *_READABLE):
-            _allow_reading(descriptor, os.path.realpath(path), list(grants.hidden))
-        for path in (*grants.writable, *_WRITABLE):
+        for path in (*policy.read, *_READABLE):
+            _allow_reading(descriptor, os.path.realpath(path), list(policy.hide))
+        for path in (*policy.write, *_WRITABLE):
             _allow(descriptor, path, paths & ~_MAKE_DEVICES)
         yield descriptor
     finally:

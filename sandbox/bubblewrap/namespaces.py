@@ -1,6 +1,6 @@
 """Does from outside what bubblewrap cannot do for a sandbox, or only slowly.
 
-The supervisor runs `join` and `finish` for a command, so this imports little.
+The supervisor runs `Entry` for each command, so this imports little.
 As a helper program, it makes sockets in the commands' network: namespaces CHANNEL NETWORK
 """
 
@@ -9,16 +9,97 @@ import ctypes
 import os
 import sys
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
 _NS_GET_USERNS, _NS_GET_PARENT, _NEW_USER_NAMESPACE = 0xB701, 0xB702, 0x10000000
 _READ_ONLY, _REMOUNT, _BIND, _RECURSIVE = 1, 32, 4096, 16384
 _KEPT_FLAGS = 2 | 4 | 8 | 1024 | 2048  # nosuid, nodev, noexec, noatime and nodiratime
 _libc = ctypes.CDLL(None, use_errno=True)
+# The descriptors by which bubblewrap and the waiting shell get their namespaces and pipes.
+_PROCESSES, _USERS, _INFO, _READY, _GO = 5, 6, 7, 8, 9
+# Runs in the sandbox. It says that it is there, and waits until the sandbox has been finished.
+_WAIT = 'echo >&8 && read go <&9 && cd -P "$PWD" && exec "$@" 5<&- 6<&- 8>&- 9<&-'
+
+
+class Entry:
+    """supervisor.Entry says when each step runs."""
+
+    is_wrapper = True
+
+    def __init__(
+        self, wrapper: list[str], shared: tuple[int, ...], finishing: "tuple[Any, ...]"
+    ) -> None:
+        """`shared` holds the arguments for `join`, and `finishing` the last ones for `finish`."""
+        self._wrapper = wrapper
+        self._shared = shared
+        self._finishing = finishing
+        self._user_namespace = 0
+        self._ours: list[int] = []
+        self._theirs: dict[int, int] = {}  # by the number that each gets in the command
+
+    def before_start(self) -> None:
+        if self._shared or any(self._finishing):
+            info, ready, go = os.pipe(), os.pipe(), os.pipe()
+            self._ours = [info[0], ready[0], go[1]]
+            self._theirs = {_INFO: info[1], _READY: ready[1], _GO: go[0]}
+        if self._shared:
+            self._user_namespace = join(*self._shared)
+            self._theirs[_PROCESSES] = os.dup(self._shared[0])
+            self._theirs[_USERS] = os.dup(self._user_namespace)
+
+    def enter(self, command: list[str]) -> list[str]:
+        if not self._theirs:
+            return [*self._wrapper, *command]
+        spare = max(_GO, *self._theirs.values())
+        for number, descriptor in self._theirs.items():  # out of each other's way first
+            os.dup2(descriptor, spare + number, inheritable=False)
+        for number in self._theirs:
+            os.dup2(spare + number, number)
+        program, *options = self._wrapper
+        options = ["--info-fd", str(_INFO), *options]
+        if self._shared:
+            options = ["--pidns", str(_PROCESSES), "--userns2", str(_USERS), *options]
+        return [program, *options, "/bin/sh", "-c", _WAIT, "sh", *command]
+
+    def after_start(self, channel: int) -> None:
+        for descriptor in self._theirs.values():
+            os.close(descriptor)
+        if self._ours and not os.fork():
+            self._finish_and_exit(channel)
+        for descriptor in self._ours:
+            os.close(descriptor)
+
+    def processes(self) -> list[int] | None:
+        """In a shared space, orphans go to its first process and not to the supervisor."""
+        if not self._user_namespace:
+            return None
+        pids = (int(name) for name in os.listdir("/proc") if name.isdigit())
+        return [pid for pid in pids if is_inside(pid, self._user_namespace)]
+
+    def after_end(self) -> None:
+        pass
+
+    def _finish_and_exit(self, channel: int) -> None:
+        """If this fails, the command never starts."""
+        info, ready, go = self._ours
+        try:
+            if os.read(ready, 1):
+                pid = int(os.read(info, 4096).split(b'"child-pid":')[1].split()[0].strip(b","))
+                finish(pid, channel, *self._finishing)
+                os.write(go, b"\n")
+        except OSError as error:
+            line = f"Cannot set up the confinement: {error.filename or ''} {error.strerror}\n"
+            os.write(2, os.fsencode(line))
+        finally:
+            os._exit(0)
 
 
 def join(processes: int, *others: int) -> int:
     """Enter the namespaces that commands share. Returns a new user namespace for this command.
 
-    That one tells its processes from those of other commands, and keeps those out of its memory.
+    The user namespace marks this command's processes, and keeps other commands out of their memory.
     """
     maps = {"uid_map": f"{os.getuid()} 0 1", "setgroups": "deny", "gid_map": f"{os.getgid()} 0 1"}
     _enter_owner_of(processes)

@@ -1,0 +1,30 @@
+"""No code but the choice of a sandbox knows a particular one."""
+
+import ast
+
+from helpers import PROJECT
+from test_project import imports_of, source_files
+
+from sandbox.choice import KINDS
+
+
+def test_only_the_choice_imports_a_particular_sandbox():
+    for kind in KINDS:
+        allowed = (f"sandbox/{kind}", "sandbox/choice.py")
+        importers = {
+            path.relative_to(PROJECT).as_posix()
+            for path in source_files()
+            if any(f"{name}.".startswith(f"sandbox.{kind}.") for name in imports_of(path))
+        }
+        assert "sandbox/choice.py" in importers
+        assert [path for path in importers if not path.startswith(allowed)] == []
+
+
+def test_code_outside_does_not_tell_sandboxes_by_name():
+    for path in source_files():
+        if path.relative_to(PROJECT).parts[0] in ("sandbox", "config.py"):
+            continue
+        nodes = ast.walk(ast.parse(path.read_text(encoding="utf-8")))
+        texts = {node.value for node in nodes if isinstance(node, ast.Constant)}
+        assert not texts & set(KINDS), path
+        assert "sandbox.unconfined" not in imports_of(path), path
