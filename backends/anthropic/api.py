@@ -56,7 +56,7 @@ class MessagesApi(Api):
     def look_up(self, given_tokens: int | None, may_load: bool) -> ModelFacts:
         if tokens := int(self._facts.get("max_input_tokens") or 0):
             return ModelFacts(tokens, is_confirmed=True)  # an alias is not in the server's list
-        return local_facts(self._server, self._model, may_load)
+        return local_facts(self._server, self._model, given_tokens, may_load)
 
     def body(self, request: Request, reply_tokens: int | None) -> tuple[Json, str]:
         most = self._most_tokens or self._facts.get("max_tokens") or ANTHROPIC_REPLY_TOKENS

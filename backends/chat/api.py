@@ -20,7 +20,7 @@ class ChatApi(Api):
         self._dialect = Dialect()
 
     def look_up(self, given_tokens: int | None, may_load: bool) -> ModelFacts:
-        return local_facts(self._server, self._model, may_load)
+        return local_facts(self._server, self._model, given_tokens, may_load)
 
     def body(self, request: Request, reply_tokens: int | None) -> tuple[Json, str]:
         """No temperature is sent: some models refuse any, and others loop at a low one."""

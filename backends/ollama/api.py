@@ -10,7 +10,7 @@ import prompts
 from backends.api import Api, ModelFacts
 from backends.chat.requests import chat_tools
 from backends.context import Context
-from backends.local_servers import loaded_context
+from backends.local_servers import is_in_ollama_cloud, loaded_context
 from backends.ollama.replies import chat_chunks
 from backends.ollama.requests import messages_of
 from backends.protocol import Request, Retry, mistake
@@ -33,7 +33,7 @@ class OllamaApi(Api):
         self.url = f"{server.root}/api/chat"
         self._server = server
         self._model = model
-        self._is_in_cloud = bool(re.search(r"[:-]cloud$", model))
+        self._is_in_cloud = is_in_ollama_cloud(model)
         self._how_to_get = f"Get it with `ollama pull {model}`, or name another with --model."
         self._context_tokens: int | None = None  # asked for in each request
         self._is_context_given = False

@@ -36,7 +36,7 @@ class ResponsesApi(Api):
         self._thinks_little = False  # unless it is asked to think
 
     def look_up(self, given_tokens: int | None, may_load: bool) -> ModelFacts:
-        return local_facts(self._server, self._model, may_load)
+        return local_facts(self._server, self._model, given_tokens, may_load)
 
     def body(self, request: Request, reply_tokens: int | None) -> tuple[Json, str]:
         origin = self._server.origin(f"{self._model} {self._fresh_starts}")

@@ -108,8 +108,9 @@ def test_a_call_in_text_needs_approval_too(local, ws):
     )
 
 
-def test_the_history_is_fitted_oldest_first(local, ollama, ws):
-    ollama.context = 4096
+@pytest.mark.parametrize("told", [4096, None])
+def test_the_history_is_fitted_oldest_first(local, ollama, ws, told):
+    ollama.context = told
     put(ws, {name: f"{name} words " * 450 for name in ("one", "two", "six")})
     ran = local(read("one"), read("two"), read("six"), write("one", "x"), "done")
     fitted = ollama.requests[3]["messages"]
