@@ -27,7 +27,8 @@ def host_of(url: str) -> Host:
 
 class Remote:
     def __init__(self, spec: ServerSpec) -> None:
-        self._spec, self._host = spec, host_of(spec.url)
+        self._spec = spec
+        self._host = host_of(spec.url)
         self.place = f"at {self._host}, not confined"
         self.has_ended = False
         self._status = 0  # of the latest request
@@ -38,7 +39,8 @@ class Remote:
 
     @contextlib.asynccontextmanager
     async def transport(self) -> AsyncIterator[Any]:
-        url, most = self._spec.url, config.MAX_MCP_BYTES
+        url = self._spec.url
+        most = config.MAX_MCP_BYTES
         if self._spec.uses_sse:
             async with sse_client(url, httpx_client_factory=self._client) as streams:
                 yield streams
@@ -90,7 +92,8 @@ class Remote:
 
 class _Capped(httpx2.AsyncByteStream):
     def __init__(self, stream: httpx2.AsyncByteStream, remote: Remote) -> None:
-        self._stream, self._remote = stream, remote
+        self._stream = stream
+        self._remote = remote
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
         size = 0

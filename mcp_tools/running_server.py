@@ -51,7 +51,9 @@ class Server(Gate):
     """It is its own gate, so that a question about a host says who wants it."""
 
     def __init__(self, spec: ServerSpec, around: Surroundings) -> None:
-        self.spec, self._around, self._run = spec, around, around.run
+        self.spec = spec
+        self._around = around
+        self._run = around.run
         self.place = ""  # where and how it runs, for the person
         self._launcher: Launcher | None = None
         self._link: Process | Remote | None = None
@@ -73,7 +75,8 @@ class Server(Gate):
         seconds = self.spec.start_seconds or config.MCP_START_SECONDS
         problem = None
         while True:
-            link, connection = self._link, self._connection
+            link = self._link
+            connection = self._connection
             assert connection
             try:
                 offer = self._result_of(connection.offer, seconds, "start-seconds")
@@ -83,12 +86,14 @@ class Server(Gate):
                 if isinstance(link, Process) and link.complains_of_discovery() and not self._is_old:
                     self._is_old = True
                 elif isinstance(link, Remote) and link.may_want_sse:
-                    self._tries_sse, problem = True, failure
+                    self._tries_sse = True
+                    problem = failure
                 else:
                     # That a package is not in the cache says less than why it cannot be fetched.
                     # So does the failure of a transport that we only guessed at.
                     says_less = self._attempts.pop(0) is _OFFLINE or self._tries_sse
-                    problem, self._tries_sse = problem if problem and says_less else failure, False
+                    problem = problem if problem and says_less else failure
+                    self._tries_sse = False
                     if not self._attempts or isinstance(failure, _NoAnswer):
                         raise problem from None
             self._connect()
@@ -97,7 +102,8 @@ class Server(Gate):
         return offer
 
     def call(self, tool: str, arguments: Mapping[str, Any]) -> ToolResult:
-        settings, remark = self._around.settings, ""
+        settings = self._around.settings
+        remark = ""
         seconds = self.spec.call_seconds or settings.script_seconds or config.MCP_CALL_SECONDS
         try:
             if self._needs_a_new_start():
@@ -118,7 +124,8 @@ class Server(Gate):
         return told._replace(text=text + remark)
 
     def stop(self, gently: bool = False) -> None:
-        link, connection = self._link, self._connection
+        link = self._link
+        connection = self._connection
         self._link = self._connection = None
         with self._run.budget.cancellation.held():
             try:
@@ -151,7 +158,8 @@ class Server(Gate):
         return bool(ask and ask(Question(text, offers_always=False, takes_reason=False)).allowed)
 
     def _admit_url(self) -> None:
-        host, settings = host_of(self.spec.url), self._around.settings
+        host = host_of(self.spec.url)
+        settings = self._around.settings
         is_open = settings.allow_network or self.spec.allow_network
         try:
             listed = list(map(parse_host, (*settings.allow_host, *self.spec.allow_host)))
@@ -199,7 +207,8 @@ class Server(Gate):
     def _connect(self) -> None:
         try:
             if self._launcher:
-                read_only, masker = self._around.read_only, self._run.masker
+                read_only = self._around.read_only
+                masker = self._run.masker
                 self._link = Process(self._launcher, self._attempts[0], read_only, masker)
             else:
                 self._link = Remote(
@@ -211,13 +220,15 @@ class Server(Gate):
         self._connection = Connection(self._link.transport(), self._is_old)
 
     def _needs_a_new_start(self) -> bool:
-        link, connection = self._link, self._connection
+        link = self._link
+        connection = self._connection
         if link is None or connection is None or link.has_ended or not connection.is_open:
             return True
         return isinstance(link, Process) and link.sees_new_secrets
 
     def _result_of(self, reply: "Future[T]", seconds: float, setting: str) -> T:
-        link, masker = self._link, self._run.masker
+        link = self._link
+        masker = self._run.masker
         assert link
         left = seconds = self._run.budget.allow(seconds)
         try:
@@ -247,7 +258,8 @@ class Server(Gate):
         raise ServerError(problem)
 
     def _mask_its_secrets(self) -> None:
-        spec, masker = self.spec, self._run.masker
+        spec = self.spec
+        masker = self._run.masker
         masker.add_variables(spec.env)
         for name, value in spec.headers.items():
             word = (value.split() or [""])[-1]  # what follows "Bearer"

@@ -76,7 +76,8 @@ def servers_for(
     settings: Settings, of_editor: Sequence[ServerSpec] = ()
 ) -> tuple[list[ServerSpec], list[str]]:
     """The servers, and notices for the person. A file that cannot be read raises Stop."""
-    root, notices = root_of(settings.workspace), []
+    root = root_of(settings.workspace)
+    notices = []
     entries: dict[str, tuple[Any, bool]] = {}
     for file in dict.fromkeys(settings.mcp):
         path = os.path.abspath(os.path.expanduser(file))
@@ -97,7 +98,8 @@ def servers_for(
             if table.keys() & {"command", "url"} and (name in entries or name in given):
                 notices.append(f"The settings file's {named(name)} gives way to one of that name.")
                 table = {}
-            spec, entry = given.get(name, ServerSpec(name)), {}
+            spec = given.get(name, ServerSpec(name))
+            entry = {}
             if name in entries:
                 spec = ServerSpec(name, is_from_workspace=entries[name][1])
                 entry = _entry(name, entries[name][0], notices)
@@ -171,7 +173,8 @@ def _entry(name: str, entry: Any, notices: list[str]) -> Fields:
 
 
 def _table(table: Mapping[str, Any]) -> Fields:
-    kinds, fields = _USUAL | _ONLY_IN_SETTINGS, {}
+    kinds = _USUAL | _ONLY_IN_SETTINGS
+    fields = {}
     for key, value in table.items():
         if (field := _field_of(key)) not in kinds:
             nearest = difflib.get_close_matches(field, kinds, n=1, cutoff=0)[0].replace("_", "-")
@@ -259,7 +262,8 @@ def _expanded(fields: Fields, server: str, root: Path, passed: Container[str]) -
 
 
 def _value_of(reference: re.Match[str], server: str, root: Path, passed: Container[str]) -> str:
-    name, default = reference[1] or reference[3], reference[2]
+    name = reference[1] or reference[3]
+    default = reference[2]
     of_editors = {
         "workspaceFolder": str(root),
         "workspaceFolderBasename": root.name,

@@ -57,7 +57,8 @@ class Pipes:
     def _next_message(self) -> mcp_types.JSONRPCMessage | None:
         """None once the server has ended, or has sent too much."""
         while line := self._stdout.readline(config.MAX_MCP_BYTES + 1):
-            self._bytes, self._lines = self._bytes + len(line), self._lines + 1
+            self._bytes = self._bytes + len(line)
+            self._lines = self._lines + 1
             if self._bytes > config.MAX_MCP_BYTES or self._lines > config.MAX_MCP_LINES:
                 self.has_flooded = True
                 break

@@ -84,7 +84,8 @@ class Toolbox:
             yield from (f"{'':>7}  {printable(name)} is left out" for name in left_out)
 
     def _finish_start(self, server: Server) -> None:
-        offer, name = server.finish_start(), server.spec.name
+        offer = server.finish_start()
+        name = server.spec.name
         sizes = {}
         for tool, declaration in self._declarations(server.spec, offer):
             call = partial(self._call, server, tool, json_schema(declaration))

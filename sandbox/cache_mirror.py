@@ -1,4 +1,4 @@
-"""A helper program that fills a private cache from the user's, where no overlay can be had.
+"""A helper program that fills a private cache from the user's, for a sandbox with no overlays.
 
 Usage: cache_mirror USERS_CACHE PRIVATE_CACHE
 

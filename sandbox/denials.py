@@ -93,7 +93,8 @@ def lost_files(prepared: Prepared, line: str) -> Iterator[str]:
         )
         with contextlib.suppress(OSError):
             for entry in own.iterdir():
-                path, status = real / entry.name, entry.lstat()
+                path = real / entry.name
+                status = entry.lstat()
                 is_cache = entry.name[0] == "." or entry.name == "go" or entry.is_symlink()
                 if is_cache and not start.is_relative_to(path):
                     continue

@@ -40,8 +40,8 @@ USER_SETTINGS = (
     (".m2/settings.xml", "", ""),
     (".m2/toolchains.xml", "", ""),
 )
-# Likewise, and then the files or programs that show a need for the user's own cache. Each
-# workspace has one of its own, which lasts. With no such signs, the user's is never read.
+# The same three columns, and then the files or programs that show that a project uses the cache.
+# Each workspace has a lasting cache of its own. The user's is read only if one of these is found.
 PACKAGE_CACHES = (
     (".cargo/registry", "CARGO_HOME", "registry", "Cargo.toml cargo"),
     (".cargo/git", "CARGO_HOME", "git", "Cargo.toml cargo"),
@@ -181,7 +181,8 @@ class Home:
 
     def _users_place(self, name: str, variable: str, below: str) -> str:
         if variable == "GOPATH" and os.environ.get("GOMODCACHE"):
-            variable, below = "GOMODCACHE", "."
+            variable = "GOMODCACHE"
+            below = "."
         moved = os.environ.get(variable) or os.environ.get(variable.lower())
         if moved and os.path.isabs(moved):
             return os.path.normpath(os.path.join(moved.split(os.pathsep)[0], below))

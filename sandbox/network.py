@@ -100,7 +100,8 @@ class Network:
         servers = self.servers() if has_jobs else []  # the kernel takes long to list them
         new = [p for p in servers if p < _FIRST_RANDOM_PORT and p not in self._asked_ports]
         self._asked_ports.update(new)
-        ports, self._to_publish = self._to_publish, []
+        ports = self._to_publish
+        self._to_publish = []
         if new and gate.approve_publish(new):
             ports += new
         addresses = [self._publish(port) for port in ports if self._shared_proxy]

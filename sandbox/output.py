@@ -58,11 +58,13 @@ class Capture:
                 with self._lock:
                     self._add_lines(self._open_line + decoder.decode(block))
                     self._bytes += len(block)
-                    self.written_at, self._has_new = time.monotonic(), True
+                    self.written_at = time.monotonic()
+                    self._has_new = True
                 if self.is_paced and self.length > self._head_room:
                     time.sleep(len(block) / _PACED_BYTES_A_SECOND)
         with self._lock:
-            rest, self._open_line = self._open_line + decoder.decode(b"", final=True), ""
+            rest = self._open_line + decoder.decode(b"", final=True)
+            self._open_line = ""
             self._add(rest)
 
     def take(self) -> "Capture":

@@ -29,7 +29,8 @@ class Proxy:
     def __init__(self, listed: list[Host], decided: dict[Host, bool]) -> None:
         """`decided` holds the person's answers that last for the whole run."""
         self.refusals: dict[str, None] = {}
-        self._listed, self._decided = listed, decided
+        self._listed = listed
+        self._decided = decided
         self._once: set[Host] = set()
         self._questions: queue.SimpleQueue[tuple[Host, threading.Event]] = queue.SimpleQueue()
         self._room = threading.Semaphore(config.MAX_PROXY_CONNECTIONS)
@@ -63,7 +64,9 @@ class Proxy:
 
     def take_refusals(self) -> list[str]:
         """This also ends what was allowed for one command."""
-        found, self.refusals, self._once = list(self.refusals), {}, set()
+        found = list(self.refusals)
+        self.refusals = {}
+        self._once = set()
         return found
 
     def ask_waiting(self, gate: Gate | None) -> None:
@@ -203,9 +206,11 @@ def _connect_to_proxy(proxy: SplitResult) -> socket.socket:
 
 
 def _head_for(request: ProxyRequest, upstream: SplitResult | None) -> bytes:
-    target, headers = request.path, list(request.headers)
+    target = request.path
+    headers = list(request.headers)
     if request.method == "CONNECT":
-        target, headers = str(request.host), [f"Host: {request.host}"]
+        target = str(request.host)
+        headers = [f"Host: {request.host}"]
     elif upstream:
         target = f"http://{request.host}{request.path}"
     if upstream and upstream.username:  # added out here, where the command cannot see it

@@ -130,7 +130,8 @@ def is_inside(pid: int, user_namespace: int) -> bool:
     except OSError:
         return False
     while namespace >= 0 and not os.path.sameopenfile(namespace, user_namespace):
-        inner, namespace = namespace, _libc.ioctl(namespace, _NS_GET_PARENT)
+        inner = namespace
+        namespace = _libc.ioctl(namespace, _NS_GET_PARENT)
         os.close(inner)
     if namespace >= 0:
         os.close(namespace)
@@ -248,7 +249,8 @@ def _listener(port: int) -> _socket.socket:
 
 def _send(channel: int, new: _socket.socket) -> None:
     """A socket stays in the network where it was made, whichever process then holds it."""
-    sender, descriptor = _socket.socket(fileno=channel), new.fileno().to_bytes(4, sys.byteorder)
+    sender = _socket.socket(fileno=channel)
+    descriptor = new.fileno().to_bytes(4, sys.byteorder)
     sender.sendmsg([b"."], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, descriptor)])
     sender.detach()
     new.close()
