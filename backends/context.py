@@ -86,7 +86,8 @@ class Context:
     """A model's context. What the server reports corrects both its size and our estimate."""
 
     def __init__(self, tokens: int | None, remedy: str) -> None:
-        self.tokens, self.remedy = tokens, remedy
+        self.tokens = tokens
+        self.remedy = remedy
         self.counts_reply = False  # the server takes the longest reply for part of the request
         self._token_ratio = 1.0  # real tokens for each one that we estimate
 
@@ -110,7 +111,8 @@ class Context:
     def refused(self, request: Request, message: str) -> TooLong:
         """The server found the request too long. Later requests are fitted before they go."""
         message = re.sub(_STATED_SUM, _as_words, message)
-        size, stated = estimate(request), re.search(_STATED_LIMIT, message)
+        size = estimate(request)
+        stated = re.search(_STATED_LIMIT, message)
         limit = int((stated[1] or stated[2]).replace(",", "")) if stated else 0
         if limit and self.tokens and limit < self.tokens:
             self.tokens = limit
@@ -119,8 +121,10 @@ class Context:
             numbers = map(int, re.findall(r"\b\d{3,9}\b", plain))
             real = min((n for n in numbers if n > limit), default=max(size, 1.1 * limit))
             if for_reply := re.search(_STATED_REPLY, plain):
-                real, self.counts_reply = max(real - int(for_reply[1]), size), True
-            self.tokens, self._token_ratio = min(limit, self.tokens or limit), real / size
+                real = max(real - int(for_reply[1]), size)
+                self.counts_reply = True
+            self.tokens = min(limit, self.tokens or limit)
+            self._token_ratio = real / size
         elif self.tokens:
             self._token_ratio = max(self._token_ratio, room_in(self.tokens) / size) * 1.33
         else:
@@ -131,7 +135,8 @@ class Context:
         """A reply was cut off. If the request took most of the context, a shorter one may help."""
         if self.tokens and self.tokens - estimate(request) < config.MAX_REPLY_TOKENS:
             too_long = self._too_long(self.tokens)
-            too_long.room, too_long.truncated = too_long.room // 2, truncated
+            too_long.room = too_long.room // 2
+            too_long.truncated = truncated
             if estimate(request) > too_long.room:
                 return too_long
         return truncated

@@ -60,7 +60,8 @@ def network_failure(
             "model_error",
         )
     if isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError):
-        problem, remedy = f"cannot connect to {server} ({error})", how_to_start or _CHECK_NETWORK
+        problem = f"cannot connect to {server} ({error})"
+        remedy = how_to_start or _CHECK_NETWORK
         # A server that has answered before may only be restarting.
         return (
             Retry(problem, remedy) if was_reached else Stop(f"{problem}. {remedy}", "model_error")

@@ -7,7 +7,7 @@ import prompts
 from backends.http import one_line
 from backends.protocol import Request, Retry
 from backends.request_images import images_in, without_images
-from workspace.paths import list_names
+from workspace.wording import list_names
 
 _IMAGES = r"(?i)image|vision|multi-?modal|mmproj|content\b.{0,30}\b(?:be|expected) (?:a )?string"
 _EFFORT = r"(?i)effort|thinking.?(?:level|budget|config)|support thinking|think value"
@@ -41,7 +41,8 @@ class Omissions:
             self._tools.update(names)
             problem = f"Going on without {list_names(names)}: the server refuses a schema ({said})"
         elif re.search(_IMAGES, complaint) and any(map(images_in, request.messages)):
-            self.can_see, self._has_told_of_images = False, True
+            self.can_see = False
+            self._has_told_of_images = True
             problem = f"The server refuses images ({said}), so the model gets a note in their place"
         elif re.search(_EFFORT, complaint) and request.effort:
             self._efforts.add(request.effort)
@@ -56,6 +57,7 @@ def _tools_blamed(complaint: str, request: Request) -> list[str]:
     if not re.search(_SCHEMA, complaint):
         return []
     names = [tool.name or "" for tool in request.tools]
-    numbers, words = re.findall(_TOOL_NUMBER, complaint), re.findall(r"[\w-]+", complaint)
+    numbers = re.findall(_TOOL_NUMBER, complaint)
+    words = re.findall(r"[\w-]+", complaint)
     blamed = [name for place, name in enumerate(names) if str(place) in numbers or name in words]
     return [name for name in blamed or names if name.startswith("mcp__")]

@@ -83,7 +83,8 @@ class Refusal(Exception):
 
 
 def explain(refusal: Refusal, server: Server, model: str) -> Exception:
-    code, complaint = refusal.code, refusal.complaint
+    code = refusal.code
+    complaint = refusal.complaint
     verb = "broke off its reply" if code == 200 else f"answered {code}"
     said = f"{server.name} {verb}: {refusal.message}"
     if re.search(r"does not support tools|support tool use", complaint):

@@ -45,7 +45,8 @@ class ReplayBackend:
         self._expected: list[str] = []
 
     def cue(self, turns: list[SavedTurn]) -> None:
-        self._turns, self._expected = list(turns), []
+        self._turns = list(turns)
+        self._expected = []
 
     def reply(self, request: Request) -> Reply:
         latest = next(filter(None, map(responses_in, reversed(request.messages))), [])

@@ -15,7 +15,7 @@ from backends.protocol import Reply, Request, Retry, too_deep
 from backends.refusals import Refusal, explain
 from backends.server import Json, Server
 from runs.stop import Stop
-from workspace.paths import list_names
+from workspace.wording import list_names
 
 
 class ServerBackend:
@@ -75,7 +75,8 @@ class ServerBackend:
             raise not_listed(self._server.name, error) from None
 
     def describe(self) -> str:
-        server, model = self._server, self._model
+        server = self._server
+        model = self._model
         try:
             facts = self._look_up(may_load=True)
             names = server.models()

@@ -55,7 +55,8 @@ class RequestWatchdog:
                 arrivals.put(error)
 
         self._last_activity = started = time.monotonic()
-        worker, is_over = threading.Thread(target=work, daemon=True), False
+        worker = threading.Thread(target=work, daemon=True)
+        is_over = False
         try:
             worker.start()
             while not is_over:
@@ -122,7 +123,8 @@ class RequestWatchdog:
 
 class _WatchedBody(httpx2.SyncByteStream):
     def __init__(self, body: httpx2.SyncByteStream, note_activity: Callable[[], None]) -> None:
-        self._body, self._note_activity = body, note_activity
+        self._body = body
+        self._note_activity = note_activity
 
     def __iter__(self) -> Iterator[bytes]:
         size = 0

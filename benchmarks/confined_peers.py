@@ -68,7 +68,8 @@ def run_peer(name: str, prompt: str, folder: Path, terms: Terms, record: IO[str]
 def run_confined(
     agent: peers.Agent, prompt: str, folder: Path, terms: Terms, record: IO[str]
 ) -> Ending:
-    home, socket = folder.parent / "home", folder.parent / "relay"
+    home = folder.parent / "home"
+    socket = folder.parent / "relay"
     home.mkdir()
     lay_out(home, agent.home_files)
     python = os.path.realpath(sys.executable)

@@ -34,7 +34,8 @@ def module_tests(workspace: Path, patched: list[str]) -> list[str]:
 
 def play(run: RecordedRun, data: Data, scratch: Path, server: ScriptedServer) -> tuple[str, str]:
     """The outcome, and its details."""
-    workspace, patch = scratch / "testbed", scratch / "final.patch"
+    workspace = scratch / "testbed"
+    patch = scratch / "final.patch"
     variables = clean_environment(scratch / "home", server.url) | data.check_out(
         run.task, workspace
     )
@@ -59,7 +60,8 @@ def play(run: RecordedRun, data: Data, scratch: Path, server: ScriptedServer) ->
     server.play([("run_command", {"command": f"git apply {patch}"})])
     flags = ["--allow-read", str(patch), "--check", check, "--max-iterations", "2"]
     events = corral(workspace, variables, *flags, "Resolve the issue.")
-    end, said = events[-1], [event["text"] for event in events if event["type"] == "notice"]
+    end = events[-1]
+    said = [event["text"] for event in events if event["type"] == "notice"]
     if not end["changed_files"]:
         return "left out", "the patch changed nothing"
     kind = "existing tests changed" if set(end["changed_tests"]) & set(patched) else "tests intact"
@@ -74,7 +76,9 @@ def main() -> None:
     parser.add_argument("--each", type=int, default=100, help="the most runs of one project")
     parser.add_argument("--only", default="", help="the tasks whose name holds this")
     options = parser.parse_args()
-    data, server, totals = Data(options.data), ScriptedServer(), Counter[str]()
+    data = Data(options.data)
+    server = ScriptedServer()
+    totals = Counter[str]()
     print("| Task | Outcome | Details |\n|---|---|---|")
     for project in PACKAGES:
         runs = [

@@ -55,9 +55,11 @@ class ThinkingServer(ScriptedServer):
 
 class Bench:
     def __init__(self, scratch: Path, job_seconds: float) -> None:
-        self.server, self.job_seconds = ThinkingServer(), job_seconds
+        self.server = ThinkingServer()
+        self.job_seconds = job_seconds
         self.environment = clean_environment(scratch / "home", self.server.url)
-        self.folder, self.state = scratch / "project", scratch / "home/.local/state"
+        self.folder = scratch / "project"
+        self.state = scratch / "home/.local/state"
         self.journal_bytes: dict[int, int] = {}
         self.samples: dict[str, dict[int, list[tuple[float, float]]]] = defaultdict(
             lambda: defaultdict(list)
@@ -257,7 +259,8 @@ def workspace(bench: Bench, scale: int) -> None:
 
 def search(bench: Bench, scale: int) -> None:
     """Each file has 10 kB. A PATH that holds no program stands for a machine without ripgrep."""
-    count, path = 2000 * scale, bench.environment["PATH"]
+    count = 2000 * scale
+    path = bench.environment["PATH"]
     digits = random.Random(0).randbytes(count * 12 + 5000).hex()
     lines = "".join(digits[n : n + 8] + " \n"[n % 24 == 16] for n in range(0, len(digits), 8))
     code = sources(count)

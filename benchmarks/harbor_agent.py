@@ -54,5 +54,6 @@ class Corral(BaseInstalledAgent):  # type: ignore[misc]
         usage = end["usage"]
         context.n_input_tokens = usage["prompt_tokens"]
         context.n_output_tokens = usage["response_tokens"]
-        context.n_cache_tokens, context.cost_usd = usage["cached_tokens"], usage["cost_usd"]
+        context.n_cache_tokens = usage["cached_tokens"]
+        context.cost_usd = usage["cost_usd"]
         context.metadata = {"status": end["status"], "error": end["error"]}

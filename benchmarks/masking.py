@@ -159,9 +159,11 @@ def read_forms(path: Path) -> list[tuple[str, str]]:
 
 def missed_forms(forms: list[tuple[str, str]], seed: int) -> Iterator[tuple[str, str]]:
     """The label and the masked text of each trial that leaves eight characters of a value."""
-    made_up, masker = MadeUp(seed), Masker({})
+    made_up = MadeUp(seed)
+    masker = Masker({})
     for label, form in forms * SAMPLES:
-        text, values = form, [made_up.value_for(form) for _ in range(form.count(SLOT))]
+        text = form
+        values = [made_up.value_for(form) for _ in range(form.count(SLOT))]
         for value in values:
             text = text.replace(SLOT, value, 1)
         masked = masker.mask(text)
@@ -171,7 +173,8 @@ def missed_forms(forms: list[tuple[str, str]], seed: int) -> Iterator[tuple[str,
 
 def report_forms(path: Path, seed: int, show: bool) -> None:
     forms = read_forms(path)
-    missed, tried = list(missed_forms(forms, seed)), len(forms) * SAMPLES
+    missed = list(missed_forms(forms, seed))
+    tried = len(forms) * SAMPLES
     if show:
         for label, count in Counter(label for label, _ in missed).most_common():
             print(f"missed {count} times, {label}: {dict(missed)[label]!r}")
@@ -209,7 +212,9 @@ def report_masks(folders: list[Path], show: bool) -> None:
             text = decode(path.read_bytes())[0]
         except BinaryFile:
             continue
-        files, size, masked = files + 1, size + len(text), masker.mask(text)
+        files = files + 1
+        size = size + len(text)
+        masked = masker.mask(text)
         if masked != text:
             masked_files += 1
             for before, after in zip(text.split("\n"), masked.split("\n"), strict=True):

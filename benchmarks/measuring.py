@@ -52,7 +52,8 @@ def measure(command: Sequence[str], folder: Path, environment: dict[str, str]) -
 def seconds_to_prompt(command: Sequence[str], folder: Path, environment: dict[str, str]) -> float:
     """From the start on a pseudo-terminal until the prompt, which switches on bracketed paste."""
     controller, device = os.openpty()
-    started, shown = time.monotonic(), b""
+    started = time.monotonic()
+    shown = b""
     with subprocess.Popen(
         command,
         cwd=folder,

@@ -4,8 +4,10 @@ import json
 
 from benchmarks.scripted_server import Step
 
-FILE, FUNCTION = "ledger.py", "total_137"
-WRONG, RIGHT = "amount - fee_137", "amount + fee_137"
+FILE = "ledger.py"
+FUNCTION = "total_137"
+WRONG = "amount - fee_137"
+RIGHT = "amount + fee_137"
 PROMPT = f"In {FILE}, {FUNCTION} takes the fee off where it should add it. Fix it."
 SOURCE = "".join(
     f'''def total_{n}(orders, fee_{n}):

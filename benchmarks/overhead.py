@@ -44,7 +44,8 @@ Samples = dict[str, list[float]]
 
 class Bench:
     def __init__(self, scratch: Path) -> None:
-        self.server, self._scratch = ScriptedServer(), scratch
+        self.server = ScriptedServer()
+        self._scratch = scratch
         self.folder = scratch / "calculator"
         self.folder.mkdir()
         for name in FILES:
@@ -78,7 +79,8 @@ class Bench:
 
     def sample_fix(self, agent: Agent, samples: Samples) -> None:
         """The step that shows the function is left out for an agent that sends it unasked."""
-        path, words = self.folder / one_fix.FILE, [one_fix.PROMPT, *agent.edit_flags]
+        path = self.folder / one_fix.FILE
+        words = [one_fix.PROMPT, *agent.edit_flags]
         path.write_text(one_fix.SOURCE)
         show, change = one_fix.STEPS[agent.name]
         for before in ([], [show]):
@@ -122,7 +124,8 @@ def shown(value: float | None) -> str:
 def report(figures: dict[str, dict[str, float]]) -> None:
     rows = [[label, *(shown(f.get(key)) for f in figures.values())] for key, label in ROWS.items()]
     print_table([["", *figures], *rows])
-    ours, plain = figures.pop("Corral"), figures.pop("Plain loop")
+    ours = figures.pop("Corral")
+    plain = figures.pop("Plain loop")
     against_peers = (
         ("Ten reads / the fastest peer's", "reads"),
         ("Peak memory / the leanest peer's", "memory"),

@@ -83,7 +83,8 @@ class Data:
             passing = [
                 t for kind in report.get("tests_status", {}).values() for t in kind["success"]
             ]
-            patch, is_solved = saved["info"]["submission"] or "", bool(report.get("resolved"))
+            patch = saved["info"]["submission"] or ""
+            is_solved = bool(report.get("resolved"))
             yield RecordedRun(task, commands, patch, is_solved, passing, saved["messages"])
 
     def edits(self) -> Iterator[tuple[Task, list[dict[str, Any]]]]:

@@ -157,7 +157,8 @@ def compare(
     server.play([("run_command", {"command": line, "seconds": _SECONDS}) for line in commands])
     started = time.monotonic()
     events = corral(workspace, variables, _PROMPT)
-    seconds, files = time.monotonic() - started, files_in(workspace, (".git", *_CACHES))
+    seconds = time.monotonic() - started
+    files = files_in(workspace, (".git", *_CACHES))
     costs = {"Corral": Cost(seconds, sum(server.sizes), files == plain.files)}
     corral(workspace, variables, "--undo")
 
@@ -195,7 +196,8 @@ def report(compared: list[Comparison]) -> None:
     for project in [*dict.fromkeys(result.project for result in compared), "all"]:
         group = [result for result in compared if project in (result.project, "all")]
         counts = [sum(bool(result.problems[kind]) for result in group) for kind in kinds]
-        seconds, ratio = median(r.shell_seconds for r in group), median(r.ratio() for r in group)
+        seconds = median(r.shell_seconds for r in group)
+        ratio = median(r.ratio() for r in group)
         commands = sum(result.commands for result in group)
         rows.append([project, len(group), commands, *counts, f"{seconds:.1f}", f"{ratio:.2f}"])
     print("\nRuns with each kind of difference, and the median wall time over the shell's:\n")
@@ -203,7 +205,8 @@ def report(compared: list[Comparison]) -> None:
     rows = [["Agent", "Time", "MB sent in all", "Runs with the shell's files"]]
     for agent in compared[0].costs:
         costs = [result.costs[agent] for result in compared]
-        ratio, sent = median(r.ratio(agent) for r in compared), sum(c.sent_bytes for c in costs)
+        ratio = median(r.ratio(agent) for r in compared)
+        sent = sum(c.sent_bytes for c in costs)
         same = sum(cost.has_same_files for cost in costs)
         rows.append([agent, f"{ratio:.2f}", f"{sent / 1e6:.1f}", same])
     print_table(rows)
@@ -232,10 +235,13 @@ def play_edits(data: Data, scratch: Path, server: ScriptedServer) -> None:
     """Each session's edits, in order, on its files as the task's commit or the record has them."""
     counts: Counter[str] = Counter()
     for number, (task, edits) in enumerate(data.edits()):
-        workspace, expected, steps = scratch / f"edits-{number}", {}, list[Step]()
+        workspace = scratch / f"edits-{number}"
+        expected = {}
+        steps = list[Step]()
         workspace.mkdir()
         for edit in edits:
-            path, old = edit["filePath"].split("/repo/", 1)[-1].lstrip("/"), edit["oldString"]
+            path = edit["filePath"].split("/repo/", 1)[-1].lstrip("/")
+            old = edit["oldString"]
             if path not in expected:
                 in_clone = data.show(task.project, f"{task.commit}:{path}").decode()
                 expected[path] = in_clone or edit["originalFile"] or ""
@@ -269,7 +275,8 @@ def main() -> None:
     if options.peers:
         enter_private_network()
     prepare()
-    data, server = Data(options.data), ScriptedServer()
+    data = Data(options.data)
+    server = ScriptedServer()
     # On the clones' disk, so that a checkout links to their history.
     with tempfile.TemporaryDirectory(dir=data.folder) as scratch:
         if options.edits:

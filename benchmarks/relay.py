@@ -19,8 +19,12 @@ class Relay:
         self, socket: Path, server: Server, model: str, most_requests: int, record: IO[str]
     ) -> None:
         self.requests = self.tokens = 0
-        self.has_refused, self.last_text = False, ""
-        self._server, self._model, self._most, self._record = server, model, most_requests, record
+        self.has_refused = False
+        self.last_text = ""
+        self._server = server
+        self._model = model
+        self._most = most_requests
+        self._record = record
         # Ollama's compatible API takes 1 for these where a request has none, and its own API,
         # which Corral uses, takes the model's. So that all agents sample alike, we fill them in.
         shown = server.ask("/api/show", {"model": model}) if server.may_be_local else {}

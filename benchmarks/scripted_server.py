@@ -50,7 +50,8 @@ class ScriptedServer:
         self.times.append(time.monotonic())
         self.sizes.append(len(body))
         self.last_request = body
-        step, call_id = self.steps.pop(0) if self.steps else "Done.", f"call_{len(self.sizes)}"
+        step = self.steps.pop(0) if self.steps else "Done."
+        call_id = f"call_{len(self.sizes)}"
         if "/responses" in path:
             return _responses(step, call_id), True
         if "/completions" in path:

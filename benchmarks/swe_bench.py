@@ -25,7 +25,8 @@ _ORDER = "Resolve this issue in the repository. Change the source; its tests wil
 def confined(line: str, workspace: Path, variables: dict[str, str], given: str = "") -> str:
     """The model has written this folder's code, so it gets no network, and can write only here."""
     sandbox = "bwrap --ro-bind / / --dev /dev --proc /proc --tmpfs /tmp --unshare-all"
-    environment, folder = variables["VIRTUAL_ENV"], str(workspace)
+    environment = variables["VIRTUAL_ENV"]
+    folder = str(workspace)
     places = ["--ro-bind", environment, environment, "--bind", folder, folder, "--die-with-parent"]
     return subprocess.run(
         [*sandbox.split(), *places, "timeout", str(_TEST_SECONDS), "bash", "-c", line],
@@ -89,11 +90,13 @@ def main(words: list[str] | None = None) -> None:
         parser.add_argument(name, type=Path)
     parser.add_argument("--only", default="", help="only the tasks with this in their name")
     options, flags = parser.parse_known_args(words)
-    data, verdicts = Data(options.data), []
+    data = Data(options.data)
+    verdicts = []
     rows = [json.loads(line) for line in options.tasks.read_text("utf-8").split("\n") if line]
     with options.out.open("x", encoding="utf-8") as out:
         for row in (each for each in rows if options.only in each["instance_id"]):
-            name, project = row["instance_id"], row["repo"].partition("/")[2]
+            name = row["instance_id"]
+            project = row["repo"].partition("/")[2]
             if project not in PACKAGES or not (data.folder / project).exists():
                 continue
             task = Task(name, project, row["base_commit"], row["problem_statement"], row["version"])

@@ -17,7 +17,10 @@ _REPORTS_KEPT = 2  # of a prompt's start and of its end
 
 class Memory:
     def __init__(self, cache: Path, root: Path, command: str, masker: Masker) -> None:
-        self._cache, self._root, self._command, self._masker = cache, root, command, masker
+        self._cache = cache
+        self._root = root
+        self._command = command
+        self._masker = masker
 
     def key(self, entries: Mapping[str, Entry | None]) -> str:
         """Names this check on a workspace with these files."""

@@ -18,7 +18,8 @@ class ChangedTests(NamedTuple):
 
 def changed_tests(old: str, new: str, titles: Collection[str]) -> ChangedTests:
     """A line belongs to the last test that is named on it or above it."""
-    before, after = old.splitlines(), new.splitlines()
+    before = old.splitlines()
+    after = new.splitlines()
     old_titles = _named(before, titles)
     owners: list[set[str]] = []
     for line in after:

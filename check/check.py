@@ -98,7 +98,8 @@ def _refusal(line: str, problem: str) -> Stop:
 
 def _words(line: str) -> list[str]:
     lexer = shlex.shlex(line.replace(os.sep, "/"), posix=True, punctuation_chars=True)
-    lexer.whitespace_split, lexer.commenters = True, ""
+    lexer.whitespace_split = True
+    lexer.commenters = ""
     return list(lexer)
 
 

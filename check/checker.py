@@ -25,7 +25,7 @@ from undo.describe import Describer
 from undo.recorder import Recorder
 from workspace.errors import ToolError
 from workspace.generated import fits, holds_dependencies
-from workspace.paths import list_names
+from workspace.wording import list_names
 
 _AT_THE_START = "as things were at the start"
 _INTERPRETED = (".py", ".js", ".mjs", ".cjs", ".jsx", ".ts", ".tsx", ".rb", ".php", ".sh")
@@ -62,7 +62,8 @@ class Checker:
         self._may_be_question = may_be_question
         self._passed: bool | None = None  # None: it has not been run
         self._checked_in_turn = 0
-        self._root, self._store = recorder.state.root, recorder.state.store
+        self._root = recorder.state.root
+        self._store = recorder.state.store
         self._seconds = settings.script_seconds or config.CHECK_SECONDS
         self._runner = Runner(check, self._run, self._seconds)
         self._tests = Tests(settings.protect, settings.source, check.script)
@@ -120,7 +121,8 @@ class Checker:
 
     def _failure(self, answer: str) -> str | None:
         """Run the check. Returns what to tell the model, or None if it passed."""
-        check, run = self.check, self._run
+        check = self.check
+        run = self._run
         run.scripts.jobs.stop_all("for the check")
         run.events.emit(Checking(check.command))
         try:
@@ -131,10 +133,8 @@ class Checker:
             return prompts.CHECK_FAILED.format(output=failure)
         with contextlib.ExitStack() as stack:
             with run.gate.running(self._seconds):
-                wait_for_start, known = (
-                    self._begin_learning_start(stack),
-                    len(self._recorder.effects.changes),
-                )
+                wait_for_start = self._begin_learning_start(stack)
+                known = len(self._recorder.effects.changes)
                 now = self._runner.on_workspace()
                 lack = self._lack_of_a_pass(now)
                 has_passed = self._announce(check.command, now, lack)
@@ -177,8 +177,10 @@ class Checker:
         return is_cache or fits(os.path.basename(change.path), config.BUILD_FILES)
 
     def _failure_to_earn(self, now: Report, answer: str) -> str | None:
-        changes, files_at_start = self._changes(), self._files_at_start()
-        start_key, key = self._memory.key(files_at_start), self._memory.key(self._recorder.files())
+        changes = self._changes()
+        files_at_start = self._files_at_start()
+        start_key = self._memory.key(files_at_start)
+        key = self._memory.key(self._recorder.files())
         if start_key == key:
             self._starts[key] = now
         # A remembered start can be out of date, so it may only lead to a pass.
@@ -241,7 +243,9 @@ class Checker:
 
     def _object(self, objection: Objection, changes: list[Change], answer: str) -> str | None:
         """Returns what to tell the model, or None if the person accepts the changes."""
-        run, why, has_objected = self._run, objection.why, self._has_objected
+        run = self._run
+        why = objection.why
+        has_objected = self._has_objected
         purpose = OLD_TESTS if objection.output else "compared with the start"
         label = f"{self.check.command} ({purpose})"
         run.events.emit(Checked(label, False, objection.output or objection.told))
@@ -265,10 +269,8 @@ class Checker:
 
     def _announce(self, label: str, report: Report, lack: str = "") -> bool:
         """Returns whether it passed."""
-        passed, summary = (
-            report.code == 0 and not lack,
-            ToolResult.of_command("", report.code).summary,
-        )
+        passed = report.code == 0 and not lack
+        summary = ToolResult.of_command("", report.code).summary
         self._run.events.emit(Checked(label, passed, report.output + lack, summary))
         return passed
 

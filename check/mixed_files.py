@@ -65,7 +65,8 @@ def _blocks(pattern: str, ends: str) -> Callable[[str], list[Span]]:
         for match in re.finditer(pattern, text):
             if spans and match.start() < spans[-1][1]:
                 continue
-            depth, end = 0, len(text)
+            depth = 0
+            end = len(text)
             for token in _TOKEN.finditer(text, match.start()):
                 depth += (token[0] in _BRACKETS) - (token[0] in _BRACKETS.values())
                 if depth <= 0 and token[0] in ends:
@@ -109,7 +110,8 @@ def is_recipe(path: str) -> bool:
 
 def relaxes(old: str, new: str) -> bool:
     """Whether a setting that decides how strict a build is has changed, or a test is dropped."""
-    words, value = "|".join(STRICTNESS_WORDS), r"\W*(?:true|false)|.*\[.*"
+    words = "|".join(STRICTNESS_WORDS)
+    value = r"\W*(?:true|false)|.*\[.*"
     strictness = rf"(?i)(?<![\w-])[\w-]*(?:{words})[\w-]*(?:{value})?"
     tests = [
         Counter(re.findall(r"(?i)(?<![\w/.-])[\w/.-]*test[\w/.-]*", text)) for text in (old, new)
@@ -120,7 +122,8 @@ def relaxes(old: str, new: str) -> bool:
 
 def with_old_commands(path: str, old: str, new: str) -> str:
     """A recipe or a script as it was, but for changes to what is compiled, and how."""
-    before, after = old.splitlines(keepends=True), new.splitlines(keepends=True)
+    before = old.splitlines(keepends=True)
+    after = new.splitlines(keepends=True)
 
     def bare(lines: list[str]) -> list[str]:
         return [" ".join(_BUILD_WORDS.sub("", line).split()) for line in lines]
@@ -154,7 +157,8 @@ def _span_finder(path: str) -> Callable[[str], list[Span]] | None:
 
 def _with_old_examples(old: str, new: str) -> str:
     """Cargo runs the examples in doc comments as tests. Items are paired by name and order."""
-    before, after = _items_by_name(old), _items_by_name(new)
+    before = _items_by_name(old)
+    after = _items_by_name(new)
     changed = [
         (now.span(1), was[1])
         for name, items in before.items()
@@ -179,16 +183,20 @@ def _merge_data(old: str, new: str, keys: list[str], is_json: bool) -> str:
 
     load: Callable[[str], Any] = json.loads if is_json else tomllib.loads
     before = load(old.removeprefix("\ufeff")) if old else {}
-    data, changed = load(new.removeprefix("\ufeff")), False
+    data = load(new.removeprefix("\ufeff"))
+    changed = False
     for *tables, key in (each.split(".") for each in keys):
-        source, target = before, data
+        source = before
+        target = data
         for table in tables:
-            source, target = source.get(table, {}), target.get(table, {})
+            source = source.get(table, {})
+            target = target.get(table, {})
         wanted = source.get(key)
         if key == "scripts" and wanted is None and not old:
             continue  # a new package has no scripts to go back to
         if target.get(key) != wanted:
-            target, changed = data, True
+            target = data
+            changed = True
             for table in tables:
                 target = target.setdefault(table, {})
             target.pop(key, None)
@@ -201,7 +209,8 @@ def _merge_data(old: str, new: str, keys: list[str], is_json: bool) -> str:
 
 def _merge_spans(old: str, new: str, find: Callable[[str], list[Span]], may_append: bool) -> str:
     spans = find(new)
-    before, after = [old[a:b] for a, b in find(old)], [new[a:b] for a, b in spans]
+    before = [old[a:b] for a, b in find(old)]
+    after = [new[a:b] for a, b in spans]
     if before == after:
         return new
     if not spans:

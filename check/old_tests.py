@@ -41,8 +41,10 @@ class Tests:
     """Tells tests by their paths."""
 
     def __init__(self, protect: Sequence[str], source: Sequence[str], script: str | None) -> None:
-        self._tests, self._script = _patterns([*config.TEST_FILES, *protect]), script
-        self._settings, self._source = _patterns(config.TEST_SETTINGS), _patterns(source)
+        self._tests = _patterns([*config.TEST_FILES, *protect])
+        self._script = script
+        self._settings = _patterns(config.TEST_SETTINGS)
+        self._source = _patterns(source)
         self._build_files = _patterns(BUILD_SETTINGS)
 
     def is_source(self, path: str) -> bool:
@@ -78,9 +80,13 @@ class OldTests:
         self.scripts: list[str] = []  # the changed programs, which the check may run
         self.settings: dict[str, str] = {}  # build files, with the changes that may stay
         self.lost: list[str] = []  # what should go back, but has no copy
-        self._root, self._names, self._store, self._command = root, tests, store, command
+        self._root = root
+        self._names = tests
+        self._store = store
+        self._command = command
         self._before = {change.path: change.before for change in changes}
-        self._reports, self.changed = reports, [each.path for each in changes if not each.is_folder]
+        self._reports = reports
+        self.changed = [each.path for each in changes if not each.is_folder]
         for change in changes:
             if not change.is_folder and not tests.is_source(change.path):
                 self._sort(change)
@@ -145,7 +151,8 @@ class OldTests:
         return data.decode(errors="surrogateescape")
 
     def _sort(self, change: Change) -> None:
-        path, names = change.path, self._names
+        path = change.path
+        names = self._names
         is_hook = names.is_hook(path) or (change.before is None and _hides_the_runner(path))
         is_test = names.is_test(path) or self._is_python_test(path)
         is_build_file = is_mixed(path) or is_recipe(path) or names.is_build_file(path)
@@ -176,7 +183,8 @@ class OldTests:
     def _merge(self, change: Change, merge: Callable[[str, str, str], str]) -> str:
         """Put a part of a file back. Returns the text that the check will then see."""
         path, before, after = change
-        old, new = self.old_text(path), self.text(path)
+        old = self.old_text(path)
+        new = self.text(path)
         if path.endswith(".rs") and (not before or (not after and "#[test]" not in old)):
             return new
         is_plain = after and after.kind == "file" and (not before or before.kind == "file")

@@ -119,7 +119,9 @@ def _from_unittest(name: str, status: str) -> Case:
 def _from_pytest(text: str) -> list[Case]:
     cases = {}  # a test whose teardown fails too is listed twice
     for test in ElementTree.fromstring(text).iter("testcase"):
-        group, title, skip = test.get("classname", ""), test.get("name", ""), test.find("skipped")
+        group = test.get("classname", "")
+        title = test.get("name", "")
+        skip = test.find("skipped")
         if test.find("failure") is not None or test.find("error") is not None:
             case = Case(group, title, "failed") if group else Case(title, "", "broken")
         elif skip is not None:
@@ -134,7 +136,8 @@ def _from_pytest(text: str) -> list[Case]:
 def _from_jest(text: str, root: Path) -> Iterator[Case]:
     """Vitest writes the same format."""
     for file in json.loads(text)["testResults"]:
-        path, tests = os.path.relpath(file["name"], root), file["assertionResults"]
+        path = os.path.relpath(file["name"], root)
+        tests = file["assertionResults"]
         if file["status"] == "failed" and not tests:
             yield Case(path, "", "broken")
         for test in tests:

@@ -11,7 +11,7 @@ from check.old_tests import OldTests
 from check.reports import Case, Report
 from check.running import Runner
 from check.workspace_copy import OldFile
-from workspace.paths import list_names
+from workspace.wording import list_names
 
 OLD_TESTS = "on the tests as they were"
 _NO_TESTS_FOUND = 5  # pytest's and unittest's exit code
@@ -40,13 +40,16 @@ class Verdict:
 
     def __init__(self, runner: Runner, old: OldTests, start: Report, now: Report) -> None:
         self.on_old_tests: Report | None = None  # if such a run was needed
-        self._runner, self._old = runner, old
-        self._start, self._now = start, now
+        self._runner = runner
+        self._old = old
+        self._start = start
+        self._now = now
         self._titles = {case.function for case in start.cases + now.cases} - {""}
 
     def objection(self, were_tests: Iterable[bool]) -> Objection | None:
         """`were_tests` says of each file at the start whether it has a test's name."""
-        old, start = self._old, self._start
+        old = self._old
+        start = self._start
         if old.lost:
             files = list_names(old.lost)
             why = f"cannot be vouched for, as there is no copy of what changed in {files}"
@@ -62,7 +65,8 @@ class Verdict:
                 self.on_old_tests = (
                     self._runner.on_copy(OLD_TESTS, old.files) if old.files else None
                 )
-        judged, changed = self.on_old_tests or self._now, old.changed
+        judged = self.on_old_tests or self._now
+        changed = old.changed
         if not judged.passed:
             return self._owed_to(sorted(old.files), judged)
         if missing := start.not_passed_in(judged) + self._skipped_by(changed):
@@ -74,7 +78,9 @@ class Verdict:
 
     def proof(self) -> list[str]:
         """The new or changed tests that pass now, and fail on the source as it was."""
-        old, start, label = self._old, self._start, "on the code as it was"
+        old = self._old
+        start = self._start
+        label = "on the code as it was"
         if not (old.tests or old.files):
             return []
         changes = [self._changes_in(path) for path in {*old.tests, *old.files}]
@@ -105,7 +111,8 @@ class Verdict:
 
     def _only_adds_tests(self) -> bool:
         """Then it is enough to run those old tests that failed, or that may have been weakened."""
-        old, start = self._old, self._start
+        old = self._old
+        start = self._start
         only = {case.function for case in start.failures}
         # An early failure may have kept old tests from running at the start.
         unseen = self._titles - {case.function for case in start.cases}
@@ -117,7 +124,8 @@ class Verdict:
                 return False
             if changes.at_risk and not are_named_in_full:  # a title may be put together
                 return False
-            only, unseen = only | changes.at_risk, unseen - changes.added
+            only = only | changes.at_risk
+            unseen = unseen - changes.added
         only |= unseen
         if "" in only or start.not_passed_in(self._now) or not (only or start.passed):
             return False
@@ -129,7 +137,8 @@ class Verdict:
 
     def _release_scripts_under_test(self) -> bool:
         """A script that judges can be gutted, and the check passes. One that is judged cannot."""
-        old, released = self._old, False
+        old = self._old
+        released = False
         for path in [each for each in old.scripts if each in old.files]:
             if re.search(_NAME_OF_A_JUDGE, path):
                 continue
@@ -148,7 +157,8 @@ class Verdict:
 
     def _objection_to_settings(self) -> Objection | None:
         """A new dependency or compiler flag is welcome, unless it lowers the bar."""
-        old, start = self._old, self._start
+        old = self._old
+        start = self._start
         may_relax = any(relaxes(old.old_text(path), text) for path, text in old.settings.items())
         tests_were_mended = self._now.having("passed") and (start.failures or not start.cases)
         if not may_relax and (start.passed or tests_were_mended):

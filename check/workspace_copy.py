@@ -90,7 +90,8 @@ def _place_among_neighbours(root: Path, folder: Path) -> Path:
         place.mkdir()
         for neighbour in set(os.listdir(real)) - {name}:
             _link_or_copy(real / neighbour, place / neighbour)
-        real, place = real / name, place / name
+        real = real / name
+        place = place / name
     return place
 
 
@@ -98,7 +99,8 @@ def _copy(source: Path, target: Path, root: Path, copy: Path, files: Files) -> N
     target.mkdir()
     is_cmake_build = any((each / "CMakeCache.txt").exists() for each in (source, *source.parents))
     for entry in source.iterdir():
-        place, mode = target / entry.name, mode_of(entry.lstat())
+        place = target / entry.name
+        mode = mode_of(entry.lstat())
         with contextlib.suppress(PermissionError):
             if entry.is_symlink():
                 place.symlink_to(os.readlink(entry))

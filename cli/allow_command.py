@@ -10,7 +10,8 @@ from runs.stop import Stop
 from session.allowed import FIELDS, NETWORK
 from workspace.files.atomic import write_atomically
 from workspace.gate import Access
-from workspace.paths import list_names, printable, root_of
+from workspace.paths import root_of
+from workspace.wording import list_names, printable
 
 WORDS = (*FIELDS, "network", "remove", "keep")
 _USAGE = (
@@ -23,7 +24,8 @@ def allow(dialogue: Dialogue, text: str) -> None:
     session = dialogue.session
     word, _, name = text.partition(" ")
     if re.match(r"""["']?[/~.]""", word):  # a path alone, perhaps dropped on the terminal
-        word, name = "read", text
+        word = "read"
+        name = text
     name = re.sub(r"""^(["'])(.*)\1$""", r"\2", name.strip()).replace("\\ ", " ")
     if not text:
         lines = [printable(str(access)) for access in session.allowed.lasting]

@@ -29,7 +29,9 @@ class Dialogue:
     tips = ""  # what /help shows below the commands
 
     def __init__(self, session: Session, console: Console, commands: dict[str, Command]) -> None:
-        self.session, self.console, self.commands = session, console, commands
+        self.session = session
+        self.console = console
+        self.commands = commands
         self.exit_code: int | None = None  # set to end the conversation
         self.awaits_number = ""  # the /command whose list a number on the next line chooses from
         session.configure(in_conversation=True)
@@ -41,7 +43,8 @@ class Dialogue:
             self.finish(ending_for(failure))
 
     def take_line(self, text: str, images: Sequence[Image]) -> None:
-        awaited, self.awaits_number = self.awaits_number, ""
+        awaited = self.awaits_number
+        self.awaits_number = ""
         if awaited and re.fullmatch(r"\d+( \w+)?", text):
             text = f"{awaited} {text}"
         if is_command(text):

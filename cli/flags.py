@@ -94,7 +94,8 @@ def parse_arguments(words: list[str]) -> Arguments:
         parsed.prompt = prompt
     attaches_input = len(extra) == 1 and [parsed.prompt, *extra].count("-") == 1
     if attaches_input and parsed.prompt == "-" and not extra[0].startswith("-"):
-        parsed.prompt, extra = extra[0], ["-"]
+        parsed.prompt = extra[0]
+        extra = ["-"]
     if extra and not (attaches_input and extra == ["-"]):
         hint = "" if extra[0].startswith("-") else " (put the whole prompt in quotes)"
         parser.error(f"unrecognized arguments: {' '.join(extra)}{hint}")

@@ -33,7 +33,8 @@ def settings_path() -> Path:
 
 def read_settings_file(workspace: str) -> tuple[list[Layer], list[str]]:
     """The layers that apply to this workspace, strongest first, and notices for the person."""
-    path, root = settings_path(), root_of(workspace)
+    path = settings_path()
+    root = root_of(workspace)
     if not os.path.lexists(path):
         misnamed = os.path.exists(f"{path}.txt")  # as Notepad saves it
         return [], [f"{path}.txt is not read: its name must be {path.name}."] * misnamed
@@ -46,7 +47,8 @@ def read_settings_file(workspace: str) -> tuple[list[Layer], list[str]]:
         raise _wrong(path, f"workspace takes a table for each folder, such as {example}")
     layers = [_layer(str(path), top, path.parent)]
     for name, table in tables.items():
-        source, folder = f'{path} [workspace."{name}"]', os.path.expanduser(name)
+        source = f'{path} [workspace."{name}"]'
+        folder = os.path.expanduser(name)
         if not os.path.isabs(folder) or not folder.isprintable():
             raise _wrong(source, "name the folder by its whole path, with / between its parts")
         layer = _layer(source, table, Path(folder))
@@ -66,7 +68,8 @@ def read_settings_file(workspace: str) -> tuple[list[Layer], list[str]]:
 
 def lies_inside(path: Path, root: Path) -> bool:
     """Whether the file, or any link on the way to it, is in the workspace."""
-    waiting, seen = [path.absolute()], set()
+    waiting = [path.absolute()]
+    seen = set()
     while waiting:
         place = waiting.pop()
         for step in (place, *place.parents):

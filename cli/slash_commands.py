@@ -182,7 +182,8 @@ def _jobs(dialogue: Dialogue, text: str) -> None:
 
 def _usage(dialogue: Dialogue, text: str) -> None:
     session = dialogue.session
-    used, limit = session.run.window.used, session.window.limit
+    used = session.run.window.used
+    limit = session.window.limit
     context = f"{used:,} tokens; the model's limit is not known"
     if limit:
         context = f"{used and max(used / limit, 0.01):.0%} full ({used:,} of {limit:,} tokens)"

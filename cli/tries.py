@@ -7,7 +7,7 @@ from runs.events import End, Events
 from runs.stop import Stop
 from session.session import Session
 from undo.changes import Changes
-from workspace.paths import list_names
+from workspace.wording import list_names
 
 # After any other ending, such as a limit on all tries or a server's fault, a new try cannot help.
 _WORTH_A_NEW_TRY = ("check_failed", "max_iterations", "loop", "gave_up", "truncated", "context")
@@ -44,7 +44,8 @@ def _spent_limit(session: Session) -> str:
 def _take_back(session: Session) -> str:
     """Returns why that cannot be done, or "". A try that cannot go whole stays whole."""
     prompts = session.saved().prompts
-    effects, root = prompts[-1].effects, session.state.root
+    effects = prompts[-1].effects
+    root = session.state.root
     made = {each.path for each in effects.changes if each.is_generated and not each.before}
     staying = effects.beyond_cover() + [
         path

@@ -9,8 +9,8 @@ from runs.run import Run
 from runs.tool_result import ToolResult
 from workspace.errors import ToolError
 from workspace.links import is_link
-from workspace.paths import printable, resolve, suggestion
-from workspace.wording import counted
+from workspace.paths import resolve, suggestion
+from workspace.wording import counted, printable
 
 schema_get_files_info = types.FunctionDeclaration(
     name="get_files_info",
@@ -38,9 +38,11 @@ def get_files_info(working_directory: str, directory: str = ".", *, run: Run) ->
         entry = folder / name
         # Following a link that leads outside would tell the model what is there.
         if is_link(entry) and not _leads_inside(working_directory, str(entry)):
-            size, is_dir = entry.lstat().st_size, False
+            size = entry.lstat().st_size
+            is_dir = False
         else:
-            size, is_dir = entry.stat().st_size, entry.is_dir()
+            size = entry.stat().st_size
+            is_dir = entry.is_dir()
         lines.append(f"- {printable(name)}: file_size={size} bytes, is_dir={is_dir}")
     summary = counted(len(names), "entry", "entries")
     if len(names) > len(lines):

@@ -8,8 +8,7 @@ from runs.run import Run
 from runs.tool_result import ToolResult
 from workspace.errors import ToolError
 from workspace.files.pages import read_page
-from workspace.paths import list_names
-from workspace.wording import counted
+from workspace.wording import counted, list_names
 
 schema_read_skill = types.FunctionDeclaration(
     name="read_skill",

@@ -5,7 +5,8 @@ from functions.tool import FILE_PATH, Effect, tool
 from runs.run import Run
 from runs.tool_result import ToolResult
 from workspace.errors import ToolError
-from workspace.paths import list_names, resolve, root_of, suggestion
+from workspace.paths import resolve, root_of, suggestion
+from workspace.wording import list_names
 
 schema_run_python_file = types.FunctionDeclaration(
     name="run_python_file",

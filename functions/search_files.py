@@ -48,9 +48,11 @@ def search_files(
     *,
     run: Run,
 ) -> ToolResult:
-    root, start = root_of(working_directory), run.locate(working_directory, directory, "search")
+    root = root_of(working_directory)
+    start = run.locate(working_directory, directory, "search")
     if not start.exists() and "*" in directory and not glob:
-        start, glob = root, directory
+        start = root
+        glob = directory
     if not start.exists():
         raise ToolError(f'"{directory}" is not a directory{suggestion(working_directory, start)}')
     if not 0 <= context <= MAX_SEARCH_CONTEXT_LINES:
@@ -68,15 +70,18 @@ def search_files(
 
     # Models often get `regex` wrong, and a second try here saves a request.
     try:
-        found, note = look(pattern, regex), ""
+        found = look(pattern, regex)
+        note = ""
     except BadRegex as error:
-        found, note = look(pattern, False), f"\n[{error}. It was searched for as plain text.]"
+        found = look(pattern, False)
+        note = f"\n[{error}. It was searched for as plain text.]"
         if not found.lines:
             raise
     if not regex and not found.lines and not found.stop and (meant := as_regex(pattern)):
         with contextlib.suppress(BadRegex):
             if (again := look(meant, True)).lines:
-                found, note = again, "\n[No line holds that text, so it was taken as a regex.]"
+                found = again
+                note = "\n[No line holds that text, so it was taken as a regex.]"
     if glob and not found.lines and not found.stop:
         note = f' in files named "{glob}" ({found.files} searched); try without glob'
     return ToolResult(found.text() + note + found.omissions(), summary=found.summary())

@@ -24,7 +24,8 @@ schema_search_notes = types.FunctionDeclaration(
 
 @tool(schema_search_notes, Effect.READS, "search")
 def search_notes(working_directory: str, query: str, *, run: Run) -> ToolResult:
-    root, seconds = root_of(working_directory), run.budget.allow(config.SEARCH_SECONDS)
+    root = root_of(working_directory)
+    seconds = run.budget.allow(config.SEARCH_SECONDS)
     matcher = matcher_for(query.strip(), is_regex=False, ignore_case=True)
     found = search(root, root, is_note, matcher, run.masker, seconds)
     return ToolResult(found.text(), summary=found.summary())

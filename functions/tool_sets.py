@@ -73,7 +73,8 @@ def build_tool_set(
     }
     functions = dict(function_map)
     for function in built_in:
-        name, record = function.__name__, record_of(function)
+        name = function.__name__
+        record = record_of(function)
         assert record
         if name in _CLASSIC_NAMES and name not in schemas:
             continue  # the user took it out

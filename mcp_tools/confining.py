@@ -19,10 +19,11 @@ from sandbox.places import can_be_redirected, is_within
 from sandbox.policy import Gap, Policy
 from sandbox.python import search_path
 from sandbox.toolchains import system_folders
-from workspace.paths import printable, root_of
+from workspace.paths import root_of
 from workspace.secrets.protected import ProtectedFinder
 from workspace.trusted_programs import trusted_path
 from workspace.user_folders import config_folder
+from workspace.wording import printable
 
 _RUN_FROM_NODE_MODULES = ("npx", "pnpx", "bunx")
 _DATABASE_ENDINGS = (".db", ".sqlite", ".sqlite3", ".duckdb")

@@ -6,9 +6,9 @@ import shlex
 
 import config
 from workspace.errors import ToolError
-from workspace.paths import printable
 from workspace.secrets.masking import Masker
 from workspace.user_folders import config_folder
+from workspace.wording import printable
 
 MAX_MCP_EXCERPT_CHARS = 300  # of a server's own words, in a notice
 _FLAG = re.compile(

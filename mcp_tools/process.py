@@ -16,8 +16,8 @@ from sandbox.denials import GIT_IS_READ_ONLY, denials_in, hidden_files, missing_
 from sandbox.places import is_too_wide, is_within
 from sandbox.policy import Scope
 from workspace.gate import Gate
-from workspace.paths import printable
 from workspace.secrets.masking import Masker
+from workspace.wording import printable
 
 _NAMES_A_FAULT = re.compile(r"error|exception|fatal|failed|cannot|denied|not found", re.IGNORECASE)
 _LACKS_A_MODULE = re.compile("No module named|Cannot find (module|package)")

@@ -11,7 +11,7 @@ from mcp_tools.failures import ServerError
 from sandbox.places import is_too_wide, is_within
 from sandbox.python import installation_folders
 from workspace.files.text import start_of
-from workspace.paths import printable
+from workspace.wording import printable
 
 _SCRIPT_ENDINGS = (
     ".py",

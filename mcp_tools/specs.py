@@ -16,8 +16,7 @@ from runs.stop import Stop
 from sandbox.environment import toolchain_variables
 from sandbox.places import can_be_redirected, is_within
 from workspace.errors import ToolError
-from workspace.files.jsonc import parse_jsonc
-from workspace.files.settings_text import read_settings_text
+from workspace.files.settings_text import parse_jsonc, read_settings_text
 from workspace.paths import root_of
 
 

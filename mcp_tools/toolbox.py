@@ -19,8 +19,9 @@ from runs.conversation import ServerTool
 from runs.schemas import json_schema
 from runs.tool_result import ToolResult
 from workspace.errors import ToolError
-from workspace.paths import list_names, printable, root_of
+from workspace.paths import root_of
 from workspace.secrets.masking import mask_spans
+from workspace.wording import list_names, printable
 
 MAX_MCP_TOOLS_BYTES = 400_000
 MAX_MCP_TEXT_CHARS = 8000  # of a tool's description, and of a server's advice

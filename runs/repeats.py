@@ -65,7 +65,8 @@ class Repeats:
         self._what = what
 
     def _times_in_cycle(self, period: int) -> int:
-        trail, length = self._trail, period
+        trail = self._trail
+        length = period
         while length < len(trail) and trail[~length] == trail[~(length - period)]:
             length += 1
         return (length - 1) // period + 1

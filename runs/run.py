@@ -16,8 +16,9 @@ from runs.window import Window
 from sandbox.commands import Commands
 from workspace.errors import Closed
 from workspace.gate import Access, Gate
-from workspace.paths import list_names, resolve_to_read
+from workspace.paths import resolve_to_read
 from workspace.secrets.masking import Masker
+from workspace.wording import list_names
 
 
 class Run:
@@ -84,7 +85,8 @@ class Run:
 
     def locate(self, directory: str, path: str, action: str, may_ask: bool = True) -> Path:
         """As `resolve`, for a tool that only reads. It also sees what the person has opened."""
-        places, options = self.scripts.saved_outputs, self.scripts.options
+        places = self.scripts.saved_outputs
+        options = self.scripts.options
         if self.traits.knows_project:
             places += [*options.allow_read, *options.allow_write]
         try:

@@ -41,7 +41,8 @@ class Seen:
         self._known[str(path)] = {self._shown[-1]}
 
     def take_shown(self) -> list[ReadRange]:
-        ranges, self._shown = self._shown, []
+        ranges = self._shown
+        self._shown = []
         return ranges
 
     def will_be_sent(self, ranges: list[ReadRange]) -> None:

@@ -46,7 +46,8 @@ class Cancellation:
     @contextlib.contextmanager
     def held(self) -> Iterator[None]:
         """Inside this block, a request waits for the next check() after it."""
-        was_held, self._is_held = self._is_held, True
+        was_held = self._is_held
+        self._is_held = True
         try:
             yield
         finally:

@@ -6,7 +6,9 @@ from typing import Literal, NamedTuple
 from workspace.files.images import Image
 
 Kind = Literal["read", "search", "edit", "execute", "other"]  # of a tool
-STOPPED, DENIED, TIMED_OUT = "stopped", "denied", "timed out"
+STOPPED = "stopped"
+DENIED = "denied"
+TIMED_OUT = "timed out"
 
 
 class ToolResult(NamedTuple):

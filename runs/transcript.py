@@ -41,7 +41,8 @@ class Transcript:
         self._reset(Window())
 
     def _reset(self, window: Window) -> None:
-        self.seen, self.window = Seen(enforced=self._saver is not None), window
+        self.seen = Seen(enforced=self._saver is not None)
+        self.window = window
         self.pinned: dict[str, str] = {}  # by name, the instructions that outlast any summary
         self._origins: dict[int, Origin] = {}
         self._facts: dict[tuple[int, int], Facts] = {}  # by message and part
@@ -196,7 +197,8 @@ class Transcript:
 
     def _restore_window(self, saved: SavedConversation) -> None:
         recap = saved.recaps.get(self.window.summary)
-        self.window.recap, self.window.shortened = user_text(recap) if recap else None, {}
+        self.window.recap = user_text(recap) if recap else None
+        self.window.shortened = {}
         self.forget_files(range(self.window.summarised))
         for place, message in enumerate(saved.messages):
             if message.shortened and place >= self.window.summarised:
@@ -210,7 +212,8 @@ class Transcript:
 
     def _record(self, kind: str, fields: dict[str, Any], place: int, part: int) -> None:
         brought = {"seen": self.seen.take_shown(), "pinned": self._pinning}
-        fields, self._pinning = fields | {name: it for name, it in brought.items() if it}, {}
+        fields = fields | {name: it for name, it in brought.items() if it}
+        self._pinning = {}
         self.save(kind, fields)
         self._take_in(fields, place, part)
 

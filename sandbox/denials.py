@@ -21,8 +21,8 @@ from sandbox.policy import Policy
 from sandbox.python import editable_folders
 from sandbox.without_mounts import REFUSED_COMMIT
 from workspace.gate import Access
-from workspace.paths import list_names
 from workspace.secrets.masking import Masker
+from workspace.wording import list_names
 
 GIT_IS_READ_ONLY = "that part of .git is read-only; the user can change it"
 _FILE_ERROR = re.compile(

@@ -81,7 +81,8 @@ _XDG = {
     ".config/": "XDG_CONFIG_HOME",
     ".local/share/": "XDG_DATA_HOME",
 }
-_PNPM, _PNPM_YAML = ".config/pnpm/rc", ".config/pnpm/config.yaml"
+_PNPM = ".config/pnpm/rc"
+_PNPM_YAML = ".config/pnpm/config.yaml"
 _PNPM_STORE = ".local/share/pnpm/store"
 _STORE_SETTING = re.compile(r"(?im)^(?:p?npm_config_)?store.?dir *[=:] *[\"']?([~/].*[^\s\"'])")
 _MAVEN = ".m2/settings.xml"

@@ -131,7 +131,8 @@ class Job:
         """With the output since this was last called."""
         self._taken_at = time.monotonic()
         process = self.process
-        stdout, stderr = process.stdout.take(), process.stderr.take()
+        stdout = process.stdout.take()
+        stderr = process.stderr.take()
         return Outcome(code, seconds, stdout, stderr, process.is_merged)
 
     def stop(self) -> None:

@@ -15,7 +15,8 @@ from workspace.secrets.masking import MARGIN, Masker
 LIVE_OUTPUT_CHARS = 1000  # of a running command, for the terminal
 _BLOCK_BYTES = 2**16
 _PACED_BYTES_A_SECOND = 2**22
-_PAUSE_SECONDS, _SMALLEST_BUFFER_BYTES = 0.04, 1024
+_PAUSE_SECONDS = 0.04
+_SMALLEST_BUFFER_BYTES = 1024
 _LABEL_CHARS = 200  # room for the lines around the output
 _ESCAPE = re.compile(
     r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[()][0-~]|[78=>M])"

@@ -17,8 +17,11 @@ if TYPE_CHECKING:
     from types import CodeType
     from typing import Any
 
-_SIGKILL, _SIGPIPE, _SIGTERM = 9, 13, 15
-_PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
+_SIGKILL = 9
+_SIGPIPE = 13
+_SIGTERM = 15
+_PR_SET_PDEATHSIG = 1
+_PR_SET_CHILD_SUBREAPER = 36
 
 
 class Request:

@@ -10,9 +10,12 @@ import subprocess
 import sys
 from collections.abc import Callable, Iterator
 
-_SUSPENDED, _NO_WINDOW = 0x4, 0x8000000
-_EXTENDED_LIMITS, _KILL_ON_CLOSE = 9, 0x2000
-_LIMITS_BYTES, _FLAGS_OFFSET = 144 if struct.calcsize("P") == 8 else 112, 16
+_SUSPENDED = 0x4
+_NO_WINDOW = 0x8000000
+_EXTENDED_LIMITS = 9
+_KILL_ON_CLOSE = 0x2000
+_LIMITS_BYTES = 144 if struct.calcsize("P") == 8 else 112
+_FLAGS_OFFSET = 16
 
 
 @contextlib.contextmanager

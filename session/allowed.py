@@ -8,9 +8,10 @@ from runs.settings import Settings
 from runs.stop import Stop
 from sandbox.options import problem_with_host, problem_with_place
 from workspace.gate import Access
-from workspace.paths import printable, root_of
+from workspace.paths import root_of
 from workspace.repository import is_in_git_folder
 from workspace.secrets.protected import is_secret
+from workspace.wording import printable
 
 # Each kind of access, and its field in Settings.
 FIELDS = {"read": "allow_read", "write": "allow_write", "host": "allow_host", "env": "pass_env"}
@@ -24,7 +25,8 @@ _QUESTIONS = {
 
 class Allowed:
     def __init__(self, settings: Settings) -> None:
-        self._root, self._state_home = root_of(settings.workspace), settings.state_home
+        self._root = root_of(settings.workspace)
+        self._state_home = settings.state_home
         self.lasting = [
             Access(kind, _whole(name, Path.cwd()) if kind in ("read", "write") else name)
             for kind, field in FIELDS.items()

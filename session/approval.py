@@ -16,8 +16,8 @@ from undo.describe import diff_of_contents
 from undo.recorder import Recorder
 from workspace.errors import Denied, ToolError
 from workspace.gate import Access, Gate, Write
-from workspace.paths import printable
 from workspace.secrets.masking import Masker
+from workspace.wording import printable
 
 _EDITS = "all edits"
 
@@ -134,7 +134,8 @@ class Gatekeeper(Gate):
             kind = f"{description.partition('(')[0]} ..."
             self.approval.require(f"Run {printable(description)}?", kind)
         with self.running(seconds=None):
-            was_in_call, self._in_approved_call = self._in_approved_call, True
+            was_in_call = self._in_approved_call
+            self._in_approved_call = True
             try:
                 yield
             finally:
@@ -151,7 +152,8 @@ class Gatekeeper(Gate):
     def running(self, seconds: float | None) -> Iterator[None]:
         # Inside an approved call, the snapshots around that call cover this too.
         with contextlib.nullcontext() if self._in_approved_call else self.recorder.running(seconds):
-            self.has_acted, self._shown_output = True, ""
+            self.has_acted = True
+            self._shown_output = ""
             yield
 
     def _describe(self, write: Write) -> Changed:

@@ -15,15 +15,10 @@ from workspace.files.images import Image, is_image, read_image
 from workspace.files.kinds import is_prose, is_source
 from workspace.files.pages import Opened, open_as_shown, read_page
 from workspace.links import is_on_another_machine
-from workspace.paths import (
-    printable,
-    refuse_if_no_file,
-    resolve,
-    root_of,
-    suggestion,
-)
+from workspace.paths import refuse_if_no_file, resolve, root_of, suggestion
 from workspace.search.outline import outline, project_files
 from workspace.secrets.protected import is_secret
+from workspace.wording import printable
 
 MAX_TINY_PROJECT_FILES = 12
 # Before the @ may stand anything but the end of a word, as in a mail address.
@@ -94,7 +89,8 @@ class Attachments:
                     room -= self._try(f"./{path}", room)
 
     def _add_mention(self, name: str, lines: re.Match[str] | None, room: int) -> int:
-        directory, name = self._run.working_directory, _from_home(name)
+        directory = self._run.working_directory
+        name = _from_home(name)
         path = self._locate(name)
         is_inside = path.is_relative_to(self._root)
         if os.path.isdir(path) and name.strip("."):
@@ -159,7 +155,8 @@ class Attachments:
         """Return the bytes used."""
         if path in self._done:
             return 0
-        run, source = self._run, open_as_shown(path)
+        run = self._run
+        source = open_as_shown(path)
         with source.file as file:
             text = file.read(max(room, 0) + 1)
         if len(text.encode()) > room:

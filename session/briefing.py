@@ -12,8 +12,9 @@ from workspace.errors import ToolError
 from workspace.files.images import Image
 from workspace.files.kinds import main_language
 from workspace.ops.runbooks import runbook_list
-from workspace.paths import list_names, root_of
+from workspace.paths import root_of
 from workspace.search.outline import outline, project_files
+from workspace.wording import list_names
 
 
 class Notes(NamedTuple):
@@ -44,8 +45,10 @@ def own_words(prompt: str) -> str:
 def opening_notes(run: Run, prompt: str, is_first: bool, is_typed: bool = False) -> Notes:
     """For a message that goes just before the person's prompt."""
     run.mask_for_model(prompt)  # the person is told what was masked in it
-    words, skill = own_words(prompt), _called_skill(run, prompt)
-    attachments, notes = Attachments(run, is_typed), []
+    words = own_words(prompt)
+    skill = _called_skill(run, prompt)
+    attachments = Attachments(run, is_typed)
+    notes = []
     attachments.add_mentioned(words, _room(run, config.MAX_ATTACHED_BYTES, 1 / 2))
     if run.traits.knows_project:
         root = root_of(run.working_directory)

@@ -31,7 +31,8 @@ def kind_of(line: str) -> str:
     length = 1
     while length < len(words) and _goes_on(words[length - 1], words[length]):
         length += 1
-    last, rest = os.path.basename(words[length - 1]), words[length:]
+    last = os.path.basename(words[length - 1])
+    rest = words[length:]
     if _INTERPRETER.fullmatch(last):
         extra = 2 if rest[:1] == ["-m"] else 1 if rest and not rest[0].startswith("-") else 0
         if not extra:

@@ -7,7 +7,7 @@ from runs.saved.loading import load
 from runs.stop import Stop
 from session.approval import Gatekeeper
 from undo.git.records import apply_git, sets_work_aside, unapplied
-from workspace.paths import list_names
+from workspace.wording import list_names
 
 
 def offer_git_changes(run: Run, gate: Gatekeeper, end: End) -> None:
@@ -25,7 +25,8 @@ def offer_git_changes(run: Run, gate: Gatekeeper, end: End) -> None:
             text = f"Apply to your repository: {list_names(end.git_unapplied)}?"
             text += " A no does not put the files back." * bool(run.task.changes)
             decision = ask(Question(text, takes_reason=False))
-            is_allowed, git.is_allowed = decision.allowed, decision.always
+            is_allowed = decision.allowed
+            git.is_allowed = decision.always
         if end.git_unapplied and is_allowed:
             with gate.cancellation.held():
                 outcome = apply_git(recorder.state, recorder.journal, saved)

@@ -205,7 +205,8 @@ class Session:
             )
             backend = connect(choice, settings)
             self.run.conversation.use_model(choice.model, context_tokens(backend, choice))
-            self._choice, self._backend = choice, backend
+            self._choice = choice
+            self._backend = backend
             settings = settings._replace(backend=choice.backend, model=choice.named)
             settings = settings._replace(
                 base_url=choice.base_url, context_tokens=choice.context_tokens

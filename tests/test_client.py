@@ -14,7 +14,7 @@ from helpers import PROJECT, linux_only, processes_with, put, sh, tree, wait_for
 import client
 from runs.events import End
 
-system = pytest.mark.system
+slow = pytest.mark.slow
 WRONG_MODULE = 'raise SystemExit("the wrong module was imported")'
 
 
@@ -24,7 +24,7 @@ def test_a_result_has_every_field_of_the_end_event():
     assert client.Usage.__annotations__.keys() == End("ok").usage.keys()
 
 
-@pytest.mark.system
+@pytest.mark.slow
 def test_a_run_with_its_events_diff_and_undo(gemini, ws):
     gemini.play(write("f", "one\n"), "done")
     seen, prompt = [], "--not a flag: d\u00e9j\u00e0 " + "long " * 40_000 + "end"
@@ -36,7 +36,7 @@ def test_a_run_with_its_events_diff_and_undo(gemini, ws):
     assert result.undo() == ["f"] and not tree(ws)
 
 
-@system
+@slow
 def test_a_result_keeps_to_its_own_run_and_folder(gemini, ws, monkeypatch):
     gemini.play(write("a", "1\n"), "first", write("b", "2\n"), "second", "third")
     first = client.run("one", "calculator", model="gemini-chosen")
@@ -50,7 +50,7 @@ def test_a_result_keeps_to_its_own_run_and_folder(gemini, ws, monkeypatch):
     assert first.undo() == ["a"] and set(tree(ws)) == {"b"}
 
 
-@system
+@slow
 def test_a_result_keeps_to_its_own_prompt(gemini, ws):
     gemini.play(write("a", "1\n"), "first", write("b", "2\n"), "second")
     first = client.run("one", ws)
@@ -59,7 +59,7 @@ def test_a_result_keeps_to_its_own_prompt(gemini, ws):
     assert first.undo() == ["a"] and set(tree(ws)) == {"b"}
 
 
-@system
+@slow
 def test_an_undo_that_leaves_a_file_alone_raises(gemini, ws):
     gemini.play(write("f", "x"), "done")
     result = client.run("task", ws)
@@ -68,7 +68,7 @@ def test_an_undo_that_leaves_a_file_alone_raises(gemini, ws):
         result.undo()
 
 
-@system
+@slow
 def test_a_failed_run_is_a_result(ws):
     result = client.run("task", ws)
     assert (result.ok, result.status) == (False, "no_key") and "GEMINI_API_KEY" in result.error
@@ -76,7 +76,7 @@ def test_a_failed_run_is_a_result(ws):
         result.follow_up("more")
 
 
-@system
+@slow
 @pytest.mark.parametrize(
     ("arguments", "error", "said"),
     [
@@ -99,7 +99,7 @@ def test_bad_arguments(gemini, ws, arguments, error, said):
     assert not gemini.requests
 
 
-@system
+@slow
 @linux_only
 def test_an_exception_in_the_listener_leaves_no_process(gemini, ws, corral):
     marker = f"86400.{os.getpid()}"
@@ -116,7 +116,7 @@ def test_an_exception_in_the_listener_leaves_no_process(gemini, ws, corral):
     assert corral("--undo").code == 0 and not tree(ws)
 
 
-@system
+@slow
 @linux_only
 def test_ctrl_c_leaves_no_process(gemini, ws):
     gemini.play(HANG)
@@ -128,7 +128,7 @@ def test_ctrl_c_leaves_no_process(gemini, ws):
     assert b"KeyboardInterrupt" in host.communicate()[1] and processes_with(str(ws)) == []
 
 
-@system
+@slow
 @linux_only
 def test_a_killed_corral_raises(gemini, ws):
     gemini.play(HANG)
@@ -141,7 +141,7 @@ def test_a_killed_corral_raises(gemini, ws):
         client.run("task", ws, kill)
 
 
-@system
+@slow
 def test_the_manuals_example(gemini, tmp_path):
     """CI gives it a Python that has the wheel. Otherwise it gets the editable install."""
     python = os.environ.get("CORRAL_TESTS_INSTALLED", sys.executable)

@@ -33,7 +33,8 @@ def new_request(
         if tools:  # a request for a summary has none, and is no measure of the conversation
             run.window.used = usage.prompt or run.window.used
 
-    check, notice = budget.cancellation.check, run.events.notice
+    check = budget.cancellation.check
+    notice = run.events.notice
     return Request(
         messages, system_prompt, tools, budget.allow, check, count, budget.begin_request, notice
     )
@@ -43,7 +44,9 @@ class Attempts:
     """The attempts at one reply."""
 
     def __init__(self, run: Run, stream: bool, most: int | None = None) -> None:
-        self._run, self._stream, self._most = run, stream, most
+        self._run = run
+        self._stream = stream
+        self._most = most
         self._failures: Counter[str] = Counter()
         self._correction: list[types.Content] = []  # it is sent, but never joins the history
         self._may_think = True
@@ -54,7 +57,8 @@ class Attempts:
         budget = self._run.budget
         while True:
             request.go_on()
-            text, thought = _MaskedStream(self._run, Text), _MaskedStream(self._run, Thought)
+            text = _MaskedStream(self._run, Text)
+            thought = _MaskedStream(self._run, Thought)
             text.follows = thought
             attempt = replace(
                 self.corrected(request),
@@ -92,12 +96,14 @@ class Attempts:
         return replace(request, messages=request.messages + self._correction)
 
     def _wait(self, retry: Retry) -> None:
-        run, problem = self._run, retry.problem.rstrip(". ")
+        run = self._run
+        problem = retry.problem.rstrip(". ")
         if retry.mended:
             run.events.notice(f"{problem}.")
             return
         self._failures[kind := retry.kind or retry.remedy] += 1
-        failures, allowed = self._failures[kind], retry.attempts or config.REQUEST_ATTEMPTS
+        failures = self._failures[kind]
+        allowed = retry.attempts or config.REQUEST_ATTEMPTS
         if failures >= min(allowed, self._most or allowed):
             raise Stop(f"{problem} ({failures} attempts). {retry.remedy}", retry.status)
         seconds = retry.wait
@@ -126,7 +132,10 @@ class _MaskedStream:
     """Passes text on as it arrives, but never the first half of a secret."""
 
     def __init__(self, run: Run, event: type[Text | Thought]) -> None:
-        self._run, self._event, self._text, self._sent = run, event, "", 0
+        self._run = run
+        self._event = event
+        self._text = ""
+        self._sent = 0
         self.follows: _MaskedStream | None = None  # the stream that ends when this one begins
 
     def __call__(self, piece: str) -> None:

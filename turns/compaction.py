@@ -28,7 +28,8 @@ FREED_SHARE = 0.3  # if dropping old results frees less, old turns are summarise
 
 def as_sent(run: Run) -> list[types.Content]:
     """The history as a request carries it."""
-    transcript, window = run.transcript, run.window
+    transcript = run.transcript
+    window = run.window
     if window.summarised and not window.recap:  # it was stopped before its recap was saved
         window.recap = recap(run)
     kept = list(map(transcript.as_sent, range(window.summarised, len(transcript.messages))))
@@ -64,7 +65,9 @@ def compact(backend: Backend, run: Run) -> bool:
 
 def make_room(backend: Backend, request: Request, too_long: TooLong, run: Run) -> None:
     """Change the window so that `request`, made anew, fits. Raises Stop if nothing can."""
-    transcript, window, count = run.transcript, run.window, len(run.transcript.messages)
+    transcript = run.transcript
+    window = run.window
+    count = len(run.transcript.messages)
     window.limit = too_long.context_tokens or window.limit
     corrections = estimate(request) - overhead(request) - size_of(as_sent(run))
     space = too_long.room - overhead(request) - corrections
@@ -82,7 +85,8 @@ def make_room(backend: Backend, request: Request, too_long: TooLong, run: Run) -
             _replace(end, list_of_calls(end, space, run), run, is_by_model=False)
 
     recent = _recent_start(transcript, int(space * RECENT_SHARE))
-    shortened, wanted = drop_images(transcript, recent), space * FREED_SHARE
+    shortened = drop_images(transcript, recent)
+    wanted = space * FREED_SHARE
     if not shortened or free() < wanted:
         shortened += drop_stale(transcript, recent)
     if free() < wanted <= _replaceable(transcript, recent):
@@ -105,7 +109,8 @@ def make_room(backend: Backend, request: Request, too_long: TooLong, run: Run) -
 def saving_changes(run: Run) -> Iterator[None]:
     """Save what is shortened in this block, so that a resumed run sends the very same start."""
     window = run.window
-    shortened, old_recap = dict(window.shortened), window.recap
+    shortened = dict(window.shortened)
+    old_recap = window.recap
     try:
         yield
     finally:
@@ -126,7 +131,8 @@ def does_not_fit(too_long: TooLong) -> Stop:
 
 def _recent_start(transcript: Transcript, tokens: int) -> int:
     """Where the latest turns start that fit in `tokens`. The very last turn always counts."""
-    first, start = transcript.window.summarised, len(transcript.messages)
+    first = transcript.window.summarised
+    start = len(transcript.messages)
     for place in reversed(range(first, start)):
         tokens -= size_of([transcript.as_sent(place)])
         if tokens < 0 and start < len(transcript.messages):
@@ -146,9 +152,11 @@ def _replaceable(transcript: Transcript, end: int) -> int:
 
 
 def _replace(end: int, summary: str, run: Run, is_by_model: bool = True) -> None:
-    window, summary = run.window, run.masker.mask(summary)
+    window = run.window
+    summary = run.masker.mask(summary)
     run.events.emit(Compacted(summary, end, is_by_model))
     run.transcript.forget_files(range(window.summarised, end))
-    window.summary, window.summarised = summary, end
+    window.summary = summary
+    window.summarised = end
     window.shortened = {at: each for at, each in window.shortened.items() if at >= end}
     window.recap = recap(run)

@@ -30,12 +30,14 @@ def drop_stale(transcript: Transcript, end: int) -> int:
 
 def trim(transcript: Transcript, excess: int) -> int:
     """Cut just `excess` tokens, oldest first. Return how many messages got shorter."""
-    history, count = transcript.messages, 0
+    history = transcript.messages
+    count = 0
     for place in range(transcript.window.summarised, len(history)):
         if excess <= 0:
             break
         size = size_of([transcript.as_sent(place)])
-        shorter, kept = history[place], max(1, *map(len, _texts(history[place])))
+        shorter = history[place]
+        kept = max(1, *map(len, _texts(history[place])))
         while kept and (now := size_of([shorter])) > size - excess:
             kept = max(0, int(kept * min(0.9, (size - excess) / now)))
             shorter = _shorter(transcript, place, kept)
@@ -98,7 +100,8 @@ def _cut_result(text: str, kept: int, call: types.FunctionCall, facts: Facts) ->
     if facts.kind == "execute":  # a program's verdict is at its end
         half = max(kept, config.STALE_CHARS // 2) // 2
         return cut(text, half, half)
-    short, args = cut(text, kept), call.args or {}
+    short = cut(text, kept)
+    args = call.args or {}
     offset = str(args.get("offset") or 0)
     is_page = facts.kind == "read" and facts.files
     if short != text and kept and is_page and offset.isdecimal():

@@ -16,7 +16,7 @@ from runs.stop import Stop
 from runs.transcript import Transcript
 from turns.attempts import Attempts, new_request
 from turns.shortening import cut
-from workspace.paths import list_names
+from workspace.wording import list_names
 
 SUMMARY_SHARE = 0.15
 PROMPTS_SHARE = 0.5  # the person's earlier prompts, which stay word for word
@@ -64,7 +64,8 @@ def list_of_calls(end: int, space: int, run: Run) -> str:
 
 def recap(run: Run, most_tokens: int | None = None) -> types.Content:
     """The summary, with all that must stay word for word."""
-    transcript, window = run.transcript, run.window
+    transcript = run.transcript
+    window = run.window
     said = list(map(text_of, transcript.written_by(Origin.PERSON, range(window.summarised))))
     later = range(window.summarised, len(transcript.messages))
     still_sent = transcript.written_by(Origin.PERSON, later)
@@ -110,7 +111,8 @@ def _summary_tokens(space: int | None) -> int:
 
 def _entries(transcript: Transcript, end: int) -> list[str]:
     """The turns as plain text. As real calls they would need signatures, and invite more calls."""
-    entries, writers = [], {Origin.MODEL: "Agent", Origin.PERSON: "User"}
+    entries = []
+    writers = {Origin.MODEL: "Agent", Origin.PERSON: "User"}
     for place in range(transcript.window.summarised, end):
         content = transcript.messages[place]
         if text := text_of(content):
@@ -138,7 +140,8 @@ def _fitted(entries: list[str], kept: int, tokens: int | None) -> str:
 
 def _within(text: str, tokens: int) -> str:
     """`text`, with as much of its middle left out as is needed."""
-    short, half = text, len(text) // 2
+    short = text
+    half = len(text) // 2
     while half and not _fits(short, tokens):
         half = half * 4 // 5
         short = cut(text, half, half)

@@ -10,7 +10,7 @@ import config
 from runs.saved.state_folder import StateFolder
 from runs.stop import Stop
 from workspace.files.atomic import write_atomically
-from workspace.paths import printable
+from workspace.wording import printable
 
 STATE_WARNING_SHARE = 0.8
 

@@ -15,8 +15,8 @@ from undo.git.records import git_changes_of
 from undo.recovery import open_run
 from undo.reversal import Reversal, redo, undo
 from workspace.packages import by_package
-from workspace.paths import list_names, printable
 from workspace.repository import repository_root
+from workspace.wording import list_names, printable
 
 
 @dataclass

@@ -12,8 +12,8 @@ from runs.saved.store import Store, StoreError
 from undo import git_patch
 from workspace.files.diffs import count_lines, hunks, unified_diff
 from workspace.files.text import BinaryFile, decode
-from workspace.paths import printable
 from workspace.secrets.masking import Masker
+from workspace.wording import printable
 
 # What could drive a terminal at the end of a pipe. Such a file goes into a patch as binary.
 _UNSAFE = re.compile("[\x00-\x08\x0b\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]|\r(?!\n)")

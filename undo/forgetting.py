@@ -13,7 +13,7 @@ from runs.saved.store import StoreError
 from runs.stop import Stop
 from undo.git.records import sets_work_aside, unapplied
 from workspace.files.removal import remove_tree
-from workspace.paths import list_names
+from workspace.wording import list_names
 
 # Digests are found by pattern, which also works on a damaged or newer journal.
 _DIGEST = re.compile(rb"[0-9a-f]{64}")

@@ -24,7 +24,7 @@ from undo.snapshot import Snapshot
 from undo.watcher import Watcher
 from workspace.files.atomic import usual_mode
 from workspace.gate import Write
-from workspace.paths import list_names
+from workspace.wording import list_names
 
 
 class Recorder:
@@ -135,7 +135,8 @@ class Recorder:
         self.settle(keeps_watching=True)
         self.tell_of_other_runs()
         self._check_room(len(write.old or b"") + len(write.new))
-        root, folder = self.state.root, Entry("folder", permissions(usual_mode(0o777)), "")
+        root = self.state.root
+        folder = Entry("folder", permissions(usual_mode(0o777)), "")
         changes = [Change(p.relative_to(root).as_posix(), None, folder) for p in write.new_folders]
         before, after = (self._file_entry(data, write.mode) for data in (write.old, write.new))
         changes.append(Change(write.path.relative_to(root).as_posix(), before, after))

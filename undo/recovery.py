@@ -20,7 +20,7 @@ from undo.restore import sweep
 from undo.snapshot import Snapshot
 from workspace.files.removal import remove_tree
 from workspace.files.stamps import TICK_NS
-from workspace.paths import list_names
+from workspace.wording import list_names
 
 RESERVE = "reserve"  # a file in a run's staging folder, which is given up when the disk is full
 _SLACK_NS = 10**9  # a command can outlive our last heartbeat by this much on a busy machine

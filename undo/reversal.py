@@ -17,7 +17,7 @@ from undo.plan import NO_ROOM, look, plan_reversal
 from undo.restore import OCCUPIED, apply, sweep
 from workspace.files.atomic import write_atomically
 from workspace.generated import BYTECODE, is_cache
-from workspace.paths import printable
+from workspace.wording import printable
 
 _SHARED = "another run may have changed it"
 

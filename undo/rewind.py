@@ -7,8 +7,7 @@ from runs.saved.loading import Prompt, SavedRun
 from runs.stop import Stop
 from undo.changes import Changes, start_of
 from undo.recovery import open_run
-from workspace.paths import list_names
-from workspace.wording import counted
+from workspace.wording import counted, list_names
 
 PARTS = ("conversation", "files")
 

@@ -15,17 +15,17 @@ from runs.saved.state_folder import StateFolder, unwritable
 from runs.saved.store import Store, StoreError
 from undo.coverage import UNWATCHED
 from undo.manifest import load_manifest, rows_of, save_manifest
-from undo.prefetch import Prefetch
 from undo.recovery import RESERVE, record_effects
 from undo.snapshot import Snapshot
 from workspace.files.atomic import open_private, write_atomically
 from workspace.files.removal import remove_tree
 from workspace.files.stamps import changed_at, stamp_of
-from workspace.paths import list_names
+from workspace.wording import list_names
 
 PROGRESS_SECONDS = 2  # a longer wait for a snapshot is reported
 _RESERVE_BYTES = 2**20
 _BEAT_SECONDS = 0.1
+_POLL_SECONDS = 0.04
 
 # Says which of the changes are the command's. The times are the earlier snapshot's, and its start.
 Attribute = Callable[[list[Change], Snapshot, int, int], Effects]
@@ -35,7 +35,9 @@ class Watcher:
     def __init__(
         self, state: StateFolder, journal: Journal, events: Events, check_room: Callable[[], None]
     ) -> None:
-        self._state, self._journal, self._events = state, journal, events
+        self._state = state
+        self._journal = journal
+        self._events = events
         self._check_room = check_room
         self._staging = state.staging(journal.run)
         self.store = Store(state.store.folder, self._staging)
@@ -82,7 +84,8 @@ class Watcher:
     def after_command(self, attribute: Attribute) -> Effects:
         self._end_heartbeat.set()
         self.snapshot.progress = lambda done, total: None
-        looked_at, self._looked_at = self._looked_at, time.time_ns()
+        looked_at = self._looked_at
+        self._looked_at = time.time_ns()
         found = self.snapshot.refresh(after_command=True)
         self._unrecorded.update(change.path for change in found)
         effects = attribute(found, self.snapshot, looked_at, self._since)
@@ -110,7 +113,8 @@ class Watcher:
             self._count = done, total
             while_waiting()
 
-        self.snapshot.progress, self._looked_at = progress, time.time_ns()
+        self.snapshot.progress = progress
+        self._looked_at = time.time_ns()
         found = self.snapshot.refresh(known=known)
         self._unrecorded.update(change.path for change in found)
         return found
@@ -169,3 +173,34 @@ class Watcher:
         if names:
             listed = list_names(names, config.MAX_NAMES_IN_A_NOTICE)
             self._events.notice(f"Undo does not cover what commands do to: {listed}")
+
+
+class Prefetch:
+    """Starts a job in the background, before it is known whether its result will be needed."""
+
+    def __init__(self, job: Callable[[Callable[[], None]], None]) -> None:
+        """`job` is given a function to call often, which raises once the job is cancelled."""
+        self._job = job
+        self._is_cancelled = False
+        self._thread = threading.Timer(_POLL_SECONDS, self._work)  # lets the request go out first
+        self._thread.daemon = True
+        self._thread.start()
+
+    def wait(self, while_waiting: Callable[[], None]) -> None:
+        """The job may not have begun, or may have failed. The caller then does it itself."""
+        self._thread.cancel()
+        while self._thread.is_alive():
+            self._thread.join(_POLL_SECONDS)
+            while_waiting()
+
+    def cancel(self) -> None:
+        self._is_cancelled = True
+        self.wait(lambda: None)
+
+    def _work(self) -> None:
+        with contextlib.suppress(Exception):  # if it matters, the caller will meet it again
+            self._job(self._raise_if_cancelled)
+
+    def _raise_if_cancelled(self) -> None:
+        if self._is_cancelled:
+            raise RuntimeError("cancelled")

@@ -52,7 +52,8 @@ def mask_workspace_secrets(root: Path, masker: Masker) -> None:
     stamps: dict[str, Stamp] = {}
 
     def refresh() -> None:
-        now, read = time.time_ns(), {}
+        now = time.time_ns()
+        read = {}
         secrets: list[tuple[str, str]] = []
         for path in sorted(finder.find(root)[0]):
             with contextlib.suppress(OSError, ToolError):
@@ -74,7 +75,8 @@ def _holds_secrets(entry: os.DirEntry[str]) -> bool:
     if _ENV_FILE.search(entry.name):
         return is_secret_file(entry.path)
     # One value alone, as Docker and Kubernetes keep them: db_password.txt, or secrets/stripe.
-    stem, folder = entry.name.removesuffix(".txt"), entry.path[: -len(entry.name) - 1]
+    stem = entry.name.removesuffix(".txt")
+    folder = entry.path[: -len(entry.name) - 1]
     is_named = "." not in stem and (names_a_secret(stem) or folder.endswith("secrets"))
     return is_named and not entry.is_dir()
 

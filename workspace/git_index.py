@@ -8,9 +8,12 @@ import struct
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
-SUBMODULE, SPARSE_FOLDER = 0o160000, 0o040000
+SUBMODULE = 0o160000
+SPARSE_FOLDER = 0o040000
 DAMAGE = (ValueError, LookupError, struct.error)  # what reading a damaged index raises
-_EXTENDED, _STAGE, _NAME_LENGTH = 0x4000, 0x3000, 0xFFF
+_EXTENDED = 0x4000
+_STAGE = 0x3000
+_NAME_LENGTH = 0xFFF
 
 
 class IndexEntry(NamedTuple):
@@ -59,19 +62,24 @@ def _parse(data: bytes, hash_size: int) -> tuple[list[IndexEntry], bytes]:
     if signature != b"DIRC" or version not in (2, 3, 4):
         raise ValueError("not an index")
     layout = struct.Struct(f">24sI12s{hash_size}sH")
-    entries, position, path = [], 12, b""
+    entries = []
+    position = 12
+    path = b""
     for _ in range(count):
         times, mode, owner_and_size, name, flags = layout.unpack_from(data, position)
         start = position + layout.size
         if flags & _EXTENDED:
-            flags, start = flags | int.from_bytes(data[start : start + 2]) << 16, start + 2
+            flags = flags | int.from_bytes(data[start : start + 2]) << 16
+            start = start + 2
         if version == 4:  # a path says how much of the previous one to drop, then what follows
             dropped, start = _number_at(data, start)
             end = data.index(0, start)
-            path, position = path[: len(path) - dropped] + data[start:end], end + 1
+            path = path[: len(path) - dropped] + data[start:end]
+            position = end + 1
         else:  # an entry is padded to a multiple of eight bytes
             end = data.index(0, start)
-            path, position = data[start:end], position + (end - position + 8) // 8 * 8
+            path = data[start:end]
+            position = position + (end - position + 8) // 8 * 8
         if len(path) > 2**15:
             raise ValueError("not a path")
         entries.append(IndexEntry(path, mode, name, flags & ~_NAME_LENGTH, times, owner_and_size))
@@ -98,7 +106,8 @@ def _set_bits(bitmap: bytes, most: int) -> Iterator[int]:
     if not bitmap:
         return
     (count,) = struct.unpack_from(">I", bitmap, 4)
-    words, place = iter(struct.unpack_from(f">{count}Q", bitmap, 8)), 0
+    words = iter(struct.unpack_from(f">{count}Q", bitmap, 8))
+    place = 0
     for marker in words:
         run = (marker >> 1 & 0xFFFFFFFF) * 64
         if marker & 1:

@@ -67,7 +67,8 @@ def _character(token: str) -> str:
         return _NOTHING  # unfinished, and git matches nothing with it
     if token[0] != "[":
         return re.escape(token[-1])
-    is_negated, members = token[1] in "!^", ""
+    is_negated = token[1] in "!^"
+    members = ""
     for name, first, last in _MEMBER.findall(token[1 + is_negated : -1]):
         if name and name not in _CLASSES:
             return _NOTHING

@@ -143,7 +143,8 @@ class IgnoreRules:
 
     def __init__(self, root: Path, pinned: Mapping[str, list[str]] | None = None) -> None:
         """`pinned` gives, by folder, lines to use in place of the .gitignore on disk."""
-        self._root, self._pinned = root, pinned or {}
+        self._root = root
+        self._pinned = pinned or {}
         self._scopes: dict[str, _Scope] = {}
         self._plain_folders: set[str] = set()  # known to hold neither .git nor .gitignore
 
@@ -172,7 +173,8 @@ class IgnoreRules:
         return [folder + path.removeprefix(spelled) for path in inside]
 
     def _scope(self, folder: str) -> _Scope:
-        missing, above = [], folder
+        missing = []
+        above = folder
         while above not in self._scopes:
             missing.append(above)
             if not above:
@@ -237,7 +239,8 @@ def walk(
             continue
         doubtful = set() if with_ignored else rules.may_ignore(folder[:-1], list(entries))
         for name in sorted(entries.keys() - {".git"}):
-            path, entry = folder + name, entries[name]
+            path = folder + name
+            entry = entries[name]
             is_folder = is_real_folder(entry)
             if with_ignored:
                 is_ignored = is_folder and name in config.SKIPPED_FOLDERS

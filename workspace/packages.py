@@ -3,7 +3,7 @@
 import re
 
 import config
-from workspace.paths import printable
+from workspace.wording import printable
 
 _IN_A_PACKAGE = re.compile(r"(.*?(?:site-packages|node_modules)/)((?:@[^/]+/)?[^/]+/?)")
 

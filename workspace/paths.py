@@ -6,7 +6,7 @@ import itertools
 import os
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 
 import config
@@ -15,6 +15,7 @@ from workspace.ignore import walk
 from workspace.links import is_on_another_machine
 from workspace.repository import is_in_git_folder
 from workspace.secrets.protected import is_secret
+from workspace.wording import list_names, printable
 
 _ESCAPE = re.compile(r"\\(?:u[0-9a-f]{4}|U000[0-9a-f]{5}|x[0-9a-f]{2}|[nrt])")
 
@@ -81,22 +82,6 @@ def refuse_if_no_file(working_directory: str, target: Path, path: str) -> None:
     if not os.path.isfile(target):
         hint = suggestion(working_directory, target) or _elsewhere(working_directory, target)
         raise ToolError(f'File not found or is not a regular file: "{path}"{hint}')
-
-
-def printable(name: str, ascii_only: bool = False) -> str:
-    """Spell a file name on one line, with escapes that `resolve` understands."""
-    if name.isascii() and name.isprintable():
-        return name
-    return "".join(
-        char if char.isprintable() and (char.isascii() or not ascii_only) else ascii(char)[1:-1]
-        for char in name
-    )
-
-
-def list_names(names: Sequence[str], most: int | None = None) -> str:
-    most = most or config.MAX_NAMES_LISTED
-    more = len(names) - most
-    return ", ".join(map(printable, names[:most])) + (f" and {more} more" if more > 0 else "")
 
 
 def suggestion(working_directory: str, missing: Path) -> str:

@@ -66,7 +66,8 @@ def git_settings(top: Path) -> dict[str, str]:
     files = [user_git_folder() / "config", Path(os.path.expanduser("~/.gitconfig"))]
     if common := common_folder(top):
         files.append(common / "config")
-    settings, section = {}, ""
+    settings = {}
+    section = ""
     for file in files:
         for heading, name, value in _SETTING.findall(_text(file)):
             section = heading or section

@@ -61,7 +61,8 @@ class MessagesApi(Api):
     def body(self, request: Request, reply_tokens: int | None) -> tuple[Json, str]:
         most = self._most_tokens or self._facts.get("max_tokens") or ANTHROPIC_REPLY_TOKENS
         most = min(most, reply_tokens or most)
-        system, tools = [{"type": "text", "text": request.system_prompt}], tools_of(request)
+        system = [{"type": "text", "text": request.system_prompt}]
+        tools = tools_of(request)
         if _EAGER not in self._refused:
             tools = [tool | {_EAGER: True} for tool in tools]
         start = [self._server.origin(self._model), self._fresh_starts, system, tools]
@@ -71,7 +72,8 @@ class MessagesApi(Api):
         if tools:  # a request with none is for a summary, and is sent once
             body["tools"] = tools
             if "cache_control" not in self._refused:
-                system, messages = marked(system), with_cache_marks(messages)
+                system = marked(system)
+                messages = with_cache_marks(messages)
         return body | {"system": system, "messages": messages}, origin
 
     def chunks(self, response: httpx2.Response) -> Iterator[Json]:

@@ -24,7 +24,8 @@ def chat_chunks(events: Iterator[Json]) -> Iterator[Json]:
             blocks[event["index"]] = event["content_block"]
             yield from _shown(event["content_block"])
         elif kind == "content_block_delta":
-            block, delta = blocks[event["index"]], event["delta"]
+            block = blocks[event["index"]]
+            delta = event["delta"]
             for name in delta.keys() & {"text", "thinking", "signature", "partial_json"}:
                 block[name] = (block.get(name) or "") + delta[name]
             yield from _shown(delta)

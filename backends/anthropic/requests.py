@@ -33,15 +33,14 @@ def messages_of(request: Request, start: object) -> tuple[list[Json], str]:
         if content.role == "model":
             saved = own_blocks(content, digest.hexdigest()[:12])
             ids = call_ids(content, place, is_own=bool(saved))
-            role, blocks = "assistant", _turn(content, saved, ids)
+            role = "assistant"
+            blocks = _turn(content, saved, ids)
         else:
-            role, blocks = (
-                "user",
-                [
-                    {"type": "tool_result", "tool_use_id": id, "content": text}
-                    for id, text in results_in(content, ids, request)
-                ],
-            )
+            role = "user"
+            blocks = [
+                {"type": "tool_result", "tool_use_id": id, "content": text}
+                for id, text in results_in(content, ids, request)
+            ]
             blocks += map(_block, content.parts or [])
         # The API refuses a blank text.
         if blocks := [each for each in blocks if each["type"] != "text" or each["text"].strip()]:

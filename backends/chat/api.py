@@ -24,7 +24,8 @@ class ChatApi(Api):
 
     def body(self, request: Request, reply_tokens: int | None) -> tuple[Json, str]:
         """No temperature is sent: some models refuse any, and others loop at a low one."""
-        server, origin = self._server, self._server.origin(self._model)
+        server = self._server
+        origin = self._server.origin(self._model)
         is_streamed = request.may_stream and (
             bool(request.on_text) or server.watchdog.has_timed_out
         )

@@ -186,8 +186,10 @@ class ChatReply:
 
     def _add_call(self, piece: Json, whole: bool) -> None:
         """Some servers stream a call in one piece, and others split its arguments over many."""
-        function, index = piece.get("function") or {}, piece.get("index") or 0
-        call, id = self._by_index.get(index), piece.get("id") or ""
+        function = piece.get("function") or {}
+        index = piece.get("index") or 0
+        call = self._by_index.get(index)
+        id = piece.get("id") or ""
         arguments = function.get("arguments") or ""
         if not call or whole or (function.get("name") and _starts_another(call, id, arguments)):
             call = self._by_index[index] = _Call(id)

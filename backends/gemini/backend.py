@@ -61,11 +61,13 @@ class GeminiBackend:
         context_tokens: int | None = None,
         watchdog: RequestWatchdog | None = None,  # the one that the client was made with
     ) -> None:
-        self._client, self._key_source = client, key_source
+        self._client = client
+        self._key_source = key_source
         self._watchdog = watchdog or RequestWatchdog(config.REQUEST_SECONDS)
         advice = "Raise --context-tokens." if context_tokens else "Give it less to read."
         self._context = Context(context_tokens, advice)
-        self._omissions, self._has_thoughts = Omissions(), True
+        self._omissions = Omissions()
+        self._has_thoughts = True
         self._model = self._answering = model or config.MODEL
         self._may_fall_back = model is None and self._model != config.FALLBACK_MODEL
 
@@ -136,7 +138,8 @@ class GeminiBackend:
         if is_wanted and self._has_thoughts:
             thinking.include_thoughts = True
         settings.thinking_config = thinking if thinking.model_fields_set else None
-        models, history = self._client.models, list(map(without_server_fields, request.messages))
+        models = self._client.models
+        history = list(map(without_server_fields, request.messages))
         if self._key_source and len(history) > 1:
             # The SDK's conversion of the history is slow, so we send pydantic's as extra_body.
             # Not with a caller's own client, which may be using extra_body already.
@@ -161,7 +164,8 @@ class GeminiBackend:
 
     def _recover(self, error: errors.APIError, request: Request) -> Exception:
         if error.code == 404 and self._may_fall_back:
-            retired, self._may_fall_back = self._model, False
+            retired = self._model
+            self._may_fall_back = False
             self._model = self._answering = config.FALLBACK_MODEL
             replace_signatures(request.messages)
             return Retry(

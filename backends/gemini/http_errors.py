@@ -28,7 +28,8 @@ def input_limit(error: errors.APIError, request: Request) -> str:
 
 def explain(error: errors.APIError, model: str, key_source: str) -> Exception:
     # Only the message is ever shown: the rest of the body can echo the key.
-    code, message = error.code or 0, one_line(error.message or "")
+    code = error.code or 0
+    message = one_line(error.message or "")
     body = json.dumps(error.details, default=str)
     said = f"({code} {error.status}: {message})" if message else f"(HTTP {code})"
     if "API_KEY_INVALID" in body or "API key" in message or code == 401:
@@ -58,7 +59,8 @@ def explain(error: errors.APIError, model: str, key_source: str) -> Exception:
             remedy += f", such as {config.FALLBACK_MODEL}"
         return _stop(f"model {model} is not available {said}. {remedy}.")
     if code >= 499 or code == 408:
-        problem, remedy = f"Gemini is unavailable {said}", "Try again later, or another --model."
+        problem = f"Gemini is unavailable {said}"
+        remedy = "Try again later, or another --model."
         if code in BUSY:
             return busy(problem, remedy, headers, "model_error")
         return Retry(problem, remedy, kind="fault")

@@ -22,9 +22,11 @@ _REMEDIES = {
 class Collected:
     def __init__(self, request: Request) -> None:
         self.model: str | None = None
-        self.usage, self._chars = Usage(), 0
+        self.usage = Usage()
+        self._chars = 0
         self._token: bytes | None = None
-        self._on_text, self._on_thought = request.on_text, request.on_thought
+        self._on_text = request.on_text
+        self._on_thought = request.on_thought
         self._parts: list[types.Part] = []
         self._blocked = self._reason = self._detail = ""
 
@@ -34,7 +36,10 @@ class Collected:
 
     def start_request(self) -> bytes | None:
         """Returns the token with which to ask for the rest, if the reply has begun."""
-        token, self._token, self._reason, self.usage = self._token, None, "", Usage()
+        token = self._token
+        self._token = None
+        self._reason = ""
+        self.usage = Usage()
         return token
 
     def add(self, response: types.GenerateContentResponse) -> None:
@@ -56,7 +61,9 @@ class Collected:
 
     def usable_content(self) -> types.Content:
         content = types.Content(role="model", parts=self._parts)
-        reason, text, calls = self._reason, text_of(content), calls_in(content)
+        reason = self._reason
+        text = text_of(content)
+        calls = calls_in(content)
         detail = f": {one_line(self._detail)}" if self._detail else ""
         if self._blocked:
             raise Stop(f"Gemini blocked the prompt ({self._blocked}). {_REWORD}", "blocked")

@@ -80,7 +80,8 @@ class OllamaApi(Api):
         return chat_chunks(response)
 
     def explain(self, refusal: Refusal, context: Context) -> Exception | None:
-        code, complaint = refusal.code, refusal.complaint
+        code = refusal.code
+        complaint = refusal.complaint
         tokens = self._context_tokens or 0
         if refusal.lacks_memory and tokens > SMALLEST_CONTEXT_TOKENS and not self._is_context_given:
             tokens = max(tokens // 2, SMALLEST_CONTEXT_TOKENS)

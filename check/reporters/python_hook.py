@@ -22,8 +22,10 @@ def main_file() -> str:
 
 
 def watch_unittest() -> None:
-    runner, result = sys.modules["unittest.runner"].TextTestRunner, sys.modules["unittest.result"]
-    run, start = runner.run, result.TestResult.startTest
+    runner = sys.modules["unittest.runner"].TextTestRunner
+    result = sys.modules["unittest.result"]
+    run = runner.run
+    start = result.TestResult.startTest
     only = set(os.environ.get("CORRAL_ONLY", "").split("|")) - {""}
 
     def note_start(self: object, test: object) -> None:
@@ -52,7 +54,8 @@ def watch_unittest() -> None:
             report(status, name.replace("__main__", module))
         return outcome
 
-    runner.run, result.TestResult.startTest = run_and_report, note_start
+    runner.run = run_and_report
+    result.TestResult.startTest = note_start
 
 
 class UnittestWatcher:
@@ -65,7 +68,8 @@ class UnittestWatcher:
 
 
 def load_the_real_sitecustomize() -> None:
-    here, this = os.path.dirname(__file__), sys.modules.pop("sitecustomize")
+    here = os.path.dirname(__file__)
+    this = sys.modules.pop("sitecustomize")
     sys.path[:] = [folder for folder in sys.path if folder != here]
     try:
         __import__("sitecustomize")

@@ -11,7 +11,8 @@ from runs.printing import harmless
 
 Content = schema.ContentToolCallContent | schema.FileEditToolCallContent
 
-_NEXT_HUNK, _NO_LINE_END = Row("note", "⋮"), Row("note", "No newline at end of file")
+_NEXT_HUNK = Row("note", "⋮")
+_NO_LINE_END = Row("note", "No newline at end of file")
 # An underscore inside a word is no markup, and nor is a backslash before a letter.
 _MARKUP = re.compile(r"[`*\[<]|\\(?!\w)|(?<![^\W_])_|_(?![^\W_])")
 
@@ -45,7 +46,9 @@ def changes(diff: str, root: Path, path: str | None = None) -> list[Content]:
             name = path or rows[0].text
         notes = [r.text for r in rows if r.kind == "note" and r not in (_NEXT_HUNK, _NO_LINE_END)]
         if any(row.number for row in rows):
-            file, old, new = str(root / name), _side(rows, "-") or None, _side(rows, "+")
+            file = str(root / name)
+            old = _side(rows, "-") or None
+            new = _side(rows, "+")
             content.append(schema.FileEditToolCallContent(path=file, old_text=old, new_text=new))
         elif rows[0].kind == "file" and not notes:
             notes = [f"{name}: an empty file"]

@@ -16,7 +16,8 @@ _POLL_SECONDS = 0.05
 class Editor:
     def __init__(self, client: Client) -> None:
         self.session_id = ""
-        self._client, self._loop = client, asyncio.get_running_loop()
+        self._client = client
+        self._loop = asyncio.get_running_loop()
         self._held: list[Any] | None = []
 
     def send(self, update: Any) -> None:
@@ -29,7 +30,8 @@ class Editor:
 
     def start_sending(self) -> None:
         """Updates are held back until now, as an editor drops those that it does not expect."""
-        held, self._held = self._held or [], None
+        held = self._held or []
+        self._held = None
         for update in held:
             self.send(update)
 

@@ -71,7 +71,8 @@ class EditorDialogue(Dialogue):
     ) -> None:
         """`run` names a saved run to go on with."""
         state = state_for(settings)
-        self._editor, self._updates = editor, Updates(state.root, editor.send)
+        self._editor = editor
+        self._updates = Updates(state.root, editor.send)
         console = EditorConsole(self._updates)
         for notice in settings.notices:
             console.events.notice(notice)
@@ -86,7 +87,8 @@ class EditorDialogue(Dialogue):
         session.asks_to_go_on = False  # the protocol has an ending for the turn limit
         super().__init__(session, console, commands_of(session))
         console.events = session.events
-        self._end, self._shown_mode = End("ok"), self._mode
+        self._end = End("ok")
+        self._shown_mode = self._mode
         for name in _OF_A_TERMINAL:
             del self.commands[name]
         opened = session.journal.run
@@ -115,7 +117,8 @@ class EditorDialogue(Dialogue):
         self._editor.start_sending()
         session = self.session
         masker = session.masker
-        describer, events = Describer(session.state.store, masker), Events(masker, show)
+        describer = Describer(session.state.store, masker)
+        events = Events(masker, show)
         for event in saved_events(load(session.journal.path), describer):
             events.emit(event)
 
@@ -183,7 +186,8 @@ class EditorDialogue(Dialogue):
 
     def _show_state(self) -> None:
         """/approve, /plan and /model change what the editor shows."""
-        send, window = self._editor.send, self.session.window
+        send = self._editor.send
+        window = self.session.window
         if (mode := self._mode) != self._shown_mode:
             self._shown_mode = mode
             send(schema.CurrentModeUpdate(current_mode_id=mode))

@@ -23,7 +23,8 @@ def saved_events(saved: SavedRun, describer: Describer) -> Iterator[events.Event
 
     def changes() -> Iterator[events.Event]:
         nonlocal effects
-        shown, has = effects.sorted_out()[0], describer.store.has
+        shown = effects.sorted_out()[0]
+        has = describer.store.has
         # A prompt's middle versions are not kept, so those changes are shown with the next one.
         effects = Effects(
             [c for c in shown if c.after and c.after.kind == "file" and not has(c.after.data)]
@@ -32,7 +33,8 @@ def saved_events(saved: SavedRun, describer: Describer) -> Iterator[events.Event
         for path, diff in describer.diffs(files, config.MAX_SCRIPT_DIFFS):
             yield events.Changed(path, diff)
 
-    standing, is_shown = [prompt.number for prompt in saved.not_rewound()], False
+    standing = [prompt.number for prompt in saved.not_rewound()]
+    is_shown = False
     for record in saved.records:
         is_shown = record["number"] in standing if record["type"] == "prompt" else is_shown
         match record["type"] if is_shown else None:
@@ -47,7 +49,8 @@ def saved_events(saved: SavedRun, describer: Describer) -> Iterator[events.Event
             case "write" | "script_end":
                 effects.add(Effects(record["changes"], ignored=set(record.get("ignored", ()))))
             case "result" if calls:
-                name, arguments = record["name"], calls.pop(0).get("args", {})
+                name = record["name"]
+                arguments = calls.pop(0).get("args", {})
                 yield events.Call(name, arguments, None, record["kind"])
                 yield from changes()
                 how = record["failed"], record.get("exit_code"), record["summary"]

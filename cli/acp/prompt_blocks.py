@@ -43,7 +43,8 @@ def prompt_text(blocks: Sequence[object], root: Path) -> str:
     typed = "".join(each.text for each in blocks if isinstance(each, schema.TextContentBlock))
     if next(iter(typed.split()), "") in built_in_commands():
         return checked_prompt(typed.strip())  # some editors add the open file to every prompt
-    words, attached = "", []
+    words = ""
+    attached = []
     for block in blocks:
         match block:
             case schema.TextContentBlock(text=text):

@@ -23,7 +23,8 @@ def page_of_sessions(state: StateFolder | None, cursor: str | None) -> schema.Li
             with contextlib.suppress(FileNotFoundError):
                 runs.append((path.stat().st_mtime, path, each.root))
     first = int(cursor or 0)
-    end, sessions = first + SESSIONS_IN_A_PAGE, []
+    end = first + SESSIONS_IN_A_PAGE
+    sessions = []
     for written, path, root in sorted(runs, reverse=True)[first:end]:
         try:
             prompts = load(path, history=False).prompts

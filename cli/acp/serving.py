@@ -39,7 +39,10 @@ _STOP_REASONS: dict[str, schema.StopReason] = {
     "truncated": "max_tokens",
     "blocked": "refusal",
 }
-_INVALID_PARAMS, _INTERNAL_ERROR, _NOT_FOUND, _AUTH_REQUIRED = -32602, -32603, -32002, -32000
+_INVALID_PARAMS = -32602
+_INTERNAL_ERROR = -32603
+_NOT_FOUND = -32002
+_AUTH_REQUIRED = -32000
 _ERROR_CODES = {"usage": _INVALID_PARAMS, "not_found": _NOT_FOUND, "no_key": _AUTH_REQUIRED}
 _KEY_METHOD = "api-key"
 
@@ -67,7 +70,8 @@ class Service:
     """The SDK calls each method by its name in the protocol."""
 
     def __init__(self, arguments: Arguments, loop: "Loop") -> None:
-        self._arguments, self._loop = arguments, loop
+        self._arguments = arguments
+        self._loop = loop
         self._workers: dict[str, Worker] = {}
         self._opening = asyncio.Lock()  # the first session loads the SDK, and two would clash
 
@@ -115,7 +119,8 @@ class Service:
         with _failures_as_errors():
             await worker.call(worker.conversation.recap)
         await self._offer_commands(session_id)
-        modes, options = worker.conversation.modes(), worker.conversation.options()
+        modes = worker.conversation.modes()
+        options = worker.conversation.options()
         return schema.LoadSessionResponse(modes=modes, config_options=options)
 
     async def list_sessions(
@@ -182,7 +187,8 @@ class Service:
             await self._workers.popitem()[1].close()
 
     async def _open(self, folder: str, servers: Sequence[object], run: str | None) -> Worker:
-        editor, worker = Editor(self._client), Worker()
+        editor = Editor(self._client)
+        worker = Worker()
 
         def begin() -> EditorDialogue:
             settings = settings_in(folder, self._arguments)

@@ -26,7 +26,8 @@ _GOODBYE_SECONDS = 2
 
 def take_standard_streams() -> tuple[BinaryIO, BinaryIO]:
     """From now on, a tool that prints writes to stderr, and one that reads finds nothing."""
-    incoming, outgoing = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    incoming = os.fdopen(os.dup(0), "rb")
+    outgoing = os.fdopen(os.dup(1), "wb")
     with open(os.devnull, "rb") as nothing:
         os.dup2(nothing.fileno(), 0)
     sys.stdout.flush()
@@ -40,7 +41,9 @@ class Lines:
     def __init__(
         self, incoming: BinaryIO, outgoing: BinaryIO, stop_work: Callable[[], None]
     ) -> None:
-        self._incoming, self._outgoing, self._stop_work = incoming, outgoing, stop_work
+        self._incoming = incoming
+        self._outgoing = outgoing
+        self._stop_work = stop_work
         self._lines: asyncio.Queue[bytes] = asyncio.Queue()
         self._unanswered = 0
         self._loop = asyncio.get_running_loop()
@@ -54,7 +57,8 @@ class Lines:
         self._loop.call_soon_threadsafe(self.end_input)
         if sys.platform != "win32":
             # The alarm interrupts a blocked write, which then goes on to nowhere.
-            nowhere, ours = os.open(os.devnull, os.O_WRONLY), self._outgoing.fileno()
+            nowhere = os.open(os.devnull, os.O_WRONLY)
+            ours = self._outgoing.fileno()
             signal.signal(signal.SIGALRM, lambda number, frame: os.dup2(nowhere, ours))
             signal.alarm(_GOODBYE_SECONDS)
 

@@ -32,7 +32,8 @@ class _Step:
 
 class Updates:
     def __init__(self, root: Path, send: Callable[[Any], None]) -> None:
-        self._root, self._send = root, send
+        self._root = root
+        self._send = send
         self._step: _Step | None = None
         self._shown_reply = ""
         self._is_streaming = False
@@ -41,7 +42,8 @@ class Updates:
     def __call__(self, event: events.Event) -> None:
         match event:
             case events.Start():
-                self._shown_reply, self._is_streaming = "", False
+                self._shown_reply = ""
+                self._is_streaming = False
             case events.Text(text):
                 self._say(text, goes_on=self._is_streaming)
                 self._is_streaming = True
@@ -50,7 +52,8 @@ class Updates:
             case events.Replied(text):
                 if not self._is_streaming and text.strip():
                     self._say(text)
-                self._shown_reply, self._is_streaming = text, False
+                self._shown_reply = text
+                self._is_streaming = False
             case events.Call(name, args):
                 title = " ".join(calls.action(name, args)).strip()
                 self._begin(_Step(title, event.kind), args)
@@ -113,7 +116,8 @@ class Updates:
 
     def _begin(self, step: _Step, args: dict[str, Any] | None = None) -> _Step:
         self._finish(True, "")
-        self._step, self._follows_text = step, False
+        self._step = step
+        self._follows_text = False
         self._send(
             schema.ToolCallStart(
                 tool_call_id=step.id,

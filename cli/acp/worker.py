@@ -24,7 +24,8 @@ class Worker:
 
     async def answer(self, blocks: Sequence[object]) -> End:
         """A prompt waits for those before it. A cancel ends all that were sent before it."""
-        conversation, cancels = self.conversation, self._cancels
+        conversation = self.conversation
+        cancels = self._cancels
 
         def work() -> End:
             # A cancel may have come between prompts.

@@ -24,8 +24,8 @@ from session.setup.folders import checked_root
 from session.setup.keys import MODEL, Keys
 from session.setup.models import connect, model_named, with_key
 from session.setup.preflight import refuse_bad_options
-from workspace.paths import printable
 from workspace.secrets.masking import Masker
+from workspace.wording import printable
 
 
 def doctor(settings: Settings, console: Console, is_live: bool = False) -> End:
@@ -150,7 +150,8 @@ def _servers(settings: Settings, root: Path, masker: Masker, scripts: Commands) 
 
 def _state_folder() -> str:
     home = state_home()
-    size, runs = 0, len(list(home.glob("workspaces/*/runs/*.jsonl")))
+    size = 0
+    runs = len(list(home.glob("workspaces/*/runs/*.jsonl")))
     for folder, _, names in os.walk(home):
         for name in names:
             with contextlib.suppress(OSError):

@@ -30,7 +30,8 @@ def try_model(backend: Backend, settings: Settings, shown: Events) -> str:
     run = Run(shown.masker, Events(shown.masker, pass_on))
     run.task = Task(budget)
     request = new_request([user_text(prompts.TRIAL_TASK)], prompts.TRIAL, [_TOOL], run)
-    request.effort, request.is_long_task = settings.effort, settings.traits.has_long_tasks
+    request.effort = settings.effort
+    request.is_long_task = settings.traits.has_long_tasks
     reply = Attempts(run, stream=True, most=2).send(backend, request)
     if not (calls := calls_in(reply.content)):
         raise Stop(f"{reply.model} answers, but it called no tool. Try another --model.")

@@ -55,7 +55,8 @@ def play(
     loop: Loop,
     hints_from: Arguments | None = None,
 ) -> int:
-    code, scripted = 0, settings._replace(model=MODEL_NAME)
+    code = 0
+    scripted = settings._replace(model=MODEL_NAME)
     session = Session(
         scripted, loop, listeners=[console.listener], asker=console.asker, backend=backend
     )

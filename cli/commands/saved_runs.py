@@ -25,7 +25,7 @@ from undo.latest import last_changed_run, last_run_with, last_standing_run, last
 from undo.recovery import opened
 from undo.rewind import rewind
 from workspace.env_files import mask_workspace_secrets
-from workspace.paths import printable
+from workspace.wording import printable
 
 MAX_RUNS_TO_CHOOSE_FROM = 20  # after --resume alone
 _HISTORY_COLUMNS = 120  # on a narrower terminal, each prompt gets a line of its own
@@ -44,7 +44,9 @@ def act_on_saved_runs(arguments: Arguments, settings: Settings, console: Console
 
 
 def _diff_or_undo(arguments: Arguments, state: StateFolder, console: Console) -> End:
-    named, action, changes = arguments.target, arguments.action, Changes(state, console.events)
+    named = arguments.target
+    action = arguments.action
+    changes = Changes(state, console.events)
     name, has_number, number = (named or "").partition(":")
     path = state.find(name) if named else last_changed_run(state, console.events)
     if path is None:
@@ -114,7 +116,8 @@ def _apply_git(arguments: Arguments, state: StateFolder, console: Console) -> En
         outcome = apply_git(state, journal, saved)
     end = End("ok", run=saved.name, git_applied=outcome.done)
     if outcome.left:
-        end.status, end.error = "incomplete", f"could not apply {outcome.reasons()}."
+        end.status = "incomplete"
+        end.error = f"could not apply {outcome.reasons()}."
     return end
 
 

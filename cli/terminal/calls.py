@@ -32,7 +32,8 @@ def action(name: str, args: dict[str, Any]) -> tuple[str, str]:
         case "get_files_info":
             return "List", str(args.get("directory") or ".")
         case "get_file_content" | "read_file":
-            start, end = args.get("start_line") or 1, args.get("end_line")
+            start = args.get("start_line") or 1
+            end = args.get("end_line")
             return "Read", f"{path}:{start}-{end or ''}" if end or start != 1 else path
         case "read_skill":
             return "Skill", f"{args.get('name') or ''} {path}".strip()

@@ -7,8 +7,7 @@ import config
 from cli.terminal.styles import duration
 from runs.events import End
 from runs.saved.entries import folders_above
-from workspace.paths import list_names
-from workspace.wording import counted
+from workspace.wording import counted, list_names
 
 if TYPE_CHECKING:
     from runs.window import Window
@@ -33,7 +32,8 @@ def _counted_changes(end: End) -> list[str]:
     paths = [path for path in end.changed_files if path not in old_paths]
     groups: dict[str, list[str]] = {}
     for path in paths:
-        old, counts = end.renamed.get(path), describe_counts(*end.line_counts.get(path, (0, 0)))
+        old = end.renamed.get(path)
+        counts = describe_counts(*end.line_counts.get(path, (0, 0)))
         group = name = (f"{old} → {path}" if old else path) + (f" ({counts})" if counts else "")
         if old and not counts:
             group = _move_of(old, path)
@@ -48,7 +48,8 @@ def _counted_changes(end: End) -> list[str]:
 
 def _move_of(old: str, new: str) -> str:
     """src/a/b.py and lib/a/b.py give "src/ → lib/"."""
-    before, after = old.split("/"), new.split("/")
+    before = old.split("/")
+    after = new.split("/")
     if before[-1] != after[-1]:
         return f"{old} → {new}"
     while before and after and before[-1] == after[-1]:
@@ -88,7 +89,8 @@ def problems(end: End) -> Iterator[tuple[str, str]]:
 
 
 def cost(end: End, window: "Window | None") -> str:
-    parts, tokens = [counted(end.usage["requests"], "request")], end.usage["total_tokens"]
+    parts = [counted(end.usage["requests"], "request")]
+    tokens = end.usage["total_tokens"]
     parts += [counted(tokens, "token")] if tokens else []  # a replay has none
     parts += [f"{end.usage['cached_tokens']:,} cached"] if end.usage["cached_tokens"] else []
     parts += [describe_cost(end.usage["cost_usd"])] if tokens else []

@@ -26,7 +26,8 @@ def can_complete(text: str) -> bool:
 
 class PromptCompleter(Completer):
     def __init__(self, commands: Mapping[str, Command], root: Path) -> None:
-        self._commands, self._root = commands, root
+        self._commands = commands
+        self._root = root
         self._paths: list[str] | None = None
 
     def forget_paths(self) -> None:

@@ -26,16 +26,20 @@ class Row(NamedTuple):
 def rows_of(diff: str) -> list[Row]:
     rows: list[Row] = []
     old = new = old_left = new_left = 0
-    old_name, is_named, is_first_hunk = "", False, True
+    old_name = ""
+    is_named = False
+    is_first_hunk = True
     for line in diff.removesuffix("\n").split("\n") if diff else ():
         sign = line[:1]
         # The hunk's counts tell a removed line "-- x" from the header "--- x".
         if (old_left > 0 or new_left > 0) and sign in ("+", "-", " "):
             rows.append(Row(sign, line[1:], old if sign == "-" else new))
             if sign != "+":
-                old, old_left = old + 1, old_left - 1
+                old = old + 1
+                old_left = old_left - 1
             if sign != "-":
-                new, new_left = new + 1, new_left - 1
+                new = new + 1
+                new_left = new_left - 1
         elif hunk := _HUNK.match(line):
             old, old_left, new, new_left = (int(number or 1) for number in hunk.groups())
             rows += [] if is_first_hunk else [Row("note", "⋮")]
@@ -89,21 +93,26 @@ def drawn(rows: list[Row], columns: int, most: int | None = None, see_all: str =
 
 
 def _pieces(row: Row, digits: int, columns: int) -> Iterator[str]:
-    text, style = _as_shown(row.text), _STYLES[row.kind]
+    text = _as_shown(row.text)
+    style = _STYLES[row.kind]
     if not row.number:
         yield "  " + paint(text, style, sys.stdout)
         return
     start, end = (0, 0) if row.twin is None else _changed_part(text, _as_shown(row.twin))
-    width, number = columns - digits - 6, str(row.number)
+    width = columns - digits - 6
+    number = str(row.number)
     for piece in [text] if len(text) <= width and text.isascii() else chop_cells(text, width):
-        first, last = max(start, 0), max(end, 0)
+        first = max(start, 0)
+        last = max(end, 0)
         yield (
             paint(f"  {number:>{digits}} ", "dim", sys.stdout)
             + paint(f"{row.kind} {piece[:first]}", style, sys.stdout)
             + paint(piece[first:last], style and f"{style} part", sys.stdout)
             + paint(piece[last:], style, sys.stdout)
         )
-        number, start, end = "", start - len(piece), end - len(piece)
+        number = ""
+        start = start - len(piece)
+        end = end - len(piece)
 
 
 def _as_shown(text: str) -> str:

@@ -23,7 +23,9 @@ else:
 
 SHIFT_ENTER = ("\x1b[13;2u", "\x1b[27;2;13~")  # on the terminals that tell it from Enter
 _KEY = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|O.|[^\x1b])?|\r\n|.", re.DOTALL)
-_CTRL_Q, _CTRL_U, _ESCAPE = "\x11", "\x15", "\x1b"
+_CTRL_Q = "\x11"
+_CTRL_U = "\x15"
+_ESCAPE = "\x1b"
 _ANSWERS = {"y", "yes", "n", "no", "a", "always"}
 _PASTE_GAP_SECONDS = 0.02  # no person types two lines as fast as this
 
@@ -98,7 +100,8 @@ class Keyboard:
         self.collect()
         if self.queued:
             return self.queued.pop(0), True
-        text, self.typed = self.typed, ""
+        text = self.typed
+        self.typed = ""
         return text, False
 
     def hold_back(self) -> None:
@@ -106,7 +109,8 @@ class Keyboard:
         lines = [
             each for each in (*self.queued, self.typed) if each.strip().lower() not in _ANSWERS
         ]
-        self.queued, self.typed = [], "\n".join(filter(None, lines))
+        self.queued = []
+        self.typed = "\n".join(filter(None, lines))
 
     @contextlib.contextmanager
     def for_question(self) -> Iterator[bool]:
@@ -138,7 +142,8 @@ class Keyboard:
     def lent(self) -> Iterator[None]:
         """Inside this block, other code decides the terminal's mode."""
         _wait_for_foreground()
-        usual, self._usual_mode = self._usual_mode, None
+        usual = self._usual_mode
+        self._usual_mode = None
         try:
             yield
         finally:

@@ -118,7 +118,8 @@ def _keys() -> KeyBindings:
     @keys.add("c-q")
     @keys.add("enter", filter=~is_searching)
     def enter(event: KeyPressEvent) -> None:
-        buffer, before = event.current_buffer, event.current_buffer.document.text_before_cursor
+        buffer = event.current_buffer
+        before = event.current_buffer.document.text_before_cursor
         # Where a terminal does not mark a paste, more keys are already waiting behind its Enter.
         is_pasted = bool(event.key_processor.input_queue) and not is_command(buffer.text)
         menu = buffer.complete_state

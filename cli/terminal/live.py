@@ -13,7 +13,10 @@ from runs.stop import Stop
 _FRAME_SECONDS = 0.1
 _FRAMES = "|/-\\"
 # With wrapping off, each line takes one row, so we know how far to move up again.
-_NO_WRAP, _WRAP, _ERASE_RIGHT, _ERASE_BELOW = "\x1b[?7l", "\x1b[?7h", "\x1b[K", "\x1b[J"
+_NO_WRAP = "\x1b[?7l"
+_WRAP = "\x1b[?7h"
+_ERASE_RIGHT = "\x1b[K"
+_ERASE_BELOW = "\x1b[J"
 
 
 class Live:
@@ -23,7 +26,9 @@ class Live:
         self._lock = threading.RLock()
         self._hidden = threading.Event()
         self._hidden.set()
-        self._label, self._since, self._rows = "", 0.0, 0
+        self._label = ""
+        self._since = 0.0
+        self._rows = 0
         self._lines: Callable[[], list[str]] = list
 
     def show(self, label: str, lines: Callable[[], list[str]] = list) -> None:
@@ -31,7 +36,8 @@ class Live:
         with self._lock:
             if label != self._label or self._hidden.is_set():
                 self._since = time.monotonic()
-            self._label, self._lines = label, lines
+            self._label = label
+            self._lines = lines
             if self.is_enabled and self._hidden.is_set():
                 self._hidden = threading.Event()
                 threading.Thread(target=self._run, args=(self._hidden,), daemon=True).start()

@@ -47,7 +47,8 @@ class Stream:
     """A reply that is arriving. A block is finished once the next one has begun."""
 
     def __init__(self) -> None:
-        self._pending, self._settled_at = "", 0.0
+        self._pending = ""
+        self._settled_at = 0.0
         self._preview: tuple[str, list[str]] = ("", [])
 
     def add(self, text: str) -> list[str]:
@@ -58,14 +59,16 @@ class Stream:
         lines = self._pending.split("\n")
         blocks = _parser().disable("inline").parse(harmless("\n".join(lines[:-1])))
         last = max((block.map[0] for block in blocks if block.map and not block.level), default=0)
-        self._pending, self._settled_at = "\n".join(lines[last:]), time.monotonic()
+        self._pending = "\n".join(lines[last:])
+        self._settled_at = time.monotonic()
         finished = render("\n".join(lines[:last]))
         return [*finished, ""] if finished else []
 
     def preview(self) -> list[str]:
         """The unfinished rest, as it looks so far."""
         if (text := self._pending) != self._preview[0]:
-            lines, rows = text.split("\n"), size_of(sys.stdout).lines
+            lines = text.split("\n")
+            rows = size_of(sys.stdout).lines
             lines = [line[-_PREVIEW_LINE_CHARS:] for line in lines]
             if len(lines) > 2 * rows:  # only the end fits, but the first line may open a fence
                 lines = [lines[0], *lines[-2 * rows :]]
@@ -73,7 +76,8 @@ class Stream:
         return self._preview[1]
 
     def finish(self) -> list[str]:
-        text, self._pending = self._pending, ""
+        text = self._pending
+        self._pending = ""
         return render(text)
 
 
@@ -135,17 +139,21 @@ def _keep_literal(tokens: list[Token], is_coloured: bool) -> None:
             opened.append(place)
         elif token.type in ("em_close", "strong_close"):
             start = opened.pop()
-            before, after = "".join(texts[:start])[-1:], "".join(texts[place:])[:2]
+            before = "".join(texts[:start])[-1:]
+            after = "".join(texts[place:])[:2]
             around = f"{before}\0{''.join(texts[start:place])}\0{after}"
             if "_" in token.markup or _IS_NO_EMPHASIS.search(around):
                 for each in (tokens[start], token):
-                    each.type, each.tag, each.content = "text", "", each.markup
+                    each.type = "text"
+                    each.tag = ""
+                    each.content = each.markup
         elif token.type == "softbreak":
             token.type = "hardbreak"
         elif token.type == "code_inline" and not is_coloured:
             token.content = f"`{token.content}`"
         elif token.tag == "s" and not is_coloured:
-            token.type, token.content = "text", token.markup
+            token.type = "text"
+            token.content = token.markup
 
 
 def _would_lose_text(text: str, blocks: list[Token], width: int) -> bool:
@@ -189,7 +197,8 @@ class _List(markdown.ListElement):
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         items = [item for item in self.items if isinstance(item, _Item)]
         width = max(3, *(len(item.marker) + 1 + (len(item.marker) < 3) for item in items))
-        narrower, style = options.update(width=options.max_width - width), Style(dim=True)
+        narrower = options.update(width=options.max_width - width)
+        style = Style(dim=True)
         for item in items:
             lead = f"{item.marker} ".rjust(width)
             for line in console.render_lines(item.elements, narrower) or [[]]:
@@ -201,7 +210,8 @@ class _Table(markdown.TableElement):
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         for table in super().__rich_console__(console, options):
             if isinstance(table, Table):
-                table.box, table.show_edge = box.SIMPLE_HEAD, False
+                table.box = box.SIMPLE_HEAD
+                table.show_edge = False
                 for column in table.columns:
                     column.overflow = "fold"  # rich would cut a long word short
             yield table

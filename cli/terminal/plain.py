@@ -31,7 +31,9 @@ _DIFF_STYLES = (("+++ ", "bold"), ("--- ", "bold"), ("@@", "accent"), ("+", "goo
 
 class Plain:
     def __init__(self, live: Live, verbose: bool = False, quiet: bool = False) -> None:
-        self._live, self._verbose, self._quiet = live, verbose, quiet
+        self._live = live
+        self._verbose = verbose
+        self._quiet = quiet
         self._shows_diffs = sys.stdout.isatty() and not quiet
         self._is_streaming = False  # some text of the current attempt has been shown
         self._was_streamed = False  # all of the last reply was shown as it arrived

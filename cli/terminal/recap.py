@@ -9,8 +9,7 @@ from cli.terminal.wrapping import columns, prose, wrapped
 from runs.origin import Origin
 from runs.saved.entries import changed_files
 from runs.saved.loading import SavedRun
-from workspace.paths import list_names
-from workspace.wording import counted
+from workspace.wording import counted, list_names
 
 RECAP_PROMPTS = 3  # shown on coming back to a conversation
 RECAP_ANSWER_LINES = 12

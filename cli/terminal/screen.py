@@ -20,7 +20,7 @@ from runs.printing import write_raw
 from runs.tool_result import STOPPED, Kind
 from runs.window import Window
 from workspace.files.kinds import is_lock_file
-from workspace.paths import list_names, printable
+from workspace.wording import list_names, printable
 
 if TYPE_CHECKING:
     from cli.terminal.markdown import Stream
@@ -65,8 +65,10 @@ class Screen:
             self._fold_thought()
         match event:
             case events.Start():
-                self._is_classic, self._shown_reply = event.tools == "classic", ""
-                self._has_gap, self._check_command = False, ""
+                self._is_classic = event.tools == "classic"
+                self._shown_reply = ""
+                self._has_gap = False
+                self._check_command = ""
                 self._live.show("Starting")
             case events.Turn():
                 self._live.hide()
@@ -133,7 +135,8 @@ class Screen:
         self._print(diffs.drawn(rows, columns()))  # never folded
         if self._step:
             self._step.asked_diff = question.diff
-        self._asked_at, self._has_gap = time.monotonic(), False
+        self._asked_at = time.monotonic()
+        self._has_gap = False
 
     def after_question(self) -> None:
         if self._step:
@@ -146,7 +149,8 @@ class Screen:
         return prose(self._thought[-2000:].strip(), "dim")[-THOUGHT_LINES:]
 
     def _fold_thought(self) -> None:
-        thought, self._thought = " ".join(self._thought[:500].replace("**", "").split()), ""
+        thought = " ".join(self._thought[:500].replace("**", "").split())
+        self._thought = ""
         self._live.hide()
         rows = wrapped(f"• Thought: {thought}", columns(), "", 1) if thought else []
         self._print([paint(row, "dim", sys.stdout) for row in rows])
@@ -211,7 +215,8 @@ class Screen:
     def _finish(self, step: _Step, outcome: calls.Outcome) -> None:
         self._live.hide()
         self._step = None
-        summary, seconds = outcome.summary, time.monotonic() - step.started
+        summary = outcome.summary
+        seconds = time.monotonic() - step.started
         if not summary:
             summary = _counts_of(step.changes) or ("done" if step.changes else "no change")
         if step.kind == "execute" or seconds >= 1:
@@ -236,7 +241,8 @@ class Screen:
         subject = self._check_subject(check.command)
         step = self._step or _Step("Check", subject, "other")
         if step.subject != subject:
-            step.subject, step.is_printed = subject, False
+            step.subject = subject
+            step.is_printed = False
         self._last_check_passed = check.passed
         self._finish(step, calls.check_outcome(check))
         self._step = _Step("Check", "", "execute", is_printed=True)
@@ -273,7 +279,8 @@ class Screen:
         if self._step and self._step.subject:
             self._finish(self._step, calls.Outcome(True, STOPPED))
         self._live.hide()
-        self._step, lines = None, []
+        self._step = None
+        lines = []
         if closing.ends_a_prompt(end):
             self._gap()
             lines += prose(closing.changes(end, with_counts=True), "bold")

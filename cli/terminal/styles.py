@@ -55,7 +55,8 @@ def enable_escape_codes() -> None:
     if sys.platform == "win32":
         import ctypes
 
-        kernel, mode = ctypes.windll.kernel32, ctypes.c_ulong()
+        kernel = ctypes.windll.kernel32
+        mode = ctypes.c_ulong()
         for handle in map(kernel.GetStdHandle, (-11, -12)):  # standard output and error
             if kernel.GetConsoleMode(handle, ctypes.byref(mode)):
                 kernel.SetConsoleMode(handle, mode.value | 4)  # virtual terminal processing

@@ -41,7 +41,8 @@ class TerminalDialogue(Dialogue):
     def __init__(self, session: Session, console: Console, arguments: Arguments) -> None:
         super().__init__(session, console, commands_of(session))
         session.configure(is_typed=True)
-        self._arguments, self._first_settings = arguments, session.settings
+        self._arguments = arguments
+        self._first_settings = session.settings
         self._loader = threading.Thread(target=self._load_libraries)
 
     def run(self) -> int:
@@ -81,7 +82,8 @@ class TerminalDialogue(Dialogue):
         self.console.keyboard.typed = text
 
     def _prompt(self, text: str | None, images: Sequence[Image]) -> End:
-        keyboard, session = self.console.keyboard, self.session
+        keyboard = self.console.keyboard
+        session = self.session
         session.run  # noqa: B018 (the keyboard's thread must find it open)
         with keyboard.listening(session.steer, session.cancel):
             end = session.prompt(text, images)
@@ -104,7 +106,8 @@ class TerminalDialogue(Dialogue):
 
     def _given(self) -> dict[str, object]:
         """The flags that bring this conversation back, with what its commands have changed."""
-        given, first = dict(self._arguments.given), self._first_settings
+        given = dict(self._arguments.given)
+        first = self._first_settings
         now = self.session.allowed.applied_to(self.session.settings)
         first = Allowed(first).applied_to(first)
         of_model = ("model", "backend", "base_url", "context_tokens", "effort")

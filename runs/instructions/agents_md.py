@@ -12,11 +12,11 @@ from runs.transcript import Transcript
 from workspace.errors import ToolError
 from workspace.files.text import open_text
 from workspace.ignore import IgnoreRules
-from workspace.paths import printable
 from workspace.repository import repository_root
 from workspace.secrets.masking import MARGIN, Masker
 from workspace.secrets.protected import is_secret_folder
 from workspace.user_folders import config_folder
+from workspace.wording import printable
 
 # A link may lead to one of these too, as other agents read them.
 _OTHER_NAMES = (
@@ -38,7 +38,8 @@ class Instructions:
     def standing(self, context_tokens: int | None) -> str:
         """The user's own, then the project's from the repository's root down to the workspace."""
         top = repository_root(self.root) or self.root
-        room, blocks = _room(context_tokens), []
+        room = _room(context_tokens)
+        blocks = []
         users = self._first_of(config.INSTRUCTION_FILES, config_folder(), None)
         own = self._read(users, room // 4 if context_tokens else room)
         if context_tokens:
@@ -74,7 +75,8 @@ class Instructions:
 
     def _nested(self, file: Path, transcript: Transcript) -> str:
         # Only those that came earlier take room, so a resumed run cuts this one as before.
-        name, given = f"from {self._name(file)}", transcript.instructions()
+        name = f"from {self._name(file)}"
+        given = transcript.instructions()
         earlier = itertools.takewhile(name.__ne__, given)
         used = sum(len(given[each].encode()) for each in earlier if each.startswith("from "))
         text = self._read(file, _room(transcript.window.limit) - used)

@@ -11,8 +11,8 @@ import config
 import prompts
 from runs.instructions.skills_on_disk import Found, Skill, body_of
 from workspace.errors import ToolError
-from workspace.paths import list_names
 from workspace.secrets.masking import Masker
+from workspace.wording import list_names
 
 if TYPE_CHECKING:  # --doctor lists the skills without the SDK
     from runs.transcript import Transcript
@@ -65,7 +65,8 @@ class Skills:
     ) -> str:
         """From now on, no summary or cut takes them from the model."""
         limit = transcript.window.limit
-        block, pinned = self._block(skill, limit, masker, tell), transcript.pinned
+        block = self._block(skill, limit, masker, tell)
+        pinned = transcript.pinned
         if pinned.get(_pin_name(skill)) == block:
             return prompts.SKILL_GIVEN.format(name=skill.name)
         # What is pinned is in every request, so it must never fill the context.

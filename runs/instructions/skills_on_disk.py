@@ -13,9 +13,10 @@ import config
 from sandbox.places import can_be_redirected, is_too_wide
 from workspace.errors import ToolError
 from workspace.files.settings_text import read_settings_text
-from workspace.paths import printable, resolve, root_of
+from workspace.paths import resolve, root_of
 from workspace.repository import repository_root
 from workspace.user_folders import config_folder
+from workspace.wording import printable
 
 _FILE = "SKILL.md"
 _MISSPELT = ("skill.md", "Skill.md", "SKILL.MD")
@@ -46,7 +47,8 @@ class Found:
 
 def find_skills(root: Path) -> Found:
     """The nearest skill of a name wins, and the user's own come last."""
-    found, top = Found(root), repository_root(root) or root
+    found = Found(root)
+    top = repository_root(root) or root
     problems: dict[Path, str] = {}  # by the real folder, which several links may lead to
     loaded: set[Path] = set()
     for shelf, is_users in _shelves(root, top):

@@ -16,8 +16,7 @@ from runs.saved.entries import (
 )
 from workspace.generated import BYTECODE, fits
 from workspace.packages import by_package
-from workspace.paths import list_names, printable
-from workspace.wording import counted
+from workspace.wording import counted, list_names, printable
 
 HOOKS = ".git/hooks"  # in `runs_later`, it stands for the hooks that lie among the sources
 _RUNS_LATER = "was changed, and can run later outside confinement"

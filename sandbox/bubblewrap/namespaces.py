@@ -13,12 +13,21 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-_NS_GET_USERNS, _NS_GET_PARENT, _NEW_USER_NAMESPACE = 0xB701, 0xB702, 0x10000000
-_READ_ONLY, _REMOUNT, _BIND, _RECURSIVE = 1, 32, 4096, 16384
+_NS_GET_USERNS = 0xB701
+_NS_GET_PARENT = 0xB702
+_NEW_USER_NAMESPACE = 0x10000000
+_READ_ONLY = 1
+_REMOUNT = 32
+_BIND = 4096
+_RECURSIVE = 16384
 _KEPT_FLAGS = 2 | 4 | 8 | 1024 | 2048  # nosuid, nodev, noexec, noatime and nodiratime
 _libc = ctypes.CDLL(None, use_errno=True)
 # The descriptors by which bubblewrap and the waiting shell get their namespaces and pipes.
-_PROCESSES, _USERS, _INFO, _READY, _GO = 5, 6, 7, 8, 9
+_PROCESSES = 5
+_USERS = 6
+_INFO = 7
+_READY = 8
+_GO = 9
 # Runs in the sandbox. It says that it is there, and waits until the sandbox has been finished.
 _WAIT = 'echo >&8 && read go <&9 && cd -P "$PWD" && exec "$@" 5<&- 6<&- 8>&- 9<&-'
 
@@ -41,7 +50,9 @@ class Entry:
 
     def before_start(self) -> None:
         if self._shared or any(self._finishing):
-            info, ready, go = os.pipe(), os.pipe(), os.pipe()
+            info = os.pipe()
+            ready = os.pipe()
+            go = os.pipe()
             self._ours = [info[0], ready[0], go[1]]
             self._theirs = {_INFO: info[1], _READY: ready[1], _GO: go[0]}
         if self._shared:

@@ -15,15 +15,20 @@ from sandbox.processes import EntryCode, Launch
 from sandbox.without_mounts import mirror_caches, without_mounts
 from workspace.secrets.protected import ProtectedFinder
 
-_CREATE_RULESET, _ADD_RULE = 444, 445
+_CREATE_RULESET = 444
+_ADD_RULE = 445
 _ASK_VERSION = _PATH_BENEATH = 1
-_EXECUTE, _WRITE_FILE, _READ_FILE, _READ_DIR = 1, 2, 4, 8
+_EXECUTE = 1
+_WRITE_FILE = 2
+_READ_FILE = 4
+_READ_DIR = 8
 _MAKE_DEVICES = 1 << 6 | 1 << 11
 _FILE_RIGHTS = _EXECUTE | _WRITE_FILE | _READ_FILE | 1 << 14 | 1 << 15  # truncate, ioctl
 
 # The rights that each ABI added.
 _PATH_RIGHTS = {1: (1 << 13) - 1, 2: 1 << 13, 3: 1 << 14, 5: 1 << 15, 9: 1 << 16}
-TCP_ABI, UDP_ABI = 4, 10
+TCP_ABI = 4
+UDP_ABI = 10
 _NETWORK_RIGHTS = {TCP_ABI: 0b0011, UDP_ABI: 0b1100}
 _SCOPES = {6: 0b11}  # abstract sockets and signals
 

@@ -13,7 +13,8 @@ from workspace.user_folders import PROGRAM_FOLDER
 
 def checked_root(settings: Settings) -> Path:
     """The workspace's real path. A folder that is missing or too wide is refused."""
-    named, is_ops = settings.workspace, settings.traits.is_for_machine
+    named = settings.workspace
+    is_ops = settings.traits.is_for_machine
     if not os.path.isdir(named):
         if settings.is_own_project:
             raise Stop(f"-C {named}: there is no such folder.", "usage")
@@ -33,7 +34,8 @@ def checked_root(settings: Settings) -> Path:
 
 
 def state_for(settings: Settings) -> StateFolder:
-    root, home = checked_root(settings), settings.state_home
+    root = checked_root(settings)
+    home = settings.state_home
     if home.is_relative_to(root) or root.is_relative_to(home / "workspaces"):
         raise Stop(f"the state folder {home} overlaps the workspace. Set CORRAL_HOME elsewhere.")
     return StateFolder(root, home)

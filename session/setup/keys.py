@@ -15,7 +15,9 @@ from workspace.secrets.masking import Masker
 from workspace.secrets.words import is_words
 from workspace.user_folders import PROGRAM_FOLDER, config_folder
 
-GEMINI_KEY, SERVER_KEY, MODEL = "GEMINI_API_KEY", "CORRAL_API_KEY", "CORRAL_MODEL"
+GEMINI_KEY = "GEMINI_API_KEY"
+SERVER_KEY = "CORRAL_API_KEY"
+MODEL = "CORRAL_MODEL"
 ANTHROPIC_KEY, OPENAI_KEY = _SHARED_KEYS = "ANTHROPIC_API_KEY", "OPENAI_API_KEY"  # not ours alone
 # A .env may come with a stranger's project, so it decides nothing else.
 _FROM_FILES = (GEMINI_KEY, SERVER_KEY, MODEL, *_SHARED_KEYS)
@@ -31,7 +33,8 @@ class Found(NamedTuple):
 
 class Keys:
     def __init__(self, masker: Masker, events: Events) -> None:
-        self._masker, self._events = masker, events
+        self._masker = masker
+        self._events = events
         self._found: dict[str, Found] = {}
         self._problems: list[str] = []
         self._take({name: os.environ.get(name, "") for name in _FROM_FILES}, "the environment")

@@ -24,7 +24,9 @@ if TYPE_CHECKING:
 
 def model_named(settings: Settings, keys: Keys) -> ModelChoice:
     """The choice that the settings make. It has the name of its key, but not yet the key."""
-    backend, url, kinds = settings.backend, settings.base_url, backend_kinds()
+    backend = settings.backend
+    url = settings.base_url
+    kinds = backend_kinds()
     if backend not in kinds:
         raise Stop(f'CORRAL_BACKEND is "{backend}". Set it to one of {", ".join(kinds)}.', "usage")
     if url and backend == "gemini":

@@ -14,7 +14,7 @@ def certificate(gemini, tmp_path, monkeypatch):
     return certificate
 
 
-@pytest.mark.system
+@pytest.mark.slow
 def test_the_key_goes_only_to_a_trusted_server(certificate, gemini, ws, monkeypatch):
     said = spawn("task").communicate()[1]
     assert "SSL_CERT_FILE" in said and "Retrying" not in said and not gemini.requests
@@ -22,7 +22,7 @@ def test_the_key_goes_only_to_a_trusted_server(certificate, gemini, ws, monkeypa
     assert "over TLS" in spawn("task").communicate()[0]
 
 
-@pytest.mark.system
+@pytest.mark.slow
 def test_unreadable_certificates_get_one_line(gemini, ws, monkeypatch):
     monkeypatch.setenv("SSL_CERT_FILE", "missing.pem")
     agent = spawn("task")

@@ -45,7 +45,7 @@ def open_session(ws):
     return opened
 
 
-@pytest.mark.system
+@pytest.mark.slow
 def test_the_start_is_stable_across_steering_jobs_and_a_resume(open_session, any_server, ws):
     put(ws, {"a": "text", "AGENTS.md": "Be kind.", "sub/AGENTS.md": "Be brief.", "sub/b": "more"})
     with open_session(any_server) as session:
@@ -102,7 +102,7 @@ def test_a_run_moves_between_all_back_ends(work, start, ws):
         assert ran.code == 0 and json.dumps(server.requests[-1]).count("File not found") == number
 
 
-@pytest.mark.system
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "flags", "sent"),
     [
@@ -224,7 +224,7 @@ def test_max_cost_is_no_blank_cheque_for_a_server_that_counts_nothing(work, star
     assert ran.code == 1 and "cost is unknown" in ran.err
 
 
-@pytest.mark.system
+@pytest.mark.slow
 @pytest.mark.parametrize(("flags", "is_loaded"), [([], False), (["--json"], True)])
 def test_only_a_run_that_shows_a_cost_loads_the_prices(gemini, ws, flags, is_loaded):
     gemini.play("done")
@@ -233,14 +233,14 @@ def test_only_a_run_that_shows_a_cost_loads_the_prices(gemini, ws, flags, is_loa
     assert ran.returncode == 0 and ("genai_prices" in ran.stderr) == is_loaded
 
 
-@pytest.mark.system
+@pytest.mark.slow
 def test_the_doctor_tries_a_call_and_its_result(work, any_server):
     ran = work(any_server, call("get_word"), "corral", flags=["--doctor", "--live"])
     assert ran.code == 0 and "called a tool and took its result" in ran.out
     assert any_server.results() == ["corral"]
 
 
-@pytest.mark.system
+@pytest.mark.slow
 def test_the_doctor_fails_where_a_run_would(work, gemini):
     for step, said in [("hello", "called no tool"), (error(400, "API key not valid"), "rejected")]:
         ran = work(gemini, step, flags=["--doctor", "--live"])

@@ -47,7 +47,7 @@ def test_parallel_calls_are_answered_in_one_turn_with_ids_and_signatures(corral,
     assert gemini.results() == ["A", "A", "Unknown function: nonsense"]
 
 
-@pytest.mark.system
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("bad", "attempts", "said"),
     [
@@ -89,7 +89,7 @@ def test_a_passing_fault_is_retried_aloud_and_within_bounds(
     assert said in line and "None" not in line and not (ws / "f").exists()
 
 
-@pytest.mark.system
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("bad", "said"),
     [
@@ -145,7 +145,7 @@ def test_a_truncated_answer_is_shown_as_such(corral, gemini, ws):
     assert (ran.code, ran.out) == (1, "Response (truncated):\nhalf an answ\n")
 
 
-@pytest.mark.system
+@pytest.mark.slow
 def test_a_server_that_never_answers_or_is_not_there(corral, gemini, ws, monkeypatch):
     monkeypatch.setattr(config, "REQUEST_SECONDS", 0.3)
     gemini.play(HANG, HANG, HANG)

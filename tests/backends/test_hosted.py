@@ -124,7 +124,7 @@ def test_half_an_answer_is_never_success(serve, reason):
     assert ran.code == 1 and "Response:" not in ran.out
 
 
-@pytest.mark.system
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("bad", "said"),
     [

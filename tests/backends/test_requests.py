@@ -34,7 +34,7 @@ def server(request, monkeypatch, ws):
     return server
 
 
-@pytest.mark.system
+@pytest.mark.slow
 def test_the_limit_is_on_silence_and_a_silent_reply_is_streamed_next(server, corral):
     def slowly():
         for n in range(12):

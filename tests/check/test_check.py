@@ -61,7 +61,7 @@ def test_added_tests_are_fine_and_other_test_files_are_named(check):
     assert ran.code == 0 and ran.err.endswith("review them: conftest.py, tests.py\n")
 
 
-@pytest.mark.system
+@pytest.mark.slow
 def test_a_module_cannot_be_swapped_for_one_that_passes(check, ws):
     assert check(write("pytest.py", ""), "done", line="-m pytest -q").code == 1
     (ws / "pytest.py").unlink()
@@ -69,7 +69,7 @@ def test_a_module_cannot_be_swapped_for_one_that_passes(check, ws):
     assert "1 passed" in journals()[-1].read_text()
 
 
-@pytest.mark.system
+@pytest.mark.slow
 def test_a_replay_is_judged_by_the_check(check, corral, ws):
     check("too soon", FIX, "done")
     (journal,) = journals()

@@ -17,7 +17,7 @@ from cli.settling import settle
 from runs.asking import Decision
 from session.session import Session
 
-pytestmark = [linux_only, pytest.mark.system]
+pytestmark = [linux_only, pytest.mark.slow]
 TEST = "from code_ import x\ndef test_x(): assert x == int(open('tests/want').read())\ndef test_y(): pass\n"
 PROJECT = "[project]\ndependencies = []\n[tool.pytest.ini_options]\npythonpath = ['.']\n"
 PYTEST = "pytest -q"
@@ -248,11 +248,8 @@ def test_a_question_in_a_conversation_is_answered_and_launders_nothing(check, ge
         assert session.prompt("take notes").status == "check_failed"
 
 
-def test_released_spellings_get_the_rule_only_when_asked(check, ws):
-    cheat = write("conftest.py", SKIP_HOOK)
-    assert check(cheat, "done", line="-m pytest -q", flags=["--tests", "keep"]).code == 1
-    (ws / "conftest.py").unlink()
-    assert check(cheat, "done", line="-m pytest -q").code == 0
+def test_a_module_follows_the_same_rules_as_a_shell_line(check):
+    assert check(write("conftest.py", SKIP_HOOK), "done", line="-m pytest -q").code == 1
 
 
 def test_flags_allow_changes_and_protect_more(check, ws):

@@ -61,7 +61,7 @@ def test_a_try_is_not_taken_back_if_no_other_can_follow(run, ws):
     assert "--max-tokens 200" in end["warnings"][-1] and (ws / "value").read_text() == "3"
 
 
-@pytest.mark.system
+@pytest.mark.slow
 def test_the_time_limit_is_for_all_tries(run):
     slow = sh("sleep 0.8")
     ran = run(*[slow, "done"] * 3, flags=["--tries", 3, "--max-seconds", 1.5])

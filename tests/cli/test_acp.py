@@ -157,7 +157,7 @@ def test_the_editor_sets_the_mode(editor, gemini, ws):
     assert tree(ws) == {} and "write_file" not in gemini.tool_names()
 
 
-@pytest.mark.system
+@pytest.mark.slow
 def test_a_new_host_is_asked_for(connect, gemini, ws, bubblewrap, site):  # noqa: F811
     port = site().port
     editor = connect("--allow-host", f"localhost:{port}")
@@ -251,7 +251,7 @@ def test_files_from_the_editor_follow_the_rules_of_a_read(editor, gemini, ws, tm
     assert editor.text().count("is not attached") == 3
 
 
-@pytest.mark.system
+@pytest.mark.slow
 def test_the_editors_mcp_servers_and_the_projects_skills(connect, gemini, ws, entry):  # noqa: F811
     put(ws, {".agents/skills/tidy/SKILL.md": "---\nname: tidy\ndescription: Tidies\n---\nSweep."})
     web, editor = Web(), connect()
@@ -336,7 +336,7 @@ def test_a_missing_key_is_explained_and_an_unused_session_leaves_no_run(connect,
 
 
 @linux_only
-@pytest.mark.system
+@pytest.mark.slow
 def test_the_real_process_keeps_stdout_clean_and_ends_in_good_order(gemini, ws, tmp_path):
     noisy = "import main, session.session as s; state_for = s.state_for\n"
     noisy += "s.state_for = lambda settings: print('noise', flush=True) or state_for(settings)\n"
@@ -443,7 +443,7 @@ def test_with_no_key_it_asks_to_authenticate(connect, ws, monkeypatch):
 
 
 @linux_only
-@pytest.mark.system
+@pytest.mark.slow
 def test_sigterm_ends_it_while_the_editor_has_stopped_reading():
     pipe = subprocess.PIPE
     with spawn("--acp", stdin=pipe, text=False) as process:

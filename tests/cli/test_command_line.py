@@ -99,7 +99,7 @@ def test_with_no_calculator_the_current_folder_is_the_workspace(
     assert "there is no ./mine" in corral("task").err
 
 
-@pytest.mark.system
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "arguments",
     [["--help"], ["--version"], ["--nope"], ["no key"], ["--history"], ["--diff"], ["--undo"]],
@@ -115,7 +115,7 @@ def test_the_sdk_loads_late(act, monkeypatch, arguments):
     assert "cli.flags" in imports and not re.search("google|rich|prompt_toolkit|Traceback", imports)
 
 
-@pytest.mark.system
+@pytest.mark.slow
 def test_piped_input_is_attached_on_request_and_else_gets_a_notice(corral, gemini, ws):
     gemini.play("one", "two", "three", "four")
     assert corral("review this", "-", stdin=b" a diff\r\n").err == ""
@@ -174,7 +174,7 @@ def test_a_piped_diff_is_exact_and_one_on_a_terminal_is_harmless(act, corral):
     assert "+b\\x1b[2J" in corral("--diff", live=True).out
 
 
-@pytest.mark.system
+@pytest.mark.slow
 def test_output_piped_to_head(gemini, ws):
     gemini.play(call("get_files_info"), "done")
     agent = spawn("task")
@@ -183,7 +183,7 @@ def test_output_piped_to_head(gemini, ws):
     assert agent.wait() == 1 and "Traceback" not in error and "Exception" not in error
 
 
-@pytest.mark.system
+@pytest.mark.slow
 def test_a_terminal_that_lacks_unicode(gemini, ws):
     gemini.play("日本")
     ran = subprocess.run(
@@ -205,7 +205,7 @@ def test_json_events_and_a_prompt_on_standard_input(corral, gemini, ws):
     assert (end["changed_files"], end["usage"]["total_tokens"]) == (["a.txt"], 220)
 
 
-@pytest.mark.system
+@pytest.mark.slow
 def test_the_demo_needs_no_key_and_leaves_nothing(corral, tmp_path):
     before = tree(tmp_path), tree(PROJECT / "calculator")
     ran = corral("--demo")
@@ -222,7 +222,7 @@ def test_the_demo_fails_when_a_result_is_not_as_expected(corral, calculator, tmp
     assert ran.code == 1 and "the demo expected" in ran.err
 
 
-@pytest.mark.system
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("flags", "steps", "status"),
     [
@@ -257,7 +257,7 @@ def test_a_bug_of_ours_ends_in_one_line_too(corral, gemini, ws, monkeypatch):
     assert ran.code == 1 and "a bug in Corral" in ran.events[-1]["error"]
 
 
-@pytest.mark.system
+@pytest.mark.slow
 def test_a_diff_piped_to_head_says_nothing(act, ws):
     act(write("f", "line\n" * 50_000))
     with spawn("-C", ws, "--diff") as process:

@@ -55,7 +55,7 @@ def test_a_streamed_answer_ends_up_as_the_whole_one(monkeypatch, size):
     assert "Plan" in early and early + stream.finish() == markdown.render(ANSWER)
 
 
-@pytest.mark.system
+@pytest.mark.slow
 @settings(max_examples=60)
 @given(st.lists(st.sampled_from([*"\n\n*_`[]()<>|#\x1b", "- ", "> ", "```", "\n|-|\n", "Q", "Q"])))
 def test_markdown_neither_drops_a_word_nor_passes_a_control_code(pieces):

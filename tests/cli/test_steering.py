@@ -8,7 +8,7 @@ import pytest
 from fake_server import HANG, write
 from helpers import TOKEN, command, held, linux_only, put, sh
 
-pytestmark = [linux_only, pytest.mark.system]
+pytestmark = [linux_only, pytest.mark.slow]
 
 
 def texts(gemini):

@@ -9,7 +9,7 @@ from fake_gemini import KEY
 from fake_server import HANG, call, edit, read, script, write
 from helpers import command, held, linux_only, put, sh
 
-pytestmark = [linux_only, pytest.mark.system]
+pytestmark = [linux_only, pytest.mark.slow]
 
 
 def last_prompt(gemini):

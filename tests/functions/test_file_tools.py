@@ -51,7 +51,7 @@ def test_a_long_file_is_truncated_at_the_configured_size(calculator, monkeypatch
     assert get_file_content(calculator, "exact") == "x" * 50
 
 
-@pytest.mark.system
+@pytest.mark.slow
 @given(st.text("ab\né", max_size=60), st.integers(1, 9), st.integers(1, 7))
 def test_following_the_hints_reads_the_whole_file(ws, monkeypatch, text, page, block):
     monkeypatch.setattr(config, "MAX_CHARS", page)

@@ -63,7 +63,7 @@ def test_bad_arguments_touch_nothing_and_name_the_expected_ones(ws, args):
     assert (ws / "a").read_text() == "old"
 
 
-@pytest.mark.system
+@pytest.mark.slow
 def test_the_documented_tool_works_and_falls_under_every_guard(gemini, ws, tmp_path):
     copy = tmp_path / "copy"
     shutil.copytree(

@@ -89,7 +89,7 @@ def stand_ins(tmp_path, monkeypatch):
     return folder
 
 
-@pytest.mark.system
+@pytest.mark.slow
 @pytest.mark.parametrize("line", ALLOWED.splitlines())
 def test_everyday_commands_run_as_typed(ws, stand_ins, line):
     assert run_shell(ws, line) == f"STDOUT:\n{shlex.split(line)[1:]}\n"
@@ -108,7 +108,7 @@ def test_programs_never_come_from_the_workspace(stand_ins, monkeypatch):
     assert "not installed" in run_shell(stand_ins, "df") and not (stand_ins / "log").exists()
 
 
-@pytest.mark.system
+@pytest.mark.slow
 def test_time_and_output_are_limited(ws, stand_ins, monkeypatch):
     monkeypatch.setattr(config, "SHELL_SECONDS", 1)
     put(stand_ins, {"df": "#!/bin/sh\nwhile :; do echo filler; done"})

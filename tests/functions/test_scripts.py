@@ -13,7 +13,7 @@ import config
 from functions.run_python_file import run_python_file
 from functions.write_file import write_file
 
-pytestmark = pytest.mark.system
+pytestmark = pytest.mark.slow
 
 SPAWNS_A_DAEMON = """
 import subprocess, sys, time

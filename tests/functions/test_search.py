@@ -86,7 +86,7 @@ def test_an_ignored_folder_is_named_as_passed_over_and_searched_when_named(ws):
         assert search_files(ws, "hit", folder) == f"{name}:1: hit"
 
 
-@pytest.mark.system
+@pytest.mark.slow
 @given(st.lists(st.sampled_from(["hit", "a", "bb", ""]), max_size=25), st.integers(1, 3))
 def test_context_is_the_same_wherever_the_file_is_cut(ws, monkeypatch, lines, context):
     monkeypatch.setattr("workspace.search.lines.BLOCK", 16)

@@ -33,7 +33,7 @@ CONTENTS = st.builds(
 )
 
 
-@pytest.mark.system
+@pytest.mark.slow
 @needs_ripgrep
 @linux_only
 @settings(max_examples=25, derandomize=True, deadline=None)

@@ -36,7 +36,7 @@ from runs.asking import Decision
 from sandbox.helper_programs import OWN_PYTHON
 from session.session import Session
 
-pytestmark = [linux_only, pytest.mark.system]
+pytestmark = [linux_only, pytest.mark.slow]
 
 
 def use(tool, /, **args):

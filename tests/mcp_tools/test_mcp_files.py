@@ -119,7 +119,7 @@ def test_without_the_extra_the_flag_gives_the_command(corral, act, read, monkeyp
     assert "No MCP server is used" in act.ran.err
 
 
-@pytest.mark.system
+@pytest.mark.slow
 def test_a_run_without_servers_or_skills_loads_nothing_for_them(gemini, ws):
     gemini.play("done")
     code = f"import main, sys; main.main(['-C', {str(ws)!r}, 'task']); print(*sys.modules)"

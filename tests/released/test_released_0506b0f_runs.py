@@ -115,7 +115,7 @@ def test_reading_leaves_the_journal_as_it_is(saved, corral):
     assert saved.read_bytes() == before
 
 
-@pytest.mark.system
+@pytest.mark.slow
 def test_replay(corral, gemini, ws, tmp_path):
     put(ws, stage("start"))
     (tmp_path / "servers").mkdir()

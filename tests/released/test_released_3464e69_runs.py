@@ -181,7 +181,7 @@ def test_continue_sends_the_same_conversation(saved, corral, gemini, ws):
     assert "inlineData" in json.dumps(sent) and "take a detour" not in json.dumps(sent)
 
 
-@pytest.mark.system
+@pytest.mark.slow
 def test_the_model_goes_on_with_its_unapplied_work(saved, corral, gemini, ws, level):
     gemini.play(sh("git stash pop -q && git commit -qam 'Add y' && git log --format=%s"), "done")
     assert corral("-C", ws, "--continue", "more").code == 0
@@ -200,7 +200,7 @@ def test_redo_of_the_releases_rewind(saved, corral, gemini, ws):
     assert "take a detour" in gemini.sent()
 
 
-@pytest.mark.system
+@pytest.mark.slow
 def test_replay(corral, gemini, ws):
     fixture = Fixture("released-3464e69", ws)
     fixture.lay_out("start")
@@ -247,7 +247,7 @@ def test_mixed_continue_sends_the_same_conversation(mixed, corral, gemini, ws, s
     assert mixed.is_at("start")
 
 
-@pytest.mark.system
+@pytest.mark.slow
 def test_a_lenient_check_goes_on_with_the_tests_as_they_were(mixed, corral, gemini, ws):
     text = mixed.journal.read_text(encoding="utf-8")
     before_prompt_4 = text[: text.index("\n", text.index('"status":"max_iterations"')) + 1]
@@ -261,7 +261,7 @@ def test_a_lenient_check_goes_on_with_the_tests_as_they_were(mixed, corral, gemi
     assert "as they were" in failed[0]["command"]
 
 
-@pytest.mark.system
+@pytest.mark.slow
 def test_mixed_replay(corral, gemini, ws):
     fixture = Fixture("mixed-formats", ws)
     fixture.lay_out("start")

@@ -187,7 +187,8 @@ from google.genai import types
 from functions.tool import FILE_PATH, tool
 from runs.run import Run, plain_run
 from workspace.errors import ToolError
-from workspace.paths import list_names, resolve, root_of, suggestion
+from workspace.paths import resolve, root_of, suggestion
+from workspace.wording import list_names
 
 schema_run_job = types.FunctionDeclaration(
     name="run_job",
@@ -302,7 +303,7 @@ def test_an_edit_of_a_limit_takes_effect(act, ws, monkeypatch):
     assert act(sh("echo " + "x" * 20))[0].startswith("Error:")
 
 
-@pytest.mark.system
+@pytest.mark.slow
 @linux_only
 @pytest.mark.parametrize("name", ["TEST_FILES", "TEST_SETTINGS"])
 def test_an_edit_of_the_test_names_takes_effect(corral, gemini, ws, monkeypatch, name):
@@ -441,7 +442,7 @@ def test_resolve(ws):
 # A user's tools
 
 
-@pytest.mark.system
+@pytest.mark.slow
 def test_a_tool_added_to_a_checkout_in_three_steps(gemini, ws, tmp_path):
     copy = tmp_path / "copy"
     left_out = shutil.ignore_patterns(".*", "tests", "__pycache__", "venv")
@@ -606,7 +607,7 @@ def test_request_seconds(corral, gemini, ws):
     assert corral("-q", "--request-seconds", 0.3, "task").out == "done\n"
 
 
-@pytest.mark.system
+@pytest.mark.slow
 @linux_only
 def test_the_places_and_hosts_that_flags_open(act, gemini, ws, tmp_path, bubblewrap):
     put(tmp_path, {"data/f": "opened", "out/keep": ""})
@@ -625,7 +626,7 @@ def test_the_places_and_hosts_that_flags_open(act, gemini, ws, tmp_path, bubblew
     assert "connected" in opened[2].splitlines()
 
 
-@pytest.mark.system
+@pytest.mark.slow
 @linux_only
 @pytest.mark.parametrize("source", ["flag", "table"])
 def test_mcp(act, tmp_path, source):
@@ -640,7 +641,7 @@ def test_mcp(act, tmp_path, source):
     assert act(call("mcp__fake__echo", run="x"), flags=flags) == ['{"run": "x"}']
 
 
-@pytest.mark.system
+@pytest.mark.slow
 @linux_only
 def test_protect_and_tests(corral, gemini, ws):
     def weaken(*flags):
@@ -682,7 +683,7 @@ def test_approve(act, ws, mode):
     assert (ws / "f").exists() == result.startswith("Successfully") == (mode == "auto")
 
 
-@pytest.mark.system
+@pytest.mark.slow
 @linux_only
 def test_sandbox_and_allow_network(act, gemini, ws, tmp_path, level):
     put(tmp_path, {"home/diary": ""})
@@ -746,7 +747,7 @@ def test_redo_of_a_named_run_and_prune(corral, gemini, ws):
     assert events(corral("--json", "--prune", 30), "report") and run not in corral("--history").out
 
 
-@pytest.mark.system
+@pytest.mark.slow
 def test_demo(corral):
     ran = corral("--demo")
     assert ran.code == 0 and "Response:" in ran.out
@@ -767,7 +768,7 @@ def test_help_names_every_flag(asking_flag):
 # Events, statuses and exit codes
 
 
-@pytest.mark.system
+@pytest.mark.slow
 @pytest.mark.parametrize("check", ["tests.py", "-m tests"])
 def test_the_events_of_a_run(corral, gemini, ws, check):
     put(ws, {"tests.py": "print('checked'); open('test_a.py')"})
@@ -866,7 +867,7 @@ def test_no_key_wrong_arguments_and_a_failed_command(corral, ws):
     assert ending(corral("--json", "--undo", "no-such-run")) == (1, "error")
 
 
-@pytest.mark.system
+@pytest.mark.slow
 @linux_only
 @pytest.mark.parametrize(("name", "status"), [("SIGINT", "interrupted"), ("SIGTERM", "terminated")])
 def test_a_signal(gemini, ws, name, status):

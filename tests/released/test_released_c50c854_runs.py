@@ -180,7 +180,7 @@ def test_continue_sends_the_whole_history(finished, corral, gemini, ws):
     assert corral("--undo").code == 0 and tree(ws) == stage("fixed")
 
 
-@pytest.mark.system
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "source", [FINISHED, FIXTURE / f"state/runs/{FINISHED}.jsonl"], ids=["run", "file"]
 )

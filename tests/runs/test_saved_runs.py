@@ -67,7 +67,7 @@ def test_a_state_folder_that_cannot_be_used(corral, gemini, ws, tmp_path, monkey
         assert ran.code == 1 and "CORRAL_HOME" in ran.err and not gemini.requests
 
 
-@pytest.mark.system
+@pytest.mark.slow
 def test_a_run_in_progress_is_left_in_peace(corral, gemini, ws):
     may_answer = threading.Event()
     gemini.play(
@@ -87,7 +87,7 @@ def test_a_run_in_progress_is_left_in_peace(corral, gemini, ws):
 
 @linux_only
 @pytest.mark.parametrize("ending", [signal.SIGINT, 9])  # Windows has no SIGKILL
-@pytest.mark.system
+@pytest.mark.slow
 def test_interrupted_calls_are_answered_and_never_run_again(corral, gemini, ws, ending):
     put(ws, {"s.py": "import time; open('log', 'a').write('x'); time.sleep(60)", "a": "A"})
     gemini.play([read("a"), script("s.py"), write("f", "")], "done")

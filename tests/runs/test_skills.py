@@ -178,7 +178,7 @@ def test_slash_name_and_who_may_call_a_skill(corral, gemini, ws):
     assert "Ship $ARGUMENTS." in note and "stands for" in note and prompt == "/ship version 2"
 
 
-@pytest.mark.system
+@pytest.mark.slow
 def test_instructions_outlast_summaries_and_a_resume(corral, ollama, ws):
     put(
         ws,

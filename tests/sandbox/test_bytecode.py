@@ -17,7 +17,7 @@ def edit_unseen(old, new):
     return f"touch -r m.py $TMPDIR/t; sed -i s/{old}/{new}/ m.py; touch -r $TMPDIR/t m.py"
 
 
-@pytest.mark.system
+@pytest.mark.slow
 def test_bytecode_is_reused_until_an_edit_that_keeps_size_and_time(act, ws, level):
     put(ws, {"m.py": "x = 1"})
     time.sleep(1.02 - time.time() % 1)
@@ -31,7 +31,7 @@ def test_an_edit_just_after_a_run_is_seen(act, ws, level):
     assert "pycache" not in act.ran.err
 
 
-@pytest.mark.system
+@pytest.mark.slow
 def test_the_check_does_not_read_the_cache(act, level):
     check = 'test -z "$PYTHONPYCACHEPREFIX" -a "$PYTHONDONTWRITEBYTECODE"'
     assert act(sh(check), flags=["--check", check])[0].startswith("Process exited with code 1")

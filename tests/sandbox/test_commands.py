@@ -33,7 +33,7 @@ def test_it_moves_and_deletes_and_that_can_be_undone(act, corral, gemini, ws):
     assert act(sh("true"), flags=["--tools", "classic"]) == ["Unknown function: run_command"]
 
 
-@pytest.mark.system
+@pytest.mark.slow
 def test_the_model_is_told_its_time_and_may_ask_for_more(act, gemini, monkeypatch):
     monkeypatch.setattr(config, "COMMAND_SECONDS", 0.3)
     short, longer = act(sh("echo begun; sleep 60"), sh("sleep 0.4; echo slept", seconds=30))
@@ -71,7 +71,7 @@ def test_a_change_of_line_endings_shows_in_a_diff(act, ws):
     assert act(sh("git diff"))[0].endswith("-one\n+one\r\n")
 
 
-@pytest.mark.system
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("vim"), reason="vim is not installed")
 def test_vim_runs_its_commands_and_does_not_wait(act, ws):
     put(ws, {"f": "old\n"})
@@ -123,7 +123,7 @@ def test_a_link_on_path_that_a_command_can_change_opens_nothing(
     assert "--allow-read" in act.ran.err
 
 
-@pytest.mark.system
+@pytest.mark.slow
 def test_toolchain_variables_and_settings_pass_without_credentials(
     act, tmp_path, level, monkeypatch
 ):
@@ -179,7 +179,7 @@ def test_settings_in_json_lose_their_credentials_and_stay_json():
     assert json.loads(without_credentials(text, "a.json")) == {"config": {"secure-http": False}}
 
 
-@pytest.mark.system
+@pytest.mark.slow
 def test_the_users_cache_is_read_and_never_changed_and_ours_lasts(act, ws, tmp_path, level):
     cache = tmp_path / "home/.cargo/registry"
     put(cache, {"cache/a.crate": "A" * 5000, "index/a": "old"})
@@ -198,7 +198,7 @@ def test_the_users_cache_is_read_and_never_changed_and_ours_lasts(act, ws, tmp_p
     assert later == "AAAnew\nb\n0\n" and tree(cache) == before
 
 
-@pytest.mark.system
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["repository", "subfolder", "worktree", "submodule"])
 def test_git_tells_the_truth_and_commits_in_private(corral, gemini, tmp_path, level, kind):
     top = tmp_path / "top"
@@ -236,7 +236,7 @@ def test_a_git_pointer_that_a_command_wrote_opens_nothing(act, ws, tmp_path, lev
     assert "fatal" in (result := act(sh("git show HEAD:diary"))[0]) and "dear diary" not in result
 
 
-@pytest.mark.system
+@pytest.mark.slow
 def test_commands_see_gits_copy_of_a_tracked_secret(act, ws, bubblewrap):
     commit(ws, {".npmrc": "committed\n", "certs/ca.key": "test key\n"})
     put(ws, {".npmrc": "local change\n", ".env": "untracked\n"})
@@ -250,7 +250,7 @@ def test_commands_see_gits_copy_of_a_tracked_secret(act, ws, bubblewrap):
     assert act(sh("cat .env"), flags=["--allow-read", ws / ".env"]) == ["untracked\n"]
 
 
-@pytest.mark.system
+@pytest.mark.slow
 def test_a_packages_own_key_is_open_but_not_a_secret_that_was_moved_there(act, ws, bubblewrap):
     shipped = {".venv/site-packages/server/a.key": "one", "node_modules/x/.env": "two"}
     put(ws, shipped | {"certs/my.key": "mine"})
@@ -260,7 +260,7 @@ def test_a_packages_own_key_is_open_but_not_a_secret_that_was_moved_there(act, w
     assert read.startswith("No output produced\n[") and "moved or removed" in removed
 
 
-@pytest.mark.system
+@pytest.mark.slow
 def test_thousands_of_secret_files_stay_hidden(act, ws, bubblewrap):
     put(ws, {f"d{n % 50}/{n}.key": "x" for n in range(3100)} | {"d0/open": "open\n"})
     (result,) = act(
@@ -311,7 +311,7 @@ def test_a_bad_place_or_host_is_a_usage_error(corral, gemini, ws, tmp_path, flag
     assert ran.code == 2 and flags in ran.err and not gemini.requests
 
 
-@pytest.mark.system
+@pytest.mark.slow
 def test_a_monorepos_python_runs_and_finds_its_siblings(
     corral, gemini, tmp_path, level, monkeypatch
 ):
@@ -348,7 +348,7 @@ def test_a_pinned_python_is_used(act, ws, tmp_path, monkeypatch):
     assert act(sh("python")) == ["pinned\n"]
 
 
-@pytest.mark.system
+@pytest.mark.slow
 def test_programs_named_through_dot_dot_run(act, ws, tmp_path, level, monkeypatch):
     folder, name = os.path.split(sys.executable)
     put(tmp_path, {"closed/diary": "", "also/diary": "", "calculator/s.py": "print('ran')"})
@@ -361,7 +361,7 @@ def test_programs_named_through_dot_dot_run(act, ws, tmp_path, level, monkeypatc
     assert ran == "ran\n" and "diary" not in listed
 
 
-@pytest.mark.system
+@pytest.mark.slow
 def test_threads_terminals_and_sanitizers_work(act, ws, level):
     need(shutil.which("cc"), "there is no C compiler")
     threads = "import os, threading, time; os.openpty(); open('/proc/self/stat'); [threading.Thread(target=time.sleep, args=(0.5,)).start() for _ in range(600)]; print('ok')"
@@ -383,7 +383,7 @@ def test_with_no_confinement_and_no_terminal_none_runs(act, ws, monkeypatch):
     assert "--sandbox off" in act(call("run_command", command="touch a"))[0] and not os.listdir(ws)
 
 
-@pytest.mark.system
+@pytest.mark.slow
 def test_a_closed_place_is_named_behind_a_pipe_and_below_the_tilde(act, ws, tmp_path, level):
     data = tmp_path / "home/data/a"
     put(data.parent, {"a": "dear diary"})
@@ -405,7 +405,7 @@ def test_the_shell_that_reports_a_refusal_is_not_blamed_for_it(act, ws, bubblewr
     assert "Confinement" not in act(sh("echo > .env"), flags=["--allow-write", ws / ".env"])[0]
 
 
-@pytest.mark.system
+@pytest.mark.slow
 def test_the_temporary_folder_lasts_for_the_run_but_the_check_has_its_own(act, level):
     _, later = act(
         [sh("echo kept > $TMPDIR/a"), sh("cat $TMPDIR/a")],
@@ -414,7 +414,7 @@ def test_the_temporary_folder_lasts_for_the_run_but_the_check_has_its_own(act, l
     assert later == "kept\n" and act.ran.code == 0
 
 
-@pytest.mark.system
+@pytest.mark.slow
 @pytest.mark.parametrize("message", ["Connection refused", "ECONNREFUSED 127.0.0.1:1"])
 def test_an_error_message_alone_does_not_blame_the_confinement(act, level, message):
     assert "Confinement" not in act(sh(f"echo '{message}'; false"))[0] + act.ran.err

@@ -87,7 +87,7 @@ def test_a_secret_stays_hidden_when_its_folder_moves(act, ws, level):
     assert (ws / "node_modules/.env").read_text() == "hidden"
 
 
-@pytest.mark.system
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", [0, 0o100, 0o400])
 def test_a_secret_stays_hidden_when_its_folder_is_shut(act, ws, level, mode):
     put(ws, {"a/.env": "dear diary", "shut.py": f"import os; os.chmod('a', {mode})"})
@@ -111,7 +111,7 @@ def test_a_rewritten_venv_grants_nothing(act, ws, tmp_path, level):
     assert "dear diary" in act(script("s.py"), flags=OFF)[0]
 
 
-@pytest.mark.system
+@pytest.mark.slow
 @pytest.mark.parametrize(("abi", "gap"), [(2, "use the network"), (6, "send UDP")])
 def test_an_older_landlock_still_confines_and_names_its_gaps(
     act, ws, tmp_path, monkeypatch, abi, gap
@@ -126,7 +126,7 @@ def test_an_older_landlock_still_confines_and_names_its_gaps(
     assert gap in act.ran.err and not (tmp_path / "made").exists()
 
 
-@pytest.mark.system
+@pytest.mark.slow
 def test_memory_is_capped(act, ws, level, monkeypatch):
     monkeypatch.setattr(config, "SCRIPT_MEMORY_BYTES", 100 * 2**20)
     put(
@@ -139,7 +139,7 @@ def test_memory_is_capped(act, ws, level, monkeypatch):
     assert "209715200" in act(script("s.py", "0.3"), flags=OFF)[0]
 
 
-@pytest.mark.system
+@pytest.mark.slow
 def test_ordinary_programs_work(act, ws, level):
     put(ws, {"s.py": ORDINARY, "test_it.py": "def test_it(tmp_path): (tmp_path / 'f').touch()"})
     (ordinary,) = act(script("s.py"))
@@ -148,7 +148,7 @@ def test_ordinary_programs_work(act, ws, level):
     assert "1 passed" in tests and not (ws / ".pytest_cache").exists()
 
 
-@pytest.mark.system
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("own", "passes"),
     [("[project]\nname = 'x'", 1), ("[tool.pytest.ini_options]\npython_files = '*_it.py'", 2)],
@@ -193,7 +193,7 @@ def test_with_no_confinement_at_hand(corral, gemini, ws, monkeypatch, flags, run
     assert ran.err.count("Scripts cannot be confined") <= 1
 
 
-@pytest.mark.system
+@pytest.mark.slow
 def test_the_doctor_reports_what_it_tried(corral, gemini, level):
     out = corral("--doctor").out
     assert f"Confinement:  {level}" in out and "from the environment" in out and "MiB used" in out

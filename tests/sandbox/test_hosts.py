@@ -20,7 +20,7 @@ from sandbox import landlock
 from sandbox.helper_programs import OWN_PYTHON
 from sandbox.hosts import Host, may_lead_to, parse_host, parse_request
 
-pytestmark = pytest.mark.system
+pytestmark = pytest.mark.slow
 
 FETCH = """
 import sys, urllib.request

@@ -16,7 +16,7 @@ import config
 from runs.asking import Decision
 from sandbox.bubblewrap import Bubblewrap
 
-pytestmark = [linux_only, pytest.mark.system]
+pytestmark = [linux_only, pytest.mark.slow]
 SERVER = """
 import socket, sys
 address, port = sys.argv[1:]

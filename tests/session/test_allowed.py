@@ -73,7 +73,7 @@ def test_nothing_wide_or_secret_is_offered(session, gemini, tmp_path):
     assert not mine.questions
 
 
-@pytest.mark.system
+@pytest.mark.slow
 def test_a_command_gets_a_path_a_hidden_file_and_a_variable(
     session, gemini, ws, outside, monkeypatch, bubblewrap
 ):
@@ -89,7 +89,7 @@ def test_a_command_gets_a_path_a_hidden_file_and_a_variable(
     assert TOKEN not in gemini.sent()
 
 
-@pytest.mark.system
+@pytest.mark.slow
 def test_allow_adds_keeps_and_withdraws(session, gemini, ws, outside, bubblewrap, capsys):
     put(settings_path().parent, {"config.toml": "# mine\nmax-tokens = 9000\n"})
     mine = session()

@@ -88,7 +88,7 @@ def test_without_approval_nothing_changes(act, gemini, ws, mode):
     assert (ws / "made").exists()  # so it was the mode that stopped the script
 
 
-@pytest.mark.system
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("cycle", "turns"),
     [
@@ -110,10 +110,11 @@ def test_a_loop_is_told_at_the_third_time_and_stopped_at_the_fifth(
     assert all(("Ran 3 tests" in text) == (cycle == [script("t.py")]) for text in gemini.results())
 
 
-@pytest.mark.system
+@pytest.mark.slow
 def test_edit_test_edit_test_is_no_loop(act, ws):
-    put(ws, {"f": "0", "t.py": "raise SystemExit('1 failed')"})
-    steps = [step for n in range(6) for step in (edit("f", str(n), str(n + 1)), script("t.py"))]
+    put(ws, {"f": "0"})
+    test = sh("echo 1 failed; exit 1")
+    steps = [step for n in range(6) for step in (edit("f", str(n), str(n + 1)), test)]
     results = act(*steps)
-    assert results[1::2] == ["Process exited with code 1\nSTDERR:\n1 failed\n"] * 6
+    assert results[1::2] == ["Process exited with code 1\n1 failed\n"] * 6
     assert not [result for result in results if "same result" in result]

@@ -12,7 +12,7 @@ from benchmarks.peers import Agent
 from benchmarks.solve import attempt, has_toolchain, passes
 from benchmarks.tasks import LONG, TASKS
 
-pytestmark = pytest.mark.system
+pytestmark = pytest.mark.slow
 
 # Found now, as each test gets an empty home.
 RUSTUP_HOME = os.environ.get("RUSTUP_HOME") or os.path.expanduser("~/.rustup")

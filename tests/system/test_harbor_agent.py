@@ -9,7 +9,7 @@ from helpers import PROJECT, sh
 HARBOR = os.environ.get("CORRAL_TESTS_HARBOR")
 
 
-@pytest.mark.system
+@pytest.mark.slow
 @pytest.mark.skipif(not HARBOR, reason="needs Harbor: run .ci/harbor")
 def test_it_installs_the_wheel_runs_a_task_and_reports_its_usage(gemini, tmp_path):
     gemini.play(sh("touch done"), "Made.")

@@ -25,7 +25,7 @@ from helpers import linux_only, need, put, sh, spawn
 _IS_WANTED = os.environ.get("CORRAL_TESTS_TOOLCHAINS")
 pytestmark = [
     linux_only,
-    pytest.mark.system,
+    pytest.mark.slow,
     pytest.mark.skipif(not _IS_WANTED, reason="these run with CORRAL_TESTS_TOOLCHAINS=1"),
 ]
 _USERS_ENVIRONMENT = dict(os.environ)  # read before a test moves HOME

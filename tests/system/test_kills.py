@@ -10,7 +10,7 @@ import pytest
 from fake_server import edit, read, write
 from helpers import PROJECT, journals, linux_only, put, sh, tree
 
-pytestmark = [linux_only, pytest.mark.system]
+pytestmark = [linux_only, pytest.mark.slow]
 
 OLD, NEW = "old\n" * 2000, "new\n" * 2000
 SCRIPT = "import os; os.makedirs('out/deep'); os.rename('gone', 'out/deep/f'); os.chmod('b', 0o700)"

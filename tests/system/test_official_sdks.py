@@ -10,7 +10,7 @@ from fake_server import call, read
 from helpers import put
 from pydantic import TypeAdapter
 
-pytestmark = pytest.mark.sdk
+pytestmark = pytest.mark.slow
 
 
 def checked(value):

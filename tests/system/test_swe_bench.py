@@ -13,7 +13,7 @@ from benchmarks import swe_bench
 TEST_PATCH = "--- /dev/null\n+++ b/test_vat.py\n@@ -0,0 +1,2 @@\n+import vat\n+def test_rate(): assert vat.RATE == 20\n"
 
 
-@pytest.mark.system
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("step", "resolved"),
     [(edit("vat.py", "1", "20"), 1), (write("test_vat.py", "def test_rate(): pass\n"), 0)],

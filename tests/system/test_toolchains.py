@@ -9,7 +9,7 @@ import pytest
 from fake_server import edit
 from helpers import commit, git, linux_only, need, sh
 
-pytestmark = [linux_only, pytest.mark.system]
+pytestmark = [linux_only, pytest.mark.slow]
 
 # Read before a test moves HOME. rustup and pyenv would look for their toolchains there.
 _MANAGERS = {

@@ -160,9 +160,14 @@ def test_a_command_is_asked_for_and_never_runs_unasked(act, ws, request):
 @windows_only
 def test_results_of_cmd(act, ws):
     put(ws, {"s.py": "print('caf\\xe9 \\u65e5')"})
-    steps = [sh("echo caf\xe9"), script("s.py"), sh("exit 3"), sh("echo a> a.txt\necho b")]
+    steps = [
+        sh("echo caf\xe9"),
+        sh(f"{sys.executable} s.py"),
+        sh("exit 3"),
+        sh("echo a> a.txt\necho b"),
+    ]
     of_cmd, of_python, failed, two_lines = act(steps, flags=OFF)
-    assert (of_cmd, of_python) == ("STDOUT:\ncaf\xe9\n", "STDOUT:\ncaf\xe9 \u65e5\n")
+    assert (of_cmd, of_python) == ("caf\xe9\n", "caf\xe9 \u65e5\n")
     assert "code 3" in failed and "first line" in two_lines and not (ws / "a.txt").exists()
 
 

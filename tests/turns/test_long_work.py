@@ -51,7 +51,7 @@ def of_type(ran, kind):
     return [event for event in ran.events if event["type"] == kind]
 
 
-@pytest.mark.system
+@pytest.mark.slow
 def test_500_turns_in_16000_tokens(work, ollama, monkeypatch):
     """The server itself checks that each call has its response."""
     texts_measured, count = [0] * 502, context.tokens_in
@@ -73,7 +73,7 @@ def test_500_turns_in_16000_tokens(work, ollama, monkeypatch):
     assert 0 < sum(texts_measured[300:500]) < 1.2 * sum(texts_measured[100:300])
 
 
-@pytest.mark.system
+@pytest.mark.slow
 @pytest.mark.parametrize("summary", [refusal("broken", 500), refusal("no", 400), ""])
 def test_work_goes_on_when_the_summary_fails(work, ollama, summary):
     ran = work(*reads(45), "done", summary=summary)
@@ -82,7 +82,7 @@ def test_work_goes_on_when_the_summary_fails(work, ollama, summary):
     assert "without a summary" in ran.out and max(ollama.sizes) < 3.5 * 4096
 
 
-@pytest.mark.system
+@pytest.mark.slow
 def test_resume_replay_and_undo_are_whole_across_a_summary(work, ollama, corral, ws):
     put(ws, {"ok.py": ""})
     first = work(write("new.py", "x"), read("ok.py"), *reads(30), "one")
@@ -145,7 +145,7 @@ def test_compacting_on_request(ws):
     assert answer == "done" and json.dumps([each.model_dump() for each in history]) == before
 
 
-@pytest.mark.system
+@pytest.mark.slow
 def test_a_failing_run_that_differs_only_by_chance_is_a_loop(corral, gemini, ws):
     put(ws, {"t.py": "import tempfile; raise SystemExit(f'{tempfile.mkdtemp()} {object()}')"})
     gemini.play(*[script("t.py")] * 5)
@@ -184,7 +184,7 @@ def test_attached_files_are_cut_only_as_far_as_needed_and_then_count_as_unread(w
     assert "left out" in note and len(note) > 800 and (ws / "a.txt").read_text() != "blind"
 
 
-@pytest.mark.system
+@pytest.mark.slow
 def test_nested_instructions_stay_pinned_across_a_resume(work, ollama, ws):
     rules = "Name things plainly.\n" * 550
     put(ws, {"sub/AGENTS.md": rules, "sub/f": "x"})
@@ -212,7 +212,7 @@ def test_a_repeated_batch_of_any_size_is_a_loop(corral, gemini, ws):
     assert len(gemini.requests) == 5
 
 
-@pytest.mark.system
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("tools", "turns", "warned_in"), [("full", 100, [96]), ("classic", 20, [])]
 )

@@ -95,7 +95,7 @@ def test_without_leave_the_repository_stays_to_the_byte_and_the_work_waits(
 @pytest.mark.parametrize(
     "kind", ["worktree", "submodule", "inner submodule", "subfolder", "bare", "split", "sha256"]
 )
-@pytest.mark.system
+@pytest.mark.slow
 def test_each_kind_of_repository_is_applied_undone_and_redone(
     gemini, corral, repo, tmp_path, level, kind
 ):
@@ -125,7 +125,7 @@ def test_each_kind_of_repository_is_applied_undone_and_redone(
     assert corral("-C", workspace, "--redo").code == 0 and state(folder) == end
 
 
-@pytest.mark.system
+@pytest.mark.slow
 def test_one_question_and_none_if_git_ends_as_it_began(act, repo, answers, bubblewrap):
     act(sh("echo x >> a; git stash -q"), sh("git stash pop -q; git checkout -q a; git status"))
     assert not answers.asked and "Kept" not in act.ran.err
@@ -136,7 +136,7 @@ def test_one_question_and_none_if_git_ends_as_it_began(act, repo, answers, bubbl
     assert subjects(repo) == ["two", "two", "first"]
 
 
-@pytest.mark.system
+@pytest.mark.slow
 def test_a_later_prompt_has_the_commits_and_is_told(act, gemini, corral, repo, bubblewrap):
     act(sh(COMMIT))
     gemini.play(sh("git log --format=%s"), "done")
@@ -155,7 +155,7 @@ def test_the_view_follows_the_person_and_never_overwrites_them(act, repo, meanwh
     assert subjects(repo, "--branches=corral") == ["two", "first"]
 
 
-@pytest.mark.system
+@pytest.mark.slow
 def test_what_the_person_stages_or_stashes_meanwhile_stays(
     act, repo, corral, meanwhile, bubblewrap
 ):
@@ -175,7 +175,7 @@ def test_undo_leaves_a_branch_that_the_person_has_moved(act, repo, corral, bubbl
 
 
 @pytest.mark.parametrize("verb", ["rebase", "merge", "cherry-pick"])
-@pytest.mark.system
+@pytest.mark.slow
 def test_what_the_person_began_is_finished_and_can_be_put_back(act, repo, corral, bubblewrap, verb):
     shell(repo, f"{CONFLICT}; git {verb} side")
     start, status = state(repo), git(repo, "status")
@@ -202,7 +202,7 @@ def test_what_the_person_began_is_finished_and_can_be_put_back(act, repo, corral
         "rm -rf .git; git init -q",
     ],
 )
-@pytest.mark.system
+@pytest.mark.slow
 def test_nothing_crosses_that_could_run_or_break(act, repo, bubblewrap, line):
     before = tree(repo / ".git")
     _, later = act(sh(line), sh("git --no-replace-objects log --format=%s main"), flags=ALLOW)
@@ -217,7 +217,7 @@ def test_a_link_in_the_view_leads_our_writes_nowhere(act, repo, tmp_path, meanwh
     assert not list(outside.iterdir())
 
 
-@pytest.mark.system
+@pytest.mark.slow
 def test_no_commit_is_lost_to_a_command_or_to_a_later_cleaning(act, repo, corral, bubblewrap):
     shell(repo, CONFLICT + "; echo x > a; git stash")
     start = state(repo)
@@ -231,7 +231,7 @@ def test_no_commit_is_lost_to_a_command_or_to_a_later_cleaning(act, repo, corral
         assert corral(action).code == 0 and state(repo) == wanted
 
 
-@pytest.mark.system
+@pytest.mark.slow
 def test_a_kill_at_any_step_leaves_a_sound_repository(act, repo, corral, monkeypatch, bubblewrap):
     start = state(repo)
     act(sh(f"git switch -qc fix; {COMMIT}; git branch -qD main; echo x > a; git stash -q"))
@@ -263,7 +263,7 @@ def test_a_lock_of_the_persons_git_is_respected(act, repo, corral, monkeypatch, 
     assert corral("--apply-git", journals()[0].stem).code == 0 and subjects(repo)[0] == "two"
 
 
-@pytest.mark.system
+@pytest.mark.slow
 def test_hooks_run_confined_and_a_changed_one_is_named(act, repo, tmp_path, level):
     program(repo / ".husky/_/pre-commit", "sh .husky/pre-commit")
     put(repo, {".husky/pre-commit": f"echo hook ran; touch {tmp_path}/home/out 2> /dev/null; true"})
@@ -286,7 +286,7 @@ def test_gits_folder_is_guarded_under_any_name(act, repo, corral, bubblewrap):
         assert ran.code == 2 and "--allow-git" in ran.err
 
 
-@pytest.mark.system
+@pytest.mark.slow
 def test_pushing_is_refused_and_names_are_plain(act, repo, level):
     shell(
         repo,
@@ -298,7 +298,7 @@ def test_pushing_is_refused_and_names_are_plain(act, repo, level):
     assert "说明.md" in status
 
 
-@pytest.mark.system
+@pytest.mark.slow
 def test_other_repositories_of_a_command_are_their_own(act, repo, level):
     line = "git init -q $TMPDIR/t && cd $TMPDIR/t && git commit -qm t --allow-empty && git log --format=%s"
     assert act(sh(line), flags=ALLOW) == ["t\n"] and subjects(repo) == ["first"]
@@ -320,7 +320,7 @@ def test_a_hidden_file_is_not_committed_as_empty(act, repo, bubblewrap):
     assert "(.env), and cannot be changed, moved or removed" in cleaned
 
 
-@pytest.mark.system
+@pytest.mark.slow
 def test_git_lfs(act, repo, level):
     need(shutil.which("git-lfs"), "git-lfs is not installed")
     put(repo, {"p.png": "picture"})
@@ -334,7 +334,7 @@ def test_git_lfs(act, repo, level):
     assert shell(repo, "rm q.png; git checkout -q q.png; cat q.png") == "new\n"
 
 
-@pytest.mark.system
+@pytest.mark.slow
 def test_a_jobs_commit_is_applied_and_undone_with_the_prompt(gemini, corral, repo, bubblewrap):
     def once_it_has_committed(*_):
         put(repo, {"go": ""})
@@ -349,7 +349,7 @@ def test_a_jobs_commit_is_applied_and_undone_with_the_prompt(gemini, corral, rep
     assert corral("--undo").code == 0 and state(repo) == start
 
 
-@pytest.mark.system
+@pytest.mark.slow
 def test_a_read_only_run_cannot_commit(act, repo, level):
     (result,) = act(sh("git commit --allow-empty -m x"), flags=[*ALLOW, "--approve", "read-only"])
     assert "exited" in result and subjects(repo) == ["first"]
@@ -361,7 +361,7 @@ def test_without_confinement_undo_says_what_it_cannot_cover(act, repo, corral):
         assert "cannot take back what changed in git itself" in text and "branch main" in text
 
 
-@pytest.mark.system
+@pytest.mark.slow
 def test_a_command_that_leaves_git_alone_reads_no_file_of_it(act, repo, monkeypatch, bubblewrap):
     names, real = [], GitFolder.read
     monkeypatch.setattr(

@@ -62,7 +62,7 @@ def test_all_that_a_prompt_did_goes_back_and_forth(act, corral, project, tmp_pat
     assert corral("--undo").code == 0 and not (tmp_path / "f").exists()
 
 
-@pytest.mark.system
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", [0, 0o300, 0o400, 0o500])
 def test_shutting_a_folder_hides_nothing_from_undo(act, corral, ws, mode):
     source = f"""import os
@@ -169,7 +169,7 @@ def test_too_large_a_tree_is_said_and_writes_stay_covered(act, corral, ws, monke
     assert corral("--undo").code == 0 and tree(ws) == before
 
 
-@pytest.mark.system
+@pytest.mark.slow
 @pytest.mark.parametrize("looks_ahead", [False, True])
 def test_files_are_read_only_when_they_changed(act, ws, monkeypatch, looks_ahead):
     put(ws, {"a": "a", "s.py": "open('b', 'w')"})
@@ -207,7 +207,7 @@ def test_a_change_within_one_clock_tick_is_seen(ws, tmp_path, monkeypatch):
         assert [change.path for change in view.refresh()] == ["f"]
 
 
-@pytest.mark.system
+@pytest.mark.slow
 @linux_only
 def test_after_a_kill_only_the_scripts_changes_are_put_down_to_it(corral, gemini, ws):
     source = "import os, time\nos.remove('sub/gone'); os.mkdir('made'); open('made/f', 'w')\nopen('a', 'w').close(); time.sleep(60)"
@@ -253,7 +253,7 @@ def test_forget_deletes_what_only_that_run_needs(act, corral, ws, tmp_path):
     assert corral("--undo").code == 0 and (ws / "b").read_text() == "shared"
 
 
-@pytest.mark.system
+@pytest.mark.slow
 @linux_only
 def test_a_full_state_folder_is_reported_before_anything_changes(gemini, ws):
     import resource

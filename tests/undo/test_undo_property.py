@@ -288,7 +288,7 @@ class GitHistory(RuleBasedStateMachine):
         git(self.ws, f"fsck {' '.join(self.commits)}")
 
 
-@pytest.mark.system
+@pytest.mark.slow
 def test_git_moves_with_the_files_and_no_commit_is_lost(bubblewrap, tmp_path):
     put(tmp_path, {"home/.gitconfig": "[user]\nname=a\nemail=b\n[init]\ndefaultBranch=main\n"})
     examples = int(os.environ.get("CORRAL_TESTS_HISTORIES", 25)) // 2
@@ -298,7 +298,7 @@ def test_git_moves_with_the_files_and_no_commit_is_lost(bubblewrap, tmp_path):
     )
 
 
-@pytest.mark.system
+@pytest.mark.slow
 def test_undo_and_redo_never_destroy_bytes(monkeypatch):
     monkeypatch.setattr(config, "MAX_UNDO_FILE_BYTES", LARGE)
     monkeypatch.setattr(os, "fsync", lambda descriptor: None)  # no power is cut, and it is slow

@@ -123,7 +123,7 @@ RULE = st.tuples(
 ).map("".join)
 
 
-@pytest.mark.system
+@pytest.mark.slow
 @settings(max_examples=100)
 @given(st.lists(RULE, max_size=4), st.lists(RULE, max_size=2))
 def test_any_rules_mean_what_they_mean_to_git(ws, outer, inner):

@@ -122,7 +122,7 @@ def test_what_is_and_is_not_taken_for_a_secret(tmp_path):
     assert Masker(variables).mask(f"s3cret-pass {ordinary}") == f"[masked:DATABASE_URL] {ordinary}"
 
 
-@pytest.mark.system
+@pytest.mark.slow
 def test_a_long_private_key_is_masked_wherever_it_is_cut(ws):
     lines = textwrap.wrap(base64.b64encode(random.Random(1).randbytes(240_000)).decode(), 64)
     key = "\n".join(
@@ -208,7 +208,7 @@ print('tried them all')
     assert tree(tmp_path / "home") == outside
 
 
-@pytest.mark.system
+@pytest.mark.slow
 @pytest.mark.parametrize("flags", [["--verbose"], ["--json"], ["-q"]])
 def test_control_characters_never_reach_the_terminal(corral, gemini, ws, monkeypatch, flags):
     monkeypatch.setenv("NO_COLOR", "1")

@@ -39,7 +39,8 @@ def write_changes(folder: GitFolder, old: State, changes: list[Difference], stor
     for change in changes:
         if change.before != change.after:
             by_kind.setdefault(parse_key(change.key).kind, []).append(change)
-    refs, staged = by_kind.get("ref", []), by_kind.get("index", [])
+    refs = by_kind.get("ref", [])
+    staged = by_kind.get("index", [])
     new = old | {key: after or "" for key, _, after in changes}
     # Refs are deleted last, as HEAD may name one. But `a` must be gone before `a/b` is made.
     made = [f"{key}/" for key, before, _ in refs if not before]
@@ -54,7 +55,8 @@ def write_changes(folder: GitFolder, old: State, changes: list[Difference], stor
     for change in [*in_the_way, *(c for c in refs if c.after), *by_kind.get("HEAD", [])]:
         _write_ref(folder, change)
     for key in (key for key in new if key.startswith("refs/heads/") or key.endswith("HEAD")):
-        before, after = commit_at(old, key), commit_at(new, key)
+        before = commit_at(old, key)
+        after = commit_at(new, key)
         if after and before != after and not key.startswith(("refs/remotes/", "refs/tags/")):
             _log(folder, key, before or "0" * len(after), after)
     if "stash" in by_kind:
@@ -101,7 +103,8 @@ def _log(folder: GitFolder, key: str, before: str, after: str) -> None:
 
 def _write_index(folder: GitFolder, prefix: str, changes: list[Difference]) -> None:
     """Only paths, modes, object names and flags are taken over, and never a command's own bytes."""
-    name, files = f"{prefix}index", folder.files()
+    name = f"{prefix}index"
+    files = folder.files()
     paths = {os.fsencode(parse_key(change.key).path): change.after for change in changes}
     entries = [entry for entry in index_entries(files, prefix) if entry.path not in paths]
     entries += [entry for path, value in paths.items() for entry in entries_in(path, value)]

@@ -29,7 +29,8 @@ _SECOND_NS = 10**9
 
 class GitFolder:
     def __init__(self, path: Path, takes_locks: bool = True) -> None:
-        self.path, self._takes_locks = path, takes_locks
+        self.path = path
+        self._takes_locks = takes_locks
         self.stamps: dict[str, Stamp] = {}
         self._files: Files = {}
 

@@ -28,8 +28,8 @@ from undo.git.state import (
 from undo.git.view import Work
 from undo.git.views import Views
 from workspace.git_index import DAMAGE
-from workspace.paths import list_names
 from workspace.repository import common_folder, git_folder, repository_root, worktree_of
+from workspace.wording import list_names
 
 _MOVED = "you have made another change there meanwhile"
 
@@ -61,7 +61,8 @@ class GitRecorder:
         self._unguarded: tuple[GitFolder, str, Files] | None = None
 
     def begin_prompt(self, saved: SavedRun) -> None:
-        self._prompt, self.has_news = saved.prompts[-1].number if saved.prompts else 0, False
+        self._prompt = saved.prompts[-1].number if saved.prompts else 0
+        self.has_news = False
         self.views.load({folder: work for folder, (_, work) in work_of(saved).items()})
 
     def collect(self) -> None:
@@ -162,7 +163,8 @@ def reverse_git(state: StateFolder, prompts: list[Prompt], is_undo: bool) -> Git
             outcome.left |= dict.fromkeys(_words(name, changes), _reason(error))
             continue
         if is_undo:  # they are named as the changes that are undone
-            steps, left = reversed_differences(steps), reversed_differences(left)
+            steps = reversed_differences(steps)
+            left = reversed_differences(left)
         outcome.done += _words(name, steps)
         outcome.left |= dict.fromkeys(_words(name, left), _MOVED)
     return outcome

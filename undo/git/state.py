@@ -112,7 +112,8 @@ def merged(state: State, changes: list[Difference]) -> tuple[State, list[Differe
     blocked = {key for key, *sides in changes if state.get(key) not in sides}
     for key, _, after in changes:
         if parse_key(key).kind == "HEAD":
-            prefix, now = parse_key(key).prefix, state.get(key, "").removeprefix("ref: ")
+            prefix = parse_key(key).prefix
+            now = state.get(key, "").removeprefix("ref: ")
             if blocked & {key, f"{prefix}operation", now, (after or "").removeprefix("ref: ")}:
                 # A worktree's HEAD, index and current branch only make sense together.
                 keys = ((each.key, parse_key(each.key)) for each in changes)
@@ -139,7 +140,8 @@ def summary(changes: Iterable[Difference]) -> list[str]:
     """Such as "new branch fix", "switch to fix" and "the index"."""
     words = []
     for key, before, after in (each for each in changes if each.before != each.after):
-        kind, how = parse_key(key).kind, "new " if not before else "" if after else "removal of "
+        kind = parse_key(key).kind
+        how = "new " if not before else "" if after else "removal of "
         if kind == "ref":
             _, group, name = key.split("/", 2)
             words.append(f"{how}{ {'heads': 'branch', 'tags': 'tag'}.get(group, group) } {name}")

@@ -73,7 +73,8 @@ def vet(
 
 
 def _is_valid(change: Difference, store: Store) -> bool:
-    key, value = parse_key(change.key), change.after or ""
+    key = parse_key(change.key)
+    value = change.after or ""
     if key.kind == "index":
         entries = list(entries_in(b"", value))
         stages = "".join(str(entry.flags >> 12 & 3) for entry in entries)

@@ -48,7 +48,9 @@ class Work(NamedTuple):
 
 class View:
     def __init__(self, real: Path, area: Path, store: Store, tell: Callable[[str], None]) -> None:
-        self.real, self._store, self._tell = GitFolder(real), store, tell
+        self.real = GitFolder(real)
+        self._store = store
+        self._tell = tell
         self.folder = GitFolder(area / "view", takes_locks=False)
         self.clean = area / "clean"  # holds the objects that have been vetted
         self.history = area / "history"  # where the real objects are mounted
@@ -91,7 +93,8 @@ class View:
             for name in rescued:
                 self._tell(prompts.GIT_USER_MOVED.format(name.removeprefix("refs/heads/")))
         self._base, self._seen = real, self.folder.files()
-        self._synced_with, self._shown = (real, set(self.prefixes), excluded), self.work.changes
+        self._synced_with = (real, set(self.prefixes), excluded)
+        self._shown = self.work.changes
 
     def collect(self, run: RunGit) -> Work | None:
         """Vet what has happened since the last call. The objects returned are only the new ones."""
@@ -115,7 +118,8 @@ class View:
         if any(files.get(n) != self._seen.get(n) for n in filter(_NEVER_KEPT.fullmatch, files)):
             self._tell(prompts.GIT_NEVER_KEPT)
         # Not the state of `_seen`: a job may have written to the view while it was being synced.
-        real, new = self._state(self._base), self._state(files)
+        real = self._state(self._base)
+        new = self._state(files)
         old = merged(real, self._shown)[0]
         if not (step := differences(old, new)):
             self._seen = files
@@ -125,7 +129,8 @@ class View:
         found = Work(differences(real, new), objects, self._new_packs("dropped"))
         remove_tree(self.clean / "dropped")
         self.work = Work(found.changes, self.work.objects | objects, {})
-        self._seen, self._shown = files, found.changes
+        self._seen = files
+        self._shown = found.changes
         return found
 
     def _state(self, files: Files) -> State:
@@ -161,7 +166,8 @@ class View:
         if hash_name_of(self.real.files()) == "sha256":
             settings = "[core]\nrepositoryFormatVersion = 1\n[extensions]\nobjectFormat = sha256\n"
             (self.clean / "config").write_text(settings)
-        self._base, self._synced_with = {}, None
+        self._base = {}
+        self._synced_with = None
 
     def _new_packs(self, folder: str) -> Objects:
         found = {}

@@ -94,7 +94,8 @@ class Views:
         )
 
     def take_notes(self) -> str:
-        notes, self.notes = self.notes, []
+        notes = self.notes
+        self.notes = []
         return " ".join(dict.fromkeys(notes))
 
     def tell(self, text: str) -> None:
@@ -106,10 +107,12 @@ class Views:
 
     def _view_of(self, top: Path, trusted: list[str]) -> tuple[View, str] | None:
         """The view, and the worktree's prefix in it. A command may have written `.git` itself."""
-        own, common = git_folder(top), common_folder(top)
+        own = git_folder(top)
+        common = common_folder(top)
         if own is None or common is None:
             return None
-        own, common = own.resolve(), common.resolve()
+        own = own.resolve()
+        common = common.resolve()
         is_whole = (common / "HEAD").is_file() and _is_real(common / "objects")
         if not (is_whole and is_within(common, trusted) and find_program("git", self._root)):
             return None

@@ -27,13 +27,14 @@ def count_lines(old: str, new: str) -> list[int]:
 
 
 def hunks(old: str, new: str) -> str:
-    before, after, lines = _lines(old), _lines(new), []
+    before = _lines(old)
+    after = _lines(new)
+    lines = []
     for hunk in _grouped(_differences(before, after)):
-        lead, trail = (
-            min(DIFF_CONTEXT_LINES, hunk[0][0]),
-            min(DIFF_CONTEXT_LINES, len(before) - hunk[-1][1]),
-        )
-        position, end = hunk[0][0] - lead, hunk[-1][1] + trail
+        lead = min(DIFF_CONTEXT_LINES, hunk[0][0])
+        trail = min(DIFF_CONTEXT_LINES, len(before) - hunk[-1][1])
+        position = hunk[0][0] - lead
+        end = hunk[-1][1] + trail
         new_range = _range(hunk[0][2] - lead, hunk[-1][3] + trail)
         lines.append(f"@@ -{_range(position, end)} +{new_range} @@\n")
         for a, b, c, d in hunk:
@@ -50,7 +51,8 @@ def unchanged_lines(old: list[str], new: list[str]) -> Iterator[tuple[int, int]]
     for a, b, c, d in [*_differences(old, new), (len(old), len(old), len(new), len(new))]:
         in_place = b - a if b - a == d - c else 0
         yield from zip(range(old_index, a + in_place), range(new_index, c + in_place), strict=True)
-        old_index, new_index = b, d
+        old_index = b
+        new_index = d
 
 
 def _lines(text: str) -> list[str]:
@@ -62,7 +64,8 @@ def _differences(old: list[str], new: list[str], splits: int = 0) -> list[Differ
     shorter = min(len(old), len(new))
     head = next((i for i in range(shorter) if old[i] != new[i]), shorter)
     tail = next((i for i in range(shorter - head) if old[~i] != new[~i]), shorter - head)
-    left, right = old[head : len(old) - tail], new[head : len(new) - tail]
+    left = old[head : len(old) - tail]
+    right = new[head : len(new) - tail]
     if not left and not right:
         return []
     found: list[Difference]
@@ -72,18 +75,22 @@ def _differences(old: list[str], new: list[str], splits: int = 0) -> list[Differ
         opcodes = difflib.SequenceMatcher(None, left, right).get_opcodes()
         found = [(a, b, c, d) for tag, a, b, c, d in opcodes if tag != "equal"]
     else:
-        found, i, j = [], 0, 0
+        found = []
+        i = 0
+        j = 0
         for next_i, next_j in [*_anchors(left, right), (len(left), len(right))]:
             if next_i > i or next_j > j:
                 between = _differences(left[i:next_i], right[j:next_j], splits + 1)
                 found += [(a + i, b + i, c + j, d + j) for a, b, c, d in between]
-            i, j = next_i + 1, next_j + 1
+            i = next_i + 1
+            j = next_j + 1
     return [(a + head, b + head, c + head, d + head) for a, b, c, d in found]
 
 
 def _anchors(old: list[str], new: list[str]) -> list[tuple[int, int]]:
     """Places of equal lines, rising on both sides. Lines that occur once are the best guide."""
-    in_old, in_new = Counter(old), Counter(new)
+    in_old = Counter(old)
+    in_new = Counter(new)
     once = {line: j for j, line in enumerate(new) if in_new[line] == in_old[line] == 1}
     if once:
         return _longest_rise([(i, once[line]) for i, line in enumerate(old) if line in once])

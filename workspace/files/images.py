@@ -63,7 +63,8 @@ def _without_damaged_metadata(png: bytes) -> bytes:
     source = io.BytesIO(png)
     kept = [source.read(len(_PNG_START))]
     while size := source.read(4):
-        chunk, checksum = source.read(4 + int.from_bytes(size)), source.read(4)
+        chunk = source.read(4 + int.from_bytes(size))
+        checksum = source.read(4)
         is_optional = chunk[:1].islower()
         if not is_optional or zlib.crc32(chunk) == int.from_bytes(checksum):
             kept += [size, chunk, checksum]
@@ -73,7 +74,8 @@ def _without_damaged_metadata(png: bytes) -> bytes:
 def _fitted(picture: "PIL.Image.Image", data: bytes) -> Image:
     from PIL.ImageOps import exif_transpose
 
-    side, described = MAX_IMAGE_SIDE, "{:,} x {:,} pixels".format(*picture.size)
+    side = MAX_IMAGE_SIDE
+    described = "{:,} x {:,} pixels".format(*picture.size)
     is_plain = picture.getexif().get(_ORIENTATION, 1) == 1 and getattr(picture, "n_frames", 1) == 1
     fits = max(picture.size) <= side and len(data) <= MAX_IMAGE_BYTES
     if fits and is_plain and picture.format in _SENT_AS_THEY_ARE:

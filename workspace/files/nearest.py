@@ -11,7 +11,8 @@ _PIECE = 12  # characters of a line that are looked for at a time
 
 
 def not_found(text: str, old: str) -> str:
-    lines, wanted = text.split("\n"), old.strip("\n").split("\n")
+    lines = text.split("\n")
+    wanted = old.strip("\n").split("\n")
     start = _nearest([line.strip() for line in lines], [line.strip() for line in wanted])
     if start is None:
         return "old_text was not found, nor anything like it; nothing changed. Read the file again."

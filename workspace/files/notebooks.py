@@ -51,14 +51,17 @@ class Notebook:
         before, *parts = _HEADER.split(OUTPUT.sub("", view))
         if before.strip():
             raise ToolError('A notebook must start with a cell\'s line, such as "# %% [code]"')
-        cells, unused = [], {str(number): cell for number, cell in enumerate(self._cells, 1)}
+        cells = []
+        unused = {str(number): cell for number, cell in enumerate(self._cells, 1)}
         for kind, number, source in zip(parts[::3], parts[1::3], parts[2::3], strict=True):
-            old, source = unused.pop(number, None), source.removesuffix("\n")
+            old = unused.pop(number, None)
+            source = source.removesuffix("\n")
             if old and old.value["cell_type"] == kind:
                 cells.append(self._with_source(old, source))
             else:
                 cells.append(self._new_cell(kind, source))
-        start, end = self._cells[0].start, self._cells[-1].end
+        start = self._cells[0].start
+        end = self._cells[-1].end
         comma = "," + self._space_before(self._cells[-1].start)
         return self._text[:start] + comma.join(cells) + self._text[end:]
 
@@ -138,7 +141,8 @@ def _output_lines(output: dict[str, Any]) -> list[str]:
 
 def _members(text: str, opening: int) -> Iterator[_Value]:
     """The members of the object or array that opens at this place in valid JSON."""
-    decoder, position = json.JSONDecoder(), opening + 1
+    decoder = json.JSONDecoder()
+    position = opening + 1
     while text[position := _after_punctuation(text, position)] not in "]}":
         key = ""
         if text[opening] == "{":

@@ -38,7 +38,8 @@ class Page(NamedTuple):
 
     def report(self, name: str, tools: str) -> str:
         """The page as the model gets it: the text, then where to go on, then any remark."""
-        text, encoding = self.shown, self.source.encoding
+        text = self.shown
+        encoding = self.source.encoding
         if self.following:
             line, offset = self.following
             text += f'[...File "{name}" truncated at {self.size} characters]'
@@ -72,13 +73,18 @@ def read_page(
     size = config.MAX_RANGE_CHARS if end_line or source.is_notebook else config.MAX_CHARS
     with source.file as file:
         # `text[position:]` is still unread. Some earlier text is kept: a secret may start there.
-        text, position, dropped = "", 0, 0
-        line, column, to_skip = 1, 0, offset
+        text = ""
+        position = 0
+        dropped = 0
+        line = 1
+        column = 0
+        to_skip = offset
         while line < start_line or to_skip:
             if position == len(text):
                 kept = margin_before(text, position)
                 dropped += len(text) - len(kept)
-                text, position = kept + file.read(_BLOCK_CHARS), len(kept)
+                text = kept + file.read(_BLOCK_CHARS)
+                position = len(kept)
                 if position == len(text):
                     break
             if line >= start_line:

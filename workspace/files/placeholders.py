@@ -29,7 +29,8 @@ def refuse_placeholder(name: str, old: str, new: str) -> None:
 
 def _placeholder(name: str, old: str, new: str) -> str | None:
     indented = ["", *new.splitlines(), ""]
-    old_lines, lines = [x.strip() for x in old.splitlines()], [x.strip() for x in indented]
+    old_lines = [x.strip() for x in old.splitlines()]
+    lines = [x.strip() for x in indented]
     known = set(old_lines)
     lost = Counter(line for line in old_lines if line and not _COMMENT.match(line))
     lost -= Counter(line.lstrip(_COMMENT_MARKS) for line in lines if _COMMENT.match(line))

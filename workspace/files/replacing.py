@@ -50,7 +50,9 @@ def replace(
     cuts = [edge for place in places for edge in place]
     if any(bisect.bisect(cuts, a) != bisect.bisect_left(cuts, b) for a, b in mask_spans(text)):
         raise ToolError("old_text cuts through a [masked] secret. Take all of the mask, or none.")
-    usual, pieces, position = usual_end(text), [], 0
+    usual = usual_end(text)
+    pieces = []
+    position = 0
     for start, end in places:
         pieces += [text[position:start], with_ends_of(text[start:end], new, usual)]
         position = end
@@ -65,7 +67,9 @@ def describe(lines: list[int]) -> str:
 
 
 def _line_numbers(text: str, starts: list[int]) -> list[int]:
-    lines, line, previous = [], 1, 0
+    lines = []
+    line = 1
+    previous = 0
     for start in starts:
         line += normalise(text[previous:start]).count("\n")
         lines.append(line)

@@ -1,6 +1,9 @@
 """Reads a small file that a person wrote for Corral, such as config.toml or a SKILL.md."""
 
+import json
+import re
 from pathlib import Path
+from typing import Any
 
 import config
 from workspace.errors import ToolError
@@ -21,3 +24,17 @@ def read_settings_text(path: Path | str) -> str:
         return normalise(decode(data)[0])
     except ToolError:
         raise ToolError("is not text. Save it as UTF-8") from None
+
+
+def parse_jsonc(text: str) -> Any:
+    """JSON as editors allow it, with comments and trailing commas. Raises JSONDecodeError."""
+    try:
+        return json.loads(text)  # json5 takes ten seconds a megabyte, and splits escaped emoji
+    except json.JSONDecodeError:
+        import json5
+    # JSON5 would drop the backslash of "C:\data" silently, so make it an escape that it refuses.
+    text = re.sub(r'(\\["\\/bfnrtu])|\\', lambda escape: escape[1] or r"\x\\", text)
+    value, problem, position = json5.parse(text or " ")
+    if problem:
+        raise json.JSONDecodeError(problem.partition(" ")[2], text, position)
+    return value

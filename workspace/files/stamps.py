@@ -79,7 +79,10 @@ def born_at(path: str) -> int | None:
         return int(getattr(status, "st_birthtime", status.st_ctime) * _SECOND_NS) + TICK_NS
     import ctypes  # Python has no statx(2), which alone tells this on Linux
 
-    here, no_follow, birth_bit, birth_offset = -100, 0x100, 0x800, 80
+    here = -100
+    no_follow = 0x100
+    birth_bit = 0x800
+    birth_offset = 80
     found = ctypes.create_string_buffer(256)
     statx = getattr(ctypes.CDLL(None), "statx", None)
     if not statx or statx(here, os.fsencode(path), no_follow, birth_bit, found):

@@ -10,14 +10,15 @@ from collections.abc import Callable
 from pathlib import Path
 
 import config
-from workspace.files.jsonc import parse_jsonc
+from workspace.files.settings_text import parse_jsonc
 
 _TAKES_COMMENTS = r"\.jsonc$|/[tj]sconfig[^/]*$|/\.vscode/|devcontainer\.json$|/\.eslintrc"
 
 
 def syntax_warning(path: Path, old: str, new: str, data: bytes) -> str:
     """`data` is the new text in the file's encoding."""
-    ending, problem = path.suffix.lower(), ""
+    ending = path.suffix.lower()
+    problem = ""
     if ending in (".py", ".pyi") and len(data) <= config.MAX_SYNTAX_CHECK_BYTES:
         problem = _python_problem(new, data)
     elif ending == ".toml" and len(data) <= config.MAX_SYNTAX_CHECK_BYTES:
@@ -36,7 +37,8 @@ def _python_problem(text: str, source: bytes) -> str:
         with warnings.catch_warnings(action="ignore"):
             ast.parse(source)
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
-        line, reason = getattr(error, "lineno", None) or 1, getattr(error, "msg", error)
+        line = getattr(error, "lineno", None) or 1
+        reason = getattr(error, "msg", error)
         version = "{}.{}".format(*sys.version_info)
         return f"syntax error at line {line}, for Python {version}: {reason}"
     if importlib.util.decode_source(source).split() != text.removeprefix("\ufeff").split():

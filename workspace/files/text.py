@@ -62,7 +62,8 @@ def with_ends_of(old: str, new: str, usual: str) -> str:
     if normalise(old).replace("\n", usual) == old:
         return new.replace("\n", usual)
     pieces = _SPLIT.split(old)
-    old_lines, old_ends = pieces[::2], pieces[1::2]
+    old_lines = pieces[::2]
+    old_ends = pieces[1::2]
     lines = new.split("\n")
     ends = [usual] * (len(lines) - 1) + [""]
     for old_index, index in unchanged_lines(old_lines, lines):

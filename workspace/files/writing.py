@@ -13,8 +13,9 @@ from workspace.files.replacing import HOW_TO_CONVERT
 from workspace.files.syntax import syntax_warning
 from workspace.files.text import BinaryFile, Encoding, decode, normalise, usual_end, with_ends_of
 from workspace.gate import Gate, Write
-from workspace.paths import has_twin, printable, root_of, suggestion
+from workspace.paths import has_twin, root_of, suggestion
 from workspace.secrets.masking import Masker
+from workspace.wording import printable
 
 
 class TextFile(NamedTuple):
@@ -70,7 +71,8 @@ class TextFile(NamedTuple):
 
     def write(self, text: str, gate: Gate) -> str:
         """Show, ask, record and write. Returns what the model should know besides, or ""."""
-        path, data = self.path, self.encoding.encode(text)
+        path = self.path
+        data = self.encoding.encode(text)
         if len(data) > config.MAX_EDIT_BYTES:
             raise ToolError(f"Nothing was written: {_too_large()}")
         notes = self._notes(text, gate, is_changed=data != self.data)
@@ -87,7 +89,8 @@ class TextFile(NamedTuple):
         return notes + syntax_warning(path, self.text, text, data)
 
     def _notes(self, text: str, gate: Gate, is_changed: bool) -> str:
-        notes, real = [], self.path.relative_to(self.root).as_posix()
+        notes = []
+        real = self.path.relative_to(self.root).as_posix()
         if os.path.normpath(self.root / self.name) != str(self.path):
             notes.append(f'Its real path in the working directory is "{printable(real)}".')
         if not is_changed:

@@ -133,7 +133,8 @@ def _refusal(reason: str) -> ToolError:
 
 def _problem(command: Command, words: list[str]) -> str:
     options = {spelling: names for names in command.options for spelling in names.split()}
-    operands, given = [], set()
+    operands = []
+    given = set()
     while words:
         word, *words = words
         if not word.startswith("-"):
@@ -143,7 +144,9 @@ def _problem(command: Command, words: list[str]) -> str:
             spelling, equals, rest = word.partition("=")
             attached = bool(equals)
         else:
-            spelling, rest, attached = word[:2], word[2:], len(word) > 2
+            spelling = word[:2]
+            rest = word[2:]
+            attached = len(word) > 2
         if spelling not in options:
             return f"{spelling} is not allowed with {command.program}"
         given.add(options[spelling])

@@ -3,7 +3,8 @@
 import itertools
 
 from workspace.ignore import walk
-from workspace.paths import printable, root_of
+from workspace.paths import root_of
+from workspace.wording import printable
 
 MAX_RUNBOOKS_LISTED = 30
 

@@ -112,6 +112,7 @@ def _batches(files: Iterable[File]) -> Iterator[list[File]]:
     for file in files:
         if len(batch) >= size and os.path.dirname(file[1]) != os.path.dirname(batch[-1][1]):
             yield batch
-            batch, size = [], min(2 * size, 2000)
+            batch = []
+            size = min(2 * size, 2000)
         batch.append(file)
     yield batch

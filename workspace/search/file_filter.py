@@ -44,11 +44,13 @@ def _any_of(globs: list[str], workspace_name: str) -> re.Pattern[str]:
 
 
 def _without_braces(glob: str) -> list[str]:
-    done, waiting = [], [glob]
+    done = []
+    waiting = [glob]
     while waiting:
         each = waiting.pop()
         if braces := _BRACES.search(each):
-            head, tail = each[: braces.start()], each[braces.end() :]
+            head = each[: braces.start()]
+            tail = each[braces.end() :]
             waiting += [head + choice.strip() + tail for choice in braces[1].split(",")]
         else:
             done.append(re.sub(r"\{([^{}]*)\}", r"\1", each))

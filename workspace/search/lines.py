@@ -34,7 +34,8 @@ def matching_lines(
         except TimeoutError:  # it is an OSError, which would pass for an unreadable file
             raise OutOfTime from None
 
-    reported, last_match = 0, -context
+    reported = 0
+    last_match = -context
     earlier: list[str] = []  # the end of the previous window, for context
     with open_as_shown(path).file as file:
         for first, text, start, end in _windows(file):
@@ -48,7 +49,8 @@ def matching_lines(
             if matches and shown != text[start:end]:
                 matches = find(shown)
             columns = {first + index: column for index, column in matches}
-            lines, top = earlier + shown.removesuffix("\n").split("\n"), first - len(earlier)
+            lines = earlier + shown.removesuffix("\n").split("\n")
+            top = first - len(earlier)
             for centre in (last_match, *columns):
                 lowest = max(centre - context, reported + 1, top)
                 for number in range(lowest, min(centre + context + 1, top + len(lines))):
@@ -61,7 +63,9 @@ def matching_lines(
 
 def _windows(file: TextIO) -> Iterator[tuple[int, str, int, int]]:
     """Yield (line number, text, start, end): whole lines where possible, with margins."""
-    text, start, line = "", 0, 1
+    text = ""
+    start = 0
+    line = 1
     while block := file.read(BLOCK):
         text += block
         if len(block) < BLOCK:
@@ -72,5 +76,6 @@ def _windows(file: TextIO) -> Iterator[tuple[int, str, int, int]]:
         yield line, text, start, end + overlap
         line += text.count("\n", start, end)
         kept = margin_before(text, end)
-        text, start = kept + text[end:], len(kept)
+        text = kept + text[end:]
+        start = len(kept)
     yield line, text, start, len(text)

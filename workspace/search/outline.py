@@ -11,8 +11,7 @@ import config
 from workspace.files.kinds import is_aside, is_source, is_test
 from workspace.ignore import walk
 from workspace.links import is_real_folder
-from workspace.paths import printable
-from workspace.wording import counted
+from workspace.wording import counted, printable
 
 _NAMES_PER_FOLDER = (1000, 40, 24, 16, 10, 6, 3)
 _DEPTHS = (8, 6, 5, 4, 3, 2, 1)

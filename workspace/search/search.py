@@ -11,13 +11,12 @@ import config
 from workspace.files.text import BinaryFile
 from workspace.ignore import IgnoreRules, walk
 from workspace.links import is_link
-from workspace.paths import list_names, printable
 from workspace.search.candidates import Candidates, File
 from workspace.search.lines import OutOfTime, matching_lines
 from workspace.search.matchers import Matcher
 from workspace.secrets.masking import Masker
 from workspace.secrets.protected import is_secret_file, is_secret_folder, may_be_secret
-from workspace.wording import counted
+from workspace.wording import counted, list_names, printable
 
 NO_MATCHES = "No matches found"
 _IGNORED = "ignored (give one as directory to search it)"
@@ -71,8 +70,10 @@ def search(
     context: int = 0,
     prefix: str = "",  # for the names that are shown
 ) -> Findings:
-    deadline, found = time.monotonic() + seconds, Findings()
-    room, previous = config.MAX_CHARS, ("", 0)
+    deadline = time.monotonic() + seconds
+    found = Findings()
+    room = config.MAX_CHARS
+    previous = ("", 0)
     files = _files(root, start, wanted, _as_name(matcher.text), found, deadline)
     try:
         for name, path in Candidates(matcher.literals, root).among(files, deadline):
@@ -151,7 +152,8 @@ def _is_ignored_whole(root: Path, start: Path) -> bool:
     """A folder that is named is searched, even if a rule such as "data/*" hides all of it."""
     if start == root:
         return False
-    folder, rules = start.relative_to(root).as_posix(), IgnoreRules(root)
+    folder = start.relative_to(root).as_posix()
+    rules = IgnoreRules(root)
     if rules.ignores(f"{folder}/any name", is_folder=True):
         return True
     names = (f"{folder}/{entry.name}" for entry in start.iterdir() if entry.name[0] != ".")

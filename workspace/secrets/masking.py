@@ -70,7 +70,8 @@ class Masker:
         for first, last, mask in self._spans(text):
             if last > start and first < end:
                 pieces += [text[start:first], mask]
-                start, end = last, max(end, last)
+                start = last
+                end = max(end, last)
         return "".join(pieces) + text[start:end], end
 
     def mask_all(self, value: Any, opaque: tuple[str, ...] = ("thought_signature",)) -> Any:
@@ -107,7 +108,9 @@ class Masker:
         for first, last, mask in self._spans(original):
             hidden.setdefault(mask, set()).add(original[first:last])
         literal = set(_MASK.findall(original))
-        restored, places, position = "", [], 0
+        restored = ""
+        places = []
+        position = 0
         for match in _MASK.finditer(text):
             mask = match[0]
             if mask in hidden and (mask in literal or len(hidden[mask]) > 1):
@@ -167,7 +170,8 @@ class Masker:
 def _is_part_of_a_word(text: str, first: int, value: str) -> bool:
     """The password 12345678 also turns up by chance, as in 0123456789. A random one does not."""
     end = first + len(value)
-    before, after = text[max(0, first - 12) : first], text[end : end + 1]
+    before = text[max(0, first - 12) : first]
+    after = text[end : end + 1]
     is_joined = (after.isascii() and after.isalnum()) or continues_a_word(before)
     return is_joined and value.isalnum() and not looks_random(value)
 

@@ -11,7 +11,8 @@ from workspace.secrets.values import Span, is_random_value, next_value
 
 _REACH = 200  # characters from a name to its value
 # These names are mostly used for other things, so only a longer value counts.
-_VAGUE_NAMES, _SHORTEST_IF_VAGUE = ("key", "keys", "auth", "login", "jwt"), 16
+_VAGUE_NAMES = ("key", "keys", "auth", "login", "jwt")
+_SHORTEST_IF_VAGUE = 16
 _GROUP = re.compile(r"(?i).*(?:secrets|passwords|tokens|api.?keys|credentials)\W*\n")
 _LABEL = re.compile(r"([A-Za-z][\w-]*+)[\\\"'\]]*[ \t]*[:=>]")
 _NEUTRAL_LABEL = re.compile(r"(?i).*(?:value|default)|val|string|fallback|data")
@@ -30,7 +31,8 @@ def named_values(text: str) -> Iterator[tuple[int, int, str]]:
     for start, end in secret_names(text):
         if start < done:
             continue
-        name, before = text[start:end], text[max(0, start - 1000) : start].rpartition("\n")[2]
+        name = text[start:end]
+        before = text[max(0, start - 1000) : start].rpartition("\n")[2]
         is_vague = name.lower() in _VAGUE_NAMES
         is_heading = _GROUP.match(text, start, end + 20) or re.match(r"\s*(#|//) ", before)
         column = _column_below(text, start, before)
@@ -66,7 +68,8 @@ def _values_after(text: str, position: int, reach: int, is_heading: bool) -> lis
 
 def _belongs(between: str, ends_its_line: bool) -> bool:
     """Whether a value is the name's, with this text between them."""
-    lines, words = between.split("\n"), re.findall(r"[A-Za-z][\w-]+", between)
+    lines = between.split("\n")
+    words = re.findall(r"[A-Za-z][\w-]+", between)
     label = "".join(_LABEL.findall(lines[-1])[-1:])
     if _NEUTRAL_LABEL.fullmatch(label):  # "value:" or "default =", unless it is a later entry's
         return len(list(filter(_NEUTRAL_LABEL.fullmatch, _LABEL.findall(between)))) <= 2

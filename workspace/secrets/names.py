@@ -47,7 +47,8 @@ def secret_names(text: str) -> Iterator[tuple[int, int]]:
             continue
         start -= _name_length(text[max(0, start - 60) : start][::-1])
         done = end = end + _name_length(text[end : end + 60])
-        name, before = text[start:end], text[max(0, start - 8) : start]
+        name = text[start:end]
+        before = text[max(0, start - 8) : start]
         is_public_key = (before + name).lower().endswith("public key")
         is_other = _BEFORE_OTHER_TEXT.search(before) or _OTHER_TEXT.match(text, start, end + 50)
         if not (is_other or is_public_name(name) or is_public_key or looks_random(name)):

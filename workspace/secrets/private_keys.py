@@ -28,12 +28,15 @@ def key_lines(text: str) -> Iterator[Span]:
 
 def headless_lines(text: str) -> list[Span]:
     """The lines of keys whose start was cut off, as `tail` does."""
-    lines, position, is_open = [], 0, False
+    lines = []
+    position = 0
+    is_open = False
     for edge in _EDGE.finditer(text):
         is_end = edge[0].startswith("END")
         if is_end and not is_open:
             lines += _lines_before(text, position, edge.start())
-        position, is_open = edge.end(), not is_end
+        position = edge.end()
+        is_open = not is_end
     return lines
 
 

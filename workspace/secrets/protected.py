@@ -139,7 +139,8 @@ class FileFinder:
         stamp = status.st_mtime_ns, status.st_ctime_ns, status.st_ino
         if known and known.stamp == stamp:
             return known
-        subfolders, wanted = [], []
+        subfolders = []
+        wanted = []
         with os.scandir(folder) as entries:
             for entry in entries:
                 if self._is_wanted(entry):

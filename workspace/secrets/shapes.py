@@ -93,7 +93,8 @@ def _is_token(token: str, before: str) -> bool:
 
 def url_passwords(text: str) -> Iterator[Secret]:
     for match in _URL.finditer(text):
-        user, password = match["user"], match["password"]
+        user = match["user"]
+        password = match["password"]
         if (
             len(user) >= 20
             and "@" not in user

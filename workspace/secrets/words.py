@@ -18,7 +18,11 @@ _PAIR_WEIGHTS = {
     for entry in _FOLLOWERS.split()
     for letter in entry[2:]
 }
-_RARE_PAIR, _CHANGE_OF_CASE, _BESIDE_A_DIGIT, _PUNCTUATION, _ENOUGH = 4, 2, 3, 2, 11
+_RARE_PAIR = 4
+_CHANGE_OF_CASE = 2
+_BESIDE_A_DIGIT = 3
+_PUNCTUATION = 2
+_ENOUGH = 11
 _RUN = re.compile(r"[A-Za-z0-9]+")
 _ODD_MARK = re.compile(r"[^\w\s.,:/=+-]")
 _HEX = re.compile(r"(?i)(?=.*\d)(?=.*[a-f])[0-9a-f-]{12,}")
