@@ -59,12 +59,16 @@ class Result:
     answer: str | None
     error: str | None
     partial_answer: str | None
+    output: Any
     run: str | None
     prompt: int | None
     model: str | None
     usage: Usage
     changed_files: list[str]
     changed_tests: list[str]
+    weakened_tests: list[str]
+    skipped_tests: list[str]
+    removed_tests: list[str]
     line_counts: dict[str, list[int]]
     renamed: dict[str, str]
     git_applied: list[str]

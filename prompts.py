@@ -75,6 +75,11 @@ NEW_TRY = (
 )
 TEST_CHANGES_REFUSED = "The user refused your changes to the tests. {reason}\n"
 NO_TEST_PASSED = "\npytest reported no passed test, so this is no pass."
+OUTPUT_SCHEMA = (
+    "A program reads your final answer. It must be JSON alone, with no other text, and fit this "
+    "JSON Schema:\n{schema}"
+)
+OUTPUT_MISFIT = "Your answer does not fit the schema: {problem} Answer again, with the JSON alone."
 ATTACHED_INPUT = "{prompt}\n\nThe user piped in this text:\n<stdin>\n{text}\n</stdin>"
 FROM_EDITOR = "From the user's editor, {name}:\n{text}"
 CANCELLED = "The user cancelled the last task. Do not go on with it unless they ask."

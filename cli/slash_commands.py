@@ -161,9 +161,9 @@ def _check(dialogue: Dialogue, command: str) -> None:
     if quoted := re.fullmatch(r""""([^"]+)"|'([^']+)'""", command):
         command = quoted[1] or quoted[2]
     if command:
-        dialogue.session.configure(check="" if command == "off" else command)
-    check = dialogue.session.settings.check
-    dialogue.say(f"The check is: {check}" if check else "The check is off.")
+        dialogue.session.configure(check=() if command == "off" else (command,))
+    checks = dialogue.session.settings.check or ()
+    dialogue.say("\n".join(f"The check is: {check}" for check in checks) or "The check is off.")
 
 
 def _jobs(dialogue: Dialogue, text: str) -> None:

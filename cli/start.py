@@ -39,6 +39,12 @@ def start(arguments: Arguments, console: Console, loop: "Loop") -> int:
         from cli.commands.doctor import doctor
 
         return console.finish(doctor(settings, console, "live" in arguments.given))
+    if arguments.action == "verify":
+        if not settings.check:
+            raise Stop('--verify needs a check to judge by, such as --check "pytest -q".', "usage")
+        from cli.commands.verify import verify
+
+        return console.finish(verify(arguments.target or "", settings, console))
     if arguments.action in ("demo", "replay"):
         from session.setup.models import load_sdk
 

@@ -146,6 +146,7 @@ class End(Event):
     answer: str | None = None
     error: str | None = None
     partial_answer: str | None = None
+    output: Any = None  # the answer's value, with --output-schema
     run: str | None = None
     prompt: int | None = None  # its number in that run
     model: str | None = None
@@ -154,6 +155,9 @@ class End(Event):
     )
     changed_files: list[str] = field(default_factory=list)
     changed_tests: list[str] = field(default_factory=list)
+    weakened_tests: list[str] = field(default_factory=list)
+    skipped_tests: list[str] = field(default_factory=list)
+    removed_tests: list[str] = field(default_factory=list)
     line_counts: dict[str, list[int]] = field(default_factory=dict)  # path: [added, removed]
     renamed: dict[str, str] = field(default_factory=dict)  # new path: old path
     git_applied: list[str] = field(default_factory=list)  # what reached the repository
@@ -171,6 +175,8 @@ def ending_for(failure: Exception | KeyboardInterrupt) -> End:
     """Every failure ends as one line, never as a traceback."""
     if isinstance(failure, KeyboardInterrupt):
         return End("interrupted", error="Interrupted.")
+    if isinstance(failure, Stop) and failure.status == "needs_review":  # its answer is whole
+        return End(failure.status, answer=failure.partial_answer or None, error=str(failure))
     if isinstance(failure, Stop):
         return End(
             failure.status, error=str(failure), partial_answer=failure.partial_answer or None

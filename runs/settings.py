@@ -23,7 +23,8 @@ class Settings(NamedTuple):
     backend: str
     approve: str
     sandbox: str
-    check: str | None = None  # "": not even the check of a prompt that is resumed
+    check: tuple[str, ...] | None = None  # (): not even the checks of a prompt that is resumed
+    output_schema: str | None = None
     plan: bool = False
     tests: str | None = None
     protect: tuple[str, ...] = ()

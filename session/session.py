@@ -15,7 +15,7 @@ from runs.limits import Budget, Spending
 from runs.origin import Origin
 from runs.settings import Settings
 from runs.stop import Cancellation, Stop
-from runs.task import Task
+from runs.task import Judge, Task
 from runs.window import Window
 from session.allowed import NETWORK, Allowed
 from session.server_tools import ServerTools
@@ -68,6 +68,11 @@ class Session:
         self.settings = settings
         self.state = state_for(settings)
         refuse_bad_options(settings)
+        self._schema = None
+        if settings.output_schema:  # it is read once, as the model may be able to edit the file
+            from session.output_schema import read_schema
+
+            self._schema = read_schema(settings.output_schema)
         self.allowed = Allowed(settings)
         self._backend = backend
         self._choice = self._first_choice = (
@@ -353,10 +358,17 @@ class Session:
                 run.events.notice(notice)
 
         checker = None if given.is_plan else self._checker_for(text is None, saved)
+        judges: list[Judge] = []
+        if self._schema:  # first, as it is the quickest
+            from session.output_schema import SchemaJudge
+
+            judges.append(SchemaJudge(self._schema, run))
+        if checker:
+            judges.append(checker)
         run.task = Task(
             budget,
             settings.turn_limit,
-            judges=[checker] if checker else [],
+            judges=judges,
             effort=settings.effort,
             warns_of_last_turns=run.traits.has_long_tasks,
             may_go_on=self._person_says_go_on,
@@ -395,8 +407,14 @@ class Session:
         from check.choosing import checker_for  # only a run with a check loads these
 
         recorder = self._gate.recorder
+        first: Any = self.settings.check and self.settings.check[0]
         return checker_for(
-            goes_on, saved.prompts, self.settings, self.run, recorder, self._masking_asker
+            goes_on,
+            saved.prompts,
+            self.settings._replace(check=first),
+            self.run,
+            recorder,
+            self._masking_asker,
         )
 
     def _person_says_go_on(self, turns: int) -> bool:

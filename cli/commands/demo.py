@@ -42,7 +42,7 @@ def demo(arguments: Arguments, settings: Settings, console: Console, loop: Loop)
             is_own_project=False,
             state_home=folder.parent / "state",
             tools="classic",
-            check="tests.py",
+            check=("tests.py",),
         )
         task = "3 + 7 * 2 gives 20. Fix the bug."
         console.events.notice(

@@ -78,13 +78,22 @@ def problems(end: End) -> Iterator[tuple[str, str]]:
         yield f"Fails without the fix, and passes with it: {list_names(end.proved_by)}", "good"
     if end.changed_tests:
         yield f"Test files changed, so review them: {list_names(end.changed_tests)}", "warning"
+    for lead, tests in (
+        ("Old tests that fail as they were written", end.weakened_tests),
+        ("Old tests that are now skipped", end.skipped_tests),
+        ("Old tests that are gone", end.removed_tests),
+    ):
+        if tests:
+            yield f"{lead}: {list_names(tests)}", "warning"
     if end.git_applied:
         yield f"Applied to your repository: {list_names(end.git_applied)}", "bold"
     if names := list_names(end.git_unapplied):
         yield f"Kept with the run, and not in your repository: {names}", "warning"
     for warning in end.warnings:
         yield warning, "warning"
-    if end.error:
+    if end.error and end.status == "needs_review":
+        yield f"Needs review: {end.error}", "warning"
+    elif end.error:
         yield (end.error if end.status == "interrupted" else f"Error: {end.error}"), "bad"
 
 

@@ -35,8 +35,8 @@ def refuse_bad_options(settings: Settings) -> None:
 
         servers_for(settings)  # it refuses a file that cannot be read
         require_extra("mcp")
-    if settings.check:
+    for line in settings.check or ():
         from check.check import Check, refuse_if_it_cannot_start
 
-        check = Check.parse(settings.check, settings.workspace)
+        check = Check.parse(line, settings.workspace)
         refuse_if_it_cannot_start(check, root, Commands(settings.command_options()))
