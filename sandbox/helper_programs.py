@@ -13,6 +13,9 @@ HELPER_SOURCES = {
         "sandbox/supervisor",
         "sandbox/cache_mirror",
         "sandbox/bubblewrap/namespaces",
+        "sandbox/seccomp/listener",
+        "sandbox/seccomp/recorder",
+        "sandbox/seccomp/observer",
         "sandbox/landlock/restrict",
     )
 }

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 
 from sandbox.helper_programs import HELPER_SOURCES, OWN_PYTHON
 from sandbox.output import Capture, Outcome, last_output
+from sandbox.seccomp.attempts import Attempt, AttemptLog
 from workspace.secrets.masking import Masker
 
 LEFTOVER_SECONDS = 0.3  # what outlives its command by this long becomes a job
@@ -28,6 +29,7 @@ _START_SUPERVISOR = (
     "receive = lambda: marshal.loads(file.read(int.from_bytes(file.read(8)))); "
     "exec(receive()); main(channel, receive())"
 )
+_OBSERVER = ("sandbox/seccomp/listener", "sandbox/seccomp/recorder", "sandbox/seccomp/observer")
 
 Watch = Callable[[Callable[[Masker], str]], None]  # as Gate.watch
 
@@ -39,6 +41,16 @@ class EntryCode(NamedTuple):
     arguments: tuple[object, ...]  # for that class. Only built-in types can be sent
     descriptors: Sequence[int] = ()  # those that the arguments name
     receive: Callable[[socket.socket], None] | None = None  # is given our end of the channel
+    imports: Sequence[str] = ()  # the helper programs that it imports, each after its own imports
+
+
+class Observation(NamedTuple):
+    """What the supervisor needs to record a command's attempts. observing.py makes it."""
+
+    filter: bytes
+    call_numbers: dict[str, int]
+    places: dict[str, list[str]]  # this and `private` are for seccomp.recorder.Recorder
+    private: dict[str, str]
 
 
 class Launch(NamedTuple):
@@ -50,18 +62,22 @@ class Launch(NamedTuple):
     may_stay: bool = False  # what the command leaves running goes on
     merges_output: bool = False  # stderr goes to stdout, so that their order is kept
     is_server: bool = False  # its stdin and stdout are pipes for the caller
+    keeps_input_open: bool = False  # nothing is written to it, but a watcher ends when it closes
     entry: EntryCode | None = None
+    observation: Observation | None = None
 
 
 class Supervisor:
     """Starts supervisor.py, which runs the command."""
 
-    def __init__(self, launch: Launch, status_pipe: int) -> None:
+    def __init__(self, launch: Launch, status_pipe: int, attempt_log: int) -> None:
         """If the command leaves something running, its exit code is written to `status_pipe`."""
         entry = launch.entry
         descriptors = list(entry.descriptors) if entry else []
-        if status_pipe:
-            descriptors.append(status_pipe)
+        descriptors += filter(None, (status_pipe, attempt_log))
+        observation = launch.observation if attempt_log else None
+        helpers = [*(_OBSERVER if observation else ())]
+        helpers += [*entry.imports, entry.helper] if entry else []
         self._channel, theirs = socket.socketpair()
         with theirs:
             words = [OWN_PYTHON, "-I", "-S", "-c", _START_SUPERVISOR, str(theirs.fileno())]
@@ -71,10 +87,13 @@ class Supervisor:
         self._request = {
             "command": launch.command,
             "memory_bytes": launch.memory_bytes,
-            "entry_code": _compiled(entry.helper) if entry else None,
+            "modules": {name.replace("/", "."): _compiled(name) for name in helpers},
+            "entry_module": entry.helper.replace("/", ".") if entry else "",
             "entry_arguments": entry.arguments if entry else (),
             "descriptors": descriptors,
             "status_pipe": status_pipe,
+            "attempt_log": attempt_log,
+            "observation": tuple(observation) if observation else None,
             "leftover_seconds": LEFTOVER_SECONDS,
             "goodbye_seconds": JOB_GOODBYE_SECONDS,
         }
@@ -111,8 +130,12 @@ class Process:
         self._stack = contextlib.ExitStack()
         self._stopping = threading.Lock()
         status, status_pipe = os.pipe() if launch.may_stay and os.name != "nt" else (0, 0)
+        self._log = AttemptLog() if launch.observation else None
+        if self._log:
+            self._stack.callback(self._log.close)
         try:
-            process = self._stack.enter_context(started(launch, status_pipe))
+            log = self._log.descriptor if self._log else 0
+            process = self._stack.enter_context(started(launch, status_pipe, log))
         finally:
             if status_pipe:
                 os.close(status_pipe)
@@ -139,6 +162,10 @@ class Process:
             if watch:
                 watch(partial(last_output, self.stdout, self.stderr))
         return until()
+
+    def attempts(self) -> list[Attempt]:
+        """What it has been denied so far, each thing once and in order. See seccomp/."""
+        return self._log.read() if self._log else []
 
     def stop(self) -> None:
         self._close()
@@ -175,7 +202,9 @@ def run_process(launch: Launch, seconds: float, watch: Watch | None = None) -> O
 
 
 @contextlib.contextmanager
-def started(launch: Launch, status_pipe: int = 0) -> Iterator[subprocess.Popen[bytes]]:
+def started(
+    launch: Launch, status_pipe: int = 0, attempt_log: int = 0
+) -> Iterator[subprocess.Popen[bytes]]:
     """The process ends with the block, as do all that it has started."""
     if sys.platform == "win32":
         from sandbox.windows_job import in_a_job
@@ -183,18 +212,21 @@ def started(launch: Launch, status_pipe: int = 0) -> Iterator[subprocess.Popen[b
         with in_a_job(partial(_popen, launch.command, launch)) as process:
             yield process
         return
-    with contextlib.closing(Supervisor(launch, status_pipe)) as supervisor:
+    with contextlib.closing(Supervisor(launch, status_pipe, attempt_log)) as supervisor:
         supervisor.start_command()
         yield supervisor.process
 
 
 def _popen(words: list[str] | str, launch: Launch, **more: Any) -> subprocess.Popen[Any]:
+    has_input = launch.is_server or launch.keeps_input_open
     return subprocess.Popen(
         words,
         bufsize=0,
         cwd=launch.folder,
         env=launch.environment,
-        stdin=subprocess.PIPE if launch.is_server else subprocess.DEVNULL,
+        stdin=subprocess.PIPE
+        if launch.is_server or launch.keeps_input_open
+        else subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT if launch.merges_output else subprocess.PIPE,
         **more,

@@ -17,9 +17,13 @@ if TYPE_CHECKING:
     from types import CodeType
     from typing import Any
 
+    from sandbox.seccomp.listener import Listener
+    from sandbox.seccomp.observer import Observer
+
 _SIGKILL = 9
 _SIGPIPE = 13
 _SIGTERM = 15
+_SETUID = 0o4000
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
 
@@ -29,10 +33,13 @@ class Request:
 
     command: list[str]
     memory_bytes: int
-    entry_code: "CodeType | None"
+    modules: "dict[str, CodeType]"
+    entry_module: str
     entry_arguments: tuple[object, ...]
     descriptors: list[int]
     status_pipe: int
+    attempt_log: int
+    observation: "tuple[Any, ...] | None"  # as processes.Observation
     leftover_seconds: float
     goodbye_seconds: float
 
@@ -71,10 +78,27 @@ class Supervisor:
         self.child = 0
         self.has_exited = False
         self.entry = Entry()
-        if request.entry_code:
-            names: dict[str, Any] = {"__name__": "entry"}
-            exec(request.entry_code, names)
-            self.entry = names["Entry"](*request.entry_arguments)
+        for name, code in request.modules.items():
+            sys.modules[name] = type(sys)(name)
+            exec(code, vars(sys.modules[name]))
+        if request.entry_module:
+            self.entry = sys.modules[request.entry_module].Entry(*request.entry_arguments)
+        self.observer: Observer | None = None
+        self.listener: Listener | None = None
+        if request.observation:
+            self.prepare_observer(*request.observation)
+
+    def prepare_observer(self, program: bytes, numbers: dict[str, int], *policy: "Any") -> None:
+        from sandbox.seccomp.listener import Listener
+        from sandbox.seccomp.observer import Observer
+        from sandbox.seccomp.recorder import Recorder
+
+        self.observer = Observer(Recorder(self.request.attempt_log, *policy))
+        # A command can have one listener only. A sandbox that needs it passes the calls on.
+        if share_calls := getattr(self.entry, "share_calls_with", None):
+            share_calls(self.observer)
+        else:
+            self.listener = Listener(program, numbers)
 
     def run(self) -> int:
         request = self.request
@@ -107,7 +131,10 @@ class Supervisor:
                 say(f"Cannot start {self.request.command[0]}: {error.strerror}")
             finally:
                 os._exit(127)
+        listener = self.listener if self.listener and self.listener.attach() else None
         self.entry.after_start(self.channel)
+        if listener and self.observer:
+            _thread.start_new_thread(self.observer.serve, (listener, self.entry.is_wrapper))
 
     def exec_command(self) -> None:
         os.setpgid(0, 0)
@@ -115,6 +142,12 @@ class Supervisor:
         if sys.platform == "linux":
             self.libc.prctl(_PR_SET_PDEATHSIG, _SIGKILL, 0, 0, 0)
         words = self.entry.enter(self.request.command)
+        # A filter would rob a setuid bubblewrap of its rights.
+        if self.listener and not (self.entry.is_wrapper and os.stat(words[0]).st_mode & _SETUID):
+            try:  # noqa: SIM105
+                self.listener.install()
+            except OSError:  # the command runs unobserved
+                pass
         os.execv(words[0], words)
 
     def watch(self) -> None:

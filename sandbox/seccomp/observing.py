@@ -1,0 +1,64 @@
+"""Arranges for the kernel to show a command's attempts (attempts.py). It works on Linux only."""
+
+import functools
+import os
+from collections.abc import Iterable
+
+from sandbox.interface import Prepared
+from sandbox.processes import Launch, Observation
+from sandbox.seccomp.filters import ALLOW, NOTIFY, Argument, Rule, build_filter
+from sandbox.seccomp.syscalls import this_processor
+
+_AT_FDCWD = -100
+_AT_SYMLINK_NOFOLLOW = 0x100
+_FROM_CURRENT_FOLDER = Argument(0, _AT_FDCWD)
+_ALWAYS = [Rule(NOTIFY)]
+_UNLESS_WALKING = [Rule(NOTIFY, [_FROM_CURRENT_FOLDER])]
+
+# A stopped call takes some ten times as long. So two kinds pass unseen, which programs make by the
+# thousand as they walk a tree: those that start from an open folder, and those that follow no link.
+OBSERVED_CALLS = {
+    **dict.fromkeys(("open", "creat", "stat", "access", "chdir", "execve", "connect"), _ALWAYS),
+    **dict.fromkeys(("mkdir", "rmdir", "unlink", "rename"), _ALWAYS),
+    **dict.fromkeys(("openat", "faccessat", "faccessat2"), _UNLESS_WALKING),
+    **dict.fromkeys(("mkdirat", "unlinkat", "renameat", "renameat2"), _UNLESS_WALKING),
+    "newfstatat": [Rule(NOTIFY, [_FROM_CURRENT_FOLDER, Argument(3, 0, _AT_SYMLINK_NOFOLLOW)])],
+    "statx": [Rule(NOTIFY, [_FROM_CURRENT_FOLDER, Argument(2, 0, _AT_SYMLINK_NOFOLLOW)])],
+}
+
+
+def observed(prepared: Prepared) -> Launch:
+    """Its launch, such that `Process.attempts` tells what the command was denied."""
+    policy = prepared.policy
+    processor = this_processor()
+    if policy is None or processor is None:
+        return prepared.launch
+    private = {mount.source: mount.place for mount in prepared.private_folders}
+    if policy.private:
+        private.setdefault(str(policy.private.home), os.path.realpath(os.path.expanduser("~")))
+    shown = [(each.place, each.is_writable) for each in policy.substitutes]
+    if prepared.private_folders:  # only a sandbox that can mount shows views in place
+        shown += [(str(each.real), each.is_writable) for each in policy.repositories]
+    changeable = [place for place, is_writable in shown if is_writable]
+    if policy.throwaway:
+        changeable.append(str(policy.workspace))
+    places = {
+        "read": _real([*policy.read, *(place for place, _ in shown)]),
+        "write": _real([*policy.write, *changeable]),
+        "read_only": [place for place in policy.read_only if place not in changeable],
+        "hide": [place for place, stand_in in policy.hide.items() if not stand_in],
+        "mounted": [mount.place for mount in prepared.private_folders],
+    }
+    observation = Observation(_filter(), processor.numbers, places, private)
+    return prepared.launch._replace(observation=observation)
+
+
+def _real(paths: Iterable[str]) -> list[str]:
+    return [os.path.realpath(path) for path in paths]
+
+
+@functools.cache
+def _filter() -> bytes:
+    processor = this_processor()
+    assert processor
+    return build_filter(processor, OBSERVED_CALLS, unknown=ALLOW)
