@@ -74,7 +74,7 @@ MAX_SEARCH_MATCHES = 100
 MAX_MATCH_CHARS = 200
 SEARCH_SECONDS = 10
 MAX_NAMES_COMPARED = 2000  # to suggest a name for one that is missing
-MAX_RANGE_CHARS = 50_000  # of a read with end_line, and of a notebook's cells
+MAX_RANGE_CHARS = 50_000  # of one read in the full set, and of a notebook's cells
 VERSION_CONTROL = (".git", ".hg", ".svn")  # no tool writes to these, and commands only read them
 # Left out of outlines, searches and snapshots, whatever .gitignore says.
 SKIPPED_FOLDERS = (

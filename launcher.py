@@ -12,5 +12,24 @@ def run() -> None:
     sys.exit(main.main())
 
 
+def end_with_the_caller() -> None:
+    """Once nobody reads our events, end as on SIGTERM, which stops commands and saves the run."""
+    import select
+    import signal
+    import threading
+
+    if sys.platform == "win32":  # there, writing the next event fails, and that ends the run
+        return
+
+    def wait() -> None:
+        pipe = select.poll()
+        pipe.register(sys.stdout, select.POLLERR | select.POLLHUP)
+        pipe.poll()
+        signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
+
+    threading.Thread(target=wait, daemon=True).start()
+
+
 if __name__ == "__main__":
+    end_with_the_caller()
     run()

@@ -13,6 +13,7 @@ Paths are relative to that folder.
 FULL = """\
 - Find code with search_files. Change an existing file with edit_file, copying old_text exactly.
 - Run tests, builds and other programs with run_command.
+- Reproduce a bug before you fix it. Before you answer, compare your result with the request.
 - Use git as you need, but commit only when asked to. Never push.
 - When a call fails, mend it yourself and go on until the task is done.
 """
@@ -82,6 +83,7 @@ OUTPUT_SCHEMA = (
 OUTPUT_MISFIT = "Your answer does not fit the schema: {problem} Answer again, with the JSON alone."
 ATTACHED_INPUT = "{prompt}\n\nThe user piped in this text:\n<stdin>\n{text}\n</stdin>"
 FROM_EDITOR = "From the user's editor, {name}:\n{text}"
+REFUSED = "An earlier task was refused and is left out here. It had changed: {files}"
 CANCELLED = "The user cancelled the last task. Do not go on with it unless they ask."
 CHECK_FAILED = "The check failed, so the task is not done. Fix the cause.\n{output}"
 UNDONE = "The user undid your changes to: {files}. Read a file again before you rely on it."
@@ -105,6 +107,7 @@ OPENED = "The user has allowed you this: {access}"
 GO_AHEAD = "Go ahead with the plan."
 OWN_COMMAND = "The user ran this command themselves:\n$ {command}\n{output}"
 EMPTY_REPLY = "Your reply was empty. Call one of the functions, or answer in plain words."
+GO_ON_NOW = "Go on: make the call now, or give your final answer."
 BAD_CALL = "Your function call was not valid JSON. Send it again, with its arguments as one object."
 TOO_DEEP = "Your function call's arguments were nested more than {depth} deep. Send plainer ones."
 THOUGHT_TOO_LONG = "Your thinking used up the reply. Think less, and call a function or answer."
@@ -152,6 +155,7 @@ SERVER_INSTRUCTIONS = "\nAdvice from the {server} on its own functions:\n{text}\
 LEFT_OUT = "[...{count} characters left out to fit the model's context...]"
 IMAGE_DROPPED = "[An image was here. It is left out to save room.]"
 IMAGE_UNSEEN = "[An image was here, but you cannot see images. Do not guess what it shows.]"
+IMAGE_REFUSED = "[An image was here, but the server refused it. Do not guess what it shows.]"
 READ_ON = "Continue with start_line={line}, offset={offset}."
 SUMMARISER = (
     "You summarise the record of a coding agent's work, so that it can go on without the record. "

@@ -11,6 +11,7 @@ from google.genai import types
 import config
 from backends.protocol import Request, TooLong
 from backends.request_images import images_in
+from runs.cost import Usage, price_step
 from runs.history import calls_in, responses_in, result_text, server_fields, text_of
 from runs.schemas import json_schema
 from runs.stop import Stop
@@ -18,6 +19,7 @@ from workspace.secrets.masking import OPAQUE_FIELDS
 
 IMAGE_TOKENS = 1600  # our estimate for one image
 REPLY_TOKENS = 1024  # kept free for the reply, or a quarter of a smaller context
+_WORTH_LOOKING_AT_PRICES = 64_000  # tokens. The prices are slow to load, and no step is this low
 # Each match counts as one token: a syllable, an indent, or any other character.
 _PIECE = r"(?s) ?[A-Z]?[b-df-hj-np-tv-z]{0,2}[aeiouy]{1,2}[a-z]{0,2}| {2,8}| ?[^\d ]|."
 _TOKENS_PER_MESSAGE = 24  # what a chat template puts around one
@@ -88,6 +90,7 @@ class Context:
     def __init__(self, tokens: int | None, remedy: str) -> None:
         self.tokens = tokens
         self.remedy = remedy
+        self._may_heed_prices = tokens is None  # a size that the person gave stands
         self.counts_reply = False  # the server takes the longest reply for part of the request
         self._token_ratio = 1.0  # real tokens for each one that we estimate
 
@@ -107,6 +110,17 @@ class Context:
             if prompt_tokens >= self.tokens:
                 self._token_ratio *= 1.25
                 self.ensure_fits(request)
+
+    def heed_price_step(self, usage: Usage, request: Request) -> None:
+        """Past some size, each token of a request costs more. Make room before that."""
+        if not self._may_heed_prices or usage.prompt < _WORTH_LOOKING_AT_PRICES:
+            return
+        self._may_heed_prices = False
+        step = price_step(usage)
+        if step and step < (self.tokens or step + 1):
+            self.tokens = step
+            self._token_ratio = max(self._token_ratio, usage.prompt / estimate(request))
+            self.remedy = "Past that, each token costs more; --context-tokens allows it."
 
     def refused(self, request: Request, message: str) -> TooLong:
         """The server found the request too long. Later requests are fitted before they go."""

@@ -20,6 +20,8 @@ _TOO_LONG = re.compile(
     r"|reduce the length|range of input length|tokens? \+ .max_new_tokens",
     re.IGNORECASE,
 )
+_SHORTEST_ID = 16
+_USUAL_LONGEST_ID = 40
 _REPLY_LIMITS = {"max_tokens", "max_completion_tokens", "max_output_tokens"}
 _NO_CREDIT = re.compile(
     r"insufficient[ _](quota|balance|credit)|spend(ing)? (cap|limit)|credits are depleted"
@@ -74,6 +76,14 @@ class Refusal(Exception):
             )
         is_about_images = self.code in (200, 404) and "image" in self.complaint
         return self.code in (400, 415, 422) or is_about_images
+
+    @property
+    def longest_id(self) -> int | None:
+        """The limit, if the complaint is that an id in the request is too long."""
+        if not re.search(r"(?is)(?:\b|_)id\b.*(?:too long|length|characters)", self.complaint):
+            return None
+        stated = re.search(r"(?i)(?:maximum|at most|<=)\D{0,20}(\d+)", self.complaint)
+        return max(int(stated[1]), _SHORTEST_ID) if stated else _USUAL_LONGEST_ID
 
     @property
     def lacks_memory(self) -> bool:

@@ -14,6 +14,7 @@ from backends.omissions import Omissions
 from backends.protocol import Reply, Request, Retry, too_deep
 from backends.refusals import Refusal, explain
 from backends.server import Json, Server
+from backends.translation import with_short_ids
 from runs.stop import Stop
 from workspace.wording import list_names
 
@@ -27,6 +28,7 @@ class ServerBackend:
         advice = "Raise --context-tokens if it has more." if context_tokens else ""
         self._context = Context(context_tokens, advice or "Ask for less at a time.")
         self._omissions = Omissions()
+        self._longest_id: int | None = None  # once the server has refused a longer one
         self._facts: ModelFacts | None = None  # looked up before the first request
 
     def reply(self, request: Request) -> Reply:
@@ -39,6 +41,8 @@ class ServerBackend:
                     request.notice(notice)
             request = self._omissions.applied_to(request)
             body, origin = self._api.body(request, self._reply_tokens(request))
+            if self._longest_id:
+                body = with_short_ids(body, self._longest_id)
             chunks = server.watchdog.listen(lambda: self._send(body), request)
             with contextlib.closing(chunks):
                 for chunk in chunks:
@@ -53,8 +57,11 @@ class ServerBackend:
         finally:
             has_price = self._facts is None or self._facts.has_list_price
             models = (reply.model or self._model, self._model) if has_price else ()
-            request.count(reply.usage._replace(models=models, address=server.name))
+            reply.usage = reply.usage._replace(models=models, address=server.name)
+            request.count(reply.usage)
+        self._omissions.note_success(request)
         self._context.counted(request, reply.usage.prompt)
+        self._context.heed_price_step(reply.usage, request)
         try:
             content = reply.usable_content(origin, self._context.remedy)
         except Stop as stop:
@@ -133,6 +140,10 @@ class ServerBackend:
         if refusal.is_about_the_request:
             if retry := self._omissions.learn(refusal.complaint, request):
                 return retry
+            if (longest := refusal.longest_id) and with_short_ids(body, longest) != body:
+                self._longest_id = longest
+                problem = f"As {self._server.name} asks, ids now have at most {longest} characters"
+                return Retry(problem, mended=True)
             if change := self._api.learn(refusal.complaint, body):
                 return Retry(f"As {self._server.name} asks, requests now go {change}", mended=True)
         particular = self._api.explain(refusal, self._context)

@@ -1,6 +1,8 @@
 """What the APIs' translations of the history have in common."""
 
+import hashlib
 import re
+from typing import Any
 
 from google.genai import types
 
@@ -10,12 +12,31 @@ from runs.history import calls_in, responses_in, result_text, server_fields
 
 # A call's place among the saved blocks of a turn. Its arguments are in the turn's own parts.
 CALL = "call"
+_ID_FIELDS = ("id", "call_id", "tool_call_id", "tool_use_id")
 
 
 def call_ids(turn: types.Content, place: int, is_own: bool) -> list[str]:
     """Nine letters or digits suit every server. Another server's ids may not."""
     calls = enumerate(calls_in(turn))
     return [call.id if is_own and call.id else f"c{place:05}{n:03}" for n, call in calls]
+
+
+def with_short_ids(value: Any, longest: int) -> Any:
+    """A copy of a request's body. Some gateways refuse an id that they gave out themselves."""
+    if isinstance(value, list):
+        return [with_short_ids(each, longest) for each in value]
+    if not isinstance(value, dict):
+        return value
+    copy: Json = {}
+    for name, item in value.items():
+        if name in _ID_FIELDS and isinstance(item, str) and len(item) > longest:
+            kind = item[:4]  # such as "msg_", which servers check
+            copy[name] = (kind + hashlib.sha256(item.encode()).hexdigest())[:longest]
+        elif name in ("input", "arguments") and isinstance(item, dict):  # the model's own words
+            copy[name] = item
+        else:
+            copy[name] = with_short_ids(item, longest)
+    return copy
 
 
 def name_of(call: types.FunctionCall) -> str:

@@ -1,9 +1,12 @@
-"""What requests cost, by the list prices that come with genai-prices. Nothing is fetched."""
+"""What requests cost: as billed, or by the list prices in genai-prices. Nothing is fetched."""
 
 import contextlib
 from collections.abc import Iterable
 from functools import cache
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from genai_prices.types import PriceCalculation
 
 
 class Usage(NamedTuple):
@@ -15,23 +18,39 @@ class Usage(NamedTuple):
     cache_written: int = 0
     models: tuple[str, ...] = ()  # the one that answered, then the one asked for. (): no price
     address: str = ""  # of the server, which may have prices of its own
+    billed: float | None = None  # in US dollars, where a gateway says what it charged
 
 
 def cost_of(usages: Iterable[Usage]) -> float | None:
     """In US dollars. None if a price is unknown, or if the server counted nothing."""
     costs = [_cost(usage) for usage in usages if usage.prompt or usage.response]
-    return round(sum(costs), 8) if costs and all(costs) else None
+    known = [cost for cost in costs if cost is not None]
+    return round(sum(known), 8) if costs and known == costs else None
 
 
 def has_price(model: str, address: str) -> bool:
     return bool(_cost(Usage(1, 1, models=(model,), address=address)))
 
 
+def price_step(usage: Usage) -> int | None:
+    """The size of a request, in tokens, past which its model's price goes up."""
+    price = _list_price(usage)
+    tiers = getattr(price.model_price.input_mtok, "tiers", ()) if price else ()
+    return min((tier.start for tier in tiers), default=None)
+
+
+def _cost(usage: Usage) -> float | None:
+    if usage.billed is not None:
+        return usage.billed
+    price = _list_price(usage)
+    return float(price.total_price) if price and price.total_price else None
+
+
 @cache
-def _cost(usage: Usage) -> float:
-    """At the server's own price, or else at that of the model's maker. 0 if neither is known."""
+def _list_price(usage: Usage) -> "PriceCalculation | None":
+    """At the server's own price, or else at that of the model's maker."""
     if not usage.models:
-        return 0
+        return None
     import genai_prices
 
     tokens = genai_prices.Usage(
@@ -43,6 +62,5 @@ def _cost(usage: Usage) -> float:
     for model in usage.models:
         for name, address in ((model, usage.address), (model.rpartition("/")[2], None)):
             with contextlib.suppress(LookupError, ValueError):
-                price = genai_prices.calc_price(tokens, name, provider_api_url=address)
-                return float(price.total_price)
-    return 0
+                return genai_prices.calc_price(tokens, name, provider_api_url=address)
+    return None

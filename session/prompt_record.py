@@ -8,14 +8,15 @@ from typing import NamedTuple
 import prompts
 from runs.events import End
 from runs.run import Run
-from runs.saved.journal import save_event
-from runs.saved.loading import Prompt, Record, SavedRun
+from runs.saved.journal import Journal, save_event
+from runs.saved.loading import Prompt, Record, SavedRun, load
 from runs.settings import Settings
 from runs.stop import Stop
 from session.briefing import news_of_undo, opening_notes
 from undo.git.records import news_of_git
 from undo.recorder import Recorder
 from workspace.files.images import Image
+from workspace.wording import list_names
 
 
 class Given(NamedTuple):
@@ -31,6 +32,20 @@ def prompt_to_go_on_with(saved: SavedRun) -> Prompt:
     if not standing or standing[-1] is not saved.prompts[-1]:
         raise Stop("that run has no prompt to go on with. Give it one.")
     return standing[-1]
+
+
+def without_refused_prompt(saved: SavedRun, run: Run, journal: Journal) -> SavedRun:
+    """If the last prompt was refused, any request that carried it along would be refused too."""
+    standing = saved.not_rewound()
+    if not standing or standing[-1].status != "blocked":
+        return saved
+    refused = standing[-1]
+    journal.append("rewind", prompt=refused.number, undone=[], is_final=True)
+    saved = load(journal.path)
+    run.conversation.restore(saved)
+    if not refused.undone and (files := refused.effects.names()):
+        run.transcript.post(prompts.REFUSED.format(files=list_names(files)))
+    return saved
 
 
 def record_prompt(

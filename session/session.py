@@ -338,6 +338,7 @@ class Session:
             introduce_steering,
             prompt_to_go_on_with,
             record_prompt,
+            without_refused_prompt,
         )
 
         run = self.run
@@ -347,6 +348,8 @@ class Session:
         root = str(self.state.root)
         run.events.emit(Start(text, self.journal.run, root, self.model, settings.tools))
         saved = self.saved()
+        if text is not None:
+            saved = without_refused_prompt(saved, run, self.journal)
         given = Given(text, images, settings.plan)
         if text is None:
             last = prompt_to_go_on_with(saved)

@@ -24,6 +24,14 @@ _BAD_THINKING = r"(?i)signature|thinking.{0,40}\bblocks?\b"
 _REPLY_LIMIT = r"max_tokens.*?(?:> |at most |less than or equal to |\[1, )(\d+)"
 
 
+def with_version(address: str) -> str:
+    """Anthropic's SDK adds /v1 to an address, so gateways' docs leave it out."""
+    base, mark, query = address.strip().strip("\"'").partition("?")
+    base = base.rstrip("/")
+    has_version = re.search(r"[^/]/(v\d\w*|messages)$", base)
+    return address if has_version else f"{base}/v1{mark}{query}"
+
+
 class _KeyHeader(httpx2.Auth):
     """Anthropic takes a bearer token. Some gateways read only x-api-key, and some refuse both."""
 

@@ -63,6 +63,7 @@ def _usage(counts: Json) -> Json:
     read, written = (counts.get(f"cache_{way}_input_tokens", 0) for way in ("read", "creation"))
     return {
         "prompt_tokens": counts.get("input_tokens", 0) + read + written,
+        "cost": counts.get("cost"),
         "completion_tokens": counts.get("output_tokens"),
         "prompt_tokens_details": {"cached_tokens": read, "cache_write_tokens": written},
     }

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import math
 import re
 from dataclasses import dataclass, field
 from typing import Any
@@ -24,7 +25,7 @@ from backends.protocol import Request, Retry, mistake, too_deep
 from backends.server import Json
 from backends.watchdog import endless
 from runs.cost import Usage
-from runs.history import SERVER_FIELDS
+from runs.history import SERVER_FIELDS, text_of
 from runs.stop import Stop
 
 # Any other finish reason means half a reply.
@@ -65,6 +66,7 @@ class ChatReply:
             self.usage = _usage(usage)
         self._is_done |= chunk is DONE
         self._think(chunk.get("thought"))
+        self._text = chunk.get("answer") or self._text  # without the remarks that came before it
         for choice in (chunk.get("choices") or [])[:1]:
             whole = not choice.get("delta") and bool(choice.get("message"))
             message = dict(choice.get("message" if whole else "delta") or {})
@@ -99,7 +101,9 @@ class ChatReply:
             written = (f'{{"name": "{c.name}", "arguments": {c.arguments}}}' for c in self._calls)
             shown = "\n".join(written).encode(errors="replace").decode() or text
             retry = mistake(problem, prompts.BAD_CALL, shown)
-            retry.may_stream = not self._calls  # a gateway may have garbled their pieces
+            # If it happens twice, a gateway may be garbling the pieces of the stream.
+            was_told = text_of(self._request.messages[-1]) == prompts.BAD_CALL
+            retry.may_stream = not (self._calls and was_told)
             raise retry from None
         if known and not calls and ends_in_call_tags(text):
             problem = "the model wrote a call in its text, where it does not run"
@@ -126,6 +130,8 @@ class ChatReply:
                 raise retry
             problem = "the reply was truncated at the model's limit"
             raise Stop(f"{problem}. {length_remedy}", "truncated", text)
+        if reason == "commentary":
+            raise mistake("the model announced a step and did not take it", prompts.GO_ON_NOW, text)
         if reason == "content_filter":
             raise Stop("the server's content filter stopped the reply. Reword the task.", "blocked")
         if not _FINISHED.fullmatch(reason):
@@ -187,12 +193,16 @@ class ChatReply:
     def _add_call(self, piece: Json, whole: bool) -> None:
         """Some servers stream a call in one piece, and others split its arguments over many."""
         function = piece.get("function") or {}
-        index = piece.get("index") or 0
-        call = self._by_index.get(index)
         id = piece.get("id") or ""
+        index = piece.get("index")
+        if index is None:  # then it goes on with the call of that id, or with the latest
+            named = [each for each in self._calls if id and each.id == id]
+            call = next(iter(named or self._calls[-1:]), None)
+        else:
+            call = self._by_index.get(index)
         arguments = function.get("arguments") or ""
         if not call or whole or (function.get("name") and _starts_another(call, id, arguments)):
-            call = self._by_index[index] = _Call(id)
+            call = self._by_index[index or 0] = _Call(id)
             self._calls.append(call)
         call.name = function.get("name") or call.name
         call.arguments += arguments if isinstance(arguments, str) else json.dumps(arguments)
@@ -209,9 +219,12 @@ def _usage(usage: Json) -> Usage:
     # Some servers count the thinking in the total alone.
     response = max(count("completion_tokens"), count("total_tokens") - prompt)
     cached = count("cached_tokens", "prompt_cache_hit_tokens", "cache_read_input_tokens")
-    return Usage(
-        prompt, response, cached, count("cache_write_tokens", "cache_creation_input_tokens")
-    )
+    written = count("cache_write_tokens", "cache_creation_input_tokens")
+    cost = usage.get("cost")
+    if isinstance(cost, dict):
+        cost = cost.get("total_cost")
+    is_amount = isinstance(cost, int | float) and 0 <= cost < math.inf
+    return Usage(prompt, response, cached, written, billed=cost if is_amount else None)
 
 
 def _once(arguments: str) -> str:

@@ -1,22 +1,20 @@
 """The Gemini back end, on the google-genai SDK."""
 
-import logging
-import os
 import re
-import warnings
 from collections.abc import Iterable
 from contextlib import closing
 from dataclasses import replace
 
-import httpx2
 from google import genai
+from google.auth.exceptions import GoogleAuthError
 from google.genai import errors, types
 
 import config
 from backends.context import Context
 from backends.gemini.http_errors import explain, input_limit
 from backends.gemini.replies import Collected
-from backends.http import FAILURES, client_setup, is_loopback, network_failure, not_listed, one_line
+from backends.gemini.reroutes import Reroutes
+from backends.http import FAILURES, network_failure, not_listed, one_line
 from backends.omissions import Omissions
 from backends.protocol import Reply, Request, Retry, too_deep
 from backends.watchdog import RequestWatchdog
@@ -27,31 +25,6 @@ GEMINI_CONTEXT_TOKENS = 1_048_576  # to show how full the context is
 MAX_CONTINUATIONS = 8  # further requests for the rest of one long Gemini reply
 
 
-def make_client(api_key: str, watchdog: RequestWatchdog) -> genai.Client:
-    # The SDK's remarks would reach stderr raw; we word each case ourselves.
-    logging.getLogger("google_genai").setLevel(logging.CRITICAL)
-    warnings.filterwarnings("ignore", module=r"google\.genai")
-    address = os.environ.get("GOOGLE_GEMINI_BASE_URL")
-    if address and not re.fullmatch(r"https?://[^\s/]+\S*", address):
-        raise Stop("GOOGLE_GEMINI_BASE_URL is no http:// or https:// address. Correct or unset it.")
-    with client_setup():
-        tls = httpx2.create_ssl_context()  # made once here; the SDK would make three
-        direct: dict[str, None] = {}
-        if address and is_loopback(address):
-            direct[f"all://{httpx2.URL(address).netloc.decode()}"] = None
-        options = types.HttpOptions(
-            api_version="v1beta",  # the "-latest" model names exist only there
-            client_args={
-                "verify": tls,
-                "mounts": direct,
-                "event_hooks": watchdog.hooks(),
-                "follow_redirects": False,  # the key would go along
-            },
-            async_client_args={"verify": tls, "ssl": tls},
-        )
-        return genai.Client(api_key=api_key, vertexai=False, http_options=options)
-
-
 class GeminiBackend:
     def __init__(
         self,
@@ -60,6 +33,7 @@ class GeminiBackend:
         key_source: str | None = None,  # None: the client is a caller's own
         context_tokens: int | None = None,
         watchdog: RequestWatchdog | None = None,  # the one that the client was made with
+        reroutes: Reroutes | None = None,
     ) -> None:
         self._client = client
         self._key_source = key_source
@@ -68,7 +42,10 @@ class GeminiBackend:
         self._context = Context(context_tokens, advice)
         self._omissions = Omissions()
         self._has_thoughts = True
-        self._model = self._answering = model or config.MODEL
+        self._reroutes = reroutes
+        self._model = model or config.MODEL
+        self._answering = reroutes.answerer_of(self._model) if reroutes else self._model
+        self._announced = self._model  # the person knows that this one answers
         self._may_fall_back = model is None and self._model != config.FALLBACK_MODEL
 
     def reply(self, request: Request) -> Reply:
@@ -84,6 +61,8 @@ class GeminiBackend:
             request.go_on()
             self._receive(request, collected)
         self._note_who_answers(collected.model or self._answering, request)
+        self._omissions.note_success(request)
+        self._context.heed_price_step(collected.usage, request)
         return Reply(collected.usable_content(), self._answering, self._context.tokens)
 
     def models(self) -> list[str]:
@@ -91,7 +70,7 @@ class GeminiBackend:
         options = types.ListModelsConfig(page_size=1000, http_options=limit)
         try:
             listed = list(self._client.models.list(config=options))
-        except (errors.APIError, *FAILURES) as error:
+        except (errors.APIError, GoogleAuthError, *FAILURES) as error:
             raise not_listed("Gemini", error) from None
         usable = (each for each in listed if "generateContent" in (each.supported_actions or ()))
         return [(each.name or "").removeprefix("models/") for each in usable]
@@ -111,13 +90,16 @@ class GeminiBackend:
                     collected.add(response)
         except errors.APIError as error:
             raise self._recover(error, request) from None
+        except GoogleAuthError as error:
+            raise _not_signed_in(str(error)) from None
         except RecursionError:
             raise too_deep() from None
         except FAILURES as error:
             raise network_failure("Gemini", error, self._watchdog.was_reached) from None
         finally:
             models = (collected.model or self._answering, self._model)
-            request.count(collected.usage._replace(models=models, address=config.GEMINI_URL))
+            collected.usage = collected.usage._replace(models=models, address=config.GEMINI_URL)
+            request.count(collected.usage)
 
     def _send(
         self, request: Request, token: bytes | None
@@ -158,11 +140,15 @@ class GeminiBackend:
         """Google reroutes a retired model's requests, and only the reply's model shows it."""
         asked, answers = (name.removeprefix("models/") for name in (self._model, model))
         is_same = re.fullmatch(rf"{re.escape(asked)}(-(preview|exp|\d+))*", answers)
-        if model != self._answering and not is_same and not asked.endswith("-latest"):
+        if model != self._announced and not is_same and not asked.endswith("-latest"):
             request.notice(f"Google answers requests for {asked} with {one_line(answers)}.")
-        self._answering = model
+        self._answering = self._announced = model
+        if self._reroutes:
+            self._reroutes.note(self._model, model)
 
     def _recover(self, error: errors.APIError, request: Request) -> Exception:
+        if self._client.vertexai and error.code in (401, 403):
+            return _not_signed_in(error.message or "")
         if error.code == 404 and self._may_fall_back:
             retired = self._model
             self._may_fall_back = False
@@ -187,6 +173,11 @@ class GeminiBackend:
             return Retry(f"{self._answering} has no thinking to show", mended=True)
         model = self._answering if error.code == 429 else self._model
         return explain(error, model, self._key_source or "the client")
+
+
+def _not_signed_in(cause: str) -> Stop:
+    remedy = "Run `gcloud auth application-default login`, and check GOOGLE_CLOUD_PROJECT."
+    return Stop(f"Vertex AI does not let you in ({one_line(cause)}). {remedy}", "model_error")
 
 
 def _thinking(model: str, effort: str | None) -> types.ThinkingConfig:

@@ -45,6 +45,7 @@ def _facts(response: Json) -> Json:
         "completion_tokens": counts.get("output_tokens"),
         "total_tokens": counts.get("total_tokens"),
         "prompt_tokens_details": counts.get("input_tokens_details"),
+        "cost": counts.get("cost"),
     }
     effort = (response.get("reasoning") or {}).get("effort")
     return {"model": response.get("model"), "usage": usage, "effort": effort}
@@ -73,4 +74,8 @@ def _ending(response: Json, items: list[Json]) -> Json:
         kept = []
     reason = (response.get("incomplete_details") or {}).get("reason") or response.get("status")
     refusal = _answer(items, "refusal") or None
-    return chunk(reason or "completed", tool_calls=calls, blocks=kept, refusal=refusal)
+    answer = _answer([item for item in items if item.get("phase") != "commentary"])
+    if reason in (None, "completed") and _answer(items) and not (answer or calls):
+        reason = "commentary"  # a remark on the way, and no answer
+    ending = chunk(reason or "completed", tool_calls=calls, blocks=kept, refusal=refusal)
+    return ending if calls else ending | {"answer": answer}

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
 import config
+from runs.settings import Settings
+from session.setup import gateways
 from session.setup.keys import ANTHROPIC_KEY, GEMINI_KEY, OPENAI_KEY, SERVER_KEY, Found
 
 if TYPE_CHECKING:
@@ -31,9 +33,9 @@ class ModelChoice(NamedTuple):
 
 
 class BackendKind(NamedTuple):
-    connect: Callable[[ModelChoice, float | None], "Backend"]  # is also given --request-seconds
+    connect: Callable[[ModelChoice, Settings], "Backend"]
     model: str
-    address: str | None = None  # its maker's
+    address: str | None = None  # its maker's, or the gateway that the environment puts in its place
     key_name: str | None = None  # of its maker's key, which goes to that address alone
     model_names: str | None = None  # a pattern that fits its maker's models
 
@@ -46,12 +48,16 @@ def backend_kinds() -> dict[str, BackendKind]:
         "ollama": BackendKind(_ollama, config.OLLAMA_MODEL),
         "openai": BackendKind(_chat, "default"),  # a server with one model takes any name
         "anthropic": BackendKind(
-            _anthropic, config.ANTHROPIC_MODEL, config.ANTHROPIC_URL, ANTHROPIC_KEY, r"claude-[^:]*"
+            _anthropic,
+            config.ANTHROPIC_MODEL,
+            gateways.address_from(gateways.ANTHROPIC_ADDRESSES) or config.ANTHROPIC_URL,
+            ANTHROPIC_KEY,
+            r"claude-[^:]*",
         ),
         "responses": BackendKind(
             _responses,
             config.OPENAI_MODEL,
-            config.OPENAI_URL,
+            gateways.address_from(gateways.OPENAI_ADDRESSES) or config.OPENAI_URL,
             OPENAI_KEY,
             r"(gpt-(?!oss)|o\d)[^:]*",
         ),
@@ -64,46 +70,57 @@ def maker_of(model: str | None) -> str | None:
     return next((name for name, it in patterns if it and re.fullmatch(it, model or "")), None)
 
 
-def _gemini(choice: ModelChoice, seconds: float | None) -> "Backend":
-    from backends.gemini.backend import GeminiBackend, make_client
+def _gemini(choice: ModelChoice, settings: Settings) -> "Backend":
+    from backends.gemini.backend import GeminiBackend
+    from backends.gemini.connecting import make_client
+    from backends.gemini.reroutes import Reroutes
     from backends.watchdog import RequestWatchdog
 
-    assert choice.key
-    watchdog = RequestWatchdog(seconds or config.REQUEST_SECONDS)
-    client = make_client(choice.key.value, watchdog)
-    return GeminiBackend(client, choice.named, choice.key.source, choice.context_tokens, watchdog)
+    watchdog = RequestWatchdog(settings.request_seconds or config.REQUEST_SECONDS)
+    client = make_client(choice.key.value if choice.key else None, watchdog)
+    source = choice.key.source if choice.key else "your Google Cloud login"
+    # The classic set sends what the card's agent sends, whichever model answers.
+    reroutes = (
+        Reroutes(settings.state_home / "reroutes.json") if settings.traits.has_long_tasks else None
+    )
+    return GeminiBackend(client, choice.named, source, choice.context_tokens, watchdog, reroutes)
 
 
-def _chat(choice: ModelChoice, seconds: float | None) -> "Backend":
+def _chat(choice: ModelChoice, settings: Settings) -> "Backend":
     from backends.chat.api import ChatApi
 
-    return _over_http(ChatApi, choice, seconds)
+    return _over_http(ChatApi, choice, settings)
 
 
-def _ollama(choice: ModelChoice, seconds: float | None) -> "Backend":
+def _ollama(choice: ModelChoice, settings: Settings) -> "Backend":
     from backends.ollama.address import ollama_url
     from backends.ollama.api import OllamaApi
 
     located = choice._replace(base_url=ollama_url(choice.base_url))
-    return _over_http(OllamaApi, located, seconds, is_local=True)
+    return _over_http(OllamaApi, located, settings, is_local=True)
 
 
-def _anthropic(choice: ModelChoice, seconds: float | None) -> "Backend":
-    from backends.anthropic.api import MessagesApi
+def _anthropic(choice: ModelChoice, settings: Settings) -> "Backend":
+    from backends.anthropic.api import MessagesApi, with_version
 
-    return _over_http(MessagesApi, choice, seconds)
+    def api(server: "Server", model: str) -> MessagesApi:
+        if not choice.base_url:
+            server.client.headers.update(gateways.anthropic_headers())
+        return MessagesApi(server, model)
+
+    return _over_http(api, choice._replace(base_url=with_version(choice.address or "")), settings)
 
 
-def _responses(choice: ModelChoice, seconds: float | None) -> "Backend":
+def _responses(choice: ModelChoice, settings: Settings) -> "Backend":
     from backends.responses.api import ResponsesApi
 
-    return _over_http(ResponsesApi, choice, seconds)
+    return _over_http(ResponsesApi, choice, settings)
 
 
 def _over_http(
     api: Callable[["Server", str], "Api"],
     choice: ModelChoice,
-    seconds: float | None,
+    settings: Settings,
     is_local: bool = False,
 ) -> "Backend":
     from backends.server import Server
@@ -112,5 +129,5 @@ def _over_http(
     key = choice.key.value if choice.key else None
     key_name = choice.key_name or SERVER_KEY
     assert choice.address
-    server = Server(choice.address, key, seconds, key_name, is_local)
+    server = Server(choice.address, key, settings.request_seconds, key_name, is_local)
     return ServerBackend(server, api(server, choice.model), choice.model, choice.context_tokens)

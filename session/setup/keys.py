@@ -9,6 +9,7 @@ from typing import NamedTuple
 import config
 from runs.events import Events
 from runs.stop import Stop
+from session.setup import gateways
 from workspace.env_files import mask_env_file, read_env_file
 from workspace.errors import ToolError
 from workspace.secrets.masking import Masker
@@ -22,6 +23,13 @@ ANTHROPIC_KEY, OPENAI_KEY = _SHARED_KEYS = "ANTHROPIC_API_KEY", "OPENAI_API_KEY"
 # A .env may come with a stranger's project, so it decides nothing else.
 _FROM_FILES = (GEMINI_KEY, SERVER_KEY, MODEL, *_SHARED_KEYS)
 _OUR_SETTING = re.compile(r"CORRAL_\w+|GOOGLE_GEMINI_BASE_URL|OLLAMA_HOST")
+# For each key, the variables which say that it is not for its maker's own server.
+_ELSEWHERE = {
+    GEMINI_KEY: gateways.VERTEX_SWITCHES,
+    ANTHROPIC_KEY: (*gateways.ANTHROPIC_ADDRESSES, *gateways.OTHER_CLOUDS["anthropic"]),
+    OPENAI_KEY: (*gateways.OPENAI_ADDRESSES, *gateways.OTHER_CLOUDS["responses"]),
+}
+_MAKERS_ADDRESS = re.compile(r"https://api\.(openai|anthropic)\.com(/v1)?/?")
 _PLACEHOLDER = re.compile(r"(your|paste|insert)[-_ ].*|<.*>|\.\.\.", re.IGNORECASE)
 _REFERENCE = re.compile(r"\$[{(]|^\$[A-Za-z_]\w*$|^%\w+%$")
 
@@ -37,12 +45,20 @@ class Keys:
         self._events = events
         self._found: dict[str, Found] = {}
         self._problems: list[str] = []
-        self._take({name: os.environ.get(name, "") for name in _FROM_FILES}, "the environment")
+        self._misdirected: dict[str, str] = {}  # by key, why it must not be used
+        variables = {name: os.environ.get(name, "") for name in _FROM_FILES}
+        if token := os.environ.get("ANTHROPIC_AUTH_TOKEN"):  # it wins in Anthropic's own tools too
+            variables[ANTHROPIC_KEY] = token
+        self._take(variables, "the environment")
+        if gateways.uses_vertex() and (key := os.environ.get("GOOGLE_API_KEY", "").strip()):
+            masker.add("GOOGLE_API_KEY", key, config.MIN_KEY_CHARS)
         for path in env_files():
             self._read(path)
 
     def get(self, name: str) -> Found | None:
         found = self._found.get(name)
+        if problem := self._misdirected.get(name):
+            raise Stop(problem, "usage")
         if found and name != MODEL and not re.fullmatch(r"[!#-&(-~]+", found.value):
             raise Stop(
                 f"{name} from {found.source} holds a space, a quote, a line break or a character "
@@ -82,6 +98,7 @@ class Keys:
             )
             return
         self._take(variables, str(path))
+        self._note_other_servers(variables, str(path))
         if not variables.get(GEMINI_KEY) and re.search(f"(?im)^[^#\n]*{GEMINI_KEY}", text):
             self._problems.append(f"{path} names the key, but not in a line {GEMINI_KEY}=VALUE.")
         if ignored := [n for n in variables if _OUR_SETTING.fullmatch(n) and n not in _FROM_FILES]:
@@ -89,6 +106,19 @@ class Keys:
                 f"Ignored {', '.join(ignored)} in {path}: a .env supplies keys and {MODEL} only. "
                 "Use a flag or the environment."
             )
+
+    def _note_other_servers(self, variables: dict[str, str], source: str) -> None:
+        """A key that stands beside a gateway's address is the gateway's, and not the maker's."""
+        for key, names in _ELSEWHERE.items():
+            found = self._found.get(key)
+            for name in names if found and found.source == source else ():
+                value = variables.get(name, "").strip()
+                is_followed = os.environ.get(name, "").strip() == value
+                if gateways.is_set(value) and not (is_followed or _MAKERS_ADDRESS.fullmatch(value)):
+                    self._misdirected[key] = (
+                        f"{source} has {key} beside {name}, which counts only in the environment, "
+                        f"so nothing was sent. Export {name} to use it, or take it out of the file."
+                    )
 
     def _take(self, variables: dict[str, str], source: str) -> None:
         for name in _FROM_FILES:

@@ -14,6 +14,7 @@ import config
 from runs.cost import has_price
 from runs.settings import ENVIRONMENT, Settings
 from runs.stop import Stop
+from session.setup import gateways
 from session.setup.backends import ModelChoice, backend_kinds, maker_of
 from session.setup.keys import GEMINI_KEY, MODEL, OPENAI_KEY, SERVER_KEY, Keys
 from workspace.user_folders import config_folder
@@ -35,7 +36,7 @@ def model_named(settings: Settings, keys: Keys) -> ModelChoice:
             "GOOGLE_GEMINI_BASE_URL.",
             "usage",
         )
-    if backend == "openai" and not url:
+    if backend == "openai" and not (url := url or gateways.address_from(gateways.OPENAI_ADDRESSES)):
         raise Stop("--backend openai needs --base-url, such as https://api.openai.com/v1", "usage")
     usual = None if settings.model else keys.get(MODEL)
     named = usual.value if usual else settings.model
@@ -95,12 +96,16 @@ def with_key(choice: ModelChoice, keys: Keys) -> ModelChoice:
             local = "Add --backend ollama for a local model."
             hint = local if ":" in named else f"Try {config.MODEL}."
             raise Stop(f'"{named}" is not the name of a Gemini model. {hint}', "usage")
+        if gateways.uses_vertex():
+            return choice._replace(key_name=None)  # the SDK signs in
         offers = [
             f"{kind.key_name} is set: to use it, add --model {kind.model}"
             for name, kind in backend_kinds().items()
             if name != "gemini" and _has_key(name, keys)
         ]
         return choice._replace(key=keys.gemini_key(offers))
+    if not choice.base_url:
+        gateways.refuse_other_cloud(choice.backend)
     key = keys.get(choice.key_name) if choice.key_name else None
     if not key and choice.key_name and choice.key_name != SERVER_KEY:
         problem = f"{choice.key_name} environment variable not set"
@@ -141,14 +146,15 @@ def _key_name(choice: ModelChoice, keys: Keys) -> str:
     if kind.key_name and _origin(kind.address or "") == _origin(choice.address or ""):
         is_replaced = choice.backend != "gemini" and not keys.has(kind.key_name)
         return SERVER_KEY if is_replaced and keys.has(SERVER_KEY) else kind.key_name
-    is_at_openai = _origin(config.OPENAI_URL) == _origin(choice.address or "")  # by the chat API
+    of_openai = backend_kinds()["responses"].address  # it has the chat API too
+    is_at_openai = _origin(of_openai or "") == _origin(choice.address or "")
     return OPENAI_KEY if is_at_openai and not keys.has(SERVER_KEY) else SERVER_KEY
 
 
 def _origin(url: str) -> tuple[str, str] | None:
     """Scheme, host and port, to the letter. An address with a user's name in it is no maker's."""
     try:
-        parts = urlsplit(url.lower())
+        parts = urlsplit(url.lower() if "://" in url else f"http://{url.lower()}")
     except ValueError:
         return None
     return parts.scheme, parts.netloc.removesuffix(":443")
@@ -168,7 +174,7 @@ def _with_known_price(choice: ModelChoice, settings: Settings) -> ModelChoice:
 
 def connect(choice: ModelChoice, settings: Settings) -> "Backend":
     load_sdk()
-    return backend_kinds()[choice.backend].connect(choice, settings.request_seconds)
+    return backend_kinds()[choice.backend].connect(choice, settings)
 
 
 def load_sdk() -> None:

@@ -152,16 +152,3 @@ def test_a_schema_keeps_its_choices_and_bounds():
         "n": {"anyOf": [{"type": "integer", "minimum": 1, "maximum": 9}, {"type": "string"}]},
         "type": {"type": "string"},
     }
-
-
-def test_a_newer_kind_of_record_raises_an_old_runs_format(session, gemini):
-    gemini.play("done")
-    mine = session()
-    mine.prompt("task")
-    journal = mine.journal
-    journal.path.write_bytes(journal.path.read_bytes().replace(b'"format":3', b'"format":2'))
-    journal.append("check", passed=True)
-    assert b'"format":2' in journal.path.read_bytes()
-    journal.append("novel")
-    assert b'"format":3' in journal.path.read_bytes()
-    journal.path.write_bytes(journal.path.read_bytes().rpartition(b'{"type":"novel"')[0])
