@@ -13,7 +13,7 @@ from workspace.wording import list_names
 
 _IMAGES = r"(?i)image|vision|multi-?modal|mmproj|content\b.{0,30}\b(?:be|expected) (?:a )?string"
 _NO_IMAGES_AT_ALL = (
-    r"(?i)vision|multi-?modal|mmproj|content\b.{0,30}\bstring|unknown variant"
+    r"(?i)vision|modal|mmproj|content\b.{0,30}\bstring|unknown variant"
     r"|support\w* (?:for )?image|image[ _]\w+ (?:is|are) (?:not|only) supported"
 )
 _EFFORT = r"(?i)effort|thinking.?(?:level|budget|config)|support thinking|think value"

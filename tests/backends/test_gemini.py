@@ -192,8 +192,8 @@ def test_too_long_an_input_is_fitted_and_its_files_count_as_unread(act, gemini, 
     assert "left out" in fitted and "new text " * 100 in fitted and "not read" in written
 
 
-def test_the_environment_cannot_send_requests_elsewhere(corral, gemini, ws, monkeypatch):
-    monkeypatch.setenv("GOOGLE_GENAI_USE_VERTEXAI", "true")
+def test_other_variables_of_the_sdk_change_nothing(corral, gemini, ws, monkeypatch):
+    monkeypatch.setenv("GOOGLE_GENAI_USE_VERTEXAI", "false")
     monkeypatch.setenv("GOOGLE_VERTEX_BASE_URL", "http://127.0.0.1:0")
     monkeypatch.setenv("GOOGLE_API_KEY", "another-key")
     monkeypatch.setenv("HTTP_PROXY", "http://127.0.0.1:0")

@@ -315,7 +315,7 @@ def test_a_gateway_may_repeat_the_arguments_and_give_no_finish_reason(serve, aga
 
 @pytest.mark.parametrize(
     "unreadable",
-    [sse("{not JSON"), sse({"choices": [{"delta": {}}]}), streamed(piece('{"a{"a": 1}', id="a"))],
+    [sse("{not JSON"), sse({"choices": [{"delta": {}}]})],
 )
 def test_after_a_stream_that_cannot_be_read_the_next_attempt_does_not_stream(serve, unreadable):
     server = serve()
@@ -357,3 +357,9 @@ def test_claude_gets_cache_marks_through_a_gateway_that_takes_them(serve):
 def test_a_limit_that_lasts_hours_is_not_retried(serve, said):
     ran = serve().run(refusal(said, 429))
     assert ran.code == 1 and "lasts for hours" in ran.err
+
+
+def test_after_two_garbled_calls_the_next_attempt_does_not_stream(serve):
+    server, garbled = serve(), streamed(piece('{"a{"a": 1}', id="a"))
+    assert server.run(garbled, garbled, "done", live=True).code == 0
+    assert [request["stream"] for request in server.requests] == [True, True, False]

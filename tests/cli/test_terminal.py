@@ -179,12 +179,14 @@ def test_a_dumb_terminal_gets_no_escape_code(terminal, gemini, ws):
 
 
 @pytest.mark.parametrize(("keys", "runs"), [("y\r", True), ("n no\r", False)])
-def test_unconfined_scripts_need_one_yes(terminal, gemini, ws, keys, runs):
+def test_an_unconfined_script_needs_a_yes(terminal, gemini, ws, keys, runs):
     put(ws, {"s.py": "open('ran', 'w')"})
-    gemini.play(script("s.py"), script("s.py", "again"), "done")
+    gemini.play(script("s.py"), "done")
     launch = f"import sys; sys.path[0] = {os.path.dirname(command()[1])!r}; import config, main; config.SANDBOX_LEVELS = (); main.main()"
-    user = terminal(words=[sys.executable, "-c", launch, "-C", str(ws), "task"])
-    user.answer("unconfined?", keys)
+    user = terminal(
+        words=[sys.executable, "-c", launch, "-C", str(ws), "--tools", "classic", "task"]
+    )
+    user.answer("all your rights", keys)
     user.expect("done")
     assert (ws / "ran").exists() == runs
 

@@ -28,8 +28,8 @@ STEPS = [
 KILLER = f"""
 import os, sys
 sys.path.insert(0, {str(PROJECT)!r})
-import agent, cli.start, main, session.session, runs.saved.watcher
-runs.saved.watcher.Watcher.look_ahead = lambda self: None  # or the count would vary
+import agent, cli.start, main, session.session, undo.watcher
+undo.watcher.Watcher.look_ahead = lambda self: None  # or the count would vary
 CALLS = {{"write", "writelines", "fsync", "replace", "chmod", "mkdir", "open", "close", "scandir"}}
 for line in sys.stdin:
     limit, calls = int(line), 0
@@ -39,7 +39,7 @@ for line in sys.stdin:
     def count(frame, event, function):
         global calls
         if event == "c_call" and function.__name__ in CALLS:
-            if frame.f_globals["__name__"].startswith(("runs.", "workspace.", "pathlib")):
+            if frame.f_globals["__name__"].startswith(("runs.", "undo.", "workspace.", "pathlib")):
                 calls += 1
                 if calls == limit:
                     os.kill(os.getpid(), 9)
