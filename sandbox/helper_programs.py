@@ -14,7 +14,7 @@ HELPER_SOURCES = {
         "sandbox/cache_mirror",
         "sandbox/bubblewrap/namespaces",
         "sandbox/seccomp/listener",
-        "sandbox/seccomp/recorder",
+        "sandbox/seccomp/attempt_writer",
         "sandbox/seccomp/observer",
         "sandbox/landlock/restrict",
     )

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 
 from sandbox.helper_programs import HELPER_SOURCES, OWN_PYTHON
 from sandbox.output import Capture, Outcome, last_output
-from sandbox.seccomp.attempts import Attempt, AttemptLog
+from sandbox.seccomp.attempt_log import Attempt, AttemptLog
 from workspace.secrets.masking import Masker
 
 LEFTOVER_SECONDS = 0.3  # what outlives its command by this long becomes a job
@@ -29,7 +29,11 @@ _START_SUPERVISOR = (
     "receive = lambda: marshal.loads(file.read(int.from_bytes(file.read(8)))); "
     "exec(receive()); main(channel, receive())"
 )
-_OBSERVER = ("sandbox/seccomp/listener", "sandbox/seccomp/recorder", "sandbox/seccomp/observer")
+_OBSERVER = [f"sandbox/seccomp/{name}" for name in ("listener", "attempt_writer", "observer")]
+    "sandbox/seccomp/listener",
+    "sandbox/seccomp/attempt_writer",
+    "sandbox/seccomp/observer",
+)
 
 Watch = Callable[[Callable[[Masker], str]], None]  # as Gate.watch
 
@@ -49,7 +53,7 @@ class Observation(NamedTuple):
 
     filter: bytes
     call_numbers: dict[str, int]
-    places: dict[str, list[str]]  # this and `private` are for seccomp.recorder.Recorder
+    places: dict[str, list[str]]  # this and `private` are for seccomp.attempt_writer.AttemptWriter
     private: dict[str, str]
 
 
@@ -76,7 +80,7 @@ class Supervisor:
         descriptors = list(entry.descriptors) if entry else []
         descriptors += filter(None, (status_pipe, attempt_log))
         observation = launch.observation if attempt_log else None
-        helpers = [*(_OBSERVER if observation else ())]
+        helpers = list(_OBSERVER) if observation else []
         helpers += [*entry.imports, entry.helper] if entry else []
         self._channel, theirs = socket.socketpair()
         with theirs:
@@ -220,9 +224,7 @@ def started(
 def _popen(words: list[str] | str, launch: Launch, **more: Any) -> subprocess.Popen[Any]:
     has_input = launch.is_server or launch.keeps_input_open
     return subprocess.Popen(
-        words,
-        bufsize=0,
-        cwd=launch.folder,
+        stdin=subprocess.PIPE if has_input else subprocess.DEVNULL,
         env=launch.environment,
         stdin=subprocess.PIPE
         if launch.is_server or launch.keeps_input_open

@@ -89,11 +89,11 @@ class Supervisor:
             self.prepare_observer(*request.observation)
 
     def prepare_observer(self, program: bytes, numbers: dict[str, int], *policy: "Any") -> None:
+        from sandbox.seccomp.attempt_writer import AttemptWriter
         from sandbox.seccomp.listener import Listener
         from sandbox.seccomp.observer import Observer
-        from sandbox.seccomp.recorder import Recorder
 
-        self.observer = Observer(Recorder(self.request.attempt_log, *policy))
+        self.observer = Observer(AttemptWriter(self.request.attempt_log, *policy))
         # A command can have one listener only. A sandbox that needs it passes the calls on.
         if share_calls := getattr(self.entry, "share_calls_with", None):
             share_calls(self.observer)

@@ -1,4 +1,4 @@
-"""Reads what each stopped call asks for, and tells the recorder. Runs in the supervisor.
+"""Reads what each stopped call asks for, and tells the writer. Runs in the supervisor.
 
 It enforces nothing. A command that changes a path after we have read it only spoils a notice.
 """
@@ -7,8 +7,8 @@ import _socket
 import os
 import sys
 
+from sandbox.seccomp.attempt_writer import AttemptWriter
 from sandbox.seccomp.listener import AT_FDCWD, Call, Listener, signed
-from sandbox.seccomp.recorder import Recorder
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -45,8 +45,8 @@ _MAX_ADDRESS_BYTES = 128
 
 
 class Observer:
-    def __init__(self, recorder: Recorder) -> None:
-        self.recorder = recorder
+    def __init__(self, writer: AttemptWriter) -> None:
+        self.writer = writer
         self._seen: set[tuple[str, str]] = set()
 
     def serve(self, listener: Listener, is_wrapped: bool) -> None:
@@ -83,7 +83,7 @@ class Observer:
             return
         if action == "make":  # `mkdir -p` asks for each folder on the way
             action = "look" if os.path.isdir(path) else "write"
-        self.recorder.note_path(call.thread, action, os.path.normpath(path))
+        self.writer.note_path(call.thread, action, os.path.normpath(path))
 
     def _observe_connect(self, call: Call, address: bytes) -> None:
         if path := unix_path(address):
@@ -91,7 +91,7 @@ class Observer:
         elif internet := host_and_port(address):
             target = address_text(*internet)
             if self._is_new("connect", target) and not _has_listener(call.thread, internet[1]):
-                self.recorder.record(call.thread, "connect", target)
+                self.writer.record(call.thread, "connect", target)
 
     def _is_new(self, action: str, target: str) -> bool:
         if (action, target) in self._seen:

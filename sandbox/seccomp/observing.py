@@ -1,4 +1,4 @@
-"""Arranges for the kernel to show a command's attempts (attempts.py). It works on Linux only."""
+"""Arranges for the kernel to show a command's attempts (attempt_log.py). It works on Linux only."""
 
 import functools
 import os

@@ -16,7 +16,7 @@ class Places:
         return f"{path}/".startswith(self._starts)
 
 
-class Recorder:
+class AttemptWriter:
     def __init__(self, log: int, places: dict[str, list[str]], private: dict[str, str]) -> None:
         """`private` maps each private folder to the real one that it stands for."""
         self._log = log

@@ -20,7 +20,7 @@ class Attempt(NamedTuple):
 
 
 class AttemptLog:
-    """A file in memory, to which the supervisor's recorder adds."""
+    """A file in memory, to which the supervisor's writer adds."""
 
     def __init__(self) -> None:
         self.descriptor = os.memfd_create("corral-attempts")
