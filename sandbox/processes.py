@@ -30,10 +30,6 @@ _START_SUPERVISOR = (
     "exec(receive()); main(channel, receive())"
 )
 _OBSERVER = [f"sandbox/seccomp/{name}" for name in ("listener", "attempt_writer", "observer")]
-    "sandbox/seccomp/listener",
-    "sandbox/seccomp/attempt_writer",
-    "sandbox/seccomp/observer",
-)
 
 Watch = Callable[[Callable[[Masker], str]], None]  # as Gate.watch
 
@@ -224,11 +220,11 @@ def started(
 def _popen(words: list[str] | str, launch: Launch, **more: Any) -> subprocess.Popen[Any]:
     has_input = launch.is_server or launch.keeps_input_open
     return subprocess.Popen(
-        stdin=subprocess.PIPE if has_input else subprocess.DEVNULL,
+        words,
+        bufsize=0,
+        cwd=launch.folder,
         env=launch.environment,
-        stdin=subprocess.PIPE
-        if launch.is_server or launch.keeps_input_open
-        else subprocess.DEVNULL,
+        stdin=subprocess.PIPE if has_input else subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT if launch.merges_output else subprocess.PIPE,
         **more,
