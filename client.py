@@ -74,6 +74,7 @@ class Result:
     git_applied: list[str]
     git_unapplied: list[str]
     warnings: list[str]
+    went_without: list[dict[str, str]]
     proved_by: list[str]
     check_passed: bool | None
     seconds: float | None

@@ -16,7 +16,8 @@ from workspace.wording import list_names, printable
 WORDS = (*FIELDS, "network", "remove", "keep")
 _USAGE = (
     "/allow read PATH, write PATH, host NAME, env NAME or network opens that. "
-    "/allow remove NAME closes it, and /allow keep saves the list for this project."
+    "/allow remove NAME closes it, or forgets a no. "
+    "/allow keep saves the list for this project."
 )
 
 
@@ -29,6 +30,7 @@ def allow(dialogue: Dialogue, text: str) -> None:
     name = re.sub(r"""^(["'])(.*)\1$""", r"\2", name.strip()).replace("\\ ", " ")
     if not text:
         lines = [printable(str(access)) for access in session.allowed.lasting]
+        lines += [f"refused: {printable(str(access))}" for access in session.allowed.refused]
         dialogue.say("\n".join([*(lines or ["Only the workspace is open."]), _USAGE]))
     elif (word in FIELDS and name) or text == "network":
         dialogue.say(f"Allowed: {printable(str(session.allow(word, name)))}")

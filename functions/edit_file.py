@@ -33,10 +33,11 @@ def edit_file(
     *,
     run: Run,
 ) -> str:
-    path = existing_file(working_directory, file_path, "write to")
-    file = TextFile.open(working_directory, path, file_path)
+    folder, name, gate = run.place_to_write(working_directory, file_path)
+    path = existing_file(folder, name, "write to")
+    file = TextFile.open(folder, path, name)
     text, lines = edited(file, old_text, new_text, replace_all, run.masker)
-    warning = file.write(text, run.gate)
+    warning = file.write(text, gate)
     if not run.seen.gap(path, file.shown):
         run.seen.written(path, text)
     return (

@@ -24,13 +24,14 @@ schema_write_file = types.FunctionDeclaration(
 
 @tool(schema_write_file, Effect.GATED, "edit")
 def write_file(working_directory: str, file_path: str, content: str, *, run: Run) -> str:
-    path = resolve(working_directory, file_path, "write to")  # refuses a path outside the workspace
+    folder, name, gate = run.place_to_write(working_directory, file_path)
+    path = resolve(folder, name, "write to")  # refuses a path outside the workspace
     if path.is_dir() or file_path.endswith(("/", os.sep)):
         raise ToolError(f'Cannot write to "{file_path}" as it is a directory')
 
-    file = TextFile.open(working_directory, path, file_path)
+    file = TextFile.open(folder, path, name)
     run.seen.refuse_blind_overwrite(file, content)
     text = file.rewritten(content, run.masker)  # with the file's own line ends
-    warning = file.write(text, run.gate)  # once approved, and with a copy kept for undo
+    warning = file.write(text, gate)  # once approved, and with a copy kept for undo
     run.seen.written(path, text)
     return f'Successfully wrote to "{file_path}" ({len(content)} characters written){warning}'

@@ -6,7 +6,7 @@ import os
 import re
 import shlex
 import sys
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from mcp_tools.failures import ServerError
@@ -73,7 +73,7 @@ class Launcher:
         if has_more and not (spec.is_from_workspace or spec.cwd):
             self._ignore_code_in_workspace()
 
-    def closed_places(self, policy: Policy, lacks_module: bool = False) -> list[str]:
+    def closed_places(self, policy: Policy, looked_in: Collection[str] = ()) -> list[str]:
         """Advice on each place that the server's entry names, and that it cannot reach."""
         reachable = [os.path.realpath(each) for each in (*policy.read, *policy.write)]
 
@@ -81,11 +81,11 @@ class Launcher:
             return not is_within(os.path.realpath(place), [*reachable, "/dev", "/proc"])
 
         places = dict.fromkeys(self._program_places, "read")
-        if lacks_module:  # a script that belongs to no project is opened alone
-            scripts = [
-                place for place in places if place != self.words[0] and os.path.isfile(place)
-            ]
-            places |= dict.fromkeys(map(os.path.dirname, scripts), "read")
+        # A script that belongs to no project is opened alone, and may miss its neighbours.
+        scripts = [place for place in places if place != self.words[0] and os.path.isfile(place)]
+        places |= {
+            folder: "read" for folder in map(os.path.dirname, scripts) if folder in looked_in
+        }
         for word in (*self.words[1:], *self.spec.env.values()):
             value = word.partition("=")[2] if word.startswith("-") else word
             place = os.path.normpath(self.folder / os.path.expanduser(value))

@@ -12,7 +12,8 @@ import config
 from mcp_tools.confining import Launcher
 from mcp_tools.failures import as_setting, excerpt
 from mcp_tools.stdio import Pipes
-from sandbox.denials import GIT_IS_READ_ONLY, denials_in, hidden_files, missing_variables
+from sandbox.denials import GIT_IS_READ_ONLY
+from sandbox.evidence import Evidence
 from sandbox.places import is_too_wide, is_within
 from sandbox.policy import Scope
 from workspace.gate import Gate
@@ -20,7 +21,6 @@ from workspace.secrets.masking import Masker
 from workspace.wording import printable
 
 _NAMES_A_FAULT = re.compile(r"error|exception|fatal|failed|cannot|denied|not found", re.IGNORECASE)
-_LACKS_A_MODULE = re.compile("No module named|Cannot find (module|package)")
 _CANNOT_COMMIT = ".git is read-only to a confined server; --sandbox off lifts that"
 _OF_TOOLCHAINS = (".cache", ".npm", "uv", "go", "logs")  # in a home folder, but nobody's data
 _TRACE_OR_FOOTER = re.compile(r"^\s+at |^\s*(throw|raise) |A complete log of this run")
@@ -95,11 +95,10 @@ class Process:
             log = self._log.last(config.MAX_CHARS, self._masker)
         said = _telling_line(log) or self._pipes.stray_line
         problem = f'{otherwise}, after "{excerpt(said, self._masker)}"' if said else otherwise
-        output = f"{log}\n{self._pipes.stray_line}\n{otherwise}"
-        advice = self.denials(output, is_fatal=self.has_ended)
+        advice = self.denials(has_failed=True, is_fatal=self.has_ended)
         return f"{problem}. Confinement may be why: {advice}" if advice else problem
 
-    def denials(self, output: str, is_fatal: bool = False) -> str:
+    def denials(self, has_failed: bool, is_fatal: bool = False) -> str:
         """What confinement kept from the server, and the setting that opens it."""
         launcher = self._launcher
         policy = self._prepared.policy
@@ -108,15 +107,15 @@ class Process:
         found = self._new_refusals()
         if is_fatal and Path(launcher.words[0]).stem in ("docker", "podman"):
             found = ["a container cannot be started from inside it; --sandbox off lifts it"]
+        attempts = self._job.take_attempts()
         if is_fatal and not found:
-            found = launcher.closed_places(
-                policy, lacks_module=bool(_LACKS_A_MODULE.search(output))
-            ) + launcher.hidden_settings(policy)
-        if not found:
-            given = {**self._prepared.launch.environment, **launcher.spec.env}
-            found = denials_in(output, self._prepared, launcher.words[0])
-            found += missing_variables(output, given)
-        found = [_CANNOT_COMMIT if each == GIT_IS_READ_ONLY else each for each in found]
+            looked_in = [attempt.target for attempt in attempts]
+            found = launcher.closed_places(policy, looked_in) + launcher.hidden_settings(policy)
+        refused = Evidence(self._prepared, "", has_failed).denials(attempts)
+        found = found or [
+            _CANNOT_COMMIT if each == GIT_IS_READ_ONLY else str(each)
+            for each in refused[: config.MAX_NAMES_IN_A_NOTICE]
+        ]
         return as_setting(launcher.spec.name, "; ".join(found))
 
     def denials_at_start(self) -> str:
@@ -126,13 +125,6 @@ class Process:
         if policy := self._prepared.policy:
             found += launcher.closed_places(policy) + launcher.hidden_settings(policy)
         return as_setting(self._launcher.spec.name, "; ".join(found))
-
-    def hidden_among(self, arguments: str) -> str:
-        """Or a call that reads a secret file would seem to show that it is empty."""
-        policy = self._prepared.policy
-        if not (policy and self._prepared.hides_files):
-            return ""
-        return hidden_files(policy, named_in=arguments).partition(";")[0]
 
     def data_that_will_be_lost(self) -> str:
         """Advice on what the server has newly saved in its home folder, which ends with it."""
@@ -155,7 +147,8 @@ class Process:
 
     def _new_refusals(self) -> list[str]:
         """The hosts that it was refused since this was last asked."""
-        return self._prepared.proxy.take_refusals() if self._prepared.proxy else []
+        proxy = self._prepared.proxy
+        return list(map(str, proxy.take_refusals())) if proxy else []
 
     def _wait_for_exit(self) -> None:
         self._process.ended.wait(config.MCP_GOODBYE_SECONDS)

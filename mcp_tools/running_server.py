@@ -119,8 +119,7 @@ class Server(Gate):
         told = result_of(result)
         text = self._run.scripts.shortened(told.text, self._run.masker)
         if isinstance(self._link, Process):
-            complaint = text if result.is_error else ""
-            remark += self._remarks_on_confinement(self._link, arguments, complaint)
+            remark += self._remarks_on_confinement(self._link, bool(result.is_error))
         return told._replace(text=text + remark)
 
     def stop(self, gently: bool = False) -> None:
@@ -138,13 +137,11 @@ class Server(Gate):
     def approve_host(self, host: str) -> Literal["once", "always", "no"]:
         return "always" if self._person_allows(f"reach {host}?") else "no"
 
-    def _remarks_on_confinement(self, link: Process, arguments: object, complaint: str) -> str:
+    def _remarks_on_confinement(self, link: Process, has_failed: bool) -> str:
         remarks = ""
-        if advice := link.denials(complaint):
+        if advice := link.denials(has_failed):
             self._tell(advice)
             remarks += f"\n[Confinement may be why: {advice}. Only the user can change that]"
-        if hidden := link.hidden_among(str(arguments)):
-            remarks += f"\n[Confinement: {hidden}]"
         if loss := link.data_that_will_be_lost():
             self._tell(loss)
         return remarks

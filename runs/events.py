@@ -163,6 +163,8 @@ class End(Event):
     git_applied: list[str] = field(default_factory=list)  # what reached the repository
     git_unapplied: list[str] = field(default_factory=list)  # what stays with the saved run
     warnings: list[str] = field(default_factory=list)  # such as what undo cannot take back
+    # What confinement kept from commands: the "name" of each, and the "flag" that opens it.
+    went_without: list[dict[str, str]] = field(default_factory=list)
     proved_by: list[str] = field(default_factory=list)  # tests that failed before the fix
     check_passed: bool | None = None  # None: no check was run
     seconds: float | None = None

@@ -16,7 +16,7 @@ from runs.window import Window
 from sandbox.commands import Commands
 from workspace.errors import Closed
 from workspace.gate import Access, Gate
-from workspace.paths import resolve_to_read
+from workspace.paths import resolve, resolve_to_read, root_of
 from workspace.secrets.masking import Masker
 from workspace.wording import list_names
 
@@ -86,9 +86,12 @@ class Run:
     def locate(self, directory: str, path: str, action: str, may_ask: bool = True) -> Path:
         """As `resolve`, for a tool that only reads. It also sees what the person has opened."""
         places = self.scripts.saved_outputs
-        options = self.scripts.options
         if self.traits.knows_project:
-            places += [*options.allow_read, *options.allow_write]
+            places += self.scripts.places_for_file_tools(root_of(directory))
+            in_tmp = self.scripts.in_shared_tmp(root_of(directory), path)
+            # A file of the real /tmp can still be asked for.
+            if in_tmp and (Path(*in_tmp).exists() or not Path(path).exists()):
+                return resolve(*in_tmp, action)
         try:
             return resolve_to_read(directory, path, action, places)
         except Closed as closed:
@@ -96,6 +99,13 @@ class Run:
             if may_ask and self.traits.knows_project and self.gate.approve_access(wanted):
                 return closed.place
             raise
+
+    def place_to_write(self, directory: str, path: str) -> tuple[str, str, Gate]:
+        """The folder that a write must stay in, the path from there, and the gate to pass."""
+        root = root_of(directory)
+        if self.traits.knows_project and (in_tmp := self.scripts.in_shared_tmp(root, path)):
+            return *in_tmp, Gate()  # it ends with the run, so there is nothing to approve or undo
+        return directory, path, self.gate
 
     def instructions_for(self, path: Path) -> str:
         """Those of the folders down to `path` that the model has not been given yet."""

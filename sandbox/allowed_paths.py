@@ -4,7 +4,7 @@ import contextlib
 import os
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import config
@@ -15,12 +15,13 @@ from sandbox.git_access import (
     private_parts,
     with_real_folders,
 )
-from sandbox.home import Cache, Home, PrivateFolders
+from sandbox.home import Home, PrivateFolders
 from sandbox.options import CommandOptions, RunLine
-from sandbox.places import can_be_redirected, is_too_wide, is_within
+from sandbox.places import can_be_redirected, follow_links, is_too_wide, is_within
 from sandbox.policy import Policy, Scope
 from sandbox.python import installation_folders
 from sandbox.shipped_files import ShippedFiles
+from sandbox.tool_folders import ToolFolder, logins_in, named_tool_folders
 from sandbox.toolchains import system_folders, toolchain_folders
 from workspace.repository import repository_root, tracked_files
 from workspace.secrets.protected import ProtectedFinder, is_secret_file, is_secret_folder
@@ -43,10 +44,12 @@ class AllowedPaths:
         self._finder = ProtectedFinder()
         self._packages = cache / "packages"
         self._packages.mkdir(exist_ok=True)
-        self._as_typed = list(map(os.path.abspath, (*options.allow_read, *options.allow_write)))
+        reading = without_redirected(options.allow_read, root)
+        writing = without_redirected(options.allow_write, root)
+        self._as_typed = [path for path in (*reading, *writing) if not is_within(path, [root])]
         self._shipped = ShippedFiles((options.shared_cache or cache) / "secret-inodes")
-        self._writable = [os.path.realpath(path) for path in options.allow_write]
-        self._named = [os.path.realpath(path) for path in options.allow_read] + self._writable
+        self._writable = [os.path.realpath(path) for path in writing]
+        self._named = [os.path.realpath(path) for path in reading] + self._writable
         changeable = [str(root), *self._writable]
         self.home = Home(variables, changeable)
 
@@ -63,6 +66,10 @@ class AllowedPaths:
         self.toolchains = toolchain_folders(system, changeable)
         self.project = enclosing_project(root) if options.is_own_project else None
         self.caches = safe_to_open([cache.users for cache in self.home.caches if cache.signs])
+        self._tools = [tool for tool in self.home.tool_folders if safe_to_open([tool.place])]
+        if options.shared_cache is None:  # an MCP server is given a folder for the login in it
+            self._tools += named_tool_folders(safe_to_open(reading))
+        self._logins: dict[str, dict[str, str]] = {}  # by tool folder
         self._searched = [p for p in safe_to_open(places_in(variables)) if not is_within(p, system)]
         certificates = [p for p in safe_to_open(self.home.named_places) if not is_secret_file(p)]
         self._readable = [
@@ -77,7 +84,7 @@ class AllowedPaths:
             *([str(self.project)] if self.project else []),
             str(own),
         ]
-        self._always_hidden = self.home.cleaned_copies(self.toolchains, own)
+        self._always_hidden = self.home.cleaned_copies(self.toolchains, (), own)
         for folder in (p for p in self.toolchains if not is_within(p, system)):
             self._always_hidden |= dict.fromkeys(_secrets_directly_in(folder), "")
         self._around: tuple[float, list[str]] = (-REPOSITORY_RESCAN_SECONDS, [])
@@ -99,6 +106,12 @@ class AllowedPaths:
         # A link may lead anywhere, and a secret that the user has named is meant to be read.
         real = [os.path.realpath(path) if os.path.islink(path) else path for path in secrets]
         named_inside = [path for path in self._named if is_within(path, real)]
+        only_read = [
+            path
+            for path in real
+            if any(is_within(named, [path]) for named in named_inside)
+            and not any(is_within(each, [path]) for each in self._writable)
+        ]
         secrets = [
             path
             for path in real
@@ -110,26 +123,42 @@ class AllowedPaths:
         writable = [] if read_only else [root, *self._writable]
         git = [path for path in map(os.path.realpath, git) if is_within(path, writable)]
         git = list(filter(os.path.exists, git))
-        policy = Policy(self._root, self._root, readable, writable, git, hidden)
+        unchangeable = git + [path for path in only_read if is_within(path, writable)]
+        policy = Policy(self._root, self._root, readable, writable, unchangeable, hidden)
         if run_line:
             hidden |= self._copies_from_git(secrets, policy._replace(write=[]), run_line)
         return policy
 
     def private_folders(self, folder: Path, command: str, scope: Scope) -> PrivateFolders:
+        names = self._names_in_use(command)
+        tools = [tool for tool in self._tools if tool.is_needed(names)]
+        caches = [cache for cache in self.home.caches if cache.users in self.caches]
         return PrivateFolders(
             home=folder / "home",
             temporary=folder / "tmp",
             wants_usual_home=not scope.is_server,
             template=self.home,
             cache_folder=self._packages,
-            caches=self._caches_for(command),
+            caches=[cache for cache in caches if names & set(cache.signs)],
             toolchains=self.toolchains,
+            tool_folders=tools,
+            hidden={path: copy for tool in tools for path, copy in self._logins_in(tool).items()},
             named=self._as_typed,
             programs=self._own / "bin",
         )
 
-    def _caches_for(self, command: str) -> list[Cache]:
-        """The user's caches that this project or command may use. Each takes time to set up."""
+    def _logins_in(self, tool: ToolFolder) -> dict[str, str]:
+        """As in Policy.hide. One that the user has opened by its own name is left out."""
+        if tool.place not in self._logins:
+            whole, settings = logins_in(os.path.realpath(tool.place))
+            hidden = self.home.cleaned_copies((), settings, self._own) | dict.fromkeys(whole, "")
+            self._logins[tool.place] = {
+                path: copy for path, copy in hidden.items() if path not in self._named
+            }
+        return self._logins[tool.place]
+
+    def _names_in_use(self, command: str) -> set[str]:
+        """They show which caches and tool folders are needed. Each takes time to set up."""
         names = set(re.findall(r"[\w.-]+", command))
         folders = {self._root, self.project or self._root}
         with contextlib.suppress(OSError):
@@ -138,11 +167,7 @@ class AllowedPaths:
             if folder.name not in config.SKIPPED_FOLDERS:
                 with contextlib.suppress(OSError):
                     names.update(os.listdir(folder))
-        return [
-            cache
-            for cache in self.home.caches
-            if cache.users in self.caches and names & set(cache.signs)
-        ]
+        return names
 
     def _private_around(self) -> list[str]:
         if self.project and time.monotonic() - self._around[0] >= REPOSITORY_RESCAN_SECONDS:
@@ -175,6 +200,14 @@ class AllowedPaths:
                     copies[str(top / path)] = str(copy)
         self._git_copies = secrets, copies
         return copies
+
+
+def without_redirected(paths: Iterable[str], root: Path) -> list[str]:
+    """Since the user named a place in the workspace, a command may have put a link there."""
+    whole = list(map(os.path.abspath, paths))
+    if os.name == "nt":
+        return whole
+    return [p for p in whole if not any(is_within(link, [root]) for link in follow_links(p)[1])]
 
 
 def _secrets_directly_in(folder: str) -> list[str]:

@@ -6,37 +6,52 @@ approval, the record for undo, a time limit, and keeping what goes on running as
 
 import contextlib
 import hashlib
+import math
 import os
 import re
+import socket
 import sys
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import config
 import prompts
-from sandbox.allowed_paths import AllowedPaths
+from sandbox.allowed_paths import AllowedPaths, without_redirected
 from sandbox.bytecode import bytecode_variables
 from sandbox.choice import NONE_WORKS, strongest_sandbox
+from sandbox.denial_reports import DenialReports
+from sandbox.denials import Denial, withheld_variable
 from sandbox.environment import (
     TEMPORARY_VARIABLES,
     UNATTENDED,
     named_variables,
     toolchain_variables,
+    withheld_variables,
 )
-from sandbox.hints import Hints
+from sandbox.hosts import Host
 from sandbox.interface import Prepared, Sandbox, run_helper
 from sandbox.jobs import Job, Jobs
 from sandbox.network import Network
 from sandbox.options import CommandOptions
 from sandbox.output import Outcome, with_notes
-from sandbox.policy import Gap, Policy, Scope
+from sandbox.places import is_within
+from sandbox.policy import Gap, Policy, Scope, ThrowawayView
 from sandbox.processes import Launch, Process
-from sandbox.python import choose_python, pytest_options, search_path
+from sandbox.project_needs import (
+    ProjectNeeds,
+    settings_and_servers,
+    variables_and_servers,
+    variables_in_line,
+)
+from sandbox.python import active_environment, choose_python, pytest_options, search_path
+from sandbox.seccomp.observing import observed
+from sandbox.shared_tmp import place_in_shared_tmp
 from sandbox.temporary import TemporaryFolder
+from sandbox.tool_folders import logins_in, named_tool_folders
 from sandbox.unconfined import Unconfined
 from workspace.errors import ToolError
-from workspace.gate import Gate
+from workspace.gate import Access, Gate
 from workspace.quoting import command_of
 from workspace.secrets.masking import Masker
 from workspace.trusted_programs import find_program
@@ -62,7 +77,9 @@ class Commands:
         self._network: Network | None = None
         self._variables: dict[str, str] | None = None
         self._allowed: dict[Path, AllowedPaths] = {}  # by workspace
-        self._hints = Hints()
+        self._reports = DenialReports()
+        self._needs = ProjectNeeds()
+        self._layer: TemporaryFolder | None = None  # takes what read-only commands write
         self._has_warned = False
         self._saved: list[Path] = []
 
@@ -77,9 +94,8 @@ class Commands:
             if scope.is_shared and self.jobs.stop_exposed(prepared):
                 return self.start(root, command, scope)  # they may have moved files meanwhile
             line = command if isinstance(command, str) else ""
-            process = Process(prepared.launch, is_shell=bool(line))
-            python = self.interpreter(root)
-            return Job(line, scope, prepared, process, self._hints, python, cleanup.pop_all())
+            process = Process(observed(prepared), is_shell=bool(line))
+            return Job(line, scope, prepared, process, self._reports, cleanup.pop_all())
 
     def run(
         self,
@@ -90,33 +106,83 @@ class Commands:
         seconds: float | None = None,
         read_only: bool = False,
         background: bool = False,
+        may_outlast: bool = False,
     ) -> Outcome:
-        """Run a shell line for the model, or `python ARGUMENTS` if `command` is a list."""
+        """Run a shell line for the model, or `python ARGUMENTS` if `command` is a list.
+
+        A line that `may_outlast` its time goes on as a job, up to the user's own limit.
+        """
         is_line = isinstance(command, str)
         _refuse_unpassable(command)
         if background and len(self.jobs.running()) >= config.MAX_JOBS:
             raise ToolError(prompts.TOO_MANY_JOBS.format(most=config.MAX_JOBS))
         shown = command if isinstance(command, str) else command_of(["python", *command])
         gate.approve_command(shown, unconfined=self._admit(root, gate, is_line))
+        self._ask_for_needs(root, shown, gate)
+        self._guard_new_secrets(root)
         if not isinstance(command, str):
             command = self.python_command(root, command)
         seconds = seconds or self.options.script_seconds or config.SCRIPT_SECONDS
         needs_no_undo = read_only and Gap.FILE_MODES not in self.sandbox(root).gaps
         with contextlib.nullcontext() if needs_no_undo else gate.running(seconds):
-            seconds = allow(seconds)
-            job = self.start(root, command, Scope(read_only, is_shared=is_line))
-            outcome = self._wait_or_keep(job, seconds, gate, background)
+            allowed = allow(seconds)
+            most = self.options.script_seconds or math.inf
+            may_outlast = may_outlast and is_line and allowed == seconds < most
+            view = self._throwaway_view(root) if read_only and is_line else None
+            scope = Scope(read_only, throwaway=view, is_shared=is_line, is_job=background)
+            job = self.start(root, command, scope)
+            outcome = self._wait_or_keep(job, allowed, gate, background, may_outlast)
+        if jobs := self.jobs.unread():
+            secrets = self._secrets(root)  # any new one is this command's work
+            for each in jobs:
+                each.known_secrets |= secrets
+        if outcome.code:
+            self._reports.note(self._needs.take_withheld_secrets())
         return job.explained(self._with_published(outcome, job, gate), gate)
 
     def watch_job(self, number: int, seconds: float, gate: Gate, stop: bool) -> Outcome:
         job = self.jobs.get(number)
-        outcome = job.watch(seconds, gate, stop)
-        return job.explained(self._with_published(outcome, job, gate), gate)
+        job.watch(seconds, gate, stop)
+        if policy := job.prepared.policy:
+            self._guard_new_secrets(policy.workspace)
+        return job.explained(self._with_published(job.take_news(), job, gate), gate)
+
+    def connect(self, host: Host, gate: Gate) -> socket.socket:
+        """A connection for Corral itself, by the same rules and question as for a command."""
+        self._network = self._network or Network(self.options.allow_host, self.options.publish)
+        return self._network.connect(host, gate, is_all_open=self.options.allow_network)
+
+    def end_prompt(self) -> list[Denial]:
+        """Returns what commands went without since this was last called."""
+        self._needs.end_prompt()
+        if not any(job.is_read_only for job in self.jobs.running()):
+            self._drop_layer()
+        return self._reports.take_went_without()
+
+    def places_for_file_tools(self, root: Path) -> list[str]:
+        """What the person has opened. Only a sandbox can hide the logins in a tool's folder."""
+        places = without_redirected((*self.options.allow_read, *self.options.allow_write), root)
+        tools = [tool.place for tool in named_tool_folders(self.options.allow_read)]
+        with_logins = [place for place in tools if any(logins_in(place))]
+        return [place for place in places if os.path.realpath(place) not in with_logins]
+
+    def in_shared_tmp(self, root: Path, path: str) -> tuple[str, str] | None:
+        """If the path leads into the commands' temporary folder: that, and the path from there."""
+        if not os.path.isabs(path) or is_within(path, [root]):
+            return None
+        shared = self._temporary.path / "tmp"
+        shared.mkdir(exist_ok=True)
+        is_at_tmp = not self.sandbox(root).gaps & {Gap.SUBSTITUTES, Gap.THROWAWAY_VIEW}
+        opened = [*self.options.allow_read, *self.options.allow_write]
+        real_places = [str(root), str(Path.home()), str(self.cache), str(shared), *opened]
+        inside = place_in_shared_tmp(path, shared, is_at_tmp, real_places)
+        return None if inside is None else (str(shared), f"./{inside}")
 
     def admit_check(self, root: Path, command: str, gate: Gate) -> None:
         """The person chose the check, so they are asked only if it cannot be confined."""
         if self._admit(root, gate, is_models_line=False):
             gate.approve_command(command, unconfined=True)
+        self._ask_for_needs(root, command, gate)
 
     def sandbox(self, root: Path) -> Sandbox:
         if self._sandbox is None:
@@ -129,6 +195,10 @@ class Commands:
 
     def can_keep_read_only(self, root: Path) -> bool:
         return Gap.READ_ONLY_WORKSPACE not in self.sandbox(root).gaps
+
+    def can_throw_away(self, root: Path) -> bool:
+        """Whether read-only commands can write, to a layer that never reaches the workspace."""
+        return Gap.THROWAWAY_VIEW not in self.sandbox(root).gaps
 
     def refusal(self, root: Path) -> str:
         """Why nothing may run, if the sandbox is less than the user demands. Otherwise ""."""
@@ -151,6 +221,7 @@ class Commands:
 
     def close(self) -> None:
         self._stop_all("as the run has ended")
+        self._drop_layer()
         if temporary := vars(self).get("_temporary"):
             temporary.remove()
 
@@ -168,7 +239,7 @@ class Commands:
     ) -> tuple[str, list[str]]:
         """The result, and notes for the model on what it cannot see."""
         text = outcome.report(config.MAX_CHARS, masker, self._save)
-        notes = [outcome.job, *outcome.published, self._hints.for_model(outcome)]
+        notes = [outcome.job, *outcome.published, self._reports.for_model(outcome)]
         if outcome.code and re.search("No module named|ImportError", text):
             # A shell line runs the Python on PATH, unless we found the project's own.
             we_chose_it = not outcome.stdout.is_shell or self.interpreter(root) != sys.executable
@@ -239,7 +310,7 @@ class Commands:
         sandbox = self.sandbox(root)
         options = self.options
         warnings = [sandbox.warning(root, options.allow_network)]
-        if Gap.OWN_NETWORK in sandbox.gaps and not options.allow_network:
+        if Gap.CHOSEN_HOSTS in sandbox.gaps and not options.allow_network:
             if options.allow_host:
                 warnings.append(
                     f"--allow-host opens nothing, as {sandbox.name} cannot filter by host here. "
@@ -271,9 +342,9 @@ class Commands:
         variables |= dict.fromkeys(TEMPORARY_VARIABLES, str(own / "tmp"))
         is_python_named = bool(self.options.python) or not isinstance(command, str)
         variables["PATH"] = search_path(python, is_python_named)
-        users_options = variables.get("PYTEST_ADDOPTS", "")
-        our_options = pytest_options(root, self._sees_closed_parents(root))
-        variables["PYTEST_ADDOPTS"] = f"{our_options} {users_options}".strip()
+        variables |= active_environment(python)
+        if self._sees_closed_parents(root) and (ours := pytest_options(root)):
+            variables["PYTEST_ADDOPTS"] = f"{ours} {variables.get('PYTEST_ADDOPTS', '')}".strip()
         # A check must not trust bytecode that the model could have written.
         if scope.is_shared and self.is_confined(root):
             variables |= bytecode_variables(self.cache / "packages" / "bytecode", root)
@@ -287,6 +358,7 @@ class Commands:
             may_stay=scope.is_shared,
             merges_output=scope.is_shared,
             is_server=scope.is_server,
+            keeps_input_open=scope.is_job,
         )
         policy = self._policy(root, python, launch, scope, own)
         prepared = cleanup.enter_context(self.sandbox(root).prepare_launch(launch, policy))
@@ -300,17 +372,15 @@ class Commands:
             return Policy(root, Path(launch.folder))  # nothing would enforce more
         sandbox = self.sandbox(root)
         allowed = self._allowed_paths(root)
-
-        def run_line(line: str, arguments: list[str], policy: Policy) -> None:
-            run_helper(sandbox, ["/bin/sh", "-c", line, "sh", *arguments], policy)
-
-        can_show_copies = Gap.SUBSTITUTES not in sandbox.gaps
-        policy = allowed.policy(python, scope.read_only, run_line if can_show_copies else None)
+        policy = self._open_places(root, python, scope.read_only)
         private = allowed.private_folders(own, " ".join(launch.command), scope)
+        users_folders = [cache.users for cache in private.caches]
+        users_folders += [tool.place for tool in private.tool_folders]
         self._network = self._network or Network(self.options.allow_host, self.options.publish)
         policy = policy._replace(
             folder=Path(launch.folder),
-            read=[*policy.read, *(cache.users for cache in private.caches), *scope.readable],
+            read=[*policy.read, *users_folders, *scope.readable],
+            hide={**policy.hide, **private.hidden},
             write=[*policy.write, launch.scratch, str(private.cache_folder), *scope.writable],
             throwaway=scope.throwaway,
             private=private,
@@ -319,8 +389,57 @@ class Commands:
             is_shared=scope.is_shared,
         )
         if git := self.options.git:
-            policy = git.open(policy, allowed.project, sandbox.gaps, run_line)
+            policy = git.open(policy, allowed.project, sandbox.gaps, partial(self._run_line, root))
         return policy
+
+    def _open_places(self, root: Path, python: str, read_only: bool) -> Policy:
+        can_show_copies = Gap.STAND_INS not in self.sandbox(root).gaps
+        run_line = partial(self._run_line, root) if can_show_copies else None
+        return self._allowed_paths(root).policy(python, read_only, run_line)
+
+    def _run_line(self, root: Path, line: str, arguments: list[str], policy: Policy) -> None:
+        run_helper(self.sandbox(root), ["/bin/sh", "-c", line, "sh", *arguments], policy)
+
+    def _ask_for_needs(self, root: Path, line: str, gate: Gate) -> None:
+        """Before a command runs: what the project and this line show that they need."""
+        withheld = withheld_variables([*self._users_variables(root), *self.options.pass_env])
+        missing = []
+        if self._needs.are_due(root):
+            missing = self._needs.variables(root, withheld)
+            wanted = []
+            if self.is_confined(root):
+                policy = self._open_places(root, self.interpreter(root), read_only=False)
+                wanted = settings_and_servers(policy)
+            wanted += variables_and_servers(missing)
+            if self.options.allow_network or Gap.CHOSEN_HOSTS in self.sandbox(root).gaps:
+                wanted = [access for access in wanted if access.kind != "host"]
+            if wanted and self.options.is_own_project:
+                gate.approve_accesses(wanted, is_setup=True)
+        if in_line := variables_in_line(line, withheld):
+            gate.approve_accesses([Access("env", name) for name in in_line])
+        missing = [name for name in (*missing, *in_line) if name not in self.options.pass_env]
+        self._reports.note(list(map(withheld_variable, missing)))
+
+    def _secrets(self, root: Path) -> set[str]:
+        if Gap.HIDDEN_FILES in self.sandbox(root).gaps:
+            return set()
+        return set(self._allowed_paths(root).policy(self.interpreter(root), False, None).hide)
+
+    def _guard_new_secrets(self, root: Path) -> None:
+        if self.jobs.unread():
+            self.jobs.stop_readers_of(self._secrets(root))
+
+    def _throwaway_view(self, root: Path) -> ThrowawayView | None:
+        """The read-only commands of one prompt share it, so that a test can follow a build."""
+        if not self.can_throw_away(root):
+            return None
+        self._layer = self._layer or TemporaryFolder(self.cache)
+        return ThrowawayView(self._layer.path)
+
+    def _drop_layer(self) -> None:
+        if self._layer:
+            self._layer.remove()
+            self._layer = None
 
     def _allowed_paths(self, root: Path) -> AllowedPaths:
         if root not in self._allowed:
@@ -341,7 +460,9 @@ class Commands:
             return False
         return self._allowed_paths(root).project is None
 
-    def _wait_or_keep(self, job: Job, seconds: float, gate: Gate, background: bool) -> Outcome:
+    def _wait_or_keep(
+        self, job: Job, seconds: float, gate: Gate, background: bool, may_outlast: bool
+    ) -> Outcome:
         """Wait for a new command. What goes on running is kept as a job."""
         process = job.process
         self.jobs.one_has_ended.clear()
@@ -359,6 +480,8 @@ class Commands:
         note = ""
         if background or (process.left_some_running and job.is_running):
             note = self.jobs.keep(job, was_asked_for=background)
+        elif may_outlast and not process.exited.is_set():
+            note = self.jobs.keep_late(job, seconds, self.options.script_seconds)
         else:
             job.stop()
         if had_jobs and "kill" in job.line:  # late news of a job's end would cost a turn

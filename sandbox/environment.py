@@ -3,7 +3,7 @@
 import fnmatch
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 import config
 from sandbox.credentials import holds_credentials, without_url_credentials
@@ -20,34 +20,48 @@ TOOLCHAIN_VARIABLES = tuple("""
     CPLUS_INCLUDE_PATH LIBRARY_PATH LD_LIBRARY_PATH PKG_CONFIG_PATH *SAN_OPTIONS SDKROOT
     DEVELOPER_DIR OMP_* OPENBLAS_* CUDA_HOME SSL_CERT_* *_CA_BUNDLE GIT_SSL_CAINFO NIX_SSL_CERT_FILE
     PROGRAMFILES* PROGRAMDATA SYSTEMDRIVE HOMEDRIVE HOMEPATH PROCESSOR_ARCHITECTURE INCLUDE LIB
+    MAMBA_* PRE_COMMIT_* PUPPETEER_* PLAYWRIGHT_* CHROME_BIN CHROME_PATH BUNDLE_* RAILS_ENV RACK_ENV
+    DJANGO_SETTINGS_MODULE FLASK_APP FLASK_DEBUG PGHOST PGPORT PGDATABASE PGUSER
 """.split())  # noqa: SIM905  # fmt: skip
 SEARCH_PATH_VARIABLES = (
     "PYTHONPATH", "NODE_PATH", "CLASSPATH", "LD_LIBRARY_PATH", "LIBRARY_PATH", "CPATH", "PERL5LIB",
     "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "PKG_CONFIG_PATH", "CMAKE_PREFIX_PATH", "RUBYLIB",
 )  # fmt: skip
-# Nobody is there to answer a pager, an editor or a prompt.
+# All that every command gets besides. docs/commands.md says why none changes what a tool does.
 UNATTENDED = {
-    "PAGER": "cat",
-    "GIT_PAGER": "cat",
-    "EDITOR": "false",
+    "EDITOR": "false",  # nobody is there to close one
     "VIMINIT": "autocmd VimEnter * cquit",  # unlike other editors, vi waits even with no input
     "GIT_EDITOR": "true",  # so that `git rebase --continue` keeps the message as it is
-    "GIT_CONFIG_PARAMETERS": "'core.quotepath=false'",  # no tool takes a name with octal escapes
-    "GIT_TERMINAL_PROMPT": "0",
     "GIT_OPTIONAL_LOCKS": "0",  # so that `git status` does not try to write
     "NPM_CONFIG_UPDATE_NOTIFIER": "false",  # looking for updates would raise a question
     "PIP_DISABLE_PIP_VERSION_CHECK": "1",
-    "PYTHONUNBUFFERED": "1",  # so that output survives a timeout
+    "PYTHONUNBUFFERED": "1",  # as on a terminal, a line shows as soon as it is printed
     "PYTHONDONTWRITEBYTECODE": "1",
     "PYTHONPYCACHEPREFIX": "",  # the file tools clear stale bytecode only from __pycache__
-    "PYTHONIOENCODING": "utf-8:backslashreplace",
 }
+if os.name == "nt":  # there Python writes UTF-8 to a terminal, but not to a pipe
+    UNATTENDED["PYTHONIOENCODING"] = "utf-8:backslashreplace"
+# These describe the user's terminal and desktop, or Corral. No command misses them.
+_OF_THE_SESSION = re.compile(
+    r"(?i)_|(OLD)?PWD|SHLVL|HOSTNAME|COLUMNS|LINES|PS\d|VISUAL|BROWSER|VIRTUAL_ENV|\w*_PROXY"
+    r"|\w*(PAGER|DISPLAY)|(SSH|XDG|DBUS|TERM|TMUX|LESS|LS|GPG|VSCODE|CORRAL|PYDANTIC)(_\w+)?"
+)
 TEMPORARY_VARIABLES = ("TMPDIR", "TEMP", "TMP")
 _PROXIES = ("http_proxy", "https_proxy", "all_proxy", "no_proxy")
 
 
 def named_variables(names: Iterable[str]) -> dict[str, str]:
     return {name: os.environ[name] for name in names if name in os.environ}
+
+
+def withheld_variables(given: Collection[str]) -> list[str]:
+    """The names of the user's variables that a command does not get, and could miss."""
+    missing = (name for name in os.environ if name not in given and name not in UNATTENDED)
+    return [
+        name
+        for name in missing
+        if name not in TEMPORARY_VARIABLES and not _OF_THE_SESSION.fullmatch(name)
+    ]
 
 
 def toolchain_variables(with_proxies: bool) -> dict[str, str]:
@@ -64,10 +78,11 @@ def toolchain_variables(with_proxies: bool) -> dict[str, str]:
 def proxy_variables(port: int, variables_so_far: Mapping[str, str]) -> dict[str, str]:
     """Sends all requests to our own proxy, but for those to the command's own loopback."""
     variables = dict.fromkeys(("http_proxy", "https_proxy"), f"http://127.0.0.1:{port}")
-    variables["no_proxy"] = "localhost,127.0.0.1,::1"
+    variables["no_proxy"] = "localhost,.localhost,127.0.0.1,0.0.0.0,::1"
     for_java = (f"-D{s}.proxyHost=127.0.0.1 -D{s}.proxyPort={port}" for s in ("http", "https"))
     gradle = " ".join([variables_so_far.get("GRADLE_OPTS", ""), *for_java]).strip()
-    return variables | {k.upper(): v for k, v in variables.items()} | {"GRADLE_OPTS": gradle}
+    variables |= {name.upper(): value for name, value in variables.items()}
+    return variables | {"GRADLE_OPTS": gradle, "NODE_USE_ENV_PROXY": "1"}
 
 
 def places_in(variables: Mapping[str, str]) -> list[str]:

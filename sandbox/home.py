@@ -4,9 +4,11 @@ The model's commands share one. A check or a script gets a new one, so no settin
 """
 
 import contextlib
+import hashlib
 import itertools
 import os
 import re
+import sys
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -14,6 +16,7 @@ from typing import NamedTuple
 import config
 from sandbox.credentials import without_credentials
 from sandbox.places import can_be_redirected, is_within
+from sandbox.tool_folders import COMMON_TOOL_FOLDERS, ToolFolder, imitate
 from sandbox.toolchains import TOOLCHAIN_MANAGERS
 from workspace.errors import ToolError
 from workspace.files.text import decode, start_of
@@ -39,6 +42,10 @@ USER_SETTINGS = (
     (".config/go/env", "GOENV", "."),
     (".m2/settings.xml", "", ""),
     (".m2/toolchains.xml", "", ""),
+    (".condarc", "CONDARC", "."),
+    (".mambarc", "MAMBARC", "."),
+    (".bundle/config", "", ""),
+    (".gemrc", "", ""),
 )
 # The same three columns, and then the files or programs that show that a project uses the cache.
 # Each workspace has a lasting cache of its own. The user's is read only if one of these is found.
@@ -111,6 +118,10 @@ class Home:
             Cache(name, self._users_place(name, variable, below), signs.split())
             for name, variable, below, signs in PACKAGE_CACHES
         ]
+        self.tool_folders = [
+            ToolFolder(name, self._users_place(name, variable, "."), signs.split())
+            for name, variable, signs in COMMON_TOOL_FOLDERS
+        ]
         if found := re.search(r"<localRepository>(/[^<]+)<", self._settings.get(_MAVEN, "")):
             self._settings[_MAVEN] = re.sub(
                 r"<localRepository>.*?</localRepository>", "", self._settings[_MAVEN]
@@ -125,14 +136,16 @@ class Home:
         texts += [read_settings(path, writable) or "" for path in self.system_settings]
         self.named_places = [a or b for text in texts for a, b in _NAMED_PLACE.findall(text)]
 
-    def cleaned_copies(self, toolchains: Iterable[str], folder: Path) -> dict[str, str]:
+    def cleaned_copies(
+        self, toolchains: Iterable[str], others: Iterable[str], folder: Path
+    ) -> dict[str, str]:
         """For each open settings file that holds credentials, a copy in `folder` without them."""
         inside = [os.path.join(each, name) for each in toolchains for name in _TOOLCHAIN_SETTINGS]
         copies: dict[str, str] = {}
-        for path in (*self.system_settings, *inside):
+        for path in (*self.system_settings, *inside, *others):
             text = read_settings(path, []) or ""
             if (cleaned := without_credentials(text, path)) != text:
-                copy = folder / f"settings-{len(copies)}"
+                copy = folder / f"settings-{hashlib.sha256(os.fsencode(path)).hexdigest()[:16]}"
                 copy.write_text(cleaned, encoding="utf-8")
                 copies[os.path.realpath(path)] = str(copy)
         return copies
@@ -150,6 +163,9 @@ class Home:
             with contextlib.suppress(FileExistsError):
                 os.mkdir(place)
         links |= {os.path.relpath(p, self._users): p for p in opened if is_within(p, [self._users])}
+        for tool in self.tool_folders:
+            if tool.place != os.path.join(self._users, tool.name) and os.path.isdir(tool.place):
+                links[tool.name] = tool.place
         made: list[str] = []
         for name in sorted(links):
             if not is_within(name, made):  # or the link would be made in the user's own folder
@@ -165,9 +181,10 @@ class Home:
         for variable, usual, _ in TOOLCHAIN_MANAGERS:
             if variable and os.path.isdir(place := os.path.expanduser(usual)):
                 variables.setdefault(variable, place)
-        # Java finds the home folder in /etc/passwd, and ignores HOME.
-        variables["MAVEN_OPTS"] = f"{given.get('MAVEN_OPTS', '')} -Duser.home={home}".strip()
-        variables["GOFLAGS"] = f"{given.get('GOFLAGS', '')} -modcacherw".strip()
+        if str(home) != _home_of_account():  # Java looks there, and ignores HOME
+            variables["MAVEN_OPTS"] = f"{given.get('MAVEN_OPTS', '')} -Duser.home={home}".strip()
+        if str(home) != self._users:
+            variables.setdefault("PYTHONUSERBASE", os.path.join(self._users, ".local"))
         users_gems = [given[name] for name in ("GEM_HOME", "GEM_PATH") if name in given]
         return variables | {
             "HOME": str(home),
@@ -176,7 +193,6 @@ class Home:
             "GEM_HOME": str(home / ".cache/gems"),
             "GEM_PATH": ":".join([*users_gems, str(home / ".cache/gems"), ""]),  # "": Ruby's own
             "GRADLE_USER_HOME": str(home / ".gradle"),
-            "PYTHONUSERBASE": given.get("PYTHONUSERBASE") or os.path.join(self._users, ".local"),
             "UV_LINK_MODE": "copy",  # a hard link would let a later command change the cache
         }
 
@@ -236,6 +252,8 @@ class PrivateFolders(NamedTuple):
     cache_folder: Path  # holds the workspace's own package caches, which last
     caches: Sequence[Cache]  # those of the user's that this command may need
     toolchains: Sequence[str]
+    tool_folders: Sequence[ToolFolder]  # what it writes in these stays private
+    hidden: Mapping[str, str]  # the logins in those, as in Policy.hide
     named: Sequence[str]  # the places that the user has opened by name
     programs: Path  # for a sandbox's own wrappers. Commands can read it, and cannot change it
 
@@ -245,9 +263,20 @@ class PrivateFolders(NamedTuple):
         """Make the home folder unless it exists. Returns the variables, changed to lead there."""
         if not self.home.exists():
             linked = [] if is_at_usual_path else [*self.toolchains, *self.named]
+            linked = [each for each in linked if not is_within(each, self._tool_places)]
             self.template.make(self.home, self.cache_folder, linked, proxy_port)
+        for tool in () if is_at_usual_path else self.tool_folders:
+            # A command may have left a link on the way, which must not lead this write elsewhere.
+            own = self.home / tool.name
+            if not os.path.lexists(own) and own.resolve() == own:
+                with contextlib.suppress(OSError):
+                    imitate(tool.place, own, self.hidden)
         seen_at = Path(os.path.expanduser("~")) if is_at_usual_path else self.home
         return self.template.variables(seen_at, variables)
+
+    @property
+    def _tool_places(self) -> list[str]:
+        return [tool.place for tool in self.tool_folders]
 
     def saved_files(self, skipped: Collection[str]) -> Iterator[Path]:
         """The files that commands have added to the home folder, as paths from there."""
@@ -259,6 +288,17 @@ class PrivateFolders(NamedTuple):
                 # A link leads to a place that lasts.
                 if not path.is_symlink() and path.relative_to(self.home) not in settings:
                     yield path.relative_to(self.home)
+
+
+def _home_of_account() -> str:
+    if sys.platform == "win32":
+        return ""
+    import pwd
+
+    try:
+        return pwd.getpwuid(os.getuid()).pw_dir
+    except KeyError:  # as in a container that runs under any number
+        return ""
 
 
 def cache_place(cache: Path, name: str) -> Path:

@@ -25,6 +25,13 @@ class Host(NamedTuple):
     def is_this_machine(self) -> bool:
         return self.name in _LOOPBACK
 
+    @property
+    def is_loopback(self) -> bool:
+        """For an address. A connection to 0.0.0.0 leads to this machine too."""
+        address = ipaddress.ip_address(self.name)
+        address = getattr(address, "ipv4_mapped", None) or address
+        return address.is_loopback or address.is_unspecified
+
     def covers(self, other: "Host") -> bool:
         is_same = self.name == other.name or (self.is_this_machine and other.is_this_machine)
         return is_same and self.port in (None, other.port)

@@ -3,15 +3,16 @@
 import contextlib
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 import config
 import prompts
-from sandbox.hints import Hints
+from sandbox.denial_reports import DenialReports
 from sandbox.interface import Prepared
 from sandbox.output import Outcome
 from sandbox.policy import Scope
 from sandbox.processes import Process
+from sandbox.seccomp.attempt_log import Attempt
 from workspace.errors import ToolError
 from workspace.gate import Gate
 from workspace.secrets.masking import Masker
@@ -29,8 +30,7 @@ class Job:
         scope: Scope,
         prepared: Prepared,
         process: Process,
-        hints: Hints,
-        python: str,
+        reports: DenialReports,
         cleanup: contextlib.ExitStack,
     ) -> None:
         self.line = line
@@ -41,8 +41,11 @@ class Job:
         self.number = 0
         self.was_stopped = False
         self.is_watched = False
-        self._hints = hints
-        self._python = python
+        self.is_late = False  # it was meant to end, and has outlasted its time
+        # The secret files that are hidden from it, or that commands have made themselves.
+        self.known_secrets = set(prepared.policy.hide if prepared.policy else ())
+        self._reports = reports
+        self._attempts_taken = 0
         self._cleanup = cleanup
         self._cleaning = threading.Lock()
         self._taken_at = 0.0
@@ -61,6 +64,10 @@ class Job:
     @property
     def is_running(self) -> bool:
         return not self.process.ended.is_set()
+
+    @property
+    def has_new_output(self) -> bool:
+        return self._written_at > self._taken_at
 
     @property
     def exit_code(self) -> int | None:
@@ -101,13 +108,19 @@ class Job:
 
     def explained(self, outcome: Outcome, gate: Gate) -> Outcome:
         """With what confinement has denied the command."""
-        return self._hints.add_to(outcome, self.line, self.prepared, self._python, gate)
+        return self._reports.add_to(outcome, self.line, self.prepared, self.take_attempts(), gate)
+
+    def take_attempts(self) -> list[Attempt]:
+        """What the kernel has refused it since this was last called."""
+        new = self.process.attempts()[self._attempts_taken :]
+        self._attempts_taken += len(new)
+        return new
 
     def await_output(self, seconds: float, settle_seconds: float, gate: Gate) -> None:
         """Wait for new output or the end, and then for a pause in the output."""
 
         def has_news() -> bool:
-            return not self.is_running or self._written_at > self._taken_at
+            return not self.is_running or self.has_new_output
 
         def has_settled() -> bool:
             is_quiet = time.monotonic() - self._written_at > config.JOB_QUIET_SECONDS
@@ -116,14 +129,19 @@ class Job:
         if self.wait(seconds, has_news, gate):
             self.wait(settle_seconds, has_settled, gate)
 
-    def watch(self, seconds: float, gate: Gate, stop: bool) -> Outcome:
+    def watch(self, seconds: float, gate: Gate, stop: bool) -> None:
         self.is_watched = True
         try:
             if stop:
                 self.stop()
-            self.await_output(seconds, min(seconds, JOB_SETTLE_SECONDS), gate)
+            if self.is_late:  # a test run that prints dots would cost a turn for each
+                self.wait(seconds, self.process.ended.is_set, gate)
+            else:
+                self.await_output(seconds, min(seconds, JOB_SETTLE_SECONDS), gate)
         finally:
             self.is_watched = not self.is_running  # an end that was seen here is no news
+
+    def take_news(self) -> Outcome:
         note = f"Job {self.number} {self.state}"
         return self.take_outcome(self.exit_code)._replace(job=note)
 
@@ -138,6 +156,8 @@ class Job:
     def stop(self) -> None:
         self.was_stopped |= self.is_running
         self.process.stop()
+        if stdin := self.process.server_pipes[0]:
+            stdin.close()
         with self._cleaning:
             self._cleanup.close()
 
@@ -171,6 +191,21 @@ class Jobs:
         origin = "" if was_asked_for else f" {prompts.LEFT_RUNNING}"
         return f"Job {job.number} {job.state}.{origin} {prompts.WATCH_JOB}"
 
+    def keep_late(self, job: Job, seconds: float, most_seconds: float | None) -> str:
+        """As `keep`, for a command that has outlasted its time. The user's limit still holds."""
+        job.is_late = True
+        note = self.keep(job, was_asked_for=True)
+        if not job.number:
+            return ""  # there was no room for it, so it has simply timed out
+
+        def stop_at_limit(limit: float) -> None:
+            if not job.process.ended.wait(limit - seconds):
+                self.stop([job], f"at the user's limit of {limit:g} seconds")
+
+        if most_seconds:
+            threading.Thread(target=stop_at_limit, args=(most_seconds,), daemon=True).start()
+        return f"{note}. It has outlasted its {seconds:g} seconds, and goes on"
+
     def get(self, number: int) -> Job:
         if not 1 <= number <= len(self._jobs):
             running = ", ".join(map(str, self.running())) or "none"
@@ -194,6 +229,20 @@ class Jobs:
             job for job in self.running() if job.prepared.guarded_inodes - now.guarded_inodes
         ]
         return self.stop(exposed, "as a secret file was replaced or removed")
+
+    def unread(self) -> list[Job]:
+        """Those that are running, or have ended with output that the model has yet to get."""
+        return [job for job in self._jobs if job.is_running or job.has_new_output]
+
+    def stop_readers_of(self, secrets: Collection[str]) -> list[Job]:
+        """A secret file that is newer than a job is not hidden from it."""
+        exposed = [job for job in self.unread() if not job.known_secrets.issuperset(secrets)]
+        running = [job for job in exposed if job.is_running]
+        self.stop(running, "as it could read a new secret file")
+        for job in exposed:
+            job.take_outcome(None)
+            self.tell_model(f"The last output of {job} is withheld, as it may show a new secret.")
+        return running
 
     def stop(self, jobs: list[Job], reason: str) -> list[Job]:
         """Both the person and the model are told."""

@@ -4,14 +4,14 @@ import contextlib
 import os
 import re
 import socket
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Protocol
 
 import config
 from sandbox.hosts import Host, parse_host
 from sandbox.proxy import Proxy
-from workspace.gate import Gate
+from workspace.gate import Access, Gate
 
 _FIRST_RANDOM_PORT = 32768  # the kernel picks ports from here on, so nobody means to browse to one
 
@@ -32,7 +32,7 @@ class Network:
         self.published: list[str] = []  # a sentence on each
         self._hosts = list(map(parse_host, allow_host))
         self._decided: dict[Host, bool] = {}
-        self._opened_once: list[Host] = []  # ports of this machine, for the next command
+        self._forwarders: dict[int, Callable[[], None]] = {}  # each stops forwarding its port
         self._space: PrivateLoopback | None = None
         self._shared_proxy: Proxy | None = None
         self._our_ports: set[int] = set()  # where Corral listens in the shared network
@@ -42,9 +42,7 @@ class Network:
     @contextlib.contextmanager
     def own_proxy(self) -> Iterator[Proxy]:
         """For a command with a network of its own."""
-        hosts = [*self._hosts, *self._opened_once]
-        self._opened_once = []
-        with contextlib.closing(Proxy(hosts, self._decided)) as proxy:
+        with contextlib.closing(Proxy(list(self._hosts), self._decided)) as proxy:
             yield proxy
 
     @contextlib.contextmanager
@@ -56,35 +54,34 @@ class Network:
             self._shared_proxy.accept(space.listen(self._shared_proxy.port))
             self._our_ports.add(self._shared_proxy.port)
         proxy = self._shared_proxy
-        once = self._opened_once
-        self._opened_once = []
-        with contextlib.ExitStack() as stack:
-            for port in {*proxy.forwarded, *(host.port or 0 for host in once)} - self._our_ports:
-                with contextlib.suppress(OSError):  # a job has taken that port
-                    stop_listening = proxy.forward(space.listen(port))
-                    self._our_ports.add(port)
-                    if port not in proxy.forwarded:
-                        stack.callback(stop_listening)
-                        stack.callback(self._our_ports.discard, port)
-            yield proxy
+        for port in set(proxy.forwarded) - self._our_ports:
+            with contextlib.suppress(OSError):  # a job has taken that port
+                self._forwarders[port] = proxy.forward(space.listen(port))
+                self._our_ports.add(port)
+        yield proxy
 
     def allow(self, names: Iterable[str]) -> None:
-        for host in set(map(parse_host, names)).difference(self._hosts):
-            self._hosts.append(host)
+        """From now on these hosts are open, and no others."""
+        hosts = list(map(parse_host, names))
+        for host in set(hosts).difference(self._hosts):
             for refused in list(filter(host.covers, self._decided)):
                 del self._decided[refused]
+        self._hosts[:] = hosts  # the shared proxy holds this list too
+        for port in list(self._forwarders):
+            if not any(host.covers(Host("localhost", port)) for host in hosts):
+                self._forwarders.pop(port)()
+                self._our_ports.discard(port)
 
-    def ask_for_port(self, port: int, gate: Gate) -> bool:
-        """A command's localhost is its own, so this question can only come after it has failed."""
-        host = Host("localhost", port)
-        if host in self._decided or any(each.covers(host) for each in self._hosts):
-            return False
-        answer = gate.approve_host(str(host))
-        if answer == "no":
-            self._decided[host] = False
-        else:
-            (self._hosts if answer == "always" else self._opened_once).append(host)
-        return answer != "no"
+    def connect(self, host: Host, gate: Gate, is_all_open: bool) -> socket.socket:
+        """For Corral itself. Its localhost is that of the jobs, where one serves that port."""
+        if host.is_this_machine and host.port and not is_all_open:
+            if self._space and host.port in self.servers():
+                return self._space.connect(host.port)
+            is_listed = any(each.covers(host) for each in self._hosts)
+            if not is_listed and host.port in listening_ports():
+                gate.approve_access(Access("host", f"localhost:{host.port}"))
+        with self.own_proxy() as proxy:
+            return proxy.connect(host, gate, is_all_open)
 
     def servers(self) -> list[int]:
         """The ports on which jobs listen now."""

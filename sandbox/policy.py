@@ -23,6 +23,8 @@ class Gap(Enum):
     SUBSTITUTES = auto()  # show `substitutes`
     THROWAWAY_VIEW = auto()  # give a `throwaway` view
     OWN_NETWORK = auto()  # give a private localhost, from which only `hosts` can be reached
+    CHOSEN_HOSTS = auto()  # let a command reach `hosts`, and no others
+    STAND_INS = auto()  # show another file in place of a hidden one
 
 
 class Substitute(NamedTuple):
@@ -85,4 +87,5 @@ class Scope(NamedTuple):
     # It is one of the model's shell lines. Those share a home, /tmp and localhost, may leave
     # jobs running, and give their output as one stream.
     is_shared: bool = False
+    is_job: bool = False  # it is meant to go on running, so its input stays open
     is_server: bool = False  # the caller talks to it through its stdin and stdout

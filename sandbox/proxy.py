@@ -11,6 +11,7 @@ from functools import partial
 from urllib.parse import SplitResult, unquote, urlsplit
 
 import config
+from sandbox.denials import Denial
 from sandbox.hosts import Host, ProxyRequest, is_private, may_lead_to, parse_request
 from workspace.gate import Gate
 
@@ -22,13 +23,17 @@ Connect = Callable[[], socket.socket]
 class Refused(Exception):
     """Its text is for the command, the model and the person."""
 
+    def __init__(self, host: Host, problem: str, flag: str) -> None:
+        self.denial = Denial(str(host), problem, flag)
+        super().__init__(str(self.denial))
+
 
 class Proxy:
     """Serves one network. Its threads ask nothing; `ask_waiting` does, on the caller's thread."""
 
     def __init__(self, listed: list[Host], decided: dict[Host, bool]) -> None:
         """`decided` holds the person's answers that last for the whole run."""
-        self.refusals: dict[str, None] = {}
+        self.refusals: dict[Denial, None] = {}
         self._listed = listed
         self._decided = decided
         self._once: set[Host] = set()
@@ -62,7 +67,7 @@ class Proxy:
         )
         return partial(_shut_down, listener)
 
-    def take_refusals(self) -> list[str]:
+    def take_refusals(self) -> list[Denial]:
         """This also ends what was allowed for one command."""
         found = list(self.refusals)
         self.refusals = {}
@@ -81,6 +86,27 @@ class Proxy:
                         self._decided[host] = answer == "always"
             finally:
                 answered.set()
+
+    def connect(self, host: Host, gate: Gate, is_all_open: bool) -> socket.socket:
+        """For Corral itself. Raises Refused or OSError."""
+        if not is_all_open:
+            if not (is_private(host.name) or any(each.covers(host) for each in self._listed)):
+                self._questions.put((host, threading.Event()))
+                self.ask_waiting(gate)
+            self._require_allowed(host)
+        request = ProxyRequest(host, "CONNECT")
+        if upstream := _users_proxy(request):
+            with contextlib.ExitStack() as unless_connected:
+                server = unless_connected.enter_context(_connect_to_proxy(upstream))
+                server.sendall(_head_for(request, upstream))
+                with contextlib.suppress(ValueError):
+                    if _read_head(server)[0].split()[1:2] == [b"200"]:
+                        unless_connected.pop_all()
+                        return server
+            raise ConnectionRefusedError(f"the user's proxy refused {host}")
+        if is_all_open:
+            return socket.create_connection((host.name, host.port), config.CONNECT_SECONDS)
+        return self._connect(host)
 
     def close(self) -> None:
         self._is_closed = True
@@ -122,7 +148,7 @@ class Proxy:
                 _answer(client, "400 Bad Request", f"Corral cannot pass this on: {error!a}")
             except Refused as refusal:
                 if len(self.refusals) < config.MAX_NAMES_IN_A_NOTICE:
-                    self.refusals[str(refusal)] = None
+                    self.refusals[refusal.denial] = None
                 _answer(client, "403 Forbidden", str(refusal))
 
     def _relay(self, client: socket.socket, keep: Callable[[socket.socket], socket.socket]) -> None:
@@ -163,7 +189,7 @@ class Proxy:
         if not (self._decided.get(host) or host in self._once):
             is_usual = host.port in (80, 443) and not host.is_this_machine
             flag = host._replace(port=None) if is_usual else host
-            raise Refused(f"{host} is not open; --allow-host {flag} opens it")
+            raise Refused(host, f"{host} is not open", f"--allow-host {flag}")
 
     def _connect(self, host: Host) -> socket.socket:
         """The name is looked up once, and the address that was checked is the one used."""
@@ -172,7 +198,7 @@ class Proxy:
         usable = [each for each in addresses if may_lead_to(each, host.port, self._listed)]
         if not usable:
             private = Host(addresses[0], host.port)
-            raise Refused(f"{host.name} has a private address; --allow-host {private} opens that")
+            raise Refused(host, f"{host.name} has a private address", f"--allow-host {private}")
         for address in usable[:-1]:
             with contextlib.suppress(OSError):
                 return socket.create_connection((address, host.port), config.CONNECT_SECONDS)
@@ -195,9 +221,8 @@ def _users_proxy(request: ProxyRequest) -> SplitResult | None:
         return None
     proxy = urlsplit(address if "://" in address else f"http://{address}")
     if proxy.scheme != "http":
-        raise Refused(
-            f"a {proxy.scheme} proxy cannot be used for one host; --allow-network opens all"
-        )
+        problem = f"a {proxy.scheme} proxy cannot be used for {request.host} alone"
+        raise Refused(request.host, problem, "--allow-network")
     return proxy
 
 

@@ -56,6 +56,13 @@ def search_path(python: str, is_named: bool) -> str:
     return os.pathsep.join(folders)
 
 
+def active_environment(python: str) -> dict[str, str]:
+    """The variable of the user's active virtual environment, if `python` is that one's."""
+    prefix = os.environ.get("VIRTUAL_ENV", "")
+    is_chosen = prefix and not _is_ours(prefix) and python_in(prefix) == python
+    return {"VIRTUAL_ENV": prefix} if is_chosen else {}
+
+
 def _is_ours(prefix: str) -> bool:
     return "UV" in os.environ and os.path.realpath(prefix) == os.path.realpath(sys.prefix)
 
@@ -95,15 +102,6 @@ def _start_or_nothing(path: Path) -> bytes:
         return start_of(path, config.MAX_SETTINGS_BYTES) or b""
     except OSError:
         return b""
-
-
-def editable_folders(python: str) -> list[str]:
-    """Where its editable packages lie. A command can write this, so it is only for hints."""
-    packages = Path(python).parent.parent.glob("lib/python3*/site-packages")
-    files = [f for each in packages for f in (*each.glob("*.pth"), *each.glob("__editable__*.py"))]
-    texts = (os.fsdecode(_start_or_nothing(file)) for file in files)
-    paths = [path for text in texts for path in re.findall(r"(?m)(?:^|: ')(/[^'\0\n]+)", text)]
-    return [os.path.realpath(path) for path in paths if os.path.exists(path)]
 
 
 def python_in(prefix: str) -> str | None:
@@ -156,12 +154,11 @@ def base_of_venv(prefix: Path) -> str | None:
     return match[1].strip() if match else None
 
 
-def pytest_options(root: Path, parents_closed: bool) -> str:
-    options = ["-o", "cache_dir=$TMPDIR/pytest-cache"]  # pytest fills in the variable
-    # Pytest looks for settings in the folders above too. Landlock lets it see them, not read them.
-    if parents_closed and _lies_below_settings(root) and not _has_settings(root):
-        options += ["-c", os.devnull, "--rootdir", str(root), "--confcutdir", str(root)]
-    return shlex.join(options)
+def pytest_options(root: Path) -> str:
+    """For a sandbox that lets pytest see settings in the folders above, but not read them."""
+    if not _lies_below_settings(root) or _has_settings(root):
+        return ""
+    return shlex.join(["-c", os.devnull, "--rootdir", str(root), "--confcutdir", str(root)])
 
 
 def _lies_below_settings(root: Path) -> bool:

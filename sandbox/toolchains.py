@@ -24,10 +24,9 @@ TOOLCHAIN_MANAGERS = (
     ("NVM_DIR", "~/.nvm", "versions alias nvm.sh"),
     ("VOLTA_HOME", "~/.volta", "bin tools"),
     ("ASDF_DATA_DIR", "~/.asdf", "."),
-    ("MISE_DATA_DIR", "~/.local/share/mise", "installs shims plugins"),
     ("SDKMAN_DIR", "~/.sdkman", "candidates"),
     ("UV_PYTHON_INSTALL_DIR", "~/.local/share/uv/python", "."),
-    ("", "~", ".tool-versions .gem/ruby .local/share/gem/ruby .cache/ms-playwright"),
+    ("", "~", ".tool-versions .gem/ruby .local/share/gem/ruby"),
 )
 # What confined commands can read besides the system and the programs on PATH.
 TOOLCHAIN_HOME_VARIABLES = (
@@ -47,7 +46,9 @@ _SYSTEM = """
     /etc/pki/tls/certs /etc/pki/tls/openssl.cnf /etc/pki/ca-trust /etc/pki/java
     /etc/ca-certificates/extracted /etc/java* /etc/maven /etc/m2.conf /etc/php /etc/php.ini
     /etc/php.d /etc/R /etc/mono /etc/dotnet /etc/clang /var/lib/gems
-    /sys/devices/system/cpu
+    /etc/host.conf /etc/gai.conf /etc/locale.alias /etc/terminfo /etc/inputrc /etc/shells /etc/magic
+    /etc/perl /etc/chromium /etc/chromium.d /etc/ImageMagick-* /etc/papersize /etc/ld.so.conf*
+    /etc/postgresql-common/user_clusters /var/cache/fontconfig /sys/devices/system/cpu
 """
 # A folder with one of these is a toolchain as a whole: a venv, conda, Java, Go, Node or Maven.
 _INSTALLATION_SIGNS = (

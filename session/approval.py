@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -89,25 +89,35 @@ class Gatekeeper(Gate):
             self.approval.require(f"Write {printable(change.path)}?", _EDITS, change.diff)
 
     def approve_host(self, host: str) -> Literal["once", "always", "no"]:
-        if self.approval.ask is None:
+        access = Access("host", host)
+        if self.approval.ask is None or access in self.allowed.refused:
             return "no"
         text = self.masker.mask(f"Let this command reach {host}?")
-        decision = self.approval.ask(Question(text, takes_reason=False))
-        if decision.always:
-            self.allowed.lasting.append(Access("host", host))
-        return "no" if not decision.allowed else "always" if decision.always else "once"
+        decision = self.approval.ask(Question(text, takes_reason=False, offers_keeping=True))
+        self.allowed.note([access], decision)
+        if not decision.allowed:
+            return "no"
+        return "always" if decision.always or decision.is_kept else "once"
 
-    def approve_access(self, access: Access) -> bool:
+    def approve_accesses(self, accesses: Sequence[Access], is_setup: bool = False) -> list[Access]:
         ask = self.approval.ask if self.asks_for_access else None
-        if is_allowed := bool(ask and self.allowed.ask_for(access, ask)):
+        opened = self.allowed.ask_for(accesses, ask, is_setup) if ask else []
+        if opened:
             self.use_allowed(False)
-        return is_allowed
+        return opened
 
     def approve_publish(self, ports: list[int]) -> bool:
+        accesses = [Access("publish", str(port)) for port in ports]
+        if self.approval.ask is None or all(each in self.allowed.refused for each in accesses):
+            return False
+        if all(each in self.allowed.lasting for each in accesses):
+            return True
         names = " and ".join(map(str, ports))
         text = f"A job listens on port {names}. Let your browser reach it?"
-        ask = self.approval.ask
-        return bool(ask and ask(Question(text, offers_always=False, takes_reason=False)).allowed)
+        question = Question(text, offers_always=False, takes_reason=False, offers_keeping=True)
+        decision = self.approval.ask(question)
+        self.allowed.note(accesses, decision)
+        return decision.allowed
 
     def approve_command(self, command: str, unconfined: bool = False) -> None:
         if unconfined:

@@ -31,6 +31,8 @@ def briefing(run: Run) -> str:
         text += prompts.RUNBOOKS.format(names=runbook_list(run.working_directory))
     elif run.read_only:
         text += prompts.READ_ONLY
+        if run.traits.knows_project and run.scripts.can_throw_away(root_of(run.working_directory)):
+            text += prompts.THROWN_AWAY
     if run.traits.knows_project:
         text += run.conversation.instructions.standing(run.window.limit)
     text += run.conversation.skills.catalogue(run.window.limit, run.events.notice_once)

@@ -12,6 +12,7 @@ from runs.saved.journal import Journal, save_event
 from runs.saved.loading import Prompt, Record, SavedRun, load
 from runs.settings import Settings
 from runs.stop import Stop
+from sandbox.denial_reports import closing_line
 from session.briefing import news_of_undo, opening_notes
 from undo.git.records import news_of_git
 from undo.recorder import Recorder
@@ -103,6 +104,9 @@ def record_ending(end: End, run: Run, recorder: Recorder, settings: Settings) ->
         with contextlib.suppress(Stop):  # its notice is saved too, which may fail
             run.scripts.jobs.stop_all("as the run has ended")
     recorder.describe(end)
+    if denials := run.scripts.end_prompt():
+        end.went_without = [{"name": each.name, "flag": each.flag} for each in denials]
+        end.warnings.append(closing_line(denials))
     for judge in run.task.judges:
         judge.describe(end)
     run.window.changed.update(end.changed_files)

@@ -73,7 +73,7 @@ class Session:
             from session.output_schema import read_schema
 
             self._schema = read_schema(settings.output_schema)
-        self.allowed = Allowed(settings)
+        self.allowed = Allowed(settings, self.state.folder)
         self._backend = backend
         self._choice = self._first_choice = (
             ModelChoice(settings.backend, settings.model, context_tokens=settings.context_tokens)

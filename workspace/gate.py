@@ -4,7 +4,7 @@ This gate lets everything pass. A run uses session.approval.Gatekeeper, which as
 """
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -25,7 +25,7 @@ class Write(NamedTuple):
 class Access(NamedTuple):
     """One thing that only the person can open."""
 
-    kind: str  # read, write, host, env or network
+    kind: str  # read, write, host, env, network or publish
     name: str = ""
 
     def __str__(self) -> str:
@@ -50,7 +50,14 @@ class Gate:
 
     def approve_access(self, access: Access) -> bool:
         """Asked when a call has run into something that is closed. After a yes, it is open."""
-        return False
+        return bool(self.approve_accesses([access]))
+
+    def approve_accesses(self, accesses: Sequence[Access], is_setup: bool = False) -> list[Access]:
+        """One question for them all. Returns those that it has opened.
+
+        With `is_setup` the project needs them throughout, so a yes lasts for the run.
+        """
+        return []
 
     def approve_publish(self, ports: list[int]) -> bool:
         """Asked when jobs have started to listen on these ports."""

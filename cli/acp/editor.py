@@ -56,15 +56,22 @@ class Editor:
         if not isinstance(outcome, schema.AllowedOutcome):  # the prompt was cancelled
             raise KeyboardInterrupt
         chosen = next((each.kind for each in options if each.option_id == outcome.option_id), "")
-        return Decision(chosen.startswith("allow"), always=chosen == "allow_always")
+        is_kept = bool(chosen) and outcome.option_id in ("keep", "never")
+        always = chosen == "allow_always"
+        return Decision(chosen.startswith("allow"), always=always, is_kept=is_kept)
 
 
 def _options(question: Question) -> list[schema.PermissionOption]:
     option = schema.PermissionOption
     covers = f"for {question.always_for}" if question.always_for else "in this run"
     always = option(option_id="always", name=f"Always {covers}", kind="allow_always")
+    kept = [
+        option(option_id="keep", name="Always in this project", kind="allow_always"),
+        option(option_id="never", name="Never in this project", kind="reject_always"),
+    ]
     return [
         option(option_id="yes", name="Yes", kind="allow_once"),
         *[always] * question.offers_always,
         option(option_id="no", name="No", kind="reject_once"),
+        *(kept if question.offers_keeping else []),
     ]

@@ -14,11 +14,15 @@ def ask(question: Question, keyboard: Keyboard) -> Decision:
     always = ("a", "always") if question.offers_always else ()
     covers = f"for {harmless(question.always_for)}" if question.always_for else "in this run"
     choices = f"[y]es, [n]o, [a]lways {covers}" if always else "[y]es, [n]o"
+    if question.offers_keeping:
+        choices += "; for this project: [k]eep open, ne[v]er"
     while True:
         line = answer_to(question.text, f" {choices}: ", keyboard)
         word, reason = [*re.split(r"[\s,]+", line.strip(), maxsplit=1), ""][:2]
         if word.lower() in ("y", "yes", *always) and not reason:
             return Decision(True, always=word.lower() in always)
+        if question.offers_keeping and line.strip().lower() in ("k", "keep", "v", "never"):
+            return Decision(word.lower() in ("k", "keep"), is_kept=True)
         if not line or word.lower() in ("n", "no"):
             if line and not reason and question.takes_reason:
                 reason = answer_to("Why not?", " (for the model; Enter to skip): ", keyboard)

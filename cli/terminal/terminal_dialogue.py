@@ -109,7 +109,7 @@ class TerminalDialogue(Dialogue):
         given = dict(self._arguments.given)
         first = self._first_settings
         now = self.session.allowed.applied_to(self.session.settings)
-        first = Allowed(first).applied_to(first)
+        first = Allowed(first, self.session.state.folder).applied_to(first)
         of_model = ("model", "backend", "base_url", "context_tokens", "effort")
         for name in (*of_model, "approve", "check", "plan", "allow_network", *FIELDS.values()):
             if (value := getattr(now, name)) != getattr(first, name):

@@ -35,6 +35,7 @@ class Bubblewrap:
         self._space: SharedSpace | None = None
         self._has_tried_space = False
         self._layers: TemporaryFolder | None = None
+        self._tool_layers: TemporaryFolder | None = None
         self._mirrored: set[str] = set()
 
     def works(self, root: Path, cache: Path) -> bool:
@@ -54,7 +55,7 @@ class Bubblewrap:
             self.gaps = frozenset({Gap.THROWAWAY_VIEW})
             if self._runs(networked):
                 return True
-            self.gaps |= {Gap.OWN_NETWORK}
+            self.gaps |= {Gap.OWN_NETWORK, Gap.CHOSEN_HOSTS}
             return self._runs(plain)
 
     @contextlib.contextmanager
@@ -63,8 +64,12 @@ class Bubblewrap:
         layout = Layout(policy, can_enter=self._can_enter)
         variables = launch.environment
         space = self._space_for(policy)
+        inodes = _inodes_of_guarded(policy) if space else {}
         if space:
-            layout = layout._replace(shared=space.namespaces, inodes=_inodes_of_guarded(policy))
+            # An overlay gives a file another inode, and lets no folder be renamed.
+            layout = layout._replace(
+                shared=space.namespaces, inodes={} if policy.throwaway else inodes
+            )
         with contextlib.ExitStack() as stack:
             proxy = None
             if policy.hosts and self._can_enter and not policy.has_all_network:
@@ -80,11 +85,12 @@ class Bubblewrap:
                     self._layers = self._layers or TemporaryFolder(private.cache_folder)
                     work = self._layers.path / Path(launch.scratch).name
                     stack.callback(remove_later, work)
-                    layout = _with_cache_overlays(layout, private, self._layers.path, work)
+                    layout = _with_cache_overlays(layout, private, work)
+                    layout = self._with_tool_overlays(layout, private, work.name, stack)
                 else:
                     mirror_caches(self, policy, self._mirrored)
             if policy.throwaway:
-                layout = _with_throwaway_view(layout, policy.throwaway)
+                layout = _with_throwaway_view(layout, policy.throwaway, Path(launch.scratch).name)
             if proxy:
                 variables = variables | proxy_variables(proxy.port, variables)
             # Outside a shared space, all of a command's processes end when it does.
@@ -96,7 +102,7 @@ class Bubblewrap:
                 neighbours="jobs" if space else "none",
                 hides_files=True,
                 private_folders=layout.private,
-                guarded_inodes=frozenset(layout.inodes.values()),
+                guarded_inodes=frozenset(inodes.values()),
             )
 
     def warning(self, root: Path, has_all_network: bool) -> str:
@@ -105,8 +111,9 @@ class Bubblewrap:
     def reset(self) -> None:
         if self._space:
             self._space.close()
-        if self._layers:
-            self._layers.remove()
+        for layers in filter(None, (self._layers, self._tool_layers)):
+            layers.remove()
+        self._tool_layers = None
         self._space = None
         self._layers = None
         self._has_tried_space = False
@@ -178,27 +185,59 @@ class Bubblewrap:
             write.append(str(private.temporary))
         return layout._replace(policy=policy._replace(write=write), private=mounts), variables
 
+    def _with_tool_overlays(
+        self, layout: Layout, private: PrivateFolders, name: str, stack: contextlib.ExitStack
+    ) -> Layout:
+        """Lets a command write in toolchains and tools' folders, and leaves the real ones alone."""
+        places = _overlaid_places(layout, private)
+        if not places:
+            return layout
+        self._tool_layers = self._tool_layers or TemporaryFolder(private.cache_folder.parent)
+        layers = self._tool_layers.path
+        own = layers / name
+        stack.callback(remove_later, own)
+        uppers = layers / "shared" if layout.policy.is_shared else own / "upper"
+        overlays = [
+            Overlay(place, place, str(uppers / place.lstrip("/")), str(own / str(number)))
+            for number, place in enumerate(places)
+        ]
+        policy = _with_hidden_layers(layout.policy, layers)
+        return layout._replace(policy=policy, overlays=[*overlays, *layout.overlays])
+
     def _runs(self, layout: Layout) -> bool:
         launch = confined(self._program, Launch(["/bin/sh", "-c", ":"], "/", {}), layout)
         return run_process(launch, config.SANDBOX_TRIAL_SECONDS).code == 0
 
 
-def _with_cache_overlays(
-    layout: Layout, private: PrivateFolders, layers: Path, work: Path
-) -> Layout:
-    """Lets a command write in the user's caches and toolchains, without changing the real ones."""
+def _overlaid_places(layout: Layout, private: PrivateFolders) -> list[str]:
+    policy = layout.policy
+    homes = [mount.place for mount in layout.private if mount.place != "/tmp"]
+    toolchains = map(os.path.realpath, private.toolchains if policy.is_shared else ())
+    places = {each for each in toolchains if is_within(each, homes)}
+    places |= {os.path.realpath(tool.place) for tool in private.tool_folders}
+    real_ones = [str(policy.workspace), *map(os.path.realpath, policy.write)]
+    return [
+        place
+        for place in sorted(places)
+        if os.path.isdir(place)
+        and not is_within(os.path.dirname(place), [*places, *real_ones])
+        and not any(is_within(each, [place]) for each in real_ones)
+    ]
+
+
+def _with_hidden_layers(policy: Policy, layers: Path) -> Policy:
+    """They are needed to mount the overlays. A command that changed them could uncover a secret."""
+    return policy._replace(
+        write=[*policy.write, str(layers)], hide={**policy.hide, str(layers): ""}
+    )
+
+
+def _with_cache_overlays(layout: Layout, private: PrivateFolders, work: Path) -> Layout:
+    """Lets a command write in the user's caches, without changing the real ones."""
     policy = layout.policy
     overlays: list[Overlay] = []
     aliases = []
     homes = [mount.place for mount in layout.private if mount.place != "/tmp"]
-    toolchains = set(map(os.path.realpath, private.toolchains if policy.is_shared else ()))
-    never_covered = [str(policy.workspace), *policy.hide, *map(os.path.realpath, policy.write)]
-    for place in sorted(each for each in toolchains if is_within(each, homes)):
-        is_outermost = not is_within(os.path.dirname(place), [*toolchains, *policy.write])
-        would_cover = any(is_within(each, [place]) for each in never_covered)
-        if is_outermost and os.path.isdir(place) and not would_cover:
-            upper = layers / "toolchains" / place.lstrip("/")
-            overlays.append(Overlay(place, place, str(upper), str(work / str(len(overlays)))))
     for cache in private.caches:
         own = str(cache_place(private.cache_folder, cache.name))
         users = os.path.realpath(cache.users)
@@ -208,13 +247,16 @@ def _with_cache_overlays(
     return layout._replace(overlays=overlays, aliases=aliases)
 
 
-def _with_throwaway_view(layout: Layout, view: ThrowawayView) -> Layout:
+def _with_throwaway_view(layout: Layout, view: ThrowawayView, name: str) -> Layout:
     for path in view.removed:
         if not os.path.lexists(view.changes / path):
             os.mknod(view.changes / path, stat.S_IFCHR, 0)  # how an overlay marks a deleted file
     workspace = str(layout.policy.workspace)
-    overlay = Overlay(workspace, workspace, str(view.changes), str(view.folder / "work"))
-    policy = layout.policy._replace(write=[*layout.policy.write, str(view.folder)])
+    overlay = Overlay(workspace, workspace, str(view.changes), str(view.folder / f"work-{name}"))
+    if layout.policy.is_shared:
+        policy = _with_hidden_layers(layout.policy, view.folder)
+    else:
+        policy = layout.policy._replace(write=[*layout.policy.write, str(view.folder)])
     return layout._replace(policy=policy, overlays=[*layout.overlays, overlay])
 
 

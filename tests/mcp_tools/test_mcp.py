@@ -515,7 +515,7 @@ def test_a_secret_file_does_not_pass_for_empty_and_git_names_its_setting(
     put(ws, {".env": "A=1\n", ".git/HEAD": ""})
     calls = [use("read", path=".env"), use("write_file", path=".git/index", text="")]
     secret, commit = act(calls, flags=flag(fake=entry()))
-    assert "read as empty (.env)" in secret and 'sandbox = "off" lifts that' in commit
+    assert ".env read as empty" in secret and 'sandbox = "off" lifts that' in commit
 
 
 def test_the_person_hears_of_data_that_a_server_keeps_in_its_home(act, entry, flag, level):
@@ -539,7 +539,8 @@ def test_a_server_finds_its_code_and_its_hidden_dotenv_is_named(act, entry, flag
     put(folder, {".env": "A=dear diary"})
     server = entry(args=["-S", "-m", "fake_mcp", "old"], env={"PYTHONPATH": str(folder)})
     reading, advice = use("read", path=f"{folder}/.env"), f'allow-read = ["{folder}/.env"]'
-    assert act(reading, flags=flag(fake=server)) == ["No output produced"]
+    (result,) = act(reading, flags=flag(fake=server))
+    assert "read as empty" in result and "dear diary" not in result
     assert advice in act.ran.err
     settings(f"[mcp_servers.fake]\n{advice}")
     assert act(reading, flags=flag(fake=server)) == ["A=dear diary"] and "hidden" not in act.ran.err

@@ -244,7 +244,7 @@ def test_commands_see_gits_copy_of_a_tracked_secret(act, ws, bubblewrap):
         sh("cat .npmrc certs/ca.key .env && git diff"), sh("grep . .env"), read(".npmrc")
     )
     assert shown.startswith("committed\ntest key\n[") and refused.startswith("Error:")
-    assert "read as empty (.env)" in failed and "(.env)" in act.ran.err
+    assert ".env read as empty" in failed and "went without" in act.ran.err
     first, second = act(sh("true"), sh("ls -a; false"))
     assert "read as empty (.env)" in first and "Confinement" not in second + act.ran.err
     assert act(sh("cat .env"), flags=["--allow-read", ws / ".env"]) == ["untracked\n"]
@@ -257,7 +257,7 @@ def test_a_packages_own_key_is_open_but_not_a_secret_that_was_moved_there(act, w
     line = f"cat {' '.join(shipped)} && rm -r .venv && mv certs node_modules/x"
     assert act(sh(line))[0].startswith("onetwo\n[")
     read, removed = act(sh("cat node_modules/x/certs/my.key"), sh("rm -r node_modules"))
-    assert read.startswith("No output produced\n[") and "moved or removed" in removed
+    assert read.startswith("No output produced\n[") and "busy" in removed
 
 
 @pytest.mark.slow
@@ -266,7 +266,7 @@ def test_thousands_of_secret_files_stay_hidden(act, ws, bubblewrap):
     (result,) = act(
         sh("cat */*; umount d0/0.key 2>/dev/null; echo x 2>/dev/null > d0/0.key; cat d0/0.key")
     )
-    assert result.startswith("open\n[Confinement: secret files read as empty")
+    assert result.startswith("open\n[Confinement: the secret file d0/0.key read as empty")
 
 
 def test_read_only_offers_commands_that_change_nothing(act, gemini, ws, level):
@@ -274,7 +274,8 @@ def test_read_only_offers_commands_that_change_nothing(act, gemini, ws, level):
     put(ws, {"a": "new\n"})
     before = tree(ws)
     shown, refused = act(sh("git diff"), sh("echo x > b; rm a"), flags=["--approve", "read-only"])
-    assert "+new" in shown and refused.startswith("Process exited") and tree(ws) == before
+    assert "+new" in shown and tree(ws) == before
+    assert ("this run is read-only" in refused) == (level == "landlock")
     off = act(sh("rm a"), flags=["--approve", "read-only", "--sandbox", "off"])
     assert "read-only" in off[0] and "run_command" not in gemini.tool_names() and tree(ws) == before
 
@@ -333,11 +334,11 @@ def test_a_monorepos_python_runs_and_finds_its_siblings(
     monkeypatch.setenv("PYTHONPATH", "src")
     gemini.play([sh("python s.py"), sh("python -c 'import far'")], "done")
     corral("-C", top / "app", "task")
-    *ran, far = gemini.results()
-    assert ran == [f"{top}/.venv\n"] and f"--allow-read {tmp_path}/elsewhere" in far
+    ran, far = gemini.results()
+    assert ran.startswith(f"{top}/.venv\n") and f"--allow-read {tmp_path}/elsewhere" in far
     gemini.play(script("s.py"), "done")
     corral("-C", top / "app", "--tools", "classic", "task")
-    assert gemini.results() == [f"STDOUT:\n{top}/.venv\n"]
+    assert gemini.results()[0].startswith(f"STDOUT:\n{top}/.venv\n")
 
 
 def test_a_pinned_python_is_used(act, ws, tmp_path, monkeypatch):
@@ -390,7 +391,7 @@ def test_a_closed_place_is_named_behind_a_pipe_and_below_the_tilde(act, ws, tmp_
     lines = [f"cat {data} 2>&1 | tail", f"cat {data}; echo over"]
     for result in act(list(map(sh, [*lines, "cat ~/data/a"]))):
         assert f"--allow-read {data} opens it" in result and "dear diary" not in result
-    assert f"--allow-write {data.parent} allows" in act(sh("echo > ~/data/new"))[0]
+    assert f"--allow-write {data.parent} opens" in act(sh("echo > ~/data/new"))[0]
     put(ws, {"log": "ECONNREFUSED"})
     showing = [f"echo 'cat: {data}: No such file'", "grep E log 2>&1 | head"]
     assert "Confinement" not in "".join(act(list(map(sh, showing))))
@@ -401,7 +402,7 @@ def test_the_shell_that_reports_a_refusal_is_not_blamed_for_it(act, ws, bubblewr
     put(ws, {".env": "A=1\n", "plain": ""})
     secret, plain = act([sh("echo >> .env"), sh("./plain")])
     assert "Permission denied" in plain and "Confinement" not in plain
-    assert "why: secret files read as empty (.env), and cannot be changed" in secret
+    assert "why: the secret file .env cannot be changed" in secret
     assert "Confinement" not in act(sh("echo > .env"), flags=["--allow-write", ws / ".env"])[0]
 
 

@@ -10,13 +10,11 @@ from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
-from helpers import linux_only, need, put, self_signed, sh
+from helpers import linux_only, put, self_signed, sh
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-import config
 from runs.asking import Decision
-from sandbox import landlock
 from sandbox.helper_programs import OWN_PYTHON
 from sandbox.hosts import Host, may_lead_to, parse_host, parse_request
 
@@ -121,23 +119,23 @@ def test_a_name_does_not_lead_to_this_machine_unless_that_is_listed(act, site, b
 @linux_only
 def test_a_new_host_raises_one_question(act, site, answers, bubblewrap):
     port = site().port
-    answers += [Decision(True), Decision(True, always=True), Decision(False)]
+    answers += [Decision(True), Decision(False)]
     good, bad = (f"http://{name}.test:{port}/page" for name in ("good", "bad"))
     steps = [fetch(good, good), fetch(good), fetch(good + "?"), fetch(bad), fetch(bad, bad)]
     results = act(steps, flags=hosts(f"localhost:{port}"))
     assert [result.count("the page") for result in results] == [2, 1, 1, 0, 0]
-    assert ["good.test" in each.text for each in answers.asked] == [True, True, False]
+    assert ["good.test" in each.text for each in answers.asked] == [True, False]
 
 
 @linux_only
 def test_a_server_on_this_machine_is_asked_for_after_a_failure(act, site, answers, bubblewrap):
     ports = [site().port for _ in range(2)]
     wanted, other = (sh(f"{sys.executable} -c {CONNECT!r} localhost:{port}") for port in ports)
-    answers += [Decision(True), Decision(True, always=True), Decision(False)]
-    results = act(wanted, wanted, wanted, wanted, other, wanted, other)
-    assert ["reached" in each for each in results] == [False, True, False, True, False, True, False]
+    answers += [Decision(True), Decision(False)]
+    results = act(wanted, wanted, other, wanted, other)
+    assert ["reached" in each for each in results] == [False, True, False, True, False]
     assert "try again" in results[0] and f"--allow-host localhost:{ports[1]}" in results[-1]
-    assert [str(ports[0]) in each.text for each in answers.asked] == [True, True, False]
+    assert [str(ports[0]) in each.text for each in answers.asked] == [True, False]
 
 
 @linux_only
@@ -148,19 +146,6 @@ def test_the_users_proxy_is_used_and_its_password_stays_outside(act, site, bubbl
     ((line, headers),) = upstream.seen
     assert line == "GET http://good.test:80/page HTTP/1.1" and "hunter2"[::-1] not in variables
     assert base64.b64decode(headers["Proxy-Authorization"].split()[1]) == b"bob:hunter2"
-
-
-@linux_only
-def test_landlock_says_that_it_cannot_filter_and_opens_nothing(act, site, monkeypatch):
-    need(landlock.abi() >= landlock.TCP_ABI, "Landlock cannot stop TCP here")
-    monkeypatch.setattr(config, "SANDBOX_LEVELS", ("landlock",))
-    server = site()
-    (result,) = act(
-        fetch(f"http://127.0.0.1:{server.port}/page"), flags=hosts(f"localhost:{server.port}")
-    )
-    assert (
-        "--allow-network" in result and "cannot filter by host" in act.ran.err and not server.seen
-    )
 
 
 def offer_a_package(tmp_path, pip_settings):

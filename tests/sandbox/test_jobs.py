@@ -322,13 +322,9 @@ def test_a_bad_port_is_a_usage_error(corral, gemini, ws, flags):
     assert corral("-C", ws, *flags.split(), "task").code == 2
 
 
-def test_landlock_says_what_it_cannot_do(act, monkeypatch, tmp_path):
+def test_under_landlock_the_model_is_led_from_tmp_to_tmpdir(act, monkeypatch, tmp_path):
     monkeypatch.setattr(config, "SANDBOX_LEVELS", ("landlock",))
-    monkeypatch.setattr(config, "JOB_QUIET_SECONDS", 5)
-    steps = [job(serve(free_port())), sh(f"touch /tmp/{tmp_path.name}.bak")]
-    server, saved = act(steps, flags=["--publish", "8000"])
-    assert "only listen with --allow-network" in server and "$TMPDIR can" in saved
-    assert "--publish opens nothing" in act.ran.err
+    assert "$TMPDIR can" in act(sh(f"touch /tmp/{tmp_path.name}.bak"))[0]
 
 
 def test_where_namespaces_cannot_be_shared_the_model_is_told(act, bubblewrap, sleeper, monkeypatch):

@@ -81,11 +81,11 @@ def test_a_command_gets_a_path_a_hidden_file_and_a_variable(
     monkeypatch.setenv("APP_STAGE", "staging")
     lines = [f"cat {outside}/notes.txt", "cat .env", 'test -n "$APP_STAGE" && echo $APP_STAGE']
     mine = session()
-    gemini.play(*(sh(line) for line in lines for _ in range(2)), "ok")
+    gemini.play(sh(lines[0]), *map(sh, lines), "ok")
     mine.prompt("task")
     results = gemini.results()
-    assert len(mine.questions) == 3 and all("now opened" in each for each in results[::2])
-    assert "a needle" in results[1] and "STAGE=dev" in results[3] and "staging" in results[5]
+    assert len(mine.questions) == 3 and "now opened" in results[0]
+    assert "a needle" in results[1] and "STAGE=dev" in results[2] and "staging" in results[3]
     assert TOKEN not in gemini.sent()
 
 
