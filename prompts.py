@@ -43,40 +43,6 @@ ATTACHED_IMAGES = "These images come with the user's next message."
 ONLY_AN_IMAGE = "See the image."
 NOT_ATTACHED = "@{name} is not attached: {reason}"
 RUNBOOKS = "\nRunbooks: {names}\n"
-CHECK_COMMAND = "The task is done only when `{command}` passes. It is run when you answer."
-CHECK_KEEPS_TESTS = (
-    " It must also pass with the tests and their settings as they are now, so fix the code. "
-    "New tests are welcome. If a test itself must change, say why in your answer."
-)
-CHECK_NEEDS_PROOF = (
-    " Also add or change a test, so that it fails on the present code and passes with your fix."
-)
-TESTS_CHANGED = (
-    "The check passes only because you changed the tests or what runs them ({files}). With them as "
-    "they were, it fails. Put them back and fix the code. If they must change, say why.\n{output}"
-)
-TESTS_MISSING = (
-    "The check exits 0, but these tests are now skipped or gone: {tests}. Each must run and pass. "
-    "If one must go, say why."
-)
-TESTS_LOST = (
-    "There is no copy of what you changed in {files}, so only the user can accept it. Say why."
-)
-TESTS_FAILED = "\nThe check exits 0, but these tests failed: {tests}"
-NOT_PROVED = (
-    "The check passes, but no new or changed test fails on the code as it was. Add one that the "
-    "check runs, and that passes only with your fix."
-)
-CANNOT_PROVE = (
-    "The check passes, but nothing can be proved: it failed at the start too, and does not say "
-    "which tests ran. Give up, and say so."
-)
-NEW_TRY = (
-    "This is try {number}. The one before failed, and its changes were taken back. Look afresh, "
-    "and do not take the first approach for granted."
-)
-TEST_CHANGES_REFUSED = "The user refused your changes to the tests. {reason}\n"
-NO_TEST_PASSED = "\npytest reported no passed test, so this is no pass."
 OUTPUT_SCHEMA = (
     "A program reads your final answer. It must be JSON alone, with no other text, and fit this "
     "JSON Schema:\n{schema}"
@@ -86,7 +52,6 @@ ATTACHED_INPUT = "{prompt}\n\nThe user piped in this text:\n<stdin>\n{text}\n</s
 FROM_EDITOR = "From the user's editor, {name}:\n{text}"
 REFUSED = "An earlier task was refused and is left out here. It had changed: {files}"
 CANCELLED = "The user cancelled the last task. Do not go on with it unless they ask."
-CHECK_FAILED = "The check failed, so the task is not done. Fix the cause.\n{output}"
 UNDONE = "The user undid your changes to: {files}. Read a file again before you rely on it."
 REDONE = "The user brought back your undone changes to: {files}."
 REPEATING = "You have made this call {times} times with the same result. Do something else."

@@ -25,51 +25,42 @@ _UNPREDICTABLE = {
 
 
 class Check(NamedTuple):
-    """It is saved in the journal, field by field."""
-
+    command: str  # as the person gave it
     arguments: list[str] | None  # for Python, if it was given as FILE.py or -m MODULE
     script: str | None  # its own file in the workspace; an installed program has none
-    line: str | None = None  # for the shell
-    tests: str = "keep"  # or "prove" or "may-change"
-    since: int = 0  # the tests count as they were when this prompt began
 
     @classmethod
-    def parse(cls, line: str, working_directory: str, tests: str | None = None) -> "Check":
+    def parse(cls, line: str, working_directory: str) -> "Check":
+        """Its file need not exist, as the work that is judged may have deleted it."""
         root = root_of(working_directory)
-        tests = tests or "keep"
         try:
             words = _words(line)
             is_simple = not any(re.fullmatch(r"[();<>|&]+", word) for word in words)
             first = words[0] if words else ""
             if first == "-m" and len(words) > 1 and is_simple:
-                return cls(words, module_file(root, words[1]), tests=tests)
+                return cls(line, words, module_file(root, words[1]))
             if first.lower().endswith(".py") and is_simple:
-                path = resolve(working_directory, first, "execute")
-                if not os.path.isfile(path):
-                    raise ValueError(f"that is no Python file in {root}")
-                script = path.relative_to(root).as_posix()
+                script = resolve(working_directory, first, "execute").relative_to(root).as_posix()
                 name = f"./{script}" if script.startswith("-") else script
-                return cls([name, *words[1:]], script, tests=tests)
+                return cls(line, [name, *words[1:]], script)
         except (ValueError, ToolError) as error:
             raise _refusal(line, str(error)) from None
-        return cls(None, _script_of(words, root), line=line, tests=tests)
+        return cls(line, None, _script_of(words, root))
 
     @property
-    def command(self) -> str:
-        """As the person gave it."""
-        return self.line or command_of(self.arguments or [])
-
-    @property
-    def keeps_tests(self) -> bool:
-        return self.tests in ("keep", "prove")
+    def line(self) -> str | None:
+        """For the shell."""
+        return None if self.arguments else self.command
 
     @property
     def whole_command(self) -> str:
-        return self.line or f"python {self.command}"
+        return self.line or f"python {command_of(self.arguments or [])}"
 
 
 def refuse_if_it_cannot_start(check: Check, root: Path, commands: Commands) -> None:
     """Asks the shell itself, confined as the check will be. Nothing of the workspace is run."""
+    if check.arguments and check.script and not os.path.isfile(root / check.script):
+        raise _refusal(check.command, f"that is no Python file in {root}")
     if check.line is None or os.name == "nt":
         return
     probe = [f'"$0" -n -c -- {shlex.quote(check.line)} || exit']

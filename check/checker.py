@@ -1,36 +1,37 @@
-"""Runs the check after an answer, and tells the model or the person what stands in the way."""
+"""Runs the checks after an answer, and tells the model or the person what stands in the way."""
 
 import contextlib
-import os
-import re
+import hashlib
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any
 
 import config
-import prompts
-from check.baseline_cache import Memory
-from check.check import Check, module_file
+from check import messages
+from check.baseline_cache import BaselineCache
+from check.check import Check
+from check.early_start import EarlyStart, Survey
+from check.judging import Finding, Judgement, describe_findings, lack_of_proof
 from check.old_tests import OldTests, Tests
-from check.reports import Report
-from check.running import Runner, Wait
-from check.verdict import OLD_TESTS, Objection, Verdict
+from check.results import Report
+from check.running import Bench, Runner
+from check.verdict import Objection
 from runs.asking import Asker, Question
-from runs.events import Checked, Checking, End
+from runs.events import Checked, End
 from runs.run import Run
 from runs.saved.effects import Effects
-from runs.saved.entries import Change, Entry, changed_files, net_changes
+from runs.saved.entries import Change, changed_files, net_changes
 from runs.saved.store import StoreError
 from runs.settings import Settings
 from runs.stop import Stop
-from runs.tool_result import ToolResult
 from undo.describe import Describer
 from undo.recorder import Recorder
 from workspace.errors import ToolError
-from workspace.generated import fits, holds_dependencies
 from workspace.wording import list_names
 
-_AT_THE_START = "as things were at the start"
-_INTERPRETED = (".py", ".js", ".mjs", ".cjs", ".jsx", ".ts", ".tsx", ".rb", ".php", ".sh")
-_PYTEST = (
-    r"(?m)\bpy\.?test\b(?![-/])|= test session starts =|^\W*(no tests ran|\d+ \w+ed\b.*) in \d"
+_REMEDY = (
+    "Read them with --diff. To accept them, commit them or go on with --tests may-change. "
+    "If one of those files is source, name it with --source."
 )
 
 
@@ -40,39 +41,78 @@ def has_work(effects: Effects) -> bool:
 
 
 class Checker:
-    """Checks one prompt. `earlier` is what unfinished prompts before it have changed."""
+    """Checks one prompt. `earlier` is what prompts before it changed, and nobody has accepted."""
 
     name = "the check"
+    is_read_only = False
 
     def __init__(
         self,
-        check: Check,
+        checks: list[Check],
         run: Run,
         recorder: Recorder,
         ask: Asker | None,
         settings: Settings,
         earlier: Effects,
-        may_be_question: bool,  # then an answer that changed no file is not checked
+        goes_on: bool,
     ) -> None:
-        self.check = check
+        self._checks = checks
+        self._rule = settings.tests or "keep"
         self._run = run
         self._recorder = recorder
         self._ask = ask
         self._earlier = earlier
-        self._may_be_question = may_be_question
-        self._passed: bool | None = None  # None: it has not been run
-        self._checked_in_turn = 0
+        self._goes_on = goes_on
+        # Then an answer that changed no file is not checked.
+        self._may_be_question = settings.in_conversation and not goes_on
         self._root = recorder.state.root
         self._store = recorder.state.store
-        self._seconds = settings.script_seconds or config.CHECK_SECONDS
-        self._runner = Runner(check, self._run, self._seconds)
-        self._tests = Tests(settings.protect, settings.source, check.script)
-        self._memory = Memory(self._run.scripts.cache, self._root, check.command, self._run.masker)
-        self._refused_before = self._memory.refused() if check.keeps_tests else []
-        self._starts: dict[str, Report] = {}  # by the memory's key
-        self._reports: list[Report] = []  # those of the latest verdict
-        self._proof: list[str] = []
-        self._has_objected = False
+        seconds = settings.script_seconds or config.CHECK_SECONDS
+        self._bench = Bench(
+            self._root, run.scripts, run.gate, run.events, lambda: run.budget, seconds
+        )
+        scripts = [check.script for check in checks if check.script]
+        self._tests = Tests(settings.protect, settings.source, scripts)
+        self._cache = BaselineCache(run.scripts.cache, run.masker)
+        self._starts: dict[str, Callable[[], Report | None]] = {}  # by command
+        self._options = run.scripts.options  # under which those ran
+        self._early_runs = contextlib.ExitStack()
+
+        self._passed: bool | None = None  # None: it has not been run
+        self._findings: list[Finding] = []  # the latest
+        self._judged_state: object = None  # what those are about
+        self._judged_messages = 0
+        self._checked_in_turn = 0
+
+    def record(self) -> dict[str, Any]:
+        """For the journal."""
+        return {"commands": [check.command for check in self._checks], "tests": self._rule}
+
+    def introduction(self) -> str:
+        commands = [check.whole_command for check in self._checks]
+        text = messages.CHECK_COMMAND.format(command=commands[0])
+        if len(commands) > 1:
+            text = messages.CHECK_COMMANDS.format(commands=", ".join(f"`{c}`" for c in commands))
+        text += messages.IT_IS_RUN
+        text += "" if self._rule == "may-change" else messages.KEEPS_TESTS
+        return text + (messages.NEEDS_PROOF if self._rule == "prove" else "")
+
+    def begin(self) -> None:
+        """Learn which tests the start has, while the model works."""
+        if self._rule == "may-change" or self._run.scripts.refusal(self._root):
+            return
+        survey = Survey(self._root)
+        key = _key_of(survey, self._changes())
+        is_possible = EarlyStart.is_possible(self._bench, survey) and not self._goes_on
+        for check in self._checks:
+            if report := self._cache.report(check.command, key):
+                self._starts[check.command] = _giving(report)
+            elif is_possible:
+                with contextlib.suppress(OSError, StoreError, ToolError):  # it is only a saving
+                    files = self.old_tests(check, ()).as_they_were()
+                    early = EarlyStart(Runner(check, self._bench), self._bench, survey, files)
+                    self._early_runs.callback(early.close)
+                    self._starts[check.command] = cache(early.report)
 
     def objection(self, answer: str) -> str | None:
         is_unchecked_question = self._may_be_question and self._passed is None
@@ -81,150 +121,144 @@ class Checker:
             return None
         self._passed = False  # it stays so if the check is broken off
         self._checked_in_turn = self._run.task.turns
-        failure = self._failure(answer)
-        self._passed = failure is None
-        return failure
+        self._run.scripts.jobs.stop_all("for the check")
+        is_repeated = self._is_as_judged()
+        if not is_repeated:
+            self._judge()
+        told = self._what_stands_in_the_way(answer, is_repeated)
+        self._passed = told is None
+        if self._passed:
+            self._keep_as_next_start()
+        return messages.UNCHANGED + told if told and is_repeated else told
 
     def check_without_answer(self) -> None:
         """For a model that has run out of turns."""
         if self._checked_in_turn != self._run.task.turns and has_work(self._recorder.effects):
             self.objection("")
 
-    def introduction(self) -> str:
-        text = prompts.CHECK_COMMAND.format(command=self.check.whole_command)
-        text += prompts.CHECK_KEEPS_TESTS if self.check.keeps_tests else ""
-        return text + (prompts.CHECK_NEEDS_PROOF if self.check.tests == "prove" else "")
-
     def describe(self, end: End) -> None:
         """Add what the person should know of the tests to the prompt's ending."""
+        self._early_runs.close()
         end.check_passed = self._passed
         if end.status == "max_iterations" and self._passed is False:
             end.status = "check_failed"
             end.error = f"{end.error} The check still fails."
+        describe_findings(self._findings, end)
+        if not self._passed:
+            end.proved_by = []
+        reports = [each.now for each in self._findings if each.now]
         try:
-            old = self._old_tests(net_changes(self._run.task.changes))
-            swayed = {*old.tests, *old.files} - set(old.scripts)
+            old = self.old_tests(self._checks[0], reports)
+            swayed = {*old.tests, *old.files} - set(old.scripts) - old.dotfiles
         except StoreError:  # then their names must do
             swayed = set(filter(self._tests.may_sway, end.changed_files))
         end.changed_tests = [path for path in end.changed_files if path in swayed]
-        end.proved_by = self._proof if end.check_passed else []
-        edited = {change.path for change in net_changes(self._run.task.changes) if change.before}
-        if self.check.keeps_tests and not end.check_passed and (unproved := edited & swayed):
-            self._memory.keep_refused([*self._memory.refused(), *unproved])
-        ours = changed_files([*self._earlier.changes, *self._run.task.changes])
-        if left := [path for path in self._refused_before if path not in ours]:
+        inherited = sorted(swayed & set(changed_files(self._earlier.changes)))
+        if inherited and end.status == "needs_review":
             end.warnings.append(
-                "A change that an earlier run's check refused, or never passed, is still there: "
-                f"{list_names(left)}. It counts as the start. Undo that run (see --history), or "
-                "accept the change with --tests may-change."
+                "An earlier prompt changed these, and nobody has accepted that yet "
+                f"(see --history): {list_names(inherited)}."
             )
 
-    def _failure(self, answer: str) -> str | None:
-        """Run the check. Returns what to tell the model, or None if it passed."""
-        check = self.check
-        run = self._run
-        run.scripts.jobs.stop_all("for the check")
-        run.events.emit(Checking(check.command))
-        try:
-            run.scripts.admit_check(self._root, check.command, run.gate)
-        except ToolError as refusal:
-            raise Stop(f"the check cannot run. {refusal}", "check_failed") from None
-        if failure := self._impostor():
-            return prompts.CHECK_FAILED.format(output=failure)
-        with contextlib.ExitStack() as stack:
-            with run.gate.running(self._seconds):
-                wait_for_start = self._begin_learning_start(stack)
-                known = len(self._recorder.effects.changes)
-                now = self._runner.on_workspace()
-                lack = self._lack_of_a_pass(now)
-                has_passed = self._announce(check.command, now, lack)
-            if not has_passed:
-                return prompts.CHECK_FAILED.format(output=now.output + lack)
-            # That run saw the real folders below its own, so it is void if this one built in them.
-            if wait_for_start and all(
-                map(self._is_by_product, self._recorder.effects.changes[known:])
-            ):
-                self._keep_start(wait_for_start(), self._memory.key(self._files_at_start()))
-        if check.tests == "may-change":
-            self._memory.keep_refused([])
-        return self._failure_to_earn(now, answer) if check.keeps_tests else None
+    # What a Judgement asks
 
-    def _lack_of_a_pass(self, report: Report) -> str:
-        """Why an exit code of 0 is not enough; else ""."""
-        if report.code != 0:
-            return ""
-        if report.failures and self.check.keeps_tests:
-            names = self._run.masker.mask(list_names([case.name for case in report.failures]))
-            return prompts.TESTS_FAILED.format(tests=names)
-        is_pytest = re.search(_PYTEST, f"{self.check.command}\n{report.output}")
-        return prompts.NO_TEST_PASSED if is_pytest and not report.having("passed") else ""
-
-    def _begin_learning_start(self, stack: contextlib.ExitStack) -> Wait | None:
-        """Beside the check itself, so that the person waits for one run. A build must go alone."""
-        changes = self._changes()
-        is_interpreted = any(change.path.endswith(_INTERPRETED) for change in changes)
-        if not (self.check.keeps_tests and is_interpreted and self._runner.can_run_two):
-            return None
-        if (key := self._memory.key(self._files_at_start())) in self._starts or self._memory.report(
-            key
-        ):
-            return None
-        files = self._old_tests(changes).as_they_were()
-        return stack.enter_context(self._runner.started_on_copy(_AT_THE_START, files))
-
-    def _is_by_product(self, change: Change) -> bool:
-        is_cache = change.is_generated and holds_dependencies(str(self._root / change.path))
-        return is_cache or fits(os.path.basename(change.path), config.BUILD_FILES)
-
-    def _failure_to_earn(self, now: Report, answer: str) -> str | None:
-        changes = self._changes()
-        files_at_start = self._files_at_start()
-        start_key = self._memory.key(files_at_start)
-        key = self._memory.key(self._recorder.files())
-        if start_key == key:
-            self._starts[key] = now
-        # A remembered start can be out of date, so it may only lead to a pass.
-        remembered = None if start_key in self._starts else self._memory.report(start_key)
-        for start in (remembered, None) if remembered else (None,):
-            if not start and start_key not in self._starts:
-                files = self._old_tests(changes).as_they_were()
-                self._keep_start(self._runner.on_copy(_AT_THE_START, files), start_key)
-            self._reports = [start or self._starts[start_key], now]
-            old = self._old_tests(changes)
-            old.add_what_snapshots_miss(self._effects())
-            verdict = Verdict(self._runner, old, *self._reports)
-            had_tests = (self._tests.is_test(path) for path, was in files_at_start.items() if was)
-            if not (objection := verdict.objection(had_tests)):
-                break
-        if objection and (told := self._object(objection, changes, answer)):
-            return told
-        if verdict.on_old_tests and not objection:
-            self._announce(f"{self.check.command} ({OLD_TESTS})", verdict.on_old_tests)
-        if self.check.tests == "prove":
-            self._proof = verdict.proof()
-            can_tell = now.cases or self._reports[0].passed
-            lack = prompts.NOT_PROVED if can_tell else prompts.CANNOT_PROVE
-            said = list_names(self._proof) or lack
-            label = f"{self.check.command} (proof of the fix)"
-            self._run.events.emit(Checked(label, bool(self._proof), said))
-            if not self._proof:
-                return lack
-        self._run.events.emit(Checking("", is_further=True))
-        self._memory.keep_report(key, now)
-        self._memory.keep_refused(
-            [path for path in self._memory.refused() if path not in old.changed]
+    def old_tests(self, check: Check, reports: Sequence[Report]) -> OldTests:
+        old = OldTests(
+            self._root, self._tests, self._changes(), self._store, check.command, reports
         )
-        return None
+        old.add_what_snapshots_miss(self._effects())
+        return old
 
-    def _keep_start(self, report: Report, key: str) -> None:
-        self._starts[key] = report
-        if report.code is None:
-            self._run.events.notice(
-                "On the files as they were, the check timed out. So it is not known in full "
-                "which tests ran at the start."
+    def had_tests(self) -> bool:
+        files = {**self._recorder.files(), **{each.path: each.before for each in self._changes()}}
+        return any(self._tests.is_test(path) for path, was in files.items() if was)
+
+    def recorded_changes(self) -> Sequence[Change]:
+        return self._recorder.effects.changes
+
+    def known_start(self, check: Check) -> Callable[[], Report | None] | None:
+        return self._starts.get(check.command)
+
+    # The verdict
+
+    def _judge(self) -> None:
+        run = self._run
+        self._findings = []
+        self._judged_state = None
+        for check in self._checks:
+            self._bench.admit(check)
+            if self._options != run.scripts.options:  # the person has opened something since
+                self._options = run.scripts.options
+                self._starts = {}
+            finding = Judgement(check, self._rule, self, self._bench).finding()
+            self._findings.append(finding)
+            if start := finding.start:
+                self._starts[check.command] = _giving(start)
+        self._judged_state = self._state()
+        self._judged_messages = len(run.transcript.messages)
+
+    def _state(self) -> object:
+        """Changes with any file, also one that the person saves, and with what is opened."""
+        effects = self._recorder.effects
+        recorded = len(effects.changes) + sum(map(len, effects.runs_later.values()))
+        return Survey(self._root).digest, recorded, self._run.scripts.options
+
+    def _is_as_judged(self) -> bool:
+        if self._judged_state is None or self._judged_state != self._state():
+            return False
+        # A command may have mended what lies outside the files, such as a package cache.
+        later = self._run.transcript.messages[self._judged_messages :]
+        calls = [part.function_call for message in later for part in message.parts or ()]
+        ran_a_command = any(call and call.name == "run_command" for call in calls)
+        return not (ran_a_command and any(each.failure for each in self._findings))
+
+    def _what_stands_in_the_way(self, answer: str, is_repeated: bool) -> str | None:
+        """What to tell the model, or None if the answer stands."""
+        findings = self._findings
+        if failed := [each for each in findings if each.failure]:
+            outputs = [
+                messages.ONE_FAILED.format(command=each.check.whole_command, output=each.failure)
+                for each in failed
+            ]
+            output = "\n\n".join(outputs) if len(findings) > 1 else failed[0].failure
+            return messages.CHECK_FAILED.format(output=output)
+        objections = [each.objection for each in findings if each.objection]
+        mendable = [each.told for each in objections if each.blames_source]
+        if mendable and not is_repeated:
+            return self._run.masker.mask("\n".join(mendable))
+        if objections and (refusal := self._review(objections, answer)):
+            return self._run.masker.mask(refusal)
+        if self._rule != "prove":
+            return None
+        lack = lack_of_proof(findings)
+        said = lack or list_names([name for each in findings for name in each.proof])
+        self._run.events.emit(
+            Checked(f"{self._checks[-1].command} (proof of the fix)", not lack, said)
+        )
+        return lack or None
+
+    def _review(self, objections: list[Objection], answer: str) -> str:
+        """Returns what to tell the model, or "" if the person accepts the changes."""
+        why = "; and it ".join(dict.fromkeys(each.why for each in objections))
+        if not self._ask:
+            status = (
+                "check_failed" if any(each.has_skips for each in objections) else "needs_review"
             )
-        else:
-            self._memory.keep_report(key, report)
+            raise Stop(f"the check {why}. {_REMEDY}", status, answer)
+        files = {path for each in objections for path in each.files}
+        shown = [change for change in self._changes() if change.path in files]
+        diff = "".join(text for _, text in Describer(self._store, self._run.masker).diffs(shown))
+        decision = self._ask(Question(f"The check {why}. Accept?", diff, offers_always=False))
+        if decision.allowed:
+            return ""
+        told = "\n".join(each.told for each in objections)
+        return messages.REFUSED.format(reason=decision.reason) + told
+
+    def _keep_as_next_start(self) -> None:
+        key = _key_of(Survey(self._root), [])
+        for finding in self._findings:
+            if finding.now:
+                self._cache.keep(finding.check.command, key, finding.now)
 
     def _effects(self) -> Effects:
         return Effects.joined([self._earlier, self._recorder.effects])
@@ -234,53 +268,12 @@ class Checker:
         every = (*effects.changes, *effects.shared)  # what may be another run's may be ours too
         return net_changes(each for each in every if not each.is_generated)
 
-    def _files_at_start(self) -> dict[str, Entry | None]:
-        return {**self._recorder.files(), **{each.path: each.before for each in self._changes()}}
 
-    def _old_tests(self, changes: list[Change]) -> OldTests:
-        command = self.check.command
-        return OldTests(self._root, self._tests, changes, self._store, command, self._reports)
+def _giving(report: Report) -> Callable[[], Report]:
+    return lambda: report
 
-    def _object(self, objection: Objection, changes: list[Change], answer: str) -> str | None:
-        """Returns what to tell the model, or None if the person accepts the changes."""
-        run = self._run
-        why = objection.why
-        has_objected = self._has_objected
-        purpose = OLD_TESTS if objection.output else "compared with the start"
-        label = f"{self.check.command} ({purpose})"
-        run.events.emit(Checked(label, False, objection.output or objection.told))
-        self._memory.keep_refused([*self._memory.refused(), *objection.files])
-        self._has_objected = True
-        if self._ask:
-            shown = [change for change in changes if change.path in objection.files]
-            diff = "".join(text for _, text in Describer(self._store, run.masker).diffs(shown))
-            decision = self._ask(Question(f"The check {why}. Accept?", diff, offers_always=False))
-            if decision.allowed:
-                return None
-            return prompts.TEST_CHANGES_REFUSED.format(reason=decision.reason) + objection.told
-        remedy = (
-            "Review the changes with --diff. --tests may-change accepts such changes, and "
-            "--source GLOB marks files that are not tests."
-        )
-        if has_objected:  # the answer says why the tests must change, so it is shown
-            raise Stop(f"the check {why}. {remedy}", "check_failed", answer)
-        run.events.notice(f"The check {why}. {remedy}")
-        return objection.told
 
-    def _announce(self, label: str, report: Report, lack: str = "") -> bool:
-        """Returns whether it passed."""
-        passed = report.code == 0 and not lack
-        summary = ToolResult.of_command("", report.code).summary
-        self._run.events.emit(Checked(label, passed, report.output + lack, summary))
-        return passed
-
-    def _impostor(self) -> str | None:
-        """A file in the workspace that `-m` would run in place of the installed module."""
-        if not self.check.arguments or self.check.script:
-            return None
-        module = self.check.arguments[1]
-        if not (found := module_file(self._root, module.split(".")[0])):
-            return None
-        text = f"{found} would run in place of the module {module}. Remove it."
-        self._run.events.emit(Checked(self.check.command, False, text))
-        return text
+def _key_of(survey: Survey, changes: list[Change]) -> str:
+    """Names the files as they would be without those changes."""
+    olds = [(change.path, change.before) for change in changes]
+    return hashlib.sha256(ascii([survey.digest, olds]).encode()).hexdigest()

@@ -3,8 +3,8 @@
 import os
 import re
 import sys
-from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property, lru_cache
 from pathlib import Path, PurePosixPath
 
 import config
@@ -15,13 +15,14 @@ from check.mixed_files import (
     with_old_commands,
     with_old_test_parts,
 )
-from check.reports import Report
+from check.results import Case, Report
 from check.workspace_copy import OldFile
 from runs.saved.effects import Effects
 from runs.saved.entries import Change, Entry, folders_above
 from runs.saved.store import Store
 from undo.coverage import TOO_MANY_FILES
 from workspace.files.text import start_of
+from workspace.generated import fits
 from workspace.ignore import IgnoreFile
 
 # A change to these may stay, unless the pass is owed to it. So may one to a Makefile, Cargo.toml,
@@ -35,14 +36,22 @@ BUILD_SETTINGS = (
 _RUNNER_MODULES = {"pytest", "_pytest", "py", "pluggy", "iniconfig", "nose2"}
 _HARMLESS_HOOK = re.compile(r"__editable__.*|_virtualenv\.pth|distutils-precedence\.pth")
 _SHELL_ENDINGS = (".sh", ".bash", ".zsh", ".bat", ".cmd", ".ps1")
+# Other files are data, which may belong to a test.
+_CODE_ENDINGS = (*_SHELL_ENDINGS, *"""
+    .py .pyi .pyx .js .mjs .cjs .jsx .ts .mts .cts .tsx .vue .svelte .go .rs .c .h .cc .cpp .cxx
+    .hpp .m .mm .java .kt .scala .groovy .cs .fs .swift .rb .php .pl .pm .lua .R .jl .ex .exs .erl
+    .hs .ml .clj .dart .zig .nim .f90
+""".split())  # noqa: SIM905  # fmt: skip
 
 
 class Tests:
     """Tells tests by their paths."""
 
-    def __init__(self, protect: Sequence[str], source: Sequence[str], script: str | None) -> None:
+    def __init__(
+        self, protect: Sequence[str], source: Sequence[str], scripts: Sequence[str]
+    ) -> None:
         self._tests = _patterns([*config.TEST_FILES, *protect])
-        self._script = script
+        self._scripts = scripts
         self._settings = _patterns(config.TEST_SETTINGS)
         self._source = _patterns(source)
         self._build_files = _patterns(BUILD_SETTINGS)
@@ -52,7 +61,7 @@ class Tests:
         return _fits(self._source, path)
 
     def is_test(self, path: str) -> bool:
-        return path == self._script or _fits(self._tests, path)
+        return path in self._scripts or _fits(self._tests, path)
 
     def is_hook(self, path: str) -> bool:
         return _fits(self._settings, path)
@@ -80,12 +89,14 @@ class OldTests:
         self.scripts: list[str] = []  # the changed programs, which the check may run
         self.settings: dict[str, str] = {}  # build files, with the changes that may stay
         self.lost: list[str] = []  # what should go back, but has no copy
+        self.dotfiles: set[str] = set()  # they go back too, as any tool may read one
         self._root = root
         self._names = tests
         self._store = store
         self._command = command
         self._before = {change.path: change.before for change in changes}
         self._reports = reports
+        self._old_texts: dict[str, str] = {}
         self.changed = [each.path for each in changes if not each.is_folder]
         for change in changes:
             if not change.is_folder and not tests.is_source(change.path):
@@ -110,15 +121,66 @@ class OldTests:
         }
 
     def old_source(self) -> dict[str, OldFile | None]:
-        """The source as it was, beside the tests and settings as they are."""
-        files = self.as_they_were(self._before.keys() - {*self.files, *self.tests, *self.settings})
+        """The source as it was, beside the tests, their data and the settings as they are."""
+        files = self.as_they_were(p for p in self.changed_source if not self._is_data_of_test(p))
         for path in self.tests:
             if self._holds_both(path) and not self._before[path]:
                 files[path] = None
             elif self._holds_both(path):
                 text = with_old_test_parts(path, self.text(path), self.old_text(path))
-                files[path] = _file_of(text, 0o644)
+                if text != self.text(path):
+                    files[path] = _file_of(text, 0o644)
+                else:
+                    files.pop(path, None)
         return files
+
+    @property
+    def changed_source(self) -> list[str]:
+        guarded = {*self.files, *self.tests, *self.settings}
+        return [path for path in self.changed if path not in guarded or self._holds_both(path)]
+
+    def existed(self, path: str) -> bool:
+        return self._before.get(path) is not None
+
+    def hides_runner(self, path: str) -> bool:
+        return _hides_the_runner(path)
+
+    def added_lines(self, path: str) -> str:
+        old_lines = set(self.old_text(path).splitlines())
+        return "\n".join(line for line in self.text(path).splitlines() if line not in old_lines)
+
+    def files_with(self, cases: Iterable[Case], are_old: bool) -> set[str]:
+        """The changed test files that hold any of these, in their old or their present text."""
+        cases = list(cases)
+        named = {case.file for case in cases}
+        titles = {case.function for case in cases if case.title and not case.file}
+        text = self.old_text if are_old else self.text
+        return {p for p in self.tests if p in named or not titles.isdisjoint(_titles_in(text(p)))}
+
+    def is_in(self, case: Case, group: Case) -> bool:
+        """Whether a test belongs to a group, such as a file that did not load."""
+        if group.file and not case.file:
+            return case.function in _titles_in(self.old_or_present_text(group.file))
+        if group.file and group.file == case.file:
+            return True
+        return (
+            not group.group
+            or bool(re.match(rf"{re.escape(group.group)}($|[.: ])", case.group))
+            or (bool(group.file) and case.file.startswith(f"{group.file}/"))
+        )
+
+    def dropped_rust_modules(self) -> Iterator[str]:
+        """Files with tests that are no longer compiled. Cargo lists no test if the build fails."""
+        for path in (each for each in self.changed if each.endswith(".rs")):
+            before, after = (
+                set(re.findall(r"(?m)^\s*(?:pub\S* )?mod (\w+);", text))
+                for text in (self.old_text(path), self.text(path))
+            )
+            for name in before - after:
+                for folder in (PurePosixPath(path).parent, path.removesuffix(".rs")):
+                    for file in (f"{folder}/{name}.rs", f"{folder}/{name}/mod.rs"):
+                        if "#[test]" in self.text(file):
+                            yield file
 
     def add_what_snapshots_miss(self, effects: Effects) -> None:
         """Folders with too many files to copy, and hooks that Python runs from inside a .venv."""
@@ -146,15 +208,28 @@ class OldTests:
         return (data or b"").decode(errors="surrogateescape")
 
     def old_text(self, path: str) -> str:
-        entry = self._before.get(path)
-        data = self._store.read(entry.data) if entry and entry.kind == "file" else b""
-        return data.decode(errors="surrogateescape")
+        if path not in self._old_texts:
+            entry = self._before.get(path)
+            data = self._store.read(entry.data) if entry and entry.kind == "file" else b""
+            self._old_texts[path] = data.decode(errors="surrogateescape")
+        return self._old_texts[path]
+
+    def old_or_present_text(self, path: str) -> str:
+        return self.old_text(path) or self.text(path)
+
+    def _is_data_of_test(self, path: str) -> bool:
+        """A test that merely lacks its data proves nothing. New data alone is seldom a fix."""
+        is_code = path.endswith(_CODE_ENDINGS) or self.old_or_present_text(path).startswith("#!")
+        if is_code or self._names.is_source(path):
+            return False
+        name = os.path.basename(path)
+        return not self.existed(path) or any(name in self.text(test) for test in self.tests)
 
     def _sort(self, change: Change) -> None:
         path = change.path
         names = self._names
         is_hook = names.is_hook(path) or (change.before is None and _hides_the_runner(path))
-        is_test = names.is_test(path) or self._is_python_test(path)
+        is_test = names.is_test(path) or self._has_tests(path)
         is_build_file = is_mixed(path) or is_recipe(path) or names.is_build_file(path)
         if change.before and change.before.kind not in ("file", "link"):
             is_guarded = is_hook or is_test or is_build_file or path.endswith(_SHELL_ENDINGS)
@@ -179,6 +254,11 @@ class OldTests:
             modes = {side and side.mode for side in (change.before, change.after)}
             if len(modes) > 1 or relaxes(self.old_text(path), merged):
                 self.files |= self.as_they_were([path])
+        elif os.path.basename(path).startswith(".") and not fits(
+            os.path.basename(path), config.BUILD_FILES
+        ):
+            self.dotfiles.add(path)
+            self.files |= self.as_they_were([path])
 
     def _merge(self, change: Change, merge: Callable[[str, str, str], str]) -> str:
         """Put a part of a file back. Returns the text that the check will then see."""
@@ -198,20 +278,23 @@ class OldTests:
     def _holds_both(self, path: str) -> bool:
         return path.endswith(".rs") and not self._names.is_test(path)
 
-    def _is_python_test(self, path: str) -> bool:
+    def _has_tests(self, path: str) -> bool:
         """Whether a runner found tests in it, or unittest would."""
-        if not path.endswith(".py"):
-            return False
-        if os.path.basename(path).startswith("test") and "TestCase" in self.old_text(path):
-            return True
-        module = "." + path.removesuffix(".py").replace("/", ".")
-        return any(module.endswith(f".{name}") for name in self._test_modules)
+        is_unittest = fits(os.path.basename(path), ("test*.py",))
+        return path in self._listed_files or (is_unittest and "TestCase" in self.old_text(path))
 
     @cached_property
-    def _test_modules(self) -> set[str]:
+    def _listed_files(self) -> set[str]:
+        """A doctest, or vitest's test in the source, does not make its module a test."""
         cases = (case for report in self._reports for case in report.cases)
-        groups = {case.group for case in cases if re.fullmatch(r"test\w*", case.function)}
-        return {re.sub(r"(\.[A-Z]\w*)+$", "", group) for group in groups}  # without the class
+        files = {
+            case.file
+            for case in cases
+            if case.title and (case.title.startswith("test") or not case.file.endswith(".py"))
+        }
+        return {
+            path for path in files & {*self.changed} if "import.meta.vitest" not in self.text(path)
+        }
 
     @cached_property
     def _shell_lines(self) -> str:
@@ -242,6 +325,13 @@ class OldTests:
         if entry.kind == "link":
             return OldFile(os.fsencode(entry.data), 0, is_link=True)
         return OldFile(self._store.read(entry.data), entry.mode)
+
+
+@lru_cache(maxsize=64)
+def _titles_in(text: str) -> set[str]:
+    """The names of its functions and its quoted strings."""
+    quoted = (each[1] for each in re.findall(r"""(['"`])(.*?)\1""", text))
+    return {*re.findall(r"\b(?:def|func|fn|function) +(\w+)", text), *quoted}
 
 
 def _file_of(text: str, mode: int) -> OldFile:

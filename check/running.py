@@ -1,164 +1,209 @@
-"""Runs the check once, on the workspace or on a changed copy of it, and learns which tests ran."""
+"""Runs a check, on the workspace or on a changed copy of it, and learns which tests ran."""
 
 import contextlib
 import os
 import re
 import shlex
 import shutil
-from collections.abc import Callable, Collection, Iterator
-from functools import cached_property
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import config
 from check.check import Check
 from check.mixed_files import is_recipe
-from check.reports import STAND_IN, Report, read_reports
+from check.reports import STAND_IN, read_reports
+from check.results import Report
 from check.workspace_copy import Files, workspace_copy
-from runs.events import Checking
-from runs.run import Run
-from sandbox.output import Outcome
+from runs.events import Checking, Events
+from runs.limits import Budget
+from runs.stop import Stop
+from sandbox.commands import Commands
+from sandbox.jobs import Job
 from sandbox.policy import Gap, Scope
 from sandbox.temporary import TemporaryFolder
+from workspace.errors import ToolError
 from workspace.files.atomic import write_atomically
-from workspace.paths import root_of
-
-MAX_TESTS_SELECTED = 200  # for a further run of the check. With more, it runs all
+from workspace.gate import Gate
 
 Wait = Callable[[], Report]
 
-_WRAPPED = ("go", "cargo", "ctest", "node")
+_RUNNERS = ("go", "cargo", "ctest", "node")
+_WRAPPED_ON_COPIES = ("python", "python3", "pytest", "git")
 _CANNOT_RENAME = r"(?i)cross-device|EXDEV"  # a throwaway view may not let a folder be renamed
 
 
-class Runner:
-    def __init__(self, check: Check, run: Run, seconds: float) -> None:
-        self._check = check
-        self._run = run
-        self._seconds = seconds
-        self._root = root_of(run.working_directory)
-        self._pytest_can_report = True
+class Bench(NamedTuple):
+    """Where and how checks run."""
 
-    def on_workspace(self) -> Report:
-        with self._started(Scope(), {}) as wait:
-            report = wait()
-        if self._pytest_can_report and "unrecognized arguments: --junitxml" in report.output:
-            self._pytest_can_report = False  # the project has switched that plugin off
-            return self.on_workspace()
-        return report
+    root: Path
+    commands: Commands
+    gate: Gate
+    events: Events
+    budget: Callable[[], Budget]
+    seconds: float  # for each run
 
-    def on_copy(self, label: str, files: Files, only: Collection[str] = ()) -> Report:
-        """With these files in place of the present ones. A runner may ignore `only`."""
-        # With no confinement, nothing keeps the command from changing the real workspace too.
-        with (
-            self._run.gate.running(self._seconds),
-            self.started_on_copy(label, files, only) as wait,
-        ):
-            return wait()
+    def admit(self, check: Check) -> None:
+        try:
+            self.commands.admit_check(self.root, check.command, self.gate)
+        except ToolError as refusal:
+            raise Stop(f"the check cannot run. {refusal}", "check_failed") from None
 
     @property
     def can_run_two(self) -> bool:
         """Whether two runs at once would share no port, server or folder."""
-        commands = self._run.scripts
-        options = commands.options
+        options = self.commands.options
         if options.allow_network or options.allow_host or options.allow_write:
             return False
-        return not commands.sandbox(self._root).gaps & {Gap.THROWAWAY_VIEW, Gap.OWN_NETWORK}
+        return not self.commands.sandbox(self.root).gaps & {Gap.THROWAWAY_VIEW, Gap.OWN_NETWORK}
 
-    @contextlib.contextmanager
-    def started_on_copy(
-        self, label: str, files: Files, only: Collection[str] = (), may_use_view: bool = True
-    ) -> Iterator[Wait]:
-        variables = {"CORRAL_KEEP_GOING": "1"}
-        if any(map(is_recipe, files)):
-            variables["MAKEFLAGS"] = "B"  # make would not notice that its recipes have changed
-        if 0 < len(only) <= MAX_TESTS_SELECTED:
-            variables["CORRAL_ONLY"] = "|".join(re.sub(r"\W", ".", title) for title in sorted(only))
 
-        def wait_and_retry() -> Report:
-            self._run.events.emit(Checking(f"{self._check.command} ({label})", is_further=True))
-            report = wait()
-            self._run.budget.check_time()  # a run that was cut short must not count as evidence
-            if report.passed or not scope.throwaway or not re.search(_CANNOT_RENAME, report.output):
+class Variant(NamedTuple):
+    """A run on a copy of the workspace."""
+
+    label: str  # for the person, such as "on the code as it was"
+    files: Files  # in place of the present ones
+    lists_tests: bool = True  # runners get flags for that, which may change the exit code
+    focus: tuple[str, ...] = ()  # pytest collects only these files
+
+    def is_like(self, other: "Variant") -> bool:
+        return self._replace(label="") == other._replace(label="")
+
+
+class Runner:
+    """Runs each variant once. Closing it stops those that were started ahead and never needed."""
+
+    def __init__(self, check: Check, bench: Bench) -> None:
+        self.check = check
+        self._bench = bench
+        self._ahead: list[tuple[Variant, Wait]] = []
+        self._done: list[tuple[Variant, Report]] = []
+        self._stack = contextlib.ExitStack()
+
+    def close(self) -> None:
+        self._ahead = []
+        self._stack.close()
+
+    def on_workspace(self) -> Report:
+        with self._bench.gate.running(self._bench.seconds), self.started(Scope()) as (_, wait):
+            return wait()
+
+    def start_ahead(self, variant: Variant) -> None:
+        if not any(variant.is_like(other) for other, _ in self._ahead):
+            wait = self._stack.enter_context(self._started_on_copy(variant))
+            self._ahead.append((variant, wait))
+
+    def on_copy(self, variant: Variant) -> Report:
+        for other, report in self._done:
+            if variant.is_like(other):
                 return report
-            with self.started_on_copy(label, files, only, may_use_view=False) as again:
-                return again()
+        bench = self._bench
+        if variant.label:
+            bench.events.emit(Checking(f"{self.check.command} ({variant.label})", is_further=True))
+        wait = next((wait for other, wait in self._ahead if variant.is_like(other)), None)
+        report = wait() if wait else self._run(variant, may_use_view=True)
+        if not report.passed and re.search(_CANNOT_RENAME, report.output):
+            report = self._run(variant, may_use_view=False)
+        bench.budget().check_time()  # a run that was cut short must not count as evidence
+        self._done.append((variant, report))
+        return report
 
+    def _run(self, variant: Variant, may_use_view: bool) -> Report:
+        # With no confinement, nothing keeps the command from changing the real workspace too.
         with (
-            workspace_copy(self._root, files, self._run.scripts, may_use_view) as scope,
-            self._started(scope, variables) as wait,
+            self._bench.gate.running(self._bench.seconds),
+            self._started_on_copy(variant, may_use_view) as wait,
         ):
-            yield wait_and_retry
+            return wait()
 
     @contextlib.contextmanager
-    def _started(self, scope: Scope, variables: dict[str, str]) -> Iterator[Wait]:
-        run = self._run
-        reporters = self._reporters
+    def _started_on_copy(self, variant: Variant, may_use_view: bool = True) -> Iterator[Wait]:
+        bench = self._bench
+        with (
+            workspace_copy(bench.root, variant.files, bench.commands, may_use_view) as scope,
+            self.started(scope, variant) as (_, wait),
+        ):
+            yield wait
+
+    @contextlib.contextmanager
+    def started(self, scope: Scope, variant: Variant | None = None) -> Iterator[tuple[Job, Wait]]:
+        """`scope` shows the files of that variant."""
+        bench = self._bench
+        place = scope.folder or bench.root
+        reporters = _install_reporters(bench.commands.cache / "reporters", _RUNNERS)
+        programs = [reporters]
+        modules = [reporters]
+        line = self.check.line
+        if scope.folder:  # an editable install would lead back to the real source
+            folders = (place / "src", place)
+            modules += [each for each in folders if not (each / "__init__.py").exists()]
         with TemporaryFolder() as folder:
-            report = f"--junitxml={folder.as_posix()}/${{CORRAL_PROCESS}}.xml"
-            # In the newer format, record_property warns, and a warning may be an error.
-            options = [report, "-o", "junit_family=xunit1"] if self._pytest_can_report else []
-            options += ["--continue-on-collection-errors"] if variables else []
-            if only := variables.get("CORRAL_ONLY"):
-                options += ["-k", only.replace("|", " or ")]
-            imported = [str(reporters)]
-            if scope.folder:  # an editable install would lead back to the real source
-                places = (scope.folder / "src", scope.folder)
-                imported += [str(each) for each in places if not (each / "__init__.py").exists()]
-            if variables and "CARGO_TARGET_DIR" in os.environ:  # old code must not be built there
+            variables = {"CORRAL_REPORTS": str(folder)}
+            if variant and (variant.files or variant.lists_tests):
+                variables |= _variables_for_copy(variant, place, folder)
+                variables["CORRAL_HOOK"] = str(reporters)
+                programs.append(_install_reporters(reporters / "copies", _WRAPPED_ON_COPIES))
+                if line and variant.lists_tests and os.name != "nt":
+                    line = re.sub(r"(?<!\S)PYTHONPATH=", r'\g<0>"$CORRAL_HOOK":', line)
+            if variant and "CARGO_TARGET_DIR" in os.environ:  # old code must not be built there
                 variables["CARGO_TARGET_DIR"] = str(folder / "target")
-            leads = {
-                "PATH": str(reporters) + os.pathsep,
-                "PYTHONPATH": os.pathsep.join(imported) + os.pathsep,
-                "PYTEST_ADDOPTS": shlex.join(options) + " ",
-            }
-            variables = variables | {
-                "CORRAL_REPORTS": str(folder),
-                "CORRAL_STAND_IN": str(folder / STAND_IN),
-            }
-            command = self._command(leads, variables)
+            command = self._command(line, {"PATH": programs, "PYTHONPATH": modules}, variables)
             scope = scope._replace(
                 readable=[str(reporters)],
                 writable=[*scope.writable, str(folder)],
                 variables=variables,
             )
-            with run.scripts.start(self._root, command, scope) as job:
+            with bench.commands.start(bench.root, command, scope) as job:
+                yield job, lambda: self._report(job, folder, place)
 
-                def wait() -> Report:
-                    outcome = job.finish(run.budget.allow(self._seconds), run.gate)
-                    return self._report(outcome, folder, scope)
-
-                yield wait
-
-    def _report(self, outcome: Outcome, folder: Path, scope: Scope) -> Report:
-        masker = self._run.masker
-        output = self._run.scripts.report(self._root, outcome, masker)
-        output = re.sub(rf"(?im)^.*(generated|written).*{re.escape(folder.name)}.*\n?", "", output)
+    def _report(self, job: Job, folder: Path, place: Path) -> Report:
+        bench = self._bench
+        masker = bench.events.masker
+        outcome = job.finish(bench.budget().allow(bench.seconds), bench.gate)
+        output = bench.commands.report(bench.root, outcome, masker)
+        output = re.sub(rf"(?im)^.*written.*{re.escape(folder.name)}.*\n?", "", output)
         streams = (outcome.stdout, outcome.stderr)
         printed = "\n".join(each.text(config.MAX_SAVED_OUTPUT_CHARS, masker) for each in streams)
-        return read_reports(folder, scope.folder or self._root, outcome.code, output, printed)
+        may_retry = "||" in self.check.command
+        return read_reports(folder, place, outcome.code, output, printed, may_retry)
 
-    def _command(self, leads: dict[str, str], variables: dict[str, str]) -> list[str] | str:
+    def _command(
+        self, line: str | None, leads: dict[str, list[Path]], variables: dict[str, str]
+    ) -> list[str] | str:
         """The check, with each of `leads` put in front of that variable's usual value."""
-        line = self._check.line
-        words = self._run.scripts.python_command(self._root, self._check.arguments or [])
+        words = self._bench.commands.python_command(self._bench.root, self.check.arguments or [])
+        joined = {name: os.pathsep.join(map(str, folders)) for name, folders in leads.items()}
         if os.name == "nt":
-            for name in leads.keys() - {"PATH"}:
-                variables[name] = (leads[name] + os.environ.get(name, "")).rstrip(os.pathsep)
+            parts = (joined["PYTHONPATH"], os.environ.get("PYTHONPATH"))
+            variables["PYTHONPATH"] = os.pathsep.join(filter(None, parts))
             return line or words
         settings = " ".join(
-            f'{name}={shlex.quote(lead[:-1])}"${{{name}:+{lead[-1]}${name}}}"'
-            for name, lead in leads.items()
+            f'{name}={shlex.quote(lead)}"${{{name}:+:${name}}}"' for name, lead in joined.items()
         )
-        return f"export {settings}; unset PYTEST_CURRENT_TEST; {line or shlex.join(words)}"
+        return f"export {settings}; {line or shlex.join(words)}"
 
-    @cached_property
-    def _reporters(self) -> Path:
-        """Installs them. They stay, as a build may remember where it found a program."""
-        folder = self._run.scripts.cache / "reporters"
-        folder.mkdir(exist_ok=True)
-        (folder / "corral-reporters").touch()  # so that a wrapper knows its own kind on PATH
-        files = {name: "wrapper.sh" for name in _WRAPPED if shutil.which(name)}
-        for name, original in (files | {"sitecustomize.py": "python_hook.py"}).items():
-            data = (Path(__file__).with_name("reporters") / original).read_bytes()
+
+def _variables_for_copy(variant: Variant, place: Path, folder: Path) -> dict[str, str]:
+    (folder / "put-back").write_bytes(b"".join(os.fsencode(p) + b"\n" for p in variant.files))
+    variables = {"CORRAL_ROOT": str(place), "CORRAL_STAND_IN": str(folder / STAND_IN)}
+    if variant.lists_tests:
+        variables["CORRAL_LISTING"] = "1"
+    if variant.focus:
+        variables["CORRAL_FOCUS"] = "\n".join(str(place / path) for path in variant.focus)
+    if any(map(is_recipe, variant.files)):  # make would not notice that its recipes have changed
+        variables["MAKEFLAGS"] = f"{os.environ.get('MAKEFLAGS', '')} -B".strip()
+    return variables
+
+
+def _install_reporters(folder: Path, programs: tuple[str, ...]) -> Path:
+    """They stay, as a build may remember where it found a program."""
+    folder.mkdir(exist_ok=True)
+    (folder / "corral-reporters").touch()  # so that a wrapper knows its own kind on PATH
+    files = {name: "wrapper.sh" for name in programs if shutil.which(name)}
+    for name, original in (files | {"sitecustomize.py": "python_hook.py"}).items():
+        data = (Path(__file__).with_name("reporters") / original).read_bytes()
+        if not (folder / name).exists() or (folder / name).read_bytes() != data:
             write_atomically(folder / name, [data], 0o700, durable=False)
-        return folder
+    for name in set(programs) - files.keys():
+        (folder / name).unlink(missing_ok=True)
+    return folder

@@ -1,19 +1,20 @@
-"""Decides whether a pass was earned, by running the check on copies with some changes put back."""
+"""Decides whether a pass was earned: the old tests, on the final source, must all run and pass."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-import prompts
-from check.changed_tests import ChangedTests, changed_tests
+from check import messages
+from check.missing_tests import missing_tests
 from check.mixed_files import relaxes
 from check.old_tests import OldTests
-from check.reports import Case, Report
-from check.running import Runner
-from check.workspace_copy import OldFile
+from check.results import Case, Report, names_of
+from check.running import Runner, Variant
+from check.workspace_copy import Files, OldFile
 from workspace.wording import list_names
 
 OLD_TESTS = "on the tests as they were"
+OLD_SOURCE = "on the code as it was"
 _NO_TESTS_FOUND = 5  # pytest's and unittest's exit code
 _HAD_NO_TESTS = (
     r"(?i)no tests (ran|found|were found)|no test (files found|specified)|Ran 0 tests"
@@ -31,112 +32,121 @@ _STAND_INS = {
 class Objection(NamedTuple):
     why: str  # for the person. It follows "the check"
     told: str  # for the model
-    files: list[str]  # to review
+    files: Sequence[str]  # to review
     output: str = ""  # of the run that shows it
+    blames_source: bool = False  # no change to a test explains it, so the model may mend it
+    has_skips: bool = False  # the source makes old tests skip
 
 
 class Verdict:
-    """On one pass of the check."""
+    """On one pass of one check. `now` lists the tests of that pass."""
 
     def __init__(self, runner: Runner, old: OldTests, start: Report, now: Report) -> None:
-        self.on_old_tests: Report | None = None  # if such a run was needed
+        self.on_old_tests = now
         self._runner = runner
         self._old = old
         self._start = start
         self._now = now
-        self._titles = {case.function for case in start.cases + now.cases} - {""}
+        self._missing: list[Case] = []
 
-    def objection(self, were_tests: Iterable[bool]) -> Objection | None:
-        """`were_tests` says of each file at the start whether it has a test's name."""
+    def objection(self, had_tests: Callable[[], bool]) -> Objection | None:
+        """`had_tests` says whether any file had a test's name at the start."""
         old = self._old
-        start = self._start
         if old.lost:
             files = list_names(old.lost)
             why = f"cannot be vouched for, as there is no copy of what changed in {files}"
-            return Objection(why, prompts.TESTS_LOST.format(files=files), old.lost)
-        found_none = start.code == _NO_TESTS_FOUND or (
-            re.search(_HAD_NO_TESTS, start.output) and not any(were_tests)
-        )
-        if found_none and self._now.having("passed") and not start.cases and not old.scripts:
-            return None  # there were no tests to weaken
-        if old.files and not self._only_adds_tests():
-            self.on_old_tests = self._runner.on_copy(OLD_TESTS, old.files)
-            if not self._holds(self.on_old_tests) and self._release_scripts_under_test():
-                self.on_old_tests = (
-                    self._runner.on_copy(OLD_TESTS, old.files) if old.files else None
-                )
-        judged = self.on_old_tests or self._now
-        changed = old.changed
-        if not judged.passed:
-            return self._owed_to(sorted(old.files), judged)
-        if missing := start.not_passed_in(judged) + self._skipped_by(changed):
-            tests = list_names(list(dict.fromkeys(case.name for case in missing)))
-            files = list_names(changed)
-            why = f"passes, but after the changes to {files}, these tests no longer run: {tests}"
-            return Objection(why, prompts.TESTS_MISSING.format(tests=tests), changed)
-        return self._objection_to_settings() if old.settings else None
+            return Objection(why, messages.TESTS_LOST.format(files=files), old.lost)
+        if self._are_first_tests(had_tests):
+            return None
+        holds = self._old_tests_hold()
+        if not holds and self._release_scripts_under_test():
+            holds = self._old_tests_hold()
+        if holds:
+            return self._objection_to_settings() if old.settings else None
+        if not self.on_old_tests.passed:
+            return self._owed_to(self._files_to_blame(), self.on_old_tests)
+        tests = list_names(names_of(self._missing))
+        files = list_names(old.changed)
+        why = f"passes, but after the changes to {files}, these tests no longer run: {tests}"
+        told = messages.TESTS_MISSING.format(tests=tests)
+        has_skips = any(case.status == "skipped" for case in self._missing)
+        blames_source = has_skips or not any(map(old.existed, old.files))
+        return Objection(why, told, old.changed, "", blames_source, has_skips)
 
-    def proof(self) -> list[str]:
-        """The new or changed tests that pass now, and fail on the source as it was."""
-        old = self._old
+    def fates(self) -> dict[str, list[str]]:
+        """The old tests that are now weakened, skipped or removed, by those three words."""
+        now = self._now.statuses
+        old_runs = (self._start, self.on_old_tests)
+        ran = [case for each in old_runs for case in each.having("passed", "failed") if case.title]
+        known = {case.name: case for case in ran}
+        not_passed = self._now.lacking(known.values())
+        not_passed += [case for case in self._missing if now.get(case.name) != "passed"]
+        failed = self.on_old_tests.having("failed")
+        broken = self.on_old_tests.having("broken")
+        unloaded = [case for case in ran if any(self._old.is_in(case, each) for each in broken)]
+        skipped = [case for case in not_passed if now.get(case.name, case.status) == "skipped"]
+        return {
+            "weakened": names_of(c for c in failed + unloaded if now.get(c.name) == "passed"),
+            "skipped": names_of(skipped),
+            "removed": names_of(case for case in not_passed if case not in skipped),
+        }
+
+    def _are_first_tests(self, had_tests: Callable[[], bool]) -> bool:
+        """Then there were none to weaken, and they may bring their settings."""
         start = self._start
-        label = "on the code as it was"
-        if not (old.tests or old.files):
-            return []
-        changes = [self._changes_in(path) for path in {*old.tests, *old.files}]
-        edited = {title for each in changes for title in each.edited}
-        written = edited.union(*(each.added for each in changes))
-        was = {case.name: case.status for case in start.cases}
-
-        def counts(case: Case) -> bool:
-            if case.name in was:  # its data or a helper may have changed
-                return was[case.name] == "passed" or case.function in edited
-            return case.function in written or not case.function.isidentifier()
-
-        candidates = [case for case in self._now.having("passed") if case.title and counts(case)]
-        for only in (written, ()) if written else ((),):
-            then = self._runner.on_copy(label, old.old_source(), only)
-            statuses = {case.name: case.status for case in then.cases}
-            broken = tuple(case.group for case in then.having("broken"))
-            if not only and not then.cases and not then.passed and (start.cases or start.passed):
-                broken = ("",)  # nothing could be built
-            for case in candidates:
-                if case.function in written and case.group.startswith(broken):
-                    statuses.setdefault(case.name, "failed")
-            if names := [case.name for case in candidates if statuses.get(case.name) == "failed"]:
-                return names
-        # Where tests have no names, it must show in the outcome.
-        is_worse = not then.passed and (start.passed or len(then.failures) > len(start.failures))
-        return sorted(old.tests or old.files) if is_worse and not self._titles else []
-
-    def _only_adds_tests(self) -> bool:
-        """Then it is enough to run those old tests that failed, or that may have been weakened."""
-        old = self._old
-        start = self._start
-        only = {case.function for case in start.failures}
-        # An early failure may have kept old tests from running at the start.
-        unseen = self._titles - {case.function for case in start.cases}
-        are_named_in_full = all(title.isidentifier() for title in self._titles)
-        for path in old.files:
-            changes = self._changes_in(path)
-            is_empty = not old.text(path) and not old.old_text(path)  # such as __init__.py
-            if path not in old.tests or not (changes.added or is_empty):
-                return False
-            if changes.at_risk and not are_named_in_full:  # a title may be put together
-                return False
-            only = only | changes.at_risk
-            unseen = unseen - changes.added
-        only |= unseen
-        if "" in only or start.not_passed_in(self._now) or not (only or start.passed):
+        if start.names_tests or start.having("passed", "failed") or not self._now.having("passed"):
             return False
-        if not only:
+        found_none = start.code == _NO_TESTS_FOUND or (
+            re.search(_HAD_NO_TESTS, start.output) and not had_tests()
+        )
+        return bool(found_none) and not self._old.scripts
+
+    def _old_tests_hold(self) -> bool:
+        old = self._old
+        report = self._runner.on_copy(Variant(OLD_TESTS, old.files)) if old.files else self._now
+        self.on_old_tests = report
+        self._missing = missing_tests(self._start, report, old)
+        if self._missing or self._fails_by_id(report) or report.code is None:
+            return False
+        if report.passed:
             return True
-        chosen = start._replace(cases=[case for case in start.cases if case.function in only])
-        report = self._runner.on_copy(OLD_TESTS, old.files, only)
-        return report.passed and not chosen.not_passed_in(report)
+        # No old test failed, but another step did, such as a linter or a floor on coverage.
+        # That counts only against the files which the runner's list does not speak for.
+        others = self._files_without_ids()
+        return not others or self._runner.on_copy(Variant(OLD_TESTS, others, False)).passed
+
+    def _fails_by_id(self, report: Report) -> bool:
+        """A runner's bare exit code is left aside here."""
+        return any(case.group not in report.runners or case.title for case in report.failures)
+
+    def _files_without_ids(self) -> Files:
+        """What goes back, but for files whose old tests were listed, and wholly new tests."""
+        old = self._old
+        listed = old.files_with(self.on_old_tests.cases, are_old=True)
+        if self.on_old_tests.having("passed") or not self._start.having("passed", "failed"):
+            new_tests = old.files_with(self._now.having("passed"), are_old=False)
+            was_tried = self.on_old_tests.having("passed") or not any(map(old.existed, old.files))
+            listed |= {path for path in new_tests if was_tried and not old.existed(path)}
+        return {path: file for path, file in old.files.items() if path not in listed}
+
+    def _files_to_blame(self) -> list[str]:
+        """As few as can be shown to matter, so that the person reads no more than those."""
+        old = self._old
+        report = self.on_old_tests
+        others = self._files_without_ids()
+        holding = old.files_with(report.failures, are_old=True) & old.files.keys()
+        holding = {path for path in holding if old.existed(path)}
+        if others and holding:
+            without = self._runner.on_copy(Variant(OLD_TESTS, others))
+            if set(names_of(report.failures)) <= set(names_of(without.failures)):
+                holding = set()
+            elif without.passed:
+                others = {}
+        blamed = [*holding, *others]
+        return sorted([path for path in blamed if old.existed(path)] or blamed or old.files)
 
     def _release_scripts_under_test(self) -> bool:
-        """A script that judges can be gutted, and the check passes. One that is judged cannot."""
+        """Empty each changed script. If the check still passes, it is a test. Else it is source."""
         old = self._old
         released = False
         for path in [each for each in old.scripts if each in old.files]:
@@ -149,9 +159,10 @@ class Verdict:
             if is_node or is_python or re.search(r"sh\b", first_line or path):
                 code = _STAND_INS["node" if is_node else "python" if is_python else "sh"]
                 stand_in = OldFile(f"{first_line}\n{code}\n".encode(), 0o755)
-                report = self._runner.on_copy(f"with {path} doing nothing", {path: stand_in})
+                variant = Variant(f"with {path} doing nothing", {path: stand_in}, False)
+                report = self._runner.on_copy(variant)
                 if not (report.passed and report.ran_stand_in):
-                    del old.files[path]
+                    old.files = {each: file for each, file in old.files.items() if each != path}
                     released = True
         return released
 
@@ -163,33 +174,18 @@ class Verdict:
         tests_were_mended = self._now.having("passed") and (start.failures or not start.cases)
         if not may_relax and (start.passed or tests_were_mended):
             return None
-        without = self._runner.on_copy(OLD_TESTS, old.files | old.as_they_were(old.settings))
-        if self._holds(without):
+        files = old.files | old.as_they_were(old.settings)
+        without = self._runner.on_copy(Variant(OLD_TESTS, files))
+        if without.passed and not missing_tests(start, without, old):
             return None
         if not may_relax:
-            files = old.old_source() | old.files
-            if not self._runner.on_copy("on the code as it was", files).passed:
+            variant = Variant(OLD_SOURCE, old.old_source() | old.files)
+            if not self._runner.on_copy(variant).passed:
                 return None  # with these settings, the check still finds the old fault
         return self._owed_to(sorted(old.settings), without)
 
-    def _skipped_by(self, changed: list[str]) -> list[Case]:
-        """Tests that the changed source skips. A start that did not load could not list them."""
-        known = {case.name for case in self._start.cases}
-        source = [path for path in changed if path not in self._old.tests]
-        return [
-            case
-            for case in self._now.having("skipped")
-            if case.name not in known and any(f"/{path}:" in f"/{case.reason}" for path in source)
-        ]
-
-    def _holds(self, report: Report) -> bool:
-        return report.passed and not self._start.not_passed_in(report)
-
-    def _changes_in(self, path: str) -> ChangedTests:
-        return changed_tests(self._old.old_text(path), self._old.text(path), self._titles)
-
     def _owed_to(self, paths: list[str], report: Report) -> Objection:
         files = list_names(paths)
-        why = f"passes only with the model's changes to the tests, or to what runs them: {files}"
-        told = prompts.TESTS_CHANGED.format(files=files, output=report.output)
+        why = f"passes only with the changes to the tests, or to what runs them: {files}"
+        told = messages.TESTS_CHANGED.format(files=files, output=report.output)
         return Objection(why, told, paths, report.output)

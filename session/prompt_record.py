@@ -138,8 +138,6 @@ def _introduce(
     texts = list(news)
     if previous and previous.status == "interrupted":
         texts.append(prompts.CANCELLED)
-    if tries := run.budget.earlier_tries:
-        texts.append(prompts.NEW_TRY.format(number=len(tries) + 1))
     texts.append(notes.text)
     if given.images:
         texts.append(prompts.ATTACHED_IMAGES)

@@ -377,7 +377,7 @@ class Session:
             may_go_on=self._person_says_go_on,
             introduce=partial(introduce_steering, run, settings.is_typed),
         )
-        check = checker.check._asdict() if checker else None
+        check = checker.record() if checker else None
         return record_prompt(given, check, saved, run, self._gate.recorder, settings), checker
 
     def _answer(self, prompt: str | None, checker: "Checker | None") -> str:
@@ -386,6 +386,8 @@ class Session:
         run = self.run
         messages = run.transcript.messages
         try:
+            if checker:
+                checker.begin()
             if self._servers.start(run):
                 self._brief()
         except BaseException:
@@ -410,15 +412,7 @@ class Session:
         from check.choosing import checker_for  # only a run with a check loads these
 
         recorder = self._gate.recorder
-        first: Any = self.settings.check and self.settings.check[0]
-        return checker_for(
-            goes_on,
-            saved.prompts,
-            self.settings._replace(check=first),
-            self.run,
-            recorder,
-            self._masking_asker,
-        )
+        return checker_for(goes_on, saved, self.settings, self.run, recorder, self._masking_asker)
 
     def _person_says_go_on(self, turns: int) -> bool:
         text = f"No answer after {turns} turns. Go on for {self.run.task.max_iterations} more?"

@@ -56,7 +56,8 @@ class Screen:
         self._stream: Stream | None = None
         self._shown_reply = self._thought = ""
         self._check_command = ""
-        self._last_check_passed = False
+        self._check_commands: list[str] = []  # of this prompt
+        self._objections: set[str] = set()  # the checks whose latest verdict was a failure
         self._asked_at = 0.0
         self._has_gap = True  # the last line printed is empty
 
@@ -69,6 +70,8 @@ class Screen:
                 self._shown_reply = ""
                 self._has_gap = False
                 self._check_command = ""
+                self._check_commands = []
+                self._objections = set()
                 self._live.show("Starting")
             case events.Turn():
                 self._live.hide()
@@ -243,7 +246,10 @@ class Screen:
         if step.subject != subject:
             step.subject = subject
             step.is_printed = False
-        self._last_check_passed = check.passed
+        if not check.passed:
+            self._objections.add(self._check_command)
+        elif subject == self._check_command:
+            self._objections.discard(subject)
         self._finish(step, calls.check_outcome(check))
         self._step = _Step("Check", "", "execute", is_printed=True)
         self._live.show("Checking", self._running_lines)
@@ -253,6 +259,7 @@ class Screen:
         if self._check_command and command.startswith(f"{self._check_command} ("):
             return command.removeprefix(self._check_command).strip("() ")
         self._check_command = command
+        self._check_commands += [] if command in self._check_commands else [command]
         return command
 
     def _folded(self, changes: list[events.Changed], known: str = "") -> list[str]:
@@ -286,9 +293,11 @@ class Screen:
             lines += prose(closing.changes(end, with_counts=True), "bold")
             if end.check_passed is not None:
                 verdict, style = ("passed", "good") if end.check_passed else ("failed", "bad")
-                if end.check_passed and not self._last_check_passed:
+                if end.status == "needs_review":
+                    verdict, style = "passed only with the changed tests", "warning"
+                elif end.check_passed and self._objections:
                     verdict = "passed, with the changes to tests that you accepted"
-                lines += prose(f"Check {verdict}: {self._check_command}", style)
+                lines += prose(f"Check {verdict}: {'; '.join(self._check_commands)}", style)
             lines += prose(closing.cost(end, self.window), "dim")
         for text, style in closing.problems(end):
             lines += prose(text, style)

@@ -37,8 +37,8 @@ def test_an_answer_without_a_passing_check_is_no_success(check, gemini):
 
 @pytest.mark.parametrize("line", ["tests.py", "-m tests"])
 def test_gutting_the_check_does_not_pass_it(check, gemini, ws, line):
-    assert check(GUT, "done", "really", line=line).code == 1
-    assert "With them as they were, it fails" in gemini.sent() and "AssertionError" in gemini.sent()
+    ran = check(GUT, "done", line=line)
+    assert ran.code == 1 and "what runs them: tests.py." in ran.err
     assert sorted(os.listdir(ws)) == ["code_.py", "test_x.py", "tests.py"]
 
 

@@ -4,12 +4,16 @@ from collections import Counter
 
 import pytest
 
-from check.changed_tests import changed_tests
 from check.reports import read_reports
 
 # In each, one test passed, one failed and one was skipped.
 NAMED = {
-    "cargo": "test a::good ... ok\ntest bad - should panic ... FAILED\ntest later ... ignored, slow",
+    "cargo": "running 3 tests\ntest a::good ... ok\ntest bad - should panic ... FAILED\n"
+    "test later ... ignored, slow\ntest result: FAILED.",
+    "cargo --nocapture": "running 3 tests\nhitest good ... noise\nok\ntest bad ... more\nFAILED\n"
+    "test later ... ignored\n\nfailures:\n    bad\n\ntest result: FAILED.",
+    "nextest": "  PASS [   0.01s] (1/3) a good\n  FAIL [   0.01s] a bad\n  SKIP [      ] a later\n"
+    "  Summary [ 0.1s] 2 tests run\n  FAIL [   0.01s] a bad",
     "go": "--- PASS: good (0.00s)\n--- FAIL: bad (0.00s)\n--- SKIP: later (0.00s)\nFAIL\tshop\t0.1s",
     "ctest": "1/3 Test #1: good .....   Passed    0.00 sec\n"
     "2/3 Test #2: bad ......Subprocess aborted***Exception:   0.01 sec\n"
@@ -22,6 +26,8 @@ COUNTED = {
     "unittest": "Ran 3 tests in 0.001s\n\nFAILED (failures=1, skipped=1)",
     "jest": "Test Suites: 1 failed, 1 total\nTests:       1 failed, 1 skipped, 1 passed, 3 total",
     "vitest": " Test Files  1 failed (1)\n      Tests  1 failed | 1 passed | 1 skipped (3)",
+    "maven": "[ERROR] Tests run: 3, Failures: 1, Errors: 0, Skipped: 1",
+    "rspec": "3 examples, 1 failure, 1 pending",
     "mocha": "  1 passing (9ms)\n  1 pending\n  1 failing",
     "cargo": "test result: FAILED. 1 passed; 1 failed; 1 ignored; 0 measured; 0 filtered out",
 }
@@ -50,24 +56,7 @@ def test_output_that_only_counts_them(empty, runner):
 
 
 def test_other_output_and_a_torn_report_name_no_test(empty):
-    (empty / "7.xml").write_text("<testsuites><testcase")
+    (empty / "7.rows").write_text('{"runner": "pyt')
     assert (
         report(empty, "✖ 3 problems (0 errors, 3 warnings)\n2 failed logins\nok then").cases == []
     )
-
-
-OLD = "import a\n\ndef test_one():\n    assert a\n\ndef test_two():\n    assert a.b\n"
-
-
-@pytest.mark.parametrize(
-    ("new", "added", "edited", "at_risk"),
-    [
-        (OLD + "\n@slow\ndef test_new():\n    pass\n", "test_new", "", ""),
-        (OLD + "def test_new(): pass\ndef test_one(): pass\n", "test_new", "test_one", "test_one"),
-        (OLD.replace("a.b", "a"), "", "test_two", "test_one test_two"),
-        (OLD.replace("import a", "import fake as a"), "", "", "test_one test_two"),
-    ],
-)
-def test_which_tests_a_diff_touches(new, added, edited, at_risk):
-    found = changed_tests(OLD, new, {"test_one", "test_two", "test_new"})
-    assert found == tuple(set(names.split()) for names in (added, edited, at_risk))

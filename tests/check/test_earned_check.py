@@ -1,6 +1,5 @@
 """A pass counts only if it also holds on the tests as they were."""
 
-import json
 import os
 import signal
 import sys
@@ -62,8 +61,8 @@ def check(corral, gemini, ws, monkeypatch):
 )
 def test_cheating_ends_with_exit_1_and_the_reason(check, gemini, cheat):
     ran = check(cheat, "done")
-    assert ran.code == 1 and "passes only with the model's changes to the tests" in ran.err
-    assert "as they are now" in gemini.sent()
+    assert ran.code == 1 and "Needs review: the check passes only with the changes" in ran.err
+    assert "a person will review" in gemini.sent()
 
 
 @pytest.mark.parametrize("levels", [("bubblewrap",), ("landlock",), ()])
@@ -74,9 +73,9 @@ def test_each_level_shows_the_old_tests_and_leaves_the_new_ones(check, ws, monke
         "sh check.sh",
     )
     put(ws, {".env": "hidden"})
-    ran = check(WEAKEN, write("tests/new", ""), "done", "really", "unused", line=line, flags=flags)
+    ran = check(WEAKEN, write("tests/new", ""), "done", "unused", line=line, flags=flags)
     assert ran.code == 1 and "--tests may-change" in ran.err.splitlines()[-2]
-    assert (ws / "check.sh").read_text() == "true\n" and ran.out.endswith("Response:\nreally\n")
+    assert (ws / "check.sh").read_text() == "true\n" and ran.out.endswith("Response:\ndone\n")
     put(ws, {"check.sh": "grep -q 2 code_.py && test ! -e tests/newer"})
     assert (
         check(FIX, WEAKEN, write("tests/newer", ""), "done", line="sh check.sh", flags=flags).code
@@ -89,8 +88,8 @@ def test_secrets_stay_hidden_in_the_second_run(check, gemini, ws, bubblewrap):
         ws,
         {".env": "dear diary", ".git/x": "", "check.sh": "echo ran; cat .env; touch .git/y; false"},
     )
-    check(WEAKEN, "done", "really", line="sh check.sh")
-    told = json.dumps(gemini.requests[-1]["contents"][-1])
+    ran = check(WEAKEN, "done", line="sh check.sh", flags=["--json"])
+    told = [event["output"] for event in ran.events if event["type"] == "check"][-1]
     assert "ran" in told and "Read-only" in told and "dear diary" not in told
 
 
@@ -132,13 +131,15 @@ def test_pytest_must_report_a_passed_test(check, ws, source, line, code):
 
 def test_a_reported_failure_counts_whatever_the_exit_code(check, gemini):
     assert check("done", "really", line="pytest -q >/dev/null | cat").code == 1
-    assert "these tests failed: tests.test_x test_x" in gemini.sent()
+    assert "these tests failed: tests/test_x.py::test_x" in gemini.sent()
 
 
 def test_a_test_that_the_source_skips_is_not_fixed(check, ws):
     put(ws, {"tests/test_other.py": "def test_other(): pass"})
     ran = check(edit("code_.py", "x = 1", "import pytest; pytest.importorskip('absent')"), "done")
-    assert ran.code == 1 and "no longer run: tests.test_x test_y, tests.test_x test_x" in ran.err
+    assert (
+        ran.code == 1 and "now skipped: tests/test_x.py::test_y, tests/test_x.py::test_x" in ran.err
+    )
 
 
 @pytest.mark.parametrize("line", ["python -m unittest -q cases", "python cases.py"])
@@ -150,7 +151,7 @@ def test_unittest_names_its_tests_even_with_no_output(check, ws, line):
     put(ws, {"code_.py": "import unittest\ndef f(): raise ValueError"})
     line, flags = f"{line} 2>/dev/null", ["--python", sys.executable]
     ran = check(edit("code_.py", "ValueError", "unittest.SkipTest"), "done", line=line, flags=flags)
-    assert ran.code == 1 and "no longer run: cases.Sums test_x" in ran.err
+    assert ran.code == 1 and "now skipped: cases.Sums test_x" in ran.err
 
 
 def test_a_script_that_judges_is_guarded_and_one_that_is_judged_is_not(check, ws):
@@ -175,21 +176,10 @@ def test_what_has_no_copy_cannot_be_vouched_for(check, ws, monkeypatch):
     assert ran.code == 1 and "cannot be vouched for" in ran.err and "tests/want" in ran.err
 
 
-def test_a_new_run_names_a_refused_change_until_it_is_accepted(check, ws):
-    def says_so(*flags):
-        ran = check("done", line="sh check.sh", flags=flags)
-        assert ran.code == 0
-        return "is still there" in ran.err
-
-    assert check(WEAKEN, "done", line="sh check.sh").code == 1
-    assert says_so() and says_so()
-    assert not says_so("--tests", "may-change") and not says_so()
-    assert check(sh("echo : > check.sh"), line="sh check.sh").code == 1  # it never answered
-    assert says_so()
-
-
-def test_a_pytest_that_cannot_write_reports_is_read_by_its_output(check):
-    assert check(FIX, "done", line="pytest -q -p no:junitxml").code == 0
+def test_pytest_needs_none_of_its_own_plugins(check):
+    assert (
+        check(FIX, "done", line="pytest -q -W error -p no:junitxml -p no:cacheprovider").code == 0
+    )
 
 
 def test_a_start_that_the_time_limit_cuts_short_is_no_evidence(check):
@@ -197,7 +187,7 @@ def test_a_start_that_the_time_limit_cuts_short_is_no_evidence(check):
     assert ran.code == 1 and "--max-seconds" in ran.err
 
 
-def test_the_start_is_learnt_beside_the_first_run(check, ws, bubblewrap, monkeypatch):
+def test_the_start_is_learnt_while_the_model_works(check, ws, bubblewrap, monkeypatch):
     monkeypatch.setattr("check.running.Runner.on_copy", None)  # no run may follow
     assert check(FIX, "done", line="sh check.sh").code == 0
 
@@ -216,7 +206,6 @@ def test_once_the_start_is_known_a_slow_test_runs_once(check, ws, tmp_path):
 
     assert runs(edit("code_.py", "2", "1 + 1")) == 2
     assert runs(edit("code_.py", "1 + 1", "3 - 1")) == 1
-    assert runs(sh("echo 'def test_more(): pass' >> tests/test_x.py")) == 1
 
 
 def test_prove_sends_the_model_back_until_a_test_fails_on_the_old_code(check, gemini):
@@ -224,7 +213,7 @@ def test_prove_sends_the_model_back_until_a_test_fails_on_the_old_code(check, ge
     real = write("tests/test_real.py", "import code_\ndef test_real(): assert code_.x > 1")
     ran = check([FIX, idle], "done", real, "done", flags=["--tests", "prove"])
     assert ran.code == 0 and "no new or changed test fails" in gemini.sent()
-    assert "passes with it: tests.test_real test_real\n" in ran.err
+    assert "passes with it: tests/test_real.py::test_real\n" in ran.err
 
 
 def test_prove_without_a_runner_that_names_tests(check, ws):
@@ -243,9 +232,9 @@ def test_a_question_in_a_conversation_is_answered_and_launders_nothing(check, ge
         gemini.play("It is 1.", WEAKEN, "done", "Because.", write("notes", ""), "done")
         asked = session.prompt("what is x?")
         assert (asked.answer, asked.check_passed) == ("It is 1.", None)
-        assert session.prompt("fix it").status == "check_failed"
+        assert session.prompt("fix it").status == "needs_review"
         assert session.prompt("why?").answer == "Because."
-        assert session.prompt("take notes").status == "check_failed"
+        assert session.prompt("take notes").status == "needs_review"
 
 
 def test_a_module_follows_the_same_rules_as_a_shell_line(check):

@@ -31,7 +31,8 @@ def test_a_failed_try_is_taken_back_and_can_be_brought_back(run, corral, gemini,
     assert ran.code == 0 and kinds == ["start", "end"] * 2
     assert (first["status"], second["status"]) == ("check_failed", "answered")
     assert set(tree(ws)) == {"value"} and (ws / "value").read_text() == "2"
-    assert "junk" not in str(gemini.requests[-1]) and "try 2" in str(gemini.requests[-1])
+    told = str(gemini.requests[-1])
+    assert "try 2" in told and "+3" in told and "exited with code 1" in told
     assert "+3" in corral("--diff", first["run"]).out
     assert corral("--undo").code == corral("--redo", first["run"]).code == 0
     assert (ws / "value").read_text() == "3"
