@@ -17,11 +17,12 @@ from sandbox.hosts import parse_host
 from sandbox.interface import Prepared
 from sandbox.network import listening_ports
 from sandbox.places import is_too_wide, is_within
-from sandbox.project_needs import is_project_settings
+from sandbox.project_needs import is_project_settings, project_settings, servers_named_in
 from sandbox.seccomp.attempt_log import Attempt
 from sandbox.tool_folders import holds_login, is_cache, tool_folder_of
 from workspace.gate import Access
 from workspace.repository import is_in_git_folder
+from workspace.secrets.protected import is_secret
 
 # These describe the machine and its desktop session. Every program has to cope without them.
 _OF_THE_MACHINE = (
@@ -33,6 +34,7 @@ _OF_THE_MACHINE = (
 # Any other server behind a socket, such as Docker's, may do anything in the user's name.
 _DATABASE_SOCKET = re.compile(r"\.s\.PGSQL\.\d+|(mysql|mariadb|redis|valkey|mongodb)[\w.-]*\.sock")
 _DNS_PORT = 53
+_CLOSED_SERVER = "the user's server at {} is closed"
 
 
 class Evidence:
@@ -60,6 +62,7 @@ class Evidence:
             with contextlib.suppress(OSError, ValueError):  # such as a name that is too long
                 if denial := self._denial(attempt):
                     found[denial] = None
+                    found |= dict.fromkeys(self._servers_behind(attempt))
         folders = [each.offer for each in found if each.offer and each.offer.kind == "read"]
         outer = [access.name for access in folders]
         return [
@@ -84,6 +87,15 @@ class Evidence:
             return denial_of(Access("read", path), problem, is_offered=False)
         return self._of_write(path) if attempt.kind == "write" else self._of_read(path)
 
+    def _servers_behind(self, attempt: Attempt) -> list[Denial]:
+        """A command that lacks its .env never gets as far as the database that is named there."""
+        proxy = self._prepared.proxy
+        if not (proxy and attempt.target in self._policy.hide and attempt.kind == "read"):
+            return []
+        open_ones = [f"localhost:{port}" for port in proxy.forwarded]
+        servers = servers_named_in(project_settings(attempt.target))
+        return [denial_of(each, _CLOSED_SERVER) for each in servers if each.name not in open_ones]
+
     def _of_address(self, address: str) -> Denial | None:
         policy = self._policy
         host = parse_host(address)
@@ -97,9 +109,7 @@ class Evidence:
             return None
         if host.port not in listening_ports():
             return None
-        denial = denial_of(
-            Access("host", f"localhost:{host.port}"), "the user's server at {} is closed"
-        )
+        denial = denial_of(Access("host", f"localhost:{host.port}"), _CLOSED_SERVER)
         if self._prepared.proxy is None:
             return denial._replace(flag="--allow-network", offer=None)
         return denial
@@ -135,6 +145,9 @@ class Evidence:
 
     def _of_write(self, path: str) -> Denial | None:
         policy = self._policy
+        if path in policy.read_only and is_secret(Path("/"), Path(path)):
+            problem = "the secret file {} is open for reading only"
+            return denial_of(Access("write", path), problem, is_offered=False)
         if is_within(path, policy.read_only) or (
             is_within(path, [policy.workspace]) and is_in_git_folder(Path(path), policy.workspace)
         ):

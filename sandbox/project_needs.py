@@ -86,13 +86,20 @@ def is_project_settings(path: str) -> bool:
     return bool(_SETTINGS_FILE.fullmatch(os.path.basename(path)))
 
 
+def project_settings(path: str) -> dict[str, str]:
+    """The variables in this file, if it is a .env that programs load."""
+    try:
+        return read_env_file(Path(path))[0] if is_project_settings(path) else {}
+    except (OSError, ToolError):
+        return {}
+
+
 def settings_and_servers(policy: Policy) -> list[Access]:
     """The project's hidden .env files, and the servers on this machine that its .env files name."""
     files = []
     servers = []
-    for path in sorted(filter(is_project_settings, [*policy.hide, *policy.read_only]), key=len):
-        with contextlib.suppress(OSError, ToolError):
-            variables = read_env_file(Path(path))[0]
+    for path in sorted([*policy.hide, *policy.read_only], key=len):
+        if variables := project_settings(path):
             servers += servers_named_in(variables)
             shown = policy.hide.get(path, path)
             is_withheld = not (shown and filecmp.cmp(path, shown, shallow=False))

@@ -64,6 +64,7 @@ def mask_workspace_secrets(root: Path, masker: Masker) -> None:
         stamps.update({path: stamp for path, stamp in read.items() if not is_racy(stamp, now)})
 
     masker.refresh = refresh
+    masker.root = root
     refresh()
 
 

@@ -5,7 +5,7 @@ import socket
 import sys
 
 import pytest
-from fake_server import edit, read, write
+from fake_server import call, edit, read, write
 from helpers import TOKEN, commit, linux_only, put, sh, tree
 
 from runs.asking import Decision
@@ -209,7 +209,9 @@ def test_common_tools_need_no_question(act, ws, tmp_path, answers, level, monkey
 
 @pytest.mark.slow
 def test_a_test_suite_in_a_lived_in_home_prints_no_notice(act, ws, tmp_path, level):
-    put(tmp_path / "home", dict.fromkeys([".netrc", ".cache/lint/a", ".bashrc", ".ssh/config"], "x"))
+    put(
+        tmp_path / "home", dict.fromkeys([".netrc", ".cache/lint/a", ".bashrc", ".ssh/config"], "x")
+    )
     test = """
 import os, pathlib, socket
 def test_it(tmp_path, cache):
@@ -218,7 +220,7 @@ def test_it(tmp_path, cache):
     socket.getaddrinfo("localhost", 80)
 """
     commit(ws, {"test_a.py": test})
-    (result,) = act(sh(f"{sys.executable} -m pytest -q && git status --short"))
+    (result,) = act(sh(f"{sys.executable} -m pytest -q --basetemp /tmp/own && git status --short"))
     assert "1 passed" in result and "Confinement" not in result + act.ran.err
 
 
@@ -269,8 +271,6 @@ def test_a_jobs_input_stays_open(act, level):
 
 @pytest.mark.slow
 def test_a_secret_that_is_newer_than_a_job_never_reaches_the_model(act, gemini, ws, bubblewrap):
-    from fake_server import call
-
     def create():
         put(ws, {"api/.env": "A=dear diary\n"})
         return call("watch_job", job=1, seconds=20)
