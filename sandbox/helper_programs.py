@@ -17,6 +17,14 @@ HELPER_SOURCES = {
         "sandbox/seccomp/attempt_writer",
         "sandbox/seccomp/observer",
         "sandbox/landlock/restrict",
+        "sandbox/landlock/lookup",
+        "sandbox/landlock/guard",
+        "sandbox/landlock/waiting",
+        "sandbox/landlock/file_calls",
+        "sandbox/landlock/servers",
+        "sandbox/landlock/socket_calls",
+        "sandbox/landlock/broker",
+        "sandbox/landlock/brokered",
     )
 }
 

@@ -29,7 +29,7 @@ _START_SUPERVISOR = (
     "receive = lambda: marshal.loads(file.read(int.from_bytes(file.read(8)))); "
     "exec(receive()); main(channel, receive())"
 )
-_OBSERVER = [f"sandbox/seccomp/{name}" for name in ("listener", "attempt_writer", "observer")]
+OBSERVER_HELPERS = [f"sandbox/seccomp/{n}" for n in ("listener", "attempt_writer", "observer")]
 
 Watch = Callable[[Callable[[Masker], str]], None]  # as Gate.watch
 
@@ -76,7 +76,7 @@ class Supervisor:
         descriptors = list(entry.descriptors) if entry else []
         descriptors += filter(None, (status_pipe, attempt_log))
         observation = launch.observation if attempt_log else None
-        helpers = list(_OBSERVER) if observation else []
+        helpers = list(OBSERVER_HELPERS) if observation else []
         helpers += [*entry.imports, entry.helper] if entry else []
         self._channel, theirs = socket.socketpair()
         with theirs:

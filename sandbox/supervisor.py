@@ -17,9 +17,6 @@ if TYPE_CHECKING:
     from types import CodeType
     from typing import Any
 
-    from sandbox.seccomp.listener import Listener
-    from sandbox.seccomp.observer import Observer
-
 _SIGKILL = 9
 _SIGPIPE = 13
 _SIGTERM = 15
@@ -85,20 +82,18 @@ class Supervisor:
             self.entry = sys.modules[request.entry_module].Entry(*request.entry_arguments)
         self.observer: Observer | None = None
         self.listener: Listener | None = None
+        # A command can have one listener only, so a sandbox with a broker also does the observing.
+        serve_calls = getattr(self.entry, "serve_calls", None)
         if request.observation:
-            self.prepare_observer(*request.observation)
+            from sandbox.seccomp.attempt_writer import AttemptWriter
+            from sandbox.seccomp.listener import Listener
+            from sandbox.seccomp.observer import Observer
 
-    def prepare_observer(self, program: bytes, numbers: dict[str, int], *policy: "Any") -> None:
-        from sandbox.seccomp.attempt_writer import AttemptWriter
-        from sandbox.seccomp.listener import Listener
-        from sandbox.seccomp.observer import Observer
-
-        self.observer = Observer(AttemptWriter(self.request.attempt_log, *policy))
-        # A command can have one listener only. A sandbox that needs it passes the calls on.
-        if share_calls := getattr(self.entry, "share_calls_with", None):
-            share_calls(self.observer)
-        else:
-            self.listener = Listener(program, numbers)
+            program, numbers, places, private = request.observation
+            self.observer = Observer(AttemptWriter(request.attempt_log, places, private))
+            self.listener = None if serve_calls else Listener(program, numbers)
+        if serve_calls:
+            serve_calls(self.observer, self.processes)
 
     def run(self) -> int:
         request = self.request

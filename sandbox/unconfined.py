@@ -12,6 +12,10 @@ class Unconfined:
     name = "none"
     gaps = frozenset(Gap)
 
+    def __init__(self, reason: str = "") -> None:
+        """`reason` tells the person why no sandbox works, and what to do about it."""
+        self._reason = reason
+
     def works(self, root: Path, cache: Path) -> bool:
         return True
 
@@ -19,7 +23,7 @@ class Unconfined:
         return nullcontext(Prepared(launch))
 
     def warning(self, root: Path, has_all_network: bool) -> str:
-        return ""
+        return self._reason
 
     def reset(self) -> None:
         pass

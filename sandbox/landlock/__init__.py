@@ -1,147 +1,179 @@
-"""Confinement by Landlock: builds the rule set that restrict.py applies to a command."""
+"""Confinement by Landlock, for Linux without bubblewrap.
+
+rulesets.py tells the kernel which places are open. Landlock cannot guard .git or a secret file
+inside one, so a broker does that: start with broker.py. Where the broker cannot start, restrict.py
+applies Landlock alone, and Corral asks before a command that could do harm.
+"""
 
 import contextlib
-import ctypes
 import os
-import struct
-import sys
+import socket
+import weakref
 from collections.abc import Iterator
 from pathlib import Path
 
+import config
+from sandbox.environment import proxy_variables
 from sandbox.interface import Prepared
-from sandbox.places import is_within
+from sandbox.landlock import rulesets
+from sandbox.landlock.broker_filter import broker_filter
+from sandbox.landlock.remedy import bubblewrap_remedy
 from sandbox.policy import Gap, Policy
-from sandbox.processes import EntryCode, Launch
+from sandbox.processes import OBSERVER_HELPERS, EntryCode, Launch, run_process
+from sandbox.seccomp.syscalls import this_processor
+from sandbox.temporary import TemporaryFolder
+from sandbox.toolchains import system_folders
 from sandbox.without_mounts import mirror_caches, without_mounts
 from workspace.secrets.protected import ProtectedFinder
 
-_CREATE_RULESET = 444
-_ADD_RULE = 445
-_ASK_VERSION = _PATH_BENEATH = 1
-_EXECUTE = 1
-_WRITE_FILE = 2
-_READ_FILE = 4
-_READ_DIR = 8
-_MAKE_DEVICES = 1 << 6 | 1 << 11
-_FILE_RIGHTS = _EXECUTE | _WRITE_FILE | _READ_FILE | 1 << 14 | 1 << 15  # truncate, ioctl
-
-# The rights that each ABI added.
-_PATH_RIGHTS = {1: (1 << 13) - 1, 2: 1 << 13, 3: 1 << 14, 5: 1 << 15, 9: 1 << 16}
-TCP_ABI = 4
-UDP_ABI = 10
-_NETWORK_RIGHTS = {TCP_ABI: 0b0011, UDP_ABI: 0b1100}
-_SCOPES = {6: 0b11}  # abstract sockets and signals
-
-TRUNCATE_ABI = 3
-
-# Landlock itself keeps a command out of other processes' memory and environment in /proc.
-_READABLE = ("/dev/random", "/dev/urandom", "/proc", "/sys/fs/cgroup", "/sys/kernel/mm")
-_WRITABLE = ("/dev/null", "/dev/zero", "/dev/full", "/dev/tty", "/dev/ptmx", "/dev/pts", "/dev/shm")
+_GAPS_OF_BROKER = frozenset(
+    {Gap.UNSEEN_NAMES, Gap.SUBSTITUTES, Gap.THROWAWAY_VIEW, Gap.OWN_NETWORK}
+)
+_BROKER_PARTS = "restrict lookup guard waiting file_calls servers socket_calls broker"
+_BROKER_HELPERS = (*OBSERVER_HELPERS, *(f"sandbox/landlock/{n}" for n in _BROKER_PARTS.split()))
+# Some shared folders, as on Docker Desktop, stay closed whatever Landlock is told.
+_TRIAL = ': < "$1"'
+_TRIAL_OF_BROKER = f'{_TRIAL} && : > made && ! read -r line < hidden && test -z "$line"'
 
 
 class Landlock:
     name = "landlock"
 
     def __init__(self) -> None:
-        # It has no network of its own. Its rules know ports alone, so opening the port of a
-        # proxy would open that port on every host.
-        self.gaps = frozenset(Gap) - {Gap.CONFINEMENT}
+        self.gaps = _GAPS_OF_BROKER
+        self._has_broker = True
+        self._shared_file = -1
         self._mirrored: set[str] = set()
 
     def works(self, root: Path, cache: Path) -> bool:
-        if abi() >= TRUNCATE_ABI:
+        if not rulesets.abi():
+            return False
+        if this_processor() and _can_close_the_network():
+            self._shared_file = _new_shared_file()
+            weakref.finalize(self, os.close, self._shared_file)
+            if self._passes(_TRIAL_OF_BROKER, root, cache):
+                return True
+        self._has_broker = False
+        self.gaps = frozenset(Gap) - {Gap.CONFINEMENT}
+        if rulesets.abi() >= rulesets.TRUNCATE_ABI:
             self.gaps -= {Gap.READ_ONLY_WORKSPACE}
-        return abi() > 0
+        return self._passes(_TRIAL, root, cache)
 
     @contextlib.contextmanager
     def prepare_launch(self, launch: Launch, policy: Policy) -> Iterator[Prepared]:
         mirror_caches(self, policy, self._mirrored)
-        launch, policy = without_mounts(launch, policy)
+        prepare = self._with_broker if self._has_broker else _with_landlock_alone
         with contextlib.ExitStack() as stack:
-            # Programs need /dev/pts for terminals of their own, but ours is there too.
-            terminal = next((os.dup(stream) for stream in (0, 1, 2) if os.isatty(stream)), 0)
-            if terminal:
-                stack.callback(os.close, terminal)
-            ruleset = stack.enter_context(_ruleset(policy))
-            descriptors = (ruleset, terminal) if terminal else (ruleset,)
-            entry = EntryCode("sandbox/landlock/restrict", (ruleset, terminal), descriptors)
-            yield Prepared(launch._replace(entry=entry), policy)
+            yield prepare(launch, policy, stack)
 
     def reset(self) -> None:
         pass
 
     def warning(self, root: Path, has_all_network: bool) -> str:
+        remedy = bubblewrap_remedy(root)
+        if self._has_broker:
+            return remedy and f"Commands are confined by Landlock. {remedy}"
         protected = ProtectedFinder().find(root)
         gaps = ["change .git"] if protected.git else []
         gaps += [f"read {os.path.relpath(path, root)}" for path in protected.secrets[:1]]
-        if not has_all_network and abi() < TCP_ABI:
-            gaps.append("use the network")
-        elif not has_all_network and abi() < UDP_ABI and gaps:
-            gaps.append("send UDP")
+        if not has_all_network and rulesets.abi() < rulesets.UDP_ABI:
+            gaps.append("send UDP" if rulesets.abi() >= rulesets.TCP_ABI else "use the network")
         if not gaps:
-            return ""
-        return (
-            f"Under Landlock, commands can still {' and '.join(gaps)}; bubblewrap would stop that."
+            return remedy
+        harm = " and ".join(gaps)
+        return f"Corral's broker cannot start here, so commands can still {harm}. {remedy}".strip()
+
+    def _with_broker(self, launch: Launch, policy: Policy, stack: contextlib.ExitStack) -> Prepared:
+        proxy = None
+        routes = {}
+        if policy.hosts and not policy.has_all_network:
+            proxy = stack.enter_context(policy.hosts.own_proxy())
+            # Commands know the proxy by one port, which on this machine may be taken.
+            listener = socket.create_server(("127.0.0.1", 0), backlog=config.MAX_PROXY_CONNECTIONS)
+            routes = {port: port for port in proxy.forwarded}
+            routes[proxy.port] = listener.getsockname()[1]
+            proxy.accept(listener)
+            if policy.private:
+                policy.private.make_home(launch.environment, False, proxy.port)
+        launch, policy = without_mounts(launch, policy)
+        variables = launch.environment
+        if proxy:
+            variables = variables | proxy_variables(proxy.port, variables)
+        layers = (
+            stack.enter_context(rulesets.policy_ruleset(policy, is_for_broker=True)),
+            stack.enter_context(rulesets.commands_ruleset()),
         )
+        processor = this_processor()
+        assert processor
+        places = (
+            _real(*policy.read),
+            _real(*policy.write, *rulesets.WRITABLE_DEVICES),
+            _real(*policy.read_only),
+            dict(zip(_real(*policy.hide), policy.hide.values(), strict=True)),
+        )
+        seccomp = (broker_filter(os.uname().machine), processor.numbers)
+        entry = EntryCode(
+            "sandbox/landlock/brokered",
+            (
+                layers,
+                seccomp,
+                places,
+                None if policy.has_all_network else routes,
+                self._shared_file,
+            ),
+            descriptors=(*layers, self._shared_file),
+            imports=_BROKER_HELPERS,
+        )
+        launch = launch._replace(environment=variables, entry=entry)
+        return Prepared(launch, policy, proxy, hides_files=True)
+
+    def _passes(self, trial: str, root: Path, cache: Path) -> bool:
+        with TemporaryFolder(cache) as folder:
+            (folder / "hidden").write_text("text\n")
+            readable = [*system_folders(), str(root)]
+            hidden = {str(folder / "hidden"): ""}
+            policy = Policy(root, folder, readable, [str(folder)], hide=hidden)
+            launch = Launch(["/bin/sh", "-c", trial, "sh", str(root)], str(folder), {})
+            with self.prepare_launch(launch, policy) as prepared:
+                return run_process(prepared.launch, config.SANDBOX_TRIAL_SECONDS).code == 0
 
 
-def abi() -> int:
-    """The kernel's Landlock version, or 0."""
-    return max(0, _call(_CREATE_RULESET, None, 0, _ASK_VERSION)) if sys.platform == "linux" else 0
+def _with_landlock_alone(launch: Launch, policy: Policy, stack: contextlib.ExitStack) -> Prepared:
+    """It gets no proxy. Landlock knows ports alone, and would open that port on every host."""
+    launch, policy = without_mounts(launch, policy)
+    # Programs need /dev/pts for terminals of their own, but ours is there too.
+    terminal = next((os.dup(stream) for stream in (0, 1, 2) if os.isatty(stream)), 0)
+    if terminal:
+        stack.callback(os.close, terminal)
+    ruleset = stack.enter_context(rulesets.policy_ruleset(policy, is_for_broker=False))
+    descriptors = (ruleset, terminal) if terminal else (ruleset,)
+    entry = EntryCode("sandbox/landlock/restrict", (ruleset, terminal), descriptors)
+    return Prepared(launch._replace(entry=entry), policy)
 
 
-@contextlib.contextmanager
-def _ruleset(policy: Policy) -> Iterator[int]:
-    version = abi()
-    paths, network, scopes = (
-        sum(rights for since, rights in table.items() if since <= version)
-        for table in (_PATH_RIGHTS, _NETWORK_RIGHTS, _SCOPES)
-    )
-    handled = struct.pack("QQQ", paths, 0 if policy.has_all_network else network, scopes)
-    descriptor = _checked(_call(_CREATE_RULESET, handled, len(handled), 0))
+def _can_close_the_network() -> bool:
+    """Whether this kernel does the two things that socket_calls.py relies on."""
+    from sandbox.landlock.servers import listeners_on
+    from sandbox.landlock.socket_calls import mute
+
     try:
-        for path in (*policy.read, *_READABLE):
-            _allow_reading(descriptor, os.path.realpath(path), list(policy.hide))
-        for path in (*policy.write, *_WRITABLE):
-            _allow(descriptor, path, paths & ~_MAKE_DEVICES)
-        yield descriptor
-    finally:
-        os.close(descriptor)
+        listeners_on(socket.AF_INET, 0)
+        with socket.socket(type=socket.SOCK_DGRAM) as own:
+            own.bind(("127.0.0.1", 0))
+            mute(own.fileno())
+            own.sendto(b"", own.getsockname())
+    except OSError as error:
+        return isinstance(error, BrokenPipeError)
+    return False
 
 
-def _allow_reading(descriptor: int, path: str, hidden: list[str]) -> None:
-    """A rule covers all that is below it. So around a hidden file, its neighbours get one each."""
-    below = [each for each in hidden if is_within(each, [path])]
-    if not below:
-        _allow(descriptor, path, _EXECUTE | _READ_FILE | _READ_DIR)
-    elif path not in below:
-        _allow(descriptor, path, _READ_DIR)
-        by_child: dict[str, list[str]] = {}
-        for each in below:
-            by_child.setdefault(each[len(path) + 1 :].partition("/")[0], []).append(each)
-        with contextlib.suppress(PermissionError, FileNotFoundError), os.scandir(path) as entries:
-            for entry in (each for each in entries if not each.is_symlink()):
-                _allow_reading(descriptor, entry.path, by_child.get(entry.name, []))
+def _new_shared_file() -> int:
+    import fcntl
+
+    descriptor = os.memfd_create("corral-brokers")
+    fcntl.fcntl(descriptor, fcntl.F_SETFL, os.O_APPEND)
+    return descriptor
 
 
-def _allow(descriptor: int, path: str, rights: int) -> None:
-    try:
-        place = os.open(path, getattr(os, "O_PATH", 0))
-    except OSError:
-        return
-    try:
-        rule = struct.pack("=Qi", rights if os.path.isdir(path) else rights & _FILE_RIGHTS, place)
-        _checked(_call(_ADD_RULE, descriptor, _PATH_BENEATH, rule, 0))
-    finally:
-        os.close(place)
-
-
-def _call(*arguments: int | bytes | None) -> int:
-    words = [ctypes.c_long(each) if isinstance(each, int) else each for each in arguments]
-    return int(ctypes.CDLL(None, use_errno=True).syscall(*words))
-
-
-def _checked(result: int) -> int:
-    if result < 0:
-        raise OSError(ctypes.get_errno(), "Landlock refused a rule")
-    return result
+def _real(*paths: str) -> list[str]:
+    return [os.path.realpath(path) for path in paths]

@@ -11,6 +11,18 @@ _TIOCNXCL = 0x540D
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
+def restrict(ruleset: int) -> None:
+    """Binds this thread, and the threads and processes that it starts from now on."""
+    header = (ctypes.c_uint32 * 2)(_CAPABILITY_VERSION)
+    no_capabilities = bytes(24)
+    if (
+        _libc.prctl(_PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
+        or _libc.capset(header, no_capabilities)
+        or _libc.syscall(_LANDLOCK_RESTRICT_SELF, ruleset, 0)
+    ):
+        raise OSError(ctypes.get_errno(), "Landlock could not be applied")
+
+
 class Entry:
     """supervisor.Entry says when each step runs."""
 
@@ -25,14 +37,7 @@ class Entry:
         self._lock_terminal(True)
 
     def enter(self, command: list[str]) -> list[str]:
-        header = (ctypes.c_uint32 * 2)(_CAPABILITY_VERSION)
-        no_capabilities = bytes(24)
-        if (
-            _libc.prctl(_PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
-            or _libc.capset(header, no_capabilities)
-            or _libc.syscall(_LANDLOCK_RESTRICT_SELF, self._ruleset, 0)
-        ):
-            raise OSError(ctypes.get_errno(), "Landlock could not be applied")
+        restrict(self._ruleset)
         return command
 
     def after_start(self, channel: int) -> None:

@@ -52,14 +52,15 @@ class AttemptWriter:
             if action != "look":
                 self.record(thread, action, real)
         elif action != "write":
-            if real and real not in self._open and not real.startswith(_SYSTEM_VIEWS):
+            if real and real not in self._open:
                 self.record(thread, "socket" if action == "socket" else "read", real)
         elif not is_private:
             self._note_write(thread, real or _real_path_of_new(path))
 
     def record(self, thread: int, kind: str, target: str) -> None:
         targets = self._recorded.setdefault(kind, set())
-        if target in targets or len(targets) >= MAX_RECORDS_OF_A_KIND:
+        is_full = len(targets) >= MAX_RECORDS_OF_A_KIND
+        if is_full or target in targets or target.startswith(_SYSTEM_VIEWS):
             return
         targets.add(target)
         try:
@@ -71,7 +72,7 @@ class AttemptWriter:
 
     def _note_write(self, thread: int, real: str) -> None:
         is_denied = real not in self._writable or real in self._read_only or real in self._hidden
-        if real and is_denied and not real.startswith(_SYSTEM_VIEWS):
+        if real and is_denied:
             self.record(thread, "write", real)
 
 

@@ -71,6 +71,10 @@ class Call:
                 return os.fsdecode(data[:end])
         raise OSError(errno.ENAMETOOLONG if len(data) == PATH_MAX else errno.EFAULT, "bad text")
 
+    def number_of(self, name: str) -> int:
+        """Of another system call, for which the C library may have no function."""
+        return self._listener.numbers[name]
+
     def is_waiting(self) -> bool:
         """If so, its thread's number has not passed to another process."""
         try:
@@ -89,11 +93,11 @@ class Call:
     def fail(self, error_number: int) -> None:
         self._respond(-error_number, 0)
 
-    def give(self, descriptor: int, closes_on_exec: bool) -> None:
-        """The call returns a copy of our descriptor."""
+    def give(self, descriptor: int, closes_on_exec: bool) -> int:
+        """The call returns a copy of our descriptor. So does this, as the caller's number."""
         flags = os.O_CLOEXEC if closes_on_exec else 0
         request = struct.pack("QIIII", self.id, _ADD_AND_ANSWER, descriptor, 0, flags)
-        fcntl.ioctl(self._listener.descriptor, _ADD_DESCRIPTOR, request)
+        return checked(libc.ioctl(self._listener.descriptor, _ADD_DESCRIPTOR, request))
 
     def _respond(self, error: int, flags: int) -> None:
         try:
@@ -109,7 +113,7 @@ class Listener:
         self.names = {number: name for name, number in numbers.items()}
         self.descriptor = -1
         self._program = program
-        self._seccomp = numbers["seccomp"]
+        self.numbers = numbers
         self._ours, theirs = _socket.socketpair()
         # Out of the way of the low numbers, which a sandbox's entry may take for its own use.
         self._theirs = _socket.socket(fileno=fcntl.fcntl(theirs, fcntl.F_DUPFD_CLOEXEC, 100))
@@ -122,12 +126,13 @@ class Listener:
         """Raises OSError on an old kernel, or if an outer sandbox holds the only listener."""
         instructions = ctypes.create_string_buffer(self._program)
         program = struct.pack("HP", len(self._program) // 8, ctypes.addressof(instructions))
+        seccomp = self.numbers["seccomp"]
         flags = _NEW_LISTENER | _NO_SPECULATION_PENALTY
         try:
             checked(libc.prctl(_PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0))
-            made = libc.syscall(self._seccomp, _SET_MODE_FILTER, flags | _WAIT_KILLABLE, program)
+            made = libc.syscall(seccomp, _SET_MODE_FILTER, flags | _WAIT_KILLABLE, program)
             if made < 0:
-                made = checked(libc.syscall(self._seccomp, _SET_MODE_FILTER, flags, program))
+                made = checked(libc.syscall(seccomp, _SET_MODE_FILTER, flags, program))
             rights = (_socket.SOL_SOCKET, _socket.SCM_RIGHTS, struct.pack("i", made))
             self._theirs.sendmsg([b"."], [rights])
             os.close(made)

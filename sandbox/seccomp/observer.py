@@ -53,16 +53,19 @@ class Observer:
         """Lets every call go on. A wrapper's own calls, up to its exec, are not the command's."""
         execs_to_skip = 2 if is_wrapped else 0
         while call := listener.receive():
-            try:
-                if not execs_to_skip:
-                    self.observe(call)
-                elif call.name == "execve":
-                    execs_to_skip -= 1
-            except Exception:  # whatever goes wrong here, the command must go on
-                pass
+            if not execs_to_skip:
+                self.observe(call)
+            elif call.name == "execve":
+                execs_to_skip -= 1
             call.proceed()
 
     def observe(self, call: Call) -> None:
+        try:
+            self._observe(call)
+        except Exception:  # whatever goes wrong here, the command must go on
+            return
+
+    def _observe(self, call: Call) -> None:
         if call.name == "connect":
             size = min(call.arguments[2], _MAX_ADDRESS_BYTES)
             self._observe_connect(call, call.read(call.arguments[1], size))
