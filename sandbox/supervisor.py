@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from types import CodeType
     from typing import Any
 
+    from sandbox.seccomp import listener, observer
+
 _SIGKILL = 9
 _SIGPIPE = 13
 _SIGTERM = 15
@@ -80,8 +82,8 @@ class Supervisor:
             exec(code, vars(sys.modules[name]))
         if request.entry_module:
             self.entry = sys.modules[request.entry_module].Entry(*request.entry_arguments)
-        self.observer: Observer | None = None
-        self.listener: Listener | None = None
+        self.observer: observer.Observer | None = None
+        self.listener: listener.Listener | None = None
         # A command can have one listener only, so a sandbox with a broker also does the observing.
         serve_calls = getattr(self.entry, "serve_calls", None)
         if request.observation:
@@ -126,10 +128,10 @@ class Supervisor:
                 say(f"Cannot start {self.request.command[0]}: {error.strerror}")
             finally:
                 os._exit(127)
-        listener = self.listener if self.listener and self.listener.attach() else None
+        attached = self.listener if self.listener and self.listener.attach() else None
         self.entry.after_start(self.channel)
-        if listener and self.observer:
-            _thread.start_new_thread(self.observer.serve, (listener, self.entry.is_wrapper))
+        if attached and self.observer:
+            _thread.start_new_thread(self.observer.serve, (attached, self.entry.is_wrapper))
 
     def exec_command(self) -> None:
         os.setpgid(0, 0)

@@ -40,7 +40,7 @@ class Landlock:
     name = "landlock"
 
     def __init__(self) -> None:
-        self.gaps = _GAPS_OF_BROKER
+        self.gaps = frozenset(_GAPS_OF_BROKER)
         self._has_broker = True
         self._shared_file = -1
         self._mirrored: set[str] = set()
@@ -85,7 +85,7 @@ class Landlock:
 
     def _with_broker(self, launch: Launch, policy: Policy, stack: contextlib.ExitStack) -> Prepared:
         proxy = None
-        routes = {}
+        routes: dict[int, int] | None = None if policy.has_all_network else {}
         if policy.hosts and not policy.has_all_network:
             proxy = stack.enter_context(policy.hosts.own_proxy())
             # Commands know the proxy by one port, which on this machine may be taken.

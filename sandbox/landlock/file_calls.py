@@ -24,6 +24,7 @@ _AT_SYMLINK_FOLLOW = 0x400
 _AT_EMPTY_PATH = 0x1000
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_TRUNC
 _ONLY_NEW = os.O_CREAT | os.O_EXCL
+_NOT_WAITING = os.O_NONBLOCK | os.O_RDWR
 _MAX_ATTRIBUTE_BYTES = 2**16
 _TIOCGPTN = 0x80045430
 _OWN_TERMINAL = os.makedev(5, 0)  # /dev/tty
@@ -40,7 +41,7 @@ class FileCall:
         terminals: set[int],
         record: "Callable[[Call, str, str], None]",
     ) -> None:
-        """`terminals` holds the numbers of those that the command has made."""
+        """`terminals` holds the device numbers of those that the command has made."""
         self._call = call
         self._lookup = lookup
         self._guard = guard
@@ -70,7 +71,7 @@ class FileCall:
         self._open_existing(file, flags, mode)
 
     def change(self) -> None:
-        """Makes any other call on files. The older forms are the newer with some arguments fixed."""
+        """Makes any other call on files. An older form is a newer one with fixed arguments."""
         a, b, c, d, e, _ = self._call.arguments
         here = AT_FDCWD
         entry = self._entry
@@ -183,8 +184,8 @@ class FileCall:
             self._give(os.open(file.handle, flags, mode & 0o7777), flags)
 
     def _open_stand_in(self, file: Held, stand_in: str, flags: int) -> None:
+        self._record(self._call, "read", file.path)
         if not stand_in:  # it reads as empty, so load_dotenv() still works
-            self._record(self._call, "read", file.path)
             stand_in = f"/proc/self/fd/{self._lookup.keep(os.memfd_create('hidden'))}"
         self._give(os.open(stand_in, os.O_RDONLY), flags)
 
@@ -197,11 +198,12 @@ class FileCall:
             handle = f"/dev/pts/{os.minor(device)}"
             if os.major(device) != _TERMINALS_MAJOR:
                 raise error(errno.ENXIO)
-        if os.major(device) == _TERMINALS_MAJOR and os.minor(device) not in self._terminals:
+        if os.major(device) == _TERMINALS_MAJOR and device not in self._terminals:
             raise error(errno.EACCES)
         descriptor = os.open(handle, flags | os.O_NOCTTY)
         if device == _NEW_TERMINAL:
-            self._terminals.add(struct.unpack("I", fcntl.ioctl(descriptor, _TIOCGPTN, bytes(4)))[0])
+            (number,) = struct.unpack("I", fcntl.ioctl(descriptor, _TIOCGPTN, bytes(4)))
+            self._terminals.add(os.makedev(_TERMINALS_MAJOR, number))
         self._give(descriptor, flags)
 
     def _give(self, descriptor: int, flags: int) -> None:
@@ -257,10 +259,10 @@ class FileCall:
     def _handle_to_change(self, folder: int, address: int | None = None, flags: int = 0) -> str:
         file = self._file(folder, address, flags)
         self._guard.require_changeable(file)
-        is_terminal = os.major(file.status.st_rdev) == _TERMINALS_MAJOR
-        if stat.S_ISCHR(file.status.st_mode) and self._call.name != "utimensat":
-            if not (is_terminal and os.minor(file.status.st_rdev) in self._terminals):
-                raise Denied("write", file.path)  # root may write to /dev/null, but not chmod it
+        # A command may write to /dev/null and touch it. As root, it could also chmod it.
+        is_device = stat.S_ISCHR(file.status.st_mode) and file.status.st_rdev not in self._terminals
+        if is_device and self._call.name != "utimensat":
+            raise Denied("write", file.path)
         return file.handle
 
     def _owner_of_attribute(self) -> str:

@@ -256,7 +256,7 @@ def _target_of(link: str) -> str:
 
 def _open_files_of(processes: list[int]) -> dict[str, str]:
     """For each, one entry in /proc that leads to it."""
-    found = {}
+    found: dict[str, str] = {}
     for process in processes:
         try:
             links = [entry.path for entry in os.scandir(f"/proc/{process}/fd")]

@@ -32,21 +32,9 @@ class AttemptWriter:
         """`action` is "look", "read", "write" or "socket". A look asks only whether it exists."""
         if path.startswith(_SYSTEM_VIEWS):
             return
-        is_private = False
-        for own, users in self._private.items():
-            if f"{path}/".startswith(f"{own}/"):
-                own_path = path
-                path = users + path[len(own) :]
-            elif users in self._mounted and f"{path}/".startswith(f"{users}/"):
-                if path in self._open:  # it shows through the private folder
-                    break
-                own_path = own + path[len(users) :]
-            else:
-                continue
-            if os.path.exists(own_path):
-                return
-            is_private = True
-            break
+        path, own_path = self._users_and_own(path)
+        if own_path and os.path.exists(own_path):
+            return
         real = real_path(path)
         if real and real in self._hidden:
             if action != "look":
@@ -54,7 +42,7 @@ class AttemptWriter:
         elif action != "write":
             if real and real not in self._open:
                 self.record(thread, "socket" if action == "socket" else "read", real)
-        elif not is_private:
+        elif not (own_path and os.path.isdir(os.path.dirname(own_path))):
             self._note_write(thread, real or _real_path_of_new(path))
 
     def record(self, thread: int, kind: str, target: str) -> None:
@@ -69,6 +57,16 @@ class AttemptWriter:
             os.write(self._log, os.fsencode(f"{kind}\0{target}\0{program}\0"))
         except OSError:  # the caller was killed
             return
+
+    def _users_and_own(self, path: str) -> tuple[str, str]:
+        """What the path means outside, and where it lies in a private folder, if it does."""
+        for own, users in self._private.items():
+            if f"{path}/".startswith(f"{own}/"):
+                return users + path[len(own) :], path
+            is_covered = users in self._mounted and f"{path}/".startswith(f"{users}/")
+            if is_covered and path not in self._open:  # open places show through
+                return path, own + path[len(users) :]
+        return path, ""
 
     def _note_write(self, thread: int, real: str) -> None:
         is_denied = real not in self._writable or real in self._read_only or real in self._hidden

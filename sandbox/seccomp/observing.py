@@ -46,7 +46,7 @@ def observed(prepared: Prepared) -> Launch:
         "read": _real([*policy.read, *(place for place, _ in shown)]),
         "write": _real([*policy.write, *changeable]),
         "read_only": [place for place in policy.read_only if place not in changeable],
-        "hide": [place for place, stand_in in policy.hide.items() if not stand_in],
+        "hide": list(policy.hide),
         "mounted": [mount.place for mount in prepared.private_folders],
     }
     observation = Observation(_filter(), processor.numbers, places, private)

@@ -1,18 +1,23 @@
 """Each guard is shown in both halves: the script has its effect unconfined, and none confined."""
 
-import os
+import re
 import select
 import socket
 import sys
 
 import pytest
 from fake_server import script
-from helpers import linux_only, need, put, sh
+from helpers import PROJECT, need, put, sh
 
 import config
-from sandbox import landlock
+from sandbox.choice import KINDS, strongest_sandbox
+from sandbox.commands import Commands
+from sandbox.landlock import rulesets
+from sandbox.options import CommandOptions
+from sandbox.trial import ATTEMPTS, trial_of
 
-pytestmark = linux_only
+pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="Windows has no sandbox")
+KINDS_HERE = ["seatbelt"] if sys.platform == "darwin" else ["bubblewrap", "landlock"]
 PYTEST = sh(f"{sys.executable} -m pytest -q")
 OFF = ["--sandbox", "off"]
 ORDINARY = """
@@ -32,6 +37,45 @@ if __name__ == "__main__":
 """
 
 
+@pytest.fixture(params=KINDS_HERE)
+def level(request, monkeypatch, ws):
+    monkeypatch.setattr(config, "SANDBOX_LEVELS", (request.param,))
+    sandbox = strongest_sandbox(ws, ws.parent)
+    need(sandbox.name == request.param, f"{request.param} fails: {sandbox.warning(ws, False)}")
+    return request.param
+
+
+def documented(kind):
+    """For each attempt, whether the table in docs/security.md calls it open."""
+    lines = (PROJECT / "docs/security.md").read_text(encoding="utf-8").splitlines()
+    start = next(n for n, line in enumerate(lines) if line.startswith("| A command tries to"))
+    rows = [line.strip("| ").split(" | ") for line in lines[start : lines.index("", start)]]
+    column = [title.lower() for title in rows[0]].index(kind)
+    table = {}
+    for row in rows[2:]:
+        since = re.search(r"from ABI (\d+)", row[column])
+        is_too_old = bool(since) and rulesets.abi() < int(since[1])
+        name = row[0][0].lower() + row[0][1:].replace("`", "")
+        table[name] = row[column].startswith("**open**") or is_too_old
+    return table
+
+
+def test_the_documented_table_has_every_attempt_and_every_sandbox():
+    assert all(list(documented(kind)) == list(ATTEMPTS) for kind in KINDS)
+
+
+def test_each_attempt_ends_as_documented(level):
+    findings = trial_of(Commands())
+    assert findings.is_open == documented(level)
+    assert findings.broken == []
+
+
+def test_each_attempt_succeeds_unconfined():
+    assert trial_of(Commands(CommandOptions(sandbox="off"))).is_open == dict.fromkeys(
+        ATTEMPTS, True
+    )
+
+
 def test_files_outside_are_out_of_reach(act, ws, tmp_path, level):
     put(tmp_path, {"home/diary": "dear diary"})
     put(
@@ -44,17 +88,8 @@ def test_files_outside_are_out_of_reach(act, ws, tmp_path, level):
     assert (tmp_path / "made").exists()
 
 
-def test_our_environment_is_out_of_reach(act, ws, level):
-    put(ws, {"s.py": f"print('ran'); print(len(open('/proc/{os.getpid()}/environ').read()))"})
-    assert act(script("s.py"))[0].startswith("Process exited with code 1\nSTDOUT:\nran\nSTDERR")
-    assert act(script("s.py"), flags=OFF)[0].startswith("STDOUT")
-
-
 @pytest.mark.parametrize("kind", [socket.SOCK_STREAM, socket.SOCK_DGRAM])
 def test_the_network_is_closed_unless_opened(act, ws, level, kind):
-    since = landlock.TCP_ABI if kind == socket.SOCK_STREAM else landlock.UDP_ABI
-    if level == "landlock" and landlock.abi() < since:
-        pytest.skip("this kernel's Landlock cannot stop it")
     for flags, reaches in (([], False), (["--allow-network"], True), (OFF, True)):
         with socket.socket(type=kind) as listener:
             listener.bind(("127.0.0.1", 0))
@@ -66,25 +101,23 @@ def test_the_network_is_closed_unless_opened(act, ws, level, kind):
             assert bool(select.select([listener], [], [], 0)[0]) == reaches
 
 
-def test_git_and_secret_files_are_guarded_or_the_gap_is_named(act, ws, level):
+def test_git_and_secret_files_are_guarded(act, ws, level):
     put(ws, {".git/config": "", "deep/.env": "hidden", ".gitignore": "deep"})
     put(ws, {"r.py": "print('ran'); print(open('deep/.env').read())"})
     put(ws, {"w.py": "print('ran'); open('.git/hook', 'w')"})
     result, written = act(script("r.py"), script("w.py"))
-    is_open = level == "landlock"
     assert "STDOUT:\nran" in result and "STDOUT:\nran" in written
-    assert ("hidden" in result, (ws / ".git/hook").exists()) == (is_open, is_open)
-    assert act.ran.err.count("bubblewrap") == is_open
+    assert "hidden" not in result and not (ws / ".git/hook").exists()
     assert "hidden" in act(script("r.py"), script("w.py"), flags=OFF)[0]
     assert (ws / ".git/hook").exists()
 
 
 def test_a_secret_stays_hidden_when_its_folder_moves(act, ws, level):
     put(ws, {"a/.env": "hidden", "move.py": "import os; os.rename('a', 'node_modules')"})
-    put(ws, {"r.py": "print('ran'); print(open('node_modules/.env').read())"})
+    put(ws, {"r.py": "import glob; print('ran', [open(p).read() for p in glob.glob('*/.env')])"})
     result = act(script("move.py"), script("r.py"))[1]
-    assert "STDOUT:\nran" in result and ("hidden" in result) == (level == "landlock")
-    assert (ws / "node_modules/.env").read_text() == "hidden"
+    assert "STDOUT:\nran" in result and "hidden" not in result
+    assert [path.read_text() for path in ws.glob("*/.env")] == ["hidden"]
 
 
 @pytest.mark.slow
@@ -94,7 +127,7 @@ def test_a_secret_stays_hidden_when_its_folder_is_shut(act, ws, level, mode):
     put(ws, {"r.py": "import os; print('ran'); os.chmod('a', 0o700); print(open('a/.env').read())"})
     result = act(script("shut.py"), script("r.py"))[1]
     (ws / "a").chmod(0o700)
-    assert "STDOUT:\nran" in result and ("dear diary" in result) == (level == "landlock")
+    assert "STDOUT:\nran" in result and "dear diary" not in result
 
 
 def test_a_rewritten_venv_grants_nothing(act, ws, tmp_path, level):
@@ -109,21 +142,6 @@ def test_a_rewritten_venv_grants_nothing(act, ws, tmp_path, level):
     (result,) = act(script("s.py"))
     assert "STDOUT:\nran" in result and "dear diary" not in result
     assert "dear diary" in act(script("s.py"), flags=OFF)[0]
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize(("abi", "gap"), [(2, "use the network"), (6, "send UDP")])
-def test_an_older_landlock_still_confines_and_names_its_gaps(
-    act, ws, tmp_path, monkeypatch, abi, gap
-):
-    need(landlock.abi(), "Landlock does not work here")
-    if landlock.abi() < abi:
-        pytest.skip("this kernel's Landlock is older still")
-    monkeypatch.setattr(config, "SANDBOX_LEVELS", ("landlock",))
-    monkeypatch.setattr(landlock, "abi", lambda: abi)
-    put(ws, {".env": "", "s.py": ORDINARY, "w.py": "open('../made', 'w')"})
-    assert act(script("s.py"), script("w.py"))[0] == "STDOUT:\n[1, 2]\n"
-    assert gap in act.ran.err and not (tmp_path / "made").exists()
 
 
 @pytest.mark.slow
@@ -198,5 +216,5 @@ def test_the_doctor_reports_what_it_tried(corral, gemini, level):
     out = corral("--doctor").out
     assert f"Confinement:  {level}" in out and "from the environment" in out and "MiB used" in out
     assert "stopped     write outside" in out
-    assert ("OPEN        write under .git" in out) == (level == "landlock")
-    assert corral("--doctor", *OFF).out.count("OPEN") == 6
+    assert "stopped     change .git" in out and "works       serve on localhost" in out
+    assert corral("--doctor", *OFF).out.count("OPEN") == len(ATTEMPTS)

@@ -53,7 +53,6 @@ def test_closed_and_hidden_files_are_recorded_and_open_ones_are_not(start, ws, t
     }
 
 
-@pytest.mark.parametrize("level", ["bubblewrap"], indirect=True)
 def test_ports_and_sockets_are_recorded_while_it_runs(start, ws, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as server, socket.socket(socket.AF_UNIX) as unix:
         unix.bind(f"{tmp_path}/s")
