@@ -118,7 +118,7 @@ class Landlock:
                 layers,
                 seccomp,
                 places,
-                None if policy.has_all_network else routes,
+                routes,
                 self._shared_file,
             ),
             descriptors=(*layers, self._shared_file),

@@ -212,14 +212,14 @@ class Sockets:
             self._sweep()
 
     def _sweep(self) -> None:
-        """Drops the copies that are of no more use."""
-        copies = [copy for copy in list(self._copies.values()) if copy.is_given]
-        moved = [copy for copy in copies if _target_of(copy.last_seen) != copy.name]
+        """Drops the copies that are of no more use. It holds none during the slow search."""
+        seen = {copy.name: copy.last_seen for copy in list(self._copies.values()) if copy.is_given}
+        moved = {name for name, link in seen.items() if _target_of(link) != name}
         holders = _open_files_of(self._processes()) if moved else {}
-        for copy in moved:
-            copy.last_seen = holders.get(copy.name, "")
-        for copy in copies:
-            if not copy.last_seen or copy.is_connected():
+        for copy in list(self._copies.values()):
+            if copy.name in moved and copy.last_seen == seen[copy.name]:
+                copy.last_seen = holders.get(copy.name, "")
+            if copy.is_given and (not copy.last_seen or copy.is_connected()):
                 self._copies.pop(copy.name, None)
 
 
