@@ -21,7 +21,7 @@ HELPER_SOURCES = {
         "sandbox/landlock/guard",
         "sandbox/landlock/waiting",
         "sandbox/landlock/file_calls",
-        "sandbox/landlock/servers",
+        "sandbox/landlock/own_servers",
         "sandbox/landlock/socket_calls",
         "sandbox/landlock/broker",
         "sandbox/landlock/brokered",

@@ -24,6 +24,9 @@ class Prepared(NamedTuple):
     hides_files: bool = False  # what the policy hides in the workspace reads as empty
     private_folders: Sequence[Substitute] = ()  # those that it sees at /tmp and the user's home
     guarded_inodes: frozenset[int] = frozenset()  # a file that replaces one of these is unguarded
+    # For a sandbox that does not tell what it refused: a failed command that prints one of these
+    # may have been broken by it. The person is then offered a second run, unconfined.
+    signs_of_refusal: Sequence[str] = ()
 
 
 class Sandbox(Protocol):
@@ -37,7 +40,7 @@ class Sandbox(Protocol):
         """The same launch, held to the policy. The command starts and ends inside the block."""
 
     def warning(self, root: Path, has_all_network: bool) -> str:
-        """One line for the person on what stays open in this workspace, or ""."""
+        """One line for the person on what stays open here and how to mend that, or ""."""
 
     def reset(self) -> None:
         """Release what its commands have shared. A later command starts afresh."""

@@ -29,7 +29,7 @@ from workspace.secrets.protected import ProtectedFinder
 _GAPS_OF_BROKER = frozenset(
     {Gap.UNSEEN_NAMES, Gap.SUBSTITUTES, Gap.THROWAWAY_VIEW, Gap.OWN_NETWORK}
 )
-_BROKER_PARTS = "restrict lookup guard waiting file_calls servers socket_calls broker"
+_BROKER_PARTS = "restrict lookup guard waiting file_calls own_servers socket_calls broker"
 _BROKER_HELPERS = (*OBSERVER_HELPERS, *(f"sandbox/landlock/{n}" for n in _BROKER_PARTS.split()))
 # Some shared folders, as on Docker Desktop, stay closed whatever Landlock is told.
 _TRIAL = ': < "$1"'
@@ -153,7 +153,7 @@ def _with_landlock_alone(launch: Launch, policy: Policy, stack: contextlib.ExitS
 
 def _can_close_the_network() -> bool:
     """Whether this kernel does the two things that socket_calls.py relies on."""
-    from sandbox.landlock.servers import listeners_on
+    from sandbox.landlock.own_servers import listeners_on
     from sandbox.landlock.socket_calls import mute
 
     try:

@@ -63,9 +63,9 @@ def broker_filter(machine: str) -> bytes:
         **{name: [Rule(NOTIFY)] for name in _BROKERED.split()},
         **{name: [Rule(missing)] for name in _REFUSED},
         "openat": [
-            Rule(NOTIFY, [Argument(0, _AT_FDCWD)]),
             # As broker._opens_no_content, to spare a walk through a tree the round trips.
             Rule(ALLOW, [Argument(2, os.O_PATH, os.O_PATH)]),
+            Rule(NOTIFY, [Argument(0, _AT_FDCWD)]),
             Rule(ALLOW, [Argument(2, os.O_DIRECTORY, folder_flags)]),
             Rule(NOTIFY),
         ],

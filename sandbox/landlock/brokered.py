@@ -6,8 +6,8 @@ import resource
 
 from sandbox.landlock.broker import Broker
 from sandbox.landlock.guard import Guard
+from sandbox.landlock.own_servers import Servers
 from sandbox.landlock.restrict import restrict
-from sandbox.landlock.servers import Servers
 from sandbox.landlock.socket_calls import Sockets
 from sandbox.seccomp.listener import Listener
 from sandbox.seccomp.observer import Observer

@@ -14,7 +14,7 @@ import time
 from sandbox.landlock.file_calls import take_umask
 from sandbox.landlock.guard import Denied, Guard
 from sandbox.landlock.lookup import Lookup, error
-from sandbox.landlock.servers import Servers
+from sandbox.landlock.own_servers import Servers
 from sandbox.landlock.waiting import answer_later
 from sandbox.seccomp.listener import AT_FDCWD, Call, checked, libc, signed
 from sandbox.seccomp.observer import address_text, family_of, host_and_port, unix_path

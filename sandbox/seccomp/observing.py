@@ -11,6 +11,7 @@ from sandbox.seccomp.syscalls import this_processor
 
 _AT_FDCWD = -100
 _AT_SYMLINK_NOFOLLOW = 0x100
+_O_PATH = 0o10000000  # asks for a mere handle, as bubblewrap does hundreds of times
 _FROM_CURRENT_FOLDER = Argument(0, _AT_FDCWD)
 _ALWAYS = [Rule(NOTIFY)]
 _UNLESS_WALKING = [Rule(NOTIFY, [_FROM_CURRENT_FOLDER])]
@@ -20,8 +21,9 @@ _UNLESS_WALKING = [Rule(NOTIFY, [_FROM_CURRENT_FOLDER])]
 OBSERVED_CALLS = {
     **dict.fromkeys(("open", "creat", "stat", "access", "chdir", "execve", "connect"), _ALWAYS),
     **dict.fromkeys(("mkdir", "rmdir", "unlink", "rename"), _ALWAYS),
-    **dict.fromkeys(("openat", "faccessat", "faccessat2"), _UNLESS_WALKING),
+    **dict.fromkeys(("faccessat", "faccessat2"), _UNLESS_WALKING),
     **dict.fromkeys(("mkdirat", "unlinkat", "renameat", "renameat2"), _UNLESS_WALKING),
+    "openat": [Rule(NOTIFY, [_FROM_CURRENT_FOLDER, Argument(2, 0, _O_PATH)])],
     "newfstatat": [Rule(NOTIFY, [_FROM_CURRENT_FOLDER, Argument(3, 0, _AT_SYMLINK_NOFOLLOW)])],
     "statx": [Rule(NOTIFY, [_FROM_CURRENT_FOLDER, Argument(2, 0, _AT_SYMLINK_NOFOLLOW)])],
 }
