@@ -56,9 +56,13 @@ def private_parts(top: Path, root: Path) -> list[str]:
     Dependencies and build output are left open, as one package often needs another's.
     """
     shared = (*config.DEPENDENCY_FOLDERS, *config.BUILD_FOLDERS, *config.SKIPPED_FOLDERS)
+    # Husky keeps its hooks in an ignored folder, and git passes over a hook that it cannot see.
+    hooks = top / git_settings(top).get("core.hookspath", ".git/hooks")
     found = []
 
     def passed_over(path: str, is_folder: bool) -> None:
+        if hooks != top and is_within(top / path, [hooks]):
+            return
         if not (is_folder and any(fnmatch(os.path.basename(path), name) for name in shared)):
             found.append(str(top / path))
 

@@ -19,6 +19,7 @@ from undo.coverage import TOO_MANY_FILES, UNWATCHED
 from undo.snapshot import Snapshot
 from workspace.files.stamps import TICK_NS, born_at, changed_at, stamp_of
 from workspace.generated import BYTECODE, Listings, fingerprint, holds_dependencies, touched
+from workspace.installed_code import can_run_later
 
 
 def effects_of(
@@ -44,7 +45,9 @@ def effects_of(
             for path in [folder] if is_named else (each.rstrip("/") for each in paths):
                 by_path.setdefault(path, Change(path, entry, entry))
             if entry.kind == "generated" and holds_dependencies(f"{root}/{folder}"):
-                effects.runs_later[folder] = paths
+                code = [path for path in paths if can_run_later(root, path)]
+                if code:
+                    effects.runs_later[folder] = code
     _protect_only_copies(by_path, snapshot, since, listed)
     for path, change in sorted(by_path.items()):
         effects.changes += [*earlier.get(path, ()), *in_stages(change)]

@@ -7,12 +7,14 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+from runs.saved.entries import net_changes
 from runs.saved.loading import load
 from runs.saved.state_folder import StateFolder, is_going
 from runs.saved.store import StoreError
 from runs.stop import Stop
-from undo.git.records import sets_work_aside, unapplied
+from undo.git.records import holds_commits, unapplied, waiting_steps
 from workspace.files.removal import remove_tree
+from workspace.repository import repository_root
 from workspace.wording import list_names
 
 # Digests are found by pattern, which also works on a damaged or newer journal.
@@ -49,13 +51,32 @@ def forget(state: StateFolder, journals: list[Path]) -> None:
     drop_idle_staging(state)
 
 
-def only_copies_in(journal: Path) -> str:
-    """Names the stashes and branches that no repository has, as forgetting would destroy them."""
-    if b'"type":"git"' in journal.read_bytes():  # most runs need not be loaded
-        with contextlib.suppress(Stop):  # a damaged run can only be forgotten
-            if sets_work_aside(saved := load(journal, history=False)):
-                return list_names(unapplied(saved))
-    return ""
+def only_copies_in(journal: Path, root: Path) -> str:
+    """Names the work that git may have taken out of the files, and that this run alone has."""
+    data = journal.read_bytes()
+    was_killed = (b'"died":' in data or _ends_in_a_script(data)) and bool(repository_root(root))
+    if not (was_killed or b'"type":"git' in data):  # most runs need not be loaded
+        return ""
+    try:
+        saved = load(journal, history=False)
+    except Stop:  # a damaged run can only be forgotten
+        return ""
+    names = []
+    if holds_commits(step for steps in waiting_steps(saved).values() for step in steps):
+        names += unapplied(saved)
+    for prompt in saved.prompts:
+        # A view that was dropped, or lost to a kill, may have held a stash.
+        is_lost = any(step.has_lost_work for step in prompt.git)
+        is_lost |= was_killed and (prompt.was_killed or prompt.open_script is not None)
+        files = []
+        if prompt.undo_has_ended:
+            files = prompt.left_files if is_lost or holds_commits(prompt.git) else []
+        elif is_lost or (prompt.undone and holds_commits(prompt.git)):
+            files = [c.path for c in net_changes(prompt.changes) if c.before and not c.is_folder]
+            if prompt.open_script:
+                names.append("the files from before a killed command")
+        names += [f"your earlier {path}" for path in files]
+    return list_names(list(dict.fromkeys(names)))
 
 
 def prune(state: StateFolder, days: int, notice: Callable[[str], None]) -> list[str]:
@@ -63,8 +84,9 @@ def prune(state: StateFolder, days: int, notice: Callable[[str], None]) -> list[
     now = time.time()
     old = [path for path in state.journals() if now - path.stat().st_mtime > days * _DAY_SECONDS]
     for path in list(old):
-        if names := only_copies_in(path):
-            notice(f"Kept run {path.stem}, which alone has: {names}. See --apply-git and --forget.")
+        if names := only_copies_in(path, state.root):
+            advice = "See --apply-git, --undo and --forget."
+            notice(f"Kept run {path.stem}, which alone has: {names}. {advice}")
             old.remove(path)
     forget(state, old)
     with state.locked():

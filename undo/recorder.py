@@ -89,10 +89,12 @@ class Recorder:
             return
         self._had_jobs = bool(self._jobs_are_running())  # asked first: a job may end at any time
         with self._cancellation.held():
-            effects = watcher.after_command(self._attribute)
-            self._written = []
-            self._add(effects)
-            self.git.collect()
+            try:
+                self.git.collect()  # first, as only the files can be recovered after a kill
+            finally:
+                effects = watcher.after_command(self._attribute)
+                self._written = []
+                self._add(effects)
             if keeps_watching and self._had_jobs:
                 watcher.keep_watching()
         self.tell_of_other_runs()

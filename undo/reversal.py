@@ -7,13 +7,15 @@ from dataclasses import dataclass
 
 from runs.saved.effects import Effects
 from runs.saved.entries import Change, in_stages, net_changes
+from runs.saved.git_steps import GitStep
 from runs.saved.journal import Journal
-from runs.saved.loading import Prompt, SavedRun, Undo
+from runs.saved.loading import Prompt, SavedRun, Undo, load
 from runs.saved.state_folder import StateFolder
 from runs.saved.store import StoreError
 from runs.stop import Stop
-from undo.git.records import GitOutcome, reverse_git
-from undo.plan import NO_ROOM, look, plan_reversal
+from undo.git.applying import GitOutcome
+from undo.git.reversing import GitReversal
+from undo.plan import NO_ROOM, Plan, look, plan_reversal
 from undo.restore import OCCUPIED, apply, sweep
 from workspace.files.atomic import write_atomically
 from workspace.generated import BYTECODE, is_cache
@@ -39,7 +41,9 @@ def undo(
 ) -> Reversal:
     """Take back these prompts' changes to the files and to git."""
     changes = [change for prompt in prompts for change in prompt.effects.changes]
-    reversal = _reverse(state, journal, "undo", prompts, changes, announce)
+    steps = (step for prompt in prompts for step in prompt.git)
+    in_git = [step for step in steps if step.stage != "in_view" and not step.is_taken_back]
+    reversal = _reverse(state, journal, "undo", prompts, changes, in_git, announce)
     for change in (each for each in net_changes(reversal.effects.shared) if not each.is_folder):
         if look(state.root, change.path, [], state.store, {}) != change.before:
             reversal.left[change.path] = _SHARED + _set_aside(state, journal.run, change)
@@ -48,7 +52,7 @@ def undo(
 
 def redo(state: StateFolder, journal: Journal, saved: SavedRun, undone: Undo) -> Reversal:
     prompts = [prompt for prompt in saved.prompts if prompt.number in undone.prompts]
-    return _reverse(state, journal, "redo", prompts, undone.changes, lambda steps: None)
+    return _reverse(state, journal, "redo", prompts, undone.changes, undone.git, lambda steps: None)
 
 
 def _reverse(
@@ -57,6 +61,7 @@ def _reverse(
     kind: str,
     prompts: list[Prompt],
     changes: list[Change],
+    in_git: list[GitStep],  # the steps to reverse in real repositories
     announce: Callable[[list[Change]], None],
 ) -> Reversal:
     effects = Effects.joined(prompt.effects for prompt in prompts)
@@ -66,25 +71,40 @@ def _reverse(
     sweep(state.root, changes)
     plan = plan_reversal(state.root, changes, state.store)
     announce(plan.steps)
-    if plan.steps or in_views:
-        stages = [stage for step in plan.steps for stage in in_stages(step)]
-        try:
-            journal.append(kind, durable=True, prompts=numbers, pending=True, changes=stages)
-        except Stop:  # with no record there is no way back, so only what is missing is restored
-            plan.left |= {step.path: NO_ROOM for step in plan.steps if step.before}
-            plan.steps = [step for step in plan.steps if not step.before]
-    done = apply(state.root, plan, state.store)
-    git = reverse_git(state, prompts, is_undo=kind == "undo")
-    if in_views and not (git.done or git.left):
-        git.done.append("the run's private view")
-    with contextlib.suppress(Stop):  # without this line, the next attempt finds nothing left to do
-        journal.append("reversed", kind=kind, prompts=numbers)
+    saved = load(journal.path, history=False) if in_git else SavedRun(journal.path)
+    git = GitReversal(state, saved, is_undo=kind == "undo")
+    with git.planned(in_git) as planned:
+        if plan.steps or in_views or planned:
+            stages = [stage for step in plan.steps for stage in in_stages(step)]
+            fields = {"changes": stages, "git": [step.fields() for step in planned]}
+            try:
+                journal.append(kind, durable=True, prompts=numbers, pending=True, **fields)
+            except Stop:  # with no record there is no way back, so only what is missing is restored
+                plan.left |= {step.path: NO_ROOM for step in plan.steps if step.before}
+                plan.steps = [step for step in plan.steps if not step.before]
+        done = apply(state.root, plan, state.store)
+        minor = _minor_among_left(state, plan, effects)
+        left = {path: reason for path, reason in plan.left.items() if path not in minor}
+        # A stash or a commit may hold what such a file had, and can then not be given up.
+        lost = sorted({c.path for c in changes if c.path in left and c.before and not c.is_folder})
+        git.carry_out(keeps_work=bool(lost))
+    outcome = git.outcome
+    if in_views and not (outcome.done or outcome.left):
+        outcome.done.append("the run's private view")
+    if not outcome.has_failed:  # so that the next attempt knows that there is more to do
+        with contextlib.suppress(Stop):
+            journal.append(
+                "reversed", kind=kind, prompts=numbers, left=lost, left_in_git=bool(outcome.left)
+            )
+    return Reversal(done, left, sorted(plan.left.keys() & minor), effects, outcome)
+
+
+def _minor_among_left(state: StateFolder, plan: Plan, effects: Effects) -> set[str]:
     minor = effects.by_products() if plan.left else set()
     for path in sorted(plan.left, reverse=True):  # what is inside comes first
         if plan.left[path] == OCCUPIED and _holds_only(state, path, minor):
             minor.add(path)
-    left = {path: reason for path, reason in plan.left.items() if path not in minor}
-    return Reversal(done, left, sorted(plan.left.keys() & minor), effects, git)
+    return minor
 
 
 def _set_aside(state: StateFolder, run: str, change: Change) -> str:

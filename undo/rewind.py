@@ -43,6 +43,11 @@ def rewind(
         raise Stop(f"prompt {number} was rewound already. Choose among {listed}.", "usage")
     # The files go first. After a kill in between, the model is told of an undo, as usual.
     end = changes.undo(journal, undone) if undone else End("ok")
+    if end.error and any(p.git for p in undone):
+        now = open_run(changes.state, journal, changes.events).prompts
+        if not all(p.undo_has_ended for p in now if p.number >= number and p.has_changes):
+            end.error += " The conversation is as it was. Rewind again to finish."
+            return end, later[0]
     if told:
         numbers = [prompt.number for prompt in undone]
         journal.append("rewind", durable=True, prompt=told[0].number, undone=numbers)

@@ -1,18 +1,18 @@
-"""Reads and writes git's index, as gitformat-index(5) describes it.
+"""Reads git's index, as gitformat-index(5) describes it.
 
 dulwich 1.2 cannot stand in: it reads no split index, and misreads long names in version 4.
 """
 
 import hashlib
+import re
 import struct
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 SUBMODULE = 0o160000
 SPARSE_FOLDER = 0o040000
 DAMAGE = (ValueError, LookupError, struct.error)  # what reading a damaged index raises
 _EXTENDED = 0x4000
-_STAGE = 0x3000
 _NAME_LENGTH = 0xFFF
 
 
@@ -21,8 +21,6 @@ class IndexEntry(NamedTuple):
     mode: int
     name: bytes  # the object's hash
     flags: int  # the extended flags are in the upper half
-    times: bytes = bytes(24)  # without these two, git compares the file's content
-    owner_and_size: bytes = bytes(12)
 
 
 def read_index(read: Callable[[str], bytes], hash_name: str) -> list[IndexEntry]:
@@ -41,19 +39,9 @@ def read_index(read: Callable[[str], bytes], hash_name: str) -> list[IndexEntry]
     return kept + [entry for entry in entries if entry.path]
 
 
-def index_bytes(entries: Iterable[IndexEntry], hash_name: str) -> bytes:
-    """It leaves out the extensions that are only caches, which git makes again."""
-    ordered = sorted(entries, key=lambda entry: (entry.path, entry.flags & _STAGE))
-    version = 3 if any(entry.flags & _EXTENDED for entry in ordered) else 2
-    data = bytearray(struct.pack(">4sII", b"DIRC", version, len(ordered)))
-    for path, mode, name, flags, times, owner_and_size in ordered:
-        row = times + mode.to_bytes(4) + owner_and_size + name
-        row += (flags & 0xFFFF | min(len(path), _NAME_LENGTH)).to_bytes(2)
-        row += ((flags >> 16).to_bytes(2) if flags & _EXTENDED else b"") + path
-        data += row + bytes(8 - len(row) % 8)
-    if any(entry.mode == SPARSE_FOLDER for entry in ordered):
-        data += b"sdir" + bytes(4)
-    return bytes(data) + hashlib.new(hash_name, data).digest()
+def hash_name_in(settings: bytes) -> str:
+    """From a repository's own `config`. Git takes this setting from no other file."""
+    return "sha256" if re.search(rb"(?im)^\s*objectformat\s*=\s*\"?sha256", settings) else "sha1"
 
 
 def _parse(data: bytes, hash_size: int) -> tuple[list[IndexEntry], bytes]:
@@ -61,12 +49,12 @@ def _parse(data: bytes, hash_size: int) -> tuple[list[IndexEntry], bytes]:
     signature, version, count = struct.unpack_from(">4sII", data)
     if signature != b"DIRC" or version not in (2, 3, 4):
         raise ValueError("not an index")
-    layout = struct.Struct(f">24sI12s{hash_size}sH")
+    layout = struct.Struct(f">24xI12x{hash_size}sH")
     entries = []
     position = 12
     path = b""
     for _ in range(count):
-        times, mode, owner_and_size, name, flags = layout.unpack_from(data, position)
+        mode, name, flags = layout.unpack_from(data, position)
         start = position + layout.size
         if flags & _EXTENDED:
             flags = flags | int.from_bytes(data[start : start + 2]) << 16
@@ -82,7 +70,7 @@ def _parse(data: bytes, hash_size: int) -> tuple[list[IndexEntry], bytes]:
             position = position + (end - position + 8) // 8 * 8
         if len(path) > 2**15:
             raise ValueError("not a path")
-        entries.append(IndexEntry(path, mode, name, flags & ~_NAME_LENGTH, times, owner_and_size))
+        entries.append(IndexEntry(path, mode, name, flags & ~_NAME_LENGTH))
     while position < len(data) - hash_size:
         name, size = struct.unpack_from(">4sI", data, position)
         position += 8 + size

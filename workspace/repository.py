@@ -1,5 +1,5 @@
-"""What Corral knows about git repositories. It reads git's files itself and never runs git,
-because a repository's settings can make git run any program.
+"""What Corral knows about git repositories. It runs git only to list the settings, because a
+repository's settings can make other git commands run any program.
 """
 
 import os
@@ -9,13 +9,11 @@ from pathlib import Path
 
 import config
 from workspace.files.text import start_of
-from workspace.git_index import DAMAGE, SPARSE_FOLDER, SUBMODULE, read_index
+from workspace.git_config import list_settings
+from workspace.git_index import DAMAGE, SPARSE_FOLDER, SUBMODULE, hash_name_in, read_index
 from workspace.links import is_on_another_machine
 
 _MAX_INDEX_BYTES = 2**28  # over two million files
-_SETTING = re.compile(
-    r'^[ \t]*(?:\[([^\]\n]*)\][ \t]*)?(?:([\w-]+)[ \t]*(?:=((?:"[^"\n]*"|[^#;\n])*))?)?', re.M
-)
 
 
 def repository_root(root: Path) -> Path | None:
@@ -62,18 +60,8 @@ def is_in_git_folder(place: Path, root: Path) -> bool:
 
 
 def git_settings(top: Path) -> dict[str, str]:
-    """The user's and the repository's settings, by lower-case names such as "core.ignorecase"."""
-    files = [user_git_folder() / "config", Path(os.path.expanduser("~/.gitconfig"))]
-    if common := common_folder(top):
-        files.append(common / "config")
-    settings = {}
-    section = ""
-    for file in files:
-        for heading, name, value in _SETTING.findall(_text(file)):
-            section = heading or section
-            if name:
-                settings[f"{section}.{name}".lower()] = value.strip().replace('"', "")
-    return settings
+    """What the user's git would use there, by keys such as "core.ignorecase"."""
+    return {each.key: each.value for each in list_settings(git_folder(top), top)}
 
 
 def user_git_folder() -> Path:
@@ -108,7 +96,7 @@ def _index_entries(top: Path) -> list[tuple[str, int]]:
     folder = git_folder(top)
     if folder is None:
         return []
-    hash_name = git_settings(top).get("extensions.objectformat", "sha1")
+    hash_name = hash_name_in(os.fsencode(_text((common_folder(top) or folder) / "config")))
     try:
         entries = read_index(
             lambda name: start_of(folder / name, _MAX_INDEX_BYTES) or b"", hash_name

@@ -20,7 +20,8 @@ from session.setup.folders import state_for
 from session.setup.keys import Keys
 from undo.changes import Changes, start_of
 from undo.forgetting import forget, only_copies_in, prune
-from undo.git.records import apply_git, unapplied
+from undo.git.applying import apply_git
+from undo.git.records import unapplied
 from undo.latest import last_changed_run, last_run_with, last_standing_run, last_undone_run
 from undo.recovery import opened
 from undo.rewind import rewind
@@ -114,7 +115,7 @@ def _apply_git(arguments: Arguments, state: StateFolder, console: Console) -> En
             text = f"Nothing to apply: run {saved.name} holds no change to git that is not applied."
             return Changes(state, console.events).nothing(text)
         outcome = apply_git(state, journal, saved)
-    end = End("ok", run=saved.name, git_applied=outcome.done)
+    end = End("ok", run=saved.name, git_applied=outcome.done, warnings=outcome.warnings)
     if outcome.left:
         end.status = "incomplete"
         end.error = f"could not apply {outcome.reasons()}."
@@ -177,7 +178,7 @@ def _forget(arguments: Arguments, state: StateFolder, console: Console) -> End:
         state = StateFolder.at(path.parent.parent)
     else:
         path = state.find(name)
-    if names := only_copies_in(path):
+    if names := only_copies_in(path, state.root):
         problem = f"run {path.stem} has work that is not in your repository: {names}."
         question = Question(f"The {problem} Lose it?", offers_always=False, takes_reason=False)
         if not (console.asker and console.asker(question).allowed):

@@ -8,13 +8,13 @@ from typing import Any
 
 from runs.origin import Origin
 from runs.saved.effects import Effects
-from runs.saved.entries import Change, Difference, Entry, changed_files, net_changes
+from runs.saved.entries import Change, Entry, changed_files, net_changes
+from runs.saved.git_steps import GitStep, Objects, changes_anything
 from runs.saved.messages import SavedConversation
 from runs.saved.migrate import DAMAGE, FORMAT, migrate
 from runs.saved.migrate import Record as Record
 from runs.stop import Stop
 
-_GIT_FIELDS: dict[str, Any] = dict(folder=str, differences=list, objects=dict, old_objects=dict)  # noqa: C408
 _FIELDS: dict[str, dict[str, type | tuple[type, ...]]] = {
     "header": {"run": str, "workspace": str, "tools": str},
     "prompt": {"number": int, "text": str, "model": str, "conversation": bool, "plan": bool},
@@ -26,8 +26,9 @@ _FIELDS: dict[str, dict[str, type | tuple[type, ...]]] = {
     "undo": {"prompts": list, "changes": list},
     "redo": {"prompts": list, "changes": list},
     "reversed": {"kind": str, "prompts": list},
-    "git": _GIT_FIELDS,
-    "git_applied": _GIT_FIELDS,
+    "git_step": {"differences": list, "objects": dict, "old_objects": dict},
+    "git_apply": {"folder": str, "steps": list},
+    "git_apply_end": {"folder": str, "applied": bool},
     "rewind": {"prompt": int, "undone": list},
     "rewind_reversed": {},
     "compact": {"summary": str, "messages": int},
@@ -51,18 +52,19 @@ class Prompt:
     in_conversation: bool = False
     changes: list[Change] = field(default_factory=list)  # without generated folders
     effects: Effects = field(default_factory=Effects)
-    git: list[Record] = field(default_factory=list)  # its `git` and `git_applied` records
+    git: list[GitStep] = field(default_factory=list)
     changed_at: float = 0
     open_script: Record | None = None  # a script that was running when we were killed
     undone: bool = False
     undo_has_ended: bool = False  # an undo did all it could, which may have been nothing
+    left_files: list[str] = field(default_factory=list)  # that undo could not put these back
+    was_killed: bool = False  # in the middle of a command
 
     @property
     def has_changes(self) -> bool:
-        git = {(each["type"], each["folder"]): each["differences"] for each in self.git}
         effects = self.effects
-        others = (effects.runs_later, effects.git_directly, effects.shared, *git.values())
-        return bool(net_changes(effects.changes) or any(others))
+        others = (effects.runs_later, effects.git_directly, effects.shared)
+        return bool(net_changes(effects.changes) or any(others) or changes_anything(self.git))
 
 
 @dataclass
@@ -72,6 +74,7 @@ class Undo:
     prompts: list[int]
     changes: list[Change]
     time: float
+    git: list[GitStep] = field(default_factory=list)  # what it changed in real repositories
 
 
 @dataclass
@@ -84,6 +87,9 @@ class SavedRun:
     conversation: SavedConversation = field(default_factory=SavedConversation)
     # By file, "undo" or "redo": what has been done to it since the model's last prompt.
     reversed_since: dict[str, str] = field(default_factory=dict)
+    # By git folder: the objects that its steps need, and those that they left behind.
+    git_objects: dict[str, Objects] = field(default_factory=dict)
+    git_old_objects: dict[str, Objects] = field(default_factory=dict)
 
     @property
     def name(self) -> str:
@@ -205,12 +211,12 @@ def add_record(saved: SavedRun, record: Record) -> None:
         prompts[-1].open_script = record
     elif kind in ("write", "script_end"):
         _add_changes(prompts[-1], record)
-    elif kind in ("git", "git_applied"):
-        record["differences"] = [Difference(*row) for row in record["differences"]]
-        prompt = {each.number: each for each in prompts}[record["prompt"]]
-        prompt.git.append(record)
-        prompt.changed_at = record["time"]
-        prompt.undo_has_ended = False
+    elif kind == "git_step":
+        _add_git_steps(saved, [GitStep.from_record(record)], record["time"])
+        saved.git_objects.setdefault(record["folder"], {}).update(record["objects"])
+        saved.git_old_objects.setdefault(record["folder"], {}).update(record["old_objects"])
+    elif kind in ("git_apply", "git_apply_end"):
+        _add_apply(saved, record)
     elif kind in ("undo", "redo", "reversed"):
         _add_reversal(saved, record)
 
@@ -219,12 +225,45 @@ def _add_changes(prompt: Prompt, record: Record) -> None:
     changes = record["changes"]
     if record["type"] == "script_end":
         prompt.open_script = None
+        prompt.was_killed |= "died" in record
     effects = Effects.from_record(record)
     prompt.effects.add(effects)
     prompt.changes += [change for change in changes if not change.is_generated]
     if effects != Effects():
         prompt.changed_at = record.get("died") or record["time"]
         prompt.undo_has_ended = False
+
+
+def _add_git_steps(saved: SavedRun, steps: list[GitStep], time: float) -> None:
+    by_number = {prompt.number: prompt for prompt in saved.prompts}
+    for step in steps:
+        prompt = by_number[step.prompt]
+        prompt.git.append(step)
+        prompt.changed_at = time
+        prompt.undo_has_ended = False
+
+
+def _add_apply(saved: SavedRun, record: Record) -> None:
+    """An apply is recorded ahead. Once it has ended, its steps replace those that were waiting."""
+    is_applied = record["type"] == "git_apply_end" and record["applied"]
+    for prompt in saved.prompts:
+        kept = []
+        for step in prompt.git:
+            is_concerned = step.folder == record["folder"] and not step.undone
+            if is_concerned and step.stage == "applying":
+                if is_applied:
+                    step.stage = "applied"
+                    kept.append(step)
+            elif not (is_concerned and is_applied and step.stage == "in_view"):
+                kept.append(step)
+            elif step.has_lost_work:
+                kept.append(GitStep(step.prompt, step.folder, [], "applied", has_lost_work=True))
+        prompt.git = kept
+    if record["type"] == "git_apply":
+        steps = [GitStep.from_record(each) for each in record["steps"]]
+        for step in steps:
+            step.stage = "applying"
+        _add_git_steps(saved, steps, record["time"])
 
 
 def _add_reversal(saved: SavedRun, record: Record) -> None:
@@ -240,6 +279,7 @@ def _add_reversal(saved: SavedRun, record: Record) -> None:
         if not is_latest:
             undos.append(Undo(numbers, [], 0))
         undos[-1].changes += record["changes"]
+        undos[-1].git += map(GitStep.from_record, record["git"])
         undos[-1].time = record["time"]
     ended = record["kind"] if kind == "reversed" else None
     if ended == "redo" and is_latest:
@@ -250,6 +290,14 @@ def _add_reversal(saved: SavedRun, record: Record) -> None:
             prompt.undone = prompt.number in undone
             if ended:
                 prompt.undo_has_ended = ended == "undo" or prompt.undone
+            if ended == "undo":
+                prompt.left_files = list(record.get("left", ()))
+            for step in prompt.git:
+                step.undone = prompt.undone
+                if ended == "undo" and not record.get("left_in_git"):
+                    step.is_taken_back = True
+                elif kind == "redo" and not any(prompt.number in u.prompts for u in undos[:-1]):
+                    step.is_taken_back = False
 
 
 def change_from(path: str, before: list[Any] | None, after: list[Any] | None) -> Change:

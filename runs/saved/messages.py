@@ -102,7 +102,8 @@ class SavedConversation:
     def _rewind(self, record: Record) -> None:
         self.answer_open_calls()
         place = sum(message.prompt < record["prompt"] for message in self.messages)
-        self.rewinds.append(Rewind(record, place, self.messages[place:], self.compactions))
+        if not record.get("is_final"):
+            self.rewinds.append(Rewind(record, place, self.messages[place:], self.compactions))
         del self.messages[place:]
         self.compactions = [each for each in self.compactions if each.made_after <= place]
         self._ended_at = place

@@ -9,6 +9,8 @@ import re
 from pathlib import Path
 from typing import Any
 
+from runs.saved.git_steps import UNKNOWN
+
 Record = dict[str, Any]
 
 FORMAT = 4
@@ -41,6 +43,7 @@ def migrate(records: list[Record]) -> list[Record]:
     """A journal's records as this release would have written them. They are changed in place."""
     migrated = []
     latest = _LatestPrompt()
+    git = _GitRecords()
     for record in records:
         migrated.append(record)
         with contextlib.suppress(*DAMAGE):  # the loader reports it, with its line number
@@ -57,11 +60,14 @@ def migrate(records: list[Record]) -> list[Record]:
                     record.setdefault("continues", False)
                 case "check":
                     record.setdefault("summary", "")
-                case "undo" | "redo" if "pending" not in record:
-                    # Format 1 did not say when one had got to its end.
-                    record["pending"] = True
-                    ending = {"type": "reversed", "kind": record["type"], "changes": []}
-                    migrated.append(record | ending)
+                case "git" | "git_applied":
+                    migrated[-1:] = git.migrate(record)
+                case "undo" | "redo":
+                    git.add_reversal(record)
+                    if "pending" not in record:  # format 1 did not say when one got to its end
+                        record["pending"] = True
+                        ending = {"type": "reversed", "kind": record["type"], "changes": []}
+                        migrated.append(record | ending)
     return migrated
 
 
@@ -89,7 +95,7 @@ class _LatestPrompt:
         self._is_of_format_1 = "conversation" not in record
         record.setdefault("conversation", False)
         record.setdefault("plan", False)
-        if check := record.setdefault("check", None):
+        if (check := record.setdefault("check", None)) and "commands" not in check:
             check.pop("original", None)  # the copy of a script, when only that script was guarded
             check.setdefault("line", None)
             check.setdefault("since", self._start_of_tests(record))
@@ -107,8 +113,95 @@ class _LatestPrompt:
         """After an unfinished prompt, the tests still count as they were before that one."""
         earlier_check = self._record.get("check")
         if earlier_check and not self._is_answered:
-            return int(earlier_check["since"])
+            return int(earlier_check.get("since", 0))
         return int(record["number"])
+
+
+class _GitRecords:
+    """In format 3, each `git` record held all that the view had and the repository lacked.
+
+    A `git_applied` record held what was about to be written, and an empty `git` one followed it.
+    """
+
+    def __init__(self) -> None:
+        self._views: list[Record] = []  # the `git` records
+        self._waiting: list[Record] = []  # the steps that were made of them
+        self._applied: list[Record] = []
+        self._undos: list[list[int]] = []
+        self._applying = ""  # the folder, between `git_applied` and the record after it
+
+    def migrate(self, record: Record) -> list[Record]:
+        folder = record["folder"]
+        undone = {number for prompts in self._undos for number in prompts}
+        standing = [r for r in self._views if r["folder"] == folder and r["prompt"] not in undone]
+        old = {key: sides for key, *sides in standing[-1]["differences"]} if standing else {}
+        waiting = [r for r in self._waiting if r["folder"] == folder and r["prompt"] not in undone]
+        if record["type"] == "git_applied":
+            self._applying = folder
+            self._applied.append(record)
+            return [record | {"type": "git_apply", "steps": _applied_steps(record, old, waiting)}]
+        self._views.append(record)
+        has_ended = self._applying == folder and not record["differences"]
+        self._applying = ""
+        if has_ended:
+            self._waiting = [step for step in self._waiting if step not in waiting]
+            return [record | {"type": "git_apply_end", "applied": True}]
+        steps = [
+            record | {"type": "git_step", "differences": _with_head(rows)}
+            for rows in _steps_between(old, {key: sides for key, *sides in record["differences"]})
+        ]
+        self._waiting += steps
+        return steps
+
+    def add_reversal(self, record: Record) -> None:
+        """An undo did not say what it changed in git: it took back all that had been applied."""
+        prompts = record["prompts"]
+        is_latest = self._undos[-1:] == [prompts]
+        if record["type"] == "redo" and is_latest:
+            self._undos.pop()
+        elif record["type"] == "undo" and not is_latest:
+            self._undos.append(prompts)
+        if "git" not in record:
+            record["git"] = []
+            for each in reversed(self._applied):
+                if each["prompt"] in prompts:
+                    rows = [[key, after, before] for key, before, after in each["differences"]]
+                    record["git"].append(each | {"differences": _with_head(rows)})
+
+
+def _steps_between(old: dict[str, list[Any]], new: dict[str, list[Any]]) -> list[list[Any]]:
+    """Both map a key to its value in the repository, and to that in the view."""
+    dropped = []  # it is as in the repository again, or the person has changed it there
+    made = []
+    for key, (real, shown) in old.items():
+        if real != shown and (key not in new or new[key][0] != real):
+            dropped.append([key, shown, real])
+    for key, (real, shown) in new.items():
+        before = old[key][1] if key in old and old[key][0] == real else real
+        if before != shown or key.endswith(("HEAD", "operation")):
+            made.append([key, before, shown])
+    if any(key in new for key, _, _ in dropped):
+        return [dropped, made]
+    heads = [[key, *sides] for key, sides in old.items() if key.endswith(("HEAD", "operation"))]
+    unchanged = [row for row in heads if row[0] not in new and row[1] == row[2]]
+    return [dropped + made + unchanged]
+
+
+def _applied_steps(record: Record, shown: dict[str, Any], waiting: list[Record]) -> list[Record]:
+    """Each prompt gets its own part of what was applied."""
+    applied = {key for key, _, _ in record["differences"]}
+    steps = []
+    for step in waiting:
+        rows = [row for row in step["differences"] if row[0] in applied or row[0] not in shown]
+        steps.append(step | {"differences": rows})
+    added = [row for row in record["differences"] if row[0] not in shown]
+    return [*steps, record | {"differences": added}]
+
+
+def _with_head(rows: list[Any]) -> list[Any]:
+    """A commit that left the index as it was did not say on which branch it was made."""
+    has_head = any(key.endswith("HEAD") for key, _, _ in rows)
+    return rows if has_head or not rows else [*rows, ["HEAD", UNKNOWN, UNKNOWN]]
 
 
 def _add_origin(message: Record) -> None:

@@ -132,7 +132,9 @@ def test_one_question_and_none_if_git_ends_as_it_began(act, repo, answers, bubbl
     answers += [Decision(True)]
     act(sh(COMMIT), sh(COMMIT))
     (question,) = answers.asked
-    assert question.text.startswith("Apply to your repository: branch main, the index?")
+    assert question.text.startswith(
+        'On branch main, 2 commits: "two", "two" (1 file: a +2 -0). Commit this to your repository?'
+    )
     assert subjects(repo) == ["two", "two", "first"]
 
 
@@ -231,31 +233,8 @@ def test_no_commit_is_lost_to_a_command_or_to_a_later_cleaning(act, repo, corral
         assert corral(action).code == 0 and state(repo) == wanted
 
 
-@pytest.mark.slow
-def test_a_kill_at_any_step_leaves_a_sound_repository(act, repo, corral, monkeypatch, bubblewrap):
-    start = state(repo)
-    act(sh(f"git switch -qc fix; {COMMIT}; git branch -qD main; echo x > a; git stash -q"))
-    monkeypatch.setattr("undo.git.folder.GIT_LOCK_SECONDS", 0)
-    run, steps, real = journals()[0].stem, [], os.replace
-
-    def replace(source, target):
-        if source.endswith(".lock"):
-            steps.append(shutil.copytree(repo / ".git", repo.parent / f"step-{len(steps)}"))
-        real(source, target)
-
-    with monkeypatch.context() as patch:
-        patch.setattr(os, "replace", lambda source, target: replace(str(source), target))
-        assert corral("--apply-git", run).code == 0 and len(steps) > 5
-    for step in steps:
-        shutil.rmtree(repo / ".git")
-        shutil.copytree(step, repo / ".git")
-        state(repo)
-        assert corral("--undo").code == 0 and state(repo) == start
-        assert not list(repo.glob(".git/**/*.lock"))
-
-
 def test_a_lock_of_the_persons_git_is_respected(act, repo, corral, monkeypatch, bubblewrap):
-    monkeypatch.setattr("undo.git.folder.GIT_LOCK_SECONDS", 0)
+    monkeypatch.setattr("undo.git.program.GIT_LOCK_SECONDS", 0)
     put(repo, {".git/index.lock": ""})
     act(sh(COMMIT), flags=ALLOW)
     assert "holds index.lock" in act.ran.err and subjects(repo) == ["first"]

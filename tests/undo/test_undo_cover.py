@@ -349,7 +349,7 @@ def test_a_write_mentions_the_users_hard_links_and_not_undos(act, ws, monkeypatc
     links, alone, shared = act(
         sh("stat -c %h alone"), edit("alone", "some", "more"), edit("shared", "some", "more")
     )
-    assert links.endswith("\n2\n") and "hard link" not in alone and "hard link" in shared
+    assert links == "2\n" and "hard link" not in alone and "hard link" in shared
 
 
 @pytest.mark.parametrize("tracked", ["build/release.sh", "build/.gitkeep"])

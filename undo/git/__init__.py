@@ -1,4 +1,10 @@
 """Lets commands use git without touching the user's repository. docs/git.md describes it.
 
-Start with state.py, which says what may change in a repository, then view.py and views.py.
+state.py says what may change in a repository. From there:
+
+    views.py, view.py   give a command its private copy; vetting.py checks what it did there
+    records.py          saves that as steps, one for each command
+    merging.py          works out what steps come to, where the person has worked too
+    applying.py         brings them into the real repository, and reversing.py takes them back
+    program.py          runs git for all of these; reading.py and writing.py say what to ask it
 """

@@ -1,136 +1,166 @@
-"""Writes changes into a git folder, under git's own locks. A kill at any step leaves it sound."""
+"""Applies what a run did in git to the user's repository."""
 
-import json
 import os
-import re
-import time
-from collections.abc import Iterable
+import shlex
+from dataclasses import dataclass, field, replace
 
 from runs.saved.entries import Difference
-from runs.saved.store import Store
-from undo.git.folder import GitFolder
+from runs.saved.git_steps import GitStep, net_differences
+from runs.saved.journal import Journal
+from runs.saved.loading import SavedRun
+from runs.saved.state_folder import StateFolder
+from runs.saved.store import StoreError
+from sandbox.interface import Sandbox
+from undo.git.merging import merge_steps
+from undo.git.program import GitError
+from undo.git.real import RealRepository, opened_repository
+from undo.git.records import hooks_warning, waiting_steps, words_for
 from undo.git.state import (
-    State,
+    OBJECT_NAME,
     commit_at,
-    hash_name_of,
-    index_entries,
-    operation_files,
+    differences,
+    is_submodule,
     parse_key,
-    refs_of,
+    with_changes,
 )
-from workspace.git_index import IndexEntry, index_bytes
+from undo.git.vetting import changed_entries
+from workspace.git_config import is_true
+from workspace.git_index import DAMAGE
+from workspace.repository import git_folder, git_settings, worktree_of
+from workspace.wording import list_names
 
-Objects = dict[str, str]  # a pack, its index or a file of Git LFS: its place, its name in the store
-
-
-def add_objects(folder: GitFolder, objects: Objects, store: Store) -> None:
-    for name in sorted(objects, key=lambda name: name.endswith(".idx")):  # git looks for the index
-        if not os.path.lexists(folder.path / name):
-            with folder.locked(name) as (place, lock, descriptor):
-                with open(descriptor, "wb", closefd=False) as file:
-                    file.writelines(store.blocks(objects[name]))
-                os.fsync(descriptor)
-                os.replace(lock, place)
+FAILURES = (OSError, StoreError, *DAMAGE)
+_NO_KEY = "as commands get no key"
 
 
-def write_changes(folder: GitFolder, old: State, changes: list[Difference], store: Store) -> None:
-    """`old` is the folder's state. It raises OSError if a ref or the index has changed since."""
-    by_kind: dict[str, list[Difference]] = {}
-    for change in changes:
-        if change.before != change.after:
-            by_kind.setdefault(parse_key(change.key).kind, []).append(change)
-    refs = by_kind.get("ref", [])
-    staged = by_kind.get("index", [])
-    new = old | {key: after or "" for key, _, after in changes}
-    # Refs are deleted last, as HEAD may name one. But `a` must be gone before `a/b` is made.
-    made = [f"{key}/" for key, before, _ in refs if not before]
-    deleted = [change for change in refs if not change.after]
-    in_the_way = [
-        change
-        for change in deleted
-        if any(each.startswith(f"{change.key}/") or change.key.startswith(each) for each in made)
+@dataclass
+class GitOutcome:
+    done: list[str] = field(default_factory=list)  # each in a few words
+    left: dict[str, str] = field(default_factory=dict)  # likewise, with the reason
+    warnings: list[str] = field(default_factory=list)
+    has_failed: bool = False  # git could not do its work, which another attempt may mend
+
+    def leave(self, folder: str, reasons: dict[Difference, str]) -> None:
+        for reason in dict.fromkeys(reasons.values()):
+            changes = [change for change in reasons if reasons[change] == reason]
+            self.left |= dict.fromkeys(words_for(folder, changes), reason)
+
+    def fail(self, folder: str, changes: list[Difference], error: Exception) -> None:
+        self.leave(folder, dict.fromkeys(changes, str(getattr(error, "strerror", None) or error)))
+        self.has_failed = True
+
+    def reasons(self) -> str:
+        groups = {why: [w for w in self.left if self.left[w] == why] for why in self.left.values()}
+        return "; ".join(f"{list_names(names)}, as {why}" for why, names in groups.items())
+
+
+def apply_git(
+    state: StateFolder, journal: Journal, saved: SavedRun, sandbox: Sandbox | None = None
+) -> GitOutcome:
+    """A repository gets all of it or nothing. What it cannot get now stays on record."""
+    outcome = GitOutcome()
+    for name, steps in waiting_steps(saved).items():
+        changes = net_differences(steps)
+        if words_for(name, changes):
+            try:
+                with opened_repository(state, name, steps, sandbox) as real:
+                    _apply(state, journal, saved, real, steps, outcome)
+            except FAILURES as error:
+                outcome.fail(name, changes, error)
+    return outcome
+
+
+def _apply(
+    state: StateFolder,
+    journal: Journal,
+    saved: SavedRun,
+    real: RealRepository,
+    steps: list[GitStep],
+    outcome: GitOutcome,
+) -> None:
+    name = steps[0].folder
+    _refuse_what_could_run(real, net_differences(steps))
+    merge = merge_steps(real.now, steps, state.store, rescues=True)
+    if merge.obstacle:
+        raise GitError(merge.obstacle)
+    changes = differences(real.now, merge.state, real.prefixes)
+    real.add_what_is_missing(
+        changes, saved.git_objects.get(name, {}), saved.git_old_objects.get(name, {})
+    )
+    if staged := _staged_again(real, steps, changes):
+        merge.made.append(replace(merge.made[-1], differences=staged))
+        changes = differences(real.now, with_changes(merge.state, staged), real.prefixes)
+    warnings = [hooks_warning(steps), *_how_to_sign(real, changes)]
+    journal.append("git_apply", durable=True, folder=name, steps=[s.fields() for s in merge.made])
+    try:
+        real.write(changes, "corral: apply")
+    except FAILURES:
+        journal.append("git_apply_end", folder=name, applied=False)
+        raise
+    journal.append("git_apply_end", durable=True, folder=name, applied=True)
+    outcome.done += words_for(name, changes)
+    outcome.warnings += filter(None, warnings)
+    outcome.leave(name, merge.left)
+
+
+def _refuse_what_could_run(real: RealRepository, changes: list[Difference]) -> None:
+    """An unfinished rebase holds commands to run. Git obeys the settings in a submodule's .git."""
+    folder = real.git.folder.path
+    for key, before, after in changes:
+        kind, prefix, path = parse_key(key)
+        if kind == "operation" and after and after != before:
+            raise GitError("the model must first finish or abort that; --continue can ask it to")
+        if kind == "index" and is_submodule(after) and not is_submodule(before):
+            place = worktree_of(folder / prefix) / path
+            own = git_folder(place) or place
+            if os.path.lexists(place / ".git") and folder not in own.resolve().parents:
+                raise GitError(f"{path}/.git is not a submodule that you have set up")
+
+
+def _staged_again(
+    real: RealRepository, steps: list[GitStep], changes: list[Difference]
+) -> list[Difference]:
+    """What the model committed, and the person has unstaged since. The index would revert it."""
+    wanted = with_changes(real.now, changes)
+    unstaged = [
+        Difference(key, real.now.get(key), after)
+        for key, before, after in net_differences(steps)
+        if parse_key(key).kind == "index" and before == after != real.now.get(key)
     ]
-    for prefix in {parse_key(change.key).prefix for change in staged}:
-        _write_index(folder, prefix, [c for c in staged if parse_key(c.key).prefix == prefix])
-    for change in [*in_the_way, *(c for c in refs if c.after), *by_kind.get("HEAD", [])]:
-        _write_ref(folder, change)
-    for key in (key for key in new if key.startswith("refs/heads/") or key.endswith("HEAD")):
-        before = commit_at(old, key)
-        after = commit_at(new, key)
-        if after and before != after and not key.startswith(("refs/remotes/", "refs/tags/")):
-            _log(folder, key, before or "0" * len(after), after)
-    if "stash" in by_kind:
-        _write_stash(folder, by_kind["stash"], store)
-    for key, _, after in by_kind.get("operation", []):
-        for name in operation_files(folder.files(), parse_key(key).prefix):
-            folder.remove(name)
-        for name, text in json.loads(store.read(after)).items() if after else ():
-            folder.write(name, text.encode("latin-1"))
-    for change in deleted:
-        if change not in in_the_way:
-            _write_ref(folder, change)
+    found = []
+    for prefix in {parse_key(change.key).prefix for change in unstaged}:
+        old, new = (commit_at(side, f"{prefix}HEAD") for side in (real.now, wanted))
+        if old and new:
+            in_old = changed_entries(real.git, new, old)
+            in_new = changed_entries(real.git, old, new)
+            for change in unstaged:
+                _, its_prefix, path = parse_key(change.key)
+                is_committed = its_prefix == prefix and path in in_new
+                if is_committed and (in_old[path], in_new[path]) == change[1:]:
+                    found.append(change)
+    return found
 
 
-def _write_ref(folder: GitFolder, change: Difference) -> None:
-    name, before, after = change
-
-    def check() -> None:
-        now = os.fsdecode(folder.read(name)).strip()
-        if (now or refs_of({"packed-refs": folder.read("packed-refs")}).get(name)) != before:
-            raise OSError(0, f"{name} was moved just now")
-
-    if after:
-        with folder.replacing(name) as content:
-            check()
-            content += os.fsencode(after) + b"\n"
-        return
-    with folder.locked(name):
-        check()
-        line = re.compile(rb"(?m)^\w+ %b\n(\^\w+\n)?" % re.escape(os.fsencode(name)))
-        if line.search(folder.read("packed-refs")):
-            with folder.replacing("packed-refs") as content:
-                content += line.sub(b"", folder.read("packed-refs"))
-        folder.remove(name)
-    folder.remove_empty_folders(name)
-    folder.remove(f"logs/{name}")
-
-
-def _log(folder: GitFolder, key: str, before: str, after: str) -> None:
-    prefix = parse_key(key).prefix
-    line = f"{before} {after} Corral <corral@localhost> {int(time.time())} +0000\tcorral: moved\n"
-    folder.append(f"{prefix}logs/{key.removeprefix(prefix)}", line.encode())
-
-
-def _write_index(folder: GitFolder, prefix: str, changes: list[Difference]) -> None:
-    """Only paths, modes, object names and flags are taken over, and never a command's own bytes."""
-    name = f"{prefix}index"
-    files = folder.files()
-    paths = {os.fsencode(parse_key(change.key).path): change.after for change in changes}
-    entries = [entry for entry in index_entries(files, prefix) if entry.path not in paths]
-    entries += [entry for path, value in paths.items() for entry in entries_in(path, value)]
-    with folder.replacing(name, like=folder.stamps.get(name)) as content:
-        if folder.read(name) != files.get(name, b""):
-            raise OSError(0, "the index was changed just now")
-        content += index_bytes(entries, hash_name_of(files))
-
-
-def entries_in(path: bytes, value: str | None) -> Iterable[IndexEntry]:
-    for stage in value.split(",") if value else ():
-        mode, name, flags = stage.split()
-        yield IndexEntry(path, int(mode, 8), bytes.fromhex(name), int(flags, 16))
-
-
-def _write_stash(folder: GitFolder, changes: list[Difference], store: Store) -> None:
-    """The stash is the log of its ref. Entries that the user has added meanwhile stay."""
-    with folder.replacing("logs/refs/stash") as log:
-        rows = [line.split(b" ", 2)[1:] for line in folder.read("logs/refs/stash").splitlines()]
-        changed = {change.key.removeprefix("stash:").encode(): change.after for change in changes}
-        rows = [row for row in rows if row[0] not in changed]
-        rows += [[commit, store.read(rest)] for commit, rest in changed.items() if rest]
-        rows.sort(key=lambda row: int(row[1].partition(b"\t")[0].split()[-2]))
-        top = b""
-        for commit, rest in rows:
-            log += b"%b %b %b\n" % (top or b"0" * len(commit), commit, rest)
-            top = commit
-    old_top = refs_of(folder.files()).get("refs/stash")
-    _write_ref(folder, Difference("refs/stash", old_top, top.decode() or None))
+def _how_to_sign(real: RealRepository, changes: list[Difference]) -> list[str]:
+    """Asked before the changes are made, while the new commits can be told from the others."""
+    top = worktree_of(real.git.folder.path / min(real.prefixes, default=""))
+    settings = git_settings(top)
+    advice = []
+    for key, before, after in changes:
+        if not after or after == before or not OBJECT_NAME.fullmatch(after):
+            continue
+        name = shlex.quote(key.split("/", 2)[-1])
+        if key.startswith("refs/tags/") and is_true(settings.get("tag.gpgsign")):
+            command = f"git tag --force --sign {name} {name}^{{}}"
+            advice.append(f"The tag {name} is not signed, {_NO_KEY}. To sign it: {command}")
+        is_branch = key.startswith("refs/heads/") or parse_key(key).kind == "HEAD"
+        if is_branch and is_true(settings.get("commit.gpgsign")):
+            words = ["rev-list", "--first-parent", "--parents", after, "--not", "--all"]
+            if rows := real.git.text(*words).splitlines():
+                parents = rows[-1].split()[1:]
+                base = parents[0][:12] if parents else "--root"
+                command = f"git rebase --force-rebase --rebase-merges --autostash -S {base} {name}"
+                advice.append(
+                    f"The new commits on {name} are not signed, {_NO_KEY}. To sign them: {command}"
+                )
+    return advice

@@ -1,89 +1,185 @@
-"""Checks what a command did in a view, and packs the objects that it needs, with a confined git."""
+"""Checks what a command did in a view, and packs the objects that it needs.
 
-import os
+That happens in the clean repository, which has our own settings and borrows the user's objects.
+"""
+
 import re
-from collections.abc import Callable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from runs.saved.entries import Difference
+from runs.saved.git_steps import Objects
 from runs.saved.store import Store
-from undo.git.applying import entries_in
-from undo.git.state import OBJECT_NAME, State, commit_at, is_submodule, parse_key
-from workspace.git_index import SPARSE_FOLDER, SUBMODULE
+from undo.git.program import Git, GitError
+from undo.git.state import (
+    OBJECT_NAME,
+    SKIP_WORKTREE,
+    Staged,
+    State,
+    commit_at,
+    commits_of,
+    is_submodule,
+    parse_key,
+    prefixes_in,
+    stages_in,
+)
+from workspace.git_index import SUBMODULE
 
-RunGit = Callable[[str, list[str]], object]  # runs a shell line in the clean repository
-
-# The clean repository has our own settings, and borrows the user's objects. $1 is the view's.
-# index-pack works out each object's name itself, so that none can pass for another.
-_SCRIPT = """
-set -e; exec 2> errors; export GIT_DIR="$PWD" GIT_NO_REPLACE_OBJECTS=1
-in_view() { GIT_OBJECT_DIRECTORY="$view" GIT_ALTERNATE_OBJECT_DIRECTORIES=objects "$@"; }
-view=$1; shift; mkdir -p dropped
-cat new optional known | in_view git rev-list --objects --ignore-missing --stdin |
-    in_view git pack-objects -q --local --stdout | git index-pack --stdin --fsck-objects > /dev/null
-cat new known | git rev-list --objects --quiet --stdin
-git rev-list --objects --ignore-missing --stdin < old | git pack-objects -q dropped/pack > /dev/null
-cat new known | git log --stdin --raw -c -z --no-renames --diff-filter=AT --format= > added
-for each; do git rev-parse -q --verify "$each" > /dev/null || printf '%s\\0' "$each"; done > staged
-: > passed
-"""
 _REF = re.compile(r"refs(/(?!\.)[^\0- \x7f~^:?*\[\\/]+(?<!\.lock))+(?<!\.)")
 _BAD_PATH = re.compile(r"(?i)(^|[/\\])(\.git[. ]*|git~1|\.\.?)([/\\:]|$)|^/|//|^$")
-_MODES = (0o100644, 0o100755, 0o120000, SUBMODULE, SPARSE_FOLDER)
+_MODES = (0o100644, 0o100755, 0o120000, SUBMODULE)
 _FLAGS = 0x6000F000  # those that git knows
 _ADDED_SUBMODULE = re.compile(r"(?:^|\0):+(?:\d{6} )+160000 (?:[0-9a-f]+ )+[AT]+\0([^\0]+)")
+_CHANGED_FILE = re.compile(r":\d+ (\d+) \w+ (\w+) \w+\0([^\0]+)\0")
+_BLOCK_BYTES = 2**20
 
 
 class Refused(Exception):
     """The view holds something that must not reach the user's repository."""
 
 
+class Vetted(NamedTuple):
+    objects: Objects  # those that the changes need
+    old_objects: Objects  # those that the changes leave behind, and an undo needs
+    has_new_commits: bool
+
+
 def vet(
-    changes: list[Difference], old: State, new: State, clean: Path, store: Store, run: RunGit
-) -> None:
-    """The new objects end up in `clean`/objects/pack. Those left behind go in `clean`/dropped."""
+    changes: list[Difference], old: State, new: State, clean: Git, view: Path, store: Store
+) -> Vetted:
     for change in changes:
         if change.after and change.after != change.before and not _is_valid(change, store):
             raise Refused(f"{change.key} is not valid")
-    operations = [c.after for c in changes if c.after and parse_key(c.key).kind == "operation"]
-    lists = {
-        "new": [name for key, _, after in changes for name in _objects(key, after)],
-        "optional": [n for each in operations for n in OBJECT_NAME.findall(str(store.read(each)))],
-        "known": _reached_by(old),
-        "old": [n for key, before, _ in changes for n in _objects(key, before)] + _reached_by(new),
+    made = [change for change in changes if change.before != change.after]
+    wanted = [name for key, _, after in made for name in objects_of(key, after)]
+    operations = [c.after for c in made if c.after and parse_key(c.key).kind == "operation"]
+    optional = [name for each in operations for name in OBJECT_NAME.findall(str(store.read(each)))]
+    known = _stops(old)
+    heads = [f"{prefix}HEAD" for prefix in prefixes_in(changes)]
+    commits = {commit_at(side, head) for side in (old, new) for head in heads}
+    known_trees = [f"^{commit}^{{tree}}" for commit in commits if f"^{commit}" in known]
+    # Only here are the view's own objects within reach. index-pack then works out each object's
+    # name itself, so that none can pass for another.
+    in_view = {
+        "GIT_OBJECT_DIRECTORY": str(view / "objects"),
+        "GIT_ALTERNATE_OBJECT_DIRECTORIES": str(clean.folder.path / "objects"),
     }
-    for name, lines in lists.items():
-        (clean / name).write_text("".join(f"{line}\n" for line in lines))
-    # Git runs inside a submodule's folder, with that folder's settings, which a command can write.
-    known = {parse_key(key).path for key, value in old.items() if is_submodule(value)}
-    staged = [
-        f"{commit_at(new, f'{key.prefix}HEAD')}:{key.path}"
-        for key, after in ((parse_key(change.key), change.after) for change in changes)
-        if is_submodule(after) and key.path not in known
-    ]
-    (clean / "passed").unlink(missing_ok=True)
-    run(_SCRIPT, staged)
-    if not (clean / "passed").exists():
-        failure = (clean / "errors").read_text(errors="replace").strip().rpartition("\n")[2]
-        raise Refused(f"its objects are damaged or missing ({failure})")
-    added = _ADDED_SUBMODULE.findall(os.fsdecode((clean / "added").read_bytes()))
-    added += re.findall(r":([^\0]+)", os.fsdecode((clean / "staged").read_bytes()))
-    if planted := set(added) - known:
-        raise Refused(f"it adds the submodule {min(planted)}, which only the user may do")
+    try:
+        objects = {}
+        if pack := _pack(clean, [*wanted, *optional, *known, *known_trees], in_view):
+            name = clean.run("index-pack", "--stdin", "--fsck-objects", given=_blocks(pack))
+            objects[_place_of(name.split()[-1].decode())] = store.add_file(str(pack), True)
+        require_objects(clean, made, known)
+        log = [
+            "log",
+            "--stdin",
+            "--raw",
+            "-c",
+            "-z",
+            "--no-renames",
+            "--no-abbrev",
+            "--format=%H%x00",
+        ]
+        tips = [name for name in wanted if not name.endswith("^{blob}")]
+        added = clean.text(*log, lines=[*tips, *known]) if tips else ""
+        _refuse_new_submodules(clean, added, made, old, new)
+        old_objects = {}
+        behind = [name for key, before, _ in made for name in objects_of(key, before)]
+        if behind and (pack := _pack(clean, [*behind, *_stops(new)], {})):
+            digest = store.add_file(str(pack), True)
+            old_objects[_place_of(digest)] = digest
+    except GitError as error:
+        raise Refused(f"its objects are damaged or missing ({error.strerror})") from None
+    return Vetted(objects, old_objects, has_new_commits=bool(added))
+
+
+def require_objects(git: Git, changes: list[Difference], known: Iterable[str]) -> None:
+    """Raises unless all that the changes lead to is there, down to the `known` commits."""
+    wanted = []
+    for key, _, after in changes:
+        is_staged = parse_key(key).kind == "index"
+        # A partial clone lacks the files that are not checked out.
+        if not (is_staged and any(each.flags & SKIP_WORKTREE for each in stages_in(after))):
+            wanted += objects_of(key, after)
+    if wanted:
+        words = ["rev-list", "--objects", "--quiet", "--missing=allow-promisor", "--stdin"]
+        git.text(*words, lines=[*wanted, *known])
+
+
+def already_staged(
+    clean: Git, changes: list[Difference], old: State, new: State
+) -> list[Difference]:
+    """The entries of the index that a commit took over unchanged, as differences to rest on."""
+    changed = {change.key for change in changes}
+    found = []
+    for prefix in prefixes_in(changes):
+        before, after = (commit_at(side, f"{prefix}HEAD") for side in (old, new))
+        if before and after and before != after:
+            for path, value in changed_entries(clean, before, after).items():
+                key = f"{prefix}index:{path}"
+                if key not in changed and new.get(key) == value:
+                    found.append(Difference(key, value, value))
+    return found
+
+
+def changed_entries(git: Git, old: str, new: str) -> dict[str, str | None]:
+    """Each path that differs between two commits, with the value that `new` gives it."""
+    listing = git.text("diff-tree", "-r", "-z", "--no-renames", old, new)
+    return {
+        path: str(Staged(int(mode, 8), name, 0)) if int(mode) else None
+        for mode, name, path in _CHANGED_FILE.findall(listing)
+    }
+
+
+def objects_of(key: str, value: str | None) -> list[str]:
+    """The objects that a value names, with the type that each must have."""
+    kind = parse_key(key).kind
+    if not value or kind == "operation" or value.startswith("ref: "):
+        return []
+    if kind == "index":
+        return [f"{each.name}^{{blob}}" for each in stages_in(value) if each.mode != SUBMODULE]
+    name = key.removeprefix("stash:") if kind == "stash" else value
+    return [name] if key.startswith("refs/tags/") else [f"{name}^{{commit}}"]
+
+
+def _pack(clean: Git, revisions: list[str], variables: dict[str, str]) -> Path | None:
+    """Also what the repository has by chance, such as a staged file: `git gc` may take that."""
+    words = ["rev-list", "--objects", "--ignore-missing", "--missing=allow-any", "--stdin"]
+    names = clean.run(*words, given="\n".join([*revisions, ""]).encode(), variables=variables)
+    if not names:
+        return None
+    return clean.save("pack-objects", "-q", "--stdout", given=names, variables=variables)
+
+
+def _refuse_new_submodules(
+    clean: Git, log: str, changes: list[Difference], old: State, new: State
+) -> None:
+    """Git runs inside a submodule's folder, with settings there that a command can write."""
+    added = _ADDED_SUBMODULE.findall(log.replace("\0\n", "\0"))
+    for change in changes:
+        kind, prefix, path = parse_key(change.key)
+        if kind == "index" and is_submodule(change.after) and not is_submodule(change.before):
+            place = f"{commit_at(new, f'{prefix}HEAD')}:{path}"
+            if not clean.run("rev-parse", "-q", "--verify", place, may_fail=True):
+                added.append(path)
+    if added:
+        known = {parse_key(key).path for key, value in old.items() if is_submodule(value)}
+        if planted := set(added) - known:
+            raise Refused(f"it adds the submodule {min(planted)}, which only the user may do")
 
 
 def _is_valid(change: Difference, store: Store) -> bool:
     key = parse_key(change.key)
     value = change.after or ""
     if key.kind == "index":
-        entries = list(entries_in(b"", value))
-        stages = "".join(str(entry.flags >> 12 & 3) for entry in entries)
+        entries = stages_in(value)
+        stages = "".join(str(each.stage) for each in entries)
         is_usual = all(each.mode in _MODES and not each.flags & ~_FLAGS for each in entries)
-        return (
-            is_usual and bool(re.fullmatch("0|1?2?3?", stages)) and not _BAD_PATH.search(key.path)
-        )
+        has_stages = bool(re.fullmatch("0|1?2?3?", stages))
+        return is_usual and has_stages and not _BAD_PATH.search(key.path)
     if key.kind == "stash":
-        is_a_line = re.fullmatch(rb"[^\t]*> \d+ [+-]\d+(\t.*)?", store.read(value))
+        is_a_line = re.fullmatch(rb"[^\t]* <.*> \d+ [+-]\d+(\t.*)?", store.read(value))
         return bool(is_a_line and OBJECT_NAME.fullmatch(change.key.removeprefix("stash:")))
     if key.kind == "HEAD" and value.startswith("ref: refs/heads/"):
         return _is_ref_name(value.removeprefix("ref: "))
@@ -95,23 +191,15 @@ def _is_ref_name(name: str) -> bool:
     return bool(_REF.fullmatch(name)) and ".." not in name and "@{" not in name
 
 
-def _objects(key: str, value: str | None) -> list[str]:
-    """The objects that a value names, with the type that each must have."""
-    kind = parse_key(key).kind
-    if not value or kind == "operation" or value.startswith("ref: "):
-        return []
-    if kind == "index":
-        entries = [entry for entry in entries_in(b"", value) if entry.mode != SUBMODULE]
-        return [
-            e.name.hex() + ("^{tree}" if e.mode == SPARSE_FOLDER else "^{blob}") for e in entries
-        ]
-    name = key.removeprefix("stash:") if kind == "stash" else value
-    return [name] if key.startswith("refs/tags/") else [f"{name}^{{commit}}"]
+def _stops(state: State) -> set[str]:
+    """Lines that tell rev-list to stop at the state's refs."""
+    return {f"^{commit}" for commit in commits_of(state)}
 
 
-def _reached_by(state: State) -> list[str]:
-    """Lines that tell rev-list to stop at the state's branches."""
-    keys = (
-        k for k in state if k.startswith(("refs/heads/", "refs/remotes/")) or k.endswith("HEAD")
-    )
-    return [f"^{state[key]}" for key in keys if OBJECT_NAME.fullmatch(state[key])]
+def _place_of(name: str) -> str:
+    return f"objects/pack/pack-{name}.pack"
+
+
+def _blocks(path: Path) -> Iterator[bytes]:
+    with path.open("rb") as file:
+        yield from iter(lambda: file.read(_BLOCK_BYTES), b"")

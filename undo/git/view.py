@@ -1,190 +1,323 @@
 """A private, writable copy of a git folder. It borrows the real one's history, and copies none."""
 
+import contextlib
 import os
 import re
 import stat
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterator
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import NamedTuple
 
 import prompts
 from runs.saved.entries import Difference
+from runs.saved.git_steps import GitStep, Objects
 from runs.saved.store import Store
-from sandbox.credentials import without_url_credentials
-from undo.git.applying import Objects, add_objects, write_changes
 from undo.git.folder import Files, GitFolder
+from undo.git.merging import merge_steps, rescue_branch
+from undo.git.program import Git, Runner
+from undo.git.reading import read_state
 from undo.git.state import (
+    ASSUME_UNCHANGED,
+    EXTENDED,
+    SKIP_WORKTREE,
     State,
+    commits_of,
     differences,
-    hash_name_of,
-    merged,
-    rescue_branches,
-    state_of,
+    parse_key,
+    prefixes_in,
+    stages_in,
+    summary,
+    with_changes,
 )
-from undo.git.vetting import Refused, RunGit, vet
+from undo.git.vetting import Refused, already_staged, vet
+from undo.git.writing import add_objects, write_changes
 from workspace.files.removal import remove_tree
-from workspace.git_index import DAMAGE
+from workspace.git_index import DAMAGE, hash_name_in
+from workspace.repository import worktree_of
+from workspace.wording import list_names
 
 _ALTERNATES = "objects/info/alternates"
+_SETTINGS = re.compile(r"config|(worktrees/[^/]+/)?config\.worktree")
 _NEVER_KEPT = re.compile(
-    r"config|hooks/.*|refs/replace/.*|info/(exclude|attributes|sparse-checkout)"
+    r"config(\.worktree)?|hooks/.*|info/(exclude|attributes|sparse-checkout)|worktrees/[^/]+/gitdir"
 )
-_DROPPED_SETTING = re.compile(r"(?im)^\s*(pushurl|[\w-]*(header|pass|password|token|secret))\s*=.*")
-# No key for signing is at hand, and upkeep would outlive its command. Every push goes to the alias.
-_SETTINGS = """
-[commit]\ngpgSign = false\n[tag]\ngpgSign = false\n[gc]\nauto = 0\n[maintenance]\nauto = false
-[core]\nfsmonitor = false\n[lfs]\nstorage = "{lfs}"\n[url "corral::"]\npushInsteadOf = ""
-[alias]\nremote-corral = "!echo '{refusal}' >&2; false"
-"""
+# With these flags git neither stages a file nor checks out another version of it.
+_UNTOUCHABLE = SKIP_WORKTREE | EXTENDED | ASSUME_UNCHANGED
+_HIDDEN_FILE_IS_STALE = (
+    "{0} is a secret file, which commands cannot change, so it is not the version that git now "
+    "has. Once this is applied, `git checkout -- {0}` replaces it with that."
+)
+_SAVED = "What it stashed or committed is kept, as: {}."
 
 
-class Work(NamedTuple):
-    """What commands have done in a view."""
+class Found(NamedTuple):
+    """What a command has done in a view."""
 
-    changes: list[Difference]  # all that is not yet in the real repository
+    changes: list[Difference]
     objects: Objects  # those that the changes need
     old_objects: Objects  # those that the changes leave behind, and an undo needs
+    has_new_commits: bool = False
+    has_lost_work: bool = False  # it did more, which was refused
+
+
+class Setup(NamedTuple):
+    """What a view shows beside the real folder's own files."""
+
+    history: Path  # the folder in which commands find the real objects
+    prefixes: frozenset[str]  # the worktrees that commands can work in
+    settings: dict[str, bytes]
+    excluded: list[str]  # lines for info/exclude
+    hidden: list[str]  # the index's keys for the files and folders that commands cannot reach
 
 
 class View:
-    def __init__(self, real: Path, area: Path, store: Store, tell: Callable[[str], None]) -> None:
+    def __init__(
+        self,
+        real: Path,
+        area: Path,
+        store: Store,
+        tell: Callable[[str], None],
+        running_git: Callable[["View"], AbstractContextManager[Runner]],
+    ) -> None:
         self.real = GitFolder(real)
+        self.area = area
         self._store = store
         self._tell = tell
-        self.folder = GitFolder(area / "view", takes_locks=False)
-        self.clean = area / "clean"  # holds the objects that have been vetted
+        self._running_git = running_git
+        self.folder = GitFolder(area / "view")
+        self.clean = GitFolder(area / "clean")  # holds the objects that have been vetted
         self.history = area / "history"  # where the real objects are mounted
         self.lfs = area / "lfs"
-        self.prefixes: set[str] = set()
-        self.work = Work([], {}, {})
+        self.steps: list[GitStep] = []  # those that the real repository lacks
+        self.objects: Objects = {}
+        self._setup: Setup | None = None  # None until it is synced
         self._base: Files = {}  # the real files, as last copied
         self._seen: Files = {}  # the view's files, as last looked at
-        self._shown: list[Difference] = []  # the changes in it. After an undo, `work` has others
-        self._synced_with: object = None
+        self._state: State = {}  # what they held, as far as it has been vetted
+        self._shown: list[GitStep] = []  # the steps in it. After an undo, `steps` has others
+        self._complaints = ""  # git's, about refs that the real repository has broken too
+        self._has_lost_marks = False
+        self.real_commits: set[str] = set()  # those that the real refs name
 
-    def sync(self, history: Path, excluded: list[str]) -> None:
-        """Make the view show the real repository as it is now, with the work on top."""
-        if not self.clean.exists():
+    def sync(self, setup: Setup) -> None:
+        """Make the view show the real repository as it is now, with the steps on top."""
+        if self._setup is None or not self.clean.path.exists():
             self._start_afresh()
-        real = self.real.files()
-        if (
-            self._synced_with == (real, self.prefixes, excluded)
-            and self._shown == self.work.changes
-        ):
+        is_current = self._setup == setup and self._base == self.real.files()
+        if is_current and self._shown == self.steps and not self._has_lost_marks:
             return
-        for name in self._base.keys() - real.keys():
-            self.folder.remove(name)
-        for name in (name for name in real if real[name] != self._base.get(name)):
-            self._copy(name, real[name])
-        exclude = b"\n".join([real.get("info/exclude", b""), *map(os.fsencode, excluded), b""])
-        self.folder.write("info/exclude", exclude)
-        borrowed = os.fsencode(f"{history}/objects\n")
-        self.folder.write(_ALTERNATES, borrowed + os.fsencode(f"{self.clean}/objects\n"))
-        clean = GitFolder(self.clean, takes_locks=False)
-        clean.write(_ALTERNATES, borrowed)
-        clean.write("shallow", real.get("shallow", b""))
-        add_objects(clean, self.work.objects, self._store)
-        if self._base or self.work.changes:
-            wanted, left = merged(self._state(real), self.work.changes)
-            wanted |= (rescued := rescue_branches(left))
-            now = self._state(self.folder.files())
-            write_changes(self.folder, now, differences(now, wanted), self._store)
-            self.work = self.work._replace(changes=differences(self._state(real), wanted))
-            for name in rescued:
-                self._tell(prompts.GIT_USER_MOVED.format(name.removeprefix("refs/heads/")))
-        self._base, self._seen = real, self.folder.files()
-        self._synced_with = (real, set(self.prefixes), excluded)
-        self._shown = self.work.changes
+        is_fresh = self._setup is None
+        try:
+            self._sync(setup)
+        except (OSError, *DAMAGE):
+            self._setup = None
+            if is_fresh:
+                raise
+            self.sync(setup)  # a command may have left a lock, or worse
 
-    def collect(self, run: RunGit) -> Work | None:
-        """Vet what has happened since the last call. The objects returned are only the new ones."""
-        if self._synced_with is None or not self.clean.exists():
+    def collect(self) -> Found | None:
+        """Vet what has happened since the last call."""
+        if self._setup is None or not self.clean.path.exists():
             return None
         try:
-            return self._collect(run)
+            return self._collect(self._setup)
         except (Refused, OSError, *DAMAGE) as error:
             cause = error if isinstance(error, Refused) else "its files are damaged"
             self._tell(prompts.GIT_PUT_BACK.format(cause))
+            found = self._salvage()
             self._start_afresh()
-            return None
+            return found
 
-    def _collect(self, run: RunGit) -> Work | None:
+    def add(self, step: GitStep, objects: Objects) -> None:
+        """Take note of a step that collect() has found."""
+        self.steps = [*self.steps, step]
+        self._shown = [*self._shown, step]
+        self.objects = self.objects | objects
+
+    @contextlib.contextmanager
+    def clean_git(self) -> Iterator[Git]:
+        with self._running_git(self) as runner:
+            yield Git(runner, self.clean)
+
+    def _sync(self, setup: Setup) -> None:
+        real = self.real.files()
+        is_fresh = self._setup is None
+        self._copy_files(real, setup)
+        prefixes = {*setup.prefixes, *(p for s in self.steps for p in prefixes_in(s.differences))}
+        with self._running_git(self) as runner:
+            view = Git(runner, self.folder)
+            add_objects(Git(runner, self.clean), self.objects, self._store)
+            shown = read_state(view, self._store, prefixes)
+            self._complaints = view.complaints
+            base = shown if is_fresh else read_state(Git(runner, self.real), self._store, prefixes)
+            merge = merge_steps(base, self.steps, self._store, rescues=True)
+            hidden = _hidden_keys(merge.state, setup.hidden)
+            marked = merge.state | {key: _marked(merge.state[key]) for key in hidden}
+            write_changes(view, differences(shown, marked, prefixes), self._store, "corral")
+        for name in merge.rescued:
+            if name not in self._state:
+                self._tell(prompts.GIT_USER_MOVED.format(name.removeprefix("refs/heads/")))
+        self._setup = setup
+        self._base = real
+        self._seen = self.folder.files()
+        self._state = merge.state
+        self.real_commits = commits_of(base)
+        self._shown = self.steps
+        self._has_lost_marks = False
+
+    def _collect(self, setup: Setup) -> Found | None:
         files = self.folder.files()
         if files is self._seen:
             return None
-        heads = (f"{prefix}HEAD" for prefix in self.prefixes)
+        heads = (f"{prefix}HEAD" for prefix in setup.prefixes)
         if not (self.folder.read(_ALTERNATES) and files.keys() >= {"config", *heads}):
             raise Refused("its files were removed")
-        if any(files.get(n) != self._seen.get(n) for n in filter(_NEVER_KEPT.fullmatch, files)):
-            self._tell(prompts.GIT_NEVER_KEPT)
-        # Not the state of `_seen`: a job may have written to the view while it was being synced.
-        real = self._state(self._base)
-        new = self._state(files)
-        old = merged(real, self._shown)[0]
-        if not (step := differences(old, new)):
+        is_never_kept = any(
+            files[name] != self._seen.get(name) for name in filter(_NEVER_KEPT.fullmatch, files)
+        )
+        old = self._state
+        with self._running_git(self) as runner:
+            view = Git(runner, self.folder)
+            new = read_state(view, self._store, setup.prefixes)
+            if view.complaints != self._complaints and "broken" in view.complaints:
+                raise Refused("it left a broken ref")
+            new = self._without_marks(new, setup)
+            if is_never_kept or any(k.startswith("refs/replace/") for k in new.keys() - old.keys()):
+                self._tell(prompts.GIT_NEVER_KEPT)
             self._seen = files
-            return None
-        vet(step, old, new, self.clean, self._store, run)
-        objects = self._new_packs("objects/pack") | self._new_lfs_files()
-        found = Work(differences(real, new), objects, self._new_packs("dropped"))
-        remove_tree(self.clean / "dropped")
-        self.work = Work(found.changes, self.work.objects | objects, {})
-        self._seen = files
-        self._shown = found.changes
-        return found
+            if not (changes := differences(old, new, setup.prefixes)):
+                return None
+            clean = Git(runner, self.clean)
+            new = with_changes(old, changes)
+            vetted = vet(changes, old, new, clean, self.folder.path, self._store)
+            changes += already_staged(clean, changes, old, new)
+        self._state = new
+        objects = vetted.objects | self._new_lfs_files()
+        return Found(changes, objects, vetted.old_objects, vetted.has_new_commits)
 
-    def _state(self, files: Files) -> State:
-        return state_of(files, self.prefixes, self._store)
+    def _salvage(self) -> Found:
+        """The stashes and commits that pass by themselves. They may hold the person's only copy."""
+        changes = []
+        objects: Objects = {}
+        old = self._state
+        with contextlib.suppress(OSError, *DAMAGE), self._running_git(self) as runner:
+            clean = Git(runner, self.clean)
+            new = read_state(Git(runner, self.folder), self._store, indexes=())
+            for key in (key for key in new if new[key] != old.get(key)):
+                change = Difference(key, old.get(key), new[key])
+                kept = change if parse_key(key).kind == "stash" else rescue_branch(change)
+                if kept and not kept.before and kept.key not in old:
+                    with contextlib.suppress(Refused):
+                        after = with_changes(old, [kept])
+                        vetted = vet([kept], old, after, clean, self.folder.path, self._store)
+                        if vetted.has_new_commits:
+                            objects |= vetted.objects | self._new_lfs_files()
+                            changes.append(kept)
+        if changes:
+            self._tell(_SAVED.format(list_names(summary(changes))))
+        return Found(changes, objects, {}, bool(changes), has_lost_work=True)
 
-    def _copy(self, name: str, data: bytes) -> None:
-        stamp = self.real.stamps[name]
-        if stat.S_ISLNK(stamp.mode):  # hooks are often links into the project
-            self.folder.remove(name)
-            with self.folder.place(name, creates=True) as place:
-                os.symlink(os.path.realpath(self.real.path / name), place)
-            return
-        if name == "config":
-            text = _DROPPED_SETTING.sub("", without_url_credentials(os.fsdecode(data)))
-            lfs = str(self.lfs).replace("\\", "\\\\").replace('"', '\\"')
-            data = os.fsencode(text + _SETTINGS.format(lfs=lfs, refusal=prompts.GIT_NO_PUSH))
-        self.folder.write(name, data, like=stamp)
+    def _without_marks(self, state: State, setup: Setup) -> State:
+        """The marks on hidden files are ours, and never cross."""
+        for key in _hidden_keys(state, setup.hidden):
+            known = self._state.get(key)
+            self._has_lost_marks |= state[key] != _marked(state[key])
+            if known and _marked(known) == _marked(state[key]):
+                state[key] = known
+            else:
+                stages = stages_in(state[key])
+                state[key] = ",".join(
+                    str(s._replace(flags=s.flags & ~_UNTOUCHABLE)) for s in stages
+                )
+                self._tell(_HIDDEN_FILE_IS_STALE.format(parse_key(key).path))
+        return state
+
+    def _copy_files(self, real: Files, setup: Setup) -> None:
+        folder = self.folder
+        folder.make_folder("worktrees", 0o700)
+        changed = {name for name in real if real[name] != self._base.get(name)}
+        # The tables of one reftable only make sense together.
+        stacks = tuple(n.removesuffix("tables.list") for n in changed if n.endswith("/tables.list"))
+        changed |= {name for name in real if name.startswith(stacks)}
+        for name in self._base.keys() - real.keys():
+            folder.remove(name)
+        for name in sorted(changed, key=lambda name: name.endswith("/tables.list")):
+            stamp = self.real.stamps[name]
+            if _SETTINGS.fullmatch(name):
+                continue
+            if stat.S_ISLNK(stamp.mode):  # hooks are often links into the project
+                folder.link(name, os.path.realpath(self.real.path / name))
+            else:
+                folder.write(name, real[name], like=stamp)
+        for name, text in setup.settings.items():
+            if self._setup is None or self._setup.settings.get(name) != text:
+                folder.write(name, text)
+        for name in self.real.listing("worktrees/"):
+            prefix = f"worktrees/{name}/"
+            folder.make_folder(f"{prefix}refs")
+            # Commands cannot see the others, and `git worktree prune` would take them for gone.
+            if prefix not in setup.prefixes and worktree_of(self.real.path / prefix).exists():
+                folder.write(f"{prefix}locked", b"it is outside the workspace\n")
+        folder.make_folder("worktrees", 0o500)  # the user's git could not use a new one
+        lines = [real.get("info/exclude", b""), *map(os.fsencode, setup.excluded), b""]
+        folder.write("info/exclude", b"\n".join(lines))
+        borrowed = os.fsencode(f"{setup.history}/objects\n")
+        folder.write(_ALTERNATES, borrowed + os.fsencode(f"{self.clean.path}/objects\n"))
+        self.clean.write(_ALTERNATES, borrowed)
+        if "shallow" in real:
+            self.clean.write("shallow", real["shallow"])
+        else:
+            self.clean.remove("shallow")
 
     def _start_afresh(self) -> None:
         """The view's own folder stays, as a job may have it mounted."""
         for folder in (self.folder.path, self.lfs):
             folder.mkdir(0o700, parents=True, exist_ok=True)
         self.folder.path.chmod(0o700)
-        for entry in (*self.folder.path.iterdir(), self.clean):
-            is_folder = entry.is_dir() and not entry.is_symlink()
-            remove_tree(entry) if is_folder else entry.unlink(missing_ok=True)
-        for folder in (self.history / "objects", self.history / "lfs", self.clean / "refs"):
+        for entry in (*self.folder.path.iterdir(), self.clean.path):
+            if entry.is_dir() and not entry.is_symlink():
+                entry.chmod(0o700)
+                remove_tree(entry)
+            else:
+                entry.unlink(missing_ok=True)
+        for folder in (self.history / "objects", self.history / "lfs", self.clean.path / "refs"):
             folder.mkdir(parents=True, exist_ok=True)
-        for name in ("refs/heads/", "refs/tags/", "objects/pack/"):
-            with self.folder.place(name, creates=True):
-                pass
-        (self.clean / "HEAD").write_text("ref: refs/heads/none\n")
-        if hash_name_of(self.real.files()) == "sha256":
-            settings = "[core]\nrepositoryFormatVersion = 1\n[extensions]\nobjectFormat = sha256\n"
-            (self.clean / "config").write_text(settings)
+        for name in ("refs/heads", "refs/tags", "objects/pack"):
+            is_a_file = (self.real.path / name).is_file()  # as reftable has it
+            self.folder.make_folder("refs" if is_a_file else name)
+        self.clean.make_folder("objects/pack")
+        self.clean.write("HEAD", b"ref: refs/heads/none\n")
+        self.clean.write("config", _clean_settings(self.real).encode())
         self._base = {}
-        self._synced_with = None
-
-    def _new_packs(self, folder: str) -> Objects:
-        found = {}
-        for pack in (self.clean / folder).glob("*.pack"):
-            with pack.open("rb") as file:
-                is_empty = file.read(12)[8:] == bytes(4)
-            for each in () if is_empty else (pack, pack.with_suffix(".idx")):
-                if folder == "dropped" or f"{folder}/{each.name}" not in self.work.objects:
-                    found[f"objects/pack/{each.name}"] = self._store.add_file(str(each), True)
-        return found
+        self._setup = None
 
     def _new_lfs_files(self) -> Objects:
         """Git LFS names a file by its SHA-256, as the store does, so a wrong one is found out."""
         found = {}
         for path in self.lfs.glob("objects/*/*/*"):
             name = f"lfs/objects/{path.name[:2]}/{path.name[2:4]}/{path.name}"
-            is_known = name in self.work.objects or (self.real.path / name).exists()
+            is_known = name in self.objects or (self.real.path / name).exists()
             if not is_known and path.is_file() and path.resolve() == path:
                 found[name] = self._store.add_file(str(path), durable=True)
         return {name: digest for name, digest in found.items() if name.endswith(digest)}
+
+
+def _clean_settings(real: GitFolder) -> str:
+    text = "[core]\nrepositoryFormatVersion = 1\n"
+    if hash_name_in(real.read("config")) == "sha256":
+        text += "[extensions]\nobjectFormat = sha256\n"
+    if any(name.endswith(".promisor") for name in real.listing("objects/pack/")):
+        text += '[remote "origin"]\npromisor = true\n'  # a partial clone may lack objects
+    return text
+
+
+def _hidden_keys(state: State, hidden: Collection[str]) -> list[str]:
+    folders = tuple(f"{key}/" for key in hidden)
+    return [key for key in state if f"{key}/".startswith(folders)] if hidden else []
+
+
+def _marked(value: str) -> str:
+    """A conflict is left as it is, since git marks no such entry."""
+    first, *others = stages_in(value)
+    return value if others or first.stage else str(first._replace(flags=first.flags | _UNTOUCHABLE))

@@ -3,19 +3,28 @@
 import os
 import re
 from collections.abc import Callable, Collection
-from functools import partial
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 import config
+from runs.saved.git_steps import GitStep, Objects
 from runs.saved.store import Store
+from sandbox.choice import strongest_sandbox
 from sandbox.git_access import linked_git_folders
-from sandbox.options import RunLine
+from sandbox.interface import Sandbox
 from sandbox.places import is_within
 from sandbox.policy import Gap, Policy, Repository, Substitute
-from undo.git.view import View, Work
+from undo.git.program import Runner, needed_to_read, running_git
+from undo.git.view import Setup, View
+from undo.git.view_settings import ViewSettings
 from workspace.git_index import DAMAGE
 from workspace.repository import common_folder, git_folder
 from workspace.trusted_programs import find_program
+
+_GIT_CRYPT = (
+    "git-crypt's key is closed to commands, so git fails wherever it must read an encrypted file. "
+    "To open it: --allow-read {}"
+)
 
 
 class Views:
@@ -26,34 +35,39 @@ class Views:
         self._store = store
         self._warn = warn
         self.notes: list[str] = []  # for the model, with its next command's result
-        self.guard_the_real_ones = False  # no command can change a real repository
+        self.sandbox: Sandbox | None = None  # that of the commands, once one has been confined
         self.hidden: Collection[str] = ()  # what the running command cannot reach
-        self._views: dict[str, View] = {}  # by the real folder's path from the workspace
-        self._work: dict[str, Work] = {}
+        self.views: dict[str, View] = {}  # by the real folder's path from the workspace
+        self.closed_hooks: dict[View, list[str]] = {}
+        self._steps: dict[str, list[GitStep]] = {}
+        self._objects: dict[str, Objects] = {}
+        self._settings: dict[View, tuple[object, ViewSettings]] = {}
         self._tops: dict[Path, None] = {}
         self._told: set[str] = set()
-        self._run: Callable[[View, str, list[str]], object] | None = None
 
-    def load(self, work: dict[str, Work]) -> None:
-        """Go on from the work that is on record."""
-        self._work = work
-        for name, view in self._views.items():
-            view.work = work.get(name, Work([], {}, {}))
+    @property
+    def guard_the_real_ones(self) -> bool:
+        """Whether no command can change a real repository."""
+        return self.sandbox is not None and Gap.READ_ONLY_PARTS not in self.sandbox.gaps
 
-    def collect(self) -> dict[str, Work]:
-        """What has changed in each view since the last call."""
-        run = self._run
-        found = {n: run and view.collect(partial(run, view)) for n, view in self._views.items()}
-        return {name: work for name, work in found.items() if work}
+    def load(self, steps: dict[str, list[GitStep]], objects: dict[str, Objects]) -> None:
+        """Go on from what is on record, and read the user's settings anew."""
+        self._steps = steps
+        self._objects = objects
+        self._settings.clear()
+        for name in self.views:
+            self._load(name)
 
     def open(
-        self, policy: Policy, project: Path | None, gaps: frozenset[Gap], run_line: RunLine
+        self, policy: Policy, project: Path | None, gaps: frozenset[Gap], run_line: object
     ) -> Policy:
-        """The policy with the views added. `gaps` are those of the command's sandbox."""
-        self.guard_the_real_ones = Gap.READ_ONLY_PARTS not in gaps
-        self.hidden = () if Gap.HIDDEN_FILES in gaps else policy.hide
-        # A view that is shown at the real folder's path needs the real history at another.
-        moves_history = Gap.SUBSTITUTES not in gaps
+        self._area.mkdir(parents=True, exist_ok=True)
+        sandbox = self.sandbox or strongest_sandbox(self._root, self._area)
+        return self.add_views(policy, project, sandbox)
+
+    def add_views(self, policy: Policy, project: Path | None, sandbox: Sandbox) -> Policy:
+        self.sandbox = sandbox
+        self.hidden = () if Gap.HIDDEN_FILES in sandbox.gaps else policy.hide
         main = project or self._root
         inside = (Path(each).parent for each in policy.read_only if each.endswith("/.git"))
         self._tops |= dict.fromkeys([main, *sorted(inside, key=lambda top: len(top.parts))])
@@ -64,29 +78,28 @@ class Views:
                 view, prefix = found
                 worktrees.setdefault(view, {})[top] = prefix
         views = sorted(worktrees, key=lambda view: view.real.path)
-        views = [view for view in views if self._sync(view, policy, moves_history)]
+        views = [view for view in views if self._sync(view, worktrees[view], policy)]
         if not views:
             return policy
         # A check's second run works on a copy of the workspace, and must leave nothing in git.
         is_on_copy = policy.folder != self._root or policy.throwaway is not None
         is_writable = str(self._root) in policy.write and not is_on_copy
         read = [*policy.read, str(self._area)]
-        history: list[Substitute] = []
-        submodules: list[Substitute] = []
-        if moves_history:
-            for view in views:
-                history += _history_of(view)
-                submodules += self._submodules_of(view)
-
-        def run(view: View, line: str, arguments: list[str]) -> None:
-            only = Policy(self._root, view.clean, read, [str(view.clean)], substitutes=history)
-            run_line(line, [str(view.folder.path / "objects"), *arguments], only)
-
-        self._run = run
+        substitutes: list[Substitute] = []
+        for view in views:
+            settings = self._settings[view][1]
+            read += settings.readable
+            self.closed_hooks[view] = [
+                hook for hook in settings.hooks if not _is_open(hook, read, policy.hide)
+            ]
+            if self._moves_history:
+                substitutes += _history_of(view)
+                substitutes += self._submodules_of(view, worktrees[view].values())
+            self._open_git_crypt(view, worktrees[view].values(), policy)
         return policy._replace(
             read=read,
             write=[*policy.write, *(str(view.lfs) for view in views)],
-            substitutes=[*history, *submodules, *policy.substitutes],
+            substitutes=[*substitutes, *policy.substitutes],
             repositories=[
                 Repository(view.real.path, view.folder.path, is_writable, worktrees[view])
                 for view in views
@@ -105,6 +118,22 @@ class Views:
             self._told.add(text)
             self._warn(f"Git: {text}")
 
+    def signs_commits(self, view: View) -> bool:
+        return view in self._settings and self._settings[view][1].signs_commits
+
+    @property
+    def _moves_history(self) -> bool:
+        """A view that is shown at the real folder's path needs the real history at another."""
+        return self.sandbox is not None and Gap.SUBSTITUTES not in self.sandbox.gaps
+
+    def _tell_once(self, text: str) -> None:
+        if text not in self._told:
+            self.tell(text)
+
+    def _load(self, name: str) -> None:
+        self.views[name].steps = self._steps.get(name, [])
+        self.views[name].objects = self._objects.get(name, {})
+
     def _view_of(self, top: Path, trusted: list[str]) -> tuple[View, str] | None:
         """The view, and the worktree's prefix in it. A command may have written `.git` itself."""
         own = git_folder(top)
@@ -117,46 +146,78 @@ class Views:
         if not (is_whole and is_within(common, trusted) and find_program("git", self._root)):
             return None
         name = os.path.relpath(common, self._root)
-        if name not in self._views and len(self._views) < config.MAX_GIT_VIEWS:
-            area = self._area / str(len(self._views))
-            self._views[name] = View(common, area, self._store, self.tell)
-            self._views[name].work = self._work.get(name, Work([], {}, {}))
-        if name not in self._views or own not in (common, common / "worktrees" / own.name):
+        if name not in self.views and len(self.views) < config.MAX_GIT_VIEWS:
+            area = self._area / str(len(self.views))
+            area.mkdir(0o700, parents=True, exist_ok=True)
+            self.views[name] = View(common, area, self._store, self.tell, self._running_git)
+            self._load(name)
+        if name not in self.views or own not in (common, common / "worktrees" / own.name):
             return None
-        prefix = "" if own == common else f"worktrees/{own.name}/"
-        self._views[name].prefixes.add(prefix)
-        return self._views[name], prefix
+        return self.views[name], "" if own == common else f"worktrees/{own.name}/"
 
-    def _sync(self, view: View, policy: Policy, moves_history: bool) -> bool:
+    def _running_git(self, view: View) -> AbstractContextManager[Runner]:
+        assert self.sandbox
+        read = [str(view.area), str(view.real.path), *needed_to_read(view.real.path, self._root)]
+        write = [view.folder.path, view.clean.path]
+        history = _history_of(view) if self._moves_history else []
+        return running_git(self.sandbox, self._root, read, write, history)
+
+    def _sync(self, view: View, worktrees: dict[Path, str], policy: Policy) -> bool:
         """Whether the view is ready. If not, commands get the real folder, read-only."""
-        # A hidden file reads as empty, and `git add -A` would commit it so.
-        hidden = [
-            "/" + re.sub(r"[*?\[\\ \n]", r"\\\g<0>", os.path.relpath(path, top))
-            for top in self._tops
-            if common_folder(top) and os.path.samefile(common_folder(top) or top, view.real.path)
-            for path in sorted(policy.hide)
-            if is_within(path, [top])
-        ]
+        excluded = []
+        hidden = []
+        for top, prefix in worktrees.items():
+            for path in sorted(each for each in policy.hide if is_within(each, [top])):
+                name = os.path.relpath(path, top)
+                # A hidden file reads as empty or missing, and `git add -A` would commit it so.
+                excluded.append("/" + re.sub(r"[*?\[\\ \n]", r"\\\g<0>", name))
+                if path in self.hidden:
+                    hidden.append(f"{prefix}index:{name}")
         try:
-            if not _is_real(view.real.path / "refs") or (view.real.path / "reftable").exists():
-                raise OSError(0, "Corral cannot read this format of refs")
-            view.sync(view.history if moves_history else view.real.path, hidden)
+            if not _is_real(view.real.path / "refs"):
+                raise OSError(0, "its refs are kept elsewhere")
+            settings = self._settings_of(view, worktrees, policy)
+            history = view.history if self._moves_history else view.real.path
+            prefixes = frozenset(worktrees.values())
+            view.sync(Setup(history, prefixes, settings.files, excluded, hidden))
         except (OSError, *DAMAGE) as error:
             cause = getattr(error, "strerror", "it is damaged")
-            if (text := f"{view.real.path} is read-only for commands: {cause}.") not in self._told:
-                self.tell(text)
+            self._tell_once(f"{view.real.path} is read-only for commands: {cause}.")
             return False
         return True
 
-    def _submodules_of(self, view: View) -> list[Substitute]:
+    def _settings_of(self, view: View, worktrees: dict[Path, str], policy: Policy) -> ViewSettings:
+        real = view.real.path
+        names = ["config", "hooks", *(f"{prefix}config.worktree" for prefix in worktrees.values())]
+        times = [(real / name).stat().st_ctime_ns for name in names if (real / name).exists()]
+        if view not in self._settings or self._settings[view][0] != (worktrees, times):
+            writable = [str(self._root), *policy.write]
+            settings = ViewSettings(real, worktrees, writable, view.area)
+            self._settings[view] = (worktrees, times), settings
+        return self._settings[view][1]
+
+    def _open_git_crypt(self, view: View, prefixes: Collection[str], policy: Policy) -> None:
+        """Its key decrypts all of the history too, so the user must open that by name."""
+        for name in (f"{prefix}git-crypt" for prefix in prefixes):
+            keys = view.real.listing(f"{name}/keys/")
+            is_open = any(is_within(place, [view.real.path / name]) for place in policy.read)
+            if keys and not is_open:
+                self._tell_once(_GIT_CRYPT.format(view.real.path / name))
+            for key in (f"{name}/keys/{each}" for each in keys):
+                if is_open:
+                    view.folder.write(key, view.real.read(key))
+                else:
+                    view.folder.remove(key)
+
+    def _submodules_of(self, view: View, prefixes: Collection[str]) -> list[Substitute]:
         """Read-only: one that was cloned into a view would be left without its history."""
         substitutes = []
-        for name in (f"{prefix}modules" for prefix in sorted(view.prefixes)):
+        for name in (f"{prefix}modules" for prefix in sorted(prefixes)):
             real = view.real.path / name
             if _is_real(real) or any((top / ".gitmodules").exists() for top in self._tops):
-                with view.folder.place(f"{name}/", creates=True):
-                    source = real if _is_real(real) else view.history
-                    substitutes.append(Substitute(str(source), str(real)))
+                view.folder.make_folder(name)
+                source = real if _is_real(real) else view.history
+                substitutes.append(Substitute(str(source), str(real)))
         return substitutes
 
 
@@ -164,6 +225,12 @@ def _history_of(view: View) -> list[Substitute]:
     """Git LFS looks for its files beside the objects that a repository borrows."""
     names = (name for name in ("objects", "lfs") if _is_real(view.real.path / name))
     return [Substitute(str(view.real.path / name), str(view.history / name)) for name in names]
+
+
+def _is_open(hook: str, read: list[str], hidden: Collection[str]) -> bool:
+    real = os.path.realpath(hook)
+    is_readable = is_within(real, map(os.path.realpath, read))
+    return os.path.isabs(hook) and is_readable and not is_within(real, hidden)
 
 
 def _is_real(folder: Path) -> bool:

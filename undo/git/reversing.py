@@ -1,0 +1,68 @@
+"""Takes applied steps back out of the user's repository, or puts them in again."""
+
+import contextlib
+from collections.abc import Iterator
+
+from runs.saved.entries import Difference
+from runs.saved.git_steps import GitStep, by_folder, net_differences, reversed_differences
+from runs.saved.loading import SavedRun
+from runs.saved.state_folder import StateFolder
+from undo.git.applying import FAILURES, GitOutcome
+from undo.git.merging import merge_steps
+from undo.git.real import RealRepository, opened_repository
+from undo.git.records import words_for
+from undo.git.state import differences, parse_key
+
+_MAY_HOLD_WORK = "it may hold the only copy of your work in a file that was left alone"
+
+
+class GitReversal:
+    """It is planned first, so that it can be put on record before it is carried out."""
+
+    def __init__(self, state: StateFolder, saved: SavedRun, is_undo: bool) -> None:
+        self._state = state
+        self._saved = saved
+        self._is_undo = is_undo
+        self._plans: dict[str, tuple[RealRepository, list[Difference]]] = {}
+        self.outcome = GitOutcome()
+
+    @contextlib.contextmanager
+    def planned(self, steps: list[GitStep]) -> Iterator[list[GitStep]]:
+        """Plans how to reverse these steps, and yields what that will change."""
+        with contextlib.ExitStack() as stack:
+            for name, back in by_folder(step.reversed() for step in reversed(steps)).items():
+                try:
+                    real = stack.enter_context(opened_repository(self._state, name, back))
+                    merge = merge_steps(real.now, back, self._state.store, rescues=False)
+                except FAILURES as error:
+                    self.outcome.fail(name, self._as_named(net_differences(back)), error)
+                    continue
+                left = self._as_named(list(merge.left))
+                self.outcome.leave(name, dict(zip(left, merge.left.values(), strict=True)))
+                if changes := differences(real.now, merge.state, real.prefixes):
+                    self._plans[name] = real, changes
+            yield [GitStep(0, name, changes) for name, (_, changes) in self._plans.items()]
+
+    def carry_out(self, keeps_work: bool) -> None:
+        """With `keeps_work`, no stash and no branch is removed."""
+        for name, (real, planned) in self._plans.items():
+            kept = {change for change in planned if keeps_work and _removes_work(change)}
+            changes = [change for change in planned if change not in kept]
+            self.outcome.leave(name, dict.fromkeys(self._as_named(sorted(kept)), _MAY_HOLD_WORK))
+            packs = (self._saved.git_old_objects, self._saved.git_objects)
+            try:
+                real.add_what_is_missing(changes, *(each.get(name, {}) for each in packs))
+                real.write(changes, "corral: undo" if self._is_undo else "corral: redo")
+            except FAILURES as error:
+                self.outcome.fail(name, self._as_named(changes), error)
+            else:
+                self.outcome.done += words_for(name, self._as_named(changes))
+
+    def _as_named(self, changes: list[Difference]) -> list[Difference]:
+        """An undo names the changes that it takes back."""
+        return reversed_differences(changes) if self._is_undo else changes
+
+
+def _removes_work(change: Difference) -> bool:
+    holds_work = parse_key(change.key).kind == "stash" or change.key.startswith("refs/heads/")
+    return holds_work and bool(change.before) and not change.after
