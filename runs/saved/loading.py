@@ -290,6 +290,8 @@ def _add_reversal(saved: SavedRun, record: Record) -> None:
             prompt.undone = prompt.number in undone
             if ended:
                 prompt.undo_has_ended = ended == "undo" or prompt.undone
+            elif kind == "redo":
+                prompt.undo_has_ended = False
             if ended == "undo":
                 prompt.left_files = list(record.get("left", ()))
             for step in prompt.git:

@@ -234,7 +234,7 @@ def test_no_commit_is_lost_to_a_command_or_to_a_later_cleaning(act, repo, corral
 
 
 def test_a_lock_of_the_persons_git_is_respected(act, repo, corral, monkeypatch, bubblewrap):
-    monkeypatch.setattr("undo.git.program.GIT_LOCK_SECONDS", 0)
+    monkeypatch.setattr("undo.git.updating.GIT_LOCK_SECONDS", 0)
     put(repo, {".git/index.lock": ""})
     act(sh(COMMIT), flags=ALLOW)
     assert "holds index.lock" in act.ran.err and subjects(repo) == ["first"]

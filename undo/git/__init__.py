@@ -6,5 +6,5 @@ state.py says what may change in a repository. From there:
     records.py          saves that as steps, one for each command
     merging.py          works out what steps come to, where the person has worked too
     applying.py         brings them into the real repository, and reversing.py takes them back
-    program.py          runs git for all of these; reading.py and writing.py say what to ask it
+    runner.py           runs git for all of these; reading.py and updating.py say what to ask it
 """

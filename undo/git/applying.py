@@ -12,9 +12,9 @@ from runs.saved.state_folder import StateFolder
 from runs.saved.store import StoreError
 from sandbox.interface import Sandbox
 from undo.git.merging import merge_steps
-from undo.git.program import GitError
 from undo.git.real import RealRepository, opened_repository
 from undo.git.records import hooks_warning, waiting_steps, words_for
+from undo.git.runner import GitError
 from undo.git.state import (
     OBJECT_NAME,
     commit_at,

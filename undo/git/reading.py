@@ -7,7 +7,7 @@ from collections.abc import Collection
 
 from runs.saved.store import Store
 from undo.git.folder import GitFolder
-from undo.git.program import Git
+from undo.git.runner import Git
 from undo.git.state import EXTENDED, SKIP_WORKTREE, Staged, State
 from workspace.git_index import SPARSE_FOLDER, hash_name_in, read_index
 

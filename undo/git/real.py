@@ -13,13 +13,12 @@ from runs.saved.git_steps import GitStep, Objects
 from runs.saved.state_folder import StateFolder, lock
 from sandbox.choice import strongest_sandbox
 from sandbox.interface import Sandbox
-from undo.git import program
 from undo.git.folder import GitFolder
-from undo.git.program import Git, GitError, needed_to_read, running_git
 from undo.git.reading import read_state
+from undo.git.runner import GIT_LOCK_SECONDS, Git, GitError, needed_to_read, running_git
 from undo.git.state import OBJECT_NAME, State, branch_of, commit_at, parse_key, prefixes_in
+from undo.git.updating import Stage, add_objects, write_changes
 from undo.git.vetting import require_objects
-from undo.git.writing import Stage, add_objects, write_changes
 from workspace.files.atomic import open_private
 from workspace.files.stamps import TICK_NS
 
@@ -125,6 +124,6 @@ def _release_old_locks(note: IO[bytes]) -> None:
                 taken = os.lstat(path).st_ctime_ns
                 if -TICK_NS < taken - noted < _LOCKS_TAKEN_WITHIN_NS:
                     # A git that is alive is done with it by then.
-                    time.sleep(max(0, taken / 1e9 + program.GIT_LOCK_SECONDS - time.time()))
+                    time.sleep(max(0, taken / 1e9 + GIT_LOCK_SECONDS - time.time()))
                     if os.lstat(path).st_ctime_ns == taken:
                         os.unlink(path)

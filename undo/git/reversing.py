@@ -33,7 +33,9 @@ class GitReversal:
             for name, back in by_folder(step.reversed() for step in reversed(steps)).items():
                 try:
                     real = stack.enter_context(opened_repository(self._state, name, back))
-                    merge = merge_steps(real.now, back, self._state.store, rescues=False)
+                    # A redo takes work out of the files again, so its commits must get a branch.
+                    rescues = not self._is_undo
+                    merge = merge_steps(real.now, back, self._state.store, rescues)
                 except FAILURES as error:
                     self.outcome.fail(name, self._as_named(net_differences(back)), error)
                     continue

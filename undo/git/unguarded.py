@@ -8,8 +8,8 @@ from runs.saved.store import StoreError
 from sandbox.interface import Sandbox
 from sandbox.unconfined import Unconfined
 from undo.git.folder import Files, GitFolder
-from undo.git.program import Git, needed_to_read, running_git
 from undo.git.reading import read_state
+from undo.git.runner import Git, needed_to_read, running_git
 from undo.git.state import differences, summary
 from workspace.git_index import DAMAGE
 from workspace.repository import common_folder, git_folder, repository_root

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from runs.saved.entries import Difference
 from runs.saved.git_steps import Objects
 from runs.saved.store import Store
-from undo.git.program import Git, GitError
+from undo.git.runner import Git, GitError
 from undo.git.state import (
     OBJECT_NAME,
     SKIP_WORKTREE,

@@ -15,8 +15,8 @@ from runs.saved.git_steps import GitStep, Objects
 from runs.saved.store import Store
 from undo.git.folder import Files, GitFolder
 from undo.git.merging import merge_steps, rescue_branch
-from undo.git.program import Git, Runner
 from undo.git.reading import read_state
+from undo.git.runner import Git, Runner
 from undo.git.state import (
     ASSUME_UNCHANGED,
     EXTENDED,
@@ -30,8 +30,8 @@ from undo.git.state import (
     summary,
     with_changes,
 )
+from undo.git.updating import add_objects, write_changes
 from undo.git.vetting import Refused, already_staged, vet
-from undo.git.writing import add_objects, write_changes
 from workspace.files.removal import remove_tree
 from workspace.git_index import DAMAGE, hash_name_in
 from workspace.repository import worktree_of

@@ -14,7 +14,7 @@ from sandbox.git_access import linked_git_folders
 from sandbox.interface import Sandbox
 from sandbox.places import is_within
 from sandbox.policy import Gap, Policy, Repository, Substitute
-from undo.git.program import Runner, needed_to_read, running_git
+from undo.git.runner import Runner, needed_to_read, running_git
 from undo.git.view import Setup, View
 from undo.git.view_settings import ViewSettings
 from workspace.git_index import DAMAGE

@@ -10,9 +10,8 @@ from collections.abc import Callable, Iterator
 from runs.saved.entries import Difference
 from runs.saved.git_steps import Objects, reversed_differences
 from runs.saved.store import Store, StoreError
-from undo.git import program
-from undo.git.program import Git, GitError
 from undo.git.reading import is_operation_ref, operation_texts, stash_entries
+from undo.git.runner import GIT_LOCK_SECONDS, Git, GitError
 from undo.git.state import (
     ASSUME_UNCHANGED,
     INTENT_TO_ADD,
@@ -137,7 +136,7 @@ def _write_head(git: Git, prefix: str, change: Difference) -> None:
 def write_index(git: Git, prefix: str, values: dict[str, str | None]) -> None:
     """Only paths, modes, object names and flags are taken over, and never a command's own bytes."""
     folder = git.folder
-    deadline = time.monotonic() + program.GIT_LOCK_SECONDS
+    deadline = time.monotonic() + GIT_LOCK_SECONDS
     while os.path.lexists(folder.path / prefix / "index.lock") and time.monotonic() < deadline:
         time.sleep(0.02)
     stamp = folder.listing(prefix).get("index")
