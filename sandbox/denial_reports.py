@@ -50,8 +50,9 @@ class DenialReports:
         if prepared.neighbours == "jobs" and re.search(r"\b(lsof|fuser)\b", line):
             found.append(_NO_LSOF)
 
-        found.sort(key=lambda each: each.offer is None)
         left_out = len(found) - config.MAX_NAMES_IN_A_NOTICE
+        if left_out > 0:
+            found.sort(key=lambda each: each.offer is None)
         found = found[: config.MAX_NAMES_IN_A_NOTICE]
         offers = [each.offer for each in found if each.offer]
         opened = gate.approve_accesses(offers) if offers else []
