@@ -301,6 +301,27 @@ def long_history(bench: Bench, scale: int) -> None:
         bench.note("10,000 commits: `--undo` of it", scale, bench.corral("--undo"))
 
 
+def many_refs(bench: Bench, scale: int) -> None:
+    one = "commit refs/{0}/r{1}\ncommitter x <x> {1} +0000\ndata 0\n"
+    kinds = ("heads", "tags", "remotes/origin")
+    refs = "".join(one.format(kinds[n % 3], n + 1) for n in range(2000 * scale))
+    line = f"echo more >> file && {' '.join(GIT)} commit -qam new && git log -1"
+    for _ in range(ROUNDS):
+        bench.fresh({"file": "x"})
+        bench.git("init", "-b", "main")
+        bench.git("add", "file")
+        bench.git("commit", "-m", "first")
+        bench.git("fast-import", "--quiet", given=refs.encode())
+        bench.git("pack-refs", "--all")
+        run = bench.prompt([command("git status"), command(line)], "new")
+        bench.note("2,000 refs: `git commit` in a command", scale, run, 1)
+        (journal,) = bench.state.rglob("*.jsonl")
+        bench.note("2,000 refs: `--apply-git`", scale, bench.corral("--apply-git", journal.stem))
+        if bench.git("rev-list", "--count", "HEAD") != "2":
+            raise RuntimeError("the commit did not reach the repository")
+        bench.note("2,000 refs: `--undo` of it", scale, bench.corral("--undo"))
+
+
 def long_job(bench: Bench, scale: int) -> None:
     seconds = bench.job_seconds / 10
     printing = (
@@ -394,7 +415,7 @@ def saved_runs(bench: Bench, scale: int) -> None:
 
 SCENARIOS = (
     turns, long_work, workspace, search, first_command, check, undo, additions, large_file, output,
-    saved_runs, long_history, long_job, rewind, images,
+    saved_runs, long_history, many_refs, long_job, rewind, images,
 )  # fmt: skip
 
 

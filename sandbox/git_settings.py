@@ -65,7 +65,7 @@ class GitSettings:
         self._writable = writable
         self._root = Path(writable[0])
         self.readable: list[str] = []  # the files that the settings name, and git will need
-        self.hooks: list[str] = []  # the files that the user's git would run, and withheld keys
+        self.hooks: list[str] = []  # what the user's git would run: files, and settings' keys
         self.by_branch: dict[Setting, list[Setting]] = {}  # an `onbranch` include: what it holds
         listed = list_settings(git_folder, self._root)
         self._values = {each.key: each for each in listed}
@@ -102,6 +102,7 @@ class GitSettings:
         is_users = any(each.key == "core.hookspath" for each in self.of_scope("system", "global"))
         if named and is_users and named.scope not in _OF_THE_REPOSITORY:
             self._open(str(folder))  # all of it, as hooks share scripts and patterns
+        self.hooks += [key for key in self._values if re.fullmatch(r"hook\..+\.command", key)]
         for hook in (str(folder / name) for name in HOOK_NAMES):
             if _is_program(hook):
                 self.hooks.append(hook)
@@ -158,8 +159,6 @@ class GitSettings:
         line = f"{key} {value}"
         if not _CREDENTIAL_KEY.fullmatch(key) and Masker({}).mask(line) == line:
             yield self._with_place(setting._replace(key=key, value=value))
-        elif key.startswith("hook."):
-            self.hooks.append(key)
 
     def _with_place(self, setting: Setting) -> Setting:
         """Open what it names. A command's home is another folder, so `~` is written out."""

@@ -22,21 +22,21 @@ class GitStep:
     stage: Literal["in_view", "applying", "applied"] = "in_view"
     undone: bool = False
     is_taken_back: bool = False  # an undo has left nothing of it in the repository
-    closed_hooks: list[str] = field(default_factory=list)  # those that could not run
+    skipped_hooks: list[str] = field(default_factory=list)  # those that could not run
     has_lost_work: bool = False  # the command did more, which could not be kept
 
     @classmethod
     def from_record(cls, record: dict[str, Any]) -> "GitStep":
         step = cls(int(record["prompt"]), str(record["folder"]), [])
         step.differences = [Difference(*row) for row in record["differences"]]
-        step.closed_hooks = list(record.get("closed_hooks", ()))
+        step.skipped_hooks = list(record.get("skipped_hooks", ()))
         step.has_lost_work = bool(record.get("has_lost_work"))
         return step
 
     def fields(self) -> dict[str, Any]:
         """For the journal."""
         usual = {"prompt": self.prompt, "folder": self.folder, "differences": self.differences}
-        rare = {"closed_hooks": self.closed_hooks, "has_lost_work": self.has_lost_work}
+        rare = {"skipped_hooks": self.skipped_hooks, "has_lost_work": self.has_lost_work}
         return usual | {name: value for name, value in rare.items() if value}
 
     @property

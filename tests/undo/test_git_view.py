@@ -2,46 +2,20 @@
 
 import os
 import shutil
-import subprocess
 
 import pytest
 from fake_server import write
+from git_helpers import ALLOW, COMMIT, shell, state, subjects
 from helpers import commit, git, journals, linux_only, need, program, put, sh, tree, wait_for
 
 from runs.asking import Decision
 from undo.git.folder import GitFolder
 
 pytestmark = linux_only
-ALLOW = ["--allow-git"]
-COMMIT = "echo two >> a && git commit -qam two"
 CONFLICT = (
     "git switch -qc side && echo side > a && git commit -qam side && git switch -q main && "
     "echo main > a && git commit -qam main"
 )
-
-
-def shell(folder, line):
-    """The person's own."""
-    done = subprocess.run(line, shell=True, cwd=folder, capture_output=True, text=True)
-    return done.stdout + done.stderr
-
-
-def state(folder):
-    assert subprocess.run(["git", "fsck"], cwd=folder, capture_output=True).returncode == 0
-    lines = ("for-each-ref", "status -sb", "rev-parse HEAD", "ls-files -st", "stash list", "diff")
-    return [git(folder, line) for line in lines]
-
-
-def subjects(folder, ref="HEAD"):
-    return git(folder, f"log --format=%s {ref}").split()
-
-
-@pytest.fixture
-def repo(ws, tmp_path):
-    settings = "[user]\nname=A\nemail=a@example.com\n[init]\ndefaultBranch=main\n"
-    put(tmp_path, {"home/.gitconfig": settings})
-    commit(ws, {"a": "one\n", "src/b": "b\n"})
-    return ws
 
 
 @pytest.fixture

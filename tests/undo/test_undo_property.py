@@ -18,7 +18,7 @@ from recording import Recording
 import config
 from sandbox.commands import Commands
 from sandbox.options import CommandOptions
-from undo.git.records import apply_git
+from undo.git.applying import apply_git
 from undo.reversal import redo, undo
 from workspace.gate import Gate
 from workspace.secrets.masking import Masker

@@ -44,7 +44,7 @@ class GitRecorder:
                 continue
             step = GitStep(self._prompt, folder, found.changes, has_lost_work=found.has_lost_work)
             if found.has_new_commits:
-                step.closed_hooks = views.closed_hooks.get(view, [])
+                step.skipped_hooks = views.skipped_hooks(view)
                 if views.signs_commits(view):
                     views.notes.append(_UNSIGNED)
             self._journal.append(
@@ -55,7 +55,7 @@ class GitRecorder:
                 old_objects=found.old_objects,
             )
             view.add(step, found.objects)
-            if step.closed_hooks:
+            if step.skipped_hooks:
                 views.tell(hooks_warning([step]))
             if found.changes and not (self.has_news or self.is_allowed):
                 views.notes.append(prompts.GIT_IS_PRIVATE)
@@ -100,13 +100,10 @@ def holds_commits(steps: Iterable[GitStep]) -> bool:
 
 
 def hooks_warning(steps: Iterable[GitStep]) -> str:
-    hooks = list(dict.fromkeys(hook for step in steps for hook in step.closed_hooks))
+    hooks = list(dict.fromkeys(hook for step in steps for hook in step.skipped_hooks))
     if not hooks:
         return ""
-    return (
-        f"Commits were made without a hook that commands cannot reach: {list_names(hooks)}. "
-        "--allow-read opens one."
-    )
+    return f"Commits may have been made without these hooks of yours: {list_names(hooks)}."
 
 
 def news_of_git(saved: SavedRun) -> str:

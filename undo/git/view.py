@@ -33,12 +33,14 @@ from undo.git.state import (
 from undo.git.updating import add_objects, write_changes
 from undo.git.vetting import Refused, already_staged, vet
 from workspace.files.removal import remove_tree
+from workspace.files.stamps import Stamp
 from workspace.git_index import DAMAGE, hash_name_in
 from workspace.repository import worktree_of
 from workspace.wording import list_names
 
 _ALTERNATES = "objects/info/alternates"
 _SETTINGS = re.compile(r"config|(worktrees/[^/]+/)?config\.worktree")
+_HOOK_SETTING = re.compile(rb"(?im)^\s*(?:hookspath|enabled|event|command)\s*=.*")
 _NEVER_KEPT = re.compile(
     r"config(\.worktree)?|hooks/.*|info/(exclude|attributes|sparse-checkout)|worktrees/[^/]+/gitdir"
 )
@@ -48,6 +50,7 @@ _HIDDEN_FILE_IS_STALE = (
     "{0} is a secret file, which commands cannot change, so it is not the version that git now "
     "has. Once this is applied, `git checkout -- {0}` replaces it with that."
 )
+_FETCHED = "What was fetched lasts for this run at most. Only branches and tags can be applied."
 _SAVED = "What it stashed or committed is kept, as: {}."
 
 
@@ -96,6 +99,7 @@ class View:
         self._seen: Files = {}  # the view's files, as last looked at
         self._state: State = {}  # what they held, as far as it has been vetted
         self._shown: list[GitStep] = []  # the steps in it. After an undo, `steps` has others
+        self._hooks: dict[str, Stamp | None] = {}  # the view's, as they were copied
         self._complaints = ""  # git's, about refs that the real repository has broken too
         self._has_lost_marks = False
         self.real_commits: set[str] = set()  # those that the real refs name
@@ -135,6 +139,15 @@ class View:
         self._shown = [*self._shown, step]
         self.objects = self.objects | objects
 
+    def has_other_hooks(self) -> bool:
+        """Whether a command has changed or removed one of the view's hooks, or their settings."""
+        if self._setup is None:
+            return False
+        for name, text in self._setup.settings.items():
+            if _HOOK_SETTING.findall(text) != _HOOK_SETTING.findall(self._seen.get(name, b"")):
+                return True
+        return any(self.folder.stamps.get(name) != stamp for name, stamp in self._hooks.items())
+
     @contextlib.contextmanager
     def clean_git(self) -> Iterator[Git]:
         with self._running_git(self) as runner:
@@ -143,6 +156,7 @@ class View:
     def _sync(self, setup: Setup) -> None:
         real = self.real.files()
         is_fresh = self._setup is None
+        new_hooks = [n for n in real if n.startswith("hooks/") and real[n] != self._base.get(n)]
         self._copy_files(real, setup)
         prefixes = {*setup.prefixes, *(p for s in self.steps for p in prefixes_in(s.differences))}
         with self._running_git(self) as runner:
@@ -161,6 +175,8 @@ class View:
         self._setup = setup
         self._base = real
         self._seen = self.folder.files()
+        self._hooks = {name: stamp for name, stamp in self._hooks.items() if name in real}
+        self._hooks |= {name: self.folder.stamps.get(name) for name in new_hooks}
         self._state = merge.state
         self.real_commits = commits_of(base)
         self._shown = self.steps
@@ -185,6 +201,8 @@ class View:
             new = self._without_marks(new, setup)
             if is_never_kept or any(k.startswith("refs/replace/") for k in new.keys() - old.keys()):
                 self._tell(prompts.GIT_NEVER_KEPT)
+            if _remote_refs(new) != _remote_refs(old):
+                self._tell(_FETCHED)
             self._seen = files
             if not (changes := differences(old, new, setup.prefixes)):
                 return None
@@ -310,6 +328,10 @@ def _clean_settings(real: GitFolder) -> str:
     if any(name.endswith(".promisor") for name in real.listing("objects/pack/")):
         text += '[remote "origin"]\npromisor = true\n'  # a partial clone may lack objects
     return text
+
+
+def _remote_refs(state: State) -> State:
+    return {key: value for key, value in state.items() if key.startswith("refs/remotes/")}
 
 
 def _hidden_keys(state: State, hidden: Collection[str]) -> list[str]:

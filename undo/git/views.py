@@ -21,6 +21,11 @@ from workspace.git_index import DAMAGE
 from workspace.repository import common_folder, git_folder
 from workspace.trusted_programs import find_program
 
+# Git leaves no trace of a hook that it was told to skip, so this goes by the command's words.
+_SKIPS_HOOKS = re.compile(
+    r"--no-veri|\bcommit(\s+(\"[^\"]*\"|'[^']*'|[^\s;&|\"']+))*?\s+-[aqsv]*n"
+    r"|(?i:hookspath|hook\.\S+\.enabled)=|\b(SKIP|HUSKY|LEFTHOOK)="
+)
 _GIT_CRYPT = (
     "git-crypt's key is closed to commands, so git fails wherever it must read an encrypted file. "
     "To open it: --allow-read {}"
@@ -38,7 +43,7 @@ class Views:
         self.sandbox: Sandbox | None = None  # that of the commands, once one has been confined
         self.hidden: Collection[str] = ()  # what the running command cannot reach
         self.views: dict[str, View] = {}  # by the real folder's path from the workspace
-        self.closed_hooks: dict[View, list[str]] = {}
+        self._skipped_hooks: dict[View, list[str]] = {}  # by the latest command
         self._steps: dict[str, list[GitStep]] = {}
         self._objects: dict[str, Objects] = {}
         self._settings: dict[View, tuple[object, ViewSettings]] = {}
@@ -65,7 +70,9 @@ class Views:
         sandbox = self.sandbox or strongest_sandbox(self._root, self._area)
         return self.add_views(policy, project, sandbox)
 
-    def add_views(self, policy: Policy, project: Path | None, sandbox: Sandbox) -> Policy:
+    def add_views(
+        self, policy: Policy, project: Path | None, sandbox: Sandbox, command: str = ""
+    ) -> Policy:
         self.sandbox = sandbox
         self.hidden = () if Gap.HIDDEN_FILES in sandbox.gaps else policy.hide
         main = project or self._root
@@ -89,9 +96,8 @@ class Views:
         for view in views:
             settings = self._settings[view][1]
             read += settings.readable
-            self.closed_hooks[view] = [
-                hook for hook in settings.hooks if not _is_open(hook, read, policy.hide)
-            ]
+            closed = [hook for hook in settings.hooks if not _is_open(hook, read, policy.hide)]
+            self._skipped_hooks[view] = settings.hooks if _SKIPS_HOOKS.search(command) else closed
             if self._moves_history:
                 substitutes += _history_of(view)
                 substitutes += self._submodules_of(view, worktrees[view].values())
@@ -117,6 +123,12 @@ class Views:
         if text not in self._told:
             self._told.add(text)
             self._warn(f"Git: {text}")
+
+    def skipped_hooks(self, view: View) -> list[str]:
+        """Those of the user's that the latest command's git did not run."""
+        if view in self._settings and view.has_other_hooks():
+            return self._settings[view][1].hooks
+        return self._skipped_hooks.get(view, [])
 
     def signs_commits(self, view: View) -> bool:
         return view in self._settings and self._settings[view][1].signs_commits
@@ -228,9 +240,10 @@ def _history_of(view: View) -> list[Substitute]:
 
 
 def _is_open(hook: str, read: list[str], hidden: Collection[str]) -> bool:
+    if not os.path.isabs(hook):
+        return True  # it is a setting, and git fails if its command cannot start
     real = os.path.realpath(hook)
-    is_readable = is_within(real, map(os.path.realpath, read))
-    return os.path.isabs(hook) and is_readable and not is_within(real, hidden)
+    return is_within(real, map(os.path.realpath, read)) and not is_within(real, hidden)
 
 
 def _is_real(folder: Path) -> bool:
