@@ -22,7 +22,8 @@ from workspace.repository import git_folder, repository_root
 
 def unaccepted_effects(state: StateFolder, own: SavedRun, goes_on: bool, events: Events) -> Effects:
     """What earlier prompts changed since then, in any run, and the person has left as it is."""
-    prompts = _prompts_since_a_pass(state, own, events)
+    runs = _recent_runs(state, own, events)
+    prompts = _unaccepted_prompts(runs, own)
     if goes_on and own.prompts:  # the recorder has that prompt's changes
         prompts = [each for each in prompts if each is not own.prompts[-1]]
     effects = Effects.joined(each.effects for each in prompts)
@@ -39,7 +40,7 @@ def unaccepted_effects(state: StateFolder, own: SavedRun, goes_on: bool, events:
             )
             changed_by[change.path] = prompt
     names_only = Store(state.store.folder, dry=True)
-    commits = _Commits(state.root) if net else None
+    commits = _Commits(state.root, runs) if net else None
     effects.shared = []
     effects.changes = []
     for path, change in net.items():
@@ -50,7 +51,8 @@ def unaccepted_effects(state: StateFolder, own: SavedRun, goes_on: bool, events:
     return effects
 
 
-def _prompts_since_a_pass(state: StateFolder, own: SavedRun, events: Events) -> list[Prompt]:
+def _recent_runs(state: StateFolder, own: SavedRun, events: Events) -> list[SavedRun]:
+    """Back to the latest one whose check passed."""
     runs = [own]
     passed_at = _time_of_last_pass(own)
     for path in state.journals():
@@ -65,6 +67,11 @@ def _prompts_since_a_pass(state: StateFolder, own: SavedRun, events: Events) -> 
                     saved = recovered
             runs.append(saved)
             passed_at = max(passed_at, _time_of_last_pass(saved))
+    return runs
+
+
+def _unaccepted_prompts(runs: list[SavedRun], own: SavedRun) -> list[Prompt]:
+    passed_at = max(map(_time_of_last_pass, runs))
     last = own.prompts[-1] if own.prompts else None
     prompts = sorted(
         (each for run in runs for each in run.prompts if not each.undone),
@@ -98,7 +105,9 @@ def _time_of_last_pass(saved: SavedRun) -> float:
 class _Commits:
     """A person accepts a change by committing it."""
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, runs: list[SavedRun]) -> None:
+        with_git = (run for run in runs if any(prompt.git for prompt in run.prompts))
+        self._models_time = max((run.records[-1]["time"] for run in with_git), default=0)
         self._top = repository_root(root) or root
         self._root = root
         self._last_time = 0.0
@@ -110,8 +119,8 @@ class _Commits:
                 self._last_time = (folder / "logs" / "HEAD").stat().st_mtime
 
     def hold(self, path: str, prompt: Prompt) -> bool:
-        """Whether the file was committed as it is, after that prompt and its own commits."""
-        if self._last_time <= prompt.changed_at:
+        """Whether the file was committed as it is, after that prompt and any model's commits."""
+        if self._last_time <= max(prompt.changed_at, self._models_time):
             return False
         file = self._root / path
         staged = self._staged.get(bytes(file.relative_to(self._top)).replace(b"\\", b"/"))

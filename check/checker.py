@@ -27,6 +27,7 @@ from runs.stop import Stop
 from undo.describe import Describer
 from undo.recorder import Recorder
 from workspace.errors import ToolError
+from workspace.generated import BYTECODE, holds_dependencies
 from workspace.wording import list_names
 
 _REMEDY = (
@@ -111,8 +112,14 @@ class Checker:
                 with contextlib.suppress(OSError, StoreError, ToolError):  # it is only a saving
                     files = self.old_tests(check, ()).as_they_were()
                     early = EarlyStart(Runner(check, self._bench), self._bench, survey, files)
-                    self._early_runs.callback(early.close)
                     self._starts[check.command] = cache(early.report)
+                    self._early_runs.callback(self._end_early_run, early, check, key)
+
+    def _end_early_run(self, early: EarlyStart, check: Check, key: str) -> None:
+        """After a mere question, the next prompt starts from the same files."""
+        with contextlib.closing(early), contextlib.suppress(Stop):
+            if self._passed is None and early.has_ended and (report := early.report()):
+                self._cache.keep(check.command, key, report)
 
     def objection(self, answer: str) -> str | None:
         is_unchecked_question = self._may_be_question and self._passed is None
@@ -177,7 +184,14 @@ class Checker:
         return self._recorder.effects.changes
 
     def known_start(self, check: Check) -> Callable[[], Report | None] | None:
-        return self._starts.get(check.command)
+        """Tests may load now that did not before a dependency was installed."""
+        has_new_dependencies = any(
+            change.is_generated
+            and not change.path.endswith(BYTECODE)
+            and holds_dependencies(str(self._root / change.path))
+            for change in self.recorded_changes()
+        )
+        return None if has_new_dependencies else self._starts.get(check.command)
 
     # The verdict
 

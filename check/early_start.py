@@ -88,6 +88,10 @@ class EarlyStart:
         is_small = len(survey.files) <= MAX_FROZEN_FILES and size <= MAX_FROZEN_BYTES
         return is_small and not survey.has_build_folder and bench.can_run_two
 
+    @property
+    def has_ended(self) -> bool:
+        return not self._watcher.is_alive()
+
     def report(self) -> Report | None:
         """None if the run may have seen a file that was made meanwhile."""
         report = self._wait()

@@ -1,7 +1,6 @@
 """Judges some changes by one check. A model's answer and --verify get the same verdicts here."""
 
 import contextlib
-import os
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -134,7 +133,7 @@ class Judgement:
             variants += proof_variants(old, "pytest" in command)
         if re.search(_NAMES_TESTS_ONLY_IF_ASKED, command + old.text("package.json")):
             variants.append(_AS_THEY_ARE)
-        for variant in variants[: os.cpu_count() or 1 if self._work.is_read_only else None]:
+        for variant in variants:
             self._runner.start_ahead(variant)
 
     def _is_harmless(self, change: Change) -> bool:
@@ -151,17 +150,21 @@ class Judgement:
         if report.failures and self._keeps_tests:
             names = self._bench.events.masker.mask(list_names(names_of(report.failures)))
             return messages.TESTS_FAILED.format(tests=names)
+        is_listed_later = self._keeps_tests and not report.runners and not report.cases
+        return (
+            messages.NO_TEST_PASSED if self._is_idle_pytest(report) and not is_listed_later else ""
+        )
+
+    def _is_idle_pytest(self, report: Report) -> bool:
         text = f"{self._check.command}\n{report.output}"
         is_pytest = "pytest" in report.runners or re.search(_PYTEST, text)
-        is_unlisted = not report.runners and not report.cases and "PYTHONPATH=" in text
-        has_pass = report.having("passed") or is_unlisted
-        return messages.NO_TEST_PASSED if is_pytest and not has_pass else ""
+        return bool(is_pytest) and not report.having("passed")
 
     def _judge_the_pass(self, now: Report) -> Finding:
         known_start = self._work.known_start(self._check)
         if known_start and (start := known_start()):
             finding = self._compare(start, now)
-            if not (finding.objection and finding.objection.output == ""):
+            if not finding.objection or finding.objection.output:
                 return self._told(finding)
         # Tests that seem to be missing are looked for again, as that start may be out of date.
         files = self._work.old_tests(self._check, ()).as_they_were()
@@ -178,11 +181,14 @@ class Judgement:
     def _compare(self, start: Report, now: Report) -> Finding:
         runner = self._runner
         is_unlisted = not now.runners and (start.runners or (now.cases and not now.names_tests))
-        if now.is_partial or is_unlisted:
+        if now.is_partial or is_unlisted or self._is_idle_pytest(now):
             now = runner.on_copy(_AS_THEY_ARE)
-            if failed := [case for case in now.failures if case.title]:
+            if failed := now.failures_of_tests:
                 lack = messages.TESTS_FAILED.format(tests=list_names(names_of(failed)))
                 return Finding(self._check, failure=self._bench.events.masker.mask(lack))
+            if self._is_idle_pytest(now):
+                return Finding(self._check, failure=now.output + messages.NO_TEST_PASSED)
+            # The check has passed. Here the flags for listing may have changed its exit code.
             now = now._replace(code=0, cases=[c for c in now.cases if c.status != "broken"])
         old = self._work.old_tests(self._check, (start, now))
         verdict = Verdict(runner, old, start, now)

@@ -142,6 +142,10 @@ class OldTests:
     def existed(self, path: str) -> bool:
         return self._before.get(path) is not None
 
+    def is_run_as_program(self, path: str) -> bool:
+        """Then more than its listed tests can decide its exit code."""
+        return path.endswith(_SHELL_ENDINGS) or any(path in each.programs for each in self._reports)
+
     def hides_runner(self, path: str) -> bool:
         return _hides_the_runner(path)
 
@@ -161,13 +165,9 @@ class OldTests:
         """Whether a test belongs to a group, such as a file that did not load."""
         if group.file and not case.file:
             return case.function in _titles_in(self.old_or_present_text(group.file))
-        if group.file and group.file == case.file:
-            return True
-        return (
-            not group.group
-            or bool(re.match(rf"{re.escape(group.group)}($|[.: ])", case.group))
-            or (bool(group.file) and case.file.startswith(f"{group.file}/"))
-        )
+        if group.file:
+            return f"{case.file}/".startswith(f"{group.file}/")
+        return not group.group or f"{case.group}.".startswith(f"{group.group}.")
 
     def dropped_rust_modules(self) -> Iterator[str]:
         """Files with tests that are no longer compiled. Cargo lists no test if the build fails."""
@@ -312,7 +312,7 @@ class OldTests:
     def _is_script(self, change: Change) -> bool:
         """Whether the check may run it as a program. verdict.py finds out, where it matters."""
         path = change.path
-        if path.endswith(_SHELL_ENDINGS) or any(path in each.programs for each in self._reports):
+        if self.is_run_as_program(path):
             return True
         runner = r"(?:\b(?:python[\d.]*|node|ruby|perl|php|sh|bash|source)|(?<!\S)\.)"
         if re.search(rf"{runner}( +-\S+)* +(\S*/)?{re.escape(path)}\b", self._shell_lines):

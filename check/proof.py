@@ -60,7 +60,8 @@ def proving_tests(
     proof = []
     if variants[0].focus:
         then, alone = map(runner.on_copy, variants)
-        proof = [case for case in failing_in(then, alone) if case.name in now.statuses]
+        statuses = now.statuses
+        proof = [case for case in failing_in(then, alone) if statuses.get(case.name) == "passed"]
     if not proof and (old.files or old.tests):
         proof = failing_in(runner.on_copy(variants[0]._replace(focus=())), now)
     if not must_be_new:  # on the start, the old tests ran with the old source

@@ -112,7 +112,7 @@ def _from_jest(text: str, root: Path) -> Iterator[Case]:
     for file in json.loads(text)["testResults"]:
         path = _relative(file["name"], root)
         tests = file["assertionResults"]
-        if file["status"] == "failed" and not tests:
+        if file["status"] == "failed" and not any(test["status"] == "failed" for test in tests):
             yield Case(path, "", "broken", path)
         for test in tests:
             group = " ".join(filter(None, [path, *test["ancestorTitles"]]))

@@ -49,6 +49,11 @@ class Report(NamedTuple):
         return self.having("failed", "broken")
 
     @property
+    def failures_of_tests(self) -> list[Case]:
+        """Without a runner's bare exit code."""
+        return [case for case in self.failures if case.title or case.group not in self.runners]
+
+    @property
     def passed(self) -> bool:
         return self.code == 0 and not self.failures
 

@@ -20,6 +20,7 @@ _HAD_NO_TESTS = (
     r"(?i)no tests (ran|found|were found)|no test (files found|specified)|Ran 0 tests"
     r"|Missing script|No rule to make target .(test|check)|file or directory not found"
 )
+_COVERAGE_FLOOR = r"(?i)coverage.*threshold"
 _NAME_OF_A_JUDGE = r"(?i)(\b|_)(check|lint|verif|validat|test|ci\b)[^/]*$"
 # Each stands in for a script. It does nothing but say that it was run as a program.
 _STAND_INS = {
@@ -106,8 +107,10 @@ class Verdict:
         report = self._runner.on_copy(Variant(OLD_TESTS, old.files)) if old.files else self._now
         self.on_old_tests = report
         self._missing = missing_tests(self._start, report, old)
-        if self._missing or self._fails_by_id(report) or report.code is None:
+        if self._missing or report.failures_of_tests or report.code is None:
             return False
+        if report.failures and not re.search(_COVERAGE_FLOOR, report.output):
+            return False  # the runner failed outside its tests, as in a teardown
         if report.passed:
             return True
         # No old test failed, but another step did, such as a linter or a floor on coverage.
@@ -115,14 +118,11 @@ class Verdict:
         others = self._files_without_ids()
         return not others or self._runner.on_copy(Variant(OLD_TESTS, others, False)).passed
 
-    def _fails_by_id(self, report: Report) -> bool:
-        """A runner's bare exit code is left aside here."""
-        return any(case.group not in report.runners or case.title for case in report.failures)
-
     def _files_without_ids(self) -> Files:
         """What goes back, but for files whose old tests were listed, and wholly new tests."""
         old = self._old
         listed = old.files_with(self.on_old_tests.cases, are_old=True)
+        listed = {path for path in listed if not old.is_run_as_program(path)}
         if self.on_old_tests.having("passed") or not self._start.having("passed", "failed"):
             new_tests = old.files_with(self._now.having("passed"), are_old=False)
             was_tried = self.on_old_tests.having("passed") or not any(map(old.existed, old.files))

@@ -26,20 +26,19 @@ case "$name $* " in
   python* | pytest*) # the check may have set a PYTHONPATH of its own, without our hook
     export PYTHONPATH="$CORRAL_HOOK${PYTHONPATH:+:$PYTHONPATH}"
     exec "$real" "$@" ;;
-  git*) # on a copy, the files that were put back must not count as changed
+  "git diff"* | "git status "* | "git --no-pager diff"*)
+    # On a copy, the files that were put back must not count as changed.
     index=$CORRAL_REPORTS/index
     top=$("$real" rev-parse --show-toplevel 2>/dev/null)
-    case "$top:$1" in :*) ;; *:diff* | *:status)
-      if [ "$top" = "$("$real" -C "$CORRAL_ROOT" rev-parse --show-toplevel 2>/dev/null)" ]; then
-        [ -e "$index" ] || {
-          cp -p "$("$real" rev-parse --git-path index)" "$index"
-          while IFS= read -r path; do
-            GIT_INDEX_FILE=$index "$real" -C "$CORRAL_ROOT" update-index --skip-worktree -- "$path"
-          done <"$CORRAL_REPORTS/put-back"
-        } 2>/dev/null
-        export GIT_INDEX_FILE="$index"
-      fi ;;
-    esac
+    if [ -n "$top" ] && [ "$top" = "$("$real" -C "$CORRAL_ROOT" rev-parse --show-toplevel 2>&1)" ]; then
+      [ -e "$index" ] || {
+        cp -p "$("$real" rev-parse --git-path index)" "$index"
+        while IFS= read -r path; do
+          GIT_INDEX_FILE=$index "$real" -C "$CORRAL_ROOT" update-index --skip-worktree -- "$path"
+        done <"$CORRAL_REPORTS/put-back"
+      } 2>/dev/null
+      [ ! -e "$index" ] || export GIT_INDEX_FILE="$index"
+    fi
     exec "$real" "$@" ;;
   "go test "* | "go -C"*" test "*)
     runner=go
@@ -56,7 +55,7 @@ case "$name $* " in
     fi ;;
   cargo*" nextest run "* | cargo*" nextest r "*)
     runner=nextest ;;
-  cargo*" test "* | "cargo t "*)
+  "cargo test "* | "cargo t "* | "cargo "[+-]*" test "*)
     runner=cargo
     case " $* " in *" -q "* | *" --quiet "*) names_all= ;; esac
     if [ -n "$CORRAL_LISTING" ]; then

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from runs.saved.git_steps import UNKNOWN
+from workspace.quoting import command_of
 
 Record = dict[str, Any]
 
@@ -88,7 +89,6 @@ class _LatestPrompt:
 
     def __init__(self) -> None:
         self._record: Record = {}
-        self._is_answered = False
         self._is_of_format_1 = False
 
     def begin(self, record: Record) -> None:
@@ -96,25 +96,14 @@ class _LatestPrompt:
         record.setdefault("conversation", False)
         record.setdefault("plan", False)
         if (check := record.setdefault("check", None)) and "commands" not in check:
-            check.pop("original", None)  # the copy of a script, when only that script was guarded
-            check.setdefault("line", None)
-            check.setdefault("since", self._start_of_tests(record))
-            check["tests"] = check.get("tests") or "keep"
+            command = check.get("line") or command_of(check["arguments"])
+            record["check"] = {"commands": [command], "tests": check.get("tests") or "keep"}
         self._record = record
-        self._is_answered = False
 
     def end(self, status: str) -> None:
-        self._is_answered = status == "answered"
         # It may have been cancelled in a conversation, and such a prompt must not go on unasked.
         if self._is_of_format_1 and status == "interrupted":
             self._record["conversation"] = True
-
-    def _start_of_tests(self, record: Record) -> int:
-        """After an unfinished prompt, the tests still count as they were before that one."""
-        earlier_check = self._record.get("check")
-        if earlier_check and not self._is_answered:
-            return int(earlier_check.get("since", 0))
-        return int(record["number"])
 
 
 class _GitRecords:

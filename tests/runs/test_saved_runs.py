@@ -169,23 +169,17 @@ def test_a_run_saved_in_format_1_opens_whole(released_run, corral, gemini, ws):
 
 
 @pytest.mark.parametrize(
-    ("status", "since", "in_conversation"),
-    [("answered", 2, False), ("max_iterations", 1, False), ("interrupted", 1, True)],
+    ("status", "in_conversation"),
+    [("answered", False), ("max_iterations", False), ("interrupted", True)],
 )
-def test_what_format_1_did_not_say_follows_from_how_a_prompt_ended(status, since, in_conversation):
+def test_what_format_1_did_not_say_follows_from_how_a_prompt_ended(status, in_conversation):
     def prompt(number):
         check = {"arguments": ["t.py"], "script": "t.py", "original": "0" * 64}
         return {"type": "prompt", "number": number, "check": check}
 
     first, _, second = migrate([prompt(1), {"type": "end", "status": status}, prompt(2)])
     assert first["conversation"] == in_conversation
-    assert second["check"] == {
-        "arguments": ["t.py"],
-        "script": "t.py",
-        "line": None,
-        "tests": "keep",
-        "since": since,
-    }
+    assert second["check"] == {"commands": ["t.py"], "tests": "keep"}
 
 
 @pytest.mark.parametrize(
