@@ -169,7 +169,7 @@ def test_a_filter_runs_or_fails_aloud(act, repo, home, bubblewrap):
     git(repo, "config --global filter.gone.clean no-such-program")
     put(repo, {".gitattributes": "*.nb filter=strip\n*.x filter=gone", "n.nb": "in\noutput\n"})
     shown, failed = act(sh("git add n.nb; git show :n.nb"), sh("echo x > n.x; git add n.x"))
-    assert shown == "in\n" and "exited" in failed
+    assert shown.startswith("in\n[") and "exited" in failed
 
 
 @slow

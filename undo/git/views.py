@@ -71,7 +71,12 @@ class Views:
         return self.add_views(policy, project, sandbox)
 
     def add_views(
-        self, policy: Policy, project: Path | None, sandbox: Sandbox, command: str = ""
+        self,
+        policy: Policy,
+        project: Path | None,
+        sandbox: Sandbox,
+        command: str = "",
+        opened: Collection[str] = (),  # the places that the user has opened by name
     ) -> Policy:
         self.sandbox = sandbox
         self.hidden = () if Gap.HIDDEN_FILES in sandbox.gaps else policy.hide
@@ -101,7 +106,7 @@ class Views:
             if self._moves_history:
                 substitutes += _history_of(view)
                 substitutes += self._submodules_of(view, worktrees[view].values())
-            self._open_git_crypt(view, worktrees[view].values(), policy)
+            self._open_git_crypt(view, worktrees[view].values(), opened)
         return policy._replace(
             read=read,
             write=[*policy.write, *(str(view.lfs) for view in views)],
@@ -208,11 +213,13 @@ class Views:
             self._settings[view] = (worktrees, times), settings
         return self._settings[view][1]
 
-    def _open_git_crypt(self, view: View, prefixes: Collection[str], policy: Policy) -> None:
+    def _open_git_crypt(
+        self, view: View, prefixes: Collection[str], opened: Collection[str]
+    ) -> None:
         """Its key decrypts all of the history too, so the user must open that by name."""
         for name in (f"{prefix}git-crypt" for prefix in prefixes):
             keys = view.real.listing(f"{name}/keys/")
-            is_open = any(is_within(place, [view.real.path / name]) for place in policy.read)
+            is_open = any(is_within(os.path.realpath(p), [view.real.path / name]) for p in opened)
             if keys and not is_open:
                 self._tell_once(_GIT_CRYPT.format(view.real.path / name))
             for key in (f"{name}/keys/{each}" for each in keys):
