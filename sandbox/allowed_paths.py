@@ -75,6 +75,7 @@ class AllowedPaths:
         self._readable = [
             *system,
             *self.home.system_settings,
+            *self.home.git_places,
             *(["/etc/resolv.conf"] if options.allow_network else []),
             *self.toolchains,
             *certificates,

@@ -19,7 +19,7 @@ import config
 import prompts
 from sandbox.allowed_paths import AllowedPaths, without_redirected
 from sandbox.bytecode import bytecode_variables
-from sandbox.choice import NONE_WORKS, strongest_sandbox
+from sandbox.choice import NONE_WORKS, is_enough, strongest_sandbox
 from sandbox.denial_reports import DenialReports
 from sandbox.denials import Denial, withheld_variable
 from sandbox.environment import (
@@ -136,6 +136,10 @@ class Commands:
             secrets = self._secrets(root)  # any new one is this command's work
             for each in jobs:
                 each.known_secrets |= secrets
+        if self._may_run_again(job, outcome) and gate.approve_second_run(shown):
+            with contextlib.closing(Commands(self.options._replace(sandbox="off"))) as unconfined:
+                with gate.running(seconds):
+                    return unconfined.start(root, command).finish(allow(seconds), gate)
         if outcome.code:
             self._reports.note(self._needs.take_withheld_secrets())
         return job.explained(self._with_published(outcome, job, gate), gate)
@@ -202,12 +206,10 @@ class Commands:
 
     def refusal(self, root: Path) -> str:
         """Why nothing may run, if the sandbox is less than the user demands. Otherwise ""."""
-        if self._mode != "require" or self.is_confined(root):
+        if self._mode != "require" or is_enough(sandbox := self.sandbox(root), root):
             return ""
-        return (
-            f"No script can run: --sandbox require is set, and {NONE_WORKS}. "
-            "Install bubblewrap, or use --sandbox off."
-        )
+        why = sandbox.warning(root, self.options.allow_network) or "Use --sandbox off."
+        return f"No script can run: --sandbox require is set, and {NONE_WORKS}. {why}"
 
     def use(self, options: CommandOptions, restarts: bool) -> None:
         """Later commands get these options. A job keeps its own, unless this `restarts`."""
@@ -294,17 +296,28 @@ class Commands:
             raise ToolError(refusal)
         if self._mode == "off":
             return False
+        sandbox = self.sandbox(root)
+        # The sample calculator's scripts run on any machine, with no question.
+        is_sample = not (is_models_line or self.options.is_own_project)
         if self.is_confined(root):
             warnings = self._warnings(root)
-        elif is_models_line or self.options.is_own_project:
-            return True
-        else:  # the sample calculator's scripts run on any machine, with no question
+        elif is_sample:
             warnings = [f"Scripts cannot be confined: {NONE_WORKS}. They have all your rights."]
+        else:
+            warnings = list(filter(None, [sandbox.warning(root, self.options.allow_network)]))
         if not self._has_warned:
             self._has_warned = True
             for warning in warnings:
                 gate.warn(warning)
-        return False
+        return not (is_sample or is_enough(sandbox, root))
+
+    def _may_run_again(self, job: Job, outcome: Outcome) -> bool:
+        """Whether a sandbox that does not tell what it refused seems to have broken the command."""
+        signs = job.prepared.signs_of_refusal
+        if not (signs and outcome.code) or job.is_read_only or self._mode == "require":
+            return False
+        output = outcome.report(config.MAX_CHARS, Masker({})).lower()
+        return any(sign in output for sign in signs)
 
     def _warnings(self, root: Path) -> list[str]:
         sandbox = self.sandbox(root)
@@ -389,7 +402,7 @@ class Commands:
             is_shared=scope.is_shared,
         )
         if git := self.options.git:
-            policy = git.open(policy, allowed.project, sandbox.gaps, partial(self._run_line, root))
+            policy = git.add_views(policy, allowed.project, sandbox)
         return policy
 
     def _open_places(self, root: Path, python: str, read_only: bool) -> Policy:

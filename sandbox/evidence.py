@@ -176,6 +176,9 @@ class Evidence:
             return None
         if holds_login(path):
             return self._of_login(path)
+        # Libraries look for the system's settings whether or not they are used.
+        if is_within(path, ["/etc"]) and not (self._has_failed or "/etc/" in self._line):
+            return None
         return denial_of(Access("read", tool_folder_of(path) or path), "{} is not open")
 
     def _is_closed_link(self, asked: str, real: str) -> bool:

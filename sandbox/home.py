@@ -15,19 +15,21 @@ from typing import NamedTuple
 
 import config
 from sandbox.credentials import without_credentials
+from sandbox.git_settings import global_settings
 from sandbox.places import can_be_redirected, is_within
 from sandbox.tool_folders import COMMON_TOOL_FOLDERS, ToolFolder, imitate
 from sandbox.toolchains import TOOLCHAIN_MANAGERS
 from workspace.errors import ToolError
 from workspace.files.text import decode, start_of
 
+_PLAIN_SETTINGS = (
+    ".bundle/config", ".gemrc", ".rspec", ".inputrc", ".psqlrc", ".sqliterc", ".editorconfig",
+    ".pylintrc", ".pdbrc", ".config/ruff/ruff.toml", ".config/fontconfig/fonts.conf",
+    ".config/user-dirs.dirs", ".config/go/telemetry/mode",
+)  # fmt: skip
 # Its place in a home folder, the variable that moves it, and its place below that variable's.
 # Commands get copies of these, without credentials.
 USER_SETTINGS = (
-    (".gitconfig", "GIT_CONFIG_GLOBAL", "."),
-    (".config/git/config", "", ""),
-    (".config/git/ignore", "", ""),
-    (".config/git/attributes", "", ""),
     (".config/pip/pip.conf", "PIP_CONFIG_FILE", "."),
     (".pip/pip.conf", "", ""),
     (".config/uv/uv.toml", "UV_CONFIG_FILE", "."),
@@ -44,8 +46,7 @@ USER_SETTINGS = (
     (".m2/toolchains.xml", "", ""),
     (".condarc", "CONDARC", "."),
     (".mambarc", "MAMBARC", "."),
-    (".bundle/config", "", ""),
-    (".gemrc", "", ""),
+    *((name, "", "") for name in _PLAIN_SETTINGS),
 )
 # The same three columns, and then the files or programs that show that a project uses the cache.
 # Each workspace has a lasting cache of its own. The user's is read only if one of these is found.
@@ -83,11 +84,17 @@ _NAMED_PLACE = re.compile(
     r"|file://(/[^\s\"',<]+)",
     re.IGNORECASE,
 )
+_MAC_FOLDERS = {
+    ".cache/": "Library/Caches",
+    ".config/": "Library/Application Support",
+    ".local/share/": "Library",
+}
 _XDG = {
     ".cache/": "XDG_CACHE_HOME",
     ".config/": "XDG_CONFIG_HOME",
     ".local/share/": "XDG_DATA_HOME",
 }
+_GIT = ".gitconfig"
 _PNPM = ".config/pnpm/rc"
 _PNPM_YAML = ".config/pnpm/config.yaml"
 _PNPM_STORE = ".local/share/pnpm/store"
@@ -110,10 +117,8 @@ class Home:
         for name, variable, below in USER_SETTINGS:
             path = self._users_place(name, variable, below)
             if (text := read_settings(path, writable)) is not None:
-                is_patterns = name.endswith(("/ignore", "/attributes"))
-                cleaned = text if is_patterns else without_credentials(text, name)
-                self._settings[name] = cleaned
-        self._keep_git_files(writable)
+                self._settings[name] = without_credentials(text, name)
+        self._settings[_GIT], self.git_places = global_settings(writable)
         self.caches = [
             Cache(name, self._users_place(name, variable, below), signs.split())
             for name, variable, below, signs in PACKAGE_CACHES
@@ -176,7 +181,7 @@ class Home:
 
     def variables(self, home: Path, given: Mapping[str, str]) -> dict[str, str]:
         """`given`, with this home in place of the user's."""
-        moved = {row[1] for row in (*USER_SETTINGS, *PACKAGE_CACHES)}
+        moved = {row[1] for row in (*USER_SETTINGS, *PACKAGE_CACHES)} | {"GIT_CONFIG_GLOBAL"}
         variables = {name: value for name, value in given.items() if name.upper() not in moved}
         for variable, usual, _ in TOOLCHAIN_MANAGERS:
             if variable and os.path.isdir(place := os.path.expanduser(usual)):
@@ -206,6 +211,10 @@ class Home:
         for usual, base in _XDG.items():
             if name.startswith(usual) and os.environ.get(base):
                 return os.path.join(os.environ[base], name.removeprefix(usual))
+        for usual, on_a_mac in _MAC_FOLDERS.items():
+            place = os.path.join(self._users, on_a_mac, name.removeprefix(usual))
+            if name.startswith(usual) and sys.platform == "darwin" and os.path.exists(place):
+                return place
         return os.path.join(self._users, name)
 
     def _name_pnpm_store(self, root: str, variables: Mapping[str, str]) -> None:
@@ -226,20 +235,6 @@ class Home:
         self.caches = [c._replace(users=store) if c.name == _PNPM_STORE else c for c in self.caches]
         self._settings[_PNPM] = f"{self._settings.get(_PNPM, '')}\nstore-dir={store}\n"
         self._pnpm_store = store
-
-    def _keep_git_files(self, writable: list[str]) -> None:
-        """Without the user's own ignore rules, `git status` would list other files."""
-        for name in {".gitconfig", ".config/git/config"} & self._settings.keys():
-            for key, usual in (("excludesfile", "ignore"), ("attributesfile", "attributes")):
-                line = re.compile(rf"(?im)^\s*{key}\s*=\s*\"?(.+?)\"?\s*$")
-                if found := line.search(self._settings[name]):
-                    self._settings[name] = line.sub("", self._settings[name])
-                    text = read_settings(os.path.expanduser(found[1]), writable)
-                    self._settings[f".config/git/{usual}"] = text or ""
-            # An included file may be closed, which git takes for an error. Signing needs a key.
-            self._settings[name] = re.sub(
-                r"(?im)^\s*(path|gpgsign)\s*=.*", "", self._settings[name]
-            )
 
 
 class PrivateFolders(NamedTuple):
@@ -280,7 +275,7 @@ class PrivateFolders(NamedTuple):
 
     def saved_files(self, skipped: Collection[str]) -> Iterator[Path]:
         """The files that commands have added to the home folder, as paths from there."""
-        settings = {Path(name) for name, _, _ in USER_SETTINGS}
+        settings = {Path(_GIT), *(Path(name) for name, _, _ in USER_SETTINGS)}
         walk = itertools.islice(os.walk(self.home), config.MAX_LISTING_ENTRIES)
         for folder, folders, files in walk:
             folders[:] = [name for name in folders if name not in skipped]

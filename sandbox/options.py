@@ -3,13 +3,16 @@
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from sandbox.hosts import parse_host
 from sandbox.places import follow_links, is_within
-from sandbox.policy import Gap, Policy
+from sandbox.policy import Policy
 from workspace.paths import root_of
 from workspace.user_folders import config_folder
+
+if TYPE_CHECKING:  # every command line loads this file, and most need no sandbox
+    from sandbox.interface import Sandbox
 
 # Runs a shell line of Corral's own with these arguments, confined by this policy.
 RunLine = Callable[[str, list[str], Policy], object]
@@ -18,9 +21,7 @@ RunLine = Callable[[str, list[str], Policy], object]
 class GitViews(Protocol):
     """Gives commands private copies of git's folders. undo/git/views.py is the one there is."""
 
-    def open(
-        self, policy: Policy, project: Path | None, gaps: frozenset[Gap], run_line: RunLine
-    ) -> Policy: ...
+    def add_views(self, policy: Policy, project: Path | None, sandbox: "Sandbox") -> Policy: ...
 
     def take_notes(self) -> str: ...
 

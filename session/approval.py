@@ -119,6 +119,15 @@ class Gatekeeper(Gate):
         self.allowed.note(accesses, decision)
         return decision.allowed
 
+    def approve_second_run(self, command: str) -> bool:
+        if self.approval.ask is None:
+            return False
+        text = (
+            f"The sandbox may have broken {printable(command)}. Run it again unconfined, "
+            "with all your rights and your secret files?"
+        )
+        return self.approval.ask(Question(text, offers_always=False, takes_reason=False)).allowed
+
     def approve_command(self, command: str, unconfined: bool = False) -> None:
         if unconfined:
             self.approval.require_for_unconfined(printable(command), kind_of(command))

@@ -44,6 +44,10 @@ class Gate:
     def approve_command(self, command: str, unconfined: bool = False) -> None:
         """Raise ToolError to refuse. `unconfined` means that nothing here can confine it."""
 
+    def approve_second_run(self, command: str) -> bool:
+        """Asked when the sandbox seems to have broken a command. The second run is unconfined."""
+        return False
+
     def approve_host(self, host: str) -> Literal["once", "always", "no"]:
         """Asked while a command waits for a host that no flag has opened."""
         return "no"

@@ -220,7 +220,9 @@ def test_it(tmp_path, cache):
     socket.getaddrinfo("localhost", 80)
 """
     commit(ws, {"test_a.py": test})
-    (result,) = act(sh(f"{sys.executable} -m pytest -q --basetemp $TMPDIR/own && git status --short"))
+    (result,) = act(
+        sh(f"{sys.executable} -m pytest -q --basetemp $TMPDIR/own && git status --short")
+    )
     assert "1 passed" in result and "Confinement" not in result + act.ran.err
 
 
