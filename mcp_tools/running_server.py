@@ -187,7 +187,7 @@ class Server(Gate):
         if warning := sandbox.warning(launcher.root, options.allow_network):
             self._run.events.notice_once(warning.replace("commands", "MCP servers"))
         is_shut = launcher.is_confined and not options.allow_network
-        if self.spec.allow_host and is_shut and Gap.OWN_NETWORK in sandbox.gaps:
+        if self.spec.allow_host and is_shut and Gap.CHOSEN_HOSTS in sandbox.gaps:
             self._tell(f"allow-host opens nothing, as {sandbox.name} cannot filter by host here")
         self._launcher = launcher
 

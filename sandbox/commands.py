@@ -137,9 +137,9 @@ class Commands:
             for each in jobs:
                 each.known_secrets |= secrets
         if self._may_run_again(job, outcome) and gate.approve_second_run(shown):
-            with contextlib.closing(Commands(self.options._replace(sandbox="off"))) as unconfined:
-                with gate.running(seconds):
-                    return unconfined.start(root, command).finish(allow(seconds), gate)
+            unconfined = Commands(self.options._replace(sandbox="off"))
+            with contextlib.closing(unconfined), gate.running(seconds):
+                return unconfined.start(root, command).finish(allow(seconds), gate)
         if outcome.code:
             self._reports.note(self._needs.take_withheld_secrets())
         return job.explained(self._with_published(outcome, job, gate), gate)
@@ -386,7 +386,8 @@ class Commands:
         sandbox = self.sandbox(root)
         allowed = self._allowed_paths(root)
         policy = self._open_places(root, python, scope.read_only)
-        private = allowed.private_folders(own, " ".join(launch.command), scope)
+        line = " ".join(launch.command)
+        private = allowed.private_folders(own, line, scope)
         users_folders = [cache.users for cache in private.caches]
         users_folders += [tool.place for tool in private.tool_folders]
         self._network = self._network or Network(self.options.allow_host, self.options.publish)
@@ -402,7 +403,7 @@ class Commands:
             is_shared=scope.is_shared,
         )
         if git := self.options.git:
-            policy = git.add_views(policy, allowed.project, sandbox)
+            policy = git.add_views(policy, allowed.project, sandbox, line, self.options.allow_read)
         return policy
 
     def _open_places(self, root: Path, python: str, read_only: bool) -> Policy:

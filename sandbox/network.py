@@ -39,6 +39,10 @@ class Network:
         self._server_ports: set[int] = set()  # where a job has listened, or is expected to
         self._asked_ports: set[int] = set(self._to_publish)
 
+    @property
+    def has_hosts(self) -> bool:
+        return bool(self._hosts) or any(self._decided.values())
+
     @contextlib.contextmanager
     def own_proxy(self) -> Iterator[Proxy]:
         """For a command with a network of its own."""

@@ -1,7 +1,7 @@
 """What the user has decided about commands, and why a place or a host cannot be opened."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
@@ -21,7 +21,14 @@ RunLine = Callable[[str, list[str], Policy], object]
 class GitViews(Protocol):
     """Gives commands private copies of git's folders. undo/git/views.py is the one there is."""
 
-    def add_views(self, policy: Policy, project: Path | None, sandbox: "Sandbox") -> Policy: ...
+    def add_views(
+        self,
+        policy: Policy,
+        project: Path | None,
+        sandbox: "Sandbox",
+        command: str,
+        opened: Collection[str],
+    ) -> Policy: ...
 
     def take_notes(self) -> str: ...
 
