@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from runs.saved.entries import net_changes
-from runs.saved.loading import load
+from runs.saved.loading import Prompt, load
 from runs.saved.state_folder import StateFolder, is_going
 from runs.saved.store import StoreError
 from runs.stop import Stop
@@ -65,18 +65,23 @@ def only_copies_in(journal: Path, root: Path) -> str:
     if holds_commits(step for steps in waiting_steps(saved).values() for step in steps):
         names += unapplied(saved)
     for prompt in saved.prompts:
-        # A view that was dropped, or lost to a kill, may have held a stash.
-        is_lost = any(step.has_lost_work for step in prompt.git)
-        is_lost |= was_killed and (prompt.was_killed or prompt.open_script is not None)
-        files = []
-        if prompt.undo_has_ended:
-            files = prompt.left_files if is_lost or holds_commits(prompt.git) else []
-        elif is_lost or (prompt.undone and holds_commits(prompt.git)):
-            files = [c.path for c in net_changes(prompt.changes) if c.before and not c.is_folder]
-            if prompt.open_script:
-                names.append("the files from before a killed command")
-        names += [f"your earlier {path}" for path in files]
+        if was_killed and prompt.open_script:
+            names.append("the files from before a killed command")
+        names += [f"your earlier {path}" for path in _files_at_risk(prompt, was_killed)]
     return list_names(list(dict.fromkeys(names)))
+
+
+def _files_at_risk(prompt: Prompt, was_killed: bool) -> list[str]:
+    """Those whose earlier content may have gone into a stash or a commit that no longer exists."""
+    is_dropped = prompt.undone and holds_commits(prompt.git)
+    if is_dropped or any(step.has_lost_work for step in prompt.git):
+        changes = prompt.changes
+    else:
+        changes = prompt.killed_changes if was_killed else []
+    paths = [each.path for each in net_changes(changes) if each.before and not each.is_folder]
+    if prompt.undo_has_ended:
+        return [path for path in paths if path in prompt.left_files]
+    return paths
 
 
 def prune(state: StateFolder, days: int, notice: Callable[[str], None]) -> list[str]:

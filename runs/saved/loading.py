@@ -58,7 +58,7 @@ class Prompt:
     undone: bool = False
     undo_has_ended: bool = False  # an undo did all it could, which may have been nothing
     left_files: list[str] = field(default_factory=list)  # that undo could not put these back
-    was_killed: bool = False  # in the middle of a command
+    killed_changes: list[Change] = field(default_factory=list)  # by commands that a kill ended
 
     @property
     def has_changes(self) -> bool:
@@ -225,7 +225,8 @@ def _add_changes(prompt: Prompt, record: Record) -> None:
     changes = record["changes"]
     if record["type"] == "script_end":
         prompt.open_script = None
-        prompt.was_killed |= "died" in record
+        if "died" in record:
+            prompt.killed_changes += changes
     effects = Effects.from_record(record)
     prompt.effects.add(effects)
     prompt.changes += [change for change in changes if not change.is_generated]

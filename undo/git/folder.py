@@ -123,7 +123,7 @@ class GitFolder:
             yield None, str(self.path / name)
             return
         flags = os.O_RDONLY | os.O_DIRECTORY | _NO_LINK
-        descriptor = os.open(self.path, flags)
+        descriptor = _open_folder(self.path)
         try:
             for folder in folders:
                 if creates:
@@ -135,3 +135,20 @@ class GitFolder:
             yield descriptor, last
         finally:
             os.close(descriptor)
+
+
+def _open_folder(path: Path) -> int:
+    """A job could replace a folder above a nested repository with a link."""
+    flags = os.O_RDONLY | os.O_DIRECTORY
+    if no_link_on_the_way := getattr(os, "O_NOFOLLOW_ANY", 0):  # macOS
+        return os.open(path, flags | no_link_on_the_way)
+    to_pass_through = getattr(os, "O_PATH", 0)  # needs no right to read the folder
+    descriptor = os.open("/", flags | to_pass_through)
+    try:
+        for name in path.parts[1:-1]:
+            inner = os.open(name, flags | to_pass_through | _NO_LINK, dir_fd=descriptor)
+            os.close(descriptor)
+            descriptor = inner
+        return os.open(path.name, flags | _NO_LINK, dir_fd=descriptor)
+    finally:
+        os.close(descriptor)

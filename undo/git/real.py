@@ -104,10 +104,8 @@ def opened_repository(
     state: StateFolder, name: str, steps: list[GitStep], sandbox: Sandbox | None = None
 ) -> Iterator[RealRepository]:
     folder = GitFolder(Path(os.path.normpath(state.root / name)))
-    if not folder.read("HEAD"):
+    if not folder.read("HEAD"):  # also if a link now leads there
         raise GitError(f"{name} is gone")
-    if folder.path.resolve() != folder.path:
-        raise GitError(f"{name} has been replaced by a link")
     sandbox = sandbox or strongest_sandbox(state.root, state.folder)
     read = needed_to_read(folder.path, state.root)
     with running_git(sandbox, state.root, read, [folder.path]) as runner:
