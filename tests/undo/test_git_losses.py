@@ -218,6 +218,18 @@ def test_switching_back_leads_to_the_branch_before(act, repo):
     assert git(repo, "branch --show-current") == "main\n"
 
 
+@slow
+def test_a_branch_keeps_its_upstream_if_that_is_on_a_remote_of_the_persons(act, repo, corral):
+    shell(repo, "git remote add origin far; git update-ref refs/remotes/origin/topic HEAD")
+    settings = git(repo, "config --local -l")
+    odd = "git config branch.main.remote elsewhere; git config branch.main.merge refs/heads/x"
+    act(sh("git switch -q topic"), sh(odd), flags=ALLOW)
+    assert state(repo)[1] == "## topic...origin/topic\n" and "elsewhere" not in git(
+        repo, "config -l"
+    )
+    assert corral("--undo").code == 0 and git(repo, "config --local -l") == settings
+
+
 # Steps compose
 
 

@@ -17,6 +17,7 @@ from undo.git.state import (
     parse_key,
     prefixes_in,
     short_name,
+    tracking_branch,
     with_changes,
 )
 
@@ -128,6 +129,9 @@ def _blocked(state: State, changes: list[Difference], store: Store) -> dict[str,
             for branch, user in users:
                 if parse_key(user).prefix == prefix:
                     blocked.setdefault(branch, reason)
+    for key in by_key:
+        if parse_key(key).kind == "upstream" and tracking_branch(key) in blocked:
+            blocked[key] = blocked[tracking_branch(key)]
     return blocked
 
 

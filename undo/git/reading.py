@@ -42,6 +42,7 @@ def read_state(
                 state[f"{prefix}operation"] = store.add(json.dumps(texts).encode(), durable=True)
             if prefix in indexes:
                 state |= _index(git, prefix)
+    state |= _upstreams(git)
     stash = stash_entries(git)
     is_few = refs is not None and len(refs) <= _MAX_REFS_BY_NAME
     # This comes last, so that the caller finds git's complaints about broken refs.
@@ -93,6 +94,18 @@ def _head(git: Git, prefix: str) -> str:
     if branch := git.run("symbolic-ref", "-q", "HEAD", prefix=prefix, may_fail=True).strip():
         return f"ref: {os.fsdecode(branch)}"
     return git.text("rev-parse", "HEAD", prefix=prefix).strip()
+
+
+def _upstreams(git: Git) -> State:
+    words = ["config", "--local", "--get-regexp", r"^branch\..*\.(remote|merge)$"]
+    rows = os.fsdecode(git.run(*words, may_fail=True)).splitlines()
+    settings = {key: value for key, _, value in (row.partition(" ") for row in rows)}
+    found = {}
+    for key, remote in settings.items():
+        branch, _, name = key.removeprefix("branch.").rpartition(".")
+        if name == "remote" and (ref := settings.get(f"branch.{branch}.merge")):
+            found[f"upstream:{branch}"] = f"{remote} {ref}"
+    return found
 
 
 def _refs(git: Git, names: list[str]) -> State:

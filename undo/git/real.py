@@ -91,7 +91,7 @@ class RealRepository:
             names = [change.key for change in stage] if kind == "ref" else []
             for each in {"", *self.prefixes}:
                 names += [f"{each}HEAD", f"{each}reftable/tables.list"]
-            names += ["packed-refs", "refs/stash", "logs/refs/stash"]
+            names += ["config", "packed-refs", "refs/stash", "logs/refs/stash"]
         locks = (f"{self.git.folder.path / name}.lock" for name in names)
         free = [path for path in locks if not os.path.lexists(path)]
         with contextlib.suppress(OSError):

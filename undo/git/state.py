@@ -1,6 +1,7 @@
 """The part of a repository that may pass between a view and the real one, as keys and values.
 
     refs/heads/main   an object's name; likewise every other ref
+    upstream:BRANCH   the remote that it tracks, a space, and the ref there
     HEAD              "ref: refs/heads/main", or a commit's name
     index:PATH        "mode name flags" for each stage of that path, with commas between
     stash:COMMIT      who made it, when, and its message, by that line's name in the store
@@ -34,13 +35,13 @@ _REF_WORDS = {"heads": "branch", "tags": "tag"}
 
 
 class Key(NamedTuple):
-    kind: str  # HEAD, index, operation, stash or ref
+    kind: str  # HEAD, index, operation, stash, upstream or ref
     prefix: str = ""
     path: str = ""  # in the index
 
     @property
     def is_of_a_worktree(self) -> bool:
-        return self.kind not in ("ref", "stash")
+        return self.kind in ("HEAD", "index", "operation")
 
 
 class Staged(NamedTuple):
@@ -61,7 +62,13 @@ class Staged(NamedTuple):
 def parse_key(key: str) -> Key:
     if found := _WORKTREE_KEY.fullmatch(key):
         return Key(found[2], found[1], found[3] or "")
-    return Key("stash" if key.startswith("stash:") else "ref")
+    kind, _, _ = key.partition(":")  # no ref has a colon in its name
+    return Key(kind if kind in ("stash", "upstream") else "ref")
+
+
+def tracking_branch(key: str) -> str:
+    """The ref whose upstream this key holds."""
+    return f"refs/heads/{key.removeprefix('upstream:')}"
 
 
 def stages_in(value: str | None) -> list[Staged]:
@@ -124,7 +131,8 @@ def summary(changes: Iterable[Difference]) -> list[str]:
     """Such as "new branch fix", "switch to fix" and "the index"."""
     words = []
     is_staged = False
-    for key, before, after in (each for each in changes if each.before != each.after):
+    made = {each.key: each for each in changes if each.before != each.after}
+    for key, before, after in made.values():
         kind = parse_key(key).kind
         how = "new " if not before else "" if after else "removal of "
         if kind == "ref":
@@ -132,6 +140,9 @@ def summary(changes: Iterable[Difference]) -> list[str]:
             words.append(f"{how}{_REF_WORDS.get(group, group)} {name}")
         elif kind == "stash":
             words.append(f"{how}stash {key[6:13]}")
+        elif kind == "upstream":
+            if tracking_branch(key) not in made:
+                words.append(f"{how}upstream of {key.removeprefix('upstream:')}")
         elif kind == "HEAD":
             words.append(f"switch to {short_name(after)}")
         elif kind == "operation":
@@ -150,4 +161,4 @@ def _may_cross(key: str, prefixes: Collection[str]) -> bool:
     parsed = parse_key(key)
     if parsed.kind == "ref":
         return key.startswith(_CROSSING_REFS)
-    return parsed.kind == "stash" or parsed.prefix in prefixes
+    return not parsed.is_of_a_worktree or parsed.prefix in prefixes

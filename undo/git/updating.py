@@ -84,7 +84,8 @@ def _stages(changes: list[Difference]) -> Iterator[Stage]:
         return [stage for (kind, _), stage in by_kind.items() if kind == wanted]
 
     stages = [*of_kind("index"), in_the_way, [change for change in refs if change.after]]
-    stages += [*of_kind("HEAD"), *of_kind("stash"), *of_kind("operation"), deleted]
+    stages += [*of_kind("HEAD"), *of_kind("stash"), *of_kind("operation"), *of_kind("upstream")]
+    stages.append(deleted)
     return filter(None, stages)
 
 
@@ -95,11 +96,14 @@ def _folders_of(ref: str) -> list[str]:
 def _write(git: Git, stage: Stage, store: Store, reason: str) -> None:
     kind, prefix, _ = parse_key(stage[0].key)
     if kind == "index":
-        write_index(git, prefix, {parse_key(key).path: after for key, _, after in stage})
+        _write_index(git, prefix, {parse_key(key).path: after for key, _, after in stage})
     elif kind == "ref":
         _write_refs(git, stage, reason)
     elif kind == "HEAD":
         _write_head(git, prefix, stage[0])
+    elif kind == "upstream":
+        for change in stage:
+            _write_upstream(git, change)
     elif kind == "stash":
         _write_stash(git, stage, store)
     else:
@@ -133,7 +137,17 @@ def _write_head(git: Git, prefix: str, change: Difference) -> None:
         git.run("update-ref", "--no-deref", "-m", message, "HEAD", after, prefix=prefix)
 
 
-def write_index(git: Git, prefix: str, values: dict[str, str | None]) -> None:
+def _write_upstream(git: Git, change: Difference) -> None:
+    section = f"branch.{change.key.removeprefix('upstream:')}"
+    remote, _, ref = (change.after or "").rpartition(" ")
+    for key, value in ((f"{section}.remote", remote), (f"{section}.merge", ref)):
+        if change.after:
+            git.run("config", "--local", "--replace-all", "--", key, value)
+        else:
+            git.run("config", "--local", "--unset-all", key)
+
+
+def _write_index(git: Git, prefix: str, values: dict[str, str | None]) -> None:
     """Only paths, modes, object names and flags are taken over, and never a command's own bytes."""
     folder = git.folder
     deadline = time.monotonic() + GIT_LOCK_SECONDS

@@ -23,6 +23,7 @@ from undo.git.state import (
     parse_key,
     prefixes_in,
     stages_in,
+    tracking_branch,
 )
 from workspace.git_index import SUBMODULE
 
@@ -135,7 +136,7 @@ def changed_entries(git: Git, old: str, new: str) -> dict[str, str | None]:
 def objects_of(key: str, value: str | None) -> list[str]:
     """The objects that a value names, with the type that each must have."""
     kind = parse_key(key).kind
-    if not value or kind == "operation" or value.startswith("ref: "):
+    if not value or kind in ("operation", "upstream") or value.startswith("ref: "):
         return []
     if kind == "index":
         return [f"{each.name}^{{blob}}" for each in stages_in(value) if each.mode != SUBMODULE]
@@ -181,6 +182,8 @@ def _is_valid(change: Difference, store: Store) -> bool:
     if key.kind == "stash":
         is_a_line = re.fullmatch(rb"[^\t]* <.*> \d+ [+-]\d+(\t.*)?", store.read(value))
         return bool(is_a_line and OBJECT_NAME.fullmatch(change.key.removeprefix("stash:")))
+    if key.kind == "upstream":
+        return _is_ref_name(tracking_branch(change.key)) and _is_ref_name(value.partition(" ")[2])
     if key.kind == "HEAD" and value.startswith("ref: refs/heads/"):
         return _is_ref_name(value.removeprefix("ref: "))
     is_named_well = key.kind != "ref" or _is_ref_name(change.key)

@@ -41,6 +41,7 @@ from workspace.wording import list_names
 _ALTERNATES = "objects/info/alternates"
 _SETTINGS = re.compile(r"config|(worktrees/[^/]+/)?config\.worktree")
 _HOOK_SETTING = re.compile(rb"(?im)^\s*(?:hookspath|enabled|event|command)\s*=.*")
+_BRANCH_SETTING = re.compile(rb"(?m)^(\[branch .*|\t(remote|merge) = .*)\n")
 _NEVER_KEPT = re.compile(
     r"config(\.worktree)?|hooks/.*|info/(exclude|attributes|sparse-checkout)|worktrees/[^/]+/gitdir"
 )
@@ -190,7 +191,9 @@ class View:
         if not (self.folder.read(_ALTERNATES) and files.keys() >= {"config", *heads}):
             raise Refused("its files were removed")
         is_never_kept = any(
-            files[name] != self._seen.get(name) for name in filter(_NEVER_KEPT.fullmatch, files)
+            _BRANCH_SETTING.sub(b"", files[name])
+            != _BRANCH_SETTING.sub(b"", self._seen.get(name, b""))
+            for name in filter(_NEVER_KEPT.fullmatch, files)
         )
         old = self._state
         with self._running_git(self) as runner:
@@ -199,6 +202,9 @@ class View:
             if view.complaints != self._complaints and "broken" in view.complaints:
                 raise Refused("it left a broken ref")
             new = self._without_marks(new, setup)
+            for key in _foreign_upstreams(old, new):
+                new = with_changes(new, [Difference(key, new[key], old.get(key))])
+                is_never_kept = True
             if is_never_kept or any(k.startswith("refs/replace/") for k in new.keys() - old.keys()):
                 self._tell(prompts.GIT_NEVER_KEPT)
             if _remote_refs(new) != _remote_refs(old):
@@ -328,6 +334,13 @@ def _clean_settings(real: GitFolder) -> str:
     if any(name.endswith(".promisor") for name in real.listing("objects/pack/")):
         text += '[remote "origin"]\npromisor = true\n'  # a partial clone may lack objects
     return text
+
+
+def _foreign_upstreams(old: State, new: State) -> list[str]:
+    """Those that name no remote of the user's. `git pull` would take any path or URL there."""
+    keys = [k for k in new if k.startswith("upstream:") and new[k] != old.get(k)]
+    remotes = {".", *(key.split("/")[2] for key in _remote_refs(old))} if keys else set()
+    return [key for key in keys if new[key].partition(" ")[0] not in remotes]
 
 
 def _remote_refs(state: State) -> State:
