@@ -103,7 +103,8 @@ def _upstreams(git: Git) -> State:
     found = {}
     for key, remote in settings.items():
         branch, _, name = key.removeprefix("branch.").rpartition(".")
-        if name == "remote" and (ref := settings.get(f"branch.{branch}.merge")):
+        is_a_name = name == "remote" and ":" not in remote  # a URL may hold a password
+        if is_a_name and (ref := settings.get(f"branch.{branch}.merge")):
             found[f"upstream:{branch}"] = f"{remote} {ref}"
     return found
 
