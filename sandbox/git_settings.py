@@ -10,8 +10,10 @@ import shlex
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+import config
 from sandbox.credentials import without_url_credentials
 from sandbox.places import can_be_redirected, is_too_wide, is_within
+from workspace.files.text import start_of
 from workspace.git_config import Setting, is_true, list_settings, settings_text
 from workspace.repository import user_git_folder
 from workspace.secrets.masking import Masker
@@ -66,6 +68,7 @@ class GitSettings:
         self._root = Path(writable[0])
         self.readable: list[str] = []  # the files that the settings name, and git will need
         self.hooks: list[str] = []  # what the user's git would run: files, and settings' keys
+        self.hook_files: list[str] = []  # those in the home folder that the hooks name
         self.by_branch: dict[Setting, list[Setting]] = {}  # an `onbranch` include: what it holds
         listed = list_settings(git_folder, self._root)
         self._values = {each.key: each for each in listed}
@@ -100,7 +103,8 @@ class GitSettings:
         named = self._values.get("core.hookspath")
         folder = top / os.path.expanduser(named.value) if named else usual_folder
         is_users = any(each.key == "core.hookspath" for each in self.of_scope("system", "global"))
-        if named and is_users and named.scope not in _OF_THE_REPOSITORY:
+        is_users &= named is not None and named.scope not in _OF_THE_REPOSITORY
+        if is_users:
             self._open(str(folder))  # all of it, as hooks share scripts and patterns
         self.hooks += [key for key in self._values if re.fullmatch(r"hook\..+\.command", key)]
         for hook in (str(folder / name) for name in HOOK_NAMES):
@@ -110,6 +114,10 @@ class GitSettings:
                 place = os.path.realpath(hook) if folder == usual_folder else hook
                 if not is_within(place, [usual_folder]):
                     self._open(place)
+                for file in _files_in_home(hook):
+                    self.hook_files.append(file)
+                    if is_users and _is_program(file):  # another kind of file may hold a key
+                        self._open(file)
 
     def _first_files(self, listed: list[Setting]) -> set[str]:
         """The files that git reads without an include."""
@@ -209,5 +217,12 @@ def words_of(command: str) -> list[str]:
     return [os.path.expanduser(word) for word in words]
 
 
+def _files_in_home(script: str) -> list[str]:
+    text = os.fsdecode(start_of(script, config.MAX_SETTINGS_BYTES) or b"")
+    home = os.path.expanduser("~")
+    names = re.findall(rf"(?:~|\$HOME|\$\{{HOME\}}|{re.escape(home)})\"?(/[\w./@+-]+)", text)
+    return [home + name for name in dict.fromkeys(names) if os.path.isfile(home + name)]
+
+
 def _is_program(path: str) -> bool:
-    return os.path.isfile(path) and os.access(path, os.X_OK)
+    return os.path.isfile(path) and os.access(path, os.X_OK | os.R_OK)

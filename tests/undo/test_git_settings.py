@@ -88,6 +88,14 @@ def test_a_global_hook_runs(act, repo, home, level):
 
 
 @slow
+def test_a_commit_waits_if_a_hook_could_not_read_its_file(act, repo, home, bubblewrap):
+    program(repo / ".git/hooks/pre-commit", '! git diff --cached | grep -f "$HOME/patterns"')
+    put(home, {"patterns": "LEAK"})
+    act(sh("echo LEAK >> a; git commit -qam leak"), flags=ALLOW)
+    assert f"{home}/patterns" in act.ran.err and subjects(repo) == ["first"]
+
+
+@slow
 def test_a_linked_hook_runs(act, repo, home, bubblewrap):
     program(home / "tools/scan", "echo scanned; exit 1")
     (repo / ".git/hooks/pre-commit").symlink_to(home / "tools/scan")

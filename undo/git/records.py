@@ -103,7 +103,7 @@ def hooks_warning(steps: Iterable[GitStep]) -> str:
     hooks = list(dict.fromkeys(hook for step in steps for hook in step.skipped_hooks))
     if not hooks:
         return ""
-    return f"Commits may have been made without these hooks of yours: {list_names(hooks)}."
+    return f"Your hooks may not have checked these commits, which lacked: {list_names(hooks)}."
 
 
 def news_of_git(saved: SavedRun) -> str:

@@ -25,7 +25,8 @@ class ViewSettings:
         self._included = 0
         self.files: dict[str, bytes] = {}  # by their names in the view
         self.readable: list[str] = []
-        self.hooks: list[str] = []  # those that must be readable, or git would pass over them
+        self.hooks: list[str] = []
+        self.needed: list[str] = []  # git passes over a hook that it cannot see, with no word
         self.signs_commits = False
         for top, prefix in worktrees.items():
             settings = GitSettings(real / prefix, writable)
@@ -34,6 +35,7 @@ class ViewSettings:
             settings.open_hooks(top, real / "hooks")
             self.readable += settings.readable
             self.hooks += settings.hooks
+            self.needed += [*settings.hooks, *settings.hook_files]
             self.signs_commits |= settings.is_on("commit.gpgsign")
             last = [*settings.of_scope("command"), *settings.strict_filters(), *TURNED_OFF]
             if "config" not in self.files:

@@ -101,7 +101,7 @@ class Views:
         for view in views:
             settings = self._settings[view][1]
             read += settings.readable
-            closed = [hook for hook in settings.hooks if not _is_open(hook, read, policy.hide)]
+            closed = [each for each in settings.needed if not _is_open(each, read, policy.hide)]
             self._skipped_hooks[view] = settings.hooks if _SKIPS_HOOKS.search(command) else closed
             if self._moves_history:
                 substitutes += _history_of(view)
