@@ -39,6 +39,7 @@ _SETTINGS = {
     "core.fsmonitor": "false",
     "core.ignoreStat": "false",
     "core.quotePath": "false",
+    "index.sparse": "false",  # to fold the index, a partial clone would fetch
     "log.showSignature": "false",
 }
 # Hooks and filters that are set by name, and the values that turn each kind off.

@@ -9,7 +9,6 @@ from pathlib import Path
 import config
 from runs.saved.git_steps import GitStep, Objects
 from runs.saved.store import Store
-from sandbox.choice import strongest_sandbox
 from sandbox.git_access import linked_git_folders
 from sandbox.interface import Sandbox
 from sandbox.places import is_within
@@ -62,13 +61,6 @@ class Views:
         self._settings.clear()
         for name in self.views:
             self._load(name)
-
-    def open(
-        self, policy: Policy, project: Path | None, gaps: frozenset[Gap], run_line: object
-    ) -> Policy:
-        self._area.mkdir(parents=True, exist_ok=True)
-        sandbox = self.sandbox or strongest_sandbox(self._root, self._area)
-        return self.add_views(policy, project, sandbox)
 
     def add_views(
         self,
