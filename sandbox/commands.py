@@ -132,10 +132,8 @@ class Commands:
             scope = Scope(read_only, throwaway=view, is_shared=is_line, is_job=background)
             job = self.start(root, command, scope)
             outcome = self._wait_or_keep(job, allowed, gate, background, may_outlast)
-        if jobs := self.jobs.unread():
-            secrets = self._secrets(root)  # any new one is this command's work
-            for each in jobs:
-                each.known_secrets |= secrets
+        if job.is_running:  # as after `cp .env.example .env && npm run dev`
+            job.known_secrets |= self._secrets(root)
         if self._may_run_again(job, outcome) and gate.approve_second_run(shown):
             unconfined = Commands(self.options._replace(sandbox="off"))
             with contextlib.closing(unconfined), gate.running(seconds):
@@ -420,19 +418,22 @@ class Commands:
         missing = []
         if self._needs.are_due(root):
             missing = self._needs.variables(root, withheld)
-            wanted = []
-            if self.is_confined(root):
-                policy = self._open_places(root, self.interpreter(root), read_only=False)
-                wanted = settings_and_servers(policy)
-            wanted += variables_and_servers(missing)
-            if self.options.allow_network or Gap.CHOSEN_HOSTS in self.sandbox(root).gaps:
-                wanted = [access for access in wanted if access.kind != "host"]
-            if wanted and self.options.is_own_project:
+            if self.options.is_own_project:
+                wanted = self._project_needs(root, missing)
                 gate.approve_accesses(wanted, is_setup=True)
-        if in_line := variables_in_line(line, withheld):
-            gate.approve_accesses([Access("env", name) for name in in_line])
+        in_line = variables_in_line(line, withheld)
+        gate.approve_accesses([Access("env", name) for name in in_line])
         missing = [name for name in (*missing, *in_line) if name not in self.options.pass_env]
         self._reports.note(list(map(withheld_variable, missing)))
+
+    def _project_needs(self, root: Path, variables: list[str]) -> list[Access]:
+        wanted = variables_and_servers(variables)
+        if self.is_confined(root):
+            policy = self._open_places(root, self.interpreter(root), read_only=False)
+            wanted = settings_and_servers(policy) + wanted
+        if self.options.allow_network or Gap.CHOSEN_HOSTS in self.sandbox(root).gaps:
+            return [access for access in wanted if access.kind != "host"]
+        return wanted
 
     def _secrets(self, root: Path) -> set[str]:
         if Gap.HIDDEN_FILES in self.sandbox(root).gaps:

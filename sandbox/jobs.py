@@ -42,8 +42,9 @@ class Job:
         self.was_stopped = False
         self.is_watched = False
         self.is_late = False  # it was meant to end, and has outlasted its time
-        # The secret files that are hidden from it, or that commands have made themselves.
-        self.known_secrets = set(prepared.policy.hide if prepared.policy else ())
+        # The secret files that are hidden from it, opened to it, or that it made as it started.
+        policy = prepared.policy
+        self.known_secrets = {*policy.hide, *policy.read_only} if policy else set()
         self._reports = reports
         self._attempts_taken = 0
         self._cleanup = cleanup
