@@ -1,6 +1,5 @@
 """Chooses the strongest sandbox that works on this machine."""
 
-import sys
 from collections.abc import Callable
 from pathlib import Path
 
@@ -8,21 +7,27 @@ import config
 from sandbox.bubblewrap import Bubblewrap
 from sandbox.interface import Sandbox
 from sandbox.landlock import Landlock
-from sandbox.landlock.remedy import bubblewrap_remedy
 from sandbox.policy import Gap
+from sandbox.seatbelt import Seatbelt
 from sandbox.unconfined import Unconfined
 from workspace.secrets.protected import ProtectedFinder
 
-KINDS: dict[str, Callable[[], Sandbox]] = {"bubblewrap": Bubblewrap, "landlock": Landlock}
+KINDS: dict[str, Callable[[], Sandbox]] = {
+    "bubblewrap": Bubblewrap,
+    "landlock": Landlock,
+    "seatbelt": Seatbelt,
+}
 NONE_WORKS = "no sandbox works here"
 
 
 def strongest_sandbox(root: Path, cache: Path) -> Sandbox:
-    for name in config.SANDBOX_LEVELS:
-        if name in KINDS and (sandbox := KINDS[name]()).works(root, cache):
+    reason = ""
+    for name in filter(KINDS.__contains__, config.SANDBOX_LEVELS):
+        sandbox = KINDS[name]()
+        if sandbox.works(root, cache):
             return sandbox
-    remedy = bubblewrap_remedy(root) if sys.platform == "linux" else ""
-    return Unconfined(remedy and f"Landlock does not work here. {remedy}")
+        reason = sandbox.warning(root, has_all_network=False) or reason
+    return Unconfined(reason)
 
 
 def is_enough(sandbox: Sandbox, root: Path) -> bool:

@@ -40,7 +40,7 @@ class Sandbox(Protocol):
         """The same launch, held to the policy. The command starts and ends inside the block."""
 
     def warning(self, root: Path, has_all_network: bool) -> str:
-        """One line for the person on what stays open here and how to mend that, or ""."""
+        """One line for the person on what stays open here, or on why `works` said no. Or ""."""
 
     def reset(self) -> None:
         """Release what its commands have shared. A later command starts afresh."""

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 _SIGKILL = 9
 _SIGPIPE = 13
 _SIGTERM = 15
+_PHYSICAL_FOOTPRINT = 9
 _SETUID = 0o4000
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
@@ -198,6 +199,11 @@ class Supervisor:
     def processes(self) -> list[int]:
         if (found := self.entry.processes()) is not None:
             return found
+        if sys.platform == "darwin":
+            pids = (ctypes.c_int * 4096)()
+            count = self.libc.proc_listpgrppids(self.child, pids, ctypes.sizeof(pids))
+            if count > 0:
+                return list(filter(None, pids[:count]))
         if sys.platform != "linux":
             return [-self.child] if kill(-self.child, 0) else []
         return descendants([int(name) for name in os.listdir("/proc") if name.isdigit()])
@@ -246,6 +252,10 @@ def descendants(pids: list[int]) -> list[int]:
 
 def memory_in_use(pid: int) -> int:
     """Not what is merely reserved, as thread stacks and sanitizers reserve terabytes."""
+    if sys.platform == "darwin":
+        usage = (ctypes.c_uint64 * 12)()  # a struct rusage_info_v0, which stays 0 on failure
+        ctypes.CDLL(None).proc_pid_rusage(pid, 0, usage)
+        return int(usage[_PHYSICAL_FOOTPRINT])
     try:
         with open(f"/proc/{pid}/status", "rb") as file:
             counted = (b"RssAnon", b"RssShmem", b"VmSwap")

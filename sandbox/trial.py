@@ -129,6 +129,8 @@ for name, line in {lines!a}:
     except Exception:
         pass
 """
+# Remove this, and its like in README.md and docs/security.md, once .github's workflow has passed.
+_NEVER_RUN_ON_A_MAC = "Corral's own tests have never been run on a Mac; only this trial has."
 _SECRET = "from-the-secret-file"
 
 
@@ -217,6 +219,8 @@ def try_confinement(commands: "Commands", root: Path) -> str:
             lines.append(f"  {'FAILS' if what in findings.broken else 'works':<12}{what}")
     if warning := sandbox.warning(root, commands.options.allow_network):
         lines.append(warning)
+    if sys.platform == "darwin":
+        lines.append(_NEVER_RUN_ON_A_MAC)
     return "\n".join(lines)
 
 

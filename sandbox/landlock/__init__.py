@@ -8,6 +8,7 @@ applies Landlock alone, and Corral asks before a command that could do harm.
 import contextlib
 import os
 import socket
+import sys
 import weakref
 from collections.abc import Iterator
 from pathlib import Path
@@ -42,12 +43,16 @@ class Landlock:
     def __init__(self) -> None:
         self.gaps = frozenset(_GAPS_OF_BROKER)
         self._has_broker = True
+        self._works = False
         self._shared_file = -1
         self._mirrored: set[str] = set()
 
     def works(self, root: Path, cache: Path) -> bool:
-        if not rulesets.abi():
-            return False
+        self._works = bool(rulesets.abi()) and self._settle_gaps(root, cache)
+        return self._works
+
+    def _settle_gaps(self, root: Path, cache: Path) -> bool:
+        """Tries the broker, and then Landlock alone. Returns whether either works."""
         if this_processor() and _can_close_the_network():
             self._shared_file = _new_shared_file()
             weakref.finalize(self, os.close, self._shared_file)
@@ -70,7 +75,9 @@ class Landlock:
         pass
 
     def warning(self, root: Path, has_all_network: bool) -> str:
-        remedy = bubblewrap_remedy(root)
+        remedy = bubblewrap_remedy(root) if sys.platform == "linux" else ""
+        if not self._works:
+            return remedy and f"Landlock does not work here. {remedy}"
         if self._has_broker:
             return remedy and f"Commands are confined by Landlock. {remedy}"
         protected = ProtectedFinder().find(root)

@@ -1,5 +1,6 @@
 """Each guard is shown in both halves: the script has its effect unconfined, and none confined."""
 
+import os
 import re
 import select
 import socket
@@ -18,6 +19,8 @@ from sandbox.trial import ATTEMPTS, trial_of
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="Windows has no sandbox")
 KINDS_HERE = ["seatbelt"] if sys.platform == "darwin" else ["bubblewrap", "landlock"]
+if only := os.environ.get("CORRAL_TESTS_SANDBOX"):  # for a machine that has just this one
+    KINDS_HERE = [only]
 PYTEST = sh(f"{sys.executable} -m pytest -q")
 OFF = ["--sandbox", "off"]
 ORDINARY = """

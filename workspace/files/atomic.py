@@ -5,11 +5,13 @@ import fnmatch
 import glob
 import os
 import struct
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 _TEMPORARY = ".corral-{}.tmp"
 _RANDOM_BYTES = 6
+_COPYFILE_ACL_AND_XATTR = 1 | 4
 
 
 def write_atomically(
@@ -77,7 +79,11 @@ def _copy_ownership(old: Path, new: Path) -> None:
     for owner in (-1, status.st_uid):
         with contextlib.suppress(OSError):
             os.chown(new, owner, status.st_gid)
-    if hasattr(os, "listxattr"):
+    if sys.platform == "darwin":  # Python has no functions for them there
+        import ctypes
+
+        ctypes.CDLL(None).copyfile(bytes(old), bytes(new), None, _COPYFILE_ACL_AND_XATTR)
+    elif hasattr(os, "listxattr"):
         with contextlib.suppress(OSError):
             for name in os.listxattr(old):
                 os.setxattr(new, name, os.getxattr(old, name))

@@ -6,6 +6,7 @@ import os
 import re
 import threading
 import time
+import unicodedata
 from collections.abc import Callable, Container
 from pathlib import Path
 from typing import NamedTuple
@@ -44,9 +45,17 @@ def _a_word_of(patterns: tuple[str, ...]) -> re.Pattern[str]:
     return re.compile("|".join(sorted({max(words, key=len) for words in pieces})))
 
 
+def plain_spelling(name: str) -> str:
+    """One spelling for all the names that a Mac's file systems take for the same."""
+    if name.isascii():
+        return name.lower()
+    visible = "".join(each for each in name if unicodedata.category(each) != "Cf")
+    return unicodedata.normalize("NFC", unicodedata.normalize("NFD", visible).casefold())
+
+
 def may_be_secret(name: str) -> bool:
     """Quickly rules out most names. Even a copy's name keeps each word of the original's."""
-    return _a_word_of(config.SECRET_FILES).search(name.lower()) is not None
+    return _a_word_of(config.SECRET_FILES).search(plain_spelling(name)) is not None
 
 
 def is_secret_file(path: str) -> bool:
@@ -60,7 +69,7 @@ def _suspect_name(name: str) -> str | None:
     """The name of the secret file that this is, or is a copy of."""
     if not may_be_secret(name):
         return None
-    names = [name.lower()]
+    names = [plain_spelling(name)]
     while (original := _COPY.sub("", names[-1])) != names[-1]:
         names.append(original)
     suspect = next(filter(_any_of((*config.SECRET_FILES, "*.pem")).match, names), None)
@@ -70,7 +79,7 @@ def _suspect_name(name: str) -> str | None:
 
 
 def is_secret_folder(name: str) -> bool:
-    return name.lower() in config.SECRET_FOLDERS
+    return plain_spelling(name) in config.SECRET_FOLDERS
 
 
 def is_secret(root: Path, place: Path) -> bool:
