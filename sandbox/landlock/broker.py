@@ -50,7 +50,6 @@ class Broker:
         self._sockets = sockets
         self._shared_file = shared_file
         self._observer = observer
-        self._terminals: set[int] = set()
 
     def serve(self) -> None:
         try:
@@ -85,7 +84,7 @@ class Broker:
                 fcntl.lockf(self._shared_file, fcntl.LOCK_UN)
 
     def _make(self, call: Call, lookup: Lookup) -> None:
-        files = FileCall(call, lookup, self._guard, self._terminals, self._record)
+        files = FileCall(call, lookup, self._guard, self._record)
         a, b, c, d, _, _ = call.arguments
         match call.name:
             case "openat":

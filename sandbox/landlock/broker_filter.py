@@ -51,6 +51,7 @@ _SOCKET_TYPE_BITS = 0xF
 def broker_filter(machine: str) -> bytes:
     missing = fail_with(errno.ENOSYS)
     denied = fail_with(errno.EACCES)
+    is_unix = Argument(0, socket.AF_UNIX)
     folder_flags = os.O_TMPFILE | os.O_CREAT
 
     def without_fast_open(flags_at: int) -> list[Rule]:
@@ -71,8 +72,8 @@ def broker_filter(machine: str) -> bytes:
         ],
         # One of a pair of datagram sockets could still send to any other socket.
         "socketpair": [
-            Rule(ALLOW, [Argument(1, socket.SOCK_STREAM, _SOCKET_TYPE_BITS)]),
-            Rule(ALLOW, [Argument(1, socket.SOCK_SEQPACKET, _SOCKET_TYPE_BITS)]),
+            Rule(ALLOW, [is_unix, Argument(1, socket.SOCK_STREAM, _SOCKET_TYPE_BITS)]),
+            Rule(ALLOW, [is_unix, Argument(1, socket.SOCK_SEQPACKET, _SOCKET_TYPE_BITS)]),
             Rule(denied),
         ],
         "sendto": without_fast_open(3),

@@ -38,14 +38,12 @@ class FileCall:
         call: Call,
         lookup: Lookup,
         guard: Guard,
-        terminals: set[int],
         record: "Callable[[Call, str, str], None]",
     ) -> None:
-        """`terminals` holds the device numbers of those that the command has made."""
+        """`record` takes the kind and the target of an attempt."""
         self._call = call
         self._lookup = lookup
         self._guard = guard
-        self._terminals = terminals
         self._record = record
 
     def open(self, folder: int, address: int, flags: int, mode: int) -> None:
@@ -195,15 +193,16 @@ class FileCall:
         device = file.status.st_rdev
         if device == _OWN_TERMINAL:
             device = _terminal_of(self._call.thread)
-            handle = f"/dev/pts/{os.minor(device)}"
             if os.major(device) != _TERMINALS_MAJOR:
                 raise error(errno.ENXIO)
-        if os.major(device) == _TERMINALS_MAJOR and device not in self._terminals:
+            handle = self._lookup.file(AT_FDCWD, f"/dev/pts/{os.minor(device)}").handle
+        # It is held by now, so it cannot become a newer terminal of the same number.
+        if os.major(device) == _TERMINALS_MAJOR and not self._guard.is_own_terminal(device):
             raise error(errno.EACCES)
         descriptor = os.open(handle, flags | os.O_NOCTTY)
         if device == _NEW_TERMINAL:
             (number,) = struct.unpack("I", fcntl.ioctl(descriptor, _TIOCGPTN, bytes(4)))
-            self._terminals.add(os.makedev(_TERMINALS_MAJOR, number))
+            self._guard.add_terminal(f"/dev/pts/{number}")
         self._give(descriptor, flags)
 
     def _give(self, descriptor: int, flags: int) -> None:
@@ -260,8 +259,11 @@ class FileCall:
         file = self._file(folder, address, flags)
         self._guard.require_changeable(file)
         # A command may write to /dev/null and touch it. As root, it could also chmod it.
-        is_device = stat.S_ISCHR(file.status.st_mode) and file.status.st_rdev not in self._terminals
-        if is_device and self._call.name != "utimensat":
+        is_device = stat.S_ISCHR(file.status.st_mode)
+        is_allowed = self._call.name == "utimensat" or self._guard.is_own_terminal(
+            file.status.st_rdev
+        )
+        if is_device and not is_allowed:
             raise Denied("write", file.path)
         return file.handle
 

@@ -36,6 +36,7 @@ class Guard:
             folder = _plain(place)
             while (folder := os.path.dirname(folder)) not in self._above_guarded:
                 self._above_guarded[folder] = place
+        self._terminals: dict[int, int] = {}  # by device number, a descriptor that holds each
         # A hard link or a second mount gives a hidden file another path.
         self._hidden_inodes: dict[tuple[int, int], str] = {}
         for place, shown in hide.items():
@@ -80,6 +81,18 @@ class Guard:
     def require_reachable(self, socket: Held) -> None:
         if socket.path not in self._open or self.stand_in_for(socket) is not None:
             raise Denied("socket", socket.path)
+
+    def add_terminal(self, path: str) -> None:
+        """One that the command has just made."""
+        held = os.open(path, os.O_PATH)
+        device = os.fstat(held).st_rdev
+        if device in self._terminals:
+            os.close(self._terminals[device])
+        self._terminals[device] = held
+
+    def is_own_terminal(self, device: int) -> bool:
+        """Once it is closed, its number can go to a new terminal of the user's."""
+        return device in self._terminals and os.fstat(self._terminals[device]).st_nlink > 0
 
     def _is_writable(self, path: str) -> bool:
         return path in self._writable and _plain(path) not in self._guarded

@@ -77,7 +77,7 @@ class Lookup:
         return self._hold(self._resolve(self._start(folder, path), path, follows))
 
     def entry(self, folder: int, path: str) -> Entry:
-        return self._entry(self._start(folder, path), path)
+        return self.entry_from(self._start(folder, path), path)
 
     def entry_behind_links(self, folder: int, path: str) -> Entry:
         """Where a file is made if the path ends in a link that leads nowhere."""
@@ -87,10 +87,11 @@ class Lookup:
                 target = os.readlink(entry.name, dir_fd=entry.folder)
             except OSError:
                 return entry
-            entry = self._entry(entry.folder, target)
+            entry = self.entry_from(entry.folder, target)
         raise error(errno.ELOOP)
 
-    def _entry(self, start: int, path: str) -> Entry:
+    def entry_from(self, start: int, path: str) -> Entry:
+        """`start` is a descriptor of ours."""
         above = path[: path.rstrip("/").rfind("/") + 1]
         name = path[len(above) :]
         if name.startswith("/"):  # the path is the root folder

@@ -30,8 +30,8 @@ class Servers:
     def add(self, server: _socket.socket) -> None:
         os.write(self._file, server.getsockopt(_socket.SOL_SOCKET, _SO_COOKIE, _COOKIE_BYTES))
 
-    def owners_at(self, host: str, port: int) -> set[str]:
-        """Whose servers could take a connection to this address: "commands", "others" or both."""
+    def are_all_own(self, host: str, port: int) -> bool:
+        """Whether a command's server, and no other, would take a connection to this address."""
         found = [
             cookie
             for family in (_socket.AF_INET, _socket.AF_INET6)
@@ -43,7 +43,7 @@ class Servers:
         )
         self._bytes_read += len(new)
         self._cookies.update(new[i : i + _COOKIE_BYTES] for i in range(0, len(new), _COOKIE_BYTES))
-        return {"commands" if cookie in self._cookies else "others" for cookie in found}
+        return bool(found) and self._cookies.issuperset(found)
 
 
 def listeners_on(family: int, port: int) -> list[tuple[str, bytes]]:

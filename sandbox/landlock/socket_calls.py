@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     from collections.abc import Callable
 
 _INTERNET = (_socket.AF_INET, _socket.AF_INET6)
+_ANY_ADDRESS = {"0.0.0.0": "127.0.0.1", "::": "::1"}
+_DNS_PORT = 53
 _TYPE_BITS = 0xF
 _NETLINK_PROTOCOLS = (0, 4)  # to list network interfaces, and sockets
 _MAX_ADDRESS_BYTES = 128
@@ -96,6 +98,11 @@ class Sockets:
         copy = self._copy_for(call, lookup, otherwise=errno.EINVAL)
         if copy.socket.family == _socket.AF_UNIX and (path := unix_path(address)):
             address = self._address_to_make(call, lookup, path)
+        elif copy.socket.family in _INTERNET and self._routes is not None:
+            # A link-local address would move the socket from the loopback to a real interface.
+            own = host_and_port(address)
+            if not (own and _is_loopback(_ANY_ADDRESS.get(own[0], own[0]))):
+                raise error(errno.EADDRNOTAVAIL)
         try:
             checked(libc.bind(copy.descriptor, address, len(address)))
         except OSError as problem:
@@ -163,17 +170,19 @@ class Sockets:
         if not (target := host_and_port(address)):
             raise error(errno.EAFNOSUPPORT)
         host, port = target
-        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
-        if not (host == "::1" or host.startswith("127.")):
+        host = _ANY_ADDRESS.get(host, host)
+        if not _is_loopback(host):
             raise Denied("connect", address_text(host, port), errno.ENETUNREACH)
-        if copy.is_stream:
-            owners = self._servers.owners_at(host, port)
-            if owners == {"commands"}:
-                return address
-            if port in self._routes and host in ("127.0.0.1", "::1"):
-                return address[:2] + self._routes[port].to_bytes(2) + address[4:]
-        elif port != 53:
-            return address  # it can send nothing. Programs do this to sort addresses
+        family = family_of(address)
+        if not copy.is_stream:
+            if port != _DNS_PORT:  # it can send nothing. Programs do this to sort addresses
+                return _packed(family, host, port)
+        elif self._servers.are_all_own(host, port):
+            return _packed(family, host, port)
+        elif port in self._routes and host == "127.0.0.1":
+            return _packed(family, host, self._routes[port])
+        elif self._routes.get(port) == port and host == "::1":
+            return _packed(family, host, port)
         raise Denied("connect", address_text(host, port), errno.ECONNREFUSED)
 
     def _address_to_make(self, call: Call, lookup: Lookup, path: str) -> bytes:
@@ -182,14 +191,12 @@ class Sockets:
         So it gets a path with no link in it. The brokers' lock keeps links and renames off it.
         """
         start = lookup.descriptor(AT_FDCWD)
-        entry = lookup.entry(AT_FDCWD, path)
+        entry = lookup.entry_from(start.descriptor, path)
         try:
             self._guard.require_creatable(entry)
         except FileExistsError:
             raise error(errno.EADDRINUSE) from None
         if not path.startswith("/"):
-            if lookup.entry(AT_FDCWD, ".").path != start.path:  # another thread has changed it
-                raise error(errno.EAGAIN)
             os.chdir(start.handle)
         name = os.fsencode(entry.path if lookup.met_a_link else path)
         if len(name) > _MAX_PATH_BYTES:
@@ -238,6 +245,19 @@ def _is_allowed(family: int, kind: int, protocol: int) -> bool:
         return protocol in _NETLINK_PROTOCOLS
     usual = {_socket.SOCK_STREAM: _socket.IPPROTO_TCP, _socket.SOCK_DGRAM: _socket.IPPROTO_UDP}
     return family in _INTERNET and kind in usual and protocol in (0, usual[kind])
+
+
+def _is_loopback(host: str) -> bool:
+    return host == "::1" or host.startswith("127.")
+
+
+def _packed(family: int, host: str, port: int) -> bytes:
+    """The kernel gets the very address that was judged. It has its own ideas about 0.0.0.0."""
+    start = family.to_bytes(2, "little") + port.to_bytes(2)
+    if family == _socket.AF_INET:
+        return start + _socket.inet_pton(family, host) + bytes(8)
+    spelling = host if ":" in host else f"::ffff:{host}"
+    return start + bytes(4) + _socket.inet_pton(family, spelling) + bytes(4)
 
 
 def _address_of(call: Call) -> bytes:

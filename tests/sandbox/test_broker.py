@@ -162,6 +162,7 @@ def test_each_way_around_the_broker_is_refused(ws):
         "call(437, -100, b'.env', bytes(24), 24)": "ENOSYS",  # openat2
         "call(425, 1, ctypes.create_string_buffer(120))": "ENOSYS",  # io_uring
         "call(463, -100, b'plain', 0, b'user.a', bytes(16), 16)": "ENOSYS",  # a newer call
+        "(s := socket.socket()).setsockopt(0, 15, 1), s.bind(('192.0.2.1', 0))": "EADDRNOTAVAIL",
         "socket.socket(socket.AF_VSOCK)": "EAFNOSUPPORT",
         "socket.socket().setsockopt(1, socket.SO_BINDTODEVICE, b'')": "EPERM",
         "create_server(('', 0)).getsockopt(1, socket.SO_BINDTODEVICE, 16)": r"b'lo\x00'",
@@ -208,6 +209,33 @@ def test_a_jobs_server_is_open_only_as_long_as_it_is_the_jobs(ws):
         # A server of its own on that port, at another address, does not open the user's.
         lines = f"(s := create_server(('127.0.0.2', {port}))) and None\n{line}"
         assert list(results(ws, lines, commands).values()) == ["None", "ECONNREFUSED"]
+
+
+def test_the_address_of_no_host_does_not_lead_to_the_users_server(ws):
+    with socket.create_server(("127.0.0.2", 0)) as users:
+        port = users.getsockname()[1]
+        line = f"(s := create_server(('127.0.0.1', {port}))) and "
+        line += f"create_connection(('0.0.0.0', {port}), 5, ('127.0.0.2', 0)).getpeername()[0]"
+        assert results(ws, line) == {line: "127.0.0.1"}
+
+
+def test_a_terminal_that_takes_the_number_of_a_closed_one_is_not_the_commands(ws):
+    script = """
+import os, time
+made = [os.openpty() for _ in range(10)]
+for descriptor in sum(made, ()):
+    os.close(descriptor)
+open("closed", "w")
+while not os.path.exists("taken"):
+    time.sleep(0.01)
+open("taken", "w")
+"""
+    job = Commands().start(ws, [sys.executable, "-c", script])
+    assert job.wait(30, (ws / "closed").exists, Gate())
+    screen, terminal = os.openpty()
+    with open(screen), open(terminal):
+        (ws / "taken").symlink_to(os.ttyname(terminal))
+        assert "PermissionError" in job.finish(30, Gate()).report(2000, Masker({}))
 
 
 def test_an_allowed_port_is_open_and_its_neighbour_is_not(ws):
