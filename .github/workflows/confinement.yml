@@ -57,11 +57,11 @@ jobs:
       - name: Undo, with no test skipped
         if: ${{ !cancelled() }}
         run: |
-          # A test that needs one sandbox or system carries its name.
+          # Left out: the tests that name another sandbox, and on macOS those marked for Linux.
           case $SANDBOX in
-            seatbelt) chosen="not bubblewrap and not landlock and not linux" ;;
-            landlock) chosen="not bubblewrap" ;;
-            *) chosen="" ;;
+            seatbelt) chosen=(-m "not skipif" -k "not bubblewrap and not landlock") ;;
+            landlock) chosen=(-m "" -k "not bubblewrap") ;;
+            *) chosen=(-m "") ;;
           esac
-          uv run pytest -m "" -rs --junitxml="$RUNNER_TEMP/undo.xml" -k "$chosen" tests/undo
+          uv run pytest "${chosen[@]}" -rs --junitxml="$RUNNER_TEMP/undo.xml" tests/undo
           grep -q '<testsuite [^>]*skipped="0"' "$RUNNER_TEMP/undo.xml"

@@ -9,7 +9,7 @@ import os
 import stat
 import struct
 
-from sandbox.landlock.guard import Denied, Guard
+from sandbox.landlock.guard import Guard
 from sandbox.landlock.lookup import Entry, Held, Lookup, error, status_of
 from sandbox.landlock.waiting import answer_later, open_named_pipe
 from sandbox.seccomp.listener import AT_FDCWD, Call, checked, libc, signed
@@ -256,15 +256,13 @@ class FileCall:
         return self._lookup.file(signed(folder), path, not flags & _AT_SYMLINK_NOFOLLOW)
 
     def _handle_to_change(self, folder: int, address: int | None = None, flags: int = 0) -> str:
+        """A refusal is not recorded. Git, for one, tries to touch its objects, and copes."""
         file = self._file(folder, address, flags)
-        self._guard.require_changeable(file)
         # A command may write to /dev/null and touch it. As root, it could also chmod it.
-        is_device = stat.S_ISCHR(file.status.st_mode)
-        is_allowed = self._call.name == "utimensat" or self._guard.is_own_terminal(
-            file.status.st_rdev
-        )
-        if is_device and not is_allowed:
-            raise Denied("write", file.path)
+        is_device = stat.S_ISCHR(file.status.st_mode) and self._call.name != "utimensat"
+        is_shared_device = is_device and not self._guard.is_own_terminal(file.status.st_rdev)
+        if is_shared_device or not self._guard.can_change(file):
+            raise error(errno.EACCES)
         return file.handle
 
     def _owner_of_attribute(self) -> str:
