@@ -15,6 +15,7 @@ HELPER_SOURCES = {
         "sandbox/bubblewrap/namespaces",
         "sandbox/seccomp/listener",
         "sandbox/seccomp/attempt_writer",
+        "sandbox/seccomp/interruptions",
         "sandbox/seccomp/observer",
         "sandbox/landlock/restrict",
         "sandbox/landlock/lookup",

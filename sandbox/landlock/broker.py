@@ -21,6 +21,7 @@ from sandbox.landlock.file_calls import FileCall
 from sandbox.landlock.guard import Denied, Guard
 from sandbox.landlock.lookup import Lookup
 from sandbox.landlock.socket_calls import Sockets
+from sandbox.seccomp.interruptions import add_restart_flag
 from sandbox.seccomp.listener import AT_FDCWD, Call, Listener
 from sandbox.seccomp.observer import PATH_CALLS, Observer
 
@@ -59,6 +60,10 @@ class Broker:
             os.close(self._listener.descriptor)
 
     def _answer(self, call: Call) -> None:
+        if call.name == "rt_sigaction":
+            add_restart_flag(call)
+            call.proceed()
+            return
         if call.name in _OBSERVED_ONLY or _opens_no_content(call):
             self._observe(call)
             call.proceed()

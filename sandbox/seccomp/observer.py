@@ -8,6 +8,7 @@ import os
 import sys
 
 from sandbox.seccomp.attempt_writer import AttemptWriter
+from sandbox.seccomp.interruptions import add_restart_flag
 from sandbox.seccomp.listener import AT_FDCWD, Call, Listener, signed
 
 TYPE_CHECKING = False
@@ -53,7 +54,9 @@ class Observer:
         """Lets every call go on. A wrapper's own calls, up to its exec, are not the command's."""
         execs_to_skip = 2 if is_wrapped else 0
         while call := listener.receive():
-            if not execs_to_skip:
+            if call.name == "rt_sigaction":
+                add_restart_flag(call)
+            elif not execs_to_skip:
                 self.observe(call)
             elif call.name == "execve":
                 execs_to_skip -= 1

@@ -9,6 +9,7 @@ from sandbox.processes import Launch, Observation
 from sandbox.seccomp.filters import ALLOW, NOTIFY, Argument, Rule, build_filter
 from sandbox.seccomp.syscalls import this_processor
 
+_SIGCHLD = 17
 _AT_FDCWD = -100
 _AT_SYMLINK_NOFOLLOW = 0x100
 _O_PATH = 0o10000000  # asks for a mere handle, as bubblewrap does hundreds of times
@@ -24,6 +25,7 @@ OBSERVED_CALLS = {
     **dict.fromkeys(("faccessat", "faccessat2"), _UNLESS_WALKING),
     **dict.fromkeys(("mkdirat", "unlinkat", "renameat", "renameat2"), _UNLESS_WALKING),
     "openat": [Rule(NOTIFY, [_FROM_CURRENT_FOLDER, Argument(2, 0, _O_PATH)])],
+    "rt_sigaction": [Rule(NOTIFY, [Argument(0, _SIGCHLD)])],  # for interruptions.py
     "newfstatat": [Rule(NOTIFY, [_FROM_CURRENT_FOLDER, Argument(3, 0, _AT_SYMLINK_NOFOLLOW)])],
     "statx": [Rule(NOTIFY, [_FROM_CURRENT_FOLDER, Argument(2, 0, _AT_SYMLINK_NOFOLLOW)])],
 }

@@ -59,6 +59,7 @@ _NUMBERS = {
     "sendto": (44, 206),
     "sendmsg": (46, 211),
     "sendmmsg": (307, 269),
+    "rt_sigaction": (13, 134),
     "ioctl": (16, 29),
     "prctl": (157, 167),
     "seccomp": (317, 277),
