@@ -29,7 +29,9 @@ _START_SUPERVISOR = (
     "receive = lambda: marshal.loads(file.read(int.from_bytes(file.read(8)))); "
     "exec(receive()); main(channel, receive())"
 )
-OBSERVER_HELPERS = [f"sandbox/seccomp/{n}" for n in ("listener", "attempt_writer", "interruptions", "observer")]
+OBSERVER_HELPERS = [
+    f"sandbox/seccomp/{n}" for n in ("listener", "attempt_writer", "interruptions", "observer")
+]
 
 Watch = Callable[[Callable[[Masker], str]], None]  # as Gate.watch
 

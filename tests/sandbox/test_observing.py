@@ -83,6 +83,9 @@ def test_a_command_runs_where_the_filter_is_refused(start, ws):
 
 def test_the_end_of_a_child_fails_none_of_its_parents_calls(start, ws):
     """dash handles SIGCHLD without asking the kernel to repeat what it interrupts."""
-    put(ws, {"s.sh": "for n in $(seq 100); do true & true & test -e s.sh && cd . || exit; done; :>ok"})
+    put(
+        ws,
+        {"s.sh": "for n in $(seq 100); do true & true & test -e s.sh && cd . || exit; done; :>ok"},
+    )
     assert start("/bin/sh s.sh").ended.wait(60)
     assert (ws / "ok").exists()
