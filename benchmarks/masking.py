@@ -1,9 +1,11 @@
 """Measures both errors of masking: masks in ordinary text, and secrets that get through.
 
-    uv run python -m benchmarks.masking [--forms FILE] [--seed N] [--show] [FOLDER ...]
+    uv run python -m benchmarks.masking [--forms FILE] [--passwords FILE] [--show] [FOLDER ...]
 
 The ordinary text is every text file in the folders, by default the installed packages.
 In a file of forms, a line "=== LABEL" starts each form, and @@VALUE@@ stands for the secret.
+A label may end in "@ PATH", to name the file that the form stands in. With --passwords, a file of
+one a line, each form is tried with each of those in place of random values.
 """
 
 import argparse
@@ -184,6 +186,34 @@ def report_forms(path: Path, seed: int, show: bool) -> None:
     )
 
 
+def missed_passwords(
+    forms: list[tuple[str, str]], passwords: list[str], knows_file: bool
+) -> Iterator[tuple[str, str]]:
+    """The label and the password of each trial that leaves five characters of it in a row."""
+    for label, form in forms:
+        masker = Masker({}).for_file(label.partition(" @ ")[2].strip() if knows_file else "")
+        for password in passwords:
+            masked = re.sub(r"\[masked:\w+\]", "", masker.mask(form.replace(SLOT, password)))
+            pieces = [password[at : at + 5] for at in range(max(1, len(password) - 4))]
+            if any(masked.count(piece) > form.count(piece) for piece in pieces):
+                yield label, password
+
+
+def report_passwords(path: Path, passwords_path: Path, show: bool) -> None:
+    forms = read_forms(path)
+    passwords = list(filter(None, passwords_path.read_text(encoding="utf-8").splitlines()))
+    tried = len(forms) * len(passwords)
+    for way, knows_file in (("read from a file", True), ("printed by a command", False)):
+        missed = list(missed_passwords(forms, passwords, knows_file))
+        if show:
+            print("By form:", Counter(label for label, _ in missed).most_common())
+            print("By password:", Counter(password for _, password in missed).most_common())
+        print(
+            f"Chosen passwords missed in the {len(forms)} forms of {path.name}, {way}: "
+            f"{len(missed)} of {tried} ({len(missed) / tried:.1%})"
+        )
+
+
 def report_misses(seed: int, show: bool) -> None:
     tried: Counter[str] = Counter()
     missed: Counter[str] = Counter()
@@ -205,7 +235,11 @@ def report_masks(folders: list[Path], show: bool) -> None:
     taken = [name for name, value in variables.items() if masker.mask(value) != value]
     print(f"Ordinary .env values taken for secrets: {len(taken)} of {len(variables)}", *taken)
     files = size = masked_files = 0
-    for path in sorted(path for folder in folders for path in folder.rglob("*") if path.is_file()):
+    paths = sorted((folder, path) for folder in folders for path in folder.rglob("*"))
+    for folder, path in paths:
+        name = path.relative_to(folder).as_posix()
+        if not path.is_file() or name.startswith(".git/"):
+            continue
         if path.suffix == ".pyc" or is_secret_file(str(path)):
             continue
         try:
@@ -214,13 +248,13 @@ def report_masks(folders: list[Path], show: bool) -> None:
             continue
         files = files + 1
         size = size + len(text)
-        masked = masker.mask(text)
+        masked = masker.for_file(name).mask(text)
         if masked != text:
             masked_files += 1
             for before, after in zip(text.split("\n"), masked.split("\n"), strict=True):
                 if show and before != after:
                     start = max(0, after.find("[masked:") - 50)
-                    print(f"masked, {path.name}: {before[start : start + 130].strip()!r}")
+                    print(f"masked, {name}: {before[start : start + 130].strip()!r}")
     share = masked_files / max(files, 1)
     print(f"Files with a mask: {masked_files} of {files} ({share:.2%}), {size / 1e6:.0f} MB")
 
@@ -229,9 +263,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folders", nargs="*", type=Path)
     parser.add_argument("--forms", type=Path, help="default: each file in benchmarks/forms")
+    parser.add_argument("--passwords", type=Path, help="measure only these, in --forms")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--show", action="store_true", help="print each mask and each miss")
     arguments = parser.parse_args()
+    if arguments.passwords:
+        forms = arguments.forms or FORMS / "passwords" / "tuning.txt"
+        report_passwords(forms, arguments.passwords, arguments.show)
+        return
     report_masks(arguments.folders or [Path(sysconfig.get_path("purelib"))], arguments.show)
     for path in [arguments.forms] if arguments.forms else sorted(FORMS.glob("*.txt")):
         report_forms(path, arguments.seed, arguments.show)

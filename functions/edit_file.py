@@ -1,11 +1,12 @@
 from google.genai import types
 
-from functions.tool import FILE_PATH, Effect, tool
+from functions.tool import Effect, tool
 from runs.run import Run
 from workspace.files.editing import edited
+from workspace.files.numbering import refuse_line_numbers
 from workspace.files.replacing import describe
 from workspace.files.writing import TextFile
-from workspace.paths import existing_file
+from workspace.paths import existing_file, name_in
 
 schema_edit_file = types.FunctionDeclaration(
     name="edit_file",
@@ -13,7 +14,7 @@ schema_edit_file = types.FunctionDeclaration(
     parameters=types.Schema(
         type=types.Type.OBJECT,
         properties={
-            "file_path": FILE_PATH,
+            "file_path": types.Schema(type=types.Type.STRING),
             "old_text": types.Schema(type=types.Type.STRING),
             "new_text": types.Schema(type=types.Type.STRING),
             "replace_all": types.Schema(type=types.Type.BOOLEAN),
@@ -36,10 +37,13 @@ def edit_file(
     folder, name, gate = run.place_to_write(working_directory, file_path)
     path = existing_file(folder, name, "write to")
     file = TextFile.open(folder, path, name)
-    text, lines = edited(file, old_text, new_text, replace_all, run.masker)
+    if run.traits.numbers_lines:
+        refuse_line_numbers(file_path, file.shown, old_text=old_text, new_text=new_text)
+    masker = run.masker.for_file(name_in(working_directory, path))
+    text, lines = edited(file, old_text, new_text, replace_all, masker)
     warning = file.write(text, gate)
     if not run.seen.gap(path, file.shown):
-        run.seen.written(path, text)
+        run.seen.written(path, file.as_read(text))
     return (
         f'Successfully edited "{file_path}" ({len(lines)} replaced, at {describe(lines)}){warning}'
     )

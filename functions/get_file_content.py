@@ -6,8 +6,8 @@ from runs.run import Run
 from runs.schemas import with_arguments
 from runs.tool_result import ToolResult
 from workspace.files.images import is_image, read_image
-from workspace.files.pages import read_page
-from workspace.paths import refuse_if_no_file
+from workspace.files.pages import open_as_shown, page_size, read_lines, read_page
+from workspace.paths import name_in, refuse_if_no_file
 
 schema_get_file_content = types.FunctionDeclaration(
     name="get_file_content",
@@ -25,13 +25,27 @@ schema_get_file_content = types.FunctionDeclaration(
     ),
 )
 
-# The full tool set also reads a range of lines, and images.
 _END_LINE = types.Schema(type=types.Type.INTEGER, description="The last line to read")
-_FULL_SCHEMA = with_arguments(schema_get_file_content, end_line=_END_LINE)
-_FULL_SCHEMA.description = f"{schema_get_file_content.description} It also shows an image."
 
 
-@tool(_FULL_SCHEMA, Effect.READS, "read")
+def full_schema(run: Run) -> types.FunctionDeclaration:
+    """The full tool set reads more at once, and numbers the lines."""
+    schema = with_arguments(
+        schema_get_file_content,
+        start_line=types.Schema(type=types.Type.INTEGER),
+        end_line=types.Schema(type=types.Type.INTEGER),
+        offset=types.Schema(
+            type=types.Type.INTEGER, description="With start_line: characters to skip"
+        ),
+    )
+    schema.description = (
+        f"Read a text file, PDF or image, up to {page_size(run.window.limit)} characters a call. "
+        "Each line's N| is its number, not its text."
+    )
+    return schema
+
+
+@tool(with_arguments(schema_get_file_content, end_line=_END_LINE), Effect.READS, "read")
 def get_file_content(
     working_directory: str,
     file_path: str,
@@ -47,6 +61,13 @@ def get_file_content(
         image = read_image(path)
         text = f'"{file_path}" is an image of {image.description}. It follows these results.'
         return ToolResult(text, summary=image.description, images=(image,))
-    page = read_page(path, start_line, offset, run.masker, end_line)  # MAX_CHARS, or that range
+    masker = run.masker.for_file(name_in(working_directory, path))
+    if run.traits.numbers_lines:
+        source = open_as_shown(path, reads_pdf=True)
+        page = read_lines(source, start_line, offset, end_line, masker, page_size(run.window.limit))
+        text = page.with_numbers()
+    else:
+        page = read_page(path, start_line, offset, masker, end_line)  # MAX_CHARS, or that range
+        text = page.report(file_path, run.conversation.tools)
     run.seen.shown(path, page.text, page.start, page.is_last)
-    return ToolResult(page.report(file_path, run.conversation.tools), summary=page.summary)
+    return ToolResult(text, summary=page.summary)

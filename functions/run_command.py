@@ -21,6 +21,8 @@ def time_limits(run: Run | None = None) -> tuple[float, float]:
 def schema_for(run: Run | None = None) -> types.FunctionDeclaration:
     usual, most = time_limits(run)
     shell = "cmd.exe" if os.name == "nt" else "shell"
+    users_limit = run.scripts.options.script_seconds if run else None
+    afterwards = f"It is stopped at {most:g}" if users_limit else "Then it goes on as a job"
     return types.FunctionDeclaration(
         name="run_command",
         description=f"Run a {shell} command in the project folder, with no input, "
@@ -31,11 +33,11 @@ def schema_for(run: Run | None = None) -> types.FunctionDeclaration:
                 "command": types.Schema(type=types.Type.STRING),
                 "seconds": types.Schema(
                     type=types.Type.INTEGER,
-                    description=f"Time limit. Default: {usual:g}; at most {most:g}",
+                    description=f"Default: {usual:g}; at most {most:g}. {afterwards}",
                 ),
                 "background": types.Schema(
                     type=types.Type.BOOLEAN,
-                    description="For a server or a watcher: keep it running, as a job",
+                    description="For a server or a watcher: run it as a job",
                 ),
             },
             required=["command"],
@@ -64,12 +66,18 @@ def run_command(
     root = root_of(working_directory)
 
     outcome = run.scripts.run(
-        root, command, run.gate, run.budget.allow, limit, run.read_only, background
+        root,
+        command,
+        run.gate,
+        run.budget.allow,
+        limit,
+        run.read_only,
+        background,
+        may_outlast=True,
     )
     result = result_of(outcome, root, run)
-    if outcome.has_timed_out:
-        advice = f"Ask for up to {most:g} with seconds" if limit < most else "That is the most"
-        advice += ". It was stopped; with background, a command has no time limit"
+    if outcome.has_timed_out and run.scripts.options.script_seconds:
+        advice = "It was stopped at the user's limit. With background, a command has none"
         return result._replace(text=f"{result.text.rstrip()}\n[{advice}]")
     return result
 

@@ -1,4 +1,6 @@
 import contextlib
+import re
+from collections.abc import Callable
 
 from google.genai import types
 
@@ -10,29 +12,28 @@ from workspace.errors import ToolError
 from workspace.paths import root_of, suggestion
 from workspace.search.file_filter import glob_filter
 from workspace.search.matchers import BadRegex, as_regex, matcher_for
-from workspace.search.search import Findings, search
+from workspace.search.search import Findings, find_files, search
+from workspace.wording import counted, list_names
 
 MAX_SEARCH_CONTEXT_LINES = 50
+_LIKE_A_PATH = re.compile(r"[\w./*{},-]{3,}")
+_LIKE_A_GLOB = re.compile(r"^\*|/\*|\*\.\w+$")
 
 schema_search_files = types.FunctionDeclaration(
     name="search_files",
-    description="Find the lines that hold a text, as path:line: text. Case matters.",
+    description="Find the lines that hold a text, as path:line: text. "
+    "With glob alone, find files by name.",
     parameters=types.Schema(
         type=types.Type.OBJECT,
         properties={
-            "pattern": types.Schema(type=types.Type.STRING, description="The text to find"),
-            "directory": types.Schema(
-                type=types.Type.STRING, description="A relative path. Default: ."
-            ),
-            "glob": types.Schema(
-                type=types.Type.STRING, description="Optional file filter, such as *.py"
-            ),
-            "regex": types.Schema(type=types.Type.BOOLEAN, description="pattern is a Python regex"),
-            "context": types.Schema(
-                type=types.Type.INTEGER, description="Lines to show around each"
-            ),
+            "pattern": types.Schema(type=types.Type.STRING),
+            "directory": types.Schema(type=types.Type.STRING, description="Or one file"),
+            "glob": types.Schema(type=types.Type.STRING, description="Such as *.py"),
+            "regex": types.Schema(type=types.Type.BOOLEAN, description="Python's syntax"),
+            "context": types.Schema(type=types.Type.INTEGER, description="Lines around each"),
+            "ignore_case": types.Schema(type=types.Type.BOOLEAN),
+            "files_only": types.Schema(type=types.Type.BOOLEAN),
         },
-        required=["pattern"],
     ),
 )
 
@@ -40,11 +41,13 @@ schema_search_files = types.FunctionDeclaration(
 @tool(schema_search_files, Effect.READS, "search")
 def search_files(
     working_directory: str,
-    pattern: str,
+    pattern: str = "",
     directory: str = ".",
     glob: str | None = None,
     regex: bool = False,
     context: int = 0,
+    ignore_case: bool = False,
+    files_only: bool = False,
     *,
     run: Run,
 ) -> ToolResult:
@@ -63,25 +66,70 @@ def search_files(
         prefix = f"{root.as_posix()}/"
     wanted = glob_filter(glob, root.name)
 
-    def look(text: str, is_regex: bool) -> Findings:
-        seconds = run.budget.allow(config.SEARCH_SECONDS)
-        matcher = matcher_for(text, is_regex)
-        return search(root, start, wanted, matcher, run.masker, seconds, context, prefix)
+    def seconds() -> float:
+        return run.budget.allow(config.SEARCH_SECONDS)
 
-    # Models often get `regex` wrong, and a second try here saves a request.
+    def by_name(accepts: Callable[[str], bool]) -> Findings:
+        return find_files(
+            root, start, lambda name: wanted(name) and accepts(name), seconds(), prefix
+        )
+
+    def by_content(text: str, is_regex: bool) -> Findings:
+        matcher = matcher_for(text, is_regex, ignore_case)
+        return search(
+            root, start, wanted, matcher, run.masker, seconds(), context, prefix, files_only
+        )
+
+    if not pattern:
+        if not glob and not files_only:
+            raise ToolError("Give a pattern to find lines, or a glob alone to find files")
+        return _files_result(by_name(wanted))
+
+    if _LIKE_A_PATH.fullmatch(pattern) and _LIKE_A_GLOB.search(pattern) and not regex:
+        named = by_name(glob_filter(pattern, root.name))
+    else:
+        named = None
     try:
-        found = look(pattern, regex)
-        note = ""
+        found, note = _found_either_way(by_content, pattern, regex)
+    except BadRegex:
+        if (
+            _LIKE_A_GLOB.search(pattern)
+            and (named := by_name(glob_filter(pattern, root.name))).lines
+        ):
+            return _files_result(named)
+        raise
+    if not found.counts and not found.stop:
+        if named and named.lines:
+            return _files_result(named)
+        if glob:
+            note = f' in files named "{glob}" ({found.files} searched); try without glob'
+        if _LIKE_A_PATH.fullmatch(pattern):  # models also search in order to find a file
+            named = by_name(lambda name: pattern in name)
+    if named and named.lines:
+        names = list_names(named.lines[: config.MAX_LISTING_ENTRIES])
+        note += f"\n[Names are not searched, but these fit: {names}]"
+    text = found.file_list() if files_only else found.text()
+    return ToolResult(text + note + found.omissions(), summary=found.summary())
+
+
+def _found_either_way(
+    look: Callable[[str, bool], Findings], pattern: str, is_regex: bool
+) -> tuple[Findings, str]:
+    """Models often get `regex` wrong, and a second try here saves a request. Also gives a note."""
+    try:
+        found = look(pattern, is_regex)
     except BadRegex as error:
         found = look(pattern, False)
-        note = f"\n[{error}. It was searched for as plain text.]"
-        if not found.lines:
+        if not found.counts:
             raise
-    if not regex and not found.lines and not found.stop and (meant := as_regex(pattern)):
+        return found, f"\n[{error}. It was searched for as plain text.]"
+    if not is_regex and not found.counts and not found.stop and (meant := as_regex(pattern)):
         with contextlib.suppress(BadRegex):
-            if (again := look(meant, True)).lines:
-                found = again
-                note = "\n[No line holds that text, so it was taken as a regex.]"
-    if glob and not found.lines and not found.stop:
-        note = f' in files named "{glob}" ({found.files} searched); try without glob'
-    return ToolResult(found.text() + note + found.omissions(), summary=found.summary())
+            if (again := look(meant, True)).counts:
+                return again, "\n[No line holds that text, so it was taken as a regex.]"
+    return found, ""
+
+
+def _files_result(found: Findings) -> ToolResult:
+    summary = counted(found.files, "file") if found.lines else "no matches"
+    return ToolResult(found.text() + found.omissions(), summary=summary)

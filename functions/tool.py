@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 
 from google.genai import types
 
+from functions.other_agents import in_our_terms
 from runs.run import Run, plain_run
-from runs.schemas import under_our_names, validate
+from runs.schemas import json_schema, validate
 from runs.stop import Stop
 from runs.tool_result import DENIED, Kind, ToolResult
 from workspace.errors import Denied, ToolError
@@ -64,7 +65,8 @@ class Tool(NamedTuple):
         if self.is_of_server:
             with run.gate.calling(f"{self.schema.name}({json.dumps(args, ensure_ascii=False)})"):
                 return self.function(args)
-        args = under_our_names(self.schema, args) if run.traits.takes_other_names else args
+        if run.traits.takes_other_names:
+            args = in_our_terms(json_schema(self.schema).get("properties", {}), args)
         arguments = validate(self.schema, args)
         ours: dict[str, Any] = {"working_directory": working_directory}
         if "run" in inspect.signature(self.function).parameters and "run" not in arguments:

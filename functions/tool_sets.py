@@ -7,7 +7,8 @@ from google.genai import types
 
 import prompts
 from functions.edit_file import edit_file
-from functions.get_file_content import get_file_content
+from functions.fetch_url import fetch_url
+from functions.get_file_content import full_schema, get_file_content
 from functions.get_files_info import get_files_info
 from functions.give_up import give_up
 from functions.read_file import read_file
@@ -30,6 +31,7 @@ _FULL = (
     search_files,
     run_command,
     watch_job,
+    fetch_url,
 )
 _OPS = (run_shell, read_file, search_notes)
 _CLASSIC_NAMES = ("get_files_info", "get_file_content", "write_file")
@@ -81,6 +83,13 @@ def build_tool_set(
         if functions.setdefault(name, function) is function or name not in schemas:
             schemas[name] = record.schema  # it may take more arguments than the classic one
     tools = {name: _tool(schema, functions[name], read_only) for name, schema in schemas.items()}
+    reader = tools.get("get_file_content")
+    if (
+        reader
+        and get_file_content in built_in
+        and functions["get_file_content"] is get_file_content
+    ):
+        tools["get_file_content"] = reader._replace(schema=full_schema(run))
     if run_command in built_in and functions["run_command"] is run_command:
         tools["run_command"] = tools["run_command"]._replace(schema=schema_for(run))
         if functions.get("run_python_file") is run_python_file:  # a command does all that it does

@@ -11,7 +11,7 @@ JOB_WAIT_SECONDS = 30  # of watch_job, unless the model asks for more
 
 schema_watch_job = types.FunctionDeclaration(
     name="watch_job",
-    description="Wait for a background job's new output or its end, or stop it.",
+    description="Wait for a job's end, or a background one's new output; or stop it.",
     parameters=types.Schema(
         type=types.Type.OBJECT,
         properties={

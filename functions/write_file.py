@@ -5,8 +5,9 @@ from google.genai import types
 from functions.tool import FILE_PATH, Effect, tool
 from runs.run import Run
 from workspace.errors import ToolError
+from workspace.files.numbering import refuse_line_numbers
 from workspace.files.writing import TextFile
-from workspace.paths import resolve
+from workspace.paths import name_in, resolve
 
 schema_write_file = types.FunctionDeclaration(
     name="write_file",
@@ -30,8 +31,11 @@ def write_file(working_directory: str, file_path: str, content: str, *, run: Run
         raise ToolError(f'Cannot write to "{file_path}" as it is a directory')
 
     file = TextFile.open(folder, path, name)
-    run.seen.refuse_blind_overwrite(file, content)
-    text = file.rewritten(content, run.masker)  # with the file's own line ends
+    masker = run.masker.for_file(name_in(working_directory, path))
+    run.seen.refuse_blind_overwrite(file, content, masker)
+    if run.traits.numbers_lines:
+        refuse_line_numbers(file_path, file.shown, content=content)
+    text = file.rewritten(content, masker)  # with the file's own line ends
     warning = file.write(text, gate)  # once approved, and with a copy kept for undo
-    run.seen.written(path, text)
+    run.seen.written(path, file.as_read(text))
     return f'Successfully wrote to "{file_path}" ({len(content)} characters written){warning}'

@@ -11,19 +11,6 @@ from pydantic import BeforeValidator, TypeAdapter, ValidationError
 
 from workspace.errors import ToolError
 
-# What other agents call our arguments. Models that were trained on those send them here too.
-_OTHER_NAMES = {
-    "file_path": ("path", "filePath", "filename", "file"),
-    "directory": ("path", "dir_path"),
-    "content": ("file_text", "contents"),
-    "old_text": ("old_string", "old_str", "oldText", "oldString"),
-    "new_text": ("new_string", "new_str", "newText", "newString"),
-    "pattern": ("query",),
-    "glob": ("include",),
-    "command": ("cmd",),
-    "seconds": ("timeout",),
-}
-
 
 def json_schema(declaration: types.FunctionDeclaration) -> dict[str, Any]:
     if declaration.parameters_json_schema:
@@ -41,18 +28,6 @@ def with_arguments(
     assert extended.parameters and extended.parameters.properties
     extended.parameters.properties.update(more)
     return extended
-
-
-def under_our_names(
-    declaration: types.FunctionDeclaration, args: Mapping[str, Any]
-) -> dict[str, Any]:
-    ours = json_schema(declaration).get("properties", {})
-    renamed = dict(args)
-    for name in ours:
-        for other in _OTHER_NAMES.get(name, ()):
-            if other in renamed and other not in ours and name not in renamed:
-                renamed[name] = renamed.pop(other)
-    return renamed
 
 
 def validate(declaration: types.FunctionDeclaration, args: Mapping[str, Any]) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from workspace.errors import ToolError
 from workspace.files.placeholders import refuse_placeholder
 from workspace.files.text import normalise
 from workspace.files.writing import TextFile
+from workspace.secrets.masking import Masker
 
 
 class ReadRange(NamedTuple):
@@ -30,6 +31,7 @@ class Seen:
         self._known: dict[str, set[ReadRange]] = {}
         self._unsent: list[ReadRange] = []
         self._shown: list[ReadRange] = []  # in the result or note that is being made
+        self.web_page = ("", "")  # the address and the text of the last one that was fetched
 
     def shown(self, path: object, text: str, start: int = 0, to_end: bool = True) -> None:
         """Note text in a tool result. It counts once a request has carried it to the model."""
@@ -72,7 +74,7 @@ class Seen:
             return "it has changed since you read it"
         return "you have not read all of it" if ranges else "you have not read it"
 
-    def refuse_blind_overwrite(self, file: TextFile, content: str) -> None:
+    def refuse_blind_overwrite(self, file: TextFile, content: str, masker: Masker) -> None:
         """Refuse to replace text that is unread, has changed since, or is only hinted at."""
         if not self._enforced:
             return
@@ -85,7 +87,8 @@ class Seen:
                 raise ToolError(f"{refusal}: {gap}. Read every page of it first.")
             self.shown(file.path, text)
             raise ToolError(
-                f"{refusal}: {gap}. Write again with its text in mind, which is:\n{text}"
+                f"{refusal}: {gap}. Write again with its text in mind, which is:\n"
+                + masker.mask(text)
             )
         refuse_placeholder(file.name, text, content)
 

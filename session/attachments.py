@@ -10,13 +10,14 @@ import config
 import prompts
 from runs.run import Run
 from workspace.errors import Closed, ToolError
-from workspace.files import notebooks
 from workspace.files.images import Image, is_image, read_image
 from workspace.files.kinds import is_prose, is_source
-from workspace.files.pages import Opened, open_as_shown, read_page
+from workspace.files.numbering import footer, lines_of, numbered
+from workspace.files.pages import Opened, open_as_shown, read_lines
 from workspace.links import is_on_another_machine
-from workspace.paths import refuse_if_no_file, resolve, root_of, suggestion
+from workspace.paths import name_in, refuse_if_no_file, resolve, root_of, suggestion
 from workspace.search.outline import outline, project_files
+from workspace.secrets.masking import Masker
 from workspace.secrets.protected import is_secret
 from workspace.wording import printable
 
@@ -27,7 +28,8 @@ _LINES = re.compile(r"#L(\d+)(?:[-:]L?(\d+))?|[#:](\d+)-(\d+)")
 # How terminals spell a file that is dropped on them.
 _DROPPED = re.compile(
     r"""'(/(?:'\\''|[^'])+)'|"((?:/|[A-Za-z]:)[^"]+)"|"""
-    r"""(?<!\S)((?:file://|~?/|[A-Za-z]:\\)(?:\\.|\S)+)"""
+    r"""(?<!\S)((?:file://|~?/|[A-Za-z]:\\)(?:\\.|\S)+)""",
+    re.ASCII,  # terminals do not quote other spaces, such as the one in a macOS screenshot's name
 )
 _PATH = re.compile(r"[\w./\\@+\[\]-]+")
 _QUOTED = re.compile(r"""["'`]([^"'`\n]{1,200})["'`]""")
@@ -134,13 +136,13 @@ class Attachments:
         return 0
 
     def _add_lines(self, path: Path, first: int, last: int, room: int) -> int:
-        page = read_page(path, first, 0, self._run.masker, last)
+        page = read_lines(self._open(path), first, 0, last, self._masker(path), max(room, 1))
         if page.following or len(page.text.encode()) > room:
             return 0
         self._done.add(path)
         self._run.seen.shown(path, page.text, page.start, page.is_last)
         wording = prompts.ATTACHED_LINES.format(first=first, last=last)
-        self._note(wording, path, page.shown, page.source)
+        self._note(wording, path, page.shown, page.source, page.first_line, page.total_lines)
         return len(page.text.encode())
 
     def _try(self, name: str, room: int) -> int:
@@ -156,7 +158,7 @@ class Attachments:
         if path in self._done:
             return 0
         run = self._run
-        source = open_as_shown(path)
+        source = self._open(path)
         with source.file as file:
             text = file.read(max(room, 0) + 1)
         if len(text.encode()) > room:
@@ -168,16 +170,27 @@ class Attachments:
             return 0
         self._done.add(path)
         run.seen.shown(path, text)
-        self._note(prompts.ATTACHED_WHOLE, path, run.masker.mask(text), source)
+        shown = self._masker(path).mask(text)
+        self._note(prompts.ATTACHED_WHOLE, path, shown, source, 1, str(len(lines_of(text))))
         return len(text.encode())
 
-    def _note(self, part: str, path: Path, text: str, source: Opened) -> None:
+    def _open(self, path: Path) -> Opened:
+        return open_as_shown(path, reads_pdf=self._run.traits.numbers_lines)
+
+    def _masker(self, path: Path) -> Masker:
+        return self._run.masker.for_file(name_in(self._root, path))
+
+    def _note(
+        self, part: str, path: Path, text: str, source: Opened, first_line: int, total_lines: str
+    ) -> None:
+        if text and self._run.traits.numbers_lines:
+            last_line = first_line + len(lines_of(text)) - 1
+            text = f"{numbered(text, first_line)}\n{footer(first_line, last_line, total_lines)}"
         fence = "`" * max([3, *(len(ticks) + 1 for ticks in re.findall("```+", text))])
         note = prompts.ATTACHED.format(
             part=part, name=self._name(path), fence=fence, text=text.removesuffix("\n")
         )
-        remark = notebooks.REMARK if source.is_notebook else source.encoding.remark()
-        self.notes.append(note + remark + self._run.instructions_for(path))
+        self.notes.append(note + source.remark + self._run.instructions_for(path))
 
     def _name(self, path: Path) -> str:
         is_inside = path.is_relative_to(self._root)

@@ -12,6 +12,7 @@ from backends.request_images import without_images
 from runs.history import calls_in, responses_in, result_text, text_of
 from runs.origin import Facts, Origin
 from runs.transcript import Transcript
+from workspace.files.numbering import last_number
 
 
 def drop_images(transcript: Transcript, end: int) -> int:
@@ -100,13 +101,20 @@ def _cut_result(text: str, kept: int, call: types.FunctionCall, facts: Facts) ->
     if facts.kind == "execute":  # a program's verdict is at its end
         half = max(kept, config.STALE_CHARS // 2) // 2
         return cut(text, half, half)
+    is_page = facts.kind == "read" and facts.files
+    line_start = text.rfind("\n", 0, kept)
+    if is_page and line_start > 0 and (line := last_number(text, kept)):
+        short = cut(text, line_start)
+        return short + prompts.READ_ON.format(line=line, offset=0) if short != text else text
     short = cut(text, kept)
     args = call.args or {}
     offset = str(args.get("offset") or 0)
-    is_page = facts.kind == "read" and facts.files
     if short != text and kept and is_page and offset.isdecimal():
-        line = args.get("start_line") or 1
-        short += prompts.READ_ON.format(line=line, offset=int(offset) + kept)
+        if line := last_number(text, 0):  # the cut is in its first line
+            before = int(offset) if args.get("start_line") else 0
+            skipped = before + max(0, kept - len(f"{line}|"))
+            return short + prompts.READ_ON.format(line=line, offset=skipped)
+        short += prompts.READ_ON.format(line=args.get("start_line") or 1, offset=int(offset) + kept)
     return short
 
 

@@ -25,7 +25,7 @@ def diff_of_contents(path: str, old: bytes | None, new: bytes | None, masker: Ma
     if texts is None:
         verb = "created" if old is None else "deleted" if new is None else "changed"
         return f"Binary file {printable(path)} {verb}\n"
-    before, after = map(masker.mask, texts)
+    before, after = map(masker.for_file(path).mask, texts)
     return unified_diff(
         printable(path), None if old is None else before, None if new is None else after
     )
@@ -109,18 +109,18 @@ class Describer:
         readable = _readable(old, new)
         raw = [(data or b"").decode(errors="surrogateescape") for data in (old, new)]
         is_unsafe = any(map(_UNSAFE.search, raw))
-        if self.exact and is_unsafe and not self._hold_secrets(*raw, *readable or ()):
+        if self.exact and is_unsafe and not self._hold_secrets(path, *raw, *readable or ()):
             shown = hunks(*readable).splitlines() if readable else []
             comments = "".join(f"# {printable(line)}\n" for line in shown)
             note = f"Binary file {name} {verb}\n{comments}"
             return lead + note + header + git_patch.binary_hunks(old, new)
-        if self.exact and not is_unsafe and not self._hides_secrets(raw, readable):
-            body = hunks(*map(self.masker.mask, raw))
-            if self._hold_secrets(*raw) and body != hunks(*raw):
+        if self.exact and not is_unsafe and not self._hides_secrets(path, raw, readable):
+            body = hunks(*map(self.masker.for_file(path).mask, raw))
+            if self._hold_secrets(path, *raw) and body != hunks(*raw):
                 self.inexact.append(path)
         elif readable:
             self.inexact.append(path)
-            body = hunks(*map(self.masker.mask, readable))
+            body = hunks(*map(self.masker.for_file(path).mask, readable))
             body = _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], body) if self.exact else body
         else:
             return lead + self._note(path, f"Binary file {name} {verb}")
@@ -137,14 +137,14 @@ class Describer:
         names = (self.prefix + old_path if before else None, self.prefix + path if after else None)
         return lead + header + (git_patch.file_lines(*names) + body if body else "\n")
 
-    def _hold_secrets(self, *texts: str) -> bool:
-        return any(self.masker.mask(text) != text for text in texts)
+    def _hold_secrets(self, path: str, *texts: str) -> bool:
+        return any(self.masker.for_file(path).mask(text) != text for text in texts)
 
-    def _hides_secrets(self, raw: list[str], readable: tuple[str, str] | None) -> bool:
+    def _hides_secrets(self, path: str, raw: list[str], readable: tuple[str, str] | None) -> bool:
         """In another encoding than UTF-8, a secret may show only once the text is decoded."""
         if readable is None or [text.removeprefix("\ufeff") for text in raw] == list(readable):
             return False
-        return self._hold_secrets(*readable)
+        return self._hold_secrets(path, *readable)
 
     def _note(self, path: str, text: str) -> str:
         self.inexact.append(path)

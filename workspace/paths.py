@@ -24,6 +24,12 @@ def root_of(working_directory: str) -> Path:
     return Path(os.path.realpath(working_directory))
 
 
+def name_in(working_directory: Path | str, path: Path) -> str:
+    """A file's path in the workspace. For one outside, its name alone."""
+    root = root_of(str(working_directory))
+    return path.relative_to(root).as_posix() if path.is_relative_to(root) else path.name
+
+
 def resolve(working_directory: str, path: str, action: str, follow_link: bool = True) -> Path:
     """Return the real place of `path`, or refuse it. `action` is "read", "write to" and so on.
 
@@ -90,7 +96,8 @@ def suggestion(working_directory: str, missing: Path) -> str:
     if not missing.is_relative_to(root):
         return ""
     first, names = _first_missing(root, missing)
-    by_fold = {_fold(name): name for name in names}
+    compared = _look_alikes(first.name, names) or names[: config.MAX_NAMES_COMPARED]
+    by_fold = {_fold(name): name for name in compared}
     near = difflib.get_close_matches(_fold(first.name), by_fold, n=1, cutoff=0.75)
     if not near:
         return ""
@@ -120,6 +127,25 @@ def has_twin(working_directory: str, missing: Path) -> bool:
     return _fold(first.name) in map(_fold, names)
 
 
+def look_alike(root: Path, missing: Path) -> str:
+    """The path of an entry that a person could mistake for this new one, or ""."""
+    first, names = _first_missing(root, missing)
+    others = _look_alikes(first.name, names)
+    return name_in(root, first.with_name(others[0])) if others else ""
+
+
+def _look_alikes(name: str, names: list[str]) -> list[str]:
+    letters = _letters(name)
+    return [other for other in names if _letters(other) == letters]
+
+
+def _letters(name: str) -> str:
+    """Without what is easily misread: case, width, spaces, and the kind of dash or quote."""
+    return re.sub(
+        r"[^\w.+#]|(?<=[^\W_])_(?=[^\W_])", "", unicodedata.normalize("NFKC", name)
+    ).casefold()
+
+
 def _outside(action: str, path: str) -> str:
     hint = ". Use a path relative to it." if os.path.isabs(path) else ""
     return f'Cannot {action} "{path}" as it is outside the permitted working directory{hint}'
@@ -132,10 +158,7 @@ def _first_missing(root: Path, path: Path) -> tuple[Path, list[str]]:
     while path.parent != root and not os.path.lexists(path.parent):
         path = path.parent
     try:
-        with os.scandir(path.parent) as entries:
-            return path, [
-                entry.name for entry in itertools.islice(entries, config.MAX_NAMES_COMPARED)
-            ]
+        return path, os.listdir(path.parent)
     except OSError:
         return path, []
 

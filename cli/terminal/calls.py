@@ -5,6 +5,7 @@ import json
 import re
 from typing import Any, NamedTuple
 
+from functions.other_agents import in_our_terms
 from runs.events import Checked
 from runs.tool_result import STOPPED, TIMED_OUT, Kind, ToolResult
 from workspace.quoting import command_of
@@ -32,6 +33,7 @@ def action(name: str, args: dict[str, Any]) -> tuple[str, str]:
         case "get_files_info":
             return "List", str(args.get("directory") or ".")
         case "get_file_content" | "read_file":
+            args = in_our_terms(("start_line", "end_line", "offset"), args)
             start = args.get("start_line") or 1
             end = args.get("end_line")
             return "Read", f"{path}:{start}-{end or ''}" if end or start != 1 else path
@@ -44,9 +46,13 @@ def action(name: str, args: dict[str, Any]) -> tuple[str, str]:
         case "search_files" | "search_notes":
             pattern = args.get("pattern") or args.get("query") or ""
             places = [str(args[key]) for key in ("directory", "glob") if args.get(key, ".") != "."]
+            if not pattern and places:
+                return "Find", " ".join(places)
             return "Search", f'"{pattern}"' + (f" in {' '.join(places)}" if places else "")
         case "run_command" | "run_shell" | "!":
             return "Run", str(args.get("command") or args.get("cmd") or "")
+        case "fetch_url":
+            return "Fetch", str(args.get("url") or "")
         case "watch_job":
             return "Stop" if args.get("stop") else "Watch", f"job {args.get('job')}"
         case "run_python_file":

@@ -95,7 +95,7 @@ def test_context_is_the_same_wherever_the_file_is_cut(ws, monkeypatch, lines, co
     near = [n for n in range(len(lines)) if "hit" in lines[max(0, n - context) : n + context + 1]]
     expected = []
     for n in near:
-        lead = f"f:{n + 1}:" if lines[n] == "hit" else f"{n + 1}-"
+        lead = f"f:{n + 1}:" if lines[n] == "hit" else f"f-{n + 1}-"
         expected += ["--"] * (n != near[0] and n - 1 not in near) + [f"{lead} {lines[n]}"]
     assert search_files(ws, "hit", context=context) == ("\n".join(expected) or "No matches found")
 
@@ -109,9 +109,38 @@ def test_large_files_and_long_lines_keep_true_line_numbers(ws):
 
 
 def test_results_are_capped(ws):
-    put(ws, {"f": "x\n" * 500})
-    lines = search_files(ws, "x").splitlines()
-    assert len(lines) == config.MAX_SEARCH_MATCHES + 1 and "truncated" in lines[-1]
+    put(ws, {"a": "x\n" * 500, "b": "x\nx\n", "src/c": "x"})
+    for regex in (False, True):
+        lines = search_files(ws, "x", regex=regex).splitlines()
+        assert lines[config.MAX_SEARCH_MATCHES - 1 :] == [
+            "a:100: x",
+            "[...truncated at 100 of 503 matches in 3 files. The rest are in:]",
+            "a (400)",
+            "b (2)",
+            "src/c (1)",
+        ]
+
+
+def test_too_many_files_to_name_are_still_counted(ws, monkeypatch):
+    monkeypatch.setattr(config, "MAX_LISTING_ENTRIES", 1)
+    put(ws, {"a": "x", "b": "x\nx\n", "src/c": "x"})
+    assert search_files(ws, "x", files_only=True) == "b (2)\n[...and 2 more, with 2 together]"
+    assert search_files(ws, glob="*").endswith("1 of 3 files. The rest are in:]\n./ (1)\nsrc/ (1)")
+
+
+def test_files_alone_by_name_or_by_content(ws):
+    put(ws, {"url.py": "One", "web/url.py": "one\none", "web/urls.py": "", ".env": "one"})
+    for arguments in ({"glob": "url.py"}, {"glob": "**/url.py"}, {"pattern": "**/url.py"}):
+        for regex in (False, True):
+            assert search_files(ws, regex=regex, **arguments).startswith("url.py\nweb/url.py")
+    found = search_files(ws, "one", ignore_case=True, files_only=True)
+    assert found == "url.py (1)\nweb/url.py (2)\n[Not searched, as secret: .env]"
+    assert search_files(ws).startswith("Error: Give a pattern")
+
+
+def test_context_lines_name_their_file(ws):
+    put(ws, {"a": "hit\nafter", "b": "before\nhit"})
+    assert search_files(ws, "hit", context=1) == "a:1: hit\na-2- after\n--\nb-1- before\nb:2: hit"
 
 
 def test_a_pattern_that_would_run_for_years_is_stopped(ws, monkeypatch):
@@ -132,8 +161,8 @@ def test_braces_and_classes_mean_what_a_model_expects(ws, pattern):
 
 def test_a_search_for_a_files_name_finds_the_file(ws):
     put(ws, {"src/util.py": "x = 1\n", "a.toml": "see util\n"})
-    for pattern in ("util.py", "*.py"):
-        assert search_files(ws, pattern).endswith("but these fit: src/util.py]")
+    assert search_files(ws, "util.py").endswith("but these fit: src/util.py]")
+    assert search_files(ws, "*.py") == "src/util.py"
     assert search_files(ws, "util") == search_files(ws, "see util\n") == "a.toml:1: see util"
 
 

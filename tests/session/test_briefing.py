@@ -133,7 +133,9 @@ def test_a_nested_file_comes_once_when_its_folder_is_first_touched(corral, gemin
     corral("-C", ws, "--continue", "two")
     first, second, _, resumed = gemini.results()
     assert first.index("text") < first.index("OUTER") < first.index("INNER")
-    assert second == resumed == "text" and "OUTER" not in json.dumps(gemini.requests[0])
+    assert second == resumed == "1|text\n[Lines 1-1 of 1]" and "OUTER" not in json.dumps(
+        gemini.requests[0]
+    )
     assert "FOREIGN" not in gemini.sent() and "node_modules/p/AGENTS.md is not read" in ran.err
 
 
@@ -177,7 +179,7 @@ def test_a_mention_needs_no_spaces_around_it(ws, prompt):
 def test_a_mention_can_name_lines(ws, mention):
     put(ws, {"big.py": "".join(f"n = {n}\n" for n in range(1, 30_000))})
     notes = opening_notes(full_run(ws), f"see {mention} please", False).text
-    assert "```\nn = 122\nn = 123\nn = 124\nn = 125\n```" in notes
+    assert "```\n122|n = 122\n123|n = 123\n124|n = 124\n125|n = 125\n[Lines 122-125 of " in notes
 
 
 def test_claudes_own_files_are_read(ws, tmp_path):

@@ -50,7 +50,7 @@ def test_a_stray_byte_in_utf8_survives(ws):
     data = "café\n".encode() + b"\xff\nd = 1\n"
     put(ws, {"f": data})
     write_file(ws, "f", get_file_content(ws, "f").replace("= 1", "= 2"))
-    assert "is a guess" in edit_file(ws, "f", "d", "n")
+    assert "no UTF-8" in edit_file(ws, "f", "d", "n")
     assert (ws / "f").read_bytes() == data.replace(b"d = 1", b"n = 2")
 
 

@@ -1,5 +1,6 @@
 """A file's encoding, as chardet tells it, so that its text can be written back the same way."""
 
+import codecs
 from typing import NamedTuple
 
 import config
@@ -17,10 +18,14 @@ class Encoding(NamedTuple):
     name: str = "utf-8"
     bom: bytes = b""
     is_guess: bool = False
+    has_stray_bytes: bool = False  # it is UTF-8 but for a few bytes, which an edit keeps
 
     def encode(self, text: str) -> bytes:
+        errors = "surrogateescape" if self.has_stray_bytes else "strict"
+        if self.bom:
+            text = text.removeprefix("\ufeff")
         try:
-            return self.bom + (text.removeprefix("\ufeff") if self.bom else text).encode(self.name)
+            return self.bom + text.encode(self.name, errors)
         except UnicodeEncodeError as error:
             raise ToolError(
                 f"The file's encoding, {self.name}, cannot hold {error.object[error.start]!a}. "
@@ -29,6 +34,8 @@ class Encoding(NamedTuple):
 
     def remark(self) -> str:
         """What the model should know about the text that it is shown, or ""."""
+        if self.has_stray_bytes:
+            return "\n[\ufffd stands for bytes that are no UTF-8. An edit around them keeps them.]"
         remark = f"\n[The encoding, {self.name}, is a guess. Bytes that you do not edit are kept.]"
         return remark if self.is_guess else ""
 
@@ -37,6 +44,9 @@ def encoding_of(data: bytes, size: int) -> Encoding:
     """`data` is all or the start of a file of `size` bytes."""
     if data.isascii() and b"\0" not in data:
         return Encoding()  # ASCII is written back as UTF-8
+    if _is_damaged_utf_8(data):
+        bom = codecs.BOM_UTF8 if data.startswith(codecs.BOM_UTF8) else b""
+        return Encoding(bom=bom, has_stray_bytes=True)
     import chardet
 
     found = chardet.detect(
@@ -54,3 +64,11 @@ def encoding_of(data: bytes, size: int) -> Encoding:
         name = "utf-8" if name == "utf-8-sig" else name + ("-le" if data[0] == 0xFF else "-be")
         return Encoding(name, "\ufeff".encode(name))
     return Encoding(name, is_guess=name[:3] != "utf" and found["confidence"] < _CERTAIN)
+
+
+def _is_damaged_utf_8(data: bytes) -> bool:
+    """chardet rules UTF-8 out for one bad byte. In other encodings, bad ones far outnumber good."""
+    text, length = codecs.utf_8_decode(data, "ignore", False)  # `data` may end in mid-character
+    stray = length - len(text.encode())
+    good = len(text) - len(text.encode("ascii", "ignore"))
+    return 0 < stray <= good and b"\0" not in data

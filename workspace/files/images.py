@@ -85,7 +85,10 @@ def _fitted(picture: "PIL.Image.Image", data: bytes) -> Image:
         described += f", scaled down to fit {side:,}"
     is_photo = picture.format in ("JPEG", "MPO")
     picture.draft("RGB", (side, side))  # a large JPEG decodes far quicker so
-    picture = exif_transpose(picture).convert("RGBA" if picture.has_transparency_data else "RGB")
+    picture = exif_transpose(picture)
+    if picture.mode.startswith("I"):  # 16-bit grey, which `convert` would clip and not scale
+        picture = picture.convert("I").point(lambda value: value / 256)
+    picture = picture.convert("RGBA" if picture.has_transparency_data else "RGB")
     picture.thumbnail((side, side))
     kinds = [("PNG", 0)] * (not is_photo) + [("WEBP" if picture.mode == "RGBA" else "JPEG", 85)]
     for kind, quality in [*kinds, ("JPEG", 50)]:

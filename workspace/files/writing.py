@@ -13,7 +13,7 @@ from workspace.files.replacing import HOW_TO_CONVERT
 from workspace.files.syntax import syntax_warning
 from workspace.files.text import BinaryFile, Encoding, decode, normalise, usual_end, with_ends_of
 from workspace.gate import Gate, Write
-from workspace.paths import has_twin, root_of, suggestion
+from workspace.paths import has_twin, look_alike, root_of, suggestion
 from workspace.secrets.masking import Masker
 from workspace.wording import printable
 
@@ -50,7 +50,9 @@ class TextFile(NamedTuple):
             text, encoding = decode(data)
         except BinaryFile as binary:
             return file._replace(data=data, unreadable=str(binary))
-        if encoding.bom + text.encode(encoding.name, errors="replace") != data:
+        if encoding.has_stray_bytes:
+            text = data[len(encoding.bom) :].decode(errors="surrogateescape")
+        elif encoding.bom + text.encode(encoding.name, errors="replace") != data:
             reason = f"saving it as {encoding.name} would alter other bytes, so use a script"
             return file._replace(data=data, unreadable=reason)
         notebook = as_notebook(path, text)
@@ -59,15 +61,40 @@ class TextFile(NamedTuple):
     @property
     def shown(self) -> str:
         """The text as a read gives it."""
-        return self.notebook.view if self.notebook else normalise(self.text)
+        return self.notebook.view if self.notebook else self.as_read(self.text)
+
+    def as_read(self, text: str) -> str:
+        """How a read would give this text, if the file held it."""
+        if self.encoding.has_stray_bytes:
+            text = text.encode(errors="surrogateescape").decode(errors="replace")
+        return normalise(text)
 
     def rewritten(self, content: str, masker: Masker) -> str:
         """The model's `content`, with this file's line ends and the secrets behind its masks."""
         content = content.removesuffix(self.encoding.remark())  # in case the model copied it
+        if self.encoding.has_stray_bytes:
+            content = self._with_stray_bytes(content)
         if self.notebook and not content.lstrip().startswith("{"):
             view = normalise(content).removesuffix(REMARK)
             return self.notebook.with_view(masker.restore(view, self.shown))
         return with_ends_of(self.text, masker.restore(content, self.text), usual_end(self.text))
+
+    def _with_stray_bytes(self, content: str) -> str:
+        """A line that is written as it was read gets its bytes back."""
+        originals: dict[str, set[str]] = {}
+        for line in normalise(self.text).split("\n"):
+            originals.setdefault(self.as_read(line), set()).add(line)
+        lines = normalise(content).split("\n")
+        for index, line in enumerate(lines):
+            if "\ufffd" not in line:
+                continue
+            if len(originals.get(line, ())) != 1:
+                raise ToolError(
+                    f'"{self.name}" has bytes that are no UTF-8, and are shown as \ufffd. Writing '
+                    "that in their place would lose them. Edit around them, or use a script."
+                )
+            (lines[index],) = originals[line]
+        return "\n".join(lines)
 
     def write(self, text: str, gate: Gate) -> str:
         """Show, ask, record and write. Returns what the model should know besides, or ""."""
@@ -93,6 +120,10 @@ class TextFile(NamedTuple):
         real = self.path.relative_to(self.root).as_posix()
         if os.path.normpath(self.root / self.name) != str(self.path):
             notes.append(f'Its real path in the working directory is "{printable(real)}".')
+        if self.data is None and (other := look_alike(self.root, self.path)):
+            notes.append(
+                f'This is a new file. If you meant "{printable(other)}", that is unchanged.'
+            )
         if not is_changed:
             notes.append("Nothing changed.")
         is_script = text.startswith("#!") or self.path.suffix == ".sh"

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 from typing import NamedTuple, TextIO
 
-from workspace.files.pages import open_as_shown
+from workspace.files.pages import Opened
 from workspace.files.text import clip
 from workspace.search.matchers import Matcher
 from workspace.secrets.masking import MARGIN, Masker
@@ -24,7 +24,7 @@ class OutOfTime(Exception):
 
 
 def matching_lines(
-    path: str, matcher: Matcher, masker: Masker, deadline: float, context: int
+    source: Opened, matcher: Matcher, masker: Masker, deadline: float, context: int
 ) -> Iterator[Line]:
     def find(text: str) -> list[tuple[int, int]]:
         if time.monotonic() > deadline:
@@ -37,7 +37,7 @@ def matching_lines(
     reported = 0
     last_match = -context
     earlier: list[str] = []  # the end of the previous window, for context
-    with open_as_shown(path).file as file:
+    with source.file as file:
         for first, text, start, end in _windows(file):
             matches = find(text[start:end])
             if not matches and not context:

@@ -6,7 +6,6 @@ import warnings
 from re import _parser  # type: ignore[attr-defined]
 from typing import Any, NamedTuple
 
-import config
 from workspace.errors import ToolError
 
 MAX_REPEATS = 100_000  # `regex` writes out each repeat as it compiles, with no time limit
@@ -33,12 +32,10 @@ class _LiteralMatcher:
         self.text = "" if ignore_case else text
 
     def find(self, text: str, deadline: float) -> list[tuple[int, int]]:
-        """The (line index, column) of the first matching lines."""
+        """The (line index, column) of each matching line."""
         found: list[tuple[int, int]] = []
         line = position = 0
-        while len(found) <= config.MAX_SEARCH_MATCHES and (
-            match := self._pattern.search(text, position)
-        ):
+        while match := self._pattern.search(text, position):
             line += text.count("\n", position, match.start())
             found.append((line, match.start() - text.rfind("\n", 0, match.start()) - 1))
             position = text.find("\n", match.start()) + 1
@@ -53,7 +50,7 @@ class _RegexMatcher:
 
     text = ""
 
-    def __init__(self, pattern: str) -> None:
+    def __init__(self, pattern: str, ignore_case: bool) -> None:
         import regex
 
         try:
@@ -63,7 +60,9 @@ class _RegexMatcher:
                 raise re.error(f"it repeats something over {MAX_REPEATS:,} times")
             # `regex` would take the braces in "f{e}" as leave to match with errors.
             escaped = _ESCAPE_OR_PLAIN_BRACE.sub(lambda found: found[1] or r"\{", pattern)
-            self._pattern = regex.compile(escaped, regex.MULTILINE)
+            self._pattern = regex.compile(
+                escaped, regex.MULTILINE | (regex.IGNORECASE if ignore_case else 0)
+            )
             # The parser of `re` misreads a class such as [[:alpha:]].
             texts = [""] if "[:" in pattern else required_texts(parsed)
         except (re.error, regex.error, RecursionError, OverflowError) as error:
@@ -72,7 +71,7 @@ class _RegexMatcher:
         self._can_try_whole_text = not any(mark in pattern for mark in _DEPENDS_ON_LINE_ENDS)
 
     def find(self, text: str, deadline: float) -> list[tuple[int, int]]:
-        """The (line index, column) of the first matching lines. Raises TimeoutError."""
+        """The (line index, column) of each matching line. Raises TimeoutError."""
         found: list[tuple[int, int]] = []
         if not text or (self._can_try_whole_text and self._column(text, deadline) is None):
             return found
@@ -80,8 +79,6 @@ class _RegexMatcher:
             column = self._column(line, deadline)
             if column is not None:
                 found.append((index, column))
-                if len(found) > config.MAX_SEARCH_MATCHES:
-                    break
         return found
 
     def _column(self, text: str, deadline: float) -> int | None:
@@ -100,7 +97,9 @@ def matcher_for(pattern: str, is_regex: bool, ignore_case: bool = False) -> Matc
     pattern = pattern.strip("\n")
     if not pattern or "\n" in pattern:
         raise ToolError("The pattern must be one line of text, and not empty")
-    return _RegexMatcher(pattern) if is_regex else _LiteralMatcher(pattern, ignore_case)
+    return (
+        _RegexMatcher(pattern, ignore_case) if is_regex else _LiteralMatcher(pattern, ignore_case)
+    )
 
 
 def as_regex(literal: str) -> str | None:

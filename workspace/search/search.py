@@ -1,13 +1,15 @@
 """Finds lines in the workspace's text files, within a cap and a time limit."""
 
 import os
-import re
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import config
+from workspace.files.documents import is_pdf
+from workspace.files.pages import open_as_shown
 from workspace.files.text import BinaryFile
 from workspace.ignore import IgnoreRules, walk
 from workspace.links import is_link
@@ -19,26 +21,37 @@ from workspace.secrets.protected import is_secret_file, is_secret_folder, may_be
 from workspace.wording import counted, list_names, printable
 
 NO_MATCHES = "No matches found"
+MAX_FILES_NAMED = 60  # after the lines of a result that is cut
+COUNTING_SECONDS = 2  # spent on counting the matches that do not fit
 _IGNORED = "ignored (give one as directory to search it)"
 
 
 @dataclass
 class Findings:
     lines: list[str] = field(default_factory=list)
-    matches: int = 0
-    matched_files: set[str] = field(default_factory=set)
+    shown: int = 0  # matches among `lines`
+    counts: Counter[str] = field(default_factory=Counter)  # all matches, by file
+    unshown: Counter[str] = field(default_factory=Counter)  # those that are not among `lines`
     stop: str = ""  # why the search ended early
     files: int = 0  # that the glob let through
     passed_over: dict[str, list[str]] = field(default_factory=dict)  # by reason
-    named_files: list[str] = field(default_factory=list)  # files whose name fits the pattern
 
     def text(self) -> str:
-        return "\n".join([*self.lines, self.stop] if self.stop else self.lines) or NO_MATCHES
+        parts = list(self.lines)
+        if self.unshown:
+            total = f"at least {self.summary()}" if self.stop else self.summary()
+            parts.append(f"[...truncated at {self.shown} of {total}. The rest are in:]")
+            parts += _with_counts(self.unshown, MAX_FILES_NAMED)
+        return "\n".join(filter(None, [*parts, self.stop])) or NO_MATCHES
+
+    def file_list(self) -> str:
+        parts = _with_counts(self.counts, config.MAX_LISTING_ENTRIES)
+        return "\n".join(filter(None, [*parts, self.stop])) or NO_MATCHES
 
     def summary(self) -> str:
-        files = counted(len(self.matched_files), "file")
-        matches = counted(self.matches, "match", "matches")
-        return f"{matches} in {files}" if self.lines else "no matches"
+        files = counted(len(self.counts), "file")
+        matches = counted(self.counts.total(), "match", "matches")
+        return f"{matches} in {files}" if self.counts else "no matches"
 
     def pass_over(self, name: str, reason: str) -> None:
         self.passed_over.setdefault(reason, []).append(name)
@@ -48,14 +61,11 @@ class Findings:
             f"{reason}: {self._listed(reason, names)}"
             for reason, names in sorted(self.passed_over.items())
         ]
-        text = f"\n[Not searched, as {'; '.join(reasons)}]" if reasons else ""
-        if self.named_files and not self.lines:  # models also search in order to find a file
-            text += f"\n[Names are not searched, but these fit: {list_names(self.named_files)}]"
-        return text
+        return f"\n[Not searched, as {'; '.join(reasons)}]" if reasons else ""
 
     def _listed(self, reason: str, names: list[str]) -> str:
         """The names of a project's pictures would be sent again with every search."""
-        if self.lines and reason in ("binary", "links") and len(names) > 1:
+        if (self.lines or self.counts) and reason in ("binary", "links") and len(names) > 1:
             return f"{len(names)} files"
         return list_names(names, config.MAX_NAMES_IN_A_NOTICE)
 
@@ -69,52 +79,88 @@ def search(
     seconds: float,
     context: int = 0,
     prefix: str = "",  # for the names that are shown
+    files_only: bool = False,
 ) -> Findings:
-    deadline = time.monotonic() + seconds
+    began = time.monotonic()
+    deadline = began + seconds
     found = Findings()
-    room = config.MAX_CHARS
+    room = -1 if files_only else config.MAX_CHARS
     previous = ("", 0)
-    files = _files(root, start, wanted, _as_name(matcher.text), found, deadline)
+    files = _files(root, start, wanted, found, deadline)
+    is_one_pdf = is_pdf(start)  # a PDF takes too long to read for a search of many files
+    if not is_one_pdf:
+        files = Candidates(matcher.literals, root).among(files, deadline)
     try:
-        for name, path in Candidates(matcher.literals, root).among(files, deadline):
+        for name, path in files:
+            shown_name = printable(prefix + name)
             try:
-                for line in matching_lines(path, matcher, masker, deadline, context):
-                    # With its path on every line, context would cost a third more.
-                    text = f"{line.number}- {line.text}"
-                    if line.is_match:
-                        text = f"{printable(prefix + name)}:{line.number}: {line.text}"
-                    room -= len(text) + 1
-                    if room < 0 or found.matches + line.is_match > config.MAX_SEARCH_MATCHES:
-                        found.stop = f"[...truncated at {found.matches} matches; narrow the search]"
-                        return found
+                source = open_as_shown(path, reads_pdf=is_one_pdf)
+                around = context if room >= 0 else 0
+                for line in matching_lines(
+                    source, matcher, masker.for_file(name), deadline, around
+                ):
+                    found.counts.update([shown_name] if line.is_match else [])
+                    mark = ":" if line.is_match else "-"
+                    text = f"{shown_name}{mark}{line.number}{mark} {line.text}"
+                    is_one_too_many = line.is_match and found.shown == config.MAX_SEARCH_MATCHES
+                    if room >= 0 and (len(text) >= room or is_one_too_many):
+                        room = -1
+                        deadline = min(deadline, time.monotonic() + COUNTING_SECONDS)
+                    if room < 0:
+                        found.unshown.update([shown_name] if line.is_match else [])
+                        continue
                     if context and found.lines and previous != (name, line.number - 1):
                         found.lines.append("--")
                     found.lines.append(text)
-                    found.matched_files.add(name)
-                    found.matches += line.is_match
+                    found.shown += line.is_match
+                    room -= len(text) + 1
                     previous = (name, line.number)
             except BinaryFile:
                 found.pass_over(name, "binary")
             except OSError:
                 found.pass_over(name, "unreadable")
     except OutOfTime:
-        found.stop = f"[Search stopped after {seconds:.3g} seconds; narrow or simplify it]"
+        found.stop = _stopped(min(seconds, deadline - began))
     return found
 
 
-def _as_name(literal: str) -> str | None:
-    """For a pattern that could be part of a path, such as "util" or "*.toml"."""
-    match = re.fullmatch(r"\*?([\w./-]{3,})", literal)
-    return match[1] if match else None
+def find_files(
+    root: Path, start: Path, wanted: Callable[[str], bool], seconds: float, prefix: str = ""
+) -> Findings:
+    """By their names alone."""
+    found = Findings()
+    names = []
+    try:
+        for name, _ in _files(root, start, wanted, found, time.monotonic() + seconds):
+            names.append(printable(prefix + name))
+    except OutOfTime:
+        found.stop = _stopped(seconds)
+    found.lines = sorted(names[: config.MAX_LISTING_ENTRIES])
+    if rest := names[config.MAX_LISTING_ENTRIES :]:
+        folders = Counter(f"{name.rpartition('/')[0] or '.'}/" for name in rest)
+        found.lines.append(
+            f"[...truncated at {len(found.lines)} of {len(names):,} files. The rest are in:]"
+        )
+        found.lines += _with_counts(folders, MAX_FILES_NAMED)
+    return found
+
+
+def _stopped(seconds: float) -> str:
+    return f"[Search stopped after {seconds:.3g} seconds; narrow or simplify it]"
+
+
+def _with_counts(counts: Counter[str], most: int) -> list[str]:
+    """If not all fit, those with the highest counts."""
+    named = dict(counts.most_common(most))
+    lines = [f"{name} ({count})" for name, count in sorted(named.items())]
+    if len(counts) > most:
+        rest = counts.total() - sum(named.values())
+        lines.append(f"[...and {len(counts) - most:,} more, with {rest:,} together]")
+    return lines
 
 
 def _files(
-    root: Path,
-    start: Path,
-    wanted: Callable[[str], bool],
-    name_part: str | None,
-    found: Findings,
-    deadline: float,
+    root: Path, start: Path, wanted: Callable[[str], bool], found: Findings, deadline: float
 ) -> Iterator[File]:
     def pass_over(name: str, is_folder: bool) -> None:
         base = name.rpartition("/")[2]
@@ -143,8 +189,6 @@ def _files(
             if may_be_secret(entry.name) and is_secret_file(entry.path):
                 found.pass_over(name, "secret")
                 continue
-            if name_part and name_part in name:
-                found.named_files.append(name)
             yield name, entry.path
 
 

@@ -5,18 +5,24 @@ masking the file on disk again tells what each mask stands for.
 """
 
 import bisect
+import copy
 import hashlib
 import json
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote
 
 import config
 from workspace.errors import ToolError
+from workspace.files.numbering import with_numbers_blanked
+from workspace.secrets.passwords import chosen_passwords
 from workspace.secrets.private_keys import MARGIN as MARGIN
 from workspace.secrets.private_keys import headless_lines
+from workspace.secrets.public_values import is_public
+from workspace.secrets.samples import is_only_in_samples, is_sample
 from workspace.secrets.shapes import Secret, secrets_in
 from workspace.secrets.variables import secret_values
 from workspace.secrets.words import continues_a_word, looks_random
@@ -33,7 +39,23 @@ class Masker:
         self._names: dict[str, str] = {}  # by mask
         # Learns the secrets that are in the workspace's .env files by now, once a run has set it.
         self.refresh: Callable[[], None] = lambda: None
+        self.root: Path | None = None  # the workspace, once a run has set it
+        self._is_real: dict[str, bool] = {}  # of each chosen password: False if a sample made it up
+        self._file = ""  # that holds the text
+        self._is_for_own_words = False
         self.add_variables(os.environ if variables is None else variables)
+
+    def for_file(self, name: str) -> "Masker":
+        """For the text of one file. `name` is its path in the workspace."""
+        masker = copy.copy(self)  # the two share what they learn
+        masker._file = name
+        return masker
+
+    def for_own_words(self) -> "Masker":
+        """For what Corral or the model says. A password there is made up, unless it is known."""
+        masker = copy.copy(self)
+        masker._is_for_own_words = True
+        return masker
 
     def add_variables(self, variables: Mapping[str, str]) -> None:
         for name, value in secret_values(variables):
@@ -75,9 +97,9 @@ class Masker:
         return "".join(pieces) + text[start:end], end
 
     def mask_all(self, value: Any, opaque: tuple[str, ...] = ("thought_signature",)) -> Any:
-        """Mask every string in JSON-like data."""
+        """Mask every string in JSON-like data, such as an event or a record of the journal."""
         if isinstance(value, str):
-            return self.mask(value)
+            return self.for_own_words().mask(value)
         if isinstance(value, dict):
             # A signature is opaque, and must go back to the model unchanged.
             return {
@@ -138,7 +160,8 @@ class Masker:
 
     def _spans(self, text: str) -> Iterator[tuple[int, int, str]]:
         """Each secret's start, end and mask, in order. Secrets that overlap become one."""
-        found = list(secrets_in(text))
+        bare = with_numbers_blanked(text)
+        found = [*secrets_in(bare), *self._chosen_passwords(bare)]
         for value in self._masks:
             first = text.find(value)
             while first >= 0:
@@ -157,6 +180,24 @@ class Masker:
                 merged.append(secret)
         for secret in merged:
             yield secret.start, secret.end, self._mask_for(text[secret.start : secret.end], secret)
+
+    def _chosen_passwords(self, text: str) -> Iterator[Secret]:
+        if self._is_for_own_words and not any(self._is_real.values()):
+            return
+        for start, end, name in chosen_passwords(text, self._file):
+            if not is_public(text, (start, end)) and self._is_real_password(text[start:end]):
+                yield Secret(start, end, name, may_be_weak=True)
+
+    def _is_real_password(self, value: str) -> bool:
+        """One that is real in one place is masked in all others."""
+        if self._is_for_own_words:
+            return self._is_real.get(value, False)
+        if self._file and not is_sample(self._file):
+            self._is_real[value] = True
+        elif value not in self._is_real:
+            is_made_up = self._file or (self.root and is_only_in_samples(self.root, value))
+            self._is_real[value] = not is_made_up
+        return self._is_real[value]
 
     def _mask_for(self, value: str, secret: Secret) -> str:
         if value in self._masks:

@@ -4,7 +4,7 @@ It does not matter what stands between the two, unless that gives the value anot
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from workspace.secrets.names import is_public_name, secret_names
 from workspace.secrets.values import Span, is_random_value, next_value
@@ -20,6 +20,7 @@ _STOP = re.compile(
     r"(?i)[\n{<,][\s\"'-]*(?:name|key)\W? *[:=>]"  # another entry starts
     r"|\[masked:|://[^\s\"']*\Z"  # the value is masked already, or is part of a later address
     r"|\d\.\d+\.\d+(?![.\d])"  # a package's version, as in a lock file
+    r"|\A[\"']?[ :=]{1,3}\d{2,9}(?:\s|\.\s|, )"  # the name has its value: --max-tokens 100
 )
 # After a quoted value: a comment, a pipe, a redirection, or the field that names it.
 _LEADS_TO_NAME = re.compile(r"(?i)[\"'`][,;)]* *(?:#|//|\| |> |(?:where |\W)(?:name|key)\W+$)")
@@ -35,7 +36,7 @@ def named_values(text: str) -> Iterator[tuple[int, int, str]]:
         before = text[max(0, start - 1000) : start].rpartition("\n")[2]
         is_vague = name.lower() in _VAGUE_NAMES
         is_heading = _GROUP.match(text, start, end + 20) or re.match(r"\s*(#|//) ", before)
-        column = _column_below(text, start, before)
+        column = column_below(text, start, before, is_random_value)
         reach = _REACH if column is None else text.index("\n", end) - end  # its own row
         spans = _values_after(text, end, reach, bool(is_heading) and not is_vague)
         done = spans[-1][1] if spans else done
@@ -54,19 +55,24 @@ def _values_after(text: str, position: int, reach: int, is_heading: bool) -> lis
     while span := next_value(text, position, position + reach):
         between = text[position : span[0]]
         last_word = re.search(r"([\w-]++)[\]\s:=>(\\\"'`]*$", between[-60:])
-        if _STOP.search(between) or (last_word and is_public_name(last_word[1])):
+        if is_cut_off(between) or (last_word and is_public_name(last_word[1])):
             break
         is_below = is_heading and re.fullmatch(r"[^\n})]*\n[^\n,(]*[:=][ \"']*", between)
         ends_its_line = not re.match(r".*\w", text[span[1] : span[1] + 40])
-        belongs = not re.search(r"\w\w", between) if found else _belongs(between, ends_its_line)
-        if not (belongs or is_below):
+        is_its = not re.search(r"\w\w", between) if found else belongs(between, ends_its_line)
+        if not (is_its or is_below):
             break
         found.append(span)
         position = span[1]
     return found
 
 
-def _belongs(between: str, ends_its_line: bool) -> bool:
+def is_cut_off(between: str) -> bool:
+    """Whether this text, which follows a name, shows that no later value is that name's."""
+    return bool(_STOP.search(between))
+
+
+def belongs(between: str, ends_its_line: bool) -> bool:
     """Whether a value is the name's, with this text between them."""
     lines = between.split("\n")
     words = re.findall(r"[A-Za-z][\w-]+", between)
@@ -80,7 +86,9 @@ def _belongs(between: str, ends_its_line: bool) -> bool:
     return is_near and starts_its_line and (ends_its_line or between[-1] in "\"'`")
 
 
-def _column_below(text: str, position: int, before: str) -> list[Span] | None:
+def column_below(
+    text: str, position: int, before: str, is_secret: Callable[[str], bool]
+) -> list[Span] | None:
     """In a table, such as a CSV file, the name heads a column. None if this is no table."""
     after = text[position : position + 1000].partition("\n")[0]
     mark = max(",\t|;", key=(before + after).count)
@@ -96,7 +104,7 @@ def _column_below(text: str, position: int, before: str) -> list[Span] | None:
         if len(cells) != width:
             break
         found = found or []
-        if is_random_value(cell := cells[before.count(mark)].strip("\"'` \r")):
+        if is_secret(cell := cells[before.count(mark)].strip("\"'` \r")):
             first = row.start() + row[0].index(cell)
             found.append((first, first + len(cell)))
     return found

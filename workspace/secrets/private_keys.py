@@ -14,6 +14,10 @@ _LINE = re.compile(r"(?<!\\)(?:[A-Za-z0-9+/=]|\\/){16,}")
 _SHORT_LINE = re.compile(r"(?:(?<=\\n)|(?<=[\s\"'>]))[A-Za-z0-9+/=]{4,15}(?=\\[rn]|[\s\"']|$)")
 _LONGEST_GAP = 200  # between two lines: quotes, a file name from grep, or a header's fields
 _HEADER = "-----BEGIN PRIVATE KEY-----\n"
+_WEB_KEY_PART = re.compile(
+    r"""(?<![\w-])(?:d|p|q|dp|dq|qi|k|priv)\\?["']? ?(?::|=>?)\s*\\?["']?([\w+/=-]{20,})""",
+    re.ASCII,
+)
 
 Span = tuple[int, int]
 
@@ -24,6 +28,15 @@ def key_lines(text: str) -> Iterator[Span]:
             if not edge[0].startswith("END"):
                 yield from _lines_after(text, edge.end())
         yield from headless_lines(text)
+
+
+def web_key_parts(text: str) -> Iterator[Span]:
+    """The private numbers of a JSON Web Key, which is known by its field `kty`."""
+    if "kty" in text:
+        for part in _WEB_KEY_PART.finditer(text):
+            is_in_key = "kty" in text[max(0, part.start() - MARGIN) : part.end() + MARGIN]
+            if is_in_key and not is_words(part[1]):
+                yield part.span(1)
 
 
 def headless_lines(text: str) -> list[Span]:

@@ -7,7 +7,8 @@ from typing import NamedTuple
 from urllib.parse import unquote
 
 from workspace.secrets.named_values import named_values
-from workspace.secrets.private_keys import key_lines
+from workspace.secrets.private_keys import key_lines, web_key_parts
+from workspace.secrets.public_values import is_public
 from workspace.secrets.words import continues_a_word, is_stand_in, is_words, looks_random
 
 # Each shape starts with a literal, which keeps the search fast.
@@ -58,7 +59,10 @@ def secrets_in(text: str) -> Iterator[Secret]:
     yield from _tokens(text)
     yield from (Secret(*span, "a private key") for span in key_lines(text))
     yield from url_passwords(text)
-    yield from (Secret(*value, may_be_weak=True) for value in named_values(text))
+    yield from (Secret(*span, "a private key") for span in web_key_parts(text))
+    for start, end, name in named_values(text):
+        if not is_public(text, (start, end)):
+            yield Secret(start, end, name, may_be_weak=True)
     for match in _ENCODED_BLOCK.finditer(text):
         if b"PRIVATE KEY" in base64.b64decode(match[1]):
             yield Secret(*match.span(), "a private key")
