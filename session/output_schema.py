@@ -41,7 +41,7 @@ class SchemaJudge:
 
     def objection(self, answer: str) -> str | None:
         # The person gets the answer with its secrets masked, so it must fit like that.
-        self._problem = self._problem_with(self._run.masker.mask(answer))
+        self._problem = self._problem_with(self._run.masker.for_own_words().mask(answer))
         if not self._problem:
             return None
         self._run.events.notice(f"The answer does not fit --output-schema: {self._problem}")
@@ -50,7 +50,7 @@ class SchemaJudge:
     def describe(self, end: End) -> None:
         end.partial_answer = None  # a program would take it for the JSON
         if end.answer is not None:
-            end.output = _value_of(self._run.masker.mask(end.answer))
+            end.output = _value_of(self._run.masker.for_own_words().mask(end.answer))
             end.answer = json.dumps(end.output, indent=2)  # ASCII, so any stream carries it whole
         elif self._problem and end.error:
             end.error += f" The last answer does not fit --output-schema: {self._problem}"

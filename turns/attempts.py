@@ -149,7 +149,7 @@ class _MaskedStream:
 
     def _send(self, end: int) -> None:
         if end > self._sent:
-            masked, end = self._run.masker.mask_window(self._text, self._sent, end)
+            masked, end = self._run.masker.for_own_words().mask_window(self._text, self._sent, end)
             self._run.events.emit(self._event(masked))
             self._sent = min(end, MARGIN)
             self._text = self._text[end - self._sent :]

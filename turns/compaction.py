@@ -153,7 +153,7 @@ def _replaceable(transcript: Transcript, end: int) -> int:
 
 def _replace(end: int, summary: str, run: Run, is_by_model: bool = True) -> None:
     window = run.window
-    summary = run.masker.mask(summary)
+    summary = run.masker.for_own_words().mask(summary)
     run.events.emit(Compacted(summary, end, is_by_model))
     run.transcript.forget_files(range(window.summarised, end))
     window.summary = summary

@@ -77,7 +77,7 @@ def recap(run: Run, most_tokens: int | None = None) -> types.Content:
         words = [prompts.USER_SAID.format(text=text) for text in [*kept, *task]]
         told = prompts.SUMMARY.format(text=summary)
         parts = [prompts.RECAP, *transcript.pinned.values(), *words, told, *facts, prompts.GO_ON]
-        return user_text(run.masker.mask("\n\n".join(parts)))
+        return user_text(run.masker.for_own_words().mask("\n\n".join(parts)))
 
     summary = window.summary
     share = int(room_in(window.limit) * PROMPTS_SHARE) if window.limit else None
