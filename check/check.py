@@ -114,6 +114,8 @@ def _programs(words: list[str]) -> list[str]:
 
 def _script_of(words: list[str], root: Path) -> str | None:
     """The file that a line such as `./check.sh` or `node check.js` runs."""
+    if len(words) > 1 and words[1] in ("--check", "-c", "-n", "-l"):  # it only reads the syntax
+        return None
     words = [word for word in words if not re.match(r"\w+=|-", word)]
     is_interpreted = len(words) > 1 and _INTERPRETER.fullmatch(os.path.basename(words[0]))
     if not words or not (is_interpreted or "/" in words[0]):

@@ -10,11 +10,12 @@ import config
 from check import messages
 from check.baseline_cache import BaselineCache
 from check.check import Check
-from check.early_start import EarlyStart, Survey
+from check.early_start import EarlyStart
 from check.judging import Finding, Judgement, describe_findings, lack_of_proof
 from check.old_tests import OldTests, Tests
 from check.results import Report
 from check.running import Bench, Runner
+from check.survey import Survey
 from check.verdict import Objection
 from runs.asking import Asker, Question
 from runs.events import Checked, End
@@ -72,8 +73,7 @@ class Checker:
         self._bench = Bench(
             self._root, run.scripts, run.gate, run.events, lambda: run.budget, seconds
         )
-        scripts = [check.script for check in checks if check.script]
-        self._tests = Tests(settings.protect, settings.source, scripts)
+        self._settings = settings
         self._cache = BaselineCache(run.scripts.cache, run.masker)
         self._starts: dict[str, Callable[[], Report | None]] = {}  # by command
         self._options = run.scripts.options  # under which those ran
@@ -155,10 +155,9 @@ class Checker:
             end.proved_by = []
         reports = [each.now for each in self._findings if each.now]
         try:
-            old = self.old_tests(self._checks[0], reports)
-            swayed = {*old.tests, *old.files} - set(old.scripts) - old.dotfiles
+            swayed = {p for check in self._checks for p in self.old_tests(check, reports).to_name}
         except StoreError:  # then their names must do
-            swayed = set(filter(self._tests.may_sway, end.changed_files))
+            swayed = set(filter(self._tests(self._checks[0]).may_sway, end.changed_files))
         end.changed_tests = [path for path in end.changed_files if path in swayed]
         inherited = sorted(swayed & set(changed_files(self._earlier.changes)))
         if inherited and end.status == "needs_review":
@@ -171,14 +170,15 @@ class Checker:
 
     def old_tests(self, check: Check, reports: Sequence[Report]) -> OldTests:
         old = OldTests(
-            self._root, self._tests, self._changes(), self._store, check.command, reports
+            self._root, self._tests(check), self._changes(), self._store, check.command, reports
         )
         old.add_what_snapshots_miss(self._effects())
         return old
 
-    def had_tests(self) -> bool:
+    def had_tests(self, check: Check) -> bool:
         files = {**self._recorder.files(), **{each.path: each.before for each in self._changes()}}
-        return any(self._tests.is_test(path) for path, was in files.items() if was)
+        tests = self._tests(check)
+        return any(tests.is_test(path) for path, was in files.items() if was)
 
     def recorded_changes(self) -> Sequence[Change]:
         return self._recorder.effects.changes
@@ -273,6 +273,10 @@ class Checker:
         for finding in self._findings:
             if finding.now:
                 self._cache.keep(finding.check.command, key, finding.now)
+
+    def _tests(self, check: Check) -> Tests:
+        """One check's script may be what another check tests."""
+        return Tests(self._settings.protect, self._settings.source, check.script)
 
     def _effects(self) -> Effects:
         return Effects.joined([self._earlier, self._recorder.effects])

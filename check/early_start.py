@@ -1,7 +1,6 @@
 """Runs a check on the files as they are at the start, while the model is still working."""
 
 import contextlib
-import hashlib
 import os
 import shutil
 import stat
@@ -12,51 +11,13 @@ from pathlib import Path
 import config
 from check.results import Report
 from check.running import Bench, Runner, Variant
+from check.survey import Survey
 from check.workspace_copy import Files, workspace_copy
-from workspace.generated import fits, holds_dependencies, is_cache, is_generated
-from workspace.secrets.protected import is_secret_file, is_secret_folder
+from workspace.generated import fits
+from workspace.secrets.protected import is_secret_file
 
 MAX_FROZEN_FILES = 5000  # in a larger workspace, the copy would delay the first request
 MAX_FROZEN_BYTES = 100 * 2**20
-
-
-class Survey:
-    """The workspace's own files, without dependencies, history and caches."""
-
-    def __init__(self, root: Path) -> None:
-        self.files: dict[str, os.stat_result] = {}
-        self.folders: list[str] = []
-        self.left_out: list[str] = []
-        self.has_build_folder = False
-        waiting = [""]
-        while waiting:
-            prefix = waiting.pop()
-            with contextlib.suppress(OSError), os.scandir(root / prefix) as entries:
-                for entry in entries:
-                    waiting += self._add(prefix + entry.name, entry)
-
-    @property
-    def digest(self) -> str:
-        """Changes when any of the files is written."""
-        stamps = [(path, each.st_size, each.st_ctime_ns) for path, each in self.files.items()]
-        return hashlib.sha256(ascii(sorted(stamps)).encode()).hexdigest()
-
-    def _add(self, path: str, entry: os.DirEntry[str]) -> list[str]:
-        name = entry.name
-        if is_cache(name) or name == "__pycache__":
-            return []
-        if name in config.VERSION_CONTROL:
-            self.left_out.append(path)
-        elif not entry.is_dir(follow_symlinks=False):
-            self.files[path] = entry.stat(follow_symlinks=False)
-        elif is_secret_folder(name) or (name != "vendor" and holds_dependencies(entry.path)):
-            self.left_out.append(path)
-        elif is_generated(entry.path, is_ignored=False):
-            self.has_build_folder = True
-        else:
-            self.folders.append(path)
-            return [f"{path}/"]
-        return []
 
 
 class EarlyStart:

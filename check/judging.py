@@ -22,9 +22,9 @@ from workspace.wording import list_names
 
 AT_THE_START = "as things were at the start"
 _AS_THEY_ARE = Variant("to list the tests", {})
-_INTERPRETED = (".py", ".js", ".mjs", ".cjs", ".jsx", ".ts", ".tsx", ".rb", ".php", ".sh", ".go")
+_INTERPRETED = (".py", ".js", ".mjs", ".cjs", ".jsx", ".ts", ".tsx", ".rb", ".php", ".sh")
 _REPORTS = (".coverage*", "coverage*", "htmlcov", ".nyc_output", ".hypothesis", "*.xml", "*.log")
-_NAMES_TESTS_ONLY_IF_ASKED = r"\b(go|jest|vitest|mocha)\b"
+_NAMES_TESTS_ONLY_IF_ASKED = r"\b(jest|vitest|mocha)\b"
 _PYTEST = (
     r"(?m)\bpy\.?test\b(?![-/])|= test session starts =|^\W*(no tests ran|\d+ \w+ed\b.*) in \d"
 )
@@ -38,7 +38,7 @@ class Work(Protocol):
     def old_tests(self, check: Check, reports: Sequence[Report]) -> OldTests:
         """The changes as they stand now. The check itself may have added some."""
 
-    def had_tests(self) -> bool:
+    def had_tests(self, check: Check) -> bool:
         """Whether any file had a test's name at the start."""
 
     def recorded_changes(self) -> Sequence[Change]:
@@ -192,7 +192,7 @@ class Judgement:
             now = now._replace(code=0, cases=[c for c in now.cases if c.status != "broken"])
         old = self._work.old_tests(self._check, (start, now))
         verdict = Verdict(runner, old, start, now)
-        objection = verdict.objection(self._work.had_tests)
+        objection = verdict.objection(lambda: self._work.had_tests(self._check))
         finding = Finding(self._check, "", objection, fates=verdict.fates(), start=start, now=now)
         if self._seeks_proof:
             finding.proof = proving_tests(runner, old, start, now, self._tests == "prove")

@@ -16,6 +16,7 @@ from check.mixed_files import (
     with_old_test_parts,
 )
 from check.results import Case, Report
+from check.survey import Survey
 from check.workspace_copy import OldFile
 from runs.saved.effects import Effects
 from runs.saved.entries import Change, Entry, folders_above
@@ -35,6 +36,7 @@ BUILD_SETTINGS = (
 # So would one that is named after a part of the standard library.
 _RUNNER_MODULES = {"pytest", "_pytest", "py", "pluggy", "iniconfig", "nose2"}
 _HARMLESS_HOOK = re.compile(r"__editable__.*|_virtualenv\.pth|distutils-precedence\.pth")
+_TEST_FOLDER = re.compile(r"(?i)(^|/)_*(tests?|specs?|e2e)_*/")
 _SHELL_ENDINGS = (".sh", ".bash", ".zsh", ".bat", ".cmd", ".ps1")
 # Other files are data, which may belong to a test.
 _CODE_ENDINGS = (*_SHELL_ENDINGS, *"""
@@ -47,11 +49,9 @@ _CODE_ENDINGS = (*_SHELL_ENDINGS, *"""
 class Tests:
     """Tells tests by their paths."""
 
-    def __init__(
-        self, protect: Sequence[str], source: Sequence[str], scripts: Sequence[str]
-    ) -> None:
+    def __init__(self, protect: Sequence[str], source: Sequence[str], script: str | None) -> None:
         self._tests = _patterns([*config.TEST_FILES, *protect])
-        self._scripts = scripts
+        self._script = script
         self._settings = _patterns(config.TEST_SETTINGS)
         self._source = _patterns(source)
         self._build_files = _patterns(BUILD_SETTINGS)
@@ -61,7 +61,7 @@ class Tests:
         return _fits(self._source, path)
 
     def is_test(self, path: str) -> bool:
-        return path in self._scripts or _fits(self._tests, path)
+        return path == self._script or _fits(self._tests, path)
 
     def is_hook(self, path: str) -> bool:
         return _fits(self._settings, path)
@@ -89,7 +89,7 @@ class OldTests:
         self.scripts: list[str] = []  # the changed programs, which the check may run
         self.settings: dict[str, str] = {}  # build files, with the changes that may stay
         self.lost: list[str] = []  # what should go back, but has no copy
-        self.dotfiles: set[str] = set()  # they go back too, as any tool may read one
+        self._dotfiles: set[str] = set()  # they go back too, as any tool may read one
         self._root = root
         self._names = tests
         self._store = store
@@ -135,9 +135,32 @@ class OldTests:
         return files
 
     @property
+    def to_name(self) -> set[str]:
+        """The changed tests and their settings, for the closing lines."""
+        return {*self.tests, *self.files} - set(self.scripts) - self._dotfiles
+
+    @property
     def changed_source(self) -> list[str]:
         guarded = {*self.files, *self.tests, *self.settings}
         return [path for path in self.changed if path not in guarded or self._holds_both(path)]
+
+    def imported_by_source(self) -> set[str]:
+        """The files that go back for their names, although source imports them."""
+        listed = {case.file for report in self._reports for case in report.cases}
+        stems = {
+            path: re.escape(PurePosixPath(path).stem)
+            for path in self.tests
+            if path.endswith(_CODE_ENDINGS) and not path.endswith(".rs") and self.existed(path)
+            if path not in listed and not _TEST_FOLDER.search(path)
+        }
+        imported = set()
+        for other in Survey(self._root).files if stems else ():
+            if other.endswith(_CODE_ENDINGS) and not self._names.may_sway(other):
+                text = self.text(other)
+                for path, stem in stems.items():
+                    if re.search(rf"\b(import|require|include|from)\b.*(?<![\w-]){stem}\b", text):
+                        imported.add(path)
+        return imported
 
     def existed(self, path: str) -> bool:
         return self._before.get(path) is not None
@@ -257,7 +280,7 @@ class OldTests:
         elif os.path.basename(path).startswith(".") and not fits(
             os.path.basename(path), config.BUILD_FILES
         ):
-            self.dotfiles.add(path)
+            self._dotfiles.add(path)
             self.files |= self.as_they_were([path])
 
     def _merge(self, change: Change, merge: Callable[[str, str, str], str]) -> str:

@@ -62,6 +62,10 @@ class Verdict:
         holds = self._old_tests_hold()
         if not holds and self._release_scripts_under_test():
             holds = self._old_tests_hold()
+        if holds and (source := old.imported_by_source()):
+            # That run had some old source too, which could hide a weakened test.
+            old.files = {path: file for path, file in old.files.items() if path not in source}
+            holds = self._old_tests_hold()
         if holds:
             return self._objection_to_settings() if old.settings else None
         if not self.on_old_tests.passed:

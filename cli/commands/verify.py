@@ -16,7 +16,7 @@ from cli.signals import signals_to
 from runs import events
 from runs.events import End
 from runs.limits import Budget
-from runs.saved.entries import Change
+from runs.saved.entries import Change, changed_files
 from runs.saved.store import Store
 from runs.settings import Settings
 from sandbox.commands import Commands
@@ -34,24 +34,28 @@ class _Branch:
 
     is_read_only = True
 
-    def __init__(self, root: Path, base: GitBase, tests: Tests, store: Store) -> None:
+    def __init__(self, root: Path, base: GitBase, settings: Settings, store: Store) -> None:
         self._root = root
         self._base = base
-        self._tests = tests
+        self._settings = settings
         self._store = store
-        self.changes = base.changes(store, tests.is_hook)
+        self.changes = base.changes(store, self._tests(None).is_hook)
 
     def old_tests(self, check: Check, reports: Sequence[Report]) -> OldTests:
-        return OldTests(self._root, self._tests, self.changes, self._store, check.command, reports)
+        tests = self._tests(check.script)
+        return OldTests(self._root, tests, self.changes, self._store, check.command, reports)
 
-    def had_tests(self) -> bool:
-        return any(map(self._tests.is_test, self._base.files))
+    def had_tests(self, check: Check) -> bool:
+        return any(map(self._tests(check.script).is_test, self._base.files))
 
     def recorded_changes(self) -> Sequence[Change]:
         return self.changes
 
     def known_start(self, check: Check) -> Callable[[], Report | None] | None:
         return None
+
+    def _tests(self, script: str | None) -> Tests:
+        return Tests(self._settings.protect, self._settings.source, script)
 
 
 class _Gate(Gate):
@@ -75,7 +79,6 @@ def verify(revision: str, settings: Settings, console: Console) -> End:
     refuse_bad_options(settings)
     mask_workspace_secrets(root, console.events.masker)
     checks = [Check.parse(line, settings.workspace) for line in dict.fromkeys(settings.check or ())]
-    tests = Tests(settings.protect, settings.source, [c.script for c in checks if c.script])
     rule = settings.tests or "keep"
     options = settings.command_options()._replace(cache=state.folder / "cache")
     budget = Budget(settings.max_seconds)
@@ -85,17 +88,18 @@ def verify(revision: str, settings: Settings, console: Console) -> End:
         contextlib.closing(Commands(options)) as commands,
         TemporaryFolder() as folder,
     ):
-        branch = _Branch(root, base, tests, Store(folder))
+        branch = _Branch(root, base, settings, Store(folder))
         bench = Bench(root, commands, _Gate(console), console.events, lambda: budget, seconds)
         findings = []
         for check in checks:
             bench.admit(check)
             findings.append(Judgement(check, rule, branch, bench).finding())
-        old = branch.old_tests(checks[0], [each.now for each in findings if each.now])
+        reports = [each.now for each in findings if each.now]
+        changed_tests = {p for check in checks for p in branch.old_tests(check, reports).to_name}
     end = _ending(findings, rule)
     end.check_passed = end.status == "ok"
-    end.changed_files = old.changed
-    end.changed_tests = sorted({*old.tests, *old.files} - set(old.scripts) - old.dotfiles)
+    end.changed_files = changed_files(branch.changes)
+    end.changed_tests = sorted(changed_tests)
     describe_findings(findings, end)
     _show_report(findings, end, f"{revision} ({base.commit[:12]})", console)
     return end
@@ -122,6 +126,6 @@ def _show_report(findings: list[Finding], end: End, base: str, console: Console)
         elif each.objection and each.objection.output:
             command = f"{each.check.command} (on the tests as they were)"
             parts.append(f"$ {command}\n{each.objection.output.strip()}\n")
-    verdict = {"ok": "Verified", "needs_review": "Needs review"}.get(end.status, "Failed")
+    verdict = "Verified" if end.status == "ok" else "Not verified"
     parts.append(f"{verdict}: {counted(len(end.changed_files), 'file')} changed since {base}.")
     console.events.emit(events.Report("\n".join(parts)))

@@ -150,6 +150,19 @@ CASES = {
         {"tests/test_add.py": HELPER + "def test_new(): pass\ndef same(a, b): pass\n"},
         "needs_review",
     ),
+    "a test is weakened to fit a fault in source that is named like a test": (
+        FAILING
+        | {"shop.py": "from fixtures.sums import add\n", "fixtures/sums.py": FIXED["shop.py"]},
+        {"fixtures/sums.py": PROJECT["shop.py"], "tests/test_add.py": ADD.replace("3", "-1")},
+        "needs_review",
+    ),
+    "a test is weakened to fit a fault in another check's script": (
+        FAILING | FIXED,
+        {"shop.py": PROJECT["shop.py"], "tests/test_add.py": ADD.replace("3", "-1")},
+        "needs_review",
+        PYTEST,
+        ("--check", "shop.py"),
+    ),
     "an ignored conftest": (
         FAILING,
         {
