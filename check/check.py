@@ -71,9 +71,7 @@ def refuse_if_it_cannot_start(check: Check, root: Path, commands: Commands) -> N
     if outcome.code != 0:
         said = (outcome.stdout if outcome.stdout.length else outcome.stderr).text(400, Masker())
         first_line = said.strip().partition("\n")[0]
-        # Every failure mentions the secret files, which cannot be why a program is missing.
-        causes = [each for each in outcome.denials if not each.startswith("secret files")]
-        raise _refusal(check.line, "; ".join([f"it cannot start ({first_line})", *causes]))
+        raise _refusal(check.line, "; ".join([f"it cannot start ({first_line})", *outcome.denials]))
 
 
 def module_file(root: Path, module: str) -> str | None:

@@ -20,6 +20,7 @@ from runs.saved.entries import Change, changed_files
 from runs.saved.store import Store
 from runs.settings import Settings
 from sandbox.commands import Commands
+from sandbox.denial_reports import closing_line
 from sandbox.temporary import TemporaryFolder
 from session.setup.folders import state_for
 from session.setup.preflight import refuse_bad_options
@@ -96,7 +97,11 @@ def verify(revision: str, settings: Settings, console: Console) -> End:
             findings.append(Judgement(check, rule, branch, bench).finding())
         reports = [each.now for each in findings if each.now]
         changed_tests = {p for check in checks for p in branch.old_tests(check, reports).to_name}
+        denials = commands.end_prompt()
     end = _ending(findings, rule)
+    if denials:
+        end.went_without = [{"name": each.name, "flag": each.flag} for each in denials]
+        end.warnings.append(closing_line(denials))
     end.check_passed = end.status == "ok"
     end.changed_files = changed_files(branch.changes)
     end.changed_tests = sorted(changed_tests)
