@@ -130,7 +130,7 @@ SCRIPT_MEMORY_BYTES = 4 * 2**30  # in use by one confined process
 MAX_LINKS_FOLLOWED = 20
 SANDBOX_TRIAL_SECONDS = 20
 SANDBOX = "auto"
-SANDBOX_LEVELS = ("bubblewrap", "landlock")  # the first that works is used
+SANDBOX_LEVELS = ("bubblewrap", "landlock", "seatbelt")  # the first that works is used
 SCRIPT_VARIABLES = (
     "PATH", "LANG", "LC_ALL", "LC_CTYPE", "TZ", "HOME", "USER", "LOGNAME",
     "SYSTEMROOT", "WINDIR", "COMSPEC", "PATHEXT", "USERPROFILE", "APPDATA", "LOCALAPPDATA",
