@@ -133,13 +133,13 @@ class Evidence:
         if shown and not is_of_project:  # a tool's settings, of which only the login is missing
             return self._of_login(path)
         # A search of the whole project opens every file, which is no reason for a question.
-        is_needed = self._has_failed or os.path.basename(path) in self._line
+        is_needed = self._is_plainly_needed(path)
         problem = "the secret file {} read as " + ("git's copy" if shown else "empty")
         return denial_of(Access("read", path), problem, name, is_needed and is_of_project)
 
     def _of_login(self, path: str) -> Denial | None:
         """Clients look for a login whether or not they need one."""
-        if not (self._has_failed or os.path.basename(path) in self._line):
+        if not self._is_plainly_needed(path):
             return None
         return denial_of(Access("read", path), "the credentials in {} stay shut", is_offered=False)
 
@@ -177,9 +177,12 @@ class Evidence:
         if holds_login(path):
             return self._of_login(path)
         # Libraries look for the system's settings whether or not they are used.
-        if is_within(path, ["/etc"]) and not (self._has_failed or "/etc/" in self._line):
+        if is_within(path, ["/etc", "/usr"]) and not self._is_plainly_needed(path):
             return None
         return denial_of(Access("read", tool_folder_of(path) or path), "{} is not open")
+
+    def _is_plainly_needed(self, path: str) -> bool:
+        return self._has_failed or os.path.basename(path) in self._line
 
     def _is_closed_link(self, asked: str, real: str) -> bool:
         is_closed = os.path.exists(real) and not is_within(real, self._open)
@@ -194,13 +197,15 @@ class Evidence:
         return not is_too_wide(path) or (folder == self._home and not name.startswith("."))
 
     def _was_made_anew(self, path: str) -> bool:
-        """Whether it is a cache or a scratch file, and the command has made its own."""
+        """Whether it is a folder, a cache or a scratch file, and the command has made its own."""
         private = self._policy.private
         if private is None:
             return False
         if is_within(path, [self._home]):
+            # What it then misses in a folder of its own making is an attempt of its own.
+            is_own_folder = (private.home / os.path.relpath(path, self._home)).is_dir()
             own = private.home / os.path.relpath(tool_folder_of(path) or path, self._home)
-            return is_cache(path) and not self._has_failed and os.path.lexists(own)
+            return not self._has_failed and (is_own_folder or (is_cache(path) and own.exists()))
         own = private.temporary / os.path.relpath(path, "/tmp")
         return is_within(path, ["/tmp"]) and os.path.lexists(own)
 

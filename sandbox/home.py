@@ -25,7 +25,7 @@ from workspace.files.text import decode, start_of
 _PLAIN_SETTINGS = (
     ".bundle/config", ".gemrc", ".rspec", ".inputrc", ".psqlrc", ".sqliterc", ".editorconfig",
     ".pylintrc", ".pdbrc", ".config/ruff/ruff.toml", ".config/fontconfig/fonts.conf",
-    ".config/user-dirs.dirs", ".config/go/telemetry/mode",
+    ".config/user-dirs.dirs",
 )  # fmt: skip
 # Its place in a home folder, the variable that moves it, and its place below that variable's.
 # Commands get copies of these, without credentials.

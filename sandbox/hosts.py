@@ -27,8 +27,11 @@ class Host(NamedTuple):
 
     @property
     def is_loopback(self) -> bool:
-        """For an address. A connection to 0.0.0.0 leads to this machine too."""
-        address = ipaddress.ip_address(self.name)
+        """In any spelling. A connection to 0.0.0.0 leads to this machine too."""
+        try:
+            address = ipaddress.ip_address(self.name)
+        except ValueError:
+            return f".{self.name}".endswith(".localhost")
         address = getattr(address, "ipv4_mapped", None) or address
         return address.is_loopback or address.is_unspecified
 

@@ -55,6 +55,7 @@ class Network:
         if self._shared_proxy is None:
             self._space = space
             self._shared_proxy = Proxy(self._hosts, self._decided)
+            self._shared_proxy.connect_inside = space.connect
             self._shared_proxy.accept(space.listen(self._shared_proxy.port))
             self._our_ports.add(self._shared_proxy.port)
         proxy = self._shared_proxy

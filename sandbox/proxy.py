@@ -41,6 +41,8 @@ class Proxy:
         self._room = threading.Semaphore(config.MAX_PROXY_CONNECTIONS)
         self._sockets: set[socket.socket] = set()
         self._is_closed = False
+        # Connects to a port on the commands' own localhost. No no_proxy suits every program.
+        self.connect_inside: Callable[[int], socket.socket] | None = None
         self.port = next(p for p in range(config.PROXY_PORT, 2**16) if p not in self.forwarded)
 
     @property
@@ -154,10 +156,14 @@ class Proxy:
     def _relay(self, client: socket.socket, keep: Callable[[socket.socket], socket.socket]) -> None:
         head, rest = _read_head(client)
         request = parse_request(head)
-        self._require_allowed(request.host)
-        upstream = _users_proxy(request)
+        server = self._commands_own_server(request.host)
+        if server is None:
+            self._require_allowed(request.host)
+        upstream = None if server else _users_proxy(request)
         try:
-            server = keep(_connect_to_proxy(upstream) if upstream else self._connect(request.host))
+            if upstream:
+                server = _connect_to_proxy(upstream)
+            server = keep(server or self._connect(request.host))
         except OSError as error:
             _answer(client, "502 Bad Gateway", f"Cannot reach {request.host}: {error}")
             return
@@ -176,6 +182,12 @@ class Proxy:
             client.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
         server.sendall(rest)
         _relay_both_ways(client, server)
+
+    def _commands_own_server(self, host: Host) -> socket.socket | None:
+        if self.connect_inside and host.is_loopback and host.port and host.port != self.port:
+            with contextlib.suppress(OSError):
+                return self.connect_inside(host.port)
+        return None
 
     def _require_allowed(self, host: Host) -> None:
         """No name is looked up before this, since a lookup alone can carry data out."""

@@ -33,6 +33,8 @@ COMMON_TOOL_FOLDERS = (
     (".local/state/mise", "MISE_STATE_DIR", ""),
     (".cache/mise", "MISE_CACHE_DIR", ""),
     (".local/share/mise", "MISE_DATA_DIR", ""),
+    (".rustup", "RUSTUP_HOME", "Cargo.toml cargo rustc rustup"),
+    (".config/go/telemetry", "", "go.mod go"),
     (".cache/puppeteer", "PUPPETEER_CACHE_DIR", _BROWSERS),
     (".cache/Cypress", "CYPRESS_CACHE_FOLDER", _BROWSERS),
     (".cache/node-gyp", "", _BROWSERS),
@@ -44,7 +46,7 @@ COMMON_TOOL_FOLDERS = (
     *((name, "", _CONDA) for name in ("micromamba", "miniforge3", "miniconda3", "anaconda3")),
     (".conda", "", _CONDA),
 )
-_INSTALLATION_SIGNS = ("conda-meta", "pyvenv.cfg", "envs")
+_INSTALLATION_SIGNS = ("conda-meta", "pyvenv.cfg", "envs", "toolchains", "installs")
 _SYSTEM_PARENTS = ("/etc", "/opt", "/usr/local")
 _CACHE = re.compile(r"(?i)/[._]?(caches?|logs?)(/|$)|/\.local/state/")
 _SETTINGS_FILE = re.compile(r"(?i).*(\.(json|ya?ml|toml|ini|conf|cfg|xml|properties)|rc|config)")
@@ -105,7 +107,7 @@ def holds_login(path: str) -> bool:
 def logins_in(folder: str) -> tuple[list[str], list[str]]:
     """The files to hide whole, and the settings files to show without their credentials."""
     # What a tool has downloaded is public, and its own files lie at the top.
-    holds_downloads = is_cache(folder) or _is_installation(folder) or folder.endswith("share/mise")
+    holds_downloads = is_cache(folder) or _is_installation(folder)
     entries = _entries(folder, levels=1 if holds_downloads else 3)
     whole = []
     settings = []

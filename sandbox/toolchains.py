@@ -49,6 +49,7 @@ _SYSTEM = """
     /etc/host.conf /etc/gai.conf /etc/locale.alias /etc/terminfo /etc/inputrc /etc/shells /etc/magic
     /etc/perl /etc/chromium /etc/chromium.d /etc/ImageMagick-* /etc/papersize /etc/ld.so.conf*
     /etc/gss /etc/gnutls /etc/krb5.conf /etc/ssl/ct_log_list.cnf /etc/vulkan /etc/glvnd /etc/drirc
+    /usr/local/ssl/certs /usr/local/ssl/cert.pem /usr/local/ssl/openssl.cnf
     /etc/postgresql-common/user_clusters /var/cache/fontconfig /sys/devices/system/cpu
 """
 # A folder with one of these is a toolchain as a whole: a venv, conda, Java, Go, Node or Maven.

@@ -208,6 +208,14 @@ def test_common_tools_need_no_question(act, ws, tmp_path, answers, level, monkey
 
 
 @pytest.mark.slow
+def test_a_tools_folder_works_outside_the_home_folder(act, ws, tmp_path, bubblewrap, monkeypatch):
+    put(tmp_path, {"shared/rustup/settings.toml": "stable\n", "calculator/Cargo.toml": ""})
+    monkeypatch.setenv("RUSTUP_HOME", str(tmp_path / "shared/rustup"))
+    assert act(sh("cd $RUSTUP_HOME && mkdir tmp && cat settings.toml")) == ["stable\n"]
+    assert not (tmp_path / "shared/rustup/tmp").exists()
+
+
+@pytest.mark.slow
 def test_a_test_suite_in_a_lived_in_home_prints_no_notice(act, ws, tmp_path, level):
     put(
         tmp_path / "home", dict.fromkeys([".netrc", ".cache/lint/a", ".bashrc", ".ssh/config"], "x")
@@ -298,3 +306,20 @@ def test_a_secret_that_is_newer_than_a_job_never_reaches_the_model(act, gemini, 
 )
 def test_only_code_is_said_to_run_later(ws, path, can_run):
     assert can_run_later(ws, path) == can_run
+
+
+@pytest.mark.slow
+def test_a_jobs_server_is_reached_by_any_spelling_of_localhost(act, ws, port, bubblewrap):
+    client = """
+import os, socket, sys, urllib.request
+print(urllib.request.urlopen("http://0.0.0.0:8123/page").read())
+for address in sys.argv[1:]:  # as a program does that makes nothing of no_proxy
+    proxy = socket.create_connection(("127.0.0.1", int(os.environ["http_proxy"].split(":")[2])))
+    proxy.sendall(f"GET http://{address}/page HTTP/1.1\\r\\n\\r\\n".encode())
+    print(proxy.makefile().readline().split()[1])
+"""
+    put(ws, {"page": "own", "client.py": client})
+    server = sh(f"{sys.executable} -m http.server 8123 -b 127.0.0.1", background=True)
+    wait = "until (: < /dev/tcp/127.0.0.1/8123) 2> /dev/null; do sleep 0.05; done"
+    fetch = f"{sys.executable} client.py [::1]:8123 app.localhost:8123 127.0.0.1:{port}"
+    assert act(server, sh(f"{wait}; {fetch}"))[1].startswith("b'own'\n200\n200\n403\n")
