@@ -19,7 +19,7 @@ class KeptAnswers:
         try:
             answers = json.loads(self.path.read_bytes())
             return {Access(*key.split(" ", 1)): value is True for key, value in answers.items()}
-        except FileNotFoundError:
+        except OSError:  # where the state folder cannot be used, the run says so itself
             return {}
         except (ValueError, AttributeError):
             raise Stop(f"{self.path} is damaged. Delete it, and you are asked again.") from None
