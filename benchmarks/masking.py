@@ -248,6 +248,7 @@ def report_masks(folders: list[Path], show: bool) -> None:
             continue
         files = files + 1
         size = size + len(text)
+        masker.root = folder
         masked = masker.for_file(name).mask(text)
         if masked != text:
             masked_files += 1

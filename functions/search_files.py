@@ -9,13 +9,14 @@ from functions.tool import Effect, tool
 from runs.run import Run
 from runs.tool_result import ToolResult
 from workspace.errors import ToolError
+from workspace.files.pages import page_size
 from workspace.paths import root_of, suggestion
 from workspace.search.file_filter import glob_filter
 from workspace.search.matchers import BadRegex, as_regex, matcher_for
 from workspace.search.search import Findings, find_files, search
 from workspace.wording import counted, list_names
 
-MAX_SEARCH_CONTEXT_LINES = 50
+MAX_SEARCH_CONTEXT_LINES = 100
 _LIKE_A_PATH = re.compile(r"[\w./*{},-]{3,}")
 _LIKE_A_GLOB = re.compile(r"^\*|/\*|\*\.\w+$")
 
@@ -58,8 +59,11 @@ def search_files(
         glob = directory
     if not start.exists():
         raise ToolError(f'"{directory}" is not a directory{suggestion(working_directory, start)}')
-    if not 0 <= context <= MAX_SEARCH_CONTEXT_LINES:
-        raise ToolError(f"context must be from 0 to {MAX_SEARCH_CONTEXT_LINES}")
+    if context < 0:
+        raise ToolError("context cannot be negative")
+    around = min(context, MAX_SEARCH_CONTEXT_LINES)
+    # Lines of context are asked for in place of a read, so they get more room.
+    room = min(config.MAX_CHARS * (3 if around else 1), page_size(run.window.limit))
     prefix = ""
     if not start.is_relative_to(root):  # a place that the person has opened
         root = start if start.is_dir() else start.parent
@@ -77,7 +81,15 @@ def search_files(
     def by_content(text: str, is_regex: bool) -> Findings:
         matcher = matcher_for(text, is_regex, ignore_case)
         return search(
-            root, start, wanted, matcher, run.masker, seconds(), context, prefix, files_only
+            root,
+            start,
+            wanted,
+            matcher,
+            run.masker,
+            seconds(),
+            around,
+            prefix,
+            0 if files_only else room,
         )
 
     if not pattern:
@@ -108,6 +120,8 @@ def search_files(
     if named and named.lines:
         names = list_names(named.lines[: config.MAX_LISTING_ENTRIES])
         note += f"\n[Names are not searched, but these fit: {names}]"
+    if around < context and found.counts:
+        note += f"\n[context is at most {around}]"
     text = found.file_list() if files_only else found.text()
     return ToolResult(text + note + found.omissions(), summary=found.summary())
 

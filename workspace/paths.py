@@ -14,7 +14,7 @@ from workspace.errors import Closed, ToolError
 from workspace.ignore import walk
 from workspace.links import is_on_another_machine
 from workspace.repository import is_in_git_folder
-from workspace.secrets.protected import is_secret
+from workspace.secrets.protected import is_secret, plain_spelling
 from workspace.wording import list_names, printable
 
 _ESCAPE = re.compile(r"\\(?:u[0-9a-f]{4}|U000[0-9a-f]{5}|x[0-9a-f]{2}|[nrt])")
@@ -184,5 +184,5 @@ def _unescaped(named: Path) -> Path:
 
 def _is_under_git(root: Path, place: Path) -> bool:
     # Windows ignores trailing dots and spaces; it and macOS ignore case.
-    names = (part.lower().rstrip(". ") for part in place.relative_to(root).parts)
+    names = (plain_spelling(part).rstrip(". ") for part in place.relative_to(root).parts)
     return any(name in config.VERSION_CONTROL for name in names) or is_in_git_folder(place, root)

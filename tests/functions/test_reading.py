@@ -6,6 +6,7 @@ import re
 import PIL.Image
 import pytest
 from fake_server import call, edit, read, write
+from google.genai import types
 from helpers import TOKEN, put
 from hypothesis import given
 from hypothesis import strategies as st
@@ -18,7 +19,9 @@ from functions.get_file_content import get_file_content
 from functions.other_agents import in_our_terms
 from functions.search_files import search_files
 from functions.write_file import write_file
+from runs.origin import Facts
 from runs.run import plain_run
+from turns.shortening import _cut_result
 from workspace.files.images import prepared
 
 SOURCE = "".join(f"value_{n} = {'x' * 20!r}\n" for n in range(1, 801))
@@ -202,3 +205,13 @@ def test_a_new_file_that_looks_like_another_names_it(ws, monkeypatch, old, new):
     assert f'Did you mean "{other}' in get_file_content(ws, new)
     assert f'If you meant "{other}"' in write_file(ws, new, "new")
     assert "Note" not in write_file(ws, "note20.md", "new") + write_file(ws, "_note1.md", "new")
+
+
+def test_a_page_that_is_shortened_says_where_to_read_on(ws, run):
+    put(ws, {"a.py": SOURCE, "wide": "x" * 9000})
+    facts = Facts(files=("a.py",), kind="read")
+    short = _cut_result(get_file_content(ws, "a.py", 11, run=run), 400, types.FunctionCall(), facts)
+    assert "\n20|value_20 = 'xxxxxxxxxxxxxxxxxxxx'\n[..." in short
+    assert short.endswith("start_line=21, offset=0.")
+    short = _cut_result(get_file_content(ws, "wide", run=run), 402, types.FunctionCall(), facts)
+    assert short.startswith(f"1|{'x' * 400}\n") and short.endswith("start_line=1, offset=400.")

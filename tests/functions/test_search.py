@@ -181,3 +181,10 @@ def test_the_full_set_takes_other_agents_names_for_arguments(act, ws):
     )
     assert (ws / "src/a.txt").read_text() == "new" and "Error" not in edited
     assert "src/a.txt:1" in found and 'unknown argument "path"' in both
+
+
+def test_too_much_context_is_cut_down_with_a_note(ws):
+    put(ws, {"f": "hit\n" + "a long line of some function\n" * 300})
+    assert search_files(ws, "hit", context=500).endswith(
+        "f-101- a long line of some function\n[context is at most 100]"
+    )

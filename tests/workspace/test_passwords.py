@@ -95,6 +95,7 @@ def test_the_private_parts_of_a_web_key_are_masked_and_the_public_ones_are_not()
         '<input type="password" name="password" id="password1">',
         "--- PASS: TestParse2 (0.00s)\nPASS src/login2.test.js\nPWD=/srv/app2024\n",
         'FATAL:  password authentication failed for user "shop_2024"',
+        "POSTGRES_USER: bookshop\nPOSTGRES_PASSWORD: bookshop\n",
         "a1b2c3d Reset the password form (#1204)\n",
     ],
 )

@@ -79,12 +79,12 @@ def search(
     seconds: float,
     context: int = 0,
     prefix: str = "",  # for the names that are shown
-    files_only: bool = False,
+    most_chars: int | None = None,  # of the lines. With 0, matches are only counted
 ) -> Findings:
     began = time.monotonic()
     deadline = began + seconds
     found = Findings()
-    room = -1 if files_only else config.MAX_CHARS
+    room = config.MAX_CHARS if most_chars is None else most_chars
     previous = ("", 0)
     files = _files(root, start, wanted, found, deadline)
     is_one_pdf = is_pdf(start)  # a PDF takes too long to read for a search of many files
@@ -95,7 +95,7 @@ def search(
             shown_name = printable(prefix + name)
             try:
                 source = open_as_shown(path, reads_pdf=is_one_pdf)
-                around = context if room >= 0 else 0
+                around = context if room > 0 else 0
                 for line in matching_lines(
                     source, matcher, masker.for_file(name), deadline, around
                 ):
@@ -103,10 +103,10 @@ def search(
                     mark = ":" if line.is_match else "-"
                     text = f"{shown_name}{mark}{line.number}{mark} {line.text}"
                     is_one_too_many = line.is_match and found.shown == config.MAX_SEARCH_MATCHES
-                    if room >= 0 and (len(text) >= room or is_one_too_many):
-                        room = -1
+                    if room > 0 and (len(text) >= room or is_one_too_many):
+                        room = 0
                         deadline = min(deadline, time.monotonic() + COUNTING_SECONDS)
-                    if room < 0:
+                    if room <= 0:
                         found.unshown.update([shown_name] if line.is_match else [])
                         continue
                     if context and found.lines and previous != (name, line.number - 1):

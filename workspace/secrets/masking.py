@@ -192,6 +192,8 @@ class Masker:
         """One that is real in one place is masked in all others."""
         if self._is_for_own_words:
             return self._is_real.get(value, False)
+        if self.root and value == self.root.name:  # masking it would garble every path
+            return False
         if self._file and not is_sample(self._file):
             self._is_real[value] = True
         elif value not in self._is_real:

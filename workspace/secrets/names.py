@@ -17,11 +17,11 @@ _NAME_PART = re.compile(r"[\w-]{,60}", re.ASCII)
 _PUBLIC_ENDINGS = frozenset("""
     id ids identifier uuid guid sha md hash hashed digest checksum integrity fingerprint commit rev
     revision ref etag nonce version tag image file path dir sock url uri host domain email name type
-    mode user regex pattern prefix hasher alg algorithm scheme backend provider region
+    mode user regex pattern prefix hasher alg algorithm scheme backend provider region bucket
 """.split())  # noqa: SIM905  # fmt: skip
 _PUBLIC_KIND = re.compile(
     r"(?i)(?:pub(?:lic|lishable)?|site|cache|primary|partition|sort|idempotency|object|socket|gpg"
-    r"|recv|form|page|next|continuation|csrf|xsrf)[-_ ]?(?:key|token)"
+    r"|recv|unique|form|page|next|continuation|csrf|xsrf)[-_ ]?(?:key|token)"
 )
 # Its neighbours may show that a name is inside a mask or base64, is that of a file, is a map's
 # key in code, or is a package's before its checksum.

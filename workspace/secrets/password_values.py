@@ -9,7 +9,7 @@ _SHORTEST = 5
 _SHORTEST_WITHOUT_SIGNS = 6
 _SHORTEST_UNMISTAKABLE = 7
 _NO_PASSWORD = re.compile(
-    r"^[$%@:&*!#]\{?[A-Za-z_.]+\}?%?$|^\$(?![a-z]+\d\d)\w+$"  # variables
+    r"^[$%@:&*!#]\{?[A-Za-z_.]+\}?%?$|^\$(?![a-z]+(?:\d\d|[A-Z][a-z]+\d))\w+$"  # variables
     r"|[$#%]\{|[$%]\(|\{\{|\{[\w.\[\]]*\}|<%|%[sdvrq]\b"  # templates
     r"|^[<\[(].*[>\])]$|\.\.\.|…|\*\*\*|^\*.*\*$|(?i:xxx)|^(.)\1*$|\[masked:"  # gaps in examples
     r"|://|^[.~]{,2}/|^\w:\\|^[\w./-]+\.[a-z]{2,4}$"  # addresses and files
@@ -18,6 +18,7 @@ _NO_PASSWORD = re.compile(
     r"|^\$\w{1,9}\$|^(?:sha\d+|md5|pbkdf2|scram|argon2|bcrypt)|^[0-9a-f]{16,}$"  # hashes
     r"|^[~^<>=v]*\d+\.\d+[\w.+-]*$|^0x[0-9a-fA-F]+$|^\d+(?:px|r?em|ms|s)$"  # versions and sizes
     r"|^![01]\b|[A-Za-z][(\[].*[)\]]|\w::\w|\w->\w|^\W*\s|\s$"  # code
+    r"|,\w+:|^\d+;\d"  # minified code and lists of colours
     r"|^[a-z_]+:[a-z_\d]+(?:[|,]|$)|\w\|\w+[|:]"  # rules of validation
     r"|^[A-Z\d]+(?:_[A-Z\d]+)+$"  # a constant's name
 )
@@ -79,5 +80,5 @@ def _is_plain_words(value: str) -> bool:
     words = [word.lower() for word in words_in(value)]
     common = [word for word in words if word in _COMMON_WORDS]
     if " " in value:
-        return len(words) >= 3 and len(common) * 3 < len(words)
+        return len(value.split()) >= 3 and len(common) * 3 < len(words)
     return len(common) * 2 < len(words)

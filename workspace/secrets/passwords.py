@@ -17,6 +17,7 @@ from workspace.secrets.words import words_in
 
 _REACH = 160  # characters from a name to its value
 _LONGEST = 64
+_NEARBY = 1000
 
 # Names, as words in lower case.
 _ENDINGS = "(?: (?:value|default|plain|text|str|string|prod|production|staging|dev|old|new))*"
@@ -46,7 +47,7 @@ _ASSIGNS = re.compile(
 _FALLS_BACK = re.compile(
     r"""["')\]]*(?: ?(?:\|\||\?\?|\?:| or) ?|\) ?\{ ?|\.unwrap_or\w*\((?:\|_\| )?)"""
 )
-_NEUTRAL_LABEL = re.compile(r"""(?i)\b(?:value|default|defaultValue|fallback)\\?["']? *[:=>] *$""")
+_NEUTRAL_LABEL = re.compile(r"""(?i)(?:value|\bdefault|\bfallback)\\?["']? *[:=>] *$""")
 _TAKES_NAME_AND_VALUE = re.compile(
     r"""(?i)(?:env|get|set|put|add|define|fetch|config|flag\.)\w*\(\s*["'][\w.:-]*$"""
 )
@@ -60,7 +61,7 @@ _BARE_ASSIGNS = re.compile(
     r"""(?i)["'\]*`]*(?:[ \t]*(?:[?:]?=|:-?|=>|->)\**[ \t]*|>\s*(?:<!\[CDATA\[)?)"""
     r"""|(?:["']?>?|</\w+>)\s*<?(?:value|string|default)[:>][ \t]*|: [|>]-?\n\s+"""
 )
-_IN_A_SENTENCE = re.compile(r"(?i)(?: [\w@.'()-]+){,6}(?: is| was| to|:)(?: now| still)?:? | - ")
+_IN_A_SENTENCE = re.compile(r"(?i)(?: [\w@.'()-]+){,6}(?: is| was| to|:)(?: now| still)?:? | [-0] ")
 _STARTS_A_SETTING = re.compile(
     r"""(?:\S+[:-]\d+[:-])?[\s<+*#/-]*+(?:(?:export|ENV|ARG|set|\w+ name=)[ "]?)?[\w.$/:{]*"""
 )
@@ -101,6 +102,23 @@ class _Name(NamedTuple):
 
 def chosen_passwords(text: str, file: str = "") -> Iterator[tuple[int, int, str]]:
     """Each one's start and end, and the name that gave it away. `file` holds the text, if known."""
+    found = list(_candidates(text, file))
+    starts = {first for first, _, _ in found}
+    for first, last, name in found:
+        if not _is_in_plain_sight(text, first, last, starts):
+            yield first, last, name
+
+
+def _is_in_plain_sight(text: str, first: int, last: int, password_starts: set[int]) -> bool:
+    """Local set-ups use one word for the user, the database and the password. That is no secret."""
+    value = text[first:last]
+    if likeness(value) is not Likeness.WORDS:
+        return False
+    uses = re.compile(rf"\b{re.escape(value)}\b").finditer(text, first - _NEARBY, last + _NEARBY)
+    return any(use.start() not in password_starts for use in uses)
+
+
+def _candidates(text: str, file: str) -> Iterator[tuple[int, int, str]]:
     for start, end in secret_names(text):
         if name := _name_at(text, start, end):
             for first, last in _values_of(name, text, file):
@@ -157,13 +175,13 @@ def _is_own(name: _Name, between: str) -> bool:
     """Whether the quoted value that follows is plainly the name's own, and not merely near it."""
     if _ASSIGNS.fullmatch(between):
         return not _IS_A_CHOICE.search(name.before)
-    if between.rstrip() == "(":
+    if re.fullmatch(r"\(\s*(?:\w*String\w*\()?", between):  # a setter
         return not name.text.lower().startswith(("get", "read"))
     if between and not between.strip(" \t"):  # a directive or a flag
-        starts_statement = re.search(r"(?:^|set |with )\s*$", name.line_before)
+        starts_statement = re.search(r"(?:^|set |with |:)\s*$", name.line_before)
         return name.text.isupper() or name.text[0] == "-" or bool(starts_statement)
     if re.fullmatch(r"""["'],\s*""", between):  # getenv("DB_PASSWORD", "..."), but not a list
-        return bool(_TAKES_NAME_AND_VALUE.search(name.before))
+        return name.text[0] == "-" or bool(_TAKES_NAME_AND_VALUE.search(name.before))
     if _NEUTRAL_LABEL.search(between):
         is_other_entry = "<input" in between or between.count("\n") > 4
         return belongs(between, ends_its_line=True) and not is_other_entry

@@ -20,7 +20,7 @@ _END = re.compile(
 _EXPRESSION = re.compile(r"[$@&*!\[({]*[A-Za-z_]\w*+(?:(?:\??\.|::|->)\$?\w++)*(?:[(\[]|\W{,3}$)")
 _OTHER_TEXT = re.compile(
     r"[^!-~]|</\w+>|\.\.\.|\]\[|\w\[\d\]|(?i:x{6})"  # prose, markup and examples
-    r"|\$\{\w\w|\{\{.*\}\}|\{[a-z_]{2,}\}|\{\d:|%\(\w+\)|(?:%[A-Za-z]\W){2}"  # templates
+    r"|\$\{\w\w|\{\{.*\}\}|\{[a-z_]{2,}\}|\{\d:|<\w+:\w+>|%\(\w+\)|(?:%[A-Za-z]\W){2}"  # templates
     r"|\\[wdsx]|\\.*\\|\(\?[:P<=!]|\[.*(?:a-z|A-Z)|a-zA-Z|A-Za-z|\w\|\w+\|\w"  # patterns
     r"|^(?:sha\d+[-:=]|\$\w{1,9}\$.*\$|pbkdf2|[0-9a-f]{,15}$)"  # hashes
     r"|(?:@|^\(\[?)[0-9a-f]{7,40}(?:\]|$)"  # commits
