@@ -74,14 +74,12 @@ def only_copies_in(journal: Path, root: Path) -> str:
 def _files_at_risk(prompt: Prompt, was_killed: bool) -> list[str]:
     """Those whose earlier content may have gone into a stash or a commit that no longer exists."""
     is_dropped = prompt.undone and holds_commits(prompt.git)
-    if is_dropped or any(step.has_lost_work for step in prompt.git):
-        changes = prompt.changes
-    else:
-        changes = prompt.killed_changes if was_killed else []
-    paths = [each.path for each in net_changes(changes) if each.before and not each.is_folder]
+    is_dropped |= any(step.has_lost_work for step in prompt.git)
+    killed = prompt.killed_changes if was_killed else []
     if prompt.undo_has_ended:
-        return [path for path in paths if path in prompt.left_files]
-    return paths
+        return prompt.left_files if is_dropped or killed else []
+    changes = net_changes(prompt.changes if is_dropped else killed)
+    return [each.path for each in changes if each.before and not each.is_folder]
 
 
 def prune(state: StateFolder, days: int, notice: Callable[[str], None]) -> list[str]:

@@ -14,7 +14,7 @@ from runs.saved.state_folder import StateFolder
 from runs.saved.store import StoreError
 from runs.stop import Stop
 from undo.git.applying import GitOutcome
-from undo.git.reversing import GitReversal
+from undo.git.reversing import GitReversal, work_only_in_git
 from undo.plan import NO_ROOM, Plan, look, plan_reversal
 from undo.restore import OCCUPIED, apply, sweep
 from workspace.files.atomic import write_atomically
@@ -87,6 +87,8 @@ def _reverse(
         left = {path: reason for path, reason in plan.left.items() if path not in minor}
         # A stash or a commit may hold what such a file had, and can then not be given up.
         lost = sorted({c.path for c in changes if c.path in left and c.before and not c.is_folder})
+        if kind == "undo":
+            lost += work_only_in_git(state.root, prompts)
         git.carry_out(keeps_work=bool(lost))
     outcome = git.outcome
     if in_views and not (outcome.done or outcome.left):

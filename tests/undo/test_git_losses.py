@@ -71,6 +71,28 @@ def test_undo_keeps_what_holds_the_work_of_a_file_that_it_leaves(act, repo, corr
 
 
 @slow
+def test_undo_keeps_a_branch_with_work_that_a_switch_took_out_of_the_files(act, repo, corral):
+    put(repo, {"a": "mine\n"})
+    act(sh("git switch -qc wip; git commit -qam wip"), flags=ALLOW)
+    git(repo, "switch -q main")
+    assert corral("--undo").code == 1 and git(repo, "show wip:a") == "mine\n"
+
+
+@slow
+@pytest.mark.parametrize("flags", [[], ALLOW])
+def test_prune_keeps_an_undone_commit_that_a_later_switch_relies_on(
+    act, go_on, repo, corral, flags
+):
+    put(repo, {"a": "mine\n"})
+    act(sh("git switch -qc wip; git commit -qam wip"))
+    go_on("git switch -q main", *flags)
+    corral("--undo", f"{last_run()}:1")
+    assert prune(corral)
+    assert corral("--undo", last_run()).code == 0 and (repo / "a").read_text() == "mine\n"
+    assert not prune(corral) and git(repo, "branch") == "* main\n"
+
+
+@slow
 def test_prune_keeps_an_undone_stash_whose_file_was_left(act, repo, corral):
     put(repo, {"a": "mine\n"})
     act(sh("git stash -q"))

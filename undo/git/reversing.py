@@ -1,19 +1,25 @@
 """Takes applied steps back out of the user's repository, or puts them in again."""
 
 import contextlib
+import functools
+import hashlib
+import os
+import stat
 from collections.abc import Iterator
+from pathlib import Path
 
 from runs.saved.entries import Difference
 from runs.saved.git_steps import GitStep, by_folder, net_differences, reversed_differences
-from runs.saved.loading import SavedRun
+from runs.saved.loading import Prompt, SavedRun
 from runs.saved.state_folder import StateFolder
 from undo.git.applying import FAILURES, GitOutcome
 from undo.git.merging import merge_steps
 from undo.git.real import RealRepository, opened_repository
-from undo.git.records import words_for
-from undo.git.state import differences, parse_key
+from undo.git.records import holds_commits, words_for
+from undo.git.state import differences, parse_key, stages_in
+from workspace.repository import worktree_of
 
-_MAY_HOLD_WORK = "it may hold the only copy of your work in a file that was left alone"
+_MAY_HOLD_WORK = "it may hold the only copy of your work in a file that has changed since"
 
 
 class GitReversal:
@@ -63,6 +69,47 @@ class GitReversal:
     def _as_named(self, changes: list[Difference]) -> list[Difference]:
         """An undo names the changes that it takes back."""
         return reversed_differences(changes) if self._is_undo else changes
+
+
+def work_only_in_git(root: Path, prompts: list[Prompt]) -> list[str]:
+    """Files that these prompts committed as the person had them, and that have changed since.
+
+    Undo has no record of such a file, so after a switch the commit may be its only copy.
+    """
+    steps = [step for prompt in prompts for step in prompt.git]
+    if not holds_commits(steps):
+        return []
+    recorded = {root / change.path for prompt in prompts for change in prompt.changes}
+    found = []
+    for name, of_one_folder in by_folder(steps).items():
+        folder = Path(os.path.normpath(root / name))
+        top_of = functools.cache(
+            lambda prefix, folder=folder: worktree_of(folder / prefix).resolve()
+        )
+        staged = {c.key: c.after for step in of_one_folder for c in step.differences if c.after}
+        for key, value in staged.items():
+            kind, prefix, path = parse_key(key)
+            if kind == "index" and (file := top_of(prefix) / path) not in recorded:
+                entry = stages_in(value)[0]
+                is_a_file = not entry.flags and stat.S_ISREG(entry.mode)
+                if is_a_file and _has_changed(file, entry.name, since=prompts[0].time):
+                    found.append(os.path.relpath(file, root))
+    return found
+
+
+def _has_changed(file: Path, blob: str, since: float) -> bool:
+    try:
+        status = file.lstat()
+        if status.st_mtime < since:
+            return False
+        if not stat.S_ISREG(status.st_mode):
+            return True
+        # The undo of a later prompt may have written the same content again.
+        start = hashlib.new("sha1" if len(blob) == 40 else "sha256", b"blob %d\0" % status.st_size)
+        with file.open("rb") as content:
+            return hashlib.file_digest(content, lambda: start).hexdigest() != blob
+    except OSError:
+        return True
 
 
 def _removes_work(change: Difference) -> bool:
