@@ -175,7 +175,7 @@ class Day:
         look_at_side = "git status -sb; git rev-parse HEAD"
         before = side.exists() and shell(side, look_at_side)
         ran = None
-        if may_be_killed and self.random.random() < 0.4:
+        if may_be_killed and self.random.random() < 0.7:
             ran = self.run_until_killed(arguments)
         ran = ran or self.corral("-C", self.real, *arguments)
         self.log.append(f"    {ran.code} {ran.out!r} {ran.err!r}")
@@ -185,7 +185,7 @@ class Day:
 
     def run_until_killed(self, arguments):
         """None if it was killed before one of git's writes."""
-        writes_left = self.random.randrange(4)
+        writes_left = self.random.randrange(3)
         start = Git._start
 
         def start_or_die(git, words, *rest, **more):
