@@ -544,7 +544,9 @@ def test_workspace_and_tools(corral, gemini, ws, tmp_path):
     for flag in ("-C", "--workspace"):
         gemini.play(read("f"), "done")
         assert corral(flag, "other", "task").code == 0
-        assert gemini.results() == ["other"] and set(gemini.tool_names()) >= full
+        assert (
+            gemini.results() == ["1|other\n[Lines 1-1 of 1]"] and set(gemini.tool_names()) >= full
+        )
     gemini.play("done", "done", call("read_file", path="f"), "done")
     assert corral("--tools", "full", "task").code == 0 and set(gemini.tool_names()) >= full
     assert corral("-C", ws, "--tools", "classic", "x").code == 0 and gemini.tool_names() == CLASSIC
@@ -556,7 +558,7 @@ def test_the_current_folder_is_the_workspace(corral, gemini, tmp_path, monkeypat
     put(tmp_path, {"project/f": "here"})
     monkeypatch.chdir(tmp_path / "project")
     gemini.play(read("f"), "done")
-    assert corral("task").code == 0 and gemini.results() == ["here"]
+    assert corral("task").code == 0 and gemini.results() == ["1|here\n[Lines 1-1 of 1]"]
     assert "run_command" in gemini.tool_names()
 
 

@@ -25,6 +25,10 @@ _SKIPS_HOOKS = re.compile(
     r"--no-veri|\bcommit(\s+(\"[^\"]*\"|'[^']*'|[^\s;&|\"']+))*?\s+-[aqsv]*n"
     r"|(?i:hookspath|hook\.\S+\.enabled)=|\b(SKIP|HUSKY|LEFTHOOK)="
 )
+_NO_WORKTREE = (
+    "git worktree add is refused in this repository, as the user's git could not use that folder. "
+    "They can start Corral with --worktree NAME. For a scratch copy: git clone --shared . /tmp/NAME"
+)
 _GIT_CRYPT = (
     "git-crypt's key is closed to commands, so git fails wherever it must read an encrypted file. "
     "To open it: --allow-read {}"
@@ -67,8 +71,8 @@ class Views:
         policy: Policy,
         project: Path | None,
         sandbox: Sandbox,
-        command: str = "",
-        opened: Collection[str] = (),  # the places that the user has opened by name
+        command: str,
+        opened: Collection[str],  # the places that the user has opened by name
     ) -> Policy:
         self.sandbox = sandbox
         self.hidden = () if Gap.HIDDEN_FILES in sandbox.gaps else policy.hide
@@ -85,6 +89,8 @@ class Views:
         views = [view for view in views if self._sync(view, worktrees[view], policy)]
         if not views:
             return policy
+        if re.search(r"\bworktree\s+add\b", command):
+            self.notes.append(_NO_WORKTREE)
         # A check's second run works on a copy of the workspace, and must leave nothing in git.
         is_on_copy = policy.folder != self._root or policy.throwaway is not None
         is_writable = str(self._root) in policy.write and not is_on_copy
