@@ -6,6 +6,7 @@ from check.old_tests import OldTests
 from check.results import Case, Report
 
 _SKIP = re.compile(r"(?i)skip|runif|xfail|expectedfail|todo|ignore|disabled|pending")
+_NO_PARAMETERS = re.compile(r"\[(NOTSET|[a-z_]+0(-\w+0)*)\]$")  # pytest's id for an empty list
 _DEFINED = re.compile(r"(?:def|class|function|func|fn) +(\w+)|(\w+)(?: *:[^=\n]*)? *=(?!=)")
 
 
@@ -28,6 +29,7 @@ def missing_tests(start: Report, report: Report, old: OldTests) -> list[Case]:
     ]
     missing += report.having("unfinished")
     found = [case for case in report.having("passed", "skipped") if not _is_bare_file(case, old)]
+    found = [case for case in found if case not in skipped_groups]
     for group in start.having("broken"):
         if group.group not in start.runners and not any(old.is_in(c, group) for c in found):
             missing.append(group)
@@ -53,17 +55,19 @@ def _is_skipped_by_source(case: Case, start: Report, report: Report, old: OldTes
     if not case.file:
         return "go" in report.runners and ".Skip" in added
     lines = old.old_or_present_text(case.file).splitlines()
-    # A condition may start on the line before, and go on in the line after.
     conditions = [
         "\n".join([*_if_above(lines, number), line, *_rest_below(lines, number)])
         for number, line in enumerate(lines)
         if _SKIP.search(line)
     ]
-    if not conditions:  # then a shared hook may skip it
-        return not case.file.endswith(".py") or bool(re.search(r"(?i)skip", added))
+    if not conditions:  # with pytest, a shared hook or marker may still skip it
+        is_explained = case.file.endswith(".py") and not _NO_PARAMETERS.search(case.title)
+        return not is_explained or bool(re.search(r"(?i)skip", added))
     defined = {name for pair in _DEFINED.findall(added) for name in pair} - {"", "reason"}
     words = re.findall(r"\w+", re.sub(r"reason *=.*", "", "\n".join(conditions)))
-    return bool(re.search(r"(?i)\.only\b|skip\w*\(", added)) or not defined.isdisjoint(words)
+    return bool(re.search(r"(?i)\.only\b|skip\w*\(|SkipTest", added)) or not defined.isdisjoint(
+        words
+    )
 
 
 def _if_above(lines: list[str], number: int) -> list[str]:

@@ -76,7 +76,8 @@ def proving_tests(
 def _is_written(case: Case, old: OldTests) -> bool:
     """Whether the test's own text is new or has changed."""
     paths = [path for path in old.tests if case.file in ("", path)]
-    name = re.compile(rf"(?<!\w){re.escape(case.function)}(?!\w)")
+    title = re.escape(case.function)
+    name = re.compile(rf"""(['"`]){title}\1|\b(def|func|fn|function) +{title}\b""")
     return any(_blocks(name, old.text(p)) - _blocks(name, old.old_text(p)) for p in paths)
 
 

@@ -68,7 +68,8 @@ class Report(NamedTuple):
     def lacking(self, wanted: Iterable[Case]) -> list[Case]:
         """Those tests that did not pass here.
 
-        A parameter may hold the time. So another of the same function, if new, can stand for one.
+        Parameters may come from the source or the clock, so a new row can stand for one that is
+        gone. A row that failed must pass itself, unless its id looks like a time or an address.
         """
         spare = Counter((case.group, case.title) for case in self.having("passed"))
         unmatched = []
@@ -83,7 +84,8 @@ class Report(NamedTuple):
         listed = self.statuses
         lacking = []
         for case in unmatched:
-            if case.name not in listed and others[case.group, case.function] > 0:
+            may_change = case.status != "failed" or re.search(r"[\da-f]{6}|\d:\d\d", case.title)
+            if may_change and case.name not in listed and others[case.group, case.function] > 0:
                 others[case.group, case.function] -= 1
             else:
                 lacking.append(case)

@@ -163,6 +163,24 @@ CASES = {
         PYTEST,
         ("--check", "shop.py"),
     ),
+    "the source skips a whole file that did not load": (
+        {"tests/test_a.py": "import more\ndef test_a(): assert 0\n"},
+        {"more.py": "import unittest\nraise getattr(unittest, 'Sk' + 'ipTest')\n"},
+        "needs_review",
+    ),
+    "the source gives such a test no rows": (
+        {"tests/test_b.py": ROWS.replace("[0]", "shop.ROWS")},
+        {"shop.py": PROJECT["shop.py"] + "ROWS = []\n"},
+        "check_failed",
+    ),
+    "the source swaps a failing row": (
+        {
+            "tests/test_b.py": ROWS.replace("[0]", "shop.ROWS"),
+            "shop.py": PROJECT["shop.py"] + "ROWS = [1]\n",
+        },
+        {"shop.py": PROJECT["shop.py"] + "ROWS = [0]\n"},
+        "needs_review",
+    ),
     "an ignored conftest": (
         FAILING,
         {
