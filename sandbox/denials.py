@@ -38,10 +38,5 @@ CLOSED_NETWORK = Denial(
     "--allow-network",
 )
 GIT_IS_READ_ONLY = Denial("", "that part of .git is read-only; the user can change it")
-NO_WORKTREE = Denial(
-    "",
-    "git worktree add is refused, as the user's git could not use that folder. The user can start "
-    "Corral with --worktree NAME; for a scratch copy, use git clone --shared . /tmp/NAME",
-)
 RUN_IS_READ_ONLY = Denial("", "this run is read-only")
 USE_TMPDIR = Denial("", "/tmp cannot be written here, but $TMPDIR can")

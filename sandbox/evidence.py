@@ -151,7 +151,8 @@ class Evidence:
         if is_within(path, policy.read_only) or (
             is_within(path, [policy.workspace]) and is_in_git_folder(Path(path), policy.workspace)
         ):
-            return denials.NO_WORKTREE if "/worktrees/" in f"{path}/" else denials.GIT_IS_READ_ONLY
+            is_worktree = "/worktrees/" in f"{path}/"  # git's views explain that refusal themselves
+            return None if is_worktree else denials.GIT_IS_READ_ONLY
         if is_within(path, self._writable):
             return None
         if is_within(path, [policy.workspace]):
