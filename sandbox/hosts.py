@@ -10,6 +10,12 @@ _NAME = re.compile(r"(?:[a-z0-9_][a-z0-9_-]{0,62}\.)*[a-z_][a-z0-9_-]{0,62}")
 _REQUEST_LINE = re.compile(r"([A-Z]{1,20}) ([!-~]+) HTTP/1\.[01]")
 _HEADER = re.compile(r"([!#-'*+.^-z|~A-Z0-9-]+):[ \t]*([^\0\r\n]*)")
 _FOR_ONE_HOP = ("host", "connection", "keep-alive", "proxy-connection", "proxy-authorization")
+# A browser calls these by itself at each start, for its updates, and works as well without them.
+_BROWSER_UPKEEP = re.compile(
+    r"(clients\d|android\.clients|mtalk)\.google\.com|redirector\.gvt1\.com"
+    r"|(update|optimizationguide-pa|safebrowsing|content-autofill)\.googleapis\.com"
+    r"|detectportal\.firefox\.com|[\w.-]+\.(services|telemetry)\.mozilla\.(com|org)"
+)
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
@@ -34,6 +40,10 @@ class Host(NamedTuple):
             return f".{self.name}".endswith(".localhost")
         address = getattr(address, "ipv4_mapped", None) or address
         return address.is_loopback or address.is_unspecified
+
+    @property
+    def is_browser_upkeep(self) -> bool:
+        return bool(_BROWSER_UPKEEP.fullmatch(self.name))
 
     def covers(self, other: "Host") -> bool:
         is_same = self.name == other.name or (self.is_this_machine and other.is_this_machine)

@@ -24,6 +24,7 @@ class Refused(Exception):
     """Its text is for the command, the model and the person."""
 
     def __init__(self, host: Host, problem: str, flag: str) -> None:
+        self.host = host
         self.denial = Denial(str(host), problem, flag)
         super().__init__(str(self.denial))
 
@@ -149,7 +150,8 @@ class Proxy:
             except ValueError as error:
                 _answer(client, "400 Bad Request", f"Corral cannot pass this on: {error!a}")
             except Refused as refusal:
-                if len(self.refusals) < config.MAX_NAMES_IN_A_NOTICE:
+                has_room = len(self.refusals) < config.MAX_NAMES_IN_A_NOTICE
+                if has_room and not refusal.host.is_browser_upkeep:
                     self.refusals[refusal.denial] = None
                 _answer(client, "403 Forbidden", str(refusal))
 
@@ -193,7 +195,8 @@ class Proxy:
         """No name is looked up before this, since a lookup alone can carry data out."""
         if any(listed.covers(host) for listed in self._listed):
             return
-        if not is_private(host.name) and host not in self._decided and host not in self._once:
+        may_ask = not (is_private(host.name) or host.is_browser_upkeep)
+        if may_ask and host not in self._decided and host not in self._once:
             answered = threading.Event()
             self._questions.put((host, answered))
             while not answered.wait(1) and not self._is_closed:

@@ -1,6 +1,8 @@
 """A command does what it does in the user's shell, or everyone learns what it went without."""
 
+import contextlib
 import json
+import re
 import socket
 import sys
 
@@ -9,7 +11,9 @@ from fake_server import call, edit, read, write
 from helpers import TOKEN, commit, linux_only, put, sh, tree
 
 from runs.asking import Decision
+from sandbox.hosts import Host
 from sandbox.project_needs import servers_named_in, variables_read_by
+from sandbox.proxy import Proxy
 from workspace.installed_code import can_run_later
 
 pytestmark = linux_only
@@ -323,3 +327,16 @@ for address in sys.argv[1:]:  # as a program does that makes nothing of no_proxy
     wait = "until (: < /dev/tcp/127.0.0.1/8123) 2> /dev/null; do sleep 0.05; done"
     fetch = f"{sys.executable} client.py [::1]:8123 app.localhost:8123 127.0.0.1:{port}"
     assert act(server, sh(f"{wait}; {fetch}"))[1].startswith("b'own'\n200\n200\n403\n")
+
+
+def test_a_browsers_own_updates_are_refused_with_no_question(monkeypatch):
+    assert Host("update.googleapis.com", 443).is_browser_upkeep
+    assert not Host("storage.googleapis.com", 443).is_browser_upkeep
+    monkeypatch.setattr("sandbox.hosts._BROWSER_UPKEEP", re.compile("update.test"))
+    listener = socket.create_server(("127.0.0.1", 0))
+    with contextlib.closing(Proxy([], {})) as proxy:
+        proxy.accept(listener)
+        with socket.create_connection(listener.getsockname(), timeout=20) as client:
+            client.sendall(b"CONNECT update.test:443 HTTP/1.1\r\n\r\n")
+            assert client.recv(12) == b"HTTP/1.1 403"
+        assert not proxy.take_refusals()
