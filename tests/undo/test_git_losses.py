@@ -235,7 +235,8 @@ def test_a_new_worktree_is_refused(act, repo):
 @slow
 def test_switching_back_leads_to_the_branch_before(act, repo):
     shell(repo, "git switch -qc old; git switch -q main")
-    act(sh("git switch -qc fix"), flags=ALLOW)
+    (log,) = act(sh("git reflog --format=%gs old; git switch -qc fix"), flags=ALLOW)
+    assert log == "branch: Created from HEAD\n"
     git(repo, "switch -q -")
     assert git(repo, "branch --show-current") == "main\n"
 

@@ -29,19 +29,32 @@ class GitFolder:
         self.path = path
         self.stamps: dict[str, Stamp] = {}
         self._files: Files = {}
+        self._is_in_bulk = False
+        self._held: tuple[list[str], int] | None = None  # the latest folder, and its descriptor
 
     def files(self) -> Files:
-        """As they are now. It is the very same dict until one changes. A link gives its target."""
+        """As they are now. It is the very same dict until one changes.
+
+        A link gives its target. A reflog gives only its stamp, as there may be thousands.
+        """
         stamps = dict(self.walk("", _COPIED))
         if stamps != self.stamps:
             if sum(stamp.size for stamp in stamps.values()) > MAX_GIT_FOLDER_BYTES:
                 raise OSError(0, f"it holds over {MAX_GIT_FOLDER_BYTES} bytes", self.path)
-            self._files = {
-                name: self._files[name] if self.stamps.get(name) == stamp else self.read(name)
-                for name, stamp in stamps.items()
-            }
+            with self.in_bulk():
+                self._files = {name: self._content(name, stamp) for name, stamp in stamps.items()}
             self.stamps = stamps
         return self._files
+
+    @contextlib.contextmanager
+    def in_bulk(self) -> Iterator[None]:
+        """For thousands of refs or logs: a folder is opened once for all its files."""
+        self._is_in_bulk = True
+        try:
+            yield
+        finally:
+            self._is_in_bulk = False
+            self._release()
 
     def walk(self, prefix: str, wanted: re.Pattern[str]) -> Iterator[tuple[str, Stamp]]:
         """The files in the folder `prefix`, and in those below it whose paths are `wanted`."""
@@ -111,6 +124,11 @@ class GitFolder:
                 with self._place(name) as (folder, last):
                     os.rmdir(last, dir_fd=folder)
 
+    def _content(self, name: str, stamp: Stamp) -> bytes:
+        if self.stamps.get(name) == stamp:
+            return self._files[name]
+        return repr(stamp).encode() if is_reflog(name) else self.read(name)
+
     @contextlib.contextmanager
     def _place(self, name: str, creates: bool = False) -> Iterator[tuple[int | None, str]]:
         """Its folder, held open so that no link can replace that, and its name in there."""
@@ -122,19 +140,39 @@ class GitFolder:
                 self.path.joinpath(*folders).mkdir(parents=True, exist_ok=True)
             yield None, str(self.path / name)
             return
-        flags = os.O_RDONLY | os.O_DIRECTORY | _NO_LINK
+        if self._held is None or self._held[0] != folders:
+            self._release()
+            self._held = folders, self._open(folders, creates)
+        try:
+            yield self._held[1], last
+        finally:
+            if not self._is_in_bulk:
+                self._release()
+
+    def _open(self, folders: list[str], creates: bool) -> int:
         descriptor = _open_folder(self.path)
         try:
             for folder in folders:
                 if creates:
                     with contextlib.suppress(FileExistsError):
                         os.mkdir(folder, dir_fd=descriptor)
-                inner = os.open(folder, flags, dir_fd=descriptor)
+                inner = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | _NO_LINK, dir_fd=descriptor)
                 os.close(descriptor)
                 descriptor = inner
-            yield descriptor, last
-        finally:
+        except OSError:
             os.close(descriptor)
+            raise
+        return descriptor
+
+    def _release(self) -> None:
+        if self._held:
+            os.close(self._held[1])
+            self._held = None
+
+
+def is_reflog(name: str) -> bool:
+    """That of the stash does not count, as it is the stash itself."""
+    return name.startswith("logs/refs/") and name != "logs/refs/stash"
 
 
 def _open_folder(path: Path) -> int:

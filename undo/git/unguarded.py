@@ -7,7 +7,7 @@ from runs.saved.state_folder import StateFolder
 from runs.saved.store import StoreError
 from sandbox.interface import Sandbox
 from sandbox.unconfined import Unconfined
-from undo.git.folder import Files, GitFolder
+from undo.git.folder import Files, GitFolder, is_reflog
 from undo.git.reading import read_state
 from undo.git.runner import Git, needed_to_read, running_git
 from undo.git.state import differences, summary
@@ -51,7 +51,8 @@ class UnguardedRepository:
         with tempfile.TemporaryDirectory(prefix="corral-git-") as name:
             copy = GitFolder(Path(name).resolve())
             for path, data in before.items():
-                copy.write(path, data)
+                if not is_reflog(path):
+                    copy.write(path, data)
             copy.make_folder("refs")
             copy.write("objects/info/alternates", bytes(real.path / "objects"))
             read = [str(copy.path), str(real.path), *needed_to_read(real.path, root)]

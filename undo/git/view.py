@@ -13,7 +13,7 @@ import prompts
 from runs.saved.entries import Difference
 from runs.saved.git_steps import GitStep, Objects
 from runs.saved.store import Store
-from undo.git.folder import Files, GitFolder
+from undo.git.folder import Files, GitFolder, is_reflog
 from undo.git.merging import merge_steps, rescue_branch
 from undo.git.reading import read_state
 from undo.git.runner import Git, Runner
@@ -158,7 +158,8 @@ class View:
         real = self.real.files()
         is_fresh = self._setup is None
         new_hooks = [n for n in real if n.startswith("hooks/") and real[n] != self._base.get(n)]
-        self._copy_files(real, setup)
+        with self.folder.in_bulk(), self.real.in_bulk():
+            self._copy_files(real, setup)
         prefixes = {*setup.prefixes, *(p for s in self.steps for p in prefixes_in(s.differences))}
         with self._running_git(self) as runner:
             view = Git(runner, self.folder)
@@ -266,14 +267,15 @@ class View:
         changed |= {name for name in real if name.startswith(stacks)}
         for name in self._base.keys() - real.keys():
             folder.remove(name)
-        for name in sorted(changed, key=lambda name: name.endswith("/tables.list")):
+        for name in sorted(changed, key=lambda name: (name.endswith("/tables.list"), name)):
             stamp = self.real.stamps[name]
             if _SETTINGS.fullmatch(name):
                 continue
             if stat.S_ISLNK(stamp.mode):  # hooks are often links into the project
                 folder.link(name, os.path.realpath(self.real.path / name))
             else:
-                folder.write(name, real[name], like=stamp)
+                data = self.real.read(name) if is_reflog(name) else real[name]
+                folder.write(name, data, like=stamp)
         for name, text in setup.settings.items():
             if self._setup is None or self._setup.settings.get(name) != text:
                 folder.write(name, text)
