@@ -143,7 +143,7 @@ class Supervisor:
         # A filter would rob a setuid bubblewrap of its rights.
         if self.listener and not (self.entry.is_wrapper and os.stat(words[0]).st_mode & _SETUID):
             try:  # noqa: SIM105
-                self.listener.install()
+                self.listener.install(only_observes=True)
             except OSError:  # the command runs unobserved
                 pass
         os.execv(words[0], words)

@@ -118,7 +118,7 @@ class Landlock:
             _real(*policy.read_only),
             dict(zip(_real(*policy.hide), policy.hide.values(), strict=True)),
         )
-        seccomp = (broker_filter(os.uname().machine), processor.numbers)
+        seccomp = (broker_filter(os.uname().machine, policy.has_all_network), processor.numbers)
         entry = EntryCode(
             "sandbox/landlock/brokered",
             (

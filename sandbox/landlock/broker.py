@@ -9,7 +9,7 @@ can, and these rules keep it sound:
    no more than Landlock alone would.
 3. The command is under a second layer, with no right to write or to use TCP. So a call that the
    filter misses changes nothing. Reading has no such floor: the filter refuses all other ways to
-   open a file, and all calls that are newer than it.
+   open a file, and all calls that are newer than it. Only execve() is left to Landlock.
 4. Any error fails the call. If the broker ends, the kernel fails all further ones.
 """
 

@@ -34,11 +34,16 @@ _REFUSED_IOCTLS = {
     "EXT4_IOC_SETVERSION": 0x40086604,
     "FS_IOC_ENABLE_VERITY": 0x40806685,
     "FS_IOC_SET_ENCRYPTION_POLICY": 0x800C6613,
+    "FAT_IOCTL_SET_ATTRIBUTES": 0x40047211,
     "TIOCSTI": 0x5412,
 }
 # Btrfs makes, snapshots and removes subvolumes by ioctls of this type. Two of them only copy.
 _BTRFS_IOCTL = Argument(1, 0x9400, mask=0xFF00)
 _CLONING_IOCTLS = (0x40049409, 0x4020940D)
+_TIOCGPTPEER = 0x5441  # opens a terminal. Programs fall back on its name
+_IPV6 = 41
+# By level, the options that make the kernel announce an address on the local network.
+_JOINING_OPTIONS = {socket.IPPROTO_IP: (35, 39, 42, 46), _IPV6: (20, 27, 42, 46)}
 _AT_FDCWD = -100
 _MSG_FASTOPEN = 0x20000000
 _PR_SET_DUMPABLE = 4
@@ -48,7 +53,7 @@ _SOCKET_TYPE_BITS = 0xF
 
 
 @functools.cache
-def broker_filter(machine: str) -> bytes:
+def broker_filter(machine: str, has_all_network: bool) -> bytes:
     missing = fail_with(errno.ENOSYS)
     denied = fail_with(errno.EACCES)
     is_unix = Argument(0, socket.AF_UNIX)
@@ -83,6 +88,19 @@ def broker_filter(machine: str) -> bytes:
             *(Rule(denied, [Argument(1, number)]) for number in _REFUSED_IOCTLS.values()),
             *(Rule(ALLOW, [Argument(1, number)]) for number in _CLONING_IOCTLS),
             Rule(fail_with(errno.ENOTTY), [_BTRFS_IOCTL]),
+            Rule(missing, [Argument(1, _TIOCGPTPEER)]),
+        ],
+        "setsockopt": [
+            Rule(fail_with(errno.ENODEV), [Argument(1, level), Argument(2, option)])
+            for level, options in _JOINING_OPTIONS.items()
+            for option in options
+            if not has_all_network
+        ],
+        # A limit can end another process, or blind the supervisor. Landlock does not stop that.
+        "prlimit64": [
+            Rule(ALLOW, [Argument(0, 0)]),
+            Rule(ALLOW, [Argument(2, 0), Argument(2, 0, half=1)]),  # it sets none
+            Rule(fail_with(errno.EPERM)),
         ],
         # This would shut the broker out of the caller's memory. It reports success, with no effect.
         "prctl": [Rule(fail_with(0), [Argument(0, _PR_SET_DUMPABLE), Argument(1, 0)])],

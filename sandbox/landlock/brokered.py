@@ -51,7 +51,7 @@ class Entry:
     def enter(self, command: list[str]) -> list[str]:
         # Landlock keeps a process out of the memory of any that has fewer layers, as the broker.
         restrict(self._commands_rules)
-        self._listener.install()
+        self._listener.install(only_observes=False)
         return command
 
     def after_start(self, channel: int) -> None:

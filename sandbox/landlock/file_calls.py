@@ -11,7 +11,7 @@ import struct
 
 from sandbox.landlock.guard import Guard
 from sandbox.landlock.lookup import Entry, Held, Lookup, error, status_of
-from sandbox.landlock.waiting import answer_later, open_named_pipe
+from sandbox.landlock.waiting import answer_later, open_leased_file, open_named_pipe
 from sandbox.seccomp.listener import AT_FDCWD, Call, checked, libc, signed
 
 TYPE_CHECKING = False
@@ -26,6 +26,7 @@ _WRITING = os.O_WRONLY | os.O_RDWR | os.O_TRUNC
 _ONLY_NEW = os.O_CREAT | os.O_EXCL
 _NOT_WAITING = os.O_NONBLOCK | os.O_RDWR
 _MAX_ATTRIBUTE_BYTES = 2**16
+_SHARED_FOLDERS = ("/dev/shm", "/dev/pts")
 _TIOCGPTN = 0x80045430
 _OWN_TERMINAL = os.makedev(5, 0)  # /dev/tty
 _NEW_TERMINAL = os.makedev(5, 2)  # /dev/ptmx
@@ -178,8 +179,20 @@ class FileCall:
         ):
             held = os.dup(file.descriptor)
             answer_later(self._call, lambda: open_named_pipe(self._call, held, flags))
+        elif kind == stat.S_IFREG and not flags & os.O_NONBLOCK:
+            self._open_without_stalling(file, flags)
         else:
             self._give(os.open(file.handle, flags, mode & 0o7777), flags)
+
+    def _open_without_stalling(self, file: Held, flags: int) -> None:
+        try:
+            descriptor = os.open(file.handle, flags | os.O_NONBLOCK)
+        except BlockingIOError:
+            held = os.dup(file.descriptor)
+            answer_later(self._call, lambda: open_leased_file(self._call, held, flags))
+            return
+        os.set_blocking(descriptor, True)
+        self._give(descriptor, flags)
 
     def _open_stand_in(self, file: Held, stand_in: str, flags: int) -> None:
         self._record(self._call, "read", file.path)
@@ -261,7 +274,7 @@ class FileCall:
         # A command may write to /dev/null and touch it. As root, it could also chmod it.
         is_device = stat.S_ISCHR(file.status.st_mode) and self._call.name != "utimensat"
         is_shared_device = is_device and not self._guard.is_own_terminal(file.status.st_rdev)
-        if is_shared_device or not self._guard.can_change(file):
+        if is_shared_device or file.path in _SHARED_FOLDERS or not self._guard.can_change(file):
             raise error(errno.EACCES)
         return file.handle
 

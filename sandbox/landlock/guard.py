@@ -6,6 +6,8 @@ import os
 from sandbox.landlock.lookup import Entry, Held
 from sandbox.seccomp.attempt_writer import Places
 
+Inode = tuple[int, int]  # a device, and a number on it
+
 
 class Denied(PermissionError):
     def __init__(self, kind: str, target: str, number: int = errno.EACCES) -> None:
@@ -37,20 +39,18 @@ class Guard:
             while (folder := os.path.dirname(folder)) not in self._above_guarded:
                 self._above_guarded[folder] = place
         self._terminals: dict[int, int] = {}  # by device number, a descriptor that holds each
-        # A hard link or a second mount gives a hidden file another path.
-        self._hidden_inodes: dict[tuple[int, int], str] = {}
-        for place, shown in hide.items():
-            try:
-                # It is held for good, or a new file could get its number.
-                status = os.fstat(os.open(place, os.O_PATH))
-            except OSError:
-                continue
-            self._hidden_inodes[status.st_dev, status.st_ino] = shown
+        # A hard link, a second mount or a short name such as GIT~1 gives a place another path.
+        inodes = {place: inode for place in guarded if (inode := _hold_for_good(place))}
+        self._guarded_inodes = set(inodes.values())
+        self._hidden_inodes = {inodes[place]: hide[place] for place in hide if place in inodes}
+        self._hidden_folders = {inodes[p] for p in hide if p in inodes and os.path.isdir(p)}
 
     def stand_in_for(self, file: Held) -> str | None:
         """None if it is not hidden. Else the file that is shown instead, or "" for nothing."""
         if (path := _plain(file.path)) in self._hidden:
             return self._stand_ins.get(path, "")
+        if _lies_in(file.path, self._hidden_folders):
+            return ""
         return self._hidden_inodes.get((file.status.st_dev, file.status.st_ino))
 
     def can_change(self, file: Held) -> bool:
@@ -95,7 +95,30 @@ class Guard:
         return device in self._terminals and os.fstat(self._terminals[device]).st_nlink > 0
 
     def _is_writable(self, path: str) -> bool:
-        return path in self._writable and _plain(path) not in self._guarded
+        if path not in self._writable or _plain(path) in self._guarded:
+            return False
+        return not _lies_in(path, self._guarded_inodes)
+
+
+def _hold_for_good(path: str) -> Inode | None:
+    """So that no new file can get its number."""
+    try:
+        status = os.fstat(os.open(path, os.O_PATH))
+    except OSError:
+        return None
+    return status.st_dev, status.st_ino
+
+
+def _lies_in(path: str, inodes: set[Inode]) -> bool:
+    while inodes and path:
+        try:
+            status = os.lstat(path)
+            if (status.st_dev, status.st_ino) in inodes:
+                return True
+        except OSError:  # it is yet to be made
+            pass
+        path = path.rpartition("/")[0]
+    return False
 
 
 def _plain(path: str) -> str:

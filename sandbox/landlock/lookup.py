@@ -36,6 +36,8 @@ class Held:
     @property
     def has_no_place(self) -> bool:
         """A pipe, a socket or a file in memory, which only its holders can reach."""
+        if self.path.startswith("/memfd:corral-"):  # the broker's own, should one ever leak
+            return False
         is_in_memory = self.path.startswith("/memfd:") and not self.status.st_nlink
         return is_in_memory or not self.path.startswith("/")
 
@@ -137,7 +139,7 @@ class Lookup:
             if links > _MAX_LINKS:
                 raise error(errno.ELOOP)
             link = self._hold(here).path
-            if _process_of(link):  # it leads to an open file, which may have no path
+            if _threads_in(link):  # it leads to an open file, which may have no path
                 here = self.keep(os.open(name, os.O_PATH, dir_fd=folder))
             else:
                 waiting += _names_in(self._target_of(link, here))
@@ -153,8 +155,8 @@ class Lookup:
 
     def _hold(self, descriptor: int) -> Held:
         held = Held(descriptor)
-        if process := _process_of(held.path):
-            is_ours = os.path.exists(f"/proc/self/task/{process}")
+        if threads := _threads_in(held.path):
+            is_ours = any(os.path.exists(f"/proc/self/task/{each}") for each in threads)
             if is_ours and held.path.split("/", 3)[-1] not in _PUBLIC_PARTS:
                 raise error(errno.EACCES)
         elif not held.path.startswith("/proc") and _is_in_a_proc(held):
@@ -184,10 +186,14 @@ def _names_in(path: str) -> list[str]:
     return names[::-1]
 
 
-def _process_of(path: str) -> str:
-    """The number of the process or thread in whose entry of /proc this lies, or ""."""
-    number = path.split("/")[2] if path.startswith("/proc/") else ""
-    return number if number.isdigit() else ""
+def _threads_in(path: str) -> list[str]:
+    """Both numbers of /proc/A/task/B. A held folder still leads to B after A has ended."""
+    if not path.startswith("/proc/"):
+        return []
+    names = path.removesuffix(" (deleted)").split("/")[2:]
+    if not names[0].isdigit():
+        return []
+    return [names[0], *names[2:3]] if names[1:2] == ["task"] else names[:1]
 
 
 def _is_in_a_proc(held: Held) -> bool:

@@ -15,7 +15,7 @@ from sandbox.landlock.file_calls import take_umask
 from sandbox.landlock.guard import Denied, Guard
 from sandbox.landlock.lookup import Lookup, error
 from sandbox.landlock.own_servers import Servers
-from sandbox.landlock.waiting import answer_later
+from sandbox.landlock.waiting import answer_later, connect_until_interrupted
 from sandbox.seccomp.listener import AT_FDCWD, Call, checked, libc, signed
 from sandbox.seccomp.observer import address_text, family_of, host_and_port, unix_path
 
@@ -68,7 +68,8 @@ class Sockets:
         self._processes = processes
         self._copies: dict[str, Copy] = {}
         self._listening: set[str] = set()
-        self._abstract_names: set[bytes] = set()  # of Unix sockets that the command has bound
+        # The Unix sockets that the command has bound. Each type of socket has its own names.
+        self._bound: dict[tuple[int, bytes], str] = {}
         self._is_sweeping = False
 
     def make(self, call: Call) -> None:
@@ -111,7 +112,7 @@ class Sockets:
             self._sweep()  # our copy of a socket that the command has closed may hold the address
             checked(libc.bind(copy.descriptor, address, len(address)))
         if copy.socket.family == _socket.AF_UNIX:
-            self._abstract_names.add(os.fsencode(copy.socket.getsockname()))
+            self._bound[copy.socket.type, os.fsencode(copy.socket.getsockname())] = copy.name
         call.succeed()
 
     def listen(self, call: Call, lookup: Lookup) -> None:
@@ -130,7 +131,9 @@ class Sockets:
         copy = self._copy_for(call, lookup, otherwise=errno.EISCONN)
         held = -1
         if family_of(address) == _socket.AF_UNSPEC:
-            pass  # it disconnects
+            if not copy.is_stream and self._routes is not None:
+                call.succeed()  # to disconnect it would also free it from the loopback
+                return
         elif copy.socket.family in _INTERNET:
             address = self._internet_address(copy, address)
         elif copy.socket.family == _socket.AF_UNIX and (path := unix_path(address)):
@@ -138,8 +141,11 @@ class Sockets:
             self._guard.require_reachable(socket_file)
             held = os.dup(socket_file.descriptor)
             address = address[:2] + f"/proc/self/fd/{held}".encode()
-        elif copy.socket.family == _socket.AF_UNIX and address[2:] not in self._abstract_names:
-            raise error(errno.ECONNREFUSED)
+        elif copy.socket.family == _socket.AF_UNIX:
+            # An abstract name is the command's only while it holds the socket that has the name.
+            server = self._bound.get((copy.socket.type, address[2:]))
+            if not server or server not in _open_files_of(self._processes()):
+                raise error(errno.ECONNREFUSED)
         waiting = [copy]
         del copy
         answer_later(call, lambda: self._connect(call, waiting, address, held))
@@ -147,11 +153,7 @@ class Sockets:
     def _connect(self, call: Call, waiting: list[Copy], address: bytes, held: int) -> None:
         """Our copy is gone before the answer. Else the other side would not see a close at once."""
         copy = waiting.pop()
-        number = 0
-        try:
-            checked(libc.connect(copy.descriptor, address, len(address)))
-        except OSError as problem:
-            number = problem.errno or errno.EIO
+        number = connect_until_interrupted(call, copy.socket, address)
         if held >= 0:
             os.close(held)
         if number == errno.EINPROGRESS:
@@ -192,13 +194,19 @@ class Sockets:
         """
         start = lookup.descriptor(AT_FDCWD)
         entry = lookup.entry_from(start.descriptor, path)
+        if lookup.met_a_link:
+            path = entry.path
+            lookup.met_a_link = False
+            entry = lookup.entry(AT_FDCWD, path)
+        if lookup.met_a_link:  # the folder was removed, and a link has taken its name
+            raise error(errno.ENOENT)
         try:
             self._guard.require_creatable(entry)
         except FileExistsError:
             raise error(errno.EADDRINUSE) from None
         if not path.startswith("/"):
             os.chdir(start.handle)
-        name = os.fsencode(entry.path if lookup.met_a_link else path)
+        name = os.fsencode(path)
         if len(name) > _MAX_PATH_BYTES:
             raise error(errno.ENAMETOOLONG)
         take_umask(call)

@@ -1,9 +1,12 @@
 """Calls that wait for another process. Each gets a thread, so that the broker goes on."""
 
+import _socket
 import _thread
+import ctypes
 import errno
 import os
 import select
+import struct
 import time
 
 from sandbox.landlock.lookup import status_of
@@ -24,6 +27,8 @@ def answer_later(call: Call, answer: "Callable[[], None]") -> None:
             answer()
         except OSError as problem:
             call.fail(problem.errno or errno.EIO)
+        except Exception:  # the caller must not be left waiting
+            call.fail(errno.EIO)
 
     _thread.start_new_thread(run, ())
 
@@ -42,7 +47,7 @@ def open_named_pipe(call: Call, held: int, flags: int) -> None:
                 pipe = _open_unless_unread(handle, flags)
             if pipe >= 0 and (flags & os.O_WRONLY or _has_had_a_writer(pipe)):
                 break
-            if not call.is_waiting() or _has_a_signal(call.thread):
+            if _is_interrupted(call):
                 raise OSError(_RESTART_AFTER_SIGNAL, "interrupted")
             time.sleep(pause)
             pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
@@ -52,6 +57,43 @@ def open_named_pipe(call: Call, held: int, flags: int) -> None:
         os.close(held)
         if pipe >= 0:
             os.close(pipe)
+
+
+def open_leased_file(call: Call, held: int, flags: int) -> None:
+    """Waits until the holder of a lease on it lets go. It takes `held` over, and closes it."""
+    opened = -1
+    try:
+        opened = os.open(f"/proc/self/fd/{held}", flags)
+        call.give(opened, bool(flags & os.O_CLOEXEC))
+    finally:
+        os.close(held)
+        if opened >= 0:
+            os.close(opened)
+
+
+def connect_until_interrupted(call: Call, socket: _socket.socket, address: bytes) -> int:
+    """Returns 0 or the error's number. A wait is cut into short ones, to look out for signals."""
+
+    def connect() -> int:
+        return ctypes.get_errno() if libc.connect(socket.fileno(), address, len(address)) else 0
+
+    time_limit = (_socket.SOL_SOCKET, _socket.SO_SNDTIMEO)
+    no_limit = struct.pack("qq", 0, 0)
+    if not os.get_blocking(socket.fileno()) or socket.getsockopt(*time_limit, 16) != no_limit:
+        return connect()
+    socket.setsockopt(*time_limit, struct.pack("qq", 0, int(_LONGEST_PAUSE_SECONDS * 1e6)))
+    try:
+        while (number := connect()) in (errno.EINPROGRESS, errno.EALREADY, errno.EAGAIN):
+            if _is_interrupted(call):
+                return _RESTART_AFTER_SIGNAL
+            time.sleep(0.001)  # in case the command has made the socket non-blocking meanwhile
+        return number
+    finally:
+        socket.setsockopt(*time_limit, no_limit)
+
+
+def _is_interrupted(call: Call) -> bool:
+    return not call.is_waiting() or _has_a_signal(call.thread)
 
 
 def _open_unless_unread(handle: str, flags: int) -> int:

@@ -24,11 +24,12 @@ _ALL_BITS = 0xFFFFFFFF
 
 
 class Argument(NamedTuple):
-    """A condition: the bits of this argument under `mask` equal `value`. It reads the low 32."""
+    """A condition: the bits of this argument under `mask` equal `value`."""
 
     position: int
     value: int
     mask: int = _ALL_BITS
+    half: int = 0  # the lower 32 bits, which are all of an int. 1: the upper ones
 
 
 class Rule(NamedTuple):
@@ -63,7 +64,7 @@ def _steps_of(rule: Rule) -> list[bytes]:
     steps = [_instruction(_RETURN, rule.action)]
     for condition in reversed(rule.conditions):
         steps = [
-            _instruction(_LOAD, _ARGUMENTS_OFFSET + 8 * condition.position),
+            _instruction(_LOAD, _ARGUMENTS_OFFSET + 8 * condition.position + 4 * condition.half),
             _instruction(_AND, condition.mask),
             _instruction(_JUMP_IF_EQUAL, condition.value, skip_if_false=len(steps)),
             *steps,

@@ -122,7 +122,7 @@ class Listener:
         self._buffer_address = ctypes.addressof(self._buffer)
         self._copied = memoryview(self._buffer).cast("B")
 
-    def install(self) -> None:
+    def install(self, only_observes: bool) -> None:
         """Raises OSError on an old kernel, or if an outer sandbox holds the only listener."""
         instructions = ctypes.create_string_buffer(self._program)
         program = struct.pack("HP", len(self._program) // 8, ctypes.addressof(instructions))
@@ -131,8 +131,10 @@ class Listener:
         try:
             checked(libc.prctl(_PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0))
             made = libc.syscall(seccomp, _SET_MODE_FILTER, flags | _WAIT_KILLABLE, program)
-            if made < 0:
-                made = checked(libc.syscall(seccomp, _SET_MODE_FILTER, flags, program))
+            # Without that flag, a signal could repeat a call that a broker has already made.
+            if made < 0 and only_observes:
+                made = libc.syscall(seccomp, _SET_MODE_FILTER, flags, program)
+            checked(made)
             rights = (_socket.SOL_SOCKET, _socket.SCM_RIGHTS, struct.pack("i", made))
             self._theirs.sendmsg([b"."], [rights])
             os.close(made)

@@ -60,6 +60,8 @@ _NUMBERS = {
     "sendmsg": (46, 211),
     "sendmmsg": (307, 269),
     "rt_sigaction": (13, 134),
+    "setsockopt": (54, 208),
+    "prlimit64": (302, 261),
     "ioctl": (16, 29),
     "prctl": (157, 167),
     "seccomp": (317, 277),

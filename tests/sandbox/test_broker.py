@@ -89,6 +89,8 @@ os.unlink("f"), Path(f"/dev/fd/{f}").read_text()
 Path("/proc/self/stat").read_text().split()[0] == str(os.getpid())
 Path("/proc/thread-self/comm").read_text(), bool(Path("/proc/mounts").read_text())
 Path(f"/proc/self/fd/{os.memfd_create('m')}").write_text("in memory")
+signal.signal(signal.SIGIO, lambda *_: os.stat(".") and os.close(leased)), fcntl.fcntl(leased := os.open("x", 0), fcntl.F_SETLEASE, 0)
+shell("echo after the lease > x; cat x")
 libc.open(1, 0), ctypes.get_errno()
 libc.prctl(4, 0, 0, 0, 0), Path("target").read_text()
 shell("cat <(echo a) /dev/stdin <<< b; echo c > /dev/stdout; echo d > /dev/null")
@@ -114,6 +116,8 @@ socket.socket(AF_UNIX).connect("missing")
 (v := socket.socket(AF_UNIX)).bind(name := f"\0corral-{os.getpid()}"), v.listen(), socket.socket(AF_UNIX).connect(name)
 socket.if_nametoindex("lo"), socket.if_nameindex()[0], socket.socketpair()[0].family
 libc.listen(0, 1), ctypes.get_errno()
+(full := socket.socket(AF_UNIX)).bind("full"), full.listen(0), (one := socket.socket(AF_UNIX)).connect("full")
+signal.signal(signal.SIGALRM, lambda *_: os.stat("")), signal.setitimer(0, 0.2), socket.socket(AF_UNIX).connect("full")
 """
 
 
@@ -163,12 +167,41 @@ def test_each_way_around_the_broker_is_refused(ws):
         "call(425, 1, ctypes.create_string_buffer(120))": "ENOSYS",  # io_uring
         "call(463, -100, b'plain', 0, b'user.a', bytes(16), 16)": "ENOSYS",  # a newer call
         "(s := socket.socket()).setsockopt(0, 15, 1), s.bind(('192.0.2.1', 0))": "EADDRNOTAVAIL",
+        "os.mkdir('x'), (x := os.open('x', os.O_PATH)) and os.rmdir('x')": "(None, None)",
+        "os.symlink('a/b/.git', 'x (deleted)'), socket.socket(AF_UNIX).bind(f'/dev/fd/{x}/s')": "ENOENT",
+        "__import__('resource').prlimit(os.getppid(), 7, (9, 9))": "EPERM",
+        "(u := socket.socket(type=SOCK_DGRAM)).setsockopt(0, 35, bytes(8))": "ENODEV",
+        "libc.connect(u.fileno(), bytes(16), 16), u.getsockopt(1, 25, 16)": r"(0, b'lo\x00')",
         "socket.socket(socket.AF_VSOCK)": "EAFNOSUPPORT",
         "socket.socket().setsockopt(1, socket.SO_BINDTODEVICE, b'')": "EPERM",
         "create_server(('', 0)).getsockopt(1, socket.SO_BINDTODEVICE, 16)": r"b'lo\x00'",
     }
     assert results(ws, "\n".join(expected)) == expected
     assert (ws / "a/b/.git/HEAD").read_text() == "head"
+
+
+def test_the_brokers_entry_in_proc_stays_shut_behind_a_thread_that_has_ended(ws):
+    lines = """
+os.mkfifo("pipe"), (reader := threading.Thread(target=open, args=["pipe"])).start()
+(broker := os.getppid()) and time.sleep(0.3)
+(held := [os.open(f"/proc/{each}/task/{broker}", os.O_PATH) for each in os.listdir(f"/proc/{broker}/task")]) and None
+open("pipe", "w").close(), reader.join(), time.sleep(0.2)
+len(held) > 3, [libc.openat(each, name, 0) for each in held for name in (b"mem", b"fd/1")] == [-1, -1] * len(held)
+"""
+    assert list(results(ws, lines).values())[-1] == "(True, True)"
+
+
+def test_an_abstract_socket_outside_is_not_taken_for_the_commands(ws, monkeypatch):
+    monkeypatch.setattr(rulesets, "abi", lambda: 4)  # later ones stop this themselves
+    name = f"\0corral-test-{os.getpid()}"
+    lines = f"""
+(twin := socket.socket(AF_UNIX, socket.SOCK_SEQPACKET)).bind({name!r})
+socket.socket(AF_UNIX).connect({name!r})
+"""
+    with socket.socket(socket.AF_UNIX) as outside:
+        outside.bind(name)
+        outside.listen()
+        assert list(results(ws, lines).values()) == ["None", "ECONNREFUSED"]
 
 
 def test_a_path_that_changes_during_the_call_opens_no_secret(ws):
@@ -303,7 +336,7 @@ def test_ordinary_programs_work_on_an_older_landlock(act, ws, monkeypatch, abi):
 def test_with_no_broker_it_asks_if_there_is_something_to_lose(
     corral, gemini, ws, tmp_path, monkeypatch, files, runs
 ):
-    monkeypatch.setattr(landlock, "broker_filter", lambda machine: b"\xff" * 8)
+    monkeypatch.setattr(landlock, "broker_filter", lambda *_: b"\xff" * 8)
     put(ws, files)
     gemini.play(sh("touch ran ../outside"), "done")
     ran = corral("-C", str(ws), "task")
@@ -344,4 +377,4 @@ def test_the_numbers_of_calls_are_those_in_the_kernels_headers(machine, header):
     known.setdefault("fchmodat2", 452)  # of Linux 6.6
     ours = processor_named(machine).numbers
     assert ours == {name: known[name] for name in ours}
-    assert len(broker_filter(machine)) // 8 <= 4096  # the most that the kernel takes
+    assert len(broker_filter(machine, False)) // 8 <= 4096  # the most that the kernel takes
