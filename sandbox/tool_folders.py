@@ -45,6 +45,7 @@ COMMON_TOOL_FOLDERS = (
     (".local/share/mamba", "MAMBA_ROOT_PREFIX", _CONDA),
     *((name, "", _CONDA) for name in ("micromamba", "miniforge3", "miniconda3", "anaconda3")),
     (".conda", "", _CONDA),
+    (".mamba", "", _CONDA),
 )
 _INSTALLATION_SIGNS = ("conda-meta", "pyvenv.cfg", "envs", "toolchains", "installs")
 _SYSTEM_PARENTS = ("/etc", "/opt", "/usr/local")
