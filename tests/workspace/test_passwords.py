@@ -96,6 +96,10 @@ def test_the_private_parts_of_a_web_key_are_masked_and_the_public_ones_are_not()
         "--- PASS: TestParse2 (0.00s)\nPASS src/login2.test.js\nPWD=/srv/app2024\n",
         'FATAL:  password authentication failed for user "shop_2024"',
         "POSTGRES_USER: bookshop\nPOSTGRES_PASSWORD: bookshop\n",
+        '{ title: "Password", tab: 1 },\n{ value: "danger-zone" },',
+        '<b>Reset password</b><i style="width:46%;color:#F4f7f6">',
+        "#define STATUS_WRONG_PASSWORD ((NTSTATUS) 0xC0000149L)",
+        "\tPassword: &password,\n",
         "a1b2c3d Reset the password form (#1204)\n",
     ],
 )

@@ -161,7 +161,9 @@ class Masker:
     def _spans(self, text: str) -> Iterator[tuple[int, int, str]]:
         """Each secret's start, end and mask, in order. Secrets that overlap become one."""
         bare = with_numbers_blanked(text)
-        found = [*secrets_in(bare), *self._chosen_passwords(bare)]
+        # A numbered page was masked as it was read, when its file was still known.
+        judge = self if bare == text or self._file else self.for_own_words()
+        found = [*secrets_in(bare), *judge._chosen_passwords(bare)]
         for value in self._masks:
             first = text.find(value)
             while first >= 0:

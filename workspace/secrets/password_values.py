@@ -47,6 +47,7 @@ class Likeness(IntEnum):
 
 
 def likeness(value: str) -> Likeness:
+    value = value.replace("%20", " ")
     stem = re.sub(r"(?:[12]|123)?!*$", "", value) if value.islower() else value
     if len(value) < _SHORTEST or is_stand_in(stem) or _NO_PASSWORD.search(value):
         return Likeness.NONE

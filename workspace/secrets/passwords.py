@@ -53,7 +53,7 @@ _TAKES_NAME_AND_VALUE = re.compile(
 )
 _IS_A_CHOICE = re.compile(r"""(?:\? ?["']?[\w.]*|\bcase ["']?)\Z""")  # a ? "password" : "text"
 _GOES_ON_BELOW = re.compile(r"""(?:[=:(\[{+\\]|\(["'\w]+,|^["'],)\s*$""")
-_IS_OVER = re.compile(r"; |^\W*\)[ ,.]|^ \w+ \w+ .*(?<! is)(?<! to)(?<!:) .$")
+_IS_OVER = re.compile(r"; |^\W*\)[ ,.]|</\w+>.*=.$|^ \w+ \w+ .*(?<! is)(?<! to)(?<!:) .$")
 
 # The same for a value without quotes.
 _BARE = re.compile(r"""(?<=[\s=:>(\[-])[^\s"'`<>=:({\[|-][^\s"'`<]{4,63}""")
@@ -183,7 +183,7 @@ def _is_own(name: _Name, between: str) -> bool:
     if re.fullmatch(r"""["'],\s*""", between):  # getenv("DB_PASSWORD", "..."), but not a list
         return name.text[0] == "-" or bool(_TAKES_NAME_AND_VALUE.search(name.before))
     if _NEUTRAL_LABEL.search(between):
-        is_other_entry = "<input" in between or between.count("\n") > 4
+        is_other_entry = re.search(r"<input|\}|\n\n", between) or between.count("\n") > 4
         return belongs(between, ends_its_line=True) and not is_other_entry
     return between in (">", ":-") or bool(_FALLS_BACK.fullmatch(between))
 
@@ -213,7 +213,9 @@ def _bare_value(name: _Name, text: str, file: str) -> Span | None:
             continue
         if name.is_plain and (is_assigned or is_spaced) and _is_setting(name, is_assigned):
             whole = re.split(r" +[#;]|</|\}", value + rest)[0]
-            may_hold_spaces = is_assigned and not is_prose(file) and not is_source(file)
+            is_shell = name.text.isupper() and lead == "="
+            is_in_settings = not (is_shell or is_prose(file) or is_source(file))
+            may_hold_spaces = is_assigned and is_in_settings and rest.startswith(" ")
             if (whole == value or may_hold_spaces) and likeness(whole):
                 return first, first + len(whole)
         if not name.is_plain:

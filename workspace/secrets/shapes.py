@@ -110,5 +110,6 @@ def url_passwords(text: str) -> Iterator[Secret]:
             continue
         is_path = "/" in password and is_words(password)  # docker://image:tag/name@digest
         is_digest = text.startswith("sha256:", match.end())
-        if not (is_stand_in(unquote(password)) or is_path or is_digest):
+        is_name = re.fullmatch("[a-z]+_(?:secret|password)", password)  # as docs put it
+        if not (is_stand_in(unquote(password)) or is_path or is_digest or is_name):
             yield Secret(*match.span("password"), "a password in a URL", may_be_weak=True)

@@ -23,7 +23,8 @@ _OTHER_TEXT = re.compile(
     r"|\$\{\w\w|\{\{.*\}\}|\{[a-z_]{2,}\}|\{\d:|<\w+:\w+>|%\(\w+\)|(?:%[A-Za-z]\W){2}"  # templates
     r"|\\[wdsx]|\\.*\\|\(\?[:P<=!]|\[.*(?:a-z|A-Z)|a-zA-Z|A-Za-z|\w\|\w+\|\w"  # patterns
     r"|^(?:sha\d+[-:=]|\$\w{1,9}\$.*\$|pbkdf2|[0-9a-f]{,15}$)"  # hashes
-    r"|(?:@|^\(\[?)[0-9a-f]{7,40}(?:\]|$)"  # commits
+    r"|(?:@|^\(\[?)[0-9a-f]{7,40}(?:\]|$)|^:\w+:`"  # commits, also in Sphinx
+    r"|^--[a-z-]+\.?$"  # flags
     r"|://|^//|^[\w./~-]*[a-z]{3}(?:\.[a-z]{2,4}|[:@]\d+\.[\d.]+)$"  # addresses, files, versions
     r"|^(?:[a-z\d]*_[a-z\d_]*|[A-Z\d]*_[A-Z\d_]*|0x[0-9a-fA-F]{,40})$"  # names and numbers
 )
