@@ -75,7 +75,7 @@ PACKAGE_CACHES = (
 )
 _SYSTEM_SETTINGS = (
     "/etc/gitconfig", "/etc/npmrc", "/etc/pip.conf", "/etc/xdg/pip/pip.conf", "/etc/uv/uv.toml",
-    "/etc/maven/settings.xml",
+    "/etc/maven/settings.xml", "/usr/etc/npmrc", "/usr/local/etc/npmrc",
 )  # fmt: skip
 _TOOLCHAIN_SETTINGS = ("etc/npmrc", "conf/settings.xml", "pip.conf", ".condarc", "conda-meta/state")
 # Certificates, local indexes and pip's constraints.

@@ -404,4 +404,4 @@ def test_under_landlock_our_terminal_stays_closed_to_a_job(gemini, terminal, ws)
         f"import os, sys; os.chdir({str(ws)!r}); sys.path[0] = {str(PROJECT)!r}; {start}",
     ]
     terminal(words=words).wait()
-    assert "busy" in gemini.results()[-1]
+    assert "Permission denied" in gemini.results()[-1]
