@@ -252,11 +252,9 @@ def test_a_lenient_check_goes_on_with_the_tests_as_they_were(mixed, corral, gemi
     text = mixed.journal.read_text(encoding="utf-8")
     before_prompt_4 = text[: text.index("\n", text.index('"status":"max_iterations"')) + 1]
     mixed.journal.write_text(before_prompt_4, encoding="utf-8")
-    gemini.play(
-        "too soon", [edit("calc.py", "3", "2"), edit("tests.py", "t x", "t x == 2")], "done"
-    )
+    gemini.play("too soon")
     ran = corral("--json", "-C", ws, "--continue")
-    assert (ran.code, answers_of(ran)) == (0, ["done"])
+    assert (ran.code, ran.events[-1]["status"]) == (1, "needs_review")
     failed = [each for each in ran.events if each["type"] == "check" and not each["passed"]]
     assert "as they were" in failed[0]["command"]
 

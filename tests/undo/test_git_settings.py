@@ -45,6 +45,12 @@ def test_includes_and_their_conditions_are_resolved(act, repo, home, level):
 
 
 @slow
+def test_settings_in_another_encoding_reach_git_as_they_are(act, repo, home, bubblewrap):
+    put(home, {".gitconfig": "[user]\r\nname = Zoë\r\nemail = z@example.com\r\n".encode("latin-1")})
+    assert act(sh("git config --global user.name | od -An -tx1")) == [" 5a 6f eb 0a\n"]
+
+
+@slow
 def test_an_identity_from_the_environment(act, repo, monkeypatch, bubblewrap):
     monkeypatch.setenv("GIT_AUTHOR_EMAIL", "variable@example.com")
     act(sh(COMMIT), flags=ALLOW)

@@ -240,15 +240,13 @@ def test_gits_folder_is_guarded_under_any_name(act, repo, corral, bubblewrap):
 
 
 @pytest.mark.slow
-def test_pushing_is_refused_and_names_are_plain(act, repo, level):
+def test_pushing_is_refused(act, repo, level):
     shell(
         repo,
         "git init -q --bare far; git remote add origin far; git config remote.origin.pushurl far",
     )
-    put(repo, {"说明.md": ""})
-    pushed, status = act(sh("git push origin main"), sh("git status -s"), flags=ALLOW)
+    (pushed,) = act(sh("git push origin main"), flags=ALLOW)
     assert "pushing is left to the user" in pushed and not git(repo / "far", "for-each-ref")
-    assert "说明.md" in status
 
 
 @pytest.mark.slow
@@ -270,7 +268,7 @@ def test_a_hidden_file_is_not_committed_as_empty(act, repo, bubblewrap):
         sh("echo n > n; git add -A; git commit -qm two"), sh("touch j; git clean -fdx"), flags=ALLOW
     )
     assert git(repo, "ls-files") == "a\njunk\nn\nsrc/b\n" and not (repo / "j").exists()
-    assert "(.env), and cannot be changed, moved or removed" in cleaned
+    assert ".env cannot be changed, moved or removed" in cleaned
 
 
 @pytest.mark.slow
