@@ -22,7 +22,7 @@ from workspace.secrets.passwords import chosen_passwords
 from workspace.secrets.private_keys import MARGIN as MARGIN
 from workspace.secrets.private_keys import headless_lines
 from workspace.secrets.public_values import is_public
-from workspace.secrets.samples import is_only_in_samples, is_sample
+from workspace.secrets.samples import is_sample, only_in_samples
 from workspace.secrets.shapes import Secret, secrets_in
 from workspace.secrets.variables import secret_values
 from workspace.secrets.words import continues_a_word, looks_random
@@ -184,24 +184,29 @@ class Masker:
             yield secret.start, secret.end, self._mask_for(text[secret.start : secret.end], secret)
 
     def _chosen_passwords(self, text: str) -> Iterator[Secret]:
-        if self._is_for_own_words and not any(self._is_real.values()):
+        if self._is_for_own_words and True not in self._is_real.values():
             return
-        for start, end, name in chosen_passwords(text, self._file):
-            if not is_public(text, (start, end)) and self._is_real_password(text[start:end]):
-                yield Secret(start, end, name, may_be_weak=True)
+        found = [
+            Secret(start, end, name, may_be_weak=True)
+            for start, end, name in chosen_passwords(text, self._file)
+            if not is_public(text, (start, end))
+        ]
+        if not self._is_for_own_words:
+            self._judge({text[each.start : each.end] for each in found})
+        yield from (each for each in found if self._is_real.get(text[each.start : each.end]))
 
-    def _is_real_password(self, value: str) -> bool:
-        """One that is real in one place is masked in all others."""
-        if self._is_for_own_words:
-            return self._is_real.get(value, False)
-        if self.root and value == self.root.name:  # masking it would garble every path
-            return False
-        if self._file and not is_sample(self._file):
-            self._is_real[value] = True
-        elif value not in self._is_real:
-            is_made_up = self._file or (self.root and is_only_in_samples(self.root, value))
-            self._is_real[value] = not is_made_up
-        return self._is_real[value]
+    def _judge(self, passwords: set[str]) -> None:
+        """Note which are real. One that is real in one place is masked in all others."""
+        if self.root:
+            passwords = passwords - {self.root.name}  # masking it would garble every path
+        new = {each for each in passwords if each not in self._is_real}
+        if not self._file:
+            made_up = only_in_samples(self.root, new) if self.root else set()
+            self._is_real.update({each: each not in made_up for each in new})
+        elif is_sample(self._file):
+            self._is_real.update(dict.fromkeys(new, False))
+        else:
+            self._is_real.update(dict.fromkeys(passwords, True))
 
     def _mask_for(self, value: str, secret: Secret) -> str:
         if value in self._masks:

@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import re
+from collections.abc import Collection
 from pathlib import Path
 
 from workspace.files.kinds import is_test
@@ -11,6 +12,7 @@ from workspace.ignore import walk
 
 MAX_FILES_SEARCHED = 5000  # for the place that a printed password comes from
 MAX_BYTES_SEARCHED = 2**18  # of each
+MAX_VALUES_SEARCHED = 50  # with more in one text, all are taken to be real
 _SAMPLE = re.compile(
     r"(?i)(?:^|[/._-])(?:examples?|samples?|fixtures?|mocks?|test-?data|testing|tests?|stories)"
     r"(?:[/._-]|$)"
@@ -24,17 +26,20 @@ def is_sample(name: str) -> bool:
     return is_test(name) or bool(_SAMPLE.search(name))
 
 
-def is_only_in_samples(root: Path, value: str) -> bool:
-    """For a password in a command's output, which does not say what file it is from."""
-    wanted = value.encode(errors="replace")
+def only_in_samples(root: Path, values: Collection[str]) -> set[str]:
+    """For passwords in a command's output, which does not say what file it is from."""
+    if not 0 < len(values) <= MAX_VALUES_SEARCHED:
+        return set()
     files = list(itertools.islice(walk(root, root), MAX_FILES_SEARCHED))
 
-    def is_held(by_samples: bool) -> bool:
+    def held(wanted: Collection[str], by_samples: bool) -> set[str]:
+        found: set[str] = set()
         for name, entry in files:
-            if is_sample(name) == by_samples and entry.is_file(follow_symlinks=False):
+            if wanted and is_sample(name) == by_samples and entry.is_file(follow_symlinks=False):
                 with contextlib.suppress(OSError):
-                    if wanted in (start_of(entry.path, MAX_BYTES_SEARCHED) or b""):
-                        return True
-        return False
+                    data = start_of(entry.path, MAX_BYTES_SEARCHED) or b""
+                    found.update(each for each in wanted if each.encode(errors="replace") in data)
+        return found
 
-    return is_held(by_samples=True) and not is_held(by_samples=False)
+    in_samples = held(values, by_samples=True)
+    return in_samples - held(in_samples, by_samples=False)
