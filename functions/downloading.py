@@ -4,6 +4,7 @@ import contextlib
 import http.client
 import re
 import socket
+import string
 import time
 import zlib
 from collections.abc import Callable
@@ -64,7 +65,7 @@ def download(
         seconds_left -= time.monotonic() - began
         if reply.status not in _REDIRECTS or not reply.headers["Location"]:
             return reply
-        location = quote(reply.headers["Location"].encode("latin-1"), safe="%/:?#[]@!$&'()*+,;=")
+        location = quote(reply.headers["Location"].encode("latin-1"), safe=string.punctuation)
         with contextlib.suppress(ValueError):  # it is refused as the next address
             location = urljoin(url, location)
         url = location
@@ -86,7 +87,7 @@ def _address(url: str) -> _Address:
     target = parts.path or "/"
     if parts.query:
         target += f"?{parts.query}"
-    return _Address(url, host, parts.scheme == "https", quote(target, safe="%/:?[]@!$&'()*+,;="))
+    return _Address(url, host, parts.scheme == "https", quote(target, safe=string.punctuation))
 
 
 def _within(

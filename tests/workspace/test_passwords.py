@@ -97,7 +97,7 @@ def test_the_private_parts_of_a_web_key_are_masked_and_the_public_ones_are_not()
         'FATAL:  password authentication failed for user "shop_2024"',
         "POSTGRES_USER: bookshop\nPOSTGRES_PASSWORD: bookshop\n",
         '{ title: "Password", tab: 1 },\n{ value: "danger-zone" },',
-        '<b>Reset password</b><i style="width:46%;color:#F4f7f6">',
+        '<b>Reset password</b><i style="background-color:#f4f7f6;margin:0">',
         "#define STATUS_WRONG_PASSWORD ((NTSTATUS) 0xC0000149L)",
         "\tPassword: &password,\n",
         "a1b2c3d Reset the password form (#1204)\n",

@@ -7,7 +7,6 @@ from workspace.files.kinds import is_source
 
 _NUMBERED = re.compile(r"^(\d{1,9})\|(.*)$", re.MULTILINE)
 _FOOTER = re.compile(r"^\[Lines \d+-\d+ of [^\]\n]+\]$", re.MULTILINE)
-_PAGE = re.compile(r"(?:^\d+\|.*\n)++(?P<footer>\[Lines \d)?", re.MULTILINE)
 
 
 def lines_of(text: str) -> list[str]:
@@ -36,17 +35,6 @@ def last_number(result: str, end: int) -> int | None:
         return None
     line = _NUMBERED.match(result, result.rfind("\n", 0, end) + 1)
     return int(line[1]) if line else None
-
-
-def with_numbers_blanked(text: str) -> str:
-    """Spaces in place of a page's numbers, which masking would take for a table's first column."""
-
-    def blanked(page: re.Match[str]) -> str:
-        if not page["footer"]:
-            return page[0]
-        return _NUMBERED.sub(lambda line: line[2].rjust(len(line[0])), page[0])
-
-    return _PAGE.sub(blanked, text) if "\n[Lines " in text else text
 
 
 def refuse_line_numbers(name: str, shown: str, **arguments: str) -> None:

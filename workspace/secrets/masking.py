@@ -17,12 +17,11 @@ from urllib.parse import quote, unquote
 
 import config
 from workspace.errors import ToolError
-from workspace.files.numbering import with_numbers_blanked
+from workspace.password_places import is_sample, only_in_samples, syntax_of
 from workspace.secrets.passwords import chosen_passwords
 from workspace.secrets.private_keys import MARGIN as MARGIN
 from workspace.secrets.private_keys import headless_lines
 from workspace.secrets.public_values import is_public
-from workspace.secrets.samples import is_sample, only_in_samples
 from workspace.secrets.shapes import Secret, secrets_in
 from workspace.secrets.variables import secret_values
 from workspace.secrets.words import continues_a_word, looks_random
@@ -30,6 +29,7 @@ from workspace.secrets.words import continues_a_word, looks_random
 _MASK = re.compile(r"\[masked:[^\]\s]{1,80}\]")
 # Among the fields that a server sent with a turn, these hold encrypted data.
 OPAQUE_FIELDS = ("thought_signature", "signature", "encrypted_content", "data")
+_NUMBERED_PAGE = re.compile(r"(?m)(?>(?:^\d+\|.*\n)+)(?P<footer>\[Lines \d)?")
 _OPEN_WORD = re.compile(r"[!-~]*")
 
 
@@ -160,7 +160,7 @@ class Masker:
 
     def _spans(self, text: str) -> Iterator[tuple[int, int, str]]:
         """Each secret's start, end and mask, in order. Secrets that overlap become one."""
-        bare = with_numbers_blanked(text)
+        bare = _with_numbers_blanked(text)
         # A numbered page was masked as it was read, when its file was still known.
         judge = self if bare == text or self._file else self.for_own_words()
         found = [*secrets_in(bare), *judge._chosen_passwords(bare)]
@@ -188,7 +188,7 @@ class Masker:
             return
         found = [
             Secret(start, end, name, may_be_weak=True)
-            for start, end, name in chosen_passwords(text, self._file)
+            for start, end, name in chosen_passwords(text, syntax_of(self._file))
             if not is_public(text, (start, end))
         ]
         if not self._is_for_own_words:
@@ -215,6 +215,17 @@ class Masker:
         mask = f"[masked:{digest[: 7 if secret.may_be_weak else 10]}]"
         self._names.setdefault(mask, secret.name or "a secret")
         return mask
+
+
+def _with_numbers_blanked(text: str) -> str:
+    """Spaces in place of a read's line numbers, which would pass for a table's first column."""
+
+    def blanked(page: re.Match[str]) -> str:
+        if not page["footer"]:
+            return page[0]
+        return re.sub(r"(?m)^\d+\|", lambda number: " " * len(number[0]), page[0])
+
+    return _NUMBERED_PAGE.sub(blanked, text) if "\n[Lines " in text else text
 
 
 def _is_part_of_a_word(text: str, first: int, value: str) -> bool:

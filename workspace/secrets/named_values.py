@@ -20,6 +20,7 @@ _STOP = re.compile(
     r"(?i)[\n{<,][\s\"'-]*(?:name|key)\W? *[:=>]"  # another entry starts
     r"|\[masked:|://[^\s\"']*\Z"  # the value is masked already, or is part of a later address
     r"|\d\.\d+\.\d+(?![.\d])"  # a package's version, as in a lock file
+    r"|\bstyle=\W"  # colours and sizes follow
     r"|\A[\"']?[ :=]{1,3}\d{2,9}(?:\s|\.\s|, )"  # the name has its value: --max-tokens 100
 )
 # After a quoted value: a comment, a pipe, a redirection, or the field that names it.

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from workspace.files.kinds import is_prose, is_source
+from workspace.password_places import Syntax
 from workspace.secrets.named_values import belongs, column_below, is_cut_off
 from workspace.secrets.names import secret_names
 from workspace.secrets.password_values import Likeness, likeness
@@ -100,9 +100,9 @@ class _Name(NamedTuple):
         return self.before.rpartition("\n")[2]
 
 
-def chosen_passwords(text: str, file: str = "") -> Iterator[tuple[int, int, str]]:
-    """Each one's start and end, and the name that gave it away. `file` holds the text, if known."""
-    found = list(_candidates(text, file))
+def chosen_passwords(text: str, syntax: Syntax) -> Iterator[tuple[int, int, str]]:
+    """Each one's start and end, and the name that gave it away."""
+    found = list(_candidates(text, syntax))
     starts = {first for first, _, _ in found}
     for first, last, name in found:
         if not _is_in_plain_sight(text, first, last, starts):
@@ -118,10 +118,10 @@ def _is_in_plain_sight(text: str, first: int, last: int, password_starts: set[in
     return any(use.start() not in password_starts for use in uses)
 
 
-def _candidates(text: str, file: str) -> Iterator[tuple[int, int, str]]:
+def _candidates(text: str, syntax: Syntax) -> Iterator[tuple[int, int, str]]:
     for start, end in secret_names(text):
         if name := _name_at(text, start, end):
-            for first, last in _values_of(name, text, file):
+            for first, last in _values_of(name, text, syntax):
                 yield first, last, name.text
     for pattern in (*_COMMANDS, _IN_A_DSN):
         for match in pattern.finditer(text):
@@ -139,12 +139,12 @@ def _name_at(text: str, start: int, end: int) -> _Name | None:
     return _Name(text[start:end], end, text[max(0, start - 300) : start], is_plain)
 
 
-def _values_of(name: _Name, text: str, file: str) -> list[Span]:
+def _values_of(name: _Name, text: str, syntax: Syntax) -> list[Span]:
     if name.is_plain:
         start = name.end - len(name.text)
         if column := column_below(text, start, name.line_before, lambda cell: likeness(cell) > 0):
             return column
-    span = _bare_value(name, text, file) or _quoted_value(name, text)
+    span = _bare_value(name, text, syntax) or _quoted_value(name, text)
     return [span] if span else []
 
 
@@ -196,7 +196,7 @@ def _is_near(between: str) -> bool:
     return belongs(between, ends_its_line=True)
 
 
-def _bare_value(name: _Name, text: str, file: str) -> Span | None:
+def _bare_value(name: _Name, text: str, syntax: Syntax) -> Span | None:
     for match in _BARE.finditer(text, name.end, name.end + _REACH):
         first = match.start()
         lead = text[name.end : first]
@@ -207,14 +207,14 @@ def _bare_value(name: _Name, text: str, file: str) -> Span | None:
             continue
         value = _NEXT_SETTING.split(match[0], maxsplit=1)[0]
         rest = text[first + len(value) : first + 200].partition("\n")[0].rstrip()
-        if _EXPRESSION.fullmatch(value) or _is_variable(name, lead, value, rest, file):
+        if _EXPRESSION.fullmatch(value) or _is_variable(name, lead, value, rest, syntax):
             continue
         if not is_assigned and re.fullmatch(r"[A-Za-z][a-z]+!", value):  # "Password changed!"
             continue
         if name.is_plain and (is_assigned or is_spaced) and _is_setting(name, is_assigned):
             whole = re.split(r" +[#;]|</|\}", value + rest)[0]
             is_shell = name.text.isupper() and lead == "="
-            is_in_settings = not (is_shell or is_prose(file) or is_source(file))
+            is_in_settings = syntax in (Syntax.SETTINGS, Syntax.UNKNOWN) and not is_shell
             may_hold_spaces = is_assigned and is_in_settings and rest.startswith(" ")
             if (whole == value or may_hold_spaces) and likeness(whole):
                 return first, first + len(whole)
@@ -244,7 +244,7 @@ def _is_flag(name: _Name, rest: str) -> bool:
     return name.text[0] == "-" and " -" in name.line_before + rest and not is_in_sentence
 
 
-def _is_variable(name: _Name, lead: str, value: str, rest: str, file: str) -> bool:
+def _is_variable(name: _Name, lead: str, value: str, rest: str, syntax: Syntax) -> bool:
     """Whether a value without quotes is code. Where the file is not known, the line must tell."""
     before = name.line_before
     is_in_comment = re.search(r"(?:^|\s)(?:#|//|--|/?\*) ", before)
@@ -254,9 +254,9 @@ def _is_variable(name: _Name, lead: str, value: str, rest: str, file: str) -> bo
     if not value.rstrip("!").isidentifier():
         return False
     is_unmistakable = likeness(value) is Likeness.UNMISTAKABLE
-    if is_source(file) and not file.endswith(("sh", ".ps1", ".sql")):
+    if syntax is Syntax.CODE:
         return not (is_unmistakable and value[0].isupper())
-    is_in_settings = file and not is_prose(file)
+    is_in_settings = syntax in (Syntax.SETTINGS, Syntax.SCRIPT)
     if is_in_settings or is_unmistakable or before.endswith((";", "?", "&")):
         return False
     if rest.startswith((",", ")", ";", " =", " |", " or ", " if ")):

@@ -10,7 +10,7 @@ _PUBLIC = re.compile(
     r"(?:ssh-(?:rsa|dss|ed25519)|ecdsa-sha2-nistp\d+)(?:@openssh\.com)?(?: AAAA\S+)?"
     r"|\b(?:AAAA[BCE][23]|MI[GI]\w{1,3}(?:ANBgkq|MA0GCSq)|MFkwEwYH|MHYwEAYH|MCowBQYDK2V)[\w+/=]+"
     r"|\bage1[a-z\d]{58}|\bpk_(?:live|test)_\w+|\bSHA256:[\w+/]{43}"
-    r"|\b0x[0-9a-fA-F]{6,16}[UL]*\b|[A-Z]\w+@[0-9a-f]{6,8}\b"  # an object's address, also as Java has it
+    r"|\b0x[0-9a-fA-F]{6,16}[UL]*\b|[A-Z]\w+@[0-9a-f]{6,8}\b"  # an object's address
     r"|\b\d{4}-\d\d-\d\d[T_]\d\d[\d:.+Z-]*"  # a time
     r"|\b\d{8}-\d{6}-[0-9a-f]{6}\b|\S*\boutput-[0-9a-f]{8}\.txt"  # our names of runs and outputs
 )

@@ -1,12 +1,16 @@
-"""Tests and examples are full of made-up passwords, and masking those would hinder the work."""
+"""What a file's path tells about the passwords in it.
+
+Tests and examples are full of made-up ones, and masking those would hinder the work.
+"""
 
 import contextlib
 import itertools
 import re
 from collections.abc import Collection
+from enum import Enum, auto
 from pathlib import Path
 
-from workspace.files.kinds import is_test
+from workspace.files.kinds import is_prose, is_source, is_test
 from workspace.files.text import start_of
 from workspace.ignore import walk
 
@@ -19,6 +23,22 @@ _SAMPLE = re.compile(
     r"|(?:^|/)(?:locales?|i18n|l10n|lang|translations?)/|\.(?:po|dist)$"  # translations
     r"|(?-i:[a-z]Tests?[./])"
 )
+
+
+class Syntax(Enum):
+    UNKNOWN = auto()  # a command's output, for one
+    CODE = auto()  # a word without quotes is a variable
+    SCRIPT = auto()  # of a shell or in SQL. Such a word is a value
+    SETTINGS = auto()  # such a value may also hold spaces
+    PROSE = auto()
+
+
+def syntax_of(name: str) -> Syntax:
+    if not name:
+        return Syntax.UNKNOWN
+    if is_source(name):
+        return Syntax.SCRIPT if name.endswith(("sh", ".ps1", ".sql")) else Syntax.CODE
+    return Syntax.PROSE if is_prose(name) else Syntax.SETTINGS
 
 
 def is_sample(name: str) -> bool:
