@@ -162,7 +162,7 @@ class Home:
             settings[_MAVEN] = _with_maven_proxy(settings.get(_MAVEN, ""), proxy_port)
         for name, text in settings.items():
             (home / name).parent.mkdir(parents=True, exist_ok=True)
-            (home / name).write_text(text, encoding="utf-8")
+            (home / name).write_text(text, encoding="utf-8", errors="surrogateescape")
         links = {each.name: str(cache_place(cache, each.name)) for each in self.caches}
         for place in links.values():
             with contextlib.suppress(FileExistsError):
