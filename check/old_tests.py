@@ -101,6 +101,7 @@ class OldTests:
         for change in changes:
             if not change.is_folder and not tests.is_source(change.path):
                 self._sort(change)
+        self._guard_targets_of_make(changes)
         # A build that names a new test would break without it.
         named = set(re.findall(r"[\w-]+", "\n".join([command, *self.settings.values()])))
         for path in self.tests:
@@ -282,6 +283,17 @@ class OldTests:
         ):
             self._dotfiles.add(path)
             self.files |= self.as_they_were([path])
+
+    def _guard_targets_of_make(self, changes: list[Change]) -> None:
+        """Make skips a step such as `check` once a file or folder has that name."""
+        new = {change.path.partition("/")[0] for change in changes if not change.before}
+        text = self.text("Makefile") if new else ""
+        phony = " ".join(re.findall(r"(?m)^\.PHONY *:(.*)", text)).split()
+        for target, recipe in re.findall(r"(?m)^([\w-]+) *:(?!=).*\n((?:\t.*\n?)*)", text):
+            is_made = "$@" in recipe or target in recipe.split()
+            if target in new and target not in phony and not is_made:
+                # A recipe among the files that go back makes running.py force every step.
+                self.files.setdefault("Makefile", _file_of(text, 0o644))
 
     def _merge(self, change: Change, merge: Callable[[str, str, str], str]) -> str:
         """Put a part of a file back. Returns the text that the check will then see."""

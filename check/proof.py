@@ -8,6 +8,8 @@ from check.running import Runner, Variant
 from check.verdict import OLD_SOURCE
 from workspace.files.text import indentation
 
+_ASSERTION = r"assert|expect|throw|exit"
+
 
 def proof_variants(old: OldTests, uses_pytest: bool) -> list[Variant]:
     """The runs that are tried first. With pytest, they keep to the test files that changed.
@@ -45,6 +47,8 @@ def proving_tests(
         built_nothing = not then.names_tests and not then.passed and then.code is not None
         found = []
         for case in passing.having("passed"):
+            if case.title == case.file and not re.search(_ASSERTION, old.text(case.file)):
+                continue  # node passes a file that holds no test
             if statuses.get(case.name) == "failed":
                 found += [case] if not must_be_new or is_new(case) else []
             elif case.title and case.name not in statuses:

@@ -62,8 +62,8 @@ def _joined(calls: list[_RunnerCall], may_retry: bool) -> list[Case]:
             joined.pop((call.runner, "", 1), None)  # that runner's own failure
         seen: Counter[tuple[str, str]] = Counter()
         for case in call.cases:
-            is_counted = not case.group and not case.title
-            title = f"in call {number}" if is_counted and not is_retry else case.title
+            # With no group, the same title in another call may be another test.
+            title = case.title if case.group or is_retry else f"{case.title} in call {number}"
             seen[case.group, title] += 1
             key = (case.group, title, seen[case.group, title])
             earlier = joined.get(key)
@@ -101,7 +101,9 @@ def _from_wrapper(log: Path, root: Path) -> _RunnerCall:
         cases = list(_from_jest(_text(log.with_suffix(".json")), root))
     for case in [] if cases else cases_in(_text(log).replace(f"{folder}/", "")):
         file = case.file and _relative(os.path.join(folder, case.file), root)
-        cases.append(case._replace(file=file))
+        place = _relative(folder, root)
+        group = case.group or (place if case.title and place != "." else "")
+        cases.append(case._replace(group=group, file=file))
     if code != "0" and not any(case.status in ("failed", "broken") for case in cases):
         cases.append(Case(runner, "", "broken"))
     return _RunnerCall(runner, cases)

@@ -121,7 +121,14 @@ def watch_pytest() -> None:
     def parse(self: "Any", *arguments: object, **named: object) -> object:
         if VARIABLE in os.environ:
             self.pluginmanager.register(PytestListener(self))
-        return self.corral_parse(*arguments, **named)
+        result = self.corral_parse(*arguments, **named)
+        if VARIABLE in os.environ and getattr(self.option, "lf", False):
+            # Then pytest's cache chooses the tests, and anyone can write to that.
+            if IS_LISTING:
+                self.option.lf = False
+            else:
+                open(f"{FOLDER}/{os.getpid()}.partial", "w").close()
+        return result
 
     config.corral_parse = config.parse
     config.parse = parse

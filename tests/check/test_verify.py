@@ -181,6 +181,12 @@ CASES = {
         {"shop.py": PROJECT["shop.py"] + "ROWS = [0]\n"},
         "needs_review",
     ),
+    "pytest's cache chooses the tests": (
+        FAILING,
+        {".pytest_cache/v/cache/lastfailed": '{"tests/test_zero.py::test_zero": true}'},
+        "check_failed",
+        f"{PYTEST} --lf",
+    ),
     "an ignored conftest": (
         FAILING,
         {
