@@ -128,9 +128,11 @@ class Git:
             wait = str(int(GIT_LOCK_SECONDS * 1000))
             for key in ("core.filesRefLockTimeout", "core.packedRefsTimeout"):
                 settings[key] = wait
-            for key in self.text("config", "--list", "--name-only", "-z", prefix=prefix).split(
-                "\0"
-            ):
+            keys = self.text("config", "--list", "--name-only", "-z", prefix=prefix).split("\0")
+            if "core.packedrefstimeout" not in keys:  # it takes no settings from variables
+                del self._settings[prefix]
+                raise GitError("git 2.31 or later is needed")
+            for key in keys:
                 section, _, rest = key.partition(".")
                 name, has_name, _ = rest.rpartition(".")
                 if has_name and section in _NAMED_PROGRAMS:
