@@ -42,7 +42,8 @@ class DenialReports:
         found = prepared.proxy.take_refusals() if prepared.proxy else []
         if prepared.policy:
             has_failed = bool(outcome.code) or outcome.has_timed_out
-            found += Evidence(prepared, line, has_failed).denials(attempts)
+            evidence = Evidence(prepared, line, has_failed, lacked_a_host=bool(found))
+            found += evidence.denials(attempts)
             if prepared.hides_files:
                 outcome = outcome._replace(hidden=hidden_files(prepared.policy))
         lost = (each for each in lost_files(prepared, line) if str(each) not in self._told)

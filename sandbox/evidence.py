@@ -40,12 +40,15 @@ _CLOSED_SERVER = "the user's server at {} is closed"
 class Evidence:
     """For one command that was confined."""
 
-    def __init__(self, prepared: Prepared, line: str, has_failed: bool) -> None:
+    def __init__(
+        self, prepared: Prepared, line: str, has_failed: bool, lacked_a_host: bool = False
+    ) -> None:
         assert prepared.policy
         self._prepared = prepared
         self._policy = prepared.policy
         self._line = line
         self._has_failed = has_failed
+        self._lacked_a_host = lacked_a_host
         self._writable = list(map(os.path.realpath, self._policy.write))
         if self._policy.private and prepared.private_folders:  # overlays take these writes
             private = self._policy.private
@@ -204,9 +207,11 @@ class Evidence:
             return False
         if is_within(path, [self._home]):
             # What it then misses in a folder of its own making is an attempt of its own.
-            is_own_folder = (private.home / os.path.relpath(path, self._home)).is_dir()
+            if (private.home / os.path.relpath(path, self._home)).is_dir():
+                return True
             own = private.home / os.path.relpath(tool_folder_of(path) or path, self._home)
-            return not self._has_failed and (is_own_folder or (is_cache(path) and own.exists()))
+            could_not_refill = self._has_failed and self._lacked_a_host
+            return is_cache(path) and own.exists() and not could_not_refill
         own = private.temporary / os.path.relpath(path, "/tmp")
         return is_within(path, ["/tmp"]) and os.path.lexists(own)
 

@@ -220,6 +220,14 @@ def test_a_tools_folder_works_outside_the_home_folder(act, ws, tmp_path, bubblew
 
 
 @pytest.mark.slow
+def test_a_failure_is_not_blamed_on_what_a_tool_made_anew(act, tmp_path, level):
+    put(tmp_path / "home", {".cache/tool/index": "x", ".config/tool/reports/old": "x"})
+    line = "cd; mkdir -p .cache/tool .config/tool/reports; test -e .cache/tool/index"
+    (result,) = act(sh(line))
+    assert result.startswith("Process exited") and "Confinement" not in result
+
+
+@pytest.mark.slow
 def test_a_test_suite_in_a_lived_in_home_prints_no_notice(act, ws, tmp_path, level):
     put(
         tmp_path / "home", dict.fromkeys([".netrc", ".cache/lint/a", ".bashrc", ".ssh/config"], "x")
