@@ -27,6 +27,10 @@ _ADD_AND_ANSWER = 2
 _NOTIFICATION = struct.Struct("QI4xi12x6Q")
 _BLANK_NOTIFICATION = bytes(_NOTIFICATION.size)
 _RESPONSE = struct.Struct("QqiI")
+# The calls that only ask about a file, so that no sandbox needs to judge them, and their path.
+_LOOKS = {"stat": 0, "access": 0, "newfstatat": 1, "statx": 1, "faccessat": 1, "faccessat2": 1}
+_SHORT_PATH_BYTES = 256
+_MAX_PATHS_REMEMBERED = 50_000
 _SPAN = struct.Struct("QQ")
 
 libc = ctypes.CDLL(None, use_errno=True)
@@ -65,7 +69,7 @@ class Call:
         return data
 
     def read_text(self, address: int) -> str:
-        for size in (256, PATH_MAX):  # most paths are short
+        for size in (_SHORT_PATH_BYTES, PATH_MAX):
             data = self._listener.read_memory(self.thread, address, size)
             if (end := data.find(0)) >= 0:
                 return os.fsdecode(data[:end])
@@ -112,6 +116,8 @@ class Listener:
     def __init__(self, program: bytes, numbers: dict[str, int]) -> None:
         self.names = {number: name for name, number in numbers.items()}
         self.descriptor = -1
+        self._looks = {numbers[name]: at for name, at in _LOOKS.items() if name in numbers}
+        self._looked_at: set[bytes] = set()
         self._program = program
         self.numbers = numbers
         self._ours, theirs = _socket.socketpair()
@@ -156,12 +162,33 @@ class Listener:
         """Waits for the next call. None when no process is left."""
         while True:
             try:
-                return Call(self, fcntl.ioctl(self.descriptor, _RECEIVE, _BLANK_NOTIFICATION))
+                return self._receive_past_repeats()
             except (FileNotFoundError, InterruptedError):  # a signal took the call back
                 poll = select.poll()
                 poll.register(self.descriptor, select.POLLHUP)
                 if any(events & select.POLLHUP for _, events in poll.poll(0)):
                     return None
+
+    def _receive_past_repeats(self) -> Call:
+        """Most calls ask whether a path exists that was asked about before. They go on at once.
+
+        This loop is the main cost of observing, so it calls no Python function.
+        """
+        ours = _SPAN.pack(self._buffer_address, _SHORT_PATH_BYTES)
+        while True:
+            notification = fcntl.ioctl(self.descriptor, _RECEIVE, _BLANK_NOTIFICATION)
+            id_, thread, number, *arguments = _NOTIFICATION.unpack(notification)
+            if (position := self._looks.get(number)) is None:
+                return Call(self, notification)
+            theirs = _SPAN.pack(arguments[position], _SHORT_PATH_BYTES)
+            count = libc.process_vm_readv(thread, ours, 1, theirs, 1, 0)
+            path = self._buffer.value
+            if path not in self._looked_at or len(path) >= count:
+                is_whole = path.startswith(b"/") and len(path) < count
+                if is_whole and len(self._looked_at) < _MAX_PATHS_REMEMBERED:
+                    self._looked_at.add(path)
+                return Call(self, notification)
+            fcntl.ioctl(self.descriptor, _SEND, _RESPONSE.pack(id_, 0, 0, _CONTINUE))
 
     def read_memory(self, thread: int, address: int, size: int) -> bytes:
         """As much of it as is mapped. Only the thread that receives calls may use this."""
