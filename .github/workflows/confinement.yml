@@ -41,6 +41,10 @@ jobs:
           sudo cp /usr/share/apparmor/extra-profiles/bwrap-userns-restrict /etc/apparmor.d/
           sudo apparmor_parser -r /etc/apparmor.d/bwrap-userns-restrict
 
+      - name: Install the programs that the undo tests use
+        if: matrix.sandbox == 'bubblewrap'
+        run: sudo apt-get install -y git-crypt git-lfs
+
       - name: Corral chooses this sandbox
         run: |
           uv run main.py --doctor | tee "$RUNNER_TEMP/doctor.txt"
@@ -55,13 +59,15 @@ jobs:
           grep -q '<testsuite [^>]*skipped="0"' "$RUNNER_TEMP/report.xml"
 
       - name: Undo, with no test skipped
-        if: ${{ !cancelled() }}
+        # With bubblewrap installed, these tests run under Landlock too.
+        if: ${{ !cancelled() && matrix.sandbox != 'landlock' }}
         run: |
-          # Left out: the tests that name another sandbox, and on macOS those marked for Linux.
-          case $SANDBOX in
-            seatbelt) chosen=(-m "not skipif" -k "not bubblewrap and not landlock") ;;
-            landlock) chosen=(-m "" -k "not bubblewrap") ;;
-            *) chosen=(-m "") ;;
-          esac
+          if [ "$SANDBOX" = seatbelt ]; then
+            # Left out: the tests that are marked for Linux, or name one of its sandboxes.
+            chosen=(-m "not skipif" -k "not bubblewrap and not landlock")
+          else
+            # Left out: a test that needs a newer git than Ubuntu's, and one that runs on request.
+            chosen=(-m "" -k "not test_reftable and not test_many_days")
+          fi
           uv run pytest "${chosen[@]}" -rs --junitxml="$RUNNER_TEMP/undo.xml" tests/undo
           grep -q '<testsuite [^>]*skipped="0"' "$RUNNER_TEMP/undo.xml"
