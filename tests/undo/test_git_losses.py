@@ -229,7 +229,7 @@ def test_nothing_moves_under_a_person_who_has_switched(act, repo, corral, back):
 @slow
 def test_a_new_worktree_is_refused(act, repo):
     (result,) = act(sh("git worktree add -q --detach side"), flags=ALLOW)
-    assert "--worktree" in result and not (repo / "side/.git").exists()
+    assert "For a scratch copy" in result and not (repo / "side/.git").exists()
 
 
 @slow
