@@ -36,7 +36,7 @@ def test_an_open_path_is_open_to_the_reading_tools_but_not_its_secrets(act, outs
         ],
         flags=["--allow-read", outside],
     )
-    assert results[0].startswith("a needle [masked:") and "notes.txt" in results[2]
+    assert results[0].startswith("1|a needle [masked:") and "notes.txt" in results[2]
     assert (
         results[1].startswith(f"{outside}/notes.txt:1: a needle [masked") and "X=" not in results[1]
     )
@@ -58,7 +58,7 @@ def test_yes_lasts_for_the_prompt_always_for_the_run_and_no_is_remembered(sessio
     )
     for prompt in "123":
         mine.prompt(prompt)
-    assert [result[:6] for result in gemini.results()] == ["a need"] * 4 + ["Error:"] * 2
+    assert [result[:6] for result in gemini.results()] == ["1|a ne"] * 4 + ["Error:"] * 2
     assert len(mine.questions) == 3 and str(outside / "notes.txt") in mine.questions[0]
 
 
