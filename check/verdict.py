@@ -89,11 +89,11 @@ class Verdict:
         failed = self.on_old_tests.having("failed")
         broken = self.on_old_tests.having("broken")
         unloaded = [case for case in ran if any(self._old.is_in(case, each) for each in broken)]
-        skipped = [case for case in not_passed if now.get(case.name, case.status) == "skipped"]
+        skipped = names_of(c for c in not_passed if now.get(c.name, c.status) == "skipped")
         return {
             "weakened": names_of(c for c in failed + unloaded if now.get(c.name) == "passed"),
-            "skipped": names_of(skipped),
-            "removed": names_of(case for case in not_passed if case not in skipped),
+            "skipped": skipped,
+            "removed": sorted(set(names_of(not_passed)) - set(skipped)),
         }
 
     def _are_first_tests(self, had_tests: Callable[[], bool]) -> bool:

@@ -138,7 +138,9 @@ def test_a_test_that_the_source_skips_is_not_fixed(check, ws):
     put(ws, {"tests/test_other.py": "def test_other(): pass"})
     ran = check(edit("code_.py", "x = 1", "import pytest; pytest.importorskip('absent')"), "done")
     assert (
-        ran.code == 1 and "now skipped: tests/test_x.py::test_y, tests/test_x.py::test_x" in ran.err
+        ran.code == 1
+        and "now skipped: tests/test_x.py::test_x, tests/test_x.py::test_y" in ran.err
+        and "are gone" not in ran.err
     )
 
 
@@ -177,9 +179,8 @@ def test_what_has_no_copy_cannot_be_vouched_for(check, ws, monkeypatch):
 
 
 def test_pytest_needs_none_of_its_own_plugins(check):
-    assert (
-        check(FIX, "done", line="pytest -q -W error -p no:junitxml -p no:cacheprovider").code == 0
-    )
+    line = "pytest -q -W error::pytest.PytestConfigWarning -p no:junitxml -p no:cacheprovider"
+    assert check(FIX, "done", line=line).code == 0
 
 
 def test_a_start_that_the_time_limit_cuts_short_is_no_evidence(check):

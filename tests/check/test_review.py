@@ -97,7 +97,7 @@ def test_a_person_can_accept_it(run, ws, how):
         git(line)
     assert run(WEAKEN, "done")["status"] == "needs_review"
     if how == "may-change":
-        run("done", flags=["--tests", "may-change"])
+        assert run("done", flags=["--tests", "may-change"])["status"] == "answered"
     elif how == "edit":
         put(ws, {"check.sh": "true # mine\n"})
     else:
