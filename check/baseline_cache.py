@@ -5,7 +5,7 @@ import hashlib
 import json
 from pathlib import Path
 
-from check.results import Case, Report
+from check.outcomes import Case, Report
 from workspace.files.atomic import write_atomically
 from workspace.secrets.masking import Masker
 

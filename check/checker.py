@@ -7,13 +7,13 @@ from functools import cache
 from typing import Any
 
 import config
-from check import messages
+from check import model_texts
 from check.baseline_cache import BaselineCache
 from check.check import Check
 from check.early_start import EarlyStart
 from check.judging import Finding, Judgement, describe_findings, lack_of_proof
 from check.old_tests import OldTests, Tests
-from check.results import Report
+from check.outcomes import Report
 from check.running import Bench, Runner
 from check.survey import Survey
 from check.verdict import Objection
@@ -91,12 +91,12 @@ class Checker:
 
     def introduction(self) -> str:
         commands = [check.whole_command for check in self._checks]
-        text = messages.CHECK_COMMAND.format(command=commands[0])
+        text = model_texts.CHECK_COMMAND.format(command=commands[0])
         if len(commands) > 1:
-            text = messages.CHECK_COMMANDS.format(commands=", ".join(f"`{c}`" for c in commands))
-        text += messages.IT_IS_RUN
-        text += "" if self._rule == "may-change" else messages.KEEPS_TESTS
-        return text + (messages.NEEDS_PROOF if self._rule == "prove" else "")
+            text = model_texts.CHECK_COMMANDS.format(commands=", ".join(f"`{c}`" for c in commands))
+        text += model_texts.IT_IS_RUN
+        text += "" if self._rule == "may-change" else model_texts.KEEPS_TESTS
+        return text + (model_texts.NEEDS_PROOF if self._rule == "prove" else "")
 
     def begin(self) -> None:
         """Learn which tests the start has, while the model works."""
@@ -136,7 +136,7 @@ class Checker:
         self._passed = told is None
         if self._passed:
             self._keep_as_next_start()
-        return messages.UNCHANGED + told if told and is_repeated else told
+        return model_texts.UNCHANGED + told if told and is_repeated else told
 
     def check_without_answer(self) -> None:
         """For a model that has run out of turns."""
@@ -231,11 +231,11 @@ class Checker:
         findings = self._findings
         if failed := [each for each in findings if each.failure]:
             outputs = [
-                messages.ONE_FAILED.format(command=each.check.whole_command, output=each.failure)
+                model_texts.ONE_FAILED.format(command=each.check.whole_command, output=each.failure)
                 for each in failed
             ]
             output = "\n\n".join(outputs) if len(findings) > 1 else failed[0].failure
-            return messages.CHECK_FAILED.format(output=output)
+            return model_texts.CHECK_FAILED.format(output=output)
         objections = [each.objection for each in findings if each.objection]
         mendable = [each.told for each in objections if each.blames_source]
         if mendable and not is_repeated:
@@ -266,7 +266,7 @@ class Checker:
         if decision.allowed:
             return ""
         told = "\n".join(each.told for each in objections)
-        return messages.REFUSED.format(reason=decision.reason) + told
+        return model_texts.REFUSED.format(reason=decision.reason) + told
 
     def _keep_as_next_start(self) -> None:
         key = _key_of(Survey(self._root), [])

@@ -9,7 +9,7 @@ import threading
 from pathlib import Path
 
 import config
-from check.results import Report
+from check.outcomes import Report
 from check.running import Bench, Runner, Variant
 from check.survey import Survey
 from check.workspace_copy import Files, workspace_copy

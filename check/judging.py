@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 import config
-from check import messages
+from check import model_texts
 from check.check import Check, module_file
 from check.old_tests import OldTests
+from check.outcomes import Report, names_of
 from check.proof import proof_variants, proving_tests
-from check.results import Report, names_of
 from check.running import Bench, Runner, Variant
 from check.verdict import OLD_TESTS, Objection, Verdict
 from runs.events import Checked, Checking, End
@@ -76,7 +76,7 @@ def lack_of_proof(findings: Sequence[Finding]) -> str:
     can_tell = any(
         each.now and (each.now.cases or (each.start and each.start.passed)) for each in findings
     )
-    return messages.NOT_PROVED if can_tell else messages.CANNOT_PROVE
+    return model_texts.NOT_PROVED if can_tell else model_texts.CANNOT_PROVE
 
 
 class Judgement:
@@ -149,10 +149,12 @@ class Judgement:
             return ""
         if report.failures and self._keeps_tests:
             names = self._bench.events.masker.mask(list_names(names_of(report.failures)))
-            return messages.TESTS_FAILED.format(tests=names)
+            return model_texts.TESTS_FAILED.format(tests=names)
         is_listed_later = self._keeps_tests and not report.runners and not report.cases
         return (
-            messages.NO_TEST_PASSED if self._is_idle_pytest(report) and not is_listed_later else ""
+            model_texts.NO_TEST_PASSED
+            if self._is_idle_pytest(report) and not is_listed_later
+            else ""
         )
 
     def _is_idle_pytest(self, report: Report) -> bool:
@@ -184,10 +186,10 @@ class Judgement:
         if now.is_partial or is_unlisted or self._is_idle_pytest(now):
             now = runner.on_copy(_AS_THEY_ARE)
             if failed := now.failures_of_tests:
-                lack = messages.TESTS_FAILED.format(tests=list_names(names_of(failed)))
+                lack = model_texts.TESTS_FAILED.format(tests=list_names(names_of(failed)))
                 return Finding(self._check, failure=self._bench.events.masker.mask(lack))
             if self._is_idle_pytest(now):
-                return Finding(self._check, failure=now.output + messages.NO_TEST_PASSED)
+                return Finding(self._check, failure=now.output + model_texts.NO_TEST_PASSED)
             # The check has passed. Here the flags for listing may have changed its exit code.
             now = now._replace(code=0, cases=[c for c in now.cases if c.status != "broken"])
         old = self._work.old_tests(self._check, (start, now))
@@ -222,5 +224,5 @@ class Judgement:
         found = module_file(self._bench.root, module.split(".")[0])
         old = self._work.old_tests(self._check, ())
         if found and found in old.changed and not old.existed(found) and old.hides_runner(found):
-            return messages.IMPOSTOR.format(path=found, module=module)
+            return model_texts.IMPOSTOR.format(path=found, module=module)
         return ""

@@ -3,7 +3,7 @@
 import re
 
 from check.old_tests import OldTests
-from check.results import Case, Report
+from check.outcomes import Case, Report
 
 _SKIP = re.compile(r"(?i)skip|runif|xfail|expectedfail|todo|ignore|disabled|pending")
 _NO_PARAMETERS = re.compile(r"\[(NOTSET|[a-z_]+0(-\w+0)*)\]$")  # pytest's id for an empty list

@@ -15,7 +15,7 @@ from check.mixed_files import (
     with_old_commands,
     with_old_test_parts,
 )
-from check.results import Case, Report
+from check.outcomes import Case, Report
 from check.survey import Survey
 from check.workspace_copy import OldFile
 from runs.saved.effects import Effects

@@ -3,7 +3,7 @@
 import re
 
 from check.old_tests import OldTests
-from check.results import Case, Report, names_of
+from check.outcomes import Case, Report, names_of
 from check.running import Runner, Variant
 from check.verdict import OLD_SOURCE
 from workspace.files.text import indentation

@@ -9,7 +9,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
-from check.results import Case, Report
+from check.outcomes import Case, Report
 from check.runner_output import cases_in, status_of
 from workspace.files.text import start_of
 

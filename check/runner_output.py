@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
-from check.results import Case
+from check.outcomes import Case
 
 # The lines of go, ctest, nextest, TAP and node's own format.
 _RESULT_LINES = (

@@ -12,8 +12,8 @@ from typing import NamedTuple
 import config
 from check.check import Check
 from check.mixed_files import is_recipe
+from check.outcomes import Report
 from check.reports import STAND_IN, read_reports
-from check.results import Report
 from check.workspace_copy import Files, workspace_copy
 from runs.events import Checking, Events
 from runs.limits import Budget

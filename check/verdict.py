@@ -4,11 +4,11 @@ import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from check import messages
+from check import model_texts
 from check.missing_tests import missing_tests
 from check.mixed_files import relaxes
 from check.old_tests import OldTests
-from check.results import Case, Report, names_of
+from check.outcomes import Case, Report, names_of
 from check.running import Runner, Variant
 from check.workspace_copy import Files, OldFile
 from workspace.wording import list_names
@@ -56,7 +56,7 @@ class Verdict:
         if old.lost:
             files = list_names(old.lost)
             why = f"cannot be vouched for, as there is no copy of what changed in {files}"
-            return Objection(why, messages.TESTS_LOST.format(files=files), old.lost)
+            return Objection(why, model_texts.TESTS_LOST.format(files=files), old.lost)
         if self._are_first_tests(had_tests):
             return None
         holds = self._old_tests_hold()
@@ -73,7 +73,7 @@ class Verdict:
         tests = list_names(names_of(self._missing))
         files = list_names(old.changed)
         why = f"passes, but after the changes to {files}, these tests no longer run: {tests}"
-        told = messages.TESTS_MISSING.format(tests=tests)
+        told = model_texts.TESTS_MISSING.format(tests=tests)
         has_skips = any(case.status == "skipped" for case in self._missing)
         blames_source = has_skips or not any(map(old.existed, old.files))
         return Objection(why, told, old.changed, "", blames_source, has_skips)
@@ -191,5 +191,5 @@ class Verdict:
     def _owed_to(self, paths: list[str], report: Report) -> Objection:
         files = list_names(paths)
         why = f"passes only with the changes to the tests, or to what runs them: {files}"
-        told = messages.TESTS_CHANGED.format(files=files, output=report.output)
+        told = model_texts.TESTS_CHANGED.format(files=files, output=report.output)
         return Objection(why, told, paths, report.output)

@@ -4,7 +4,7 @@ import contextlib
 import re
 from collections.abc import Iterator
 
-from check import messages
+from check import model_texts
 from runs.events import End, Events
 from runs.saved.store import StoreError
 from runs.stop import Stop
@@ -29,7 +29,7 @@ def tries(session: Session, prompt: str, most: int) -> Iterator[tuple[End, bool]
         is_last = len(earlier) + 1 == most
         session.asks_to_go_on = asks_to_go_on and is_last
         if accounts:
-            news = messages.NEW_TRY.format(number=len(earlier) + 1, tries="\n\n".join(accounts))
+            news = model_texts.NEW_TRY.format(number=len(earlier) + 1, tries="\n\n".join(accounts))
             session.run.transcript.post(news)
         end = session.prompt(prompt, earlier_tries=earlier)
         if is_last or end.check_passed or end.status not in _WORTH_A_NEW_TRY:
@@ -47,15 +47,15 @@ def tries(session: Session, prompt: str, most: int) -> Iterator[tuple[End, bool]
 def _account_of(session: Session, end: End, number: int) -> str:
     """What that try did, and why it failed."""
     saved = session.saved()
-    parts = [messages.EARLIER_TRY.format(number=number, error=end.error)]
+    parts = [model_texts.EARLIER_TRY.format(number=number, error=end.error)]
     with contextlib.suppress(StoreError):
         changes = [each for each in saved.prompts[-1].effects.sorted_out()[0] if not each.is_folder]
         diffs = Describer(session.state.store, session.masker).diffs(changes)
         if diff := "".join(text for _, text in diffs):
-            parts.append(messages.ITS_CHANGES.format(diff=_shortened(diff)))
+            parts.append(model_texts.ITS_CHANGES.format(diff=_shortened(diff)))
     latest = {each["command"]: each for each in saved.records if each["type"] == "check"}
     if output := "\n".join(each["output"] for each in latest.values() if not each["passed"]):
-        parts.append(messages.ITS_CHECK.format(output=_shortened(output)))
+        parts.append(model_texts.ITS_CHECK.format(output=_shortened(output)))
     return "\n".join(parts)
 
 

@@ -9,7 +9,7 @@ from check.check import Check
 from check.git_base import GitBase
 from check.judging import Finding, Judgement, describe_findings, lack_of_proof
 from check.old_tests import OldTests, Tests
-from check.results import Report
+from check.outcomes import Report
 from check.running import Bench
 from cli.console import Console
 from cli.signals import signals_to
