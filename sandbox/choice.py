@@ -38,3 +38,8 @@ def is_enough(sandbox: Sandbox, root: Path) -> bool:
         return True
     protected = ProtectedFinder().find(root)
     return not (protected.git or protected.secrets)
+
+
+def no_sandbox() -> Sandbox:
+    """For a program of Corral's own that runs beside unconfined commands."""
+    return Unconfined()

@@ -33,6 +33,10 @@ def briefing(run: Run) -> str:
         text += prompts.READ_ONLY
         if run.traits.knows_project and run.scripts.can_throw_away(root_of(run.working_directory)):
             text += prompts.THROWN_AWAY
+    options = run.scripts.options
+    is_open = options.allow_network or options.allow_host or options.sandbox == "off"
+    if run.traits.knows_project and not is_open:
+        text += prompts.NO_NETWORK
     if run.traits.knows_project:
         text += run.conversation.instructions.standing(run.window.limit)
     text += run.conversation.skills.catalogue(run.window.limit, run.events.notice_once)

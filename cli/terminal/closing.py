@@ -85,12 +85,12 @@ def problems(end: End) -> Iterator[tuple[str, str]]:
     ):
         if tests:
             yield f"{lead}: {list_names(tests)}", "warning"
+    for warning in end.warnings:
+        yield warning, "warning"
     if end.git_applied:
         yield f"Applied to your repository: {list_names(end.git_applied)}", "bold"
     if names := list_names(end.git_unapplied):
         yield f"Kept with the run, and not in your repository: {names}", "warning"
-    for warning in end.warnings:
-        yield warning, "warning"
     if end.error and end.status == "needs_review":
         yield f"Needs review: {end.error}", "warning"
     elif end.error:

@@ -26,7 +26,7 @@ def test_a_turn_goes_back_whole_and_in_order_also_after_a_resume(work, claude, w
     assert work(claude, "two", flags=["--continue", "more"]).out.endswith("two\n")
     turn = ["thinking", "tool_use", "redacted_thinking", "text", "tool_use"]
     assert kinds(claude.requests[-1])[2:5] == [turn, ["tool_result"] * 2, ["thinking", "text"]]
-    assert claude.results()[0] == "first" and claude.requests[0]["max_tokens"] == 128_000
+    assert claude.results()[0].startswith("1|first") and claude.requests[0]["max_tokens"] == 128_000
 
 
 def test_stale_thinking_is_dropped_with_a_compaction_and_new_thinking_is_kept(work, claude, ws):

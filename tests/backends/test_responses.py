@@ -30,7 +30,8 @@ def test_reasoning_is_saved_and_sent_back(work, gpt, ws):
     put(ws, {"a": "first", "b": "second"})
     assert work(gpt, [read("a"), read("b")], "one").code == 0
     assert work(gpt, "two", flags=["--continue", "more"]).out.endswith("two\n")
-    assert kinds(gpt.requests[-1]).count("reasoning") == 2 and gpt.results() == ["first", "second"]
+    assert kinds(gpt.requests[-1]).count("reasoning") == 2
+    assert [result.split()[0] for result in gpt.results()] == ["1|first", "1|second"]
     assert len({each["prompt_cache_key"] for each in gpt.requests}) == 1
 
 

@@ -76,7 +76,7 @@ def test_mcp_servers_are_merged_by_name(ws):
 
 def test_a_no_break_space_in_a_command(ws):
     save('check = "npm\u00a0test"')
-    assert settled().check == "npm test"
+    assert settled().check == ("npm test",)
 
 
 @pytest.mark.parametrize(

@@ -23,7 +23,7 @@ import re
 import shutil
 
 import pytest
-from fake_server import edit, write
+from fake_server import write
 from helpers import PROJECT, git, linux_only, sh
 from run_fixtures import changed_lines, usual_umask  # noqa: F401 (a fixture)
 

@@ -705,7 +705,7 @@ def test_python_and_pass_env(act, ws, monkeypatch):
         monkeypatch.setenv(name, name.lower())
     put(ws, {"s.py": "import os, sys; print(sys.prefix, *map(os.getenv, 'ABC'))"})
     flags = ["--python", ws / "own/bin/python", "--pass-env", "A", "--pass-env", "B"]
-    assert act(script("s.py"), flags=flags) == [f"STDOUT:\n{ws / 'own'} a b None\n"]
+    assert act(script("s.py"), flags=flags)[0].startswith(f"STDOUT:\n{ws / 'own'} a b None\n")
 
 
 def test_the_commands_on_saved_runs(corral, gemini, ws):

@@ -18,7 +18,7 @@ import shutil
 import time
 
 import pytest
-from fake_server import edit, write
+from fake_server import write
 from helpers import PROJECT, linux_only, tree
 from run_fixtures import changed_lines, usual_umask  # noqa: F401 (a fixture)
 
@@ -206,14 +206,15 @@ def test_undo_and_redo_of_the_killed_run(killed, corral, ws):
 
 
 def test_the_killed_run_goes_on_under_its_original_check(killed, corral, gemini, ws):
-    gemini.play("too soon", edit("calc.py", "0", "2"), "done")
+    gemini.play("too soon")
     ran = corral("--json", "-C", ws, "--continue")
     *earlier, calls, responses = gemini.requests[0]["contents"]
     assert earlier == SENT["killed"] and "slow.py" in json.dumps(calls)
     assert ["interrupted" in json.dumps(part) for part in responses["parts"]] == [True, True]
     checks = [event for event in ran.events if event["type"] == "check"]
     assert any(not check["passed"] and "AssertionError" in check["output"] for check in checks)
-    assert (ran.code, ran.events[-1]["answer"]) == (0, "done") and not (ws / "never.txt").exists()
+    assert (ran.code, ran.events[-1]["status"]) == (1, "needs_review")
+    assert not (ws / "never.txt").exists()
     assert corral("--undo").code == 0 and tree(ws) == stage("fixed")
 
 

@@ -34,6 +34,7 @@ def test_a_long_file_must_be_read_to_its_end(act, ws):
         write("f", "x"),
         read("f", offset=10000),
         write("f", "x"),
+        flags=["--tools", "classic"],
     )
     assert "not read all" in results[2] and results[4].startswith("Success")
 
@@ -78,7 +79,7 @@ def test_without_approval_nothing_changes(act, gemini, ws, mode):
         flags=["--approve", mode],
     )
     assert (
-        all(result.startswith("Error:") for result in refused[:2]) and shown == "open('made', 'w')"
+        all(result.startswith("Error:") for result in refused[:2]) and "open('made', 'w')" in shown
     )
     assert tree(ws) == before
     assert ("write_file" in gemini.tool_names()) == (mode == "ask")

@@ -81,7 +81,7 @@ def test_main_works_off_the_main_thread(gemini, ws):
 def test_fitting_a_request_leaves_the_history_whole(session, gemini, ws):
     put(ws, {"a": "some words " * 900, "b": "more words " * 900})
     gemini.play(read("a"), read("b"), "done")
-    mine = session("--context-tokens", "6000")
+    mine = session("--tools", "classic", "--context-tokens", "6000")
     assert mine.prompt("task").answer == "done" and "left out" in gemini.results()[0]
     history = mine.run.transcript.messages
     assert history[3].parts[0].function_response.response == {"result": "some words " * 900}

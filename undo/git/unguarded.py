@@ -5,8 +5,8 @@ from pathlib import Path
 
 from runs.saved.state_folder import StateFolder
 from runs.saved.store import StoreError
+from sandbox.choice import no_sandbox
 from sandbox.interface import Sandbox
-from sandbox.unconfined import Unconfined
 from undo.git.folder import Files, GitFolder, is_reflog
 from undo.git.reading import read_state
 from undo.git.runner import Git, needed_to_read, running_git
@@ -28,13 +28,13 @@ class UnguardedRepository:
         top = repository_root(self._state.root)
         own = git_folder(top) if top else None
         common = common_folder(top) if top else None
-        if own and common:
+        if own and common and (common / "HEAD").exists():
             self._folder = self._folder or GitFolder(common.resolve())
             self._prefix = "" if own.resolve() == self._folder.path else f"worktrees/{own.name}/"
             self._files = self._folder.files()
 
     def changes(self, sandbox: Sandbox | None) -> list[str]:
-        """Those since the last look."""
+        """Those since the last look. `sandbox` is that of the commands, if they have one."""
         if self._folder is None:
             return []
         before = self._files
@@ -42,7 +42,7 @@ class UnguardedRepository:
             self._files = self._folder.files()
             if self._files is before:
                 return []
-            return self._compare(before, self._folder, sandbox or Unconfined())
+            return self._compare(before, self._folder, sandbox or no_sandbox())
         except (OSError, StoreError, *DAMAGE):
             return ["its files"]
 
