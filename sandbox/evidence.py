@@ -151,7 +151,12 @@ class Evidence:
         if path in policy.read_only and is_secret(Path("/"), Path(path)):
             problem = "the secret file {} is open for reading only"
             return denial_of(Access("write", path), problem, is_offered=False)
-        if is_within(path, policy.read_only) or (
+        # Git tries to refresh its index whenever it looks at the files, and does as well without.
+        may_run_git = not self._line or re.search(r"(?<![\w./-])git\s", self._line)
+        if path.endswith("/index.lock") and not (self._has_failed and may_run_git):
+            return None
+        views = [repository.view for repository in policy.repositories]
+        if is_within(path, [*policy.read_only, *views]) or (
             is_within(path, [policy.workspace]) and is_in_git_folder(Path(path), policy.workspace)
         ):
             is_worktree = "/worktrees/" in f"{path}/"  # git's views explain that refusal themselves

@@ -348,3 +348,13 @@ def test_a_browsers_own_updates_are_refused_with_no_question(monkeypatch):
             client.sendall(b"CONNECT update.test:443 HTTP/1.1\r\n\r\n")
             assert client.recv(12) == b"HTTP/1.1 403"
         assert not proxy.take_refusals()
+
+
+@pytest.mark.slow
+def test_a_look_at_git_that_would_refresh_its_index_is_no_denial(act, ws, level):
+    """Some plugins of pytest run `git describe --dirty`, whether or not the tests then pass."""
+    commit(ws, {"tests.sh": "git describe --always --dirty; exit 1"})
+    put(ws, {"new": "x"})
+    looked, added = act(sh("sh tests.sh"), sh("git add -A"), flags=["--approve", "read-only"])
+    assert "Confinement" not in looked
+    assert "read-only" in added.lower()
