@@ -12,7 +12,7 @@ import config
 from mcp_tools.confining import Launcher
 from mcp_tools.failures import as_setting, excerpt
 from mcp_tools.stdio import Pipes
-from sandbox.denials import GIT_IS_READ_ONLY
+from sandbox.denials import GIT_IS_READ_ONLY, RUN_IS_READ_ONLY
 from sandbox.evidence import Evidence
 from sandbox.places import is_too_wide, is_within
 from sandbox.policy import Scope
@@ -108,10 +108,10 @@ class Process:
         if is_fatal and Path(launcher.words[0]).stem in ("docker", "podman"):
             found = ["a container cannot be started from inside it; --sandbox off lifts it"]
         attempts = self._job.take_attempts()
-        if is_fatal and not found:
+        refused = Evidence(self._prepared, "", has_failed).denials(attempts)
+        if is_fatal and not found and RUN_IS_READ_ONLY not in refused:
             looked_in = [attempt.target for attempt in attempts]
             found = launcher.closed_places(policy, looked_in) + launcher.hidden_settings(policy)
-        refused = Evidence(self._prepared, "", has_failed).denials(attempts)
         found = found or [
             _CANNOT_COMMIT if each == GIT_IS_READ_ONLY else str(each)
             for each in refused[: config.MAX_NAMES_IN_A_NOTICE]

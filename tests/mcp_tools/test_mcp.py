@@ -225,7 +225,7 @@ def test_a_workspaces_file_is_used_only_when_named_and_opens_nothing(
     act(flags=flags)
     lines = {line.split('"')[1]: line for line in act.ran.err.splitlines()}
     assert lines.keys() == servers.keys() and "mcp__" not in gemini.sent() and not web.headers
-    assert f'allow-read = ["{entry()["args"][1]}"]' in lines["script"]
+    assert f'allow-read = ["{os.path.dirname(entry()["args"][1])}"]' in lines["script"]
     assert 'pass-env = ["MY_TOKEN"]' in lines["greedy"] and "does not hold" in lines["free"]
     assert f'allow-host = ["{web.url.removeprefix("http://")}"]' in lines["web"]
 
@@ -562,6 +562,7 @@ def test_data_images_and_long_results_all_arrive(act, entry, flag, gemini):
         return call(
             "get_file_content",
             file_path=re.search(r"(\S+) holds all", gemini.results()[-1])[1],
+            start_line=1,
             offset=20_000,
         )
 
@@ -575,4 +576,4 @@ def test_data_images_and_long_results_all_arrive(act, entry, flag, gemini):
         flags=flag(fake=entry()),
     )
     assert results[:3] == ['2 tickets\n{"tickets": [{"id": 2}]}', '{"n": 1}', "hi"]
-    assert "inlineData" in gemini.sent() and results[-1] == "THE END"
+    assert "inlineData" in gemini.sent() and results[-1].startswith("1|THE END")

@@ -310,7 +310,7 @@ def test_an_edit_of_the_test_names_takes_effect(corral, gemini, ws, monkeypatch,
     monkeypatch.setattr(config, name, (*getattr(config, name), "wanted"))
     put(ws, COMPARED)
     gemini.play(edit("wanted", "2", "1"), "done", "it must change")
-    assert ending(corral("--json", "-C", ws, *COMPARE, "task")) == (1, "check_failed")
+    assert ending(corral("--json", "-C", ws, *COMPARE, "task")) == (1, "needs_review")
 
 
 def test_the_documented_loop(gemini, ws, capsys):
@@ -653,8 +653,8 @@ def test_protect_and_tests(corral, gemini, ws):
 
     for flags in ([], ["--tests", "keep"]):
         ran = weaken(*flags)
-        assert ending(ran) == (1, "check_failed")
-        assert has(ran.events[-1], partial_answer="it must change", changed_tests=["wanted"])
+        assert ending(ran) == (1, "needs_review")
+        assert has(ran.events[-1], answer="done", changed_tests=["wanted"])
         labels = [event["command"] for event in events(ran, "check") if not event["passed"]]
         assert "cmp wanted value (on the tests as they were)" in labels
     ran = weaken("--tests", "may-change")

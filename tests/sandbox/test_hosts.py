@@ -119,12 +119,12 @@ def test_a_name_does_not_lead_to_this_machine_unless_that_is_listed(act, site, b
 @linux_only
 def test_a_new_host_raises_one_question(act, site, answers, bubblewrap):
     port = site().port
-    answers += [Decision(True), Decision(False)]
+    answers += [Decision(True), Decision(True, always=True), Decision(False)]
     good, bad = (f"http://{name}.test:{port}/page" for name in ("good", "bad"))
     steps = [fetch(good, good), fetch(good), fetch(good + "?"), fetch(bad), fetch(bad, bad)]
     results = act(steps, flags=hosts(f"localhost:{port}"))
     assert [result.count("the page") for result in results] == [2, 1, 1, 0, 0]
-    assert ["good.test" in each.text for each in answers.asked] == [True, False]
+    assert ["good.test" in each.text for each in answers.asked] == [True, True, False]
 
 
 @linux_only
