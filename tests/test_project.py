@@ -3,6 +3,7 @@
 import ast
 import collections
 import dataclasses
+import functools
 import graphlib
 import re
 import tomllib
@@ -43,7 +44,12 @@ def source_files():
     ]
 
 
+@functools.cache
 def imports_of(path):
+    return list(_imports_in(path))
+
+
+def _imports_in(path):
     for node in ast.walk(ast.parse(doc(path))):
         if isinstance(node, ast.ImportFrom):
             assert not node.level, f"{path} has a relative import, which this check cannot follow"

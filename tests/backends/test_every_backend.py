@@ -66,6 +66,7 @@ def test_the_start_is_stable_across_steering_jobs_and_a_resume(open_session, any
 
 
 @pytest.mark.parametrize("summarises", [False, True])
+@pytest.mark.slow
 def test_the_start_is_stable_across_a_resume_after_room_was_made(
     open_session, any_server, ws, summarises
 ):
@@ -93,6 +94,7 @@ def test_the_start_is_stable_across_a_resume_after_a_change_of_model(work, gemin
     assert breaks(gemini.requests) == [2]
 
 
+@pytest.mark.slow
 def test_a_run_moves_between_all_back_ends(work, start, ws):
     put(ws, {"a": "text"})
     servers = list(map(start, KINDS))
@@ -158,6 +160,7 @@ def test_the_full_set_has_a_light_gemini_think(work, gemini, tools, is_asked):
         (FakeResponses, refusal("Invalid", param="tools[1].parameters"), True),
     ],
 )
+@pytest.mark.slow
 def test_a_tool_whose_schema_is_refused_is_named_and_left_out(
     work, start, monkeypatch, kind, refused, spared
 ):
@@ -177,6 +180,7 @@ def test_a_tool_whose_schema_is_refused_is_named_and_left_out(
 
 
 @pytest.mark.parametrize("kind", [FakeHosted, FakeAnthropic, FakeResponses])
+@pytest.mark.slow
 def test_an_invented_name_does_not_spoil_the_history(work, gemini, start, kind):
     work(gemini, call("functions.ls"), "one")
     server = start(kind)

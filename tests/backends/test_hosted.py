@@ -76,6 +76,7 @@ def thinking(text):
     ],
 )
 @pytest.mark.parametrize("live", [False, True])
+@pytest.mark.slow
 def test_what_came_with_a_turn_goes_back_there_alone(serve, corral, gemini, pieces, kept, live):
     server, other = serve(), serve()
     turn = {"role": "assistant", "content": "", "tool_calls": [CALL]} | kept
@@ -101,6 +102,7 @@ def test_what_came_with_a_turn_goes_back_there_alone(serve, corral, gemini, piec
         (fake_hosted.Groq, 1),
     ],
 )
+@pytest.mark.slow
 def test_a_complaint_is_heeded_once_even_in_a_run_begun_elsewhere(
     serve, corral, gemini, kind, refused
 ):
@@ -188,6 +190,7 @@ LM_STUDIO = (
         Raw("", 413),
     ],
 )
+@pytest.mark.slow
 def test_overflow_is_recognised_and_remembered(serve, ws, overflow):
     put(ws, dict.fromkeys("ab", "1234567890" * 900))
     server = serve()

@@ -77,6 +77,7 @@ def embedded(path, text, fragment=""):
     return {"type": "resource", "resource": {"uri": path.as_uri() + fragment, "text": text}}
 
 
+@pytest.mark.slow
 def test_a_prompt_streams_text_and_shows_each_call_with_its_diff(editor, gemini, ws):
     lines = [f"line {number}\n" for number in range(30)]
     put(ws, {"a.txt": "".join(lines)})

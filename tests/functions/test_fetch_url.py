@@ -164,7 +164,6 @@ def test_a_reply_that_trickles_is_given_up(serve, monkeypatch):
 
 
 @pytest.mark.slow
-@pytest.mark.sample
 def test_a_certificate_must_be_trusted(serve, tmp_path, monkeypatch):
     context, certificate = self_signed(tmp_path / "tls")
     server = serve(tls=context)

@@ -116,6 +116,7 @@ def test_writing(ws):
 
 
 @given(LINES, st.sampled_from(ENCODINGS))
+@pytest.mark.slow
 def test_what_is_read_and_written_back_changes_only_where_the_text_did(ws, lines, encoding):
     bom, name = encoding
     text = "x=1 and some more text\r\n" + "".join(line + end for line, end in lines)
@@ -130,6 +131,7 @@ def test_what_is_read_and_written_back_changes_only_where_the_text_did(ws, lines
 
 
 @given(st.binary(max_size=40))
+@pytest.mark.slow
 def test_an_edit_keeps_any_other_bytes(ws, noise):
     put(ws, {"f": b"x=1 " + noise})
     edited = edit_file(ws, "f", "x=1", "x=2").startswith("Successfully")

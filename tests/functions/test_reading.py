@@ -49,6 +49,7 @@ def test_a_range_gives_its_numbers_and_the_files_length(ws, run):
 
 
 @given(st.text("ab\n", min_size=1, max_size=150))
+@pytest.mark.slow
 def test_following_each_page_gives_every_character_once(ws, run, monkeypatch, text):
     monkeypatch.setattr(config, "MAX_RANGE_CHARS", 4)
     put(ws, {"f": text})

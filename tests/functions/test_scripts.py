@@ -41,6 +41,7 @@ def test_the_parts_of_a_result(ws):
     assert run(ws, r"import os; os.write(1, b'\xff'); print('é')") == "STDOUT:\n\\xffé\n"
 
 
+@pytest.mark.sample
 def test_what_cannot_be_run(ws):
     put(ws, {"a.txt": "", "-c.py": "print('file')"})
     assert run_python_file(ws, "no.py").startswith(
@@ -53,6 +54,7 @@ def test_what_cannot_be_run(ws):
     assert run_python_file(ws, module="-c").startswith("Error:")
 
 
+@pytest.mark.sample
 def test_a_flood_keeps_its_start_and_its_end(ws):
     source = "import sys\nfor s in sys.stdout, sys.stderr: print('first', 'x' * 24_000_000, 'last', file=s)"
     result = run(ws, source)
@@ -85,6 +87,7 @@ def test_scripts_die_with_us(gemini, ws, ending, sandbox):
     wait_for(lambda: not processes_with(f"marker:{ws}"), 20)
 
 
+@pytest.mark.sample
 def test_the_environment_is_clean_unless_a_variable_is_passed(act, ws, monkeypatch):
     monkeypatch.setenv("ANYTHING", "private")
     put(ws, {"s.py": "import os; print(dict(os.environ))"})

@@ -123,6 +123,7 @@ REGEXES = st.recursive(
 
 @settings(max_examples=200, derandomize=True, deadline=None)
 @given(pattern=REGEXES, text=st.text("abA ", max_size=6))
+@pytest.mark.slow
 def test_every_match_holds_one_of_the_literals(pattern, text):
     texts = required_texts(re._parser.parse(pattern))
     assert all(any(each in match[0] for each in texts) for match in re.finditer(pattern, text))

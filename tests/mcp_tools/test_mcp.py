@@ -98,7 +98,6 @@ def web():
 
 
 @pytest.mark.parametrize("era", ["old", "new", "brittle"])
-@pytest.mark.sample
 def test_a_tool_is_offered_and_called(act, gemini, flag, entry, era):
     args = {"at": {"x": 1.5}, "run": None, "working_directory": "é"}
     assert list(map(json.loads, act(use("echo", **args), flags=flag(fake=entry(era))))) == [args]
@@ -123,6 +122,7 @@ def test_a_chat_back_end_and_the_classic_set_get_them_too(ollama, corral, flag, 
     assert ollama.requests[-1]["messages"][-1]["content"] == '{"a": 1}'
 
 
+@pytest.mark.sample
 def test_what_a_server_changes_is_in_the_diff_and_is_undone(act, corral, flag, entry, ws):
     put(ws, {"a.txt": "old\n"})
     before = tree(ws)
@@ -209,6 +209,7 @@ def test_the_programs_that_confine_it_never_get_its_variables(bubblewrap, act, f
     assert look.seen and not any(b"\0MARK=" in each for each in look.seen)
 
 
+@pytest.mark.sample
 def test_a_workspaces_file_is_used_only_when_named_and_opens_nothing(
     bubblewrap, act, gemini, flag, entry, ws, web, monkeypatch
 ):
@@ -236,6 +237,7 @@ def test_a_person_can_let_a_workspaces_url_be_used(act, flag, ws, web, answers):
     assert web.url.removeprefix("http://") in answers.asked[0].text
 
 
+@pytest.mark.sample
 def test_approval_and_read_only_hold_whatever_a_tool_claims(act, gemini, flag, entry, ws, answers):
     step, flags = use("write_file", path="a.txt", text="x"), flag(fake=entry())
     answers += [Decision(False, reason="Not now.")]

@@ -708,6 +708,7 @@ def test_python_and_pass_env(act, ws, monkeypatch):
     assert act(script("s.py"), flags=flags)[0].startswith(f"STDOUT:\n{ws / 'own'} a b None\n")
 
 
+@pytest.mark.slow
 def test_the_commands_on_saved_runs(corral, gemini, ws):
     gemini.play(write("f", "one\n"), "first", write("g", "two\n"), "second", "third")
     run = corral("--json", "task").events[-1]["run"]
@@ -810,6 +811,7 @@ def test_what_the_end_event_says_of_files(corral, gemini, ws):
     assert end["line_counts"]["f"] == [2, 1] and end["seconds"] >= 0
 
 
+@pytest.mark.slow
 def test_the_compact_event(corral, gemini, ws):
     put(ws, {"page": "a line of the ledger\n" * 60})
     gemini.complaint = lambda body: None if body.get("tools") else Raw(reply({"text": "So far."}))
@@ -835,6 +837,7 @@ def test_the_compact_event(corral, gemini, ws):
         ("model_error", [], [error(500, "broken")] * 9),
     ],
 )
+@pytest.mark.slow
 def test_a_run_without_an_answer(corral, gemini, ws, status, flags, steps):
     put(ws, {"fails.py": "raise SystemExit(1)"})
     gemini.play(*steps)

@@ -205,6 +205,7 @@ def test_undo_and_redo_of_the_killed_run(killed, corral, ws):
     assert corral("--redo").code == 0 and tree(ws) == stage("killed")
 
 
+@pytest.mark.slow
 def test_the_killed_run_goes_on_under_its_original_check(killed, corral, gemini, ws):
     gemini.play("too soon")
     ran = corral("--json", "-C", ws, "--continue")

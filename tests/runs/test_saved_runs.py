@@ -190,6 +190,7 @@ def test_a_second_migration_changes_nothing(path):
     assert migrate(copy.deepcopy(once)) == once
 
 
+@pytest.mark.slow
 def test_the_records_of_this_release_need_no_migration(act, corral):
     act(write("f", "x"), sh("false"), flags=["--check", "true"])
     corral("--undo")
@@ -271,6 +272,7 @@ def test_a_conversation_steps_back_and_forth_prompt_by_prompt(ws):
     assert seen == ["ab", "ab", "b", "b", "ab", "abc", "abc"]
 
 
+@pytest.mark.slow
 def test_every_key_of_a_journal_is_documented(act, corral, ws):
     act(write(".gitignore", "out"), sh("touch out x.pyc"), flags=["--check", "true"])
     corral("--undo")

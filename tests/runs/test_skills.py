@@ -139,6 +139,7 @@ def test_a_command_cannot_point_a_known_skill_at_other_files(act, ws, tmp_path):
     assert [each[:6] for each in results] == ["Error:"] * 2
 
 
+@pytest.mark.slow
 def test_the_users_own_can_be_read_and_run_but_not_changed(level, act, ws, tmp_path):
     folder, linked = Path.home() / ".claude/skills/mine", tmp_path / "dotfiles/linked"
     put(folder, {"SKILL.md": skill("mine"), "run.sh": "echo ran > out.txt; cat out.txt"})

@@ -25,6 +25,7 @@ def test_bytecode_is_reused_until_an_edit_that_keeps_size_and_time(act, ws, leve
     assert (reused, shown) == ("1\n", "2\n") and os.listdir(ws) == ["m.py"]
 
 
+@pytest.mark.slow
 def test_an_edit_just_after_a_run_is_seen(act, ws, level):
     line = f"echo x = 1 > m.py; {SHOW}; {edit_unseen(1, 2)}"
     assert act(sh(line), sh(SHOW)) == ["1\n", "2\n"]

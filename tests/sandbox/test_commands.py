@@ -269,6 +269,7 @@ def test_thousands_of_secret_files_stay_hidden(act, ws, bubblewrap):
     assert result.startswith("open\n[Confinement: the secret file d0/0.key read as empty")
 
 
+@pytest.mark.slow
 def test_read_only_offers_commands_that_change_nothing(act, gemini, ws, level):
     commit(ws, {"a": "old\n"})
     put(ws, {"a": "new\n"})

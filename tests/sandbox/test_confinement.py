@@ -92,6 +92,7 @@ def test_files_outside_are_out_of_reach(act, ws, tmp_path, level):
 
 
 @pytest.mark.parametrize("kind", [socket.SOCK_STREAM, socket.SOCK_DGRAM])
+@pytest.mark.slow
 def test_the_network_is_closed_unless_opened(act, ws, level, kind):
     for flags, reaches in (([], False), (["--allow-network"], True), (OFF, True)):
         with socket.socket(type=kind) as listener:

@@ -177,6 +177,7 @@ def test_which_servers_settings_name(port, name, value, is_named):
     assert bool(servers_named_in({name: value.format(port)})) == is_named
 
 
+@pytest.mark.slow
 def test_a_tools_folder_opens_with_one_yes_and_stays_as_it_is(act, tmp_path, answers, level):
     folder = tmp_path / "home/.config/tool"
     login = "user: ann\noauth_token: hunter2\n"

@@ -88,6 +88,7 @@ def hosts(*names):
 
 
 @linux_only
+@pytest.mark.sample
 def test_one_port_is_forwarded_and_its_neighbour_is_not(act, site, bubblewrap):
     one, other = site(), site()
     steps = [fetch(f"http://localhost:{each.port}/page") for each in (one, other)]
@@ -110,6 +111,7 @@ def test_one_name_is_reached_and_another_is_named_but_never_looked_up(act, site,
 
 
 @linux_only
+@pytest.mark.sample
 def test_a_name_does_not_lead_to_this_machine_unless_that_is_listed(act, site, bubblewrap):
     server = site()
     (result,) = act(fetch(f"http://good.test:{server.port}/page"), flags=hosts("good.test"))
@@ -169,7 +171,6 @@ def offer_a_package(tmp_path, pip_settings):
 
 
 @linux_only
-@pytest.mark.sample
 def test_a_package_is_installed_from_an_index_of_our_own(act, site, tmp_path, bubblewrap):
     port = site().port
     settings = f"index-url = http://index.test:{port}/simple\ntrusted-host = index.test"
@@ -189,6 +190,7 @@ def test_the_users_own_certificate_applies_on_an_open_network(act, site, tmp_pat
     "address",
     ["127.0.0.2", "10.1.2.3", "192.168.0.1", "169.254.0.1", "100.64.0.1", "0.0.0.0", "::1", "fe80::1%eth0", "fd00::1", "::ffff:10.0.0.1", "64:ff9b::a00:1"],
 )  # fmt: skip
+@pytest.mark.sample
 def test_a_private_address_must_itself_be_listed(address):
     """A pure function: nothing connects."""
     assert not may_lead_to(address, 443, [Host("example.com", None), Host(address, 80)])
@@ -200,6 +202,7 @@ def test_a_private_address_must_itself_be_listed(address):
     "text",
     ["127.1", "0x7f.1", "2130706433", "a@b", "a/b", "a:0", "", ".", "a..b", "\u212a.com", "[a]"],
 )
+@pytest.mark.sample
 def test_odd_spellings_of_a_host_are_refused(text):
     with pytest.raises(ValueError):
         parse_host(text)

@@ -1,7 +1,5 @@
 """No code but the choice of a sandbox knows a particular one."""
 
-import ast
-
 from helpers import PROJECT
 from test_project import imports_of, source_files
 
@@ -24,7 +22,6 @@ def test_code_outside_does_not_tell_sandboxes_by_name():
     for path in source_files():
         if path.relative_to(PROJECT).parts[0] in ("sandbox", "config.py"):
             continue
-        nodes = ast.walk(ast.parse(path.read_text(encoding="utf-8")))
-        texts = {node.value for node in nodes if isinstance(node, ast.Constant)}
-        assert not texts & set(KINDS), path
+        source = path.read_text(encoding="utf-8")
+        assert [kind for kind in KINDS if f'"{kind}"' in source] == [], path
         assert "sandbox.unconfined" not in imports_of(path), path

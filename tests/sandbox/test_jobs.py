@@ -123,6 +123,7 @@ def test_leftovers_keep_the_commands_own_result_and_end_with_the_run(act, anywhe
     assert brief == "No output produced" and not sleeper.is_running()
 
 
+@pytest.mark.sample
 def test_a_later_command_can_kill_a_job_and_the_model_is_told(act, gemini, bubblewrap, monkeypatch):
     monkeypatch.setattr(config, "JOB_QUIET_SECONDS", 30)
     act(sh("sleep 60 & echo $! > /tmp/pid"), sh("kill $(cat /tmp/pid)"))
@@ -156,6 +157,7 @@ def test_a_job_that_fails_at_once_and_bad_numbers(act):
     assert all(each.startswith("Error:") for each in bad) and "no job 9" in bad[1]
 
 
+@pytest.mark.sample
 def test_output_is_bounded_and_a_secret_in_two_pieces_is_masked(act, ws):
     put(ws, {"token": TOKEN})
     put(ws, {"buffer": "line\n" * 40956 + TOKEN[:20]})  # a multiple of 4096 bytes
@@ -174,6 +176,7 @@ def test_a_job_may_clean_up_but_cannot_refuse_to_stop(act, ws, anywhere, sleeper
     assert (ws / "tidied").exists() and not sleeper.is_running()
 
 
+@pytest.mark.sample
 def test_there_is_a_limit_on_jobs(act, sleeper, monkeypatch):
     monkeypatch.setattr(config, "MAX_JOBS", 1)
     _, refused, stopped = act([job(sleeper), job(sleeper), sh("sleep 60 &")])
@@ -232,6 +235,7 @@ def test_a_toolchain_can_be_changed_for_the_run_alone(act, tmp_path, bubblewrap,
     assert "old" in tool.read_text()
 
 
+@pytest.mark.sample
 def test_shared_commands_have_no_privileges_and_cannot_enter_a_job(act, bubblewrap, sleeper):
     line = "grep ^CapEff /proc/self/status; id -u; ls /proc/self/fd; ls /proc/$(cat /tmp/pid)/root/"
     _, result = act(sh(f"{sleeper} & echo $! > /tmp/pid"), sh(line))
@@ -257,6 +261,7 @@ def test_jobs_outlive_a_prompt_but_not_an_undo_or_a_read_only_mode(
     assert not sleeper.is_running()
 
 
+@pytest.mark.sample
 def test_a_job_is_stopped_once_a_secret_file_is_no_longer_hidden_from_it(
     act, ws, bubblewrap, sleeper
 ):
@@ -270,6 +275,7 @@ def test_a_job_is_stopped_once_a_secret_file_is_no_longer_hidden_from_it(
     assert "as a secret file was replaced" in act.ran.err
 
 
+@pytest.mark.sample
 def test_a_switch_to_read_only_in_mid_prompt_stops_a_job(conversation, gemini, sleeper):
     def switch():
         conversation.switch_mode("read-only", False)
@@ -354,6 +360,7 @@ def test_after_a_kill_no_job_is_left_and_the_next_run_tidies_up(
     assert not os.listdir(temporary) and not list(Path(tmp_path / "state").rglob("corral-*"))
 
 
+@pytest.mark.sample
 def test_what_a_job_changes_is_undone_with_its_prompt_unless_it_came_between_two(
     conversation, gemini, ws
 ):

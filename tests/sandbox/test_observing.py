@@ -81,6 +81,7 @@ def test_a_command_runs_where_the_filter_is_refused(start, ws):
     assert attempts_of(process, ws) == set() and (ws / "ran").exists()
 
 
+@pytest.mark.slow
 def test_the_end_of_a_child_fails_none_of_its_parents_calls(start, ws):
     """dash handles SIGCHLD without asking the kernel to repeat what it interrupts."""
     put(

@@ -148,6 +148,7 @@ def test_a_pass_is_remembered_until_corral_changes(ws, tmp_path, stand_in, monke
         ("1 test failed", True, {}, False),
     ],
 )
+@pytest.mark.slow
 def test_a_broken_command_runs_again_only_with_a_yes(
     ws, stand_in, error, answer, options, runs_again
 ):

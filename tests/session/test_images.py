@@ -76,6 +76,7 @@ def test_only_a_person_can_drop_one_from_outside(session, gemini, tmp_path, drop
     ],
     ids=range(6),
 )
+@pytest.mark.slow
 def test_what_is_sent_suits_every_server(data, kind, size):
     image = prepared(data)
     sent = Image.open(io.BytesIO(image.data))

@@ -84,7 +84,7 @@ def test_fitting_a_request_leaves_the_history_whole(session, gemini, ws):
     mine = session("--tools", "classic", "--context-tokens", "6000")
     assert mine.prompt("task").answer == "done" and "left out" in gemini.results()[0]
     history = mine.run.transcript.messages
-    assert history[3].parts[0].function_response.response == {"result": "some words " * 900}
+    assert history[2].parts[0].function_response.response == {"result": "some words " * 900}
 
 
 def test_opening_does_not_load_the_sdk(ws, gemini):

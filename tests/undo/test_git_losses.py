@@ -114,6 +114,7 @@ def test_a_redo_gives_a_commit_a_branch_if_its_own_has_moved(act, repo, corral):
 # Soundness
 
 
+@pytest.mark.slow
 def test_a_commit_of_what_was_staged_outlasts_a_cleaning(act, repo, corral):
     shell(repo, "echo staged >> a; echo new > n; git add a n")
     act(sh("git commit -qm two"))
@@ -132,6 +133,7 @@ def test_what_builds_on_a_commit_that_is_gone_is_refused(act, repo, corral):
     assert ran.code == 1 and "no longer has" in ran.err and state(repo) == before
 
 
+@pytest.mark.slow
 def test_a_clash_of_names_is_refused_whole(act, repo, corral):
     act(sh(f"git tag v1; git switch -qc fix; {COMMIT}; echo x >> a; git stash -q"))
     shell(repo, "git branch fix/login; git pack-refs --all")
@@ -256,6 +258,7 @@ def test_a_branch_keeps_its_upstream_if_that_is_on_a_remote_of_the_persons(act, 
 # Steps compose
 
 
+@pytest.mark.slow
 def test_two_prompts_are_undone_one_way_and_then_another(act, go_on, repo, corral):
     start = state(repo)
     act(sh(COMMIT), flags=ALLOW)

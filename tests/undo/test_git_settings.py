@@ -21,6 +21,7 @@ def home(repo, tmp_path):
     return tmp_path / "home"
 
 
+@pytest.mark.slow
 def test_includes_and_their_conditions_are_resolved(act, repo, home, level):
     settings = f"""
         [user]\nemail = private@example.com\n[include]\npath = dotfiles/name

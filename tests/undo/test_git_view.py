@@ -121,6 +121,7 @@ def test_a_later_prompt_has_the_commits_and_is_told(act, gemini, corral, repo, b
     assert "does not have these changes" in journals()[0].read_text()
 
 
+@pytest.mark.slow
 def test_the_view_follows_the_person_and_never_overwrites_them(act, repo, meanwhile, bubblewrap):
     meanwhile("echo mine > m; git add m; git commit -qm mine; git tag theirs")
     _, seen = act(
@@ -142,6 +143,7 @@ def test_what_the_person_stages_or_stashes_meanwhile_stays(
     assert git(repo, "status -s") == "A  m\n" and "+s" in git(repo, "stash show -p")
 
 
+@pytest.mark.slow
 def test_undo_leaves_a_branch_that_the_person_has_moved(act, repo, corral, bubblewrap):
     act(sh(COMMIT), flags=ALLOW)
     git(repo, "commit -qm mine --allow-empty")
@@ -207,6 +209,7 @@ def test_no_commit_is_lost_to_a_command_or_to_a_later_cleaning(act, repo, corral
         assert corral(action).code == 0 and state(repo) == wanted
 
 
+@pytest.mark.slow
 def test_a_lock_of_the_persons_git_is_respected(act, repo, corral, monkeypatch, bubblewrap):
     monkeypatch.setattr("undo.git.updating.GIT_LOCK_SECONDS", 0)
     put(repo, {".git/index.lock": ""})

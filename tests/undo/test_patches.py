@@ -76,6 +76,7 @@ def test_a_patch_holds_no_secret_and_says_that_it_falls_short(ws, capfdbinary, e
 
 
 @given(*[st.lists(st.sampled_from("abcdefghijk"), max_size=40)] * 2)
+@pytest.mark.slow
 def test_long_stretches_are_split_correctly(monkeypatch, old, new):
     monkeypatch.setattr("workspace.files.diffs.MAX_COMPARED_LINES", 3)
     pairs = list(unchanged_lines(old, new))

@@ -86,6 +86,7 @@ def test_back_to_the_start_brings_the_outline_and_instructions_again(session, ge
     assert "Use tabs." in gemini.results()[0]
 
 
+@pytest.mark.slow
 def test_git_goes_back_too(session, gemini, ws, bubblewrap):
     commit(ws, {"f": "0"})
     head, mine = git(ws, "rev-parse HEAD"), session("--allow-git")

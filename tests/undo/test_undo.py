@@ -144,6 +144,7 @@ def test_undo_twice_goes_no_further_and_a_named_run_does(act, corral, ws):
 
 @pytest.mark.parametrize("phase", ["remove", "put"])
 @pytest.mark.parametrize("calls", [1, 7])
+@pytest.mark.slow
 def test_an_interrupted_undo_can_be_run_again(act, corral, project, monkeypatch, phase, calls):
     before = tree(project)
     act(script("s.py"))

@@ -146,6 +146,7 @@ def test_a_password_in_a_url_is_masked_and_survives_an_edit(ws):
     assert (ws / "remotes").read_text() == text.replace("name = a", "name = b")
 
 
+@pytest.mark.slow
 def test_made_up_secrets_of_the_kinds_that_are_promised_are_masked():
     promised = ("a private key", "a token of a known shape", "a password in a URL")
     tried = list(itertools.islice((t for t in trials(MadeUp(7)) if t[0] in promised), 150))
