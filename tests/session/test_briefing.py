@@ -9,6 +9,7 @@ from fake_server import call, edit, read, write
 from helpers import TOKEN, put
 
 import config
+import prompts
 from runs.conversation import Conversation
 from runs.events import Events
 from runs.run import Run
@@ -119,7 +120,7 @@ def test_long_instructions_are_cut_aloud_and_all_shrinks_with_the_context(ws, ca
     for limit, size in ((None, config.MAX_AGENTS_MD_CHARS), (4096, 2048)):
         run, notices = full_run(ws, limit), []
         run.events.notice = notices.append
-        assert size < len(briefing(run)) < size + 100
+        assert size < len(briefing(run).removeprefix(prompts.NO_NETWORK)) < size + 100
         assert len(notices) == 1 and "AGENTS.md is cut" in notices[0]
         assert ("a = 1" in opening_notes(run, "a.py", True).text) == (limit is None)
 
