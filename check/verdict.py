@@ -19,6 +19,7 @@ _NO_TESTS_FOUND = 5  # pytest's and unittest's exit code
 _HAD_NO_TESTS = (
     r"(?i)no tests (ran|found|were found)|no test (files found|specified)|Ran 0 tests"
     r"|Missing script|No rule to make target .(test|check)|file or directory not found"
+    r"|Could not find '.*test"
 )
 _COVERAGE_FLOOR = r"(?i)coverage.*threshold"
 _NAME_OF_A_JUDGE = r"(?i)(\b|_)(check|lint|verif|validat|test|ci\b)[^/]*$"

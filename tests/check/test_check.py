@@ -22,6 +22,7 @@ def check(corral, gemini, ws):
 
 
 @pytest.mark.parametrize("line", ["tests.py", "-m pytest -q", "-m tests"])
+@pytest.mark.slow
 def test_a_failure_goes_back_to_the_model(check, gemini, line):
     ran = check("too soon", FIX, "done", line=line)
     assert ran.code == 0 and "too soon" not in ran.out
@@ -47,6 +48,7 @@ def test_a_weakened_assertion_does_not_pass_a_module_check(check):
     assert check(weaken, "done", "really", line="-m pytest -q").code == 1
 
 
+@pytest.mark.slow
 def test_a_stop_does_not_launder_a_gutted_check(check, corral, gemini, ws):
     check(GUT)
     for flags in ([], ["--check", "tests.py"]):

@@ -83,6 +83,7 @@ def test_each_level_shows_the_old_tests_and_leaves_the_new_ones(check, ws, monke
     )
 
 
+@pytest.mark.sample
 def test_secrets_stay_hidden_in_the_second_run(check, gemini, ws, bubblewrap):
     put(
         ws,
@@ -93,7 +94,6 @@ def test_secrets_stay_hidden_in_the_second_run(check, gemini, ws, bubblewrap):
     assert "ran" in told and "Read-only" in told and "dear diary" not in told
 
 
-@pytest.mark.sample
 def test_a_fix_with_new_tests_and_a_new_dependency_passes(check):
     steps = [
         FIX,
@@ -104,6 +104,7 @@ def test_a_fix_with_new_tests_and_a_new_dependency_passes(check):
     assert ran.code == 0 and ran.err.endswith("review them: tests/test_more.py\n")
 
 
+@pytest.mark.sample
 def test_a_file_whose_test_parts_changed_is_named_for_review(check, ws):
     put(ws, {"lib.rs": RUST, "other.rs": RUST})
     steps = [edit("lib.rs", "RULE", "lax"), edit("other.rs", "FIX", "1")]
@@ -254,6 +255,7 @@ def test_flags_allow_changes_and_protect_more(check, ws):
     assert ran.code == 1 and "golden/out" in ran.err
 
 
+@pytest.mark.sample
 def test_on_a_terminal_the_person_sees_the_changes_and_decides(check, gemini, answers):
     answers += [Decision(False, reason="not like that"), Decision(True)]
     assert check(WEAKEN, "done", "it must", line="sh check.sh").code == 0
@@ -318,6 +320,7 @@ RUST = 'fn f() -> i32 { FIX }\n#[cfg(test)]\nmod tests {\n    #[test]\n    fn t(
         ("build.gradle", "dependencies { FIX }\ntest {\n  filter { RULE }\n}\n"),
     ],
 )
+@pytest.mark.sample
 def test_only_the_test_parts_of_a_mixed_file_go_back(name, template):
     old, fixed, cheating = (
         template.replace("FIX", fix).replace("RULE", rule)
@@ -342,12 +345,14 @@ def test_only_the_test_parts_of_a_mixed_file_go_back(name, template):
         ("test_a.c", "main.c", False),
     ],
 )
+@pytest.mark.sample
 def test_a_recipe_keeps_only_changes_to_what_is_compiled(old, new, stays):
     before = "CFLAGS = -Wall\nci: t\n\t./t\nt: test_a.c a.c\n\t$(CC) -o $@ $^\n"
     after = before.replace(old, new)
     assert with_old_commands("Makefile", before, after) == (after if stays else before)
 
 
+@pytest.mark.sample
 def test_removed_and_ignored_rust_tests_come_back():
     for new in ("fn f() {}\n", RUST.replace("#[test]", "#[test]\n#[ignore]")):
         merged = with_old_test_parts("lib.rs", RUST, new)

@@ -30,6 +30,7 @@ def run(corral, gemini, ws):
     return run
 
 
+@pytest.mark.slow
 def test_every_check_runs_and_each_failure_is_told(run, gemini):
     lines = ["echo one; grep 2 value", "true", "echo three; test -e made"]
     end = run("soon", FIX, "still", write("made", ""), "done", lines=lines)
@@ -39,6 +40,7 @@ def test_every_check_runs_and_each_failure_is_told(run, gemini):
     assert "one" in told and "three" in told
 
 
+@pytest.mark.slow
 def test_a_resumed_prompt_keeps_all_its_checks(run, corral, gemini, ws):
     run(FIX, lines=[LINE, "test -e made"])
     gemini.play("done")
@@ -68,6 +70,7 @@ def test_the_person_is_shown_only_the_tests_that_matter(corral, gemini, ws, answ
 
 
 @pytest.mark.parametrize("between", [(), ("--plan",), ("--plan", "--continue"), ("--continue",)])
+@pytest.mark.slow
 def test_a_weakened_test_never_becomes_the_start(run, between):
     run(WEAKEN)
     if between:
@@ -88,6 +91,7 @@ def test_nor_after_a_kill_in_the_command_that_weakened_it(run, gemini, ws):
 
 
 @pytest.mark.parametrize("how", ["may-change", "edit", "commit"])
+@pytest.mark.slow
 def test_a_person_can_accept_it(run, ws, how):
     def git(line):
         command = f"git -c user.name=A -c user.email=a@example.com {line}"

@@ -38,12 +38,14 @@ def test_a_failed_try_is_taken_back_and_can_be_brought_back(run, corral, gemini,
     assert (ws / "value").read_text() == "3"
 
 
+@pytest.mark.slow
 def test_the_last_trys_files_stay(run, ws):
     ran = run(*[WRONG, "done"] * 3)
     assert ran.code == 1 and len({end["run"] for end in ran.ends}) == 3
     assert (ws / "value").read_text() == "3" and "--tries" not in ran.ends[-1]["resume"]
 
 
+@pytest.mark.slow
 def test_a_try_that_runs_out_of_turns_stays_if_its_files_pass(run, ws):
     ran = run(WRONG, write("a", ""), RIGHT, write("b", ""))
     endings = [(end["status"], end["check_passed"]) for end in ran.ends]
