@@ -24,6 +24,7 @@ from workspace.gate import Access
 from workspace.repository import is_in_git_folder
 from workspace.secrets.protected import is_secret
 
+_OF_THE_SYSTEM = ("/etc", "/usr")
 # These describe the machine and its desktop session. Every program has to cope without them.
 _OF_THE_MACHINE = (
     "/proc", "/sys", "/dev", "/run/systemd", "/run/nscd", "/run/dbus", "/run/udev", "/run/user",
@@ -170,6 +171,9 @@ class Evidence:
             return denials.USE_TMPDIR if self._has_failed else None
         if not os.access(place, os.W_OK) or not self._can_be_named(place):
             return None
+        # Run as root, tools try the system's folders first, and then use the home folder.
+        if is_within(place, _OF_THE_SYSTEM) and not self._is_plainly_needed(path):
+            return None
         if is_within(place, self._open):
             if "__pycache__" in path or (is_cache(path) and not self._has_failed):
                 return None
@@ -186,7 +190,7 @@ class Evidence:
         if holds_login(path):
             return self._of_login(path)
         # Libraries look for the system's settings whether or not they are used.
-        if is_within(path, ["/etc", "/usr"]) and not self._is_plainly_needed(path):
+        if is_within(path, _OF_THE_SYSTEM) and not self._is_plainly_needed(path):
             return None
         return denial_of(Access("read", tool_folder_of(path) or path), "{} is not open")
 

@@ -1,1 +1,1 @@
-"""The commands that need no model: --doctor, --demo, --replay, and those on saved runs."""
+"""The commands that take no prompt: --doctor, --verify, --demo, --replay and --undo's kin."""

@@ -33,6 +33,11 @@ def bubblewrap_remedy(root: Path, system: Path = Path("/")) -> str:
         return ""
     is_installed = bool(find_program("bwrap", root))
     if any(os.path.exists(system / sign) for sign in _CONTAINER_SIGNS):
+        if not is_installed:
+            return (
+                f"Bubblewrap stops more, but it is not installed. To try it: {_install_command()}. "
+                "Most containers refuse it the user namespaces that it needs."
+            )
         return (
             "Bubblewrap stops more, but a container refuses it the user namespaces that it needs; "
             "to use it, run Corral outside the container."

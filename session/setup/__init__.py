@@ -1,1 +1,1 @@
-"""What is settled before a session opens: its settings, its keys and its model."""
+"""What is settled before a session opens: its folders, its keys and its model."""

@@ -155,6 +155,7 @@ def install_node(machine, manager):
     machine.copy(found("node"), f"{prefix}/bin/node")
     if (libraries := found("node").parent.parent / "lib") != Path("/usr/lib"):
         machine.copy(libraries, f"{prefix}/lib")
+        machine.add_to_path(found("node").parent)  # the copy still reads its settings from there
     program = found(manager)
     package = f"lib/node_modules/installed-{manager}"
     machine.copy(program.parent.parent, f"{prefix}/{package}")
