@@ -123,12 +123,13 @@ class Checker:
 
     def objection(self, answer: str) -> str | None:
         is_unchecked_question = self._may_be_question and self._passed is None
-        if is_unchecked_question and not has_work(self._recorder.effects):
+        if is_unchecked_question and not self._has_work():
             self._run.events.notice("No file was changed, so the check was not run.")
             return None
         self._passed = False  # it stays so if the check is broken off
         self._checked_in_turn = self._run.task.turns
         self._run.scripts.jobs.stop_all("for the check")
+        self._recorder.settle()
         is_repeated = self._is_as_judged()
         if not is_repeated:
             self._judge()
@@ -140,8 +141,12 @@ class Checker:
 
     def check_without_answer(self) -> None:
         """For a model that has run out of turns."""
-        if self._checked_in_turn != self._run.task.turns and has_work(self._recorder.effects):
+        if self._checked_in_turn != self._run.task.turns and self._has_work():
             self.objection("")
+
+    def _has_work(self) -> bool:
+        self._recorder.settle(keeps_watching=True)  # a job may have written since the last command
+        return has_work(self._recorder.effects)
 
     def describe(self, end: End) -> None:
         """Add what the person should know of the tests to the prompt's ending."""

@@ -82,13 +82,13 @@ class GitBase:
         deepen = ""
         if asked.stdout.strip() == b"true":
             deepen = (
-                " This is a shallow clone. Fetch its history with `git fetch --unshallow`, "
-                "or check it out with `fetch-depth: 0`."
+                " This is a shallow clone, so history may be missing. Fetch it with "
+                "`git fetch --unshallow`, or check out with `fetch-depth: 0`."
             )
         found = self._git("rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}")
         if found.returncode:
-            remedy = deepen or " Name a branch, tag or commit, such as origin/main."
-            raise Stop(f"{flag}: git knows no such revision.{remedy}", "usage")
+            remedy = "Check the spelling, and name a branch, tag or commit, such as origin/main."
+            raise Stop(f"{flag}: git knows no such revision. {remedy}{deepen}", "usage")
         shared = self._git("merge-base", found.stdout.decode().strip(), "HEAD")
         if shared.returncode:
             remedy = deepen or " Name the revision that this work began from."

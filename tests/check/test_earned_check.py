@@ -5,7 +5,7 @@ import signal
 import sys
 
 import pytest
-from fake_server import edit, write
+from fake_server import call, edit, write
 from helpers import linux_only, put, sh, spawn, tree, wait_for
 
 import config
@@ -237,6 +237,15 @@ def test_a_question_in_a_conversation_is_answered_and_launders_nothing(check, ge
         assert session.prompt("fix it").status == "needs_review"
         assert session.prompt("why?").answer == "Because."
         assert session.prompt("take notes").status == "needs_review"
+
+
+def test_what_a_job_writes_in_a_conversation_is_checked(check, gemini, ws):
+    arguments = parse_arguments(["-C", str(ws), "--check", "sh check.sh"])
+    with Session(settle(arguments)._replace(in_conversation=True), main.run_agent) as session:
+        job = sh("sleep 2; echo x = 2 > code_.py", background=True)
+        gemini.play(job, call("watch_job", job=1, seconds=30), "done")
+        end = session.prompt("fix it")
+    assert (end.changed_files, end.check_passed) == (["code_.py"], True)
 
 
 def test_a_module_follows_the_same_rules_as_a_shell_line(check):

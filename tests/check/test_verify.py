@@ -98,6 +98,7 @@ def test_a_bad_base_gets_a_clear_message(verify, tmp_path):
     git(tmp_path, "clone", "-q", "--depth=1", "--no-single-branch", verify.folder.as_uri(), "flat")
     for base in ("origin/main", "HEAD~1"):
         assert "shallow clone" in verify.again(base, "true", place=tmp_path / "flat")["error"]
+    assert "spelling" in verify.again("mian", "true", place=tmp_path / "flat")["error"]
     shutil.rmtree(verify.folder / ".git")
     assert "not a git repository" in verify.again("main", "true")["error"]
 
