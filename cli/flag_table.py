@@ -111,7 +111,7 @@ def flag_groups() -> dict[str, list[Flag]]:
             Flag("--redo [RUN]", "Reverse the last undo, or that of a named run"),
             Flag("--apply-git RUN", "Apply what a run did in [git](git.md) to your repository"),
             Flag("--rewind N", "Take the last run, with its files, back to before its prompt N"),
-            Flag("--prune DAYS", "Forget runs older than that, also of workspaces that are gone"),
+            Flag("--prune DAYS", "Forget the runs of every workspace that are older than that"),
             Flag("--replay RUN|FILE", "Play a saved run's model turns through the real tools"),
             Flag("--verify BASE",
                  "With `--check`, and no model: judge what changed since that revision"),

@@ -26,7 +26,7 @@ from undo.latest import last_changed_run, last_run_with, last_standing_run, last
 from undo.recovery import opened
 from undo.rewind import rewind
 from workspace.env_files import mask_workspace_secrets
-from workspace.wording import printable
+from workspace.wording import counted, list_names, printable
 
 MAX_RUNS_TO_CHOOSE_FROM = 20  # after --resume alone
 _HISTORY_COLUMNS = 120  # on a narrower terminal, each prompt gets a line of its own
@@ -190,13 +190,17 @@ def _forget(arguments: Arguments, state: StateFolder, console: Console) -> End:
 
 def _prune(days: int, settings: Settings, console: Console) -> End:
     forgotten: list[str] = []
+    workspaces: list[str] = []
     for state in StateFolder.all_in(settings.state_home):
         try:
-            forgotten += prune(state, days, console.events.notice)
+            if runs := prune(state, days, console.events.notice):
+                forgotten += runs
+                workspaces.append(str(state.root))
         except Stop as reason:
             console.events.notice(f"Passed over {printable(str(state.root))}: {reason}")
-    runs = f"{len(forgotten)} run{'s' * (len(forgotten) != 1)}"
-    text = f"Forgot {runs}, unused for over {days} day{'s' * (days != 1)}."
+    text = f"Forgot {counted(len(forgotten), 'run')}, unused for over {counted(days, 'day')}."
+    if workspaces:
+        text += f" They were of: {list_names(workspaces)}"
     console.events.emit(Report(text, {"forgotten": forgotten}))
     return End("ok")
 
