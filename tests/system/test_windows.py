@@ -177,7 +177,7 @@ def test_no_child_outlives_its_command(act, gemini, ws, ending):
     put(ws, {"holder.py": HOLDER, "parent.py": PARENT})
     if ending == "kill":
         gemini.play(script("parent.py", "stay"))
-        process = spawn("-C", ws, *OFF, "task")
+        process = spawn("-C", ws, *OFF, "--tools", "classic", "task")
         wait_for((ws / "ready").exists)
         assert is_going(ws / "held")
         process.kill()

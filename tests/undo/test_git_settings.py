@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 from git_helpers import ALLOW, COMMIT, IDENTITY, git_version, last_run, shell, subjects
-from helpers import TOKEN, git, linux_only, need, program, put, sh
+from helpers import TOKEN, commit, git, linux_only, need, program, put, sh
 
 import config
 from runs.asking import Decision
@@ -214,3 +214,15 @@ def test_git_crypt_is_named_and_works_once_it_is_opened(act, repo, bubblewrap):
     flags = [*ALLOW, "--allow-read", repo / ".git/git-crypt"]
     act(sh("echo more >> s.txt; git commit -qam two"), flags=flags)
     assert subjects(repo)[0] == "two" and "GITCRYPT" in shell(repo, "git show :s.txt | head -c 9")
+
+
+def test_history_that_is_borrowed_from_a_closed_folder_is_named(act, ws, tmp_path, bubblewrap):
+    upstream = tmp_path / "home/code/upstream"
+    commit(upstream, {"a": "1\n"})
+    borrower = tmp_path / "borrower"
+    git(tmp_path, f"clone -q --shared {upstream} {borrower}")
+    flag = ["--allow-read", str(upstream / ".git/objects")]
+    (closed,) = act(sh("git log --oneline"), flags=["-C", borrower])
+    assert " ".join(flag) in closed and " ".join(flag) in act.ran.err
+    (opened,) = act(sh("git log --oneline"), flags=["-C", borrower, *flag])
+    assert opened.endswith(" first\n")

@@ -177,12 +177,16 @@ def running_git(
                     pipe.close()
 
 
+def borrowed_objects(folder: Path) -> list[str]:
+    """The folders that hold a part of its history, as after `git clone --reference`."""
+    places = os.fsdecode(GitFolder(folder).read("objects/info/alternates")).splitlines()
+    return [os.path.realpath(folder / "objects" / place) for place in places if place]
+
+
 def needed_to_read(folder: Path, root: Path) -> list[str]:
     """What git opens for this repository outside it: included settings, and borrowed objects."""
-    files = GitFolder(folder)
-    places = os.fsdecode(files.read("objects/info/alternates")).splitlines()
-    found = [os.path.realpath(folder / "objects" / place) for place in places if place]
-    if re.search(rb"(?i)\[include", files.read("config")):
+    found = borrowed_objects(folder)
+    if re.search(rb"(?i)\[include", GitFolder(folder).read("config")):
         own = (each for each in list_settings(folder, root) if each.scope == "local")
         found += [each.included_file for each in own if each.is_include]
     return [place for place in found if not is_too_wide(place)]

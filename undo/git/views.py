@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 from collections.abc import Callable, Collection
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -13,7 +14,7 @@ from sandbox.git_access import linked_git_folders
 from sandbox.interface import Sandbox
 from sandbox.places import is_within
 from sandbox.policy import Gap, Policy, Repository, Substitute
-from undo.git.runner import Runner, needed_to_read, running_git
+from undo.git.runner import Runner, borrowed_objects, needed_to_read, running_git
 from undo.git.view import Setup, View
 from undo.git.view_settings import ViewSettings
 from workspace.git_index import DAMAGE
@@ -101,6 +102,7 @@ class Views:
             read += settings.readable
             closed = [each for each in settings.needed if not _is_open(each, read, policy.hide)]
             self._skipped_hooks[view] = settings.hooks if _SKIPS_HOOKS.search(command) else closed
+            self._tell_of_closed_history(view, [*read, *policy.write])
             if self._moves_history:
                 substitutes += _history_of(view)
                 substitutes += self._submodules_of(view, worktrees[view].values())
@@ -200,6 +202,15 @@ class Views:
             self._tell_once(f"{view.real.path} is read-only for commands: {cause}.")
             return False
         return True
+
+    def _tell_of_closed_history(self, view: View, opened: list[str]) -> None:
+        """It is not opened unasked, as a command can make a repository that names any other."""
+        for place in borrowed_objects(view.real.path):
+            if not is_within(place, map(os.path.realpath, opened)):
+                self._tell_once(
+                    f"{view.real.path} borrows its history from a closed folder, so git will "
+                    f"fail. --allow-read {shlex.quote(place)} opens it."
+                )
 
     def _settings_of(self, view: View, worktrees: dict[Path, str], policy: Policy) -> ViewSettings:
         real = view.real.path
