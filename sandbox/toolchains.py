@@ -42,14 +42,14 @@ _SYSTEM = """
     /etc/alternatives /etc/ld.so.cache /etc/localtime /etc/timezone /etc/passwd /etc/group
     /etc/nsswitch.conf /etc/hosts /etc/services /etc/protocols /etc/mime.types /etc/gitattributes
     /etc/*-release /etc/*_version /etc/python3.*
-    /etc/fonts /etc/ssl/certs /etc/ssl/cert.pem /etc/ssl/openssl.cnf /etc/crypto-policies
-    /etc/pki/tls/certs /etc/pki/tls/openssl.cnf /etc/pki/ca-trust /etc/pki/java
+    /etc/fonts /etc/ssl/certs /etc/ssl/cert.pem /etc/ssl/openssl*.cnf /etc/crypto-policies
+    /etc/pki/tls/certs /etc/pki/tls/openssl*.cnf /etc/pki/ca-trust /etc/pki/java
     /etc/ca-certificates/extracted /etc/java* /etc/maven /etc/m2.conf /etc/php /etc/php.ini
     /etc/php.d /etc/R /etc/mono /etc/dotnet /etc/clang /var/lib/gems
     /etc/host.conf /etc/gai.conf /etc/locale.alias /etc/terminfo /etc/inputrc /etc/shells /etc/magic
     /etc/perl /etc/chromium /etc/chromium.d /etc/ImageMagick-* /etc/papersize /etc/ld.so.conf*
     /etc/gss /etc/gnutls /etc/krb5.conf /etc/ssl/ct_log_list.cnf /etc/vulkan /etc/glvnd /etc/drirc
-    /usr/local/ssl/certs /usr/local/ssl/cert.pem /usr/local/ssl/openssl.cnf
+    /usr/local/ssl/certs /usr/local/ssl/cert.pem /usr/local/ssl/openssl*.cnf
     /etc/postgresql-common/user_clusters /var/cache/fontconfig /sys/devices/system/cpu
 """
 # A folder with one of these is a toolchain as a whole: a venv, conda, Java, Go, Node or Maven.
