@@ -173,6 +173,7 @@ NOT_SECRET_FILES = (
     "*[-._]example", "*[-._]sample", "*[-._]template", "*[-._]dist", "*.example.*", "*.sample.*",
     "*.template.*", "example.env", "sample.env", "*.pub",
 )  # fmt: skip
+TOOLCHAIN_DEFAULTS = ("go.env",)  # no secret at the top of a toolchain's folder, but elsewhere
 MIN_SECRET_CHARS = 8
 MIN_KEY_CHARS = 6  # masking a stand-in key such as "x" would garble all text
 

@@ -216,6 +216,8 @@ def _secrets_directly_in(folder: str) -> list[str]:
         return [
             each.path
             for each in entries
-            if not each.is_symlink() and (is_secret_folder(each.name) or is_secret_file(each.path))
+            if not each.is_symlink()
+            and each.name not in config.TOOLCHAIN_DEFAULTS
+            and (is_secret_folder(each.name) or is_secret_file(each.path))
         ]
     return []

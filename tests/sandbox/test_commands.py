@@ -124,6 +124,17 @@ def test_a_link_on_path_that_a_command_can_change_opens_nothing(
 
 
 @pytest.mark.slow
+def test_a_toolchains_own_defaults_are_no_secret(act, ws, tmp_path, level, monkeypatch):
+    toolchain = tmp_path / "home/go"
+    put(toolchain, {"bin/go": "", "pkg/tool/vet": "", "go.env": "GOTOOLCHAIN=auto\n"})
+    put(ws, {"go.env": "PASSWORD=hunter2-hunter2\n"})
+    monkeypatch.setenv("PATH", f"{toolchain}/bin:{os.environ['PATH']}")
+    defaults, secret = act(sh(f"cat {toolchain}/go.env"), sh("rev go.env"))
+    assert defaults.startswith("GOTOOLCHAIN=auto\n")
+    assert "hunter2"[::-1] not in secret
+
+
+@pytest.mark.slow
 def test_toolchain_variables_and_settings_pass_without_credentials(
     act, tmp_path, level, monkeypatch
 ):
