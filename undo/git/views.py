@@ -52,6 +52,7 @@ class Views:
         self._objects: dict[str, Objects] = {}
         self._settings: dict[View, tuple[object, ViewSettings]] = {}
         self._tops: dict[Path, None] = {}
+        self._borrowed: dict[View, list[str]] = {}
         self._told: set[str] = set()
 
     @property
@@ -205,7 +206,9 @@ class Views:
 
     def _tell_of_closed_history(self, view: View, opened: list[str]) -> None:
         """It is not opened unasked, as a command can make a repository that names any other."""
-        for place in borrowed_objects(view.real.path):
+        if view not in self._borrowed:
+            self._borrowed[view] = borrowed_objects(view.real.path)
+        for place in self._borrowed[view]:
             if not is_within(place, map(os.path.realpath, opened)):
                 self._tell_once(
                     f"{view.real.path} borrows its history from a closed folder, so git will "
