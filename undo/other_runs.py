@@ -49,10 +49,6 @@ class OtherRuns:
         self._told: set[Path] = set()
         self._looked_at = 0.0
 
-    @property
-    def any_was_active(self) -> bool:
-        return any(run.is_active for run in self._runs.values())
-
     def news(self, after_seconds: float) -> list[str]:
         """A notice for each new run. It looks only if the last look is at least that old."""
         if not self._looked_at or time.monotonic() - self._looked_at >= after_seconds:

@@ -174,9 +174,7 @@ class FileCall:
             self._open_stand_in(file, stand_in, flags)
         elif kind == stat.S_IFCHR:
             self._open_device(file, flags)
-        elif kind == stat.S_IFIFO and not (
-            file.has_no_place or flags & (os.O_NONBLOCK | os.O_RDWR)
-        ):
+        elif kind == stat.S_IFIFO and not (file.has_no_place or flags & _NOT_WAITING):
             held = os.dup(file.descriptor)
             answer_later(self._call, lambda: open_named_pipe(self._call, held, flags))
         elif kind == stat.S_IFREG and not flags & os.O_NONBLOCK:
