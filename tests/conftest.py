@@ -53,8 +53,9 @@ _left_out = pytest.StashKey[int]()
 
 
 def pytest_deselected(items):
-    stash = items[0].config.stash
-    stash[_left_out] = stash.get(_left_out, 0) + len(items)
+    if items:  # with --lf there may be none
+        stash = items[0].config.stash
+        stash[_left_out] = stash.get(_left_out, 0) + len(items)
 
 
 def pytest_sessionfinish(session):
