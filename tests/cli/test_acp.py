@@ -1,7 +1,5 @@
 """--acp, driven by a stand-in editor and by the real client acpx. The model is scripted."""
 
-import base64
-import io
 import json
 import os
 import shlex
@@ -19,6 +17,7 @@ from helpers import (
     PROJECT,
     TOKEN,
     command,
+    image_block,
     journals,
     linux_only,
     processes_with,
@@ -28,7 +27,6 @@ from helpers import (
     tree,
     wait_for,
 )
-from PIL import Image
 from test_hosts import fetch, site  # noqa: F401 (site is a fixture)
 from test_mcp import Web, entry  # noqa: F401 (entry is a fixture)
 
@@ -399,13 +397,7 @@ def test_the_real_client_acpx(gemini, ws):
 
 
 def test_an_image_a_plan_and_another_model(editor, gemini, ws):
-    saved = io.BytesIO()
-    Image.new("RGB", (8, 8)).save(saved, "PNG")
-    image = {
-        "type": "image",
-        "mimeType": "image/png",
-        "data": base64.b64encode(saved.getvalue()).decode(),
-    }
+    image = image_block()
 
     def choose(option, value):
         told = editor.call(

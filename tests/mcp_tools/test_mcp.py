@@ -1,7 +1,5 @@
 """MCP servers, through the command line, against tests/support/fake_mcp.py."""
 
-import base64
-import io
 import json
 import os
 import re
@@ -15,6 +13,7 @@ import pytest
 from fake_server import HANG, FakeServer, Raw, call, sse
 from helpers import (
     TOKEN,
+    image_block,
     linux_only,
     processes_with,
     program,
@@ -24,7 +23,6 @@ from helpers import (
     tree,
     wait_for,
 )
-from PIL import Image
 
 import config
 import main
@@ -549,13 +547,7 @@ def test_a_server_finds_its_code_and_its_hidden_dotenv_is_named(act, entry, flag
 
 
 def test_data_images_and_long_results_all_arrive(act, entry, flag, gemini):
-    saved = io.BytesIO()
-    Image.new("RGB", (8, 8)).save(saved, "PNG")
-    image = {
-        "type": "image",
-        "mimeType": "image/png",
-        "data": base64.b64encode(saved.getvalue()).decode(),
-    }
+    image = image_block()
 
     def says(text, **more):
         return use("give", content=[{"type": "text", "text": text}], **more)

@@ -1,3 +1,5 @@
+import base64
+import io
 import json
 import os
 import shlex
@@ -13,6 +15,7 @@ from pathlib import Path
 
 import pytest
 from fake_server import call
+from PIL import Image
 
 PROJECT = Path(__file__).resolve().parents[2]
 TOKEN = "ghp_" + "a1B2" * 9  # made up
@@ -128,3 +131,14 @@ def held(step):
 
     wait.release = released.set
     return wait
+
+
+def image_block():
+    """A small image, as MCP and ACP both send one."""
+    saved = io.BytesIO()
+    Image.new("RGB", (8, 8)).save(saved, "PNG")
+    return {
+        "type": "image",
+        "mimeType": "image/png",
+        "data": base64.b64encode(saved.getvalue()).decode(),
+    }
