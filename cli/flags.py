@@ -14,6 +14,9 @@ from cli.flag_table import COMMANDS, Flag, flag_groups
 from runs.stop import Stop
 from workspace.quoting import command_of
 
+# No file can hold these: each makes sense for one run alone.
+_FOR_ONE_RUN = ("workspace", "worktree", "p", "live", "only", "trust")
+
 
 class Arguments(NamedTuple):
     action: str  # "prompt", or a command's name, such as "undo"
@@ -111,6 +114,8 @@ def parse_arguments(words: list[str]) -> Arguments:
         parser.error("each try is a new run, so --tries goes with a new prompt alone")
     if parsed.live and not parsed.doctor:
         parser.error("--live needs --doctor")
+    if parsed.only and action not in ("undo", "redo", "diff"):
+        parser.error("--only goes with --undo, --redo or --diff")
     if parsed.quiet and parsed.verbose:
         parser.error("--quiet and --verbose exclude each other")
     if parsed.check and parsed.tools == "ops":
@@ -132,9 +137,7 @@ def parse_arguments(words: list[str]) -> Arguments:
 def setting_flags() -> dict[str, Flag]:
     """The flags that the settings file can hold, by their long names without the dashes."""
     groups = (flags for title, flags in flag_groups().items() if title != COMMANDS)
-    flags = (
-        flag for group in groups for flag in group if flag.field not in ("workspace", "p", "live")
-    )
+    flags = (flag for group in groups for flag in group if flag.field not in _FOR_ONE_RUN)
     return {flag.names[-1].removeprefix("--"): flag for flag in flags}
 
 

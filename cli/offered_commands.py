@@ -27,7 +27,8 @@ def with_hints(end: End, given: Mapping[str, Any], root: Path) -> End:
 
 
 def workspace_command(given: Mapping[str, Any], *words: str) -> str:
-    return command_line({"workspace": given["workspace"]} if "workspace" in given else {}, *words)
+    place = {name: given[name] for name in ("workspace", "worktree") if name in given}
+    return command_line(place, *words)
 
 
 def add_warnings(end: End, given: Mapping[str, Any], root: Path) -> None:

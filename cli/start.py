@@ -2,6 +2,7 @@
 
 import gc
 import os
+import sys
 from typing import TYPE_CHECKING
 
 from cli.console import Console
@@ -9,6 +10,7 @@ from cli.flags import Arguments
 from cli.settling import settle
 from cli.signals import leaving_on_interrupt
 from runs.events import End
+from runs.printing import write_raw
 from runs.settings import Settings
 from runs.stop import Stop
 from workspace.user_folders import PROGRAM_FOLDER
@@ -29,6 +31,11 @@ def start(arguments: Arguments, console: Console, loop: "Loop") -> int:
         from cli.acp.serving import serve
 
         return serve(arguments, loop)
+    if arguments.action == "completion":
+        from cli.commands.shell_completion import completion_script
+
+        write_raw(completion_script(arguments.target or ""), sys.stdout)
+        return 0
     settings = settle(arguments)
     console.use_output(settings.output)
     for notice in settings.notices:

@@ -23,6 +23,7 @@ class Settings(NamedTuple):
     backend: str
     approve: str
     sandbox: str
+    worktree: str | None = None  # the name of the private copy to work in
     check: tuple[str, ...] | None = None  # (): not even the checks of a prompt that is resumed
     output_schema: str | None = None
     plan: bool = False
@@ -48,6 +49,8 @@ class Settings(NamedTuple):
     allow_host: tuple[str, ...] = ()
     publish: tuple[int, ...] = ()
     pass_env: tuple[str, ...] = ()
+    hide: tuple[str, ...] = ()
+    trust: bool = False
     mcp: tuple[str, ...] = ()
     mcp_servers: Mapping[str, Any] = MappingProxyType({})  # the settings file's tables, unchecked
     output: str = "plain"  # or json, quiet or verbose
