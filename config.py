@@ -89,10 +89,14 @@ MAX_IMAGE_PIXELS = 64_000_000  # likewise
 # What the model is shown before its first turn. A small context shrinks these.
 MAX_OUTLINE_CHARS = 1500
 MAX_OUTLINE_FILES = 20_000  # looked at for the outline
-MAX_AGENTS_MD_CHARS = 32 * 2**10  # of the project's instructions together
+MAX_AGENTS_MD_CHARS = 128 * 2**10  # of the project's instructions together
 # In each folder, the first of these is used. Then so is the first of the person's own.
 INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md", ".claude/CLAUDE.md", "GEMINI.md")
 LOCAL_INSTRUCTION_FILES = ("AGENTS.override.md", "AGENTS.local.md", "CLAUDE.local.md")
+# If you have none for Corral, Claude Code or Codex, the first of these holds for every project.
+USER_INSTRUCTION_FILES = (
+    "~/.gemini/GEMINI.md", "~/.config/opencode/AGENTS.md", "~/.pi/agent/AGENTS.md",
+)  # fmt: skip
 MAX_NAMED_FILES_BYTES = 16_000  # of the files that a prompt names, together
 MAX_TINY_PROJECT_BYTES = 8000  # a project up to this size is sent whole
 MAX_ATTACHED_BYTES = 100_000  # of the files that a prompt names with @, together
@@ -100,6 +104,7 @@ MAX_ATTACHED_BYTES = 100_000  # of the files that a prompt names with @, togethe
 # Skills. They lie in these folders of the project, and of the home folder.
 # A small context lowers the limits.
 SKILL_FOLDERS = (".agents/skills", ".claude/skills", ".gemini/skills", ".codex/skills")
+COMMAND_FOLDER = ".claude/commands"  # each Markdown file there is a /command
 MAX_SKILL_DESCRIPTION_CHARS = 1536  # a longer one is cut
 # Past this, all descriptions are shortened, and then the last skills can be used only by /NAME.
 MAX_SKILL_CATALOGUE_CHARS = 16_000

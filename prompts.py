@@ -34,6 +34,8 @@ PROJECT_KIND = "Project: {kind}."
 INSTRUCTIONS = "\nThe project's instructions, from {name}:\n{text}\n"
 USER_INSTRUCTIONS = "\nThe user's instructions for every project:\n{text}\n"
 NESTED_INSTRUCTIONS = "\n\n[Instructions from {name}, which win in its folder:]\n{text}\n"
+RULE = "\n\n[A rule for files such as this one, from {name}:]\n{text}\n"
+IMPORTED = "\n\nThe text of {name}, which that imports:\n{text}"
 INSTRUCTIONS_CUT = "\n[...cut here, in line {line}]"
 ATTACHED = '{part} of "{name}", so you need not read it:\n{fence}\n{text}\n{fence}'
 ATTACHED_WHOLE = "The whole"
@@ -114,7 +116,9 @@ SKILL = (
 SKILL_CUT = '\n[...cut here. Read on with read_skill, file_path="SKILL.md", start_line={line}]'
 SKILL_GIVEN = "You already have the instructions of the skill {name}, above."
 SKILL_CALLED = "The user's next message calls the skill {name}. Follow it.\n{text}"
-SKILL_ARGUMENTS = "\nIn it, $ARGUMENTS stands for the rest of the user's message."
+COMMAND = "[Instructions of the command /{name}]\n{text}\n[End of the command]"
+INLINE_OUTPUT = "The instructions' command !`{command}` was run for you:\n{output}"
+INLINE_NOT_RUN = "The instructions' command !`{command}` was not run: {reason}"
 SERVER_TOOLS = "\nThe mcp__ functions may need absolute paths. The project folder is {root}\n"
 SERVER_INSTRUCTIONS = "\nAdvice from the {server} on its own functions:\n{text}\n"
 

@@ -19,7 +19,7 @@ _EFFORTS = ("low", "medium", "high", "default")
 def commands_of(session: Session) -> dict[str, Command]:
     built_in = built_in_commands()
     skills = skill_commands(session.state.root) if session.settings.traits.knows_project else {}
-    return built_in | {name: each for name, each in skills.items() if name not in built_in}
+    return built_in | skills
 
 
 def built_in_commands() -> dict[str, Command]:
@@ -46,18 +46,21 @@ def built_in_commands() -> dict[str, Command]:
 
 def skill_commands(root: Path) -> dict[str, Command]:
     """Each sends its line as a prompt. The session adds the skill's instructions."""
+    from runs.instructions.skills import OWN_PREFIX
     from runs.instructions.skills_on_disk import find_skills
 
     def use(name: str, dialogue: Dialogue, text: str) -> None:
         dialogue.work(checked_prompt(f"/{name} {text}".strip()))
 
-    return {
-        f"/{name}": Command(
-            partial(use, name), textwrap.shorten(skill.description, 60, placeholder="..."), "[TEXT]"
-        )
-        for name, skill in find_skills(root).skills.items()
-        if skill.is_for_person
-    }
+    built_in = built_in_commands()
+    commands = {}
+    for name, skill in find_skills(root).skills.items():
+        if skill.is_for_person:
+            name = OWN_PREFIX + name if f"/{name}" in built_in else name
+            summary = textwrap.shorten(skill.description, 60, placeholder="...")
+            hint = skill.argument_hint if 0 < len(skill.argument_hint) <= 24 else "[TEXT]"
+            commands[f"/{name}"] = Command(partial(use, name), summary, hint)
+    return commands
 
 
 def _diff(dialogue: Dialogue, text: str) -> None:

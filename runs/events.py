@@ -80,6 +80,13 @@ class Result(Event):
     summary: str = ""
     output_lines: int | None = None
 
+    @classmethod
+    def of(
+        cls, name: str, result: ToolResult, id: str | None = None, key: str = "result"
+    ) -> "Result":
+        facts = result.failed, result.exit_code, result.summary, result.output_lines
+        return cls(name, {key: result.text}, id, *facts)
+
     @property
     def result(self) -> ToolResult:
         text = "\n".join(self.response.values())

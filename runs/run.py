@@ -112,7 +112,11 @@ class Run:
         instructions = self.conversation.instructions
         if not (self.traits.knows_project and path.is_relative_to(instructions.root)):
             return ""
-        return "".join(instructions.on_the_way_to(path, self.transcript))
+        return "".join(instructions.on_the_way_to(path, self.transcript, self.locate_import))
+
+    def locate_import(self, path: Path) -> Path:
+        """An instruction file brings in only what the model could read itself."""
+        return self.locate(self.working_directory, str(path), "read")
 
     def mask_for_model(self, text: str) -> str:
         """Mask the text, and tell the person of each secret the first time that it is held back."""

@@ -133,23 +133,14 @@ class Transcript:
         self, call: types.FunctionCall, result: ToolResult, kind: Kind, key: str = "result"
     ) -> types.Content:
         """Save a call's result and tell the listeners. Returns the response for add_response."""
-        response = {key: result.text}
-        event = Result(
-            call.name or "",
-            response,
-            call.id,
-            result.failed,
-            result.exit_code,
-            result.summary,
-            result.output_lines,
-        )
+        event = Result.of(call.name or "", result, call.id, key)
         answered = len(responses_in(self.messages[-1])) if self.messages else 0
         place = len(self.messages) - bool(answered)
         self._record("result", vars(event) | {"kind": kind, "seen": []}, place, answered)
         self._events.emit(event)
         if result.images:  # not every server takes an image inside a result
             self.post(prompts.RESULT_IMAGES.format(call=call.name), images=result.images)
-        return response_to(call, response)
+        return response_to(call, event.response)
 
     def add_response(self, response: types.Content) -> None:
         """The responses to one turn's calls share one user turn."""

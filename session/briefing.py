@@ -6,9 +6,8 @@ import config
 import prompts
 from runs.run import Run
 from runs.saved.loading import SavedRun
-from runs.stop import Stop
 from session.attachments import Attachments
-from workspace.errors import ToolError
+from session.called_skill import notes_of_skill
 from workspace.files.images import Image
 from workspace.files.kinds import main_language
 from workspace.ops.runbooks import runbook_list
@@ -38,7 +37,7 @@ def briefing(run: Run) -> str:
     if run.traits.knows_project and not is_open:
         text += prompts.NO_NETWORK
     if run.traits.knows_project:
-        text += run.conversation.instructions.standing(run.window.limit)
+        text += run.conversation.instructions.standing(run.window.limit, run.locate_import)
     text += run.conversation.skills.catalogue(run.window.limit, run.events.notice_once)
     return run.mask_for_model(text)
 
@@ -52,7 +51,7 @@ def opening_notes(run: Run, prompt: str, is_first: bool, is_typed: bool = False)
     """For a message that goes just before the person's prompt."""
     run.mask_for_model(prompt)  # the person is told what was masked in it
     words = own_words(prompt)
-    skill = _called_skill(run, prompt)
+    skill = notes_of_skill(run, words, _room(run, config.MAX_ATTACHED_BYTES, 1 / 2))
     attachments = Attachments(run, is_typed)
     notes = []
     attachments.add_mentioned(words, _room(run, config.MAX_ATTACHED_BYTES, 1 / 2))
@@ -64,21 +63,8 @@ def opening_notes(run: Run, prompt: str, is_first: bool, is_typed: bool = False)
             notes.append(_overview(run, files))
             attachments.add_tiny_project(files, min(room, config.MAX_TINY_PROJECT_BYTES))
         attachments.add_named(words, files, room)
-    notes += [*attachments.notes, skill]
+    notes += [*attachments.notes, *skill]
     return Notes(run.mask_for_model("\n\n".join(filter(None, notes))), attachments.images)
-
-
-def _called_skill(run: Run, prompt: str) -> str:
-    if not (skill := run.conversation.skills.called_by(prompt)):
-        return ""
-    try:
-        text = run.conversation.skills.instructions(
-            skill, run.transcript, run.masker, run.events.notice_once
-        )
-    except ToolError as problem:
-        raise Stop(f"{problem}.") from None
-    text += prompts.SKILL_ARGUMENTS if "$ARGUMENTS" in text else ""
-    return prompts.SKILL_CALLED.format(name=skill.name, text=text)
 
 
 def _overview(run: Run, files: list[str]) -> str:

@@ -382,6 +382,8 @@ class Session:
 
     def _answer(self, prompt: str | None, checker: "Checker | None") -> str:
         from runs.history import text_of, user_text
+        from session.briefing import own_words
+        from session.called_skill import run_inline_commands
 
         run = self.run
         messages = run.transcript.messages
@@ -390,6 +392,7 @@ class Session:
                 checker.begin()
             if self._servers.start(run):
                 self._brief()
+            run_inline_commands(run, own_words(prompt or ""))
         except BaseException:
             self._brief()  # some may have started
             if prompt is not None:  # it is on record, and the loop will not get to add it

@@ -2,6 +2,8 @@
 
 import re
 
+from workspace.errors import ToolError
+
 _TOKEN = re.compile(r"\\.|\[[!^]?+\]?+(?>(?:\[:\w+:\]|\\.|[^\]])*)\]|\*+|.", re.DOTALL)
 _MEMBER = re.compile(r"\[:(\w+):\]|\\?(.)(?:-\\?(.))?", re.DOTALL)
 _CLASSES = {
@@ -10,6 +12,8 @@ _CLASSES = {
     "punct": r"!-/:-@\[-`{-~", "upper": "A-Z", "xdigit": "0-9a-fA-F",
 }  # fmt: skip
 _NOTHING = "(?!)"
+_BRACES = re.compile(r"\{([^{}]*,[^{}]*)\}")
+MAX_GLOB_CHOICES = 256  # that the braces of one glob may stand for
 
 
 def compile_glob(glob: str) -> re.Pattern[str]:
@@ -32,6 +36,23 @@ def literal_parts(glob: str) -> list[str]:
     if "[" in glob or "\\" in glob:
         glob = "".join("*" if token[0] == "[" else token[-1] for token in _TOKEN.findall(glob))
     return re.split(r"[*?]+", glob)
+
+
+def without_braces(glob: str) -> list[str]:
+    """The globs that one such as *.{js,ts} stands for."""
+    done = []
+    waiting = [glob]
+    while waiting:
+        each = waiting.pop()
+        if braces := _BRACES.search(each):
+            head = each[: braces.start()]
+            tail = each[braces.end() :]
+            waiting += [head + choice.strip() + tail for choice in braces[1].split(",")]
+        else:
+            done.append(re.sub(r"\{([^{}]*)\}", r"\1", each))
+        if len(done) + len(waiting) > MAX_GLOB_CHOICES:
+            raise ToolError(f"The glob has over {MAX_GLOB_CHOICES} choices. Use a simpler one.")
+    return done
 
 
 def _is_any_folders(step: list[str]) -> bool:

@@ -1,1 +1,1 @@
-"""The instructions that people write for a model: AGENTS.md and skills."""
+"""The instructions that people write for a model: AGENTS.md, rules, skills and commands."""

@@ -5,11 +5,12 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import config
 import prompts
-from runs.instructions.skills_on_disk import Found, Skill, body_of
+from runs.instructions.arguments import TypedArguments
+from runs.instructions.skills_on_disk import Found, Skill, document_of
 from workspace.errors import ToolError
 from workspace.secrets.masking import Masker
 from workspace.wording import list_names
@@ -18,6 +19,15 @@ if TYPE_CHECKING:  # --doctor lists the skills without the SDK
     from runs.transcript import Transcript
 
 _OWN_FOLDER = re.compile(r"\$\{CLAUDE_SKILL_DIR\}|\$CLAUDE_SKILL_DIR\b|\{baseDir\}")
+
+OWN_PREFIX = "own:"  # /own:plan calls a skill whose name a built-in command has
+
+
+class Called(NamedTuple):
+    """A skill that the person has called with /NAME."""
+
+    skill: Skill
+    arguments: TypedArguments
 
 
 @dataclass
@@ -54,18 +64,26 @@ class Skills:
             raise ToolError(f'There is no skill "{name}". The skills are: {names or "none"}')
         return skill
 
-    def called_by(self, prompt: str) -> Skill | None:
+    def called_by(self, prompt: str) -> Called | None:
         """The skill of a prompt that starts with /NAME."""
-        word = (prompt.split(maxsplit=1) or [""])[0]
-        skill = self.found.skills.get(word[1:]) if word[:1] == "/" else None
-        return skill if skill and skill.is_for_person else None
+        word, *rest = prompt.split(maxsplit=1) or [""]
+        name = word[1:].removeprefix(OWN_PREFIX)
+        skill = self.found.skills.get(name) if word[:1] == "/" else None
+        if not (skill and skill.is_for_person):
+            return None
+        return Called(skill, TypedArguments("".join(rest).strip(), skill.argument_names))
 
     def instructions(
-        self, skill: Skill, transcript: "Transcript", masker: Masker, tell: Callable[[str], None]
+        self,
+        skill: Skill,
+        transcript: "Transcript",
+        masker: Masker,
+        tell: Callable[[str], None],
+        arguments: TypedArguments | None = None,
     ) -> str:
         """From now on, no summary or cut takes them from the model."""
         limit = transcript.window.limit
-        block = self._block(skill, limit, masker, tell)
+        block = self._block(skill, limit, masker, tell, arguments)
         pinned = transcript.pinned
         if pinned.get(_pin_name(skill)) == block:
             return prompts.SKILL_GIVEN.format(name=skill.name)
@@ -80,20 +98,33 @@ class Skills:
         transcript.pin(_pin_name(skill), block)
         return block
 
+    def with_folder(self, skill: Skill, text: str) -> str:
+        """With the skill's folder in place of the variables that stand for it."""
+        return _OWN_FOLDER.sub(lambda _: _place(skill.folder, self.found.root), text)
+
     def _listed(self) -> list[Skill]:
         return [skill for skill in self.found.skills.values() if skill.is_for_model]
 
     def _block(
-        self, skill: Skill, limit: int | None, masker: Masker, tell: Callable[[str], None]
+        self,
+        skill: Skill,
+        limit: int | None,
+        masker: Masker,
+        tell: Callable[[str], None],
+        arguments: TypedArguments | None,
     ) -> str:
-        (body, first_line), room = body_of(skill), _room(limit, config.MAX_SKILL_CHARS)
+        _, body, first_line = document_of(skill)
+        room = _room(limit, config.MAX_SKILL_CHARS)
         text, end = masker.mask_window(body, 0, room)
         if end < len(body):
             tell(f"The skill {skill.name} is long: the model gets {room:,} characters at first.")
             text += prompts.SKILL_CUT.format(line=first_line + body.count("\n", 0, end))
         folder = _place(skill.folder, self.found.root)
-        text = _OWN_FOLDER.sub(lambda _: folder, text.strip())
-        block = prompts.SKILL.format(name=skill.name, folder=folder, text=text)
+        text = self.with_folder(skill, text.strip())
+        if arguments:
+            text = arguments.fill(text)
+        wording = prompts.COMMAND if skill.is_command else prompts.SKILL
+        block = wording.format(name=skill.name, folder=folder, text=text)
         return masker.mask(block).encode(errors="backslashreplace").decode()
 
 

@@ -1,4 +1,7 @@
-"""Finds the skills of the project and of the user: folders that hold a SKILL.md."""
+"""Finds the skills of the project and of the user.
+
+A skill is a folder that holds a SKILL.md. A command is a skill that is one Markdown file.
+"""
 
 import contextlib
 import itertools
@@ -10,20 +13,23 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import config
+from runs.instructions.headers import Document, split_header
+from runs.instructions.rules import markdown_files
 from sandbox.places import can_be_redirected, is_too_wide
 from workspace.errors import ToolError
 from workspace.files.settings_text import read_settings_text
 from workspace.paths import resolve, root_of
 from workspace.repository import repository_root
-from workspace.user_folders import config_folder
+from workspace.user_folders import claude_folder, config_folder
 from workspace.wording import printable
 
 _FILE = "SKILL.md"
 _MISSPELT = ("skill.md", "Skill.md", "SKILL.MD")
-_HEADER = re.compile(r"\s*---[ \t]*\n(.*?)^---[ \t]*$\n?", re.DOTALL | re.MULTILINE)
-_FIELD = re.compile(r"^([\w-]+):(.*(?:\n[ \t].*)*)", re.MULTILINE)
-_PLAIN_DESCRIPTION = re.compile(r"^description: +(\w.* #.*)", re.MULTILINE)
 _NAME = re.compile(r"\w[\w.:-]{0,63}")
+_USED_FIELDS = (
+    "name", "description", "disable-model-invocation", "user-invocable", "argument-hint",
+    "arguments",
+)  # fmt: skip
 _DEPTH = 3  # people sort their skills into folders
 
 
@@ -34,6 +40,18 @@ class Skill(NamedTuple):
     top: Path | None  # of the project that it must stay in. None: it is the user's own
     is_for_model: bool
     is_for_person: bool
+    file_name: str = _FILE
+    argument_hint: str = ""
+    argument_names: tuple[str, ...] = ()
+    unused_fields: tuple[str, ...] = ()  # of its header
+
+    @property
+    def is_command(self) -> bool:
+        return self.file_name != _FILE
+
+    @property
+    def place(self) -> Path:
+        return self.folder / self.file_name if self.is_command else self.folder
 
 
 @dataclass
@@ -71,34 +89,55 @@ def find_skills(root: Path) -> Found:
                 is_shelved = real.is_relative_to(root_of(str(shelf))) and not _is_too_wide(shelf)
                 found.readable.add(str(shelf if is_shelved else folder))
     found.notices = [text for real, text in problems.items() if real not in loaded]
+    _add_commands(found, top)
     return found
+
+
+def _add_commands(found: Found, top: Path) -> None:
+    """A skill wins over a command of its name. git/commit.md is /git:commit."""
+    root = found.root
+    users = claude_folder() / "commands"
+    shelves = [level / config.COMMAND_FOLDER for level in _levels(root, top)]
+    for shelf in dict.fromkeys([*shelves, users]):
+        for file in markdown_files(shelf):
+            is_users_own = shelf == users and not can_be_redirected(str(file), [root])
+            name = ":".join(file.relative_to(shelf).with_suffix("").parts)
+            try:
+                command = _command(file, name, None if is_users_own else top)
+            except ToolError as problem:
+                place = file.relative_to(root) if file.is_relative_to(root) else file
+                found.notices.append(f"The command {printable(str(place))} is not used: {problem}.")
+                continue
+            if found.skills.setdefault(command.name, command) is not command:
+                found.overruled.append(command)
+
+
+def _levels(root: Path, top: Path) -> tuple[Path, ...]:
+    return (root, *root.parents)[: len(root.relative_to(top).parts) + 1]
 
 
 def _shelves(root: Path, top: Path) -> list[tuple[Path, bool]]:
     """Each folder that may hold skills, and whether it is the user's."""
     home = Path(os.path.expanduser("~"))
     users = [config_folder() / "skills", *(home / name for name in config.SKILL_FOLDERS)]
-    levels = (root, *root.parents)[: len(root.relative_to(top).parts) + 1]
-    projects = [level / name for level in levels for name in config.SKILL_FOLDERS]
+    projects = [level / name for level in _levels(root, top) for name in config.SKILL_FOLDERS]
     return [(p, False) for p in projects if p not in users] + [(u, True) for u in users]
 
 
-def body_of(skill: Skill) -> tuple[str, int]:
-    """What follows the header now, and the number of its first line."""
+def document_of(skill: Skill) -> Document:
+    """As it is now, since people edit a skill while they try it."""
     try:
-        text = _text(skill.folder, skill.top)
+        return split_header(_text(skill.folder / skill.file_name, skill.top))
     except ToolError as problem:
         raise ToolError(f"The skill {skill.name} cannot be used: {problem}") from None
-    start = header.end() if (header := _HEADER.match(text)) else 0
-    return text[start:], text.count("\n", 0, start) + 1
 
 
 def file_of(skill: Skill, name: str) -> Path:
     """One of the skill's own files. No link may lead out of its folder, or to a secret."""
     _refuse_if_astray(skill.folder, skill.top)
     if name == _FILE:  # it may be a link, within the limits that _text sets
-        _text(skill.folder, skill.top)
-        return root_of(str(skill.folder / name))
+        _text(skill.folder / skill.file_name, skill.top)
+        return root_of(str(skill.folder / skill.file_name))
     return resolve(str(skill.folder), _as_on_disk(skill.folder, name), "read")
 
 
@@ -123,18 +162,46 @@ def _folders_in(shelf: Path, depth: int) -> Iterator[Path]:
 
 
 def _skill(folder: Path, folder_name: str, top: Path | None) -> Skill:
-    header = _HEADER.match(_text(folder, top))
-    if header is None:
+    document = split_header(_text(folder / _FILE, top))
+    if document.header is None:
         raise ToolError(f"its {_FILE} must start with a header between two lines of ---")
-    fields = _fields(header[1])
+    fields = document.fields()
     description = fields.get("description")
     if not isinstance(description, str) or not description.strip():
         raise ToolError("its header needs a line such as `description: When to use it`")
-    names = [each for each in (fields.get("name"), folder_name) if isinstance(each, str)]
-    names += ["-".join(each.lower().split()) for each in names]
-    name = next(filter(_NAME.fullmatch, names), None)
+    name = _usable_name([fields.get("name"), folder_name])
     if name is None:
         raise ToolError("its header needs a name of up to 64 letters, digits and hyphens")
+    return _described(name, description, folder, top, fields)
+
+
+def _command(file: Path, name: str, top: Path | None) -> Skill:
+    folder = root_of(str(file.parent))
+    document = split_header(_text(folder / file.name, top))
+    fields = document.fields()
+    if not document.body.strip():
+        raise ToolError("it has no text")
+    if (usable := _usable_name([name])) is None:
+        raise ToolError("give it a name of up to 64 letters, digits and hyphens")
+    description = fields.get("description")
+    if not isinstance(description, str) or not description.strip():
+        description = document.body.strip().partition("\n")[0].lstrip("# ")
+        fields["disable-model-invocation"] = "true"  # it has not been told when to use this
+    return _described(usable, description, folder, top, fields)._replace(file_name=file.name)
+
+
+def _usable_name(choices: list[object]) -> str | None:
+    names = [each for each in choices if isinstance(each, str)]
+    names += ["-".join(each.lower().split()) for each in names]
+    return next(filter(_NAME.fullmatch, names), None)
+
+
+def _described(
+    name: str, description: str, folder: Path, top: Path | None, fields: dict[str, Any]
+) -> Skill:
+    hint = fields.get("argument-hint", "")
+    if isinstance(hint, list):  # to YAML, [file] is a list
+        hint = f"[{', '.join(map(str, hint))}]"
     return Skill(
         name,
         printable(" ".join(description.split())),
@@ -142,35 +209,25 @@ def _skill(folder: Path, folder_name: str, top: Path | None) -> Skill:
         top,
         is_for_model=str(fields.get("disable-model-invocation")).lower() not in ("true", "yes"),
         is_for_person=str(fields.get("user-invocable")).lower() not in ("false", "no"),
+        argument_hint=printable(" ".join(str(hint).split())),
+        argument_names=tuple(re.findall(r"[A-Za-z_]\w*", str(fields.get("arguments", "")))),
+        unused_fields=tuple(printable(str(key)) for key in fields if key not in _USED_FIELDS),
     )
 
 
-def _fields(header: str) -> dict[str, Any]:
-    import yaml  # only a run that has skills pays for it
-
-    # To YAML, a description such as `Fix issue #12` ends at the #.
-    header = _PLAIN_DESCRIPTION.sub(r"description: >-\n \1", header)
-    with contextlib.suppress(yaml.YAMLError, RecursionError):
-        # This loader makes nothing but texts, lists and tables.
-        if isinstance(fields := yaml.load(header, yaml.BaseLoader), dict):
-            return {key: each for key, each in fields.items() if isinstance(each, str)}
-    # Real headers have colons without quotes, which YAML refuses and other agents take.
-    return {key: value.strip().lstrip(">|-").strip("\"'") for key, value in _FIELD.findall(header)}
-
-
-def _text(folder: Path, top: Path | None) -> str:
-    _refuse_if_astray(folder, top)
-    file = Path(os.path.realpath(folder / _FILE))
+def _text(named: Path, top: Path | None) -> str:
+    _refuse_if_astray(named.parent, top)
+    file = Path(os.path.realpath(named))
     if top:
         _refuse_if_astray(file, top)
-    if not os.path.lexists(folder / _FILE):
-        raise ToolError(f"it has no file named {_FILE}, in just those capitals")
+    if not os.path.lexists(named):
+        raise ToolError(f"it has no file named {named.name}, in just those capitals")
     if file.suffix.lower() != ".md":
-        raise ToolError(f"its {_FILE} is a link to another kind of file")
+        raise ToolError(f"its {named.name} is a link to another kind of file")
     try:
         return read_settings_text(file)
     except ToolError as problem:
-        raise ToolError(f"its {_FILE} {problem}") from None
+        raise ToolError(f"its {named.name} {problem}") from None
 
 
 def _refuse_if_astray(path: Path, top: Path | None) -> None:

@@ -176,7 +176,7 @@ def test_slash_name_and_who_may_call_a_skill(corral, gemini, ws):
     assert "no skill" in gemini.results()[0] and "Ships" not in gemini.system_prompt()
     assert corral("-C", ws, "/ship version 2").code == 0
     note, prompt = (turn["parts"][0]["text"] for turn in gemini.requests[-1]["contents"])
-    assert "Ship $ARGUMENTS." in note and "stands for" in note and prompt == "/ship version 2"
+    assert "Ship version 2." in note and prompt == "/ship version 2"
 
 
 @pytest.mark.slow

@@ -116,7 +116,7 @@ def test_instructions_come_from_the_user_and_from_the_repositorys_root_down(
 
 
 def test_long_instructions_are_cut_aloud_and_all_shrinks_with_the_context(ws, capsys):
-    put(ws, PADDING | {"AGENTS.md": "A rule.\n" * 4400, "a.py": "a = 1\n" * 500})
+    put(ws, PADDING | {"AGENTS.md": "A rule.\n" * 17_000, "a.py": "a = 1\n" * 500})
     for limit, size in ((None, config.MAX_AGENTS_MD_CHARS), (4096, 2048)):
         run, notices = full_run(ws, limit), []
         run.events.notice = notices.append
