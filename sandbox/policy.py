@@ -20,7 +20,7 @@ class Gap(Enum):
     READ_ONLY_PARTS = auto()  # enforce `read_only`
     HIDDEN_FILES = auto()  # enforce `hide` inside a writable place
     UNSEEN_NAMES = auto()  # keep a command from seeing that a closed file exists
-    SUBSTITUTES = auto()  # show `substitutes`
+    SUBSTITUTES = auto()  # show `substitutes`, and what is `moved`
     THROWAWAY_VIEW = auto()  # give a `throwaway` view
     OWN_NETWORK = auto()  # give a private localhost, from which only `hosts` can be reached
     CHOSEN_HOSTS = auto()  # let a command reach `hosts`, and no others
@@ -73,6 +73,13 @@ class Policy(NamedTuple):
     hosts: "Network | None" = None  # decides which hosts it may reach. None: no host
     has_all_network: bool = False
     is_shared: bool = False  # it shares localhost and the process list with the model's jobs
+    # The command sees all that lies in `source` at `place`. The other fields hold the real paths.
+    moved: Substitute | None = None
+
+    def as_seen(self, path: str) -> str:
+        if self.moved and f"{path}/".startswith(f"{self.moved.source}/"):
+            return self.moved.place + path.removeprefix(self.moved.source)
+        return path
 
 
 class Scope(NamedTuple):

@@ -51,8 +51,9 @@ class Observation(NamedTuple):
 
     filter: bytes
     call_numbers: dict[str, int]
-    places: dict[str, list[str]]  # this and `private` are for seccomp.attempt_writer.AttemptWriter
+    places: dict[str, list[str]]  # this and the next two are for attempt_writer.AttemptWriter
     private: dict[str, str]
+    moved: dict[str, str]
 
 
 class Launch(NamedTuple):

@@ -92,8 +92,8 @@ class Supervisor:
             from sandbox.seccomp.listener import Listener
             from sandbox.seccomp.observer import Observer
 
-            program, numbers, places, private = request.observation
-            self.observer = Observer(AttemptWriter(request.attempt_log, places, private))
+            program, numbers, places, private, moved = request.observation
+            self.observer = Observer(AttemptWriter(request.attempt_log, places, private, moved))
             self.listener = None if serve_calls else Listener(program, numbers)
         if serve_calls:
             serve_calls(self.observer, self.processes)

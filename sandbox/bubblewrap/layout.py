@@ -53,6 +53,7 @@ def confined(program: str, launch: Launch, layout: Layout) -> Launch:
         words.extend(_bind(mount._replace(place=place)))
         return mount._replace(source=place)
 
+    seen = policy.as_seen
     mounts = _substitutes(policy)
     covers = _covers(layout, mounts, launch.scratch)
     binds: list[tuple[object, ...]] = []
@@ -60,12 +61,16 @@ def confined(program: str, launch: Launch, layout: Layout) -> Launch:
     # mounts, and in a shared space a job could plant links for bubblewrap to follow.
     if layout.shared or layout.overlays or (layout.can_enter and len(covers) > _FEW_MOUNTS):
         late = (*layout.aliases, *map(staged, mounts), *covers)
-        binds = [(*mount, layout.inodes.get(mount.place, 0)) for mount in late]
+        binds = [
+            (seen(source), seen(place), is_writable, layout.inodes.get(place, 0))
+            for source, place, is_writable in late
+        ]
     else:
-        words += [word for mount in (*mounts, *covers) for word in _bind(mount)]
-    overlays = list(map(tuple, layout.overlays))
+        for mount in (*mounts, *covers):
+            words += _bind(mount._replace(place=seen(mount.place)))
+    overlays = [tuple(map(seen, overlay)) for overlay in layout.overlays]
     private = [(staged(mount).source, mount.place) for mount in layout.private]
-    words += ["--remount-ro", "/", "--chdir", str(policy.folder), "--"]
+    words += ["--remount-ro", "/", "--chdir", seen(str(policy.folder)), "--"]
     finishing = (overlays, binds, private, list(layout.ports))
     entry = EntryCode(
         "sandbox/bubblewrap/namespaces",
@@ -91,12 +96,18 @@ def open_places(layout: Layout) -> list[str]:
         links |= follow_links(os.path.expanduser("~"))[1]
     mounted: list[str] = []
     writable: list[str] = []
-    for place, is_writable in sorted(places.items()):
-        if not is_within(place, writable if is_writable else mounted):
-            words += _bind(Substitute(place, place, is_writable))
-            mounted.append(place)
+    for real in sorted(places, key=policy.as_seen):
+        is_writable = places[real]
+        # By the real paths, as a mount that holds the project does not hold its copy.
+        if not is_within(real, writable if is_writable else mounted):
+            words += _bind(Substitute(real, policy.as_seen(real), is_writable))
+            mounted.append(real)
             if is_writable:
-                writable.append(place)
+                writable.append(real)
+    mounted = list(map(policy.as_seen, mounted))
+    links = {policy.as_seen(link): target for link, target in links.items()}
+    if policy.moved:  # so that the real path leads to the same files
+        links[policy.moved.source] = policy.moved.place
     for link, target in links.items():
         if not is_within(link, mounted):
             words += ["--symlink", target, link]

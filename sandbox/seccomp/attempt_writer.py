@@ -17,8 +17,14 @@ class Places:
 
 
 class AttemptWriter:
-    def __init__(self, log: int, places: dict[str, list[str]], private: dict[str, str]) -> None:
-        """`private` maps each private folder to the real one that it stands for."""
+    def __init__(
+        self,
+        log: int,
+        places: dict[str, list[str]],
+        private: dict[str, str],  # each private folder, and the real one that it stands for
+        moved: dict[str, str],  # where the command sees a folder, and where that really is
+    ) -> None:
+        self._moved = moved
         self._log = log
         self._open = Places(places["read"] + places["write"])
         self._writable = Places(places["write"])
@@ -32,6 +38,9 @@ class AttemptWriter:
         """`action` is "look", "read", "write" or "socket". A look asks only whether it exists."""
         if path.startswith(_SYSTEM_VIEWS):
             return
+        for seen, source in self._moved.items():
+            if f"{path}/".startswith(f"{seen}/"):
+                path = source + path[len(seen) :]
         path, own_path = self._users_and_own(path)
         if own_path and os.path.exists(own_path):
             return

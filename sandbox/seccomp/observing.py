@@ -53,7 +53,8 @@ def observed(prepared: Prepared) -> Launch:
         "hide": list(policy.hide),
         "mounted": [mount.place for mount in prepared.private_folders],
     }
-    observation = Observation(_filter(), processor.numbers, places, private)
+    moved = {policy.moved.place: policy.moved.source} if policy.moved else {}
+    observation = Observation(_filter(), processor.numbers, places, private, moved)
     return prepared.launch._replace(observation=observation)
 
 
