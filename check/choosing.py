@@ -25,6 +25,6 @@ def checker_for(
         settings = settings._replace(check=tuple(record["commands"]), tests=tests)
     if not settings.check:
         return None
-    checks = [Check.parse(line, settings.workspace) for line in dict.fromkeys(settings.check)]
+    checks = [Check.parse(line, settings.folder) for line in dict.fromkeys(settings.check)]
     earlier = unaccepted_effects(recorder.state, saved, goes_on, run.events)
     return Checker(checks, run, recorder, ask, settings, earlier, goes_on)

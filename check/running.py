@@ -165,6 +165,7 @@ class Runner:
         streams = (outcome.stdout, outcome.stderr)
         printed = "\n".join(each.text(config.MAX_SAVED_OUTPUT_CHARS, masker) for each in streams)
         may_retry = "||" in self.check.command
+        place = Path(bench.commands.as_seen(bench.root, str(place)))
         return read_reports(folder, place, outcome.code, output, printed, may_retry)
 
     def _command(

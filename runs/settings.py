@@ -7,8 +7,11 @@ from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import config
+from runs.stop import Stop
 from runs.tool_set_traits import TRAITS, Traits
 from sandbox.options import CommandOptions
+from workspace.copies import find_copy
+from workspace.paths import root_of
 
 FLAG, ENVIRONMENT = "the command line", "the environment"  # where a setting can come from
 
@@ -60,6 +63,16 @@ class Settings(NamedTuple):
     is_typed: bool = False  # on a terminal, where they may name what is outside the workspace
     sources: Mapping[str, str] = MappingProxyType({})  # where each value that was given came from
     notices: tuple[str, ...] = ()  # for the person, such as a setting that was ignored
+
+    @property
+    def folder(self) -> str:
+        """Where the work happens: the workspace, or with --worktree its counterpart in the copy."""
+        if self.worktree is None:
+            return self.workspace
+        root = root_of(self.workspace)
+        if copy := find_copy(root, self.worktree):
+            return copy.from_project(root)
+        raise Stop(f'{root} has no copy "{self.worktree}". --history lists its copies.', "usage")
 
     @property
     def traits(self) -> Traits:

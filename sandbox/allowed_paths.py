@@ -23,6 +23,7 @@ from sandbox.python import installation_folders
 from sandbox.shipped_files import ShippedFiles
 from sandbox.tool_folders import ToolFolder, logins_in, named_tool_folders
 from sandbox.toolchains import system_folders, toolchain_folders
+from workspace.copies import copy_holding
 from workspace.repository import repository_root, tracked_files
 from workspace.secrets.protected import ProtectedFinder, is_secret_file, is_secret_folder
 
@@ -51,6 +52,8 @@ class AllowedPaths:
         self._writable = [os.path.realpath(path) for path in writing]
         self._named = [os.path.realpath(path) for path in reading] + self._writable
         changeable = [str(root), *self._writable]
+        if copy := copy_holding(root):  # to commands, a path in the project means the copy
+            changeable.append(str(copy.project))
         self.home = Home(variables, changeable)
 
         def safe_to_open(paths: list[str]) -> list[str]:

@@ -30,6 +30,13 @@ from sandbox.environment import (
     withheld_variables,
 )
 from sandbox.hosts import Host
+from sandbox.in_copy import (
+    launch_in_copy,
+    options_in_copy,
+    policy_in_copy,
+    respelled,
+    variables_in_copy,
+)
 from sandbox.interface import Prepared, Sandbox, run_helper
 from sandbox.jobs import Job, Jobs
 from sandbox.network import Network
@@ -50,6 +57,7 @@ from sandbox.shared_tmp import place_in_shared_tmp
 from sandbox.temporary import TemporaryFolder
 from sandbox.tool_folders import logins_in, named_tool_folders
 from sandbox.unconfined import Unconfined
+from workspace.copies import Copy, copy_holding
 from workspace.errors import ToolError
 from workspace.gate import Access, Gate
 from workspace.quoting import command_of
@@ -163,14 +171,17 @@ class Commands:
 
     def places_for_file_tools(self, root: Path) -> list[str]:
         """What the person has opened. Only a sandbox can hide the logins in a tool's folder."""
-        places = without_redirected((*self.options.allow_read, *self.options.allow_write), root)
-        tools = [tool.place for tool in named_tool_folders(self.options.allow_read)]
+        options = self._options_for(root)
+        places = without_redirected((*options.allow_read, *options.allow_write), root)
+        tools = [tool.place for tool in named_tool_folders(options.allow_read)]
         with_logins = [place for place in tools if any(logins_in(place))]
         return [place for place in places if os.path.realpath(place) not in with_logins]
 
     def in_shared_tmp(self, root: Path, path: str) -> tuple[str, str] | None:
         """If the path leads into the commands' temporary folder: that, and the path from there."""
-        if not os.path.isabs(path) or is_within(path, [root]):
+        copy = copy_holding(root)
+        own_places = [copy.top, copy.project] if copy else [root]
+        if not os.path.isabs(path) or is_within(path, own_places):
             return None
         shared = self._temporary.path / "tmp"
         shared.mkdir(exist_ok=True)
@@ -179,6 +190,11 @@ class Commands:
         real_places = [str(root), str(Path.home()), str(self.cache), str(shared), *opened]
         inside = place_in_shared_tmp(path, shared, is_at_tmp, real_places)
         return None if inside is None else (str(shared), f"./{inside}")
+
+    def as_seen(self, root: Path, text: str) -> str:
+        """With each path spelled as commands see it. They may see a copy at its project's path."""
+        copy = self._mounted_copy(root)
+        return respelled(text, copy.top, copy.project) if copy else text
 
     def admit_check(self, root: Path, command: str, gate: Gate) -> None:
         """The person chose the check, so they are asked only if it cannot be confined."""
@@ -226,7 +242,9 @@ class Commands:
             temporary.remove()
 
     def interpreter(self, root: Path) -> str:
-        return self.options.python or choose_python(root)
+        python = self._options_for(root).python or choose_python(root)
+        copy = copy_holding(root)
+        return copy.from_project(python) if copy else python  # the project's may be the active one
 
     def python_command(self, root: Path, arguments: list[str]) -> list[str]:
         return [self.interpreter(root), *arguments]
@@ -249,7 +267,7 @@ class Commands:
             notes.append(self.options.git.take_notes())
         if outcome.stdout.was_cleaned or outcome.stderr.was_cleaned:
             notes.insert(0, prompts.OUTPUT_CLEANED)
-        return text, list(filter(None, notes))
+        return text, [self.as_seen(root, note) for note in notes if note]
 
     def shortened(self, text: str, masker: Masker) -> str:
         """The start of a long text, and where the rest can be read."""
@@ -353,12 +371,14 @@ class Commands:
         variables |= dict.fromkeys(TEMPORARY_VARIABLES, str(own / "tmp"))
         is_python_named = bool(self.options.python) or not isinstance(command, str)
         variables["PATH"] = search_path(python, is_python_named)
-        variables |= active_environment(python)
+        copy = copy_holding(root)
+        variables |= active_environment(copy.to_project(python) if copy else python)
         if self._sees_closed_parents(root) and (ours := pytest_options(root)):
             variables["PYTEST_ADDOPTS"] = f"{ours} {variables.get('PYTEST_ADDOPTS', '')}".strip()
         # A check must not trust bytecode that the model could have written.
         if scope.is_shared and self.is_confined(root):
-            variables |= bytecode_variables(self.cache / "packages" / "bytecode", root)
+            seen_at = self.as_seen(root, str(root))
+            variables |= bytecode_variables(self.cache / "packages" / "bytecode", root, seen_at)
 
         launch = Launch(
             words,
@@ -372,9 +392,13 @@ class Commands:
             keeps_input_open=scope.is_job,
         )
         policy = self._policy(root, python, launch, scope, own)
+        named = named_variables(self.options.pass_env) | dict(scope.variables)
+        if copy:
+            policy = policy_in_copy(policy, copy, self.sandbox(root).gaps)
+            launch = launch_in_copy(launch, copy, policy)
+            named = variables_in_copy(named, copy, policy)
         prepared = cleanup.enter_context(self.sandbox(root).prepare_launch(launch, policy))
         # What the user or the caller names wins over all that the sandbox has set.
-        named = named_variables(self.options.pass_env) | dict(scope.variables)
         launch = prepared.launch._replace(environment=prepared.launch.environment | named)
         return prepared._replace(launch=launch)
 
@@ -401,7 +425,8 @@ class Commands:
             is_shared=scope.is_shared,
         )
         if git := self.options.git:
-            policy = git.add_views(policy, allowed.project, sandbox, line, self.options.allow_read)
+            opened = self._options_for(root).allow_read
+            policy = git.add_views(policy, allowed.project, sandbox, line, opened)
         return policy
 
     def _open_places(self, root: Path, python: str, read_only: bool) -> Policy:
@@ -460,8 +485,17 @@ class Commands:
         if root not in self._allowed:
             shown = self._temporary.path / "shown"
             variables = self._users_variables(root)
-            self._allowed[root] = AllowedPaths(root, self.options, variables, shown, self.cache)
+            options = self._options_for(root)
+            self._allowed[root] = AllowedPaths(root, options, variables, shown, self.cache)
         return self._allowed[root]
+
+    def _options_for(self, root: Path) -> CommandOptions:
+        copy = copy_holding(root)
+        return options_in_copy(self.options, copy) if copy else self.options
+
+    def _mounted_copy(self, root: Path) -> Copy | None:
+        copy = copy_holding(root)
+        return copy if copy and Gap.SUBSTITUTES not in self.sandbox(root).gaps else None
 
     def _users_variables(self, root: Path) -> dict[str, str]:
         if self._variables is None:

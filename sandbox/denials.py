@@ -1,8 +1,10 @@
 """What confinement kept from a command, in the words that the person and the model get."""
 
 import shlex
+from pathlib import Path
 from typing import NamedTuple
 
+from workspace.copies import copy_holding
 from workspace.gate import Access
 from workspace.wording import printable
 
@@ -19,7 +21,14 @@ class Denial(NamedTuple):
 
 def flag_for(access: Access) -> str:
     flag = "--pass-env" if access.kind == "env" else f"--allow-{access.kind}"
-    return f"{flag} {shlex.quote(printable(access.name))}" if access.name else flag
+    name = for_project(access).name
+    return f"{flag} {shlex.quote(printable(name))}" if name else flag
+
+
+def for_project(access: Access) -> Access:
+    """A place in a --worktree copy is opened by its path in the project, and so for all copies."""
+    copy = copy_holding(Path(access.name)) if access.kind in ("read", "write") else None
+    return access._replace(name=copy.to_project(access.name)) if copy else access
 
 
 def denial_of(access: Access, problem: str, name: str = "", is_offered: bool = True) -> Denial:

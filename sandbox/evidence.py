@@ -20,9 +20,11 @@ from sandbox.places import is_too_wide, is_within
 from sandbox.project_needs import is_project_settings, project_settings, servers_named_in
 from sandbox.seccomp.attempt_log import Attempt
 from sandbox.tool_folders import holds_login, is_cache, tool_folder_of
+from workspace.copies import copy_holding
 from workspace.gate import Access
 from workspace.repository import is_in_git_folder
 from workspace.secrets.protected import is_secret
+from workspace.wording import printable
 
 _OF_THE_SYSTEM = ("/etc", "/usr")
 # These describe the machine and its desktop session. Every program has to cope without them.
@@ -81,6 +83,10 @@ class Evidence:
         path = self._as_outside(attempt.target)
         if is_within(attempt.target, _OF_THE_MACHINE) or is_within(path, _OF_THE_MACHINE):
             return None
+        copy = copy_holding(self._policy.workspace)
+        if copy and is_within(path, [copy.project]):
+            problem = f"{copy.project} is closed, as this task works in its copy, {copy.top}"
+            return None if self._policy.moved else Denial("", printable(problem))
         if attempt.kind == "socket":
             return self._of_socket(path)
         if hidden := self._hidden_holder(path):

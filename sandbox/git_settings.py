@@ -13,9 +13,10 @@ from pathlib import Path
 import config
 from sandbox.credentials import without_url_credentials
 from sandbox.places import can_be_redirected, is_too_wide, is_within
+from workspace.copies import copy_holding
 from workspace.files.text import start_of
 from workspace.git_config import Setting, is_true, list_settings, settings_text
-from workspace.repository import user_git_folder
+from workspace.repository import git_folder, user_git_folder
 from workspace.secrets.masking import Masker
 from workspace.secrets.protected import is_secret_file
 
@@ -49,6 +50,7 @@ _GIT_SECTIONS = re.compile(
     r"(user|author|committer|core|commit|tag|alias|filter|diff|merge|rebase|pull|branch|hook|lfs"
     r"|init|status|log|format|apply|rerere|stash|checkout|submodule|trailer|i18n|gpg)\..*"
 )
+_OF_THE_USER = ("", "system", "global")
 _OF_THE_REPOSITORY = ("local", "worktree")
 _VARIABLES = {
     "GIT_AUTHOR_NAME": "author.name",
@@ -70,7 +72,7 @@ class GitSettings:
         self.hooks: list[str] = []  # what the user's git would run: files, and settings' keys
         self.hook_files: list[str] = []  # those in the home folder that the hooks name
         self.by_branch: dict[Setting, list[Setting]] = {}  # an `onbranch` include: what it holds
-        listed = list_settings(git_folder, self._root)
+        listed = _settings_in_effect(git_folder, self._root)
         self._values = {each.key: each for each in listed}
         self.kept = [Setting("user.email", os.environ["EMAIL"])] if os.environ.get("EMAIL") else []
         self.kept += self._resolved(listed, self._first_files(listed))
@@ -196,6 +198,18 @@ class GitSettings:
     def _is_changeable(self, path: str) -> bool:
         in_git_folder = self._git_folder and is_within(os.path.realpath(path), [self._git_folder])
         return not in_git_folder and can_be_redirected(path, self._writable)
+
+
+def _settings_in_effect(folder: Path | None, root: Path) -> list[Setting]:
+    """A --worktree copy gets the user's settings for its project, as `includeIf` goes by paths."""
+    listed = list_settings(folder, root)
+    if folder is None or (copy := copy_holding(folder)) is None:
+        return listed
+    original = Path(copy.to_project(folder))
+    if original.is_file():  # the project is a worktree of git's
+        original = git_folder(original.parent) or original
+    users = [each for each in list_settings(original, root) if each.scope in _OF_THE_USER]
+    return users + [each for each in listed if each.scope not in _OF_THE_USER]
 
 
 def global_settings(writable: Sequence[str]) -> tuple[str, list[str]]:

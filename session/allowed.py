@@ -7,6 +7,7 @@ from pathlib import Path
 from runs.asking import Asker, Decision, Question
 from runs.settings import Settings
 from runs.stop import Stop
+from sandbox.denials import for_project
 from sandbox.options import problem_with_host, problem_with_place
 from sandbox.project_needs import is_project_settings
 from sandbox.tool_folders import holds_login
@@ -54,7 +55,7 @@ class Allowed:
         """What the person has typed. A relative path starts at the workspace."""
         if kind in ("read", "write"):
             name = _whole(name, self._root)
-        if problem := self._problem_with(access := Access(kind, name)):
+        if problem := self._problem_with(access := for_project(Access(kind, name))):
             raise Stop(f"{printable(str(access))}: {problem}", "usage")
         return access
 
@@ -74,7 +75,8 @@ class Allowed:
 
     def ask_for(self, accesses: Sequence[Access], ask: Asker, is_setup: bool) -> list[Access]:
         """Returns those that the answer has opened."""
-        offered = [access for access in dict.fromkeys(accesses) if self._can_offer(access)]
+        asked = [each for each in dict.fromkeys(accesses) if self._can_offer(for_project(each))]
+        offered = list(map(for_project, asked))
         if not offered:
             return []
         text = question_for(offered, self._root)
@@ -85,7 +87,7 @@ class Allowed:
         self.note(offered, decision._replace(always=decision.always or is_setup))
         if decision.allowed and not (decision.always or decision.is_kept or is_setup):
             self.for_this_prompt += offered
-        return offered if decision.allowed else []
+        return asked if decision.allowed else []
 
     def note(self, accesses: list[Access], decision: Decision) -> None:
         """Remember an answer that is meant to last."""

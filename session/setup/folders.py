@@ -34,6 +34,18 @@ def checked_root(settings: Settings) -> Path:
 
 
 def state_for(settings: Settings) -> StateFolder:
+    """That of the folder in which work happens: with --worktree, the copy."""
+    state = project_state(settings)
+    if settings.worktree is None:
+        return state
+    root = Path(settings.folder)
+    if not root.is_dir():
+        raise Stop(f'the copy "{settings.worktree}" has no folder {root.name}.', "usage")
+    return StateFolder(root, state.home)
+
+
+def project_state(settings: Settings) -> StateFolder:
+    """That of the workspace as the person named it. Its copies share the answers kept there."""
     root = checked_root(settings)
     home = settings.state_home
     if home.is_relative_to(root) or root.is_relative_to(home / "workspaces"):

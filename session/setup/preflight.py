@@ -38,5 +38,6 @@ def refuse_bad_options(settings: Settings) -> None:
     for line in settings.check or ():
         from check.check import Check, refuse_if_it_cannot_start
 
-        check = Check.parse(line, settings.workspace)
-        refuse_if_it_cannot_start(check, root, Commands(settings.command_options()))
+        check = Check.parse(line, settings.folder)
+        commands = Commands(settings.command_options())
+        refuse_if_it_cannot_start(check, root_of(settings.folder), commands)
