@@ -65,6 +65,9 @@ class Dialogue:
         """Put the text where the person can edit it and send it."""
         self.say(f"The prompt was: {text}")
 
+    def remind(self) -> None:
+        """Show where a resumed run stands."""
+
     def _prompt(self, text: str | None, images: Sequence[Image]) -> End:
         return self.session.prompt(text, images)
 

@@ -32,6 +32,7 @@ def built_in_commands() -> dict[str, Command]:
         "/continue": Command(_continue, "go on with a prompt that was stopped"),
         "/compact": Command(_compact, "summarise the turns, to make room"),
         "/clear": Command(_clear, "start afresh; the files stay as they are"),
+        "/resume": Command(_resume, "list the earlier runs, or go on with one", "[N|RUN]"),
         "/model": Command(_model, "list the models, or change to [BACKEND] NAME", "NAME"),
         "/effort": Command(_effort, "how much it thinks: low, medium or high", "LEVEL", _EFFORTS),
         "/approve": Command(_approve, "auto, ask or read-only", "MODE", _APPROVALS),
@@ -39,6 +40,7 @@ def built_in_commands() -> dict[str, Command]:
         "/check": Command(_check, "what must pass after each prompt, or off", "COMMAND", ("off",)),
         "/jobs": Command(_jobs, "list the jobs, or stop one or all", "[stop [N]]", ("stop",)),
         "/usage": Command(_usage, "tokens and cost, and how full the context is"),
+        "/cost": Command(_usage, "the same"),
         "/help": Command(_help, "show this"),
         "/exit": Command(_exit, "leave (or Ctrl-D)"),
     }
@@ -129,6 +131,22 @@ def _clear(dialogue: Dialogue, text: str) -> None:
     dialogue.say(f"This is a new conversation.{kept}")
 
 
+def _resume(dialogue: Dialogue, text: str) -> None:
+    from cli.commands.history import numbered, runs_to_choose_from
+
+    session = dialogue.session
+    runs = runs_to_choose_from(session.state, but=session.journal.run)
+    if not text and not runs:
+        dialogue.say("There is no other saved run here.")
+    elif not text:
+        dialogue.say("\n".join([*numbered(runs), "Type a number to go on with that run."]))
+        dialogue.awaits_number = "/resume"
+    else:
+        by_number = {str(number): saved.name for number, saved in enumerate(runs, 1)}
+        session.resume(by_number.get(text, text))
+        dialogue.remind()
+
+
 def _model(dialogue: Dialogue, name: str) -> None:
     session = dialogue.session
     if name:
@@ -190,10 +208,11 @@ def _usage(dialogue: Dialogue, text: str) -> None:
     context = f"{used:,} tokens; the model's limit is not known"
     if limit:
         context = f"{used and max(used / limit, 0.01):.0%} full ({used:,} of {limit:,} tokens)"
-    usage = session.spending.counts()
+    spending = session.spending_so_far()
+    usage = spending.counts()
     lines = [describe_usage(usage, ",")]
     if usage["requests"]:
-        cost = describe_cost(session.spending.cost)
+        cost = describe_cost(spending.cost)
         lines.append(f"{usage['cached_tokens']:,} of the prompt tokens were cached; {cost}")
     dialogue.say("\n".join([*lines, f"Context: {context}"]))
 

@@ -3,6 +3,8 @@
 import gc
 import os
 import sys
+from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING
 
 from cli.console import Console
@@ -11,7 +13,7 @@ from cli.settling import settle
 from cli.signals import leaving_on_interrupt
 from runs.events import End
 from runs.printing import write_raw
-from runs.settings import Settings
+from runs.settings import FLAG, Settings
 from runs.stop import Stop
 from workspace.user_folders import PROGRAM_FOLDER
 
@@ -61,12 +63,26 @@ def start(arguments: Arguments, console: Console, loop: "Loop") -> int:
         from cli.commands.replay import replay
 
         return (demo if arguments.action == "demo" else replay)(arguments, settings, console, loop)
+    if arguments.action == "history":
+        from cli.commands.history import history
+        from session.setup.folders import state_for
+
+        return _printing(lambda: history(state_for(settings), console), console)
+    if arguments.action == "show":
+        from cli.commands.show_run import show_run
+        from session.setup.folders import state_for
+
+        return _printing(lambda: show_run(arguments.target, state_for(settings), console), console)
     from cli.commands.saved_runs import act_on_saved_runs
 
     if arguments.action == "diff":
         console.use_screen("--diff")
+    return _printing(lambda: act_on_saved_runs(arguments, settings, console), console)
+
+
+def _printing(command: Callable[[], End], console: Console) -> int:
     try:
-        return console.finish(act_on_saved_runs(arguments, settings, console))
+        return console.finish(command())
     except Stop as stop:
         if isinstance(stop.__cause__, BrokenPipeError):  # `| head` has seen enough
             return 1
@@ -75,6 +91,7 @@ def start(arguments: Arguments, console: Console, loop: "Loop") -> int:
 
 def _work(arguments: Arguments, settings: Settings, console: Console, loop: "Loop") -> int:
     from cli.offered_commands import with_hints, workspace_command
+    from cli.other_model import offer_other_model
     from cli.prompt_input import has_unread_input, prompt_text
     from session.session import Session
 
@@ -88,18 +105,26 @@ def _work(arguments: Arguments, settings: Settings, console: Console, loop: "Loo
         )
     resume = arguments.target or arguments.action == "continue"
     if arguments.action == "resume" and not resume:
-        from cli.commands.saved_runs import choose_run
+        from cli.commands.history import choose_run
         from session.setup.folders import state_for
 
         resume = choose_run(state_for(settings), console)
-    if console.has_screen and not settings.is_own_project and _may_mean_this_folder(settings):
+    if not settings.is_own_project and _may_mean_this_folder(settings, console):
         console.events.notice(
             f"Working in {settings.workspace} alone, with the {settings.tools} tools. "
             "To work on this whole folder, add -C ."
         )
-    session = Session(
-        settings, loop, resume=resume, listeners=[console.listener], asker=console.asker
+    open_session = partial(
+        Session, loop=loop, resume=resume, listeners=[console.listener], asker=console.asker
     )
+    try:
+        session = open_session(settings)
+    except Stop as stop:
+        if not (model := offer_other_model(stop, settings, console)):
+            raise
+        arguments = arguments._replace(given={**arguments.given, "model": model})
+        settings = settings._replace(model=model, sources={**settings.sources, "model": FLAG})
+        session = open_session(settings)
     if prompt is None and console.can_converse and not _was_cut_short(session):
         from cli.terminal.terminal_dialogue import TerminalDialogue
 
@@ -132,9 +157,12 @@ def _work(arguments: Arguments, settings: Settings, console: Console, loop: "Loo
         return code
 
 
-def _may_mean_this_folder(settings: Settings) -> bool:
+def _may_mean_this_folder(settings: Settings, console: Console) -> bool:
     """A project of the person's own may have a folder that is named as the sample is."""
-    return settings.workspace == "./calculator" and not os.path.samefile(".", PROGRAM_FOLDER)
+    if settings.workspace != "./calculator" or os.path.samefile(".", PROGRAM_FOLDER):
+        return False
+    has_files = any(os.path.isfile(name) and not name.startswith(".") for name in os.listdir())
+    return console.has_screen or has_files or os.path.exists(".git")
 
 
 def _last_try(session: "Session", prompt: str, arguments: Arguments, console: Console) -> End:

@@ -5,6 +5,12 @@ import re
 import shlex
 
 _SHELL_SYNTAX = re.compile(r"[;&|<>()`$\\\n{}%^!]")
+# Quoted text in which a shell runs nothing. The last is how models write a long commit message.
+_ONLY_TEXT = re.compile(
+    r"""'[^']*'|"(?:[^"$`\\]|\\.)*"|"""
+    r""""\$\(cat <<'(\w+)'\n(?:(?!\1).*\n)*\1\n *\)"|(?P<rest>["'\\#][\s\S]*)"""
+)
+_TEXT = "\0"  # stands for such text
 _SUBCOMMAND = re.compile(r"[a-z][a-z0-9:_-]*")
 _INTERPRETER = re.compile(r"(?:ba|z|da)?sh|python[\d.]*|node|deno|ruby|perl|php|lua")
 # What these do is all in their arguments, so their name alone is no kind.
@@ -19,14 +25,12 @@ _TAKES_ONLY_ARGUMENTS = re.compile("pytest|echo|printf|touch|mkdir|ls|cat|head|t
 def kind_of(line: str) -> str:
     """Such as "pytest ...". A line that chains or hides another command is a kind of its own."""
     simple = line.strip().removesuffix("2>&1")
+    unquoted = simple if os.name == "nt" else _ONLY_TEXT.sub(_as_placeholder, simple)
     try:
-        words = shlex.split(simple)
+        words = shlex.split(unquoted)
     except ValueError:
         return line
-    outside_single_quotes = (
-        simple if '"' in simple or "\\" in simple else re.sub("'[^']*'", "", simple)
-    )
-    if not words or "=" in words[0] or _SHELL_SYNTAX.search(outside_single_quotes):
+    if not words or "=" in words[0] or _SHELL_SYNTAX.search(unquoted):
         return line
     length = 1
     while length < len(words) and _goes_on(words[length - 1], words[length]):
@@ -40,7 +44,14 @@ def kind_of(line: str) -> str:
         length += extra
     elif _RUNS_ANYTHING.fullmatch(last):
         return line
-    return f"{shlex.join(words[:length])} ..."
+    kind = shlex.join(words[:length])
+    return line if _TEXT in kind else f"{kind} ..."
+
+
+def _as_placeholder(quoted: re.Match[str]) -> str:
+    """Plain text stays, as it may be a script's name. So does all after other quoting or a #."""
+    is_kept = quoted["rest"] or not _SHELL_SYNTAX.search(quoted[0])
+    return quoted[0] if is_kept else _TEXT
 
 
 def _goes_on(word: str, following: str) -> bool:

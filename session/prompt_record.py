@@ -10,6 +10,7 @@ from runs.events import End
 from runs.run import Run
 from runs.saved.journal import Journal, save_event
 from runs.saved.loading import Prompt, Record, SavedRun, load
+from runs.saved_usage import usage_to_save
 from runs.settings import Settings
 from runs.stop import Stop
 from sandbox.denial_reports import closing_line
@@ -113,7 +114,8 @@ def record_ending(end: End, run: Run, recorder: Recorder, settings: Settings) ->
     with contextlib.suppress(Stop):  # the caller must learn of the end, even if it is not saved
         run.transcript.answer_open_calls()
     with contextlib.suppress(Stop):
-        save_event(recorder.journal, End(**run.masker.mask_all(vars(end))))
+        saved = vars(end) | {"usage": usage_to_save(end.usage, spent, run.window.used)}
+        save_event(recorder.journal, End(**run.masker.mask_all(saved)))
 
 
 def introduce_steering(run: Run, is_typed: bool, line: str) -> None:

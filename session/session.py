@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     from runs.run import Run
     from runs.saved.journal import Journal
     from runs.saved.loading import Prompt, SavedRun
+    from sandbox.jobs import Job
     from session.approval import Gatekeeper
     from undo.changes import Changes
 
@@ -80,9 +81,13 @@ class Session:
             if backend
             else choose_model(settings, self._keys)
         )
-        self.resumed = self._run_named(resume) if resume else None
+        self.resumed: Path | None = None
+        self.spending = Spending()  # of all the run's prompts
+        self._unsettled = Spending()  # of the prompt that is under way
+        self._saved_window = Window()  # until the run is open
+        if resume:
+            self._take_up(self._run_named(resume))
         mask_workspace_secrets(self.state.root, self.masker)
-        self.spending = Spending()  # of all its prompts
         self.asks_to_go_on = asker is not None  # at the turn limit
         self._run: Run | None = None
         self._briefed_read_only: bool | None = None  # None: the model has no briefing yet
@@ -103,7 +108,22 @@ class Session:
 
     @property
     def window(self) -> Window:
-        return self._run.window if self._run else Window()
+        return self._run.window if self._run else self._saved_window
+
+    @property
+    def mode(self) -> str:
+        """auto, ask, read-only or plan."""
+        return "plan" if self.settings.plan else self.settings.approve
+
+    def spending_so_far(self) -> Spending:
+        """With that of the prompt that is under way. Any thread may call this."""
+        total = Spending()
+        total.add(self.spending)
+        total.add(self._unsettled)
+        return total
+
+    def running_jobs(self) -> list["Job"]:
+        return list(self._run.scripts.jobs.running()) if self._run else []
 
     def load_libraries(self) -> None:
         """The slow part of the first prompt. Another thread may do it ahead."""
@@ -161,6 +181,7 @@ class Session:
             run.transcript.drop_unsent()
             self.cancellation.is_requested = False
             return self._masked(ending_for(failure))
+        self._unsettled = run.budget.spent
         try:
             end = End("answered", self._answer(text, checker))
         except (Exception, KeyboardInterrupt) as failure:
@@ -171,6 +192,7 @@ class Session:
             if self.allowed.for_this_prompt:
                 self.allowed.for_this_prompt.clear()
                 self._use_allowed()
+            self._unsettled = Spending()
             self.spending.add(run.budget.spent)
             self.cancellation.is_requested = False
         return self._masked(end)
@@ -190,8 +212,10 @@ class Session:
         """End the prompt as Ctrl-C does. Any thread may call this."""
         self.cancellation.request()
 
-    def switch_mode(self, approve: str, plan: bool) -> None:
+    def switch_mode(self, mode: str) -> None:
         """Any thread may call this, so that it holds in mid-prompt. Then call configure()."""
+        plan = mode == "plan"
+        approve = self.settings.approve if plan else mode
         self.settings = self.settings._replace(approve=approve, plan=plan)
         if self._run:
             self._gate.approval.mode = approve
@@ -265,7 +289,7 @@ class Session:
         rewind = self.saved().to_redo()
         end = self._changes().redo_latest(self.journal)
         if rewind:
-            self.run.conversation.restore(self.saved(history=True))
+            _restore_conversation(self.run)
         return end
 
     def rewind(self, number: int, parts: tuple[str, ...]) -> tuple[End, str]:
@@ -276,7 +300,7 @@ class Session:
         with self.cancellation.held():
             end, prompt = rewind(self._changes(), self.journal, number, parts)
             if "conversation" in parts:
-                self.run.conversation.restore(self.saved(history=True))
+                _restore_conversation(self.run)
         return end, prompt.text
 
     def close(self) -> str | None:
@@ -284,6 +308,7 @@ class Session:
         name = self.resumed.stem if self.resumed else None
         self.resumed = None
         self.spending = Spending()
+        self._saved_window = Window()
         self._briefed_read_only = None
         if (run := self._run) is None:
             return name
@@ -294,6 +319,12 @@ class Session:
         recorder.close()
         return recorder.journal.run if recorder.journal.path.exists() else name
 
+    def resume(self, name: str) -> None:
+        """Close the open run, and go on with that one."""
+        path = self._run_named(name)
+        self.close()
+        self._take_up(path)
+
     def __enter__(self) -> Self:
         return self
 
@@ -303,6 +334,15 @@ class Session:
     @property
     def _gate(self) -> "Gatekeeper":
         return _gate_of(self.run)
+
+    def _take_up(self, journal: Path) -> None:
+        from runs.saved.loading import load
+        from runs.saved_usage import context_tokens_of, spending_of
+
+        saved = load(journal, history=False)
+        self.resumed = journal
+        self.spending = spending_of(saved)
+        self._saved_window = Window(used=context_tokens_of(saved))
 
     def _open_run(self) -> "Run":
         limit = context_tokens(self.backend, self._choice)
@@ -320,8 +360,7 @@ class Session:
         run.conversation.use_model(self.model, limit)
         if self.resumed:
             try:
-                saved = _saved(run, history=True)
-                run.conversation.restore(saved)
+                saved = _restore_conversation(run)
             except BaseException:
                 _gate_of(run).recorder.journal.close()
                 raise
@@ -472,6 +511,17 @@ class Session:
 def _gate_of(run: "Run") -> "Gatekeeper":
     """wiring.py gives each run of a session this kind of gate."""
     return cast("Gatekeeper", run.gate)
+
+
+def _restore_conversation(run: "Run") -> "SavedRun":
+    from backends.context import size_of
+    from runs.saved_usage import context_tokens_of
+
+    saved = _saved(run, history=True)
+    run.conversation.restore(saved)
+    places = range(run.window.summarised, len(run.transcript.messages))
+    run.window.used = context_tokens_of(saved) or size_of(map(run.transcript.as_sent, places))
+    return saved
 
 
 def _saved(run: "Run", history: bool) -> "SavedRun":

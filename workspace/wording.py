@@ -1,5 +1,6 @@
 """Words counts and names for a person or a model."""
 
+import re
 from collections.abc import Sequence
 
 import config
@@ -17,6 +18,12 @@ def printable(name: str, ascii_only: bool = False) -> str:
         char if char.isprintable() and (char.isascii() or not ascii_only) else ascii(char)[1:-1]
         for char in name
     )
+
+
+def fenced(text: str, language: str = "") -> str:
+    """A Markdown code block that nothing in the text can end."""
+    fence = "`" * max([3, *(len(ticks) + 1 for ticks in re.findall("```+", text))])
+    return f"{fence}{language}\n{text.rstrip()}\n{fence}"
 
 
 def list_names(names: Sequence[str], most: int | None = None) -> str:

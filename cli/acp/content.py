@@ -8,6 +8,7 @@ from acp import schema
 
 from cli.terminal.diff_view import Row, rows_of
 from runs.printing import harmless
+from workspace.wording import fenced
 
 Content = schema.ContentToolCallContent | schema.FileEditToolCallContent
 
@@ -19,11 +20,6 @@ _MARKUP = re.compile(r"[`*\[<]|\\(?!\w)|(?<![^\W_])_|_(?![^\W_])")
 
 def escaped(text: str) -> str:
     return _MARKUP.sub(r"\\\g<0>", " ".join(text.splitlines()))
-
-
-def fenced(text: str) -> str:
-    fence = "`" * max([3, *(len(ticks) + 1 for ticks in re.findall("```+", text))])
-    return f"{fence}\n{text.rstrip()}\n{fence}"
 
 
 def block(text: str) -> schema.TextContentBlock:

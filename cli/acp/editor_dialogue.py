@@ -39,7 +39,7 @@ MODES = {
     "plan": "Look, change nothing, and answer with a plan",
 }
 # An editor opens and closes its conversations itself, and a program can open nothing.
-_OF_A_TERMINAL = ("/clear", "/exit", "/allow")
+_OF_A_TERMINAL = ("/resume", "/cost", "/clear", "/exit", "/allow")
 
 
 def settings_in(folder: str, arguments: Arguments) -> Settings:
@@ -88,7 +88,7 @@ class EditorDialogue(Dialogue):
         super().__init__(session, console, commands_of(session))
         console.events = session.events
         self._end = End("ok")
-        self._shown_mode = self._mode
+        self._shown_mode = self.session.mode
         for name in _OF_A_TERMINAL:
             del self.commands[name]
         opened = session.journal.run
@@ -107,7 +107,7 @@ class EditorDialogue(Dialogue):
         return self._end
 
     def recap(self) -> None:
-        from cli.acp.playback import saved_events
+        from cli.playback import saved_events
 
         def show(event: Event) -> None:
             if isinstance(event, Start):
@@ -126,8 +126,7 @@ class EditorDialogue(Dialogue):
         """Any thread may call this, so that a change holds in mid-prompt. Then call settle_mode."""
         if mode not in MODES:
             raise Stop(f'"{mode}" is no mode. Give auto, ask, read-only or plan.', "usage")
-        is_plan = mode == "plan"
-        self.session.switch_mode(self.session.settings.approve if is_plan else mode, is_plan)
+        self.session.switch_mode(mode)
         self._shown_mode = mode
 
     def settle_mode(self) -> None:
@@ -171,10 +170,6 @@ class EditorDialogue(Dialogue):
         end.error = end.error and self.session.masker.mask(end.error)
         self._end = end
 
-    @property
-    def _mode(self) -> str:
-        return "plan" if self.session.settings.plan else self.session.settings.approve
-
     def _ask(self, question: Question) -> Decision:
         with self._updates.asking(question) as call:
             return self._editor.ask(question, call, self.session.cancellation)
@@ -188,7 +183,7 @@ class EditorDialogue(Dialogue):
         """/approve, /plan and /model change what the editor shows."""
         send = self._editor.send
         window = self.session.window
-        if (mode := self._mode) != self._shown_mode:
+        if (mode := self.session.mode) != self._shown_mode:
             self._shown_mode = mode
             send(schema.CurrentModeUpdate(current_mode_id=mode))
         if window.limit and window.used:

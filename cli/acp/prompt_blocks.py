@@ -11,13 +11,13 @@ from urllib.request import url2pathname
 from acp import schema
 
 import prompts
-from cli.acp.content import fenced
 from cli.prompt_input import checked_prompt
 from cli.slash_commands import built_in_commands
 from runs.stop import Stop
 from workspace.errors import ToolError
 from workspace.files.images import Image, prepared
 from workspace.secrets.protected import is_secret
+from workspace.wording import fenced
 
 
 def prompt_images(blocks: Sequence[object]) -> list[Image]:

@@ -17,6 +17,7 @@ from runs.asking import Question
 from runs.tool_result import Kind
 from workspace.errors import ToolError
 from workspace.paths import resolve
+from workspace.wording import fenced
 
 
 @dataclass
@@ -80,7 +81,7 @@ class Updates:
             case events.Report(text, data) if "diff" in data:
                 self._show_change(data["diff"], text)
             case events.Report(text):
-                self._say(content.fenced(text) if "\n" in text else content.escaped(text))
+                self._say(fenced(text) if "\n" in text else content.escaped(text))
             case events.End():
                 self._end(event)
 

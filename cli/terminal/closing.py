@@ -72,11 +72,11 @@ def by_folder(paths: list[str]) -> list[str]:
     return names
 
 
-def problems(end: End) -> Iterator[tuple[str, str]]:
-    """Each line with its style."""
+def problems(end: End, is_reviewed: bool = False) -> Iterator[tuple[str, str]]:
+    """Each line with its style. `is_reviewed`: the person has accepted the changed tests."""
     if end.proved_by:
         yield f"Fails without the fix, and passes with it: {list_names(end.proved_by)}", "good"
-    if end.changed_tests:
+    if end.changed_tests and not is_reviewed:
         yield f"Test files changed, so review them: {list_names(end.changed_tests)}", "warning"
     for lead, tests in (
         ("Old tests that fail as they were written", end.weakened_tests),
@@ -105,15 +105,22 @@ def cost(end: End, window: "Window | None") -> str:
     parts += [describe_cost(end.usage["cost_usd"])] if tokens else []
     parts += [] if end.seconds is None else [duration(end.seconds)]
     if window and window.used:
-        share = window.limit and max(window.used / window.limit, 0.01)
-        parts.append(f"context {share:.0%} full" if share else f"{window.used:,} in context")
+        parts.append(describe_context(window))
     return " · ".join(parts)
 
 
-def describe_cost(dollars: float | None) -> str:
-    if dollars is None:
-        return "cost unknown"
-    return f"about ${dollars:,.2f}" if dollars >= 0.1 else f"about ${max(dollars, 0.0001):.4f}"
+def describe_context(window: "Window") -> str:
+    if not window.limit:
+        return f"{window.used:,} in context"
+    return f"context {max(window.used / window.limit, 0.01):.0%} full"
+
+
+def describe_cost(amount: float | None) -> str:
+    return "cost unknown" if amount is None else f"about {dollars(amount)}"
+
+
+def dollars(amount: float) -> str:
+    return f"${amount:,.2f}" if amount >= 0.1 else f"${max(amount, 0.0001):.4f}"
 
 
 def describe_usage(usage: dict[str, int], separator: str = "") -> str:

@@ -26,6 +26,7 @@ _KEY = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|O.|[^\x1b])?|\r\n|.", re.DOTALL)
 _CTRL_Q = "\x11"
 _CTRL_U = "\x15"
 _ESCAPE = "\x1b"
+_SHIFT_TAB = "\x1b[Z"
 _ANSWERS = {"y", "yes", "n", "no", "a", "always"}
 _PASTE_GAP_SECONDS = 0.02  # no person types two lines as fast as this
 
@@ -34,6 +35,8 @@ class Keyboard:
     def __init__(self) -> None:
         self.typed = ""  # the line that is being typed
         self.queued: list[str] = []  # whole lines, to be sent once the answer is in
+        self.next_mode: Callable[[], None] = lambda: None  # for Shift-Tab
+        self.run_at_once: Callable[[str], bool] = lambda line: False  # whether it has run the line
         self._typed_at = 0.0  # when the latest key came, if that was after the latest question
         self._steer: Callable[[str], None] | None = None
         self._usual_mode: list[Any] | None = None  # set while the keyboard is muted
@@ -87,6 +90,8 @@ class Keyboard:
                     self._send(steer if is_enter else None)
                 elif key == _ESCAPE and cancel:
                     cancel()
+                elif key == _SHIFT_TAB and cancel:
+                    self.next_mode()
                 elif key in ("\b", "\x7f", _CTRL_U):
                     self.typed = "" if key == _CTRL_U else self.typed[:-1]
                 elif key in ("\r", "\n", "\r\n", "\x1b\r", *SHIFT_ENTER):
@@ -150,17 +155,43 @@ class Keyboard:
             self._usual_mode = usual
             self._mute_again()
 
-    def read_line(self) -> str:
+    def read_line(self, ends: tuple[str, ...] = ("\n",)) -> str:
         """One line with its end, or "" after Ctrl-D. Pasted lines come together."""
         if sys.platform == "win32":
             return sys.stdin.readline()
         # Not through sys.stdin, whose buffer could keep a line back for the next question.
         text = ""
-        while not text.endswith("\n") or select.select([sys.stdin], [], [], _PASTE_GAP_SECONDS)[0]:
+        while not text.endswith(ends) or select.select([sys.stdin], [], [], _PASTE_GAP_SECONDS)[0]:
             if not (data := os.read(sys.stdin.fileno(), 2**16)):
                 break
             text += self._decoder.decode(data)
         return text
+
+    def read_answer(self) -> str:
+        """As `read_line`, but Esc also gives "". Call it inside `for_question`."""
+        if sys.platform == "win32" or not _is_ours():
+            return self.read_line()
+        usual = termios.tcgetattr(sys.stdin)
+        ending_at_escape: list[Any] = [*usual[:6], list(usual[6])]
+        ending_at_escape[6][termios.VEOL] = _ESCAPE.encode()
+        text = ""
+        try:
+            while True:
+                _set_mode(ending_at_escape, is_muted=False)
+                line = self.read_line(ends=("\n", _ESCAPE))
+                text += line.removesuffix(_ESCAPE)
+                if not line.endswith(_ESCAPE):
+                    return text
+                _set_mode(usual, is_muted=True)
+                time.sleep(_PASTE_GAP_SECONDS)
+                following = self._waiting_keys()
+                if not following.startswith(("[", "O")):  # else it began a key such as an arrow
+                    return ""
+                text += "".join(_KEY.findall(_ESCAPE + following)[1:]).replace("\r", "\n")
+                if text.endswith("\n"):
+                    return text
+        finally:
+            _set_mode(usual, is_muted=False)
 
     def _is_mid_line(self) -> bool:
         return bool(self._typed_at) and self.typed.strip().lower() not in ("", *_ANSWERS)
@@ -181,7 +212,10 @@ class Keyboard:
             # Nor may a line overtake a /command that was typed before it.
             is_steering = is_steering and not any(each[0] in "/!" for each in self.queued)
             self.typed = ""
-            (steer if steer and is_steering else self.queued.append)(line)
+            if steer and is_steering:
+                steer(line)
+            elif not (steer and self.run_at_once(line)):
+                self.queued.append(line)
 
     def collect_early_keys(self) -> None:
         """Until the keyboard was muted, the terminal turned Enter into a line feed."""

@@ -23,6 +23,7 @@ class Live:
     def __init__(self, enabled: bool) -> None:
         self.is_enabled = enabled and can_redraw(sys.stderr)
         self.typed_ahead: Callable[[], list[tuple[str, str]]] = list  # labels with their texts
+        self.status: Callable[[], str] = str
         self._lock = threading.RLock()
         self._hidden = threading.Event()
         self._hidden.set()
@@ -58,15 +59,17 @@ class Live:
         with contextlib.suppress(Stop):  # the main thread reports a closed terminal
             while not hidden.wait(_FRAME_SECONDS):
                 lines = self._lines()  # outside the lock, as rendering can be slow
+                status = self.status()
                 with self._lock:
                     if not hidden.is_set():
-                        self._draw(lines)
+                        self._draw(lines, status)
 
-    def _draw(self, lines: list[str]) -> None:
-        seconds, (columns, rows) = time.monotonic() - self._since, size_of(sys.stderr)
+    def _draw(self, lines: list[str], status: str) -> None:
+        seconds = time.monotonic() - self._since
+        columns, rows = size_of(sys.stderr)
         frame = _FRAMES[int(seconds / _FRAME_SECONDS) % len(_FRAMES)]
-        status = f"{frame} {self._label} {seconds:.0f}s"
-        lines = [*lines, paint(status[: columns - 1], "dim", sys.stderr)]
+        for text in filter(None, (f"{frame} {self._label} {seconds:.0f}s", status)):
+            lines = [*lines, paint(text[: columns - 1], "dim", sys.stderr)]
         for label, text in self.typed_ahead():
             shown = " ".join(text[-columns:].split())[len(label) + 3 - columns :]
             lines.append(paint(f"{label}: {shown}", "", sys.stderr))

@@ -3,7 +3,7 @@
 import sys
 from typing import TextIO
 
-from cli.terminal import closing
+from cli.terminal import calls, closing
 from cli.terminal.live import Live
 from cli.terminal.styles import paint
 from runs.asking import Question
@@ -20,12 +20,14 @@ from runs.events import (
     Replied,
     Report,
     Result,
+    Start,
     Text,
     Turn,
 )
 from runs.printing import print_trace, show, write_exactly, write_raw
 
 COMPACTED = "The earlier turns were summarised to make room."
+_MOST_CHARS_OF_A_LINE = 500
 _DIFF_STYLES = (("+++ ", "bold"), ("--- ", "bold"), ("@@", "accent"), ("+", "good"), ("-", "bad"))
 
 
@@ -39,6 +41,9 @@ class Plain:
         self._was_streamed = False  # all of the last reply was shown as it arrived
         self._line_is_open = False
         self._asked_diff = ""
+        self._shows_steps = False  # what each call acts on, and how it went
+        self._has_tried_to_edit = False
+        self._call: Call | None = None
 
     def __call__(self, event: Event) -> None:
         if isinstance(event, Output):
@@ -61,8 +66,11 @@ class Plain:
                 self._was_streamed = self._is_streaming
             case Notice():
                 self._is_streaming = False
+            case Start():
+                self._shows_steps = event.tools != "classic" and not (self._quiet or self._verbose)
+                self._has_tried_to_edit = False
             case Call():
-                self._live.show("Working")
+                self._begin(event)
             case Compacted(by_model=True) if not self._quiet:
                 show(COMPACTED, sys.stderr)
             case Checking():
@@ -70,7 +78,7 @@ class Plain:
             case Changed(_, diff) if self._shows_diffs and diff != self._asked_diff:
                 _show_diff(diff, sys.stdout)
             case Result():
-                self._asked_diff = ""
+                self._finish(event)
             case Checked(command, passed, output) if not self._quiet:
                 show(f"Check {'passed' if passed else 'failed'}: {command}", sys.stderr)
                 if self._verbose:
@@ -92,6 +100,27 @@ class Plain:
     def after_question(self) -> None:
         self._live.show("Working")
 
+    def _begin(self, call: Call) -> None:
+        self._call = call
+        self._has_tried_to_edit |= call.kind == "edit"
+        if self._shows_steps and call.kind == "execute":  # now, as it may never end
+            _show_indented(" ".join(calls.action(call.name, call.args)).splitlines())
+        self._live.show("Working")
+
+    def _finish(self, result: Result) -> None:
+        self._asked_diff = ""
+        call = self._call
+        self._call = None
+        if not (self._shows_steps and call):
+            return
+        outcome = calls.outcome(call.kind, result.result)
+        head = outcome.summary or "done"
+        if call.kind != "execute":
+            action = " ".join(" ".join(calls.action(call.name, call.args)).split())
+            head = f"{_clipped(action)}: {head}"
+        lines = outcome.lines if outcome.has_failed or call.kind == "execute" else ()
+        _show_indented([head, *map(_clipped, lines)])
+
     def _stream(self, text: str) -> None:
         if not self._is_streaming:
             show("Response:")
@@ -111,7 +140,7 @@ class Plain:
             show(f"Total: {closing.describe_usage(end.usage)}\nModel: {end.model}")
         lines = []
         if closing.ends_a_prompt(end) and not self._quiet:
-            if end.changed_files or sys.stderr.isatty():
+            if end.changed_files or (self._has_tried_to_edit and sys.stderr.isatty()):
                 lines.append(closing.changes(end, with_counts=sys.stderr.isatty()))
             lines += [f"To take that back: {end.undo}"] if end.undo else []
         lines += [text for text, _ in closing.problems(end)]
@@ -119,6 +148,15 @@ class Plain:
         lines += [f"To go on: {end.resume}"] if end.resume else []
         for line in lines:
             show(line, sys.stderr)
+
+
+def _clipped(line: str) -> str:
+    return line if len(line) <= _MOST_CHARS_OF_A_LINE else line[:_MOST_CHARS_OF_A_LINE] + "..."
+
+
+def _show_indented(lines: list[str]) -> None:
+    """The bar keeps a command's text from being read as an order to a CI system."""
+    show("   " + "\n   | ".join(lines))
 
 
 def _show_diff(diff: str, stream: TextIO) -> None:

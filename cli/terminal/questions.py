@@ -49,15 +49,15 @@ def answer_to(text: str, hint: str, keyboard: Keyboard) -> str:
     with keyboard.for_question() as is_mid_line:
         write_raw(_laid_out(text, hint), sys.stderr)
         try:
-            line = keyboard.read_line()
+            line = keyboard.read_answer()
             # It may be the end of that line, as in "toda" and "y". Only a whole word is sure.
             if is_mid_line and line and line.strip().lower() not in ("yes", "no", "always"):
                 keyboard.typed += line.rstrip("\n")
                 write_raw("That went to the line that you were typing.\n", sys.stderr)
                 write_raw(_laid_out(text, hint), sys.stderr)
-                line = keyboard.read_line()
+                line = keyboard.read_answer()
         finally:
-            if not line.endswith("\n"):  # Ctrl-C or Ctrl-D
+            if not line.endswith("\n"):  # Ctrl-C, Ctrl-D or Esc
                 write_raw("\n", sys.stderr)
     return line
 

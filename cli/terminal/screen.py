@@ -52,6 +52,7 @@ class Screen:
         self.window: Window | None = None
         self._live = live
         self._is_classic = False
+        self._has_tried_to_edit = False
         self._step: _Step | None = None
         self._stream: Stream | None = None
         self._shown_reply = self._thought = ""
@@ -67,6 +68,7 @@ class Screen:
         match event:
             case events.Start():
                 self._is_classic = event.tools == "classic"
+                self._has_tried_to_edit = False
                 self._shown_reply = ""
                 self._has_gap = False
                 self._check_command = ""
@@ -94,6 +96,7 @@ class Screen:
                 self._end_text()
                 self._shown_reply = text
             case events.Call(name, args):
+                self._has_tried_to_edit |= event.kind == "edit"
                 verb, subject = calls.action(name, args)
                 verb = f"Calling function: {name}" if self._is_classic and name != "!" else verb
                 self._begin(_Step(verb, subject, event.kind))
@@ -288,18 +291,20 @@ class Screen:
         self._live.hide()
         self._step = None
         lines = []
+        is_accepted = bool(end.check_passed and self._objections)
         if closing.ends_a_prompt(end):
             self._gap()
-            lines += prose(closing.changes(end, with_counts=True), "bold")
+            if end.changed_files or self._has_tried_to_edit:  # after a question, that is no news
+                lines += prose(closing.changes(end, with_counts=True), "bold")
             if end.check_passed is not None:
                 verdict, style = ("passed", "good") if end.check_passed else ("failed", "bad")
                 if end.status == "needs_review":
                     verdict, style = "passed only with the changed tests", "warning"
-                elif end.check_passed and self._objections:
+                elif is_accepted:
                     verdict = "passed, with the changes to tests that you accepted"
                 lines += prose(f"Check {verdict}: {'; '.join(self._check_commands)}", style)
             lines += prose(closing.cost(end, self.window), "dim")
-        for text, style in closing.problems(end):
+        for text, style in closing.problems(end, is_reviewed=is_accepted):
             lines += prose(text, style)
         # A command is left for the terminal to wrap, so that it can be copied in one piece.
         leads = ("To apply it, once this run has ended: ", "To take that back: ", "To go on: ")

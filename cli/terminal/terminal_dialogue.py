@@ -12,6 +12,7 @@ from cli.console import Console
 from cli.dialogue import Dialogue
 from cli.flags import Arguments, command_line
 from cli.slash_commands import commands_of
+from cli.terminal.status_line import next_mode, status_line
 from cli.terminal.styles import can_redraw, paint
 from runs.events import End
 from runs.printing import write_raw
@@ -28,9 +29,11 @@ if TYPE_CHECKING:
 _KEYS = """
 @path attaches a file or an image, and Tab completes it. !COMMAND runs a command of your own.
 Shift-Enter, Alt-Enter, or \\ and Enter, starts a new line.
+Shift-Tab changes the mode: auto, ask or plan. Ctrl-G opens your editor.
 Up and Ctrl-R bring back earlier prompts.
 While the model works, Enter sends it your line, and Ctrl-Q keeps that for after the answer.
 Esc or Ctrl-C stops a prompt and keeps the conversation."""
+_ONLY_SHOW = ("/jobs", "/usage", "/cost", "/help")  # so they need not wait for the model
 
 
 class TerminalDialogue(Dialogue):
@@ -64,6 +67,7 @@ class TerminalDialogue(Dialogue):
 
     def take_line(self, text: str, images: Sequence[Image]) -> None:
         self._wait_for_libraries()
+        self.session.configure()  # Shift-Tab may have changed the mode
         if text.startswith("!") and text[1:].strip():
             with self.console.keyboard.listening(
                 self.console.keyboard.queued.append, self.session.cancel
@@ -77,6 +81,12 @@ class TerminalDialogue(Dialogue):
         while following := self.console.after_plan(end, self.session):
             end = super().work(following)
         return end
+
+    def remind(self) -> None:
+        if self.session.resumed:
+            from cli.terminal.recap import recap
+
+            write_raw("\n" + "\n".join(recap(load(self.session.resumed))) + "\n", sys.stdout)
 
     def offer(self, text: str) -> None:
         self.console.keyboard.typed = text
@@ -119,12 +129,17 @@ class TerminalDialogue(Dialogue):
     def _greet(self) -> None:
         self.console.use_screen("/diff")
         self.console.live.typed_ahead = self._typed_ahead
+        self.console.live.status = lambda: status_line(self.session)
+        self.console.keyboard.next_mode = lambda: next_mode(self.session)
+        self.console.keyboard.run_at_once = self._run_at_once
         self._tell(f"Corral, with {self.session.model} in {self.session.state.root}", "bold")
         self._tell("/help lists the commands. @ attaches a file.")
-        if self.session.resumed:
-            from cli.terminal.recap import recap
+        self.remind()
 
-            write_raw("\n" + "\n".join(recap(load(self.session.resumed))) + "\n", sys.stdout)
+    def _run_at_once(self, line: str) -> bool:
+        if line in _ONLY_SHOW:
+            self.commands[line].run(self, "")
+        return line in _ONLY_SHOW
 
     def _tell(self, text: str, style: str = "dim") -> None:
         write_raw(paint(text, style, sys.stderr) + "\n", sys.stderr)
@@ -137,7 +152,7 @@ class TerminalDialogue(Dialogue):
             from cli.terminal.line_editor import Editor
         finally:
             gc.enable()
-        return Editor(self.commands, self.session.state)
+        return Editor(self.commands, self.session)
 
     def _read(self, editor: "Editor | None") -> str:
         keyboard = self.console.keyboard
@@ -160,7 +175,7 @@ class TerminalDialogue(Dialogue):
     def _load_libraries(self) -> None:
         with contextlib.suppress(Exception):  # connect() meets it again, where it can be reported
             self.session.load_libraries()
-            for module in ("session.task", "cli.terminal.screen", "cli.terminal.markdown"):
+            for module in ("session.wiring", "cli.terminal.screen", "cli.terminal.markdown"):
                 importlib.import_module(module)
 
     def _wait_for_libraries(self) -> None:

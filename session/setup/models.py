@@ -15,7 +15,7 @@ from runs.cost import has_price
 from runs.settings import ENVIRONMENT, Settings
 from runs.stop import Stop
 from session.setup import gateways
-from session.setup.backends import ModelChoice, backend_kinds, maker_of
+from session.setup.backends import BackendKind, ModelChoice, backend_kinds, maker_of
 from session.setup.keys import GEMINI_KEY, MODEL, OPENAI_KEY, SERVER_KEY, Keys
 from workspace.user_folders import config_folder
 
@@ -100,8 +100,7 @@ def with_key(choice: ModelChoice, keys: Keys) -> ModelChoice:
             return choice._replace(key_name=None)  # the SDK signs in
         offers = [
             f"{kind.key_name} is set: to use it, add --model {kind.model}"
-            for name, kind in backend_kinds().items()
-            if name != "gemini" and _has_key(name, keys)
+            for kind in other_makers(keys)
         ]
         return choice._replace(key=keys.gemini_key(offers))
     if not choice.base_url:
@@ -112,6 +111,12 @@ def with_key(choice: ModelChoice, keys: Keys) -> ModelChoice:
         advice = f"{choice.model} needs it. Put {choice.key_name}=... in a .env file, or export it."
         raise Stop("\n".join([problem, *keys.problems_with(choice.key_name), advice]), "no_key")
     return choice._replace(key=key)
+
+
+def other_makers(keys: Keys) -> list[BackendKind]:
+    """Those besides Gemini's whose key is set."""
+    kinds = backend_kinds()
+    return [kind for name, kind in kinds.items() if name != "gemini" and _has_key(name, keys)]
 
 
 def _is_users_own(source: str, settings: Settings) -> bool:

@@ -91,7 +91,7 @@ def test_a_conversation(terminal, gemini, ws):
     assert last_prompt(gemini) == "pasted\nwithout\nmarks"
     slow.release()
     user.wait_until(lambda: "Next." in user.text)
-    assert "No file changed.\n" in user.text and user.text.count("typed ahead") == 1
+    assert "No file changed" not in user.text and user.text.count("typed ahead") == 1
     assert last_prompt(gemini) == "typed ahead"
 
     for typed, shown in [

@@ -1,6 +1,7 @@
 """Runs Corral on a real pseudo-terminal, and keeps the screen that a person would see."""
 
 import os
+import re
 import select
 import subprocess
 import sys
@@ -59,7 +60,7 @@ class Terminal:
     def say(self, keys):
         """Type at the next empty prompt."""
         self.wait_until(lambda: self.text.endswith("\n>") and len(self.text) > self._seen)
-        self._seen = len(self.text)
+        self._seen = len(re.sub(r".* mode( · .*)?\n>$", ">", self.text))  # the status line goes
         self.press(keys)
 
     def wait(self):

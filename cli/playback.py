@@ -1,4 +1,4 @@
-"""Plays a saved run back as events, so that an editor can draw the conversation again."""
+"""Plays a saved run back as events, for an editor to draw again or for --show."""
 
 from collections.abc import Iterator
 
@@ -19,6 +19,8 @@ def saved_events(saved: SavedRun, describer: Describer) -> Iterator[events.Event
     calls: list[Record] = []  # of the latest reply, and still without a result
     messages = saved.conversation.messages
     replies = {id(each.records[0]): each for each in messages if each.origin is Origin.MODEL}
+    typed = (each for each in messages if each.origin is Origin.PERSON and each.records)
+    lines_typed = {id(each.records[0]): each for each in typed}  # in mid-prompt
     effects = Effects()  # since the latest result
 
     def changes() -> Iterator[events.Event]:
@@ -46,6 +48,8 @@ def saved_events(saved: SavedRun, describer: Describer) -> Iterator[events.Event
             case "message" if reply := replies.get(id(record)):
                 yield events.Replied(reply.text, "", 0, 0)
                 calls = reply.calls
+            case "message" if steered := lines_typed.get(id(record)):
+                yield events.Steered(steered.text)
             case "write" | "script_end":
                 effects.add(Effects(record["changes"], ignored=set(record.get("ignored", ()))))
             case "result" if calls:

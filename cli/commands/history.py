@@ -1,0 +1,104 @@
+"""--history, and the list from which --resume and /resume choose a run."""
+
+import contextlib
+import sys
+import time
+from collections.abc import Iterator
+
+from cli.console import Console
+from cli.terminal.closing import dollars
+from cli.terminal.styles import size_of
+from runs.events import End, Report
+from runs.printing import show
+from runs.saved.effects import Effects
+from runs.saved.loading import SavedRun, load
+from runs.saved.state_folder import StateFolder
+from runs.saved.workspace_identity import WorkspaceIdentity
+from runs.saved_usage import spending_of
+from runs.stop import Stop
+from undo.changes import start_of
+
+MAX_RUNS_TO_CHOOSE_FROM = 20
+_WIDE_COLUMNS = 120  # on a narrower terminal, each prompt gets a line of its own
+
+
+def history(state: StateFolder, console: Console) -> End:
+    journals = state.journals()
+    if not journals:
+        console.events.notice(f"There are no saved runs for {state.root}.{moved_hint(state)}")
+    is_narrow = console.has_screen and size_of(sys.stdout).columns < _WIDE_COLUMNS
+    for path in reversed(journals):
+        try:
+            console.events.emit(_summary(load(path, history=False), is_narrow))
+        except Stop as damage:
+            if damage.status == "output_closed":
+                raise
+            row = {"run": path.stem, "status": "unreadable"}
+            console.events.emit(Report(f"{path.stem}  unreadable: {damage}", row))
+    return End("ok")
+
+
+def moved_hint(state: StateFolder) -> str:
+    for other in (each for each in StateFolder.all_in(state.home) if each.folder != state.folder):
+        if WorkspaceIdentity.read(other.folder).is_same_folder(state.root) and other.journals():
+            return (
+                f" This folder has runs from when it was {other.root}, the latest being "
+                f"{other.journals()[0].stem}. Name one to bring them along."
+            )
+    return ""
+
+
+def runs_to_choose_from(state: StateFolder, but: str = "") -> list[SavedRun]:
+    """The latest comes first."""
+    runs = []
+    for path in state.journals()[:MAX_RUNS_TO_CHOOSE_FROM]:
+        with contextlib.suppress(Stop):  # --history reports a damaged run
+            if path.stem != but and (saved := load(path, history=False)).prompts:
+                runs.append(saved)
+    return runs
+
+
+def numbered(runs: list[SavedRun]) -> Iterator[str]:
+    for number, saved in enumerate(runs, 1):
+        yield f"{number:>2}. {_summary(saved, is_narrow=False).text}"
+
+
+def choose_run(state: StateFolder, console: Console) -> str:
+    """For --resume with no name."""
+    from cli.terminal.questions import answer_to
+
+    if not (runs := runs_to_choose_from(state)):
+        raise Stop(f"there is no saved run to resume in {state.root}. Give a prompt alone.")
+    if console.asker is None or not console.can_converse:
+        raise Stop("--resume needs a terminal to choose on. Name a run from --history.", "usage")
+    show("\n".join(numbered(runs)), sys.stderr)
+    while line := answer_to("Which run?", " (Enter for 1): ", console.keyboard):
+        if (choice := line.strip() or "1").isdecimal() and 0 < int(choice[:9]) <= len(runs):
+            return runs[int(choice) - 1].name
+    raise KeyboardInterrupt  # Ctrl-D or Esc
+
+
+def _summary(saved: SavedRun, is_narrow: bool) -> Report:
+    prompts = saved.prompts
+    files = Effects.joined(prompt.effects for prompt in prompts).names()
+    latest = saved.latest_changing()
+    status = prompts[-1].status if prompts else "unfinished"
+    undone = bool(latest and latest.undone)
+    cost = spending_of(saved).cost
+    text = start_of(prompts[0]) if prompts else ""
+    changed = f"{len(files)} changed" + (", undone" if undone else "")
+    more = f" (+{len(prompts) - 1})" if len(prompts) > 1 else ""
+    row = {
+        "run": saved.name,
+        "started": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(saved.records[0]["time"])),
+        "status": status,
+        "prompts": [prompt.text for prompt in prompts],
+        "changed_files": files,
+        "undone": undone,
+        "cost_usd": cost,
+        "path": str(saved.path),
+    }
+    price = "-" if cost is None else dollars(cost)
+    facts = f"{saved.name}  {status:<14}  {changed:<10}  {price:>7}"
+    lead = f"{facts}\n" if is_narrow else facts
+    return Report(f"{lead}  {text}{more}", row)
