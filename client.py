@@ -112,7 +112,10 @@ class Result:
             return []
         events: list[Event] = []
         origin = self._origin._replace(on_event=events.append)
-        end = _drive([f"{flag}={self.run}:{self.prompt}"], "", origin)
+        words = [f"{flag}={self.run}:{self.prompt}"]
+        if copy := origin.flags.get("worktree"):
+            words.append(f"--worktree={copy}")
+        end = _drive(words, "", origin)
         if end["status"] != "ok":
             notices = [event["text"] for event in events if event["type"] == "notice"]
             raise CorralError("\n".join([end["error"] or end["status"], *notices]))

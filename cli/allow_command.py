@@ -39,7 +39,7 @@ def allow(dialogue: Dialogue, text: str) -> None:
         done = f"Withdrawn: {gone}. If it is in your settings, /allow keep takes it out of those."
         dialogue.say(done if gone else f"{name} is not open. See /allow.")
     elif text in ("keep", "save"):
-        _keep(session.allowed.lasting, session.state.root)
+        _keep(session.allowed.lasting, root_of(session.settings.workspace))
         dialogue.say(f"Kept for this project, in {settings_path()}")
     else:
         raise Stop(_USAGE, "usage")

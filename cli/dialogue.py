@@ -11,6 +11,7 @@ from cli.prompt_input import checked_prompt
 from runs.events import End, Report, ending_for
 from session.session import Session
 from workspace.files.images import Image
+from workspace.paths import root_of
 
 
 class Command(NamedTuple):
@@ -56,8 +57,10 @@ class Dialogue:
         end = self._prompt(prompt, images)
         end.undo = "/undo" if end.changed_files or end.git_applied else None
         end.resume = "/continue" if end.error and end.run else None
-        root = self.session.state.root
-        add_warnings(end, {"workspace": root}, root)
+        settings = self.session.settings
+        place = {"workspace": root_of(settings.workspace), "worktree": settings.worktree}
+        given = {name: value for name, value in place.items() if value}
+        add_warnings(end, given, self.session.state.root)
         self.finish(end)
         return end
 

@@ -20,7 +20,7 @@ from runs.window import Window
 from session.allowed import NETWORK, Allowed
 from session.server_tools import ServerTools
 from session.setup.backends import ModelChoice
-from session.setup.folders import state_for
+from session.setup.folders import project_state, state_for
 from session.setup.keys import MODEL, Keys
 from session.setup.models import choose_model, connect, context_tokens, load_sdk, switch_model
 from session.setup.preflight import refuse_bad_options
@@ -74,7 +74,7 @@ class Session:
             from session.output_schema import read_schema
 
             self._schema = read_schema(settings.output_schema)
-        self.allowed = Allowed(settings, self.state.folder)
+        self.allowed = Allowed(settings, project_state(settings).folder)
         self._backend = backend
         self._choice = self._first_choice = (
             ModelChoice(settings.backend, settings.model, context_tokens=settings.context_tokens)

@@ -37,7 +37,8 @@ def wire_run(
     skills = find_skills(state.root) if settings.traits.knows_project else Found()
     saver = Saver(lambda kind, fields: journal.append(kind, **fields), state.store)
     transcript = Transcript(events, saver)
-    git = GitRecorder(state, journal, events.notice, settings.allow_git)
+    allows_git = settings.allow_git or settings.worktree is not None  # a copy has its own .git
+    git = GitRecorder(state, journal, events.notice, allows_git)
 
     def command_options() -> CommandOptions:
         """With all that is open at this moment."""
@@ -63,11 +64,11 @@ def wire_run(
     return Run(
         masker,
         events,
-        settings.workspace,
+        settings.folder,
         gate=gate,
         scripts=scripts,
         conversation=Conversation(
-            events, settings.workspace, settings.tools, transcript, Skills(skills)
+            events, settings.folder, settings.tools, transcript, Skills(skills)
         ),
         read_only=settings.plan or settings.approve == "read-only",
         stream=settings.stream,

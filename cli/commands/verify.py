@@ -79,7 +79,7 @@ def verify(revision: str, settings: Settings, console: Console) -> End:
     base = GitBase(root, revision)
     refuse_bad_options(settings)
     mask_workspace_secrets(root, console.events.masker)
-    checks = [Check.parse(line, settings.workspace) for line in dict.fromkeys(settings.check or ())]
+    checks = [Check.parse(line, settings.folder) for line in dict.fromkeys(settings.check or ())]
     rule = settings.tests or "keep"
     options = settings.command_options()._replace(cache=state.folder / "cache")
     budget = Budget(settings.max_seconds)

@@ -19,6 +19,7 @@ from runs.printing import write_raw
 from runs.saved.loading import load
 from runs.stop import exit_code
 from session.allowed import FIELDS, Allowed
+from session.setup.folders import project_state
 from session.session import Session
 from workspace.files.images import Image
 
@@ -119,7 +120,7 @@ class TerminalDialogue(Dialogue):
         given = dict(self._arguments.given)
         first = self._first_settings
         now = self.session.allowed.applied_to(self.session.settings)
-        first = Allowed(first, self.session.state.folder).applied_to(first)
+        first = Allowed(first, project_state(first).folder).applied_to(first)
         of_model = ("model", "backend", "base_url", "context_tokens", "effort")
         for name in (*of_model, "approve", "check", "plan", "allow_network", *FIELDS.values()):
             if (value := getattr(now, name)) != getattr(first, name):
