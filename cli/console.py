@@ -54,7 +54,9 @@ class Console:
     def keyboard(self) -> "Keyboard":
         from cli.terminal.keyboard import Keyboard
 
-        return Keyboard()
+        keyboard = Keyboard()
+        keyboard.after_suspension = self.live.forget_frame
+        return keyboard
 
     @property
     def has_screen(self) -> bool:

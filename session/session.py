@@ -39,6 +39,7 @@ if TYPE_CHECKING:
     from runs.saved.loading import Prompt, SavedRun
     from sandbox.jobs import Job
     from session.approval import Gatekeeper
+    from session.own_command import OnTerminal
     from undo.changes import Changes
 
 # main.run_agent. It takes turns on a prompt, or with None goes on, and returns the answer.
@@ -270,11 +271,11 @@ class Session:
         finally:
             self.spending.add(run.budget.spent)
 
-    def run_own_command(self, line: str) -> None:
+    def run_own_command(self, line: str, on_terminal: "OnTerminal | None" = None) -> None:
         run = self.run
         from session.own_command import run_own_command
 
-        run_own_command(line, run)
+        run_own_command(line, run, on_terminal)
 
     def diff(self) -> End:
         return self._changes().diff_latest(self.journal)

@@ -35,6 +35,7 @@ class Keyboard:
     def __init__(self) -> None:
         self.typed = ""  # the line that is being typed
         self.queued: list[str] = []  # whole lines, to be sent once the answer is in
+        self.after_suspension: Callable[[], None] = lambda: None
         self.next_mode: Callable[[], None] = lambda: None  # for Shift-Tab
         self.run_at_once: Callable[[str], bool] = lambda line: False  # whether it has run the line
         self._typed_at = 0.0  # when the latest key came, if that was after the latest question
@@ -52,7 +53,7 @@ class Keyboard:
         self._usual_mode = usual = termios.tcgetattr(sys.stdin)
         try:
             _set_mode(usual, is_muted=True)
-            with after_suspension(self._mute_again):
+            with after_suspension(self._come_back):
                 yield
         finally:
             self._usual_mode = None
@@ -224,6 +225,10 @@ class Keyboard:
             *lines, self.typed = self.typed.split("\n")
             is_paste = not any(line.startswith(("/", "!")) for line in lines)
             self.queued += ["\n".join(lines)] if is_paste else lines
+
+    def _come_back(self) -> None:
+        self._mute_again()
+        self.after_suspension()
 
     def _mute_again(self) -> None:
         if self._usual_mode:

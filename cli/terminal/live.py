@@ -47,6 +47,10 @@ class Live:
         with self.erased():
             self._hidden.set()
 
+    def forget_frame(self) -> None:
+        """After Ctrl-Z, the shell has written below it. Moving up would erase the shell's lines."""
+        self._rows = 0
+
     @contextlib.contextmanager
     def erased(self) -> Iterator[None]:
         """Lasting lines are printed inside this block. The next frame comes below them."""

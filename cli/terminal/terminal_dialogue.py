@@ -19,8 +19,8 @@ from runs.printing import write_raw
 from runs.saved.loading import load
 from runs.stop import exit_code
 from session.allowed import FIELDS, Allowed
-from session.setup.folders import project_state
 from session.session import Session
+from session.setup.folders import project_state
 from workspace.files.images import Image
 
 if TYPE_CHECKING:
@@ -70,10 +70,7 @@ class TerminalDialogue(Dialogue):
         self._wait_for_libraries()
         self.session.configure()  # Shift-Tab may have changed the mode
         if text.startswith("!") and text[1:].strip():
-            with self.console.keyboard.listening(
-                self.console.keyboard.queued.append, self.session.cancel
-            ):
-                self.session.run_own_command(text[1:].strip())
+            self._run_own_command(text[1:].strip())
         else:
             super().take_line(text, images)
 
@@ -91,6 +88,17 @@ class TerminalDialogue(Dialogue):
 
     def offer(self, text: str) -> None:
         self.console.keyboard.typed = text
+
+    def _run_own_command(self, line: str) -> None:
+        keyboard = self.console.keyboard
+        if sys.platform != "win32" and sys.stdout.isatty():
+            from cli.terminal.own_terminal import run_on_terminal
+
+            with keyboard.unmuted():
+                self.session.run_own_command(line, run_on_terminal)
+        else:
+            with keyboard.listening(keyboard.queued.append, self.session.cancel):
+                self.session.run_own_command(line)
 
     def _prompt(self, text: str | None, images: Sequence[Image]) -> End:
         keyboard = self.console.keyboard

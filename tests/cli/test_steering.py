@@ -66,7 +66,7 @@ def test_plan_rewind_and_an_own_command(terminal, gemini, ws, tmp_path):
     user.wait_until(lambda: user.text.endswith("> Go ahead with the plan."))
     assert not (ws / "f").exists()
     user.press(f"\x15!echo {TOKEN[:9]}''{TOKEN[9:]} | tee ../out; seq 1 9\r")
-    user.expect("│ [masked:")
+    user.expect("8\n9")
     user.say("look\r")
     user.expect("Seen.")
     assert (tmp_path / "out").exists() and TOKEN not in gemini.sent()

@@ -204,7 +204,7 @@ def test_changed_tests_are_put_to_the_person_and_the_verdict_says_so(terminal, g
     assert "old.txt → new.txt" in user.text
 
     history = terminal("-C", ws, "--history", columns=60)
-    assert history.wait() == 0 and history.text.endswith("3 changed\n  task")
+    assert history.wait() == 0 and re.search(r"3 changed +\$0.000\d\n  task$", history.text)
 
 
 def test_a_stopped_command_keeps_its_output_and_the_check_can_be_dropped(terminal, gemini, ws):

@@ -180,6 +180,12 @@ def test_always_covers_one_kind(session, gemini, ws):
                 " \\'; x \\'",
             )
         ),
+        ("git commit -m wip", 'git commit -m "fix(cart): it\'s \\"50%\\" off!"', True),
+        ("git commit -m wip", "git commit -m \"$(cat <<'EOF'\nfix(a): `b` $(c)\nEOF\n)\"", True),
+        ("git commit -m wip", "git commit -m \"$(cat <<'EOF'\nEOF\nrm x\nEOF\n)\"", False),
+        ("git commit -m wip", 'git commit -m "$(cat <<EOF\n$(rm x)\nEOF\n)"', False),
+        ("git commit -m wip", "git commit # '\nrm x # '", False),
+        ("python 'a(1).py'", "python 'b(2).py'", False),
         ("pytest", "PYTEST_PLUGINS=x pytest", False),
     ],
 )

@@ -10,6 +10,7 @@ import time
 import pyte
 
 _ATTACH = "import os, sys; os.login_tty(0); os.execv(sys.argv[1], sys.argv[1:])"
+_STATUS_LINE = re.compile(r"(?m)^\S+ · \S+ mode\b.*\n?")
 
 
 class Terminal:
@@ -29,6 +30,11 @@ class Terminal:
 
     @property
     def text(self):
+        """Without the status line, which comes and goes."""
+        return _STATUS_LINE.sub("", self.whole_text).rstrip()
+
+    @property
+    def whole_text(self):
         rows = (self.screen.buffer[y] for y in range(max(self.screen.buffer, default=0) + 1))
         lines = ("".join(row[x].data for x in range(self.screen.columns)) for row in rows)
         return "\n".join(line.rstrip() for line in lines).rstrip()
@@ -42,7 +48,7 @@ class Terminal:
     def wait_until(self, condition):
         deadline = time.monotonic() + 60
         while not condition():
-            assert time.monotonic() < deadline, f"waited in vain on this screen:\n{self.text}"
+            assert time.monotonic() < deadline, f"waited in vain on this screen:\n{self.whole_text}"
             self._read(0.02)
 
     def expect(self, text):
@@ -60,7 +66,7 @@ class Terminal:
     def say(self, keys):
         """Type at the next empty prompt."""
         self.wait_until(lambda: self.text.endswith("\n>") and len(self.text) > self._seen)
-        self._seen = len(re.sub(r".* mode( · .*)?\n>$", ">", self.text))  # the status line goes
+        self._seen = len(self.text)
         self.press(keys)
 
     def wait(self):
