@@ -16,6 +16,7 @@ HELPER_SOURCES = {
         "sandbox/seccomp/listener",
         "sandbox/seccomp/attempt_writer",
         "sandbox/seccomp/interruptions",
+        "sandbox/seccomp/write_reporter",
         "sandbox/seccomp/observer",
         "sandbox/landlock/restrict",
         "sandbox/landlock/lookup",

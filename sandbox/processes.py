@@ -30,7 +30,8 @@ _START_SUPERVISOR = (
     "exec(receive()); main(channel, receive())"
 )
 OBSERVER_HELPERS = [
-    f"sandbox/seccomp/{n}" for n in ("listener", "attempt_writer", "interruptions", "observer")
+    f"sandbox/seccomp/{name}"
+    for name in ("listener", "attempt_writer", "interruptions", "write_reporter", "observer")
 ]
 
 Watch = Callable[[Callable[[Masker], str]], None]  # as Gate.watch
@@ -44,6 +45,16 @@ class EntryCode(NamedTuple):
     descriptors: Sequence[int] = ()  # those that the arguments name
     receive: Callable[[socket.socket], None] | None = None  # is given our end of the channel
     imports: Sequence[str] = ()  # the helper programs that it imports, each after its own imports
+
+
+class WatchedWrites(NamedTuple):
+    """For seccomp.write_reporter.WriteReporter. write_watch.py makes it."""
+
+    log: int
+    channel: int
+    workspace: str
+    guarded: list[str]
+    opened: list[str]
 
 
 class Observation(NamedTuple):
@@ -68,6 +79,7 @@ class Launch(NamedTuple):
     keeps_input_open: bool = False  # nothing is written to it, but a watcher ends when it closes
     entry: EntryCode | None = None
     observation: Observation | None = None
+    watched_writes: WatchedWrites | None = None  # it needs an observation
 
 
 class Supervisor:
@@ -79,6 +91,8 @@ class Supervisor:
         descriptors = list(entry.descriptors) if entry else []
         descriptors += filter(None, (status_pipe, attempt_log))
         observation = launch.observation if attempt_log else None
+        watched = launch.watched_writes
+        descriptors += [watched.log, watched.channel] if watched else []
         helpers = list(OBSERVER_HELPERS) if observation else []
         helpers += [*entry.imports, entry.helper] if entry else []
         self._channel, theirs = socket.socketpair()
@@ -97,6 +111,7 @@ class Supervisor:
             "status_pipe": status_pipe,
             "attempt_log": attempt_log,
             "observation": tuple(observation) if observation else None,
+            "watched_writes": tuple(watched) if watched else None,
             "leftover_seconds": LEFTOVER_SECONDS,
             "goodbye_seconds": JOB_GOODBYE_SECONDS,
         }

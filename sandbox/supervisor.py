@@ -40,6 +40,7 @@ class Request:
     status_pipe: int
     attempt_log: int
     observation: "tuple[Any, ...] | None"  # as processes.Observation
+    watched_writes: "tuple[Any, ...] | None"  # as processes.WatchedWrites
     leftover_seconds: float
     goodbye_seconds: float
 
@@ -91,9 +92,12 @@ class Supervisor:
             from sandbox.seccomp.attempt_writer import AttemptWriter
             from sandbox.seccomp.listener import Listener
             from sandbox.seccomp.observer import Observer
+            from sandbox.seccomp.write_reporter import WriteReporter
 
             program, numbers, places, private, moved = request.observation
-            self.observer = Observer(AttemptWriter(request.attempt_log, places, private, moved))
+            writer = AttemptWriter(request.attempt_log, places, private, moved)
+            reporter = WriteReporter(*request.watched_writes) if request.watched_writes else None
+            self.observer = Observer(writer, reporter)
             self.listener = None if serve_calls else Listener(program, numbers)
         if serve_calls:
             serve_calls(self.observer, self.processes)
@@ -142,10 +146,11 @@ class Supervisor:
         words = self.entry.enter(self.request.command)
         # A filter would rob a setuid bubblewrap of its rights.
         if self.listener and not (self.entry.is_wrapper and os.stat(words[0]).st_mode & _SETUID):
-            try:  # noqa: SIM105
+            try:
                 self.listener.install(only_observes=True)
-            except OSError:  # the command runs unobserved
-                pass
+            except OSError:  # the command runs unobserved, unless undo relies on that
+                if self.request.watched_writes:
+                    raise
         os.execv(words[0], words)
 
     def watch(self) -> None:

@@ -68,6 +68,9 @@ class Broker:
             self._observe(call)
             call.proceed()
             return
+        reporter = self._observer and self._observer.reporter
+        if reporter and reporter.has_answered(call):
+            return
         lookup = Lookup(call)
         lock = _LOCKS.get(call.name)
         try:
@@ -105,6 +108,8 @@ class Broker:
             case "listen":
                 self._sockets.listen(call, lookup)
             case "connect":
+                if self._observer:
+                    self._observer.report_server(call)
                 self._sockets.connect(call, lookup)
             case _:
                 files.change()

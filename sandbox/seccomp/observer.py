@@ -10,6 +10,7 @@ import sys
 from sandbox.seccomp.attempt_writer import AttemptWriter
 from sandbox.seccomp.interruptions import add_restart_flag
 from sandbox.seccomp.listener import AT_FDCWD, Call, Listener, signed
+from sandbox.seccomp.write_reporter import WriteReporter
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -46,18 +47,22 @@ _MAX_ADDRESS_BYTES = 128
 
 
 class Observer:
-    def __init__(self, writer: AttemptWriter) -> None:
+    def __init__(self, writer: AttemptWriter, reporter: WriteReporter | None) -> None:
         self.writer = writer
+        self.reporter = reporter
         self._seen: set[tuple[str, str]] = set()
 
     def serve(self, listener: Listener, is_wrapped: bool) -> None:
-        """Lets every call go on. A wrapper's own calls, up to its exec, are not the command's."""
+        """A wrapper's own calls, up to its exec, are not the command's."""
         execs_to_skip = 2 if is_wrapped else 0
         while call := listener.receive():
             if call.name == "rt_sigaction":
                 add_restart_flag(call)
             elif not execs_to_skip:
-                self.observe(call)
+                if self.reporter and self.reporter.has_answered(call):
+                    continue
+                if not _is_only_for_reporter(call):
+                    self.observe(call)
             elif call.name == "execve":
                 execs_to_skip -= 1
             call.proceed()
@@ -70,8 +75,8 @@ class Observer:
 
     def _observe(self, call: Call) -> None:
         if call.name == "connect":
-            size = min(call.arguments[2], _MAX_ADDRESS_BYTES)
-            self._observe_connect(call, call.read(call.arguments[1], size))
+            self.report_server(call)
+            self._observe_connect(call, _address_in(call))
             return
         arguments = call.arguments
         action, paths = PATH_CALLS[call.name]
@@ -80,6 +85,14 @@ class Observer:
                 action = "write" if arguments[text_at + 1] & _WRITING else "read"
             folder = AT_FDCWD if folder_at is None else signed(arguments[folder_at])
             self.note(call, action, folder, call.read_text(arguments[text_at]))
+
+    def report_server(self, connect: Call) -> None:
+        if self.reporter:
+            address = _address_in(connect)
+            if (path := unix_path(address)).startswith("/"):
+                self.reporter.note_server(os.path.realpath(path))
+            elif internet := host_and_port(address):
+                self.reporter.note_server(address_text(*internet))
 
     def note(self, call: Call, action: str, folder: int, path: str) -> None:
         if not path.startswith("/"):
@@ -106,6 +119,18 @@ class Observer:
             self._seen.clear()
         self._seen.add((action, target))
         return True
+
+
+def _is_only_for_reporter(call: Call) -> bool:
+    """A program that walks a tree makes thousands of calls that start from an open folder."""
+    if call.name not in PATH_CALLS:
+        return call.name != "connect"
+    folder_at = PATH_CALLS[call.name][1][0][0]
+    return folder_at is not None and signed(call.arguments[folder_at]) != AT_FDCWD
+
+
+def _address_in(connect: Call) -> bytes:
+    return connect.read(connect.arguments[1], min(connect.arguments[2], _MAX_ADDRESS_BYTES))
 
 
 def family_of(address: bytes) -> int:

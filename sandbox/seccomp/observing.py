@@ -1,12 +1,13 @@
 """Arranges for the kernel to show a command's attempts (attempt_log.py). It works on Linux only."""
 
+import errno
 import functools
 import os
 from collections.abc import Iterable
 
 from sandbox.interface import Prepared
-from sandbox.processes import Launch, Observation
-from sandbox.seccomp.filters import ALLOW, NOTIFY, Argument, Rule, build_filter
+from sandbox.processes import Launch, Observation, WatchedWrites
+from sandbox.seccomp.filters import ALLOW, NOTIFY, Argument, Rule, build_filter, fail_with
 from sandbox.seccomp.syscalls import this_processor
 
 _SIGCHLD = 17
@@ -31,7 +32,7 @@ OBSERVED_CALLS = {
 }
 
 
-def observed(prepared: Prepared) -> Launch:
+def observed(prepared: Prepared, watched: WatchedWrites | None = None) -> Launch:
     """Its launch, such that `Process.attempts` tells what the command was denied."""
     policy = prepared.policy
     processor = this_processor()
@@ -54,8 +55,8 @@ def observed(prepared: Prepared) -> Launch:
         "mounted": [mount.place for mount in prepared.private_folders],
     }
     moved = {policy.moved.place: policy.moved.source} if policy.moved else {}
-    observation = Observation(_filter(), processor.numbers, places, private, moved)
-    return prepared.launch._replace(observation=observation)
+    observation = Observation(_filter(bool(watched)), processor.numbers, places, private, moved)
+    return prepared.launch._replace(observation=observation, watched_writes=watched)
 
 
 def _real(paths: Iterable[str]) -> list[str]:
@@ -63,7 +64,16 @@ def _real(paths: Iterable[str]) -> list[str]:
 
 
 @functools.cache
-def _filter() -> bytes:
+def _filter(watches_writes: bool) -> bytes:
     processor = this_processor()
     assert processor
-    return build_filter(processor, OBSERVED_CALLS, unknown=ALLOW)
+    if not watches_writes:
+        return build_filter(processor, OBSERVED_CALLS, unknown=ALLOW)
+    from sandbox.seccomp.write_reporter import CHANGING_CALLS, WRITING_FLAGS
+
+    rules = OBSERVED_CALLS | dict.fromkeys(CHANGING_CALLS, _ALWAYS)
+    writing = [Rule(NOTIFY, [Argument(2, flag, flag)]) for flag in WRITING_FLAGS]
+    rules["openat"] = writing + OBSERVED_CALLS["openat"]
+    # It would change files unseen. Programs take it for missing, as they do in Docker.
+    rules["io_uring_setup"] = [Rule(fail_with(errno.ENOSYS))]
+    return build_filter(processor, rules, unknown=ALLOW)

@@ -36,7 +36,7 @@ def write_atomically(
 @contextlib.contextmanager
 def replacing(path: Path, last_check: Callable[[], None] | None = None) -> Iterator[Path]:
     """Yield a temporary name beside `path`. What is made there then replaces `path`."""
-    temporary = path.with_name(_TEMPORARY.format(os.urandom(_RANDOM_BYTES).hex()))
+    temporary = path.with_name(temporary_name())
     try:
         yield temporary
         if last_check:
@@ -51,6 +51,10 @@ def replacing(path: Path, last_check: Callable[[], None] | None = None) -> Itera
 def open_private(path: str, flags: int) -> int:
     """An `opener` that makes files which their owner alone can read."""
     return os.open(path, flags, 0o600)
+
+
+def temporary_name() -> str:
+    return _TEMPORARY.format(os.urandom(_RANDOM_BYTES).hex())
 
 
 def is_temporary(name: str) -> bool:
