@@ -1,6 +1,6 @@
 """Plays recorded runs through Corral and through a plain shell, and compares the two.
 
-    uv run python -m benchmarks.recorded_runs DATA [--each N] [--only TEXT] [--peers | --edits]
+    uv run python -m benchmarks.recorded_runs DATA [--each N] [--think S] [--peers | --edits]
 
 The model is scripted: it repeats a recorded run's commands, whatever they return. So this shows
 where Corral would stand in a capable model's way, and nothing about how well one solves tasks.
@@ -34,7 +34,8 @@ _CACHES = ("__pycache__", ".pytest_cache", ".hypothesis")
 _TURNS = config.LONG_TASK_FACTOR * config.MAX_ITERS
 # It runs inside the plain side's sandbox, so that this side pays for one sandbox alone.
 _SHELL = """
-import json, os, signal, subprocess, sys, tempfile
+import json, os, signal, subprocess, sys, tempfile, time
+time.sleep(float(sys.argv[2]))
 for line in json.load(sys.stdin):
     with tempfile.TemporaryFile() as out:
         shell = subprocess.Popen(["bash", "-c", line], stdin=subprocess.DEVNULL, stdout=out,
@@ -45,6 +46,7 @@ for line in json.load(sys.stdin):
             code = os.killpg(shell.pid, signal.SIGKILL)
         out.seek(0)
         print(json.dumps([code, out.read(10**5).decode(errors="replace")]))
+    time.sleep(float(sys.argv[2]))
 """
 
 
@@ -91,10 +93,13 @@ def confined(workspace: Path, variables: dict[str, str]) -> list[str]:
     return [*words, "--die-with-parent", "--new-session"]
 
 
-def in_plain_shell(commands: list[str], workspace: Path, variables: dict[str, str]) -> Side:
+def in_plain_shell(
+    commands: list[str], workspace: Path, variables: dict[str, str], seconds_to_think: float
+) -> Side:
+    shell = [sys.executable, "-I", "-S", "-c", _SHELL, str(_SECONDS), str(seconds_to_think)]
     started = time.monotonic()
     ran = subprocess.run(
-        [*confined(workspace, variables), sys.executable, "-I", "-S", "-c", _SHELL, str(_SECONDS)],
+        [*confined(workspace, variables), *shell],
         input=json.dumps(commands),
         cwd=workspace,
         env=variables,
@@ -151,7 +156,7 @@ def compare(
             shutil.rmtree(folder, ignore_errors=True)
         return clean_environment(scratch / "home", server.url) | data.check_out(run.task, workspace)
 
-    plain = in_plain_shell(commands, workspace, fresh_variables())
+    plain = in_plain_shell(commands, workspace, fresh_variables(), server.seconds_to_think)
     variables = fresh_variables()
     start = files_in(workspace, ())
     server.play([("run_command", {"command": line, "seconds": _SECONDS}) for line in commands])
@@ -269,6 +274,7 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="the folder of clones")
     parser.add_argument("--each", type=int, default=25, help="the most runs of one project")
     parser.add_argument("--only", default="", help="only the tasks with this in their name")
+    parser.add_argument("--think", type=float, default=0, help="the model's seconds for each turn")
     parser.add_argument("--edits", action="store_true", help="play Claude Code's edits instead")
     parser.add_argument("--peers", action="store_true", help="also through Codex and pi")
     options = parser.parse_args()
@@ -276,7 +282,7 @@ def main() -> None:
         enter_private_network()
     prepare()
     data = Data(options.data)
-    server = ScriptedServer()
+    server = ScriptedServer(options.think)
     # On the clones' disk, so that a checkout links to their history.
     with tempfile.TemporaryDirectory(dir=data.folder) as scratch:
         if options.edits:

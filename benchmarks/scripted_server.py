@@ -1,4 +1,4 @@
-"""A scripted model that answers at once, in the Gemini, chat and responses protocols."""
+"""A scripted model, in the Gemini, chat and responses protocols."""
 
 import json
 import threading
@@ -11,7 +11,8 @@ Step = tuple[str, Json] | str  # a tool's name and arguments, or an answer
 
 
 class ScriptedServer:
-    def __init__(self) -> None:
+    def __init__(self, seconds_to_think: float = 0) -> None:
+        self.seconds_to_think = seconds_to_think  # before each reply
         self.play([])
         outer = self
 
@@ -22,6 +23,7 @@ class ScriptedServer:
             def do_POST(self) -> None:
                 body = self.rfile.read(int(self.headers["Content-Length"]))
                 chunks, streamed = outer._answer(self.path, body)
+                time.sleep(seconds_to_think)
                 events = "".join(f"data: {json.dumps(chunk)}\n\n" for chunk in chunks)
                 events += "data: [DONE]\n\n" * ("completions" in self.path)
                 data = (events if streamed else json.dumps(chunks[0])).encode()
