@@ -1,4 +1,4 @@
-"""Reads the user's config.toml. Its keys are the long flags' names, checked as the flags are."""
+"""Reads config.toml and corral.toml. The keys are the long flags' names, checked as flags are."""
 
 import argparse
 import difflib
@@ -66,6 +66,16 @@ def read_settings_file(workspace: str) -> tuple[list[Layer], list[str]]:
     return layers, [f"Ignored {', '.join(ignored)} in {path}: {reason}"] * bool(ignored)
 
 
+def read_project_file(path: Path) -> dict[str, Any]:
+    """The settings in a corral.toml, whether or not they are trusted."""
+    import tomllib
+
+    table = tomllib.loads(settings_text(path))
+    if "workspace" in table:
+        raise _wrong(path, "it is for its own folder, so it takes no workspace. Put its keys first")
+    return _layer(str(path), table, path.parent).values
+
+
 def lies_inside(path: Path, root: Path) -> bool:
     """Whether the file, or any link on the way to it, is in the workspace."""
     waiting = [path.absolute()]
@@ -87,7 +97,15 @@ def _is_safe(name: str, value: Any) -> bool:
     match name:
         case "model":
             return maker_of(value) in (None, "gemini")  # else it would choose a back end
-        case "effort" | "context_tokens" | "request_seconds" | "protect" | "verbose" | "plan":
+        case (
+            "effort"
+            | "context_tokens"
+            | "request_seconds"
+            | "protect"
+            | "hide"
+            | "verbose"
+            | "plan"
+        ):
             return True
         case "approve":
             return value in (config.APPROVE, "read-only") or config.APPROVE == "auto"
@@ -167,6 +185,8 @@ def _layer(source: str, table: dict[str, Any], folder: Path) -> Layer:
 def _unknown(key: str, value: Any, names: Iterable[str]) -> str:
     if re.search("api.?key", key, re.IGNORECASE):
         return f"{key} is not a setting. Keys belong in {config_folder() / '.env'}"
+    if key == "trust":
+        return "trust is not a setting. Only the flag --trust, or your answer, gives it"
     if isinstance(value, dict):
         return f'[{key}] is not a table of settings. Did you mean [workspace."/path/to/project"]?'
     nearest = difflib.get_close_matches(key.lower(), names, n=1, cutoff=0)[0]

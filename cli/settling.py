@@ -12,28 +12,47 @@ from typing import Any
 import config
 from cli.flags import Arguments
 from cli.settings_file import Layer, read_settings_file
+from cli.team.discovery import PROJECT_FILE
+from cli.team.in_force import Setup, setup_of
+from runs.asking import Asker
 from runs.saved.state_folder import state_home
 from runs.settings import ENVIRONMENT, FLAG, Settings
 from runs.stop import Stop
+from runs.team import Team
+from runs.tool_set_traits import TRAITS
+from session.setup.backends import maker_of
+from workspace.file_rules import FileRules, rule_for_glob
 from workspace.paths import root_of
 
 _OUTPUTS = ("json", "quiet", "verbose")
 _OF_ONE_BACKEND = ("model", "base_url", "context_tokens")
+# Others, such as --undo, must work whatever has become of the project's files.
+_USING_THE_PROJECT = ("prompt", "continue", "resume", "replay", "verify", "doctor", "acp")
 
 
-def settle(arguments: Arguments) -> Settings:
-    """A flag wins, then the environment, the workspace's table, the file's top, and config.py."""
+def settle(arguments: Arguments, ask: Asker | None = None) -> Settings:
+    """A flag wins, then the environment, the workspace's table, corral.toml, the top of the
+    settings file, and config.py. `ask` is for what needs the person's trust.
+    """
     given = dict(arguments.given) | {name: True for name in _OUTPUTS if getattr(arguments, name)}
     workspace, is_own_project = _workspace(given)
     # The demo must work the same for everyone.
     in_file, notices = ([], []) if arguments.action == "demo" else read_settings_file(workspace)
-    values, sources = _merged([Layer(FLAG, given), _environment(), *in_file])
+    layers = [Layer(FLAG, given), _environment(), *in_file]
+    setup = Setup({}, [], Team(), [])
+    if is_own_project and arguments.action in _USING_THE_PROJECT and os.path.isdir(workspace):
+        setup = _setup(root_of(workspace), layers, in_file[-1:], arguments, ask)
+    layers.insert(len(layers) - len(in_file[-1:]), Layer(PROJECT_FILE, setup.values))
+    values, sources = _merged(layers)
 
     if values.get("tools") == "ops":
         workspace, is_own_project = _workspace(values)
         values.pop("check", None)  # these tools run no scripts
     if "python" in values:
         values["python"] = _interpreter(values["python"], sources["python"], root_of(workspace))
+    root = root_of(workspace)
+    hidden = [glob for layer in layers for glob in layer.values.get("hide", ())]  # all of them
+    file_rules = [rule_for_glob(glob, root, f"--hide {glob}") for glob in hidden]
     output = next((name for name in _OUTPUTS if values.get(name)), "plain")
     defaults = {
         "tools": config.WORKSPACE_TOOLS if is_own_project else config.TOOLS,
@@ -57,9 +76,40 @@ def settle(arguments: Arguments) -> Settings:
         stream=output in ("plain", "verbose") and sys.stdout.isatty(),
         shows_cost=output == "json" or (output == "plain" and sys.stdout.isatty()),
         sources=MappingProxyType(sources),
-        notices=tuple(notices),
+        notices=(*notices, *setup.notices),
+        file_rules=FileRules(root, (*file_rules, *setup.file_rules)),
+        team=setup.team,
         **fields,
     )
+
+
+def _setup(
+    root: Path, layers: list[Layer], top: list[Layer], arguments: Arguments, ask: Asker | None
+) -> Setup:
+    """What the project adds. `top` has the one layer that it can overrule, if there is that."""
+    values = _merged(layers)[0]
+    if values.get("tools") == "ops":
+        return Setup({}, [], Team(), [])
+    usual: dict[str, Any] = {
+        "approve": config.APPROVE,
+        "sandbox": config.SANDBOX,
+        "tests": "keep",
+        "max_iterations": config.LONG_TASK_FACTOR * config.MAX_ITERS,
+        "max_seconds": config.MAX_SECONDS,
+        "max_tokens": config.MAX_TOKENS,
+        "max_cost": config.MAX_COST,
+    }
+    if not TRAITS[values.get("tools", config.WORKSPACE_TOOLS)].has_long_tasks:
+        usual["max_iterations"] = config.MAX_ITERS
+    usual |= _merged(top)[0]
+
+    def moves_backend(model: str) -> bool:
+        if "backend" in values or config.BACKEND != "gemini":
+            return False  # the name chooses nothing then
+        return (maker_of(model) or "gemini") != (maker_of(usual.get("model")) or "gemini")
+
+    has_flag = bool(arguments.given.get("trust"))
+    return setup_of(root, usual, moves_backend, has_flag, ask, arguments.action != "doctor")
 
 
 def _workspace(values: dict[str, Any]) -> tuple[str, bool]:

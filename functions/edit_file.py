@@ -35,7 +35,7 @@ def edit_file(
     run: Run,
 ) -> str:
     folder, name, gate = run.place_to_write(working_directory, file_path)
-    path = existing_file(folder, name, "write to")
+    path = existing_file(folder, name, "write to", run.file_rules)
     file = TextFile.open(folder, path, name)
     if run.traits.numbers_lines:
         refuse_line_numbers(file_path, file.shown, old_text=old_text, new_text=new_text)

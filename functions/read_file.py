@@ -25,7 +25,7 @@ schema_read_file = types.FunctionDeclaration(
 @tool(schema_read_file, Effect.READS, "read")
 def read_file(working_directory: str, path: str, *, run: Run) -> ToolResult:
     try:
-        file = existing_file(working_directory, path, "read")
+        file = existing_file(working_directory, path, "read", run.file_rules)
     except ToolError as error:
         # This tool set has no listing, so a wrong guess must lead to the right name.
         raise ToolError(f"{error}\nRunbooks: {runbook_list(working_directory)}") from None

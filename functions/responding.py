@@ -65,7 +65,8 @@ def _nested_instructions(finished: Finished, run: Run) -> str:
     for path in paths:
         if isinstance(path, str):
             with contextlib.suppress(ToolError, OSError, UnicodeError):
-                text += run.instructions_for(resolve(run.working_directory, path, "read"))
+                place = resolve(run.working_directory, path, "read", rules=run.file_rules)
+                text += run.instructions_for(place)
     return text
 
 

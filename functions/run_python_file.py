@@ -27,15 +27,16 @@ def run_python_file(
     working_directory: str, file_path: str, args: list[str] | None = None, *, run: Run
 ) -> ToolResult:
     root = root_of(working_directory)
-    arguments = [_script(working_directory, file_path), *(args or [])]
+    arguments = [_script(working_directory, file_path, run), *(args or [])]
     # Runs `python ARGUMENTS` once approved: confined, with a time limit, and recorded for undo.
     outcome = run.scripts.run(root, arguments, run.gate, run.budget.allow)
     return result_of(outcome, root, run)
 
 
-def _script(working_directory: str, file_path: str) -> str:
+def _script(working_directory: str, file_path: str, run: Run) -> str:
     root = root_of(working_directory)
-    path = resolve(working_directory, file_path, "execute")  # refuses a path outside the workspace
+    # Refuses a path outside the workspace, and one that the user has closed.
+    path = resolve(working_directory, file_path, "execute", rules=run.file_rules)
     if not path.is_file():
         hint = suggestion(working_directory, path)
         if not hint and (scripts := sorted(each.name for each in root.glob("*.py"))):

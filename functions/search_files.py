@@ -64,6 +64,7 @@ def search_files(
     around = min(context, MAX_SEARCH_CONTEXT_LINES)
     # Lines of context are asked for in place of a read, so they get more room.
     room = min(config.MAX_CHARS * (3 if around else 1), page_size(run.window.limit))
+    is_hidden = run.file_rules.for_reading(root).rule_at
     prefix = ""
     if not start.is_relative_to(root):  # a place that the person has opened
         root = start if start.is_dir() else start.parent
@@ -75,7 +76,7 @@ def search_files(
 
     def by_name(accepts: Callable[[str], bool]) -> Findings:
         return find_files(
-            root, start, lambda name: wanted(name) and accepts(name), seconds(), prefix
+            root, start, lambda name: wanted(name) and accepts(name), is_hidden, seconds(), prefix
         )
 
     def by_content(text: str, is_regex: bool) -> Findings:
@@ -84,6 +85,7 @@ def search_files(
             root,
             start,
             wanted,
+            is_hidden,
             matcher,
             run.masker,
             seconds(),

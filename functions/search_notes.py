@@ -27,5 +27,6 @@ def search_notes(working_directory: str, query: str, *, run: Run) -> ToolResult:
     root = root_of(working_directory)
     seconds = run.budget.allow(config.SEARCH_SECONDS)
     matcher = matcher_for(query.strip(), is_regex=False, ignore_case=True)
-    found = search(root, root, is_note, matcher, run.masker, seconds)
+    is_hidden = run.file_rules.for_reading(root).rule_at
+    found = search(root, root, is_note, is_hidden, matcher, run.masker, seconds)
     return ToolResult(found.text(), summary=found.summary())

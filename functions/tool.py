@@ -15,6 +15,7 @@ from runs.schemas import json_schema, validate
 from runs.stop import Stop
 from runs.tool_result import DENIED, Kind, ToolResult
 from workspace.errors import Denied, ToolError
+from workspace.gate import Ruling
 from workspace.paths import root_of
 
 Function = Callable[..., str | ToolResult]
@@ -44,8 +45,22 @@ class Tool(NamedTuple):
 
     def call(self, working_directory: str, args: Mapping[str, Any], run: Run) -> ToolResult:
         """Check the arguments and run the function. A failure becomes an "Error:" text."""
+
+        def with_hooks() -> ToolResult:
+            checked = self._checked(args, run)
+
+            def act(given: dict[str, Any], ruling: Ruling | None) -> ToolResult:
+                arguments = checked if given is checked else self._checked(given, run)  # a hook's
+                with run.gate.under(ruling):
+                    return self._caught(lambda: self._approved(working_directory, arguments, run))
+
+            return run.around_call(self.schema.name or "", checked, act)
+
+        return self._caught(with_hooks)
+
+    def _caught(self, act: Callable[[], object]) -> ToolResult:
         try:
-            result = self._approved(working_directory, args, run)
+            result = act()
             return result if isinstance(result, ToolResult) else ToolResult.from_text(str(result))
         except Stop:
             raise
@@ -59,18 +74,25 @@ class Tool(NamedTuple):
             problem = f"{self.schema.name} failed: {type(error).__name__}: {error}"
         return ToolResult(f"Error: {problem}", failed=True)
 
-    def _approved(self, working_directory: str, args: Mapping[str, Any], run: Run) -> object:
+    def _checked(self, args: Mapping[str, Any], run: Run) -> dict[str, Any]:
         if not self.is_allowed(run):
             raise ToolError(f"{self.schema.name} is refused: this run is read-only")
         if self.is_of_server:
-            with run.gate.calling(f"{self.schema.name}({json.dumps(args, ensure_ascii=False)})"):
-                return self.function(args)
+            return dict(args)
         if run.traits.takes_other_names:
             args = in_our_terms(json_schema(self.schema).get("properties", {}), args)
-        arguments = validate(self.schema, args)
+        return validate(self.schema, args)
+
+    def _approved(self, working_directory: str, arguments: dict[str, Any], run: Run) -> object:
+        if self.is_of_server:
+            shown = json.dumps(arguments, ensure_ascii=False)
+            with run.gate.calling(f"{self.schema.name}({shown})"):
+                return self.function(arguments)
         ours: dict[str, Any] = {"working_directory": working_directory}
         if "run" in inspect.signature(self.function).parameters and "run" not in arguments:
             ours["run"] = run
+        if self.effect is Effect.READS:
+            run.gate.approve_reading(f"{self.schema.name}({arguments})")
         if self.effect is not Effect.CHANGES:
             return self.function(**ours, **arguments)
         with run.gate.calling(f"{self.schema.name}({arguments})"):

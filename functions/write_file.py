@@ -26,7 +26,7 @@ schema_write_file = types.FunctionDeclaration(
 @tool(schema_write_file, Effect.GATED, "edit")
 def write_file(working_directory: str, file_path: str, content: str, *, run: Run) -> str:
     folder, name, gate = run.place_to_write(working_directory, file_path)
-    path = resolve(folder, name, "write to")  # refuses a path outside the workspace
+    path = resolve(folder, name, "write to", rules=run.file_rules)  # refuses a closed path
     if path.is_dir() or file_path.endswith(("/", os.sep)):
         raise ToolError(f'Cannot write to "{file_path}" as it is a directory')
 

@@ -21,6 +21,7 @@ from sandbox.python import search_path
 from sandbox.toolchains import system_folders
 from workspace.paths import root_of
 from workspace.secrets.protected import ProtectedFinder
+from workspace.secrets.ruled_files import RuledFinder
 from workspace.trusted_programs import trusted_path
 from workspace.user_folders import config_folder
 from workspace.wording import printable
@@ -35,9 +36,10 @@ class Launcher:
     ) -> None:
         _refuse_unpassable(spec)
         self.spec = spec
-        self.root = root_of(settings.workspace)
+        self.root = root_of(settings.folder)
         self._state_home = settings.state_home
         self._finder = ProtectedFinder()
+        self._ruled_finder = RuledFinder(settings.file_rules, self.root)
         self.folder = Path(os.path.normpath(self.root / os.path.expanduser(spec.cwd)))
         if not os.path.isdir(self.folder):
             raise ServerError(f"its cwd {printable(spec.cwd)} is no folder")
@@ -119,8 +121,9 @@ class Launcher:
         if Gap.HIDDEN_FILES in self.sandbox.gaps:
             return set()
         found = self._finder.find(self.root)
+        ruled = self._ruled_finder.find(self.root)
         files = set()
-        for path in (*found.secrets, *found.git):
+        for path in (*found.secrets, *found.git, *ruled.hidden, *ruled.read_only):
             with contextlib.suppress(OSError):
                 files.add((path, os.stat(path).st_ino))
         return files

@@ -93,11 +93,15 @@ def servers_for(
     specs = []
     for name in dict.fromkeys([*entries, *given, *settings.mcp_servers]):
         try:
-            table = _table(settings.mcp_servers.get(name, {}))
+            table = dict(settings.mcp_servers.get(name, {}))
+            is_of_project = bool(table.pop("is_from_workspace", False))  # it is in corral.toml
+            table = _table(table)
+            if is_of_project:
+                table = _with_paths_from(root, table)
             if table.keys() & {"command", "url"} and (name in entries or name in given):
                 notices.append(f"The settings file's {named(name)} gives way to one of that name.")
                 table = {}
-            spec = given.get(name, ServerSpec(name))
+            spec = given.get(name, ServerSpec(name, is_from_workspace=is_of_project))
             entry = {}
             if name in entries:
                 spec = ServerSpec(name, is_from_workspace=entries[name][1])
@@ -110,10 +114,18 @@ def servers_for(
             # Otherwise a stranger's file could ask for any of the user's keys.
             passed = {*settings.pass_env, *table.get("pass_env", ()), *toolchain_variables(False)}
             entry = _expanded(entry, name, root, passed if spec.is_from_workspace else os.environ)
-            specs.append(_with_fields(spec, entry, _expanded(table, name, root, os.environ), root))
+            table = _expanded(table, name, root, passed if is_of_project else os.environ)
+            specs.append(_with_fields(spec, entry, table, root))
         except ServerError as problem:
             notices.append(f"The {named(name)} is not used: {problem}.")
     return specs, notices
+
+
+def _with_paths_from(root: Path, table: Fields) -> Fields:
+    return table | {
+        key: [str(root / os.path.expanduser(path)) for path in table[key]]
+        for key in table.keys() & {"allow_read", "allow_write"}
+    }
 
 
 def _entries_in(path: str, spelling: str, root: Path) -> dict[str, Any]:

@@ -69,7 +69,8 @@ class Toolbox:
     def briefing(self) -> str:
         if not self._offered:
             return ""
-        text = prompts.SERVER_TOOLS.format(root=root_of(self._run.working_directory))
+        root = root_of(self._run.working_directory)
+        text = prompts.SERVER_TOOLS.format(root=self._run.scripts.as_seen(root, str(root)))
         return text + "".join(each.instructions for each in self.started)
 
     def report(self) -> Iterator[str]:

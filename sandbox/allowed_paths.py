@@ -26,6 +26,7 @@ from sandbox.toolchains import system_folders, toolchain_folders
 from workspace.copies import copy_holding
 from workspace.repository import repository_root, tracked_files
 from workspace.secrets.protected import ProtectedFinder, is_secret_file, is_secret_folder
+from workspace.secrets.ruled_files import Ruled, RuledFinder
 
 REPOSITORY_RESCAN_SECONDS = 30  # for private files in the repository around the workspace
 _CHECK_OUT = 'git checkout-index -f -z --stdin --prefix="$1/" < "$1.list"'
@@ -43,6 +44,7 @@ class AllowedPaths:
         self._root = root
         self._own = own
         self._finder = ProtectedFinder()
+        self._ruled_finder = RuledFinder(options.file_rules, root)
         self._packages = cache / "packages"
         self._packages.mkdir(exist_ok=True)
         reading = without_redirected(options.allow_read, root)
@@ -98,7 +100,8 @@ class AllowedPaths:
         """`run_line` is None if the sandbox cannot show one file in place of another."""
         root = str(self._root)
         readable = [*self._readable, *installation_folders(python, self._root), root]
-        secrets = list(self._private_around())
+        ruled = self._ruled()
+        secrets = [*self._private_around(), *ruled.hidden]
         git = []
         for place in (root, *self._named, *self._searched):
             if os.path.isdir(place) and (place == root or not is_within(place, [root])):
@@ -108,7 +111,7 @@ class AllowedPaths:
         open_places = [os.path.realpath(each) for each in (root, *self._named, *self._searched)]
         open_places += [str(self.project)] if self.project else []
         # A link may lead anywhere, and a secret that the user has named is meant to be read.
-        real = [os.path.realpath(path) if os.path.islink(path) else path for path in secrets]
+        real = list(map(_real, secrets))
         named_inside = [path for path in self._named if is_within(path, real)]
         only_read = [
             path
@@ -128,9 +131,13 @@ class AllowedPaths:
         git = [path for path in map(os.path.realpath, git) if is_within(path, writable)]
         git = list(filter(os.path.exists, git))
         unchangeable = git + [path for path in only_read if is_within(path, writable)]
-        policy = Policy(self._root, self._root, readable, writable, unchangeable, hidden)
-        if run_line:
-            hidden |= self._copies_from_git(secrets, policy._replace(write=[]), run_line)
+        unchangeable += [path for path in ruled.read_only if is_within(path, writable)]
+        by_rule = {*ruled.hidden, *ruled.read_only}
+        pinned = sorted(by_rule.intersection([*hidden, *unchangeable]))
+        policy = Policy(self._root, self._root, readable, writable, unchangeable, hidden, pinned)
+        if run_line:  # what a rule hides is often committed, so git's copy is no stand-in for it
+            by_name = [path for path in secrets if path not in by_rule]
+            hidden |= self._copies_from_git(by_name, policy._replace(write=[]), run_line)
         return policy
 
     def private_folders(self, folder: Path, command: str, scope: Scope) -> PrivateFolders:
@@ -150,6 +157,18 @@ class AllowedPaths:
             named=self._as_typed,
             programs=self._own / "bin",
         )
+
+    def _ruled(self) -> Ruled:
+        """The real paths of what the user's rules close, in all the folders that are open."""
+        top = self.project or self._root
+        hidden: list[str] = []
+        read_only: list[str] = []
+        for place in (top, *(Path(each) for each in self._named if not is_within(each, [top]))):
+            found = self._ruled_finder.find(place)
+            hidden += map(_real, found.hidden)
+            read_only += filter(os.path.exists, map(_real, found.read_only))
+        opened = set(self._writable)
+        return Ruled(hidden, [path for path in read_only if path not in opened])
 
     def _logins_in(self, tool: ToolFolder) -> dict[str, str]:
         """As in Policy.hide. One that the user has opened by its own name is left out."""
@@ -212,6 +231,11 @@ def without_redirected(paths: Iterable[str], root: Path) -> list[str]:
     if os.name == "nt":
         return whole
     return [p for p in whole if not any(is_within(link, [root]) for link in follow_links(p)[1])]
+
+
+def _real(path: str) -> str:
+    """For a path that a walk has found, of which only the last part can be a link."""
+    return os.path.realpath(path) if os.path.islink(path) else path
 
 
 def _secrets_directly_in(folder: str) -> list[str]:

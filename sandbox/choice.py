@@ -10,6 +10,7 @@ from sandbox.landlock import Landlock
 from sandbox.policy import Gap
 from sandbox.seatbelt import Seatbelt
 from sandbox.unconfined import Unconfined
+from workspace.file_rules import FileRules
 from workspace.secrets.protected import ProtectedFinder
 
 KINDS: dict[str, Callable[[], Sandbox]] = {
@@ -30,14 +31,14 @@ def strongest_sandbox(root: Path, cache: Path) -> Sandbox:
     return Unconfined(reason)
 
 
-def is_enough(sandbox: Sandbox, root: Path) -> bool:
+def is_enough(sandbox: Sandbox, root: Path, rules: FileRules) -> bool:
     """Whether it guards all that this workspace has to lose. If not, the person is asked."""
     if Gap.CONFINEMENT in sandbox.gaps:
         return False
     if not sandbox.gaps & {Gap.HIDDEN_FILES, Gap.READ_ONLY_PARTS}:
         return True
     protected = ProtectedFinder().find(root)
-    return not (protected.git or protected.secrets)
+    return not (protected.git or protected.secrets or rules.rules)
 
 
 def no_sandbox() -> Sandbox:

@@ -52,11 +52,13 @@ from sandbox.project_needs import (
     variables_in_line,
 )
 from sandbox.python import active_environment, choose_python, pytest_options, search_path
+from sandbox.rule_gaps import gaps_in_rules
 from sandbox.seccomp.observing import observed
 from sandbox.shared_tmp import place_in_shared_tmp
 from sandbox.temporary import TemporaryFolder
 from sandbox.tool_folders import logins_in, named_tool_folders
 from sandbox.unconfined import Unconfined
+from sandbox.write_watch import WriteWatch
 from workspace.copies import Copy, copy_holding
 from workspace.errors import ToolError
 from workspace.gate import Access, Gate
@@ -81,6 +83,7 @@ class Commands:
     ) -> None:
         self.options = options or CommandOptions()
         self.jobs = Jobs(tell_model, tell_person)
+        self.writes = WriteWatch(self.sandbox)
         self._sandbox: Sandbox | None = None
         self._network: Network | None = None
         self._variables: dict[str, str] | None = None
@@ -102,7 +105,9 @@ class Commands:
             if scope.is_shared and self.jobs.stop_exposed(prepared):
                 return self.start(root, command, scope)  # they may have moved files meanwhile
             line = command if isinstance(command, str) else ""
-            process = Process(observed(prepared), is_shell=bool(line))
+            watching = self.writes.watching(root, prepared, scope, self.options)
+            watched = cleanup.enter_context(watching)
+            process = Process(observed(prepared, watched), is_shell=bool(line))
             return Job(line, scope, prepared, process, self._reports, cleanup.pop_all())
 
     def run(
@@ -220,10 +225,15 @@ class Commands:
 
     def refusal(self, root: Path) -> str:
         """Why nothing may run, if the sandbox is less than the user demands. Otherwise ""."""
-        if self._mode != "require" or is_enough(sandbox := self.sandbox(root), root):
+        if self._mode != "require" or self._is_enough(root):
             return ""
+        sandbox = self.sandbox(root)
         why = sandbox.warning(root, self.options.allow_network) or "Use --sandbox off."
         return f"No script can run: --sandbox require is set, and {NONE_WORKS}. {why}"
+
+    def gaps_in_rules(self, root: Path) -> list[str]:
+        rules = self.options.file_rules
+        return gaps_in_rules(rules, root, self.sandbox(root).gaps) if rules.rules else []
 
     def use(self, options: CommandOptions, restarts: bool) -> None:
         """Later commands get these options. A job keeps its own, unless this `restarts`."""
@@ -311,6 +321,7 @@ class Commands:
             gate.warn(refusal)
             raise ToolError(refusal)
         if self._mode == "off":
+            self._warn_once(root, [], gate)
             return False
         sandbox = self.sandbox(root)
         # The sample calculator's scripts run on any machine, with no question.
@@ -321,11 +332,17 @@ class Commands:
             warnings = [f"Scripts cannot be confined: {NONE_WORKS}. They have all your rights."]
         else:
             warnings = list(filter(None, [sandbox.warning(root, self.options.allow_network)]))
+        self._warn_once(root, warnings, gate)
+        return not (is_sample or self._is_enough(root))
+
+    def _warn_once(self, root: Path, warnings: list[str], gate: Gate) -> None:
         if not self._has_warned:
             self._has_warned = True
-            for warning in warnings:
+            for warning in (*warnings, *self.gaps_in_rules(root)):
                 gate.warn(warning)
-        return not (is_sample or is_enough(sandbox, root))
+
+    def _is_enough(self, root: Path) -> bool:
+        return is_enough(self.sandbox(root), root, self.options.file_rules)
 
     def _may_run_again(self, job: Job, outcome: Outcome) -> bool:
         """Whether a sandbox that does not tell what it refused seems to have broken the command."""
@@ -363,7 +380,8 @@ class Commands:
         cleanup: contextlib.ExitStack,
     ) -> Prepared:
         python = self.interpreter(root)
-        own = self._temporary.path if scope.is_shared else scratch  # holds its home and tmp
+        usual = self._temporary.path if scope.is_shared else scratch
+        own = scope.own_folder or usual  # holds its home and tmp
         (own / "tmp").mkdir(exist_ok=True)
         words = _in_shell(command, root) if isinstance(command, str) else command
 
@@ -389,7 +407,7 @@ class Commands:
             may_stay=scope.is_shared,
             merges_output=scope.is_shared,
             is_server=scope.is_server,
-            keeps_input_open=scope.is_job,
+            keeps_input_open=scope.is_job or scope.takes_input,
         )
         policy = self._policy(root, python, launch, scope, own)
         named = named_variables(self.options.pass_env) | dict(scope.variables)
@@ -415,14 +433,15 @@ class Commands:
         self._network = self._network or Network(self.options.allow_host, self.options.publish)
         policy = policy._replace(
             folder=Path(launch.folder),
-            read=[*policy.read, *users_folders, *scope.readable],
-            hide={**policy.hide, **private.hidden},
+            read=[*policy.read, *users_folders, *scope.readable, *scope.scripts],
+            hide={**_hidden_from(scope, policy), **private.hidden},
             write=[*policy.write, launch.scratch, str(private.cache_folder), *scope.writable],
             throwaway=scope.throwaway,
             private=private,
             hosts=self._network,
             has_all_network=self.options.allow_network,
             is_shared=scope.is_shared,
+            keeps_tmp=scope.is_shared or scope.own_folder is not None,
         )
         if git := self.options.git:
             opened = self._options_for(root).allow_read
@@ -563,6 +582,17 @@ class Commands:
         if len(self._saved) > MAX_SAVED_OUTPUTS:
             self._saved.pop(0).unlink(missing_ok=True)
         return str(path)
+
+
+def _hidden_from(scope: Scope, policy: Policy) -> dict[str, str]:
+    """A hook must be able to start, also if a rule hides its scripts from the model."""
+    needed = {
+        place
+        for script in map(os.path.realpath, scope.scripts)
+        for place in policy.pinned
+        if is_within(script, [place])
+    }
+    return {place: shown for place, shown in policy.hide.items() if place not in needed}
 
 
 def _in_shell(line: str, root: Path) -> Command:

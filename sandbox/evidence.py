@@ -158,6 +158,10 @@ class Evidence:
         if path in policy.read_only and is_secret(Path("/"), Path(path)):
             problem = "the secret file {} is open for reading only"
             return denial_of(Access("write", path), problem, is_offered=False)
+        if ruled := next((each for each in policy.pinned if is_within(path, [each])), None):
+            name = os.path.relpath(ruled, policy.workspace)
+            problem = "a rule of the user's keeps {} read-only"
+            return denial_of(Access("write", ruled), problem, name, is_offered=False)
         # Git tries to refresh its index whenever it looks at the files, and does as well without.
         may_run_git = not self._line or re.search(r"(?<![\w./-])git\s", self._line)
         if path.endswith("/index.lock") and not (self._has_failed and may_run_git):

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 from sandbox.hosts import parse_host
 from sandbox.places import follow_links, is_within
 from sandbox.policy import Policy
+from workspace.file_rules import NO_RULES, FileRules
 from workspace.paths import root_of
 from workspace.user_folders import config_folder
 
@@ -49,6 +50,7 @@ class CommandOptions(NamedTuple):
     cache: Path | None = None  # where builds keep their caches. None: none lasts
     shared_cache: Path | None = None  # for an MCP server: that of the workspace's commands
     git: GitViews | None = None  # None: git's folders are read-only
+    file_rules: FileRules = NO_RULES  # what the user has hidden or made read-only
 
 
 def problem_with_place(path: str, root: Path, state_home: Path) -> str:

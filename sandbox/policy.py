@@ -66,6 +66,8 @@ class Policy(NamedTuple):
     read_only: Sequence[str] = ()  # places inside writable ones
     # Places inside open ones. Each maps to the file that is shown instead, or to "" for nothing.
     hide: Mapping[str, str] = MappingProxyType({})
+    # Those among the two above that are known by their paths, so no folder above may be renamed.
+    pinned: Sequence[str] = ()
     substitutes: Sequence[Substitute] = ()  # these and `repositories` win over `read_only`
     repositories: Sequence[Repository] = ()
     throwaway: ThrowawayView | None = None
@@ -73,6 +75,7 @@ class Policy(NamedTuple):
     hosts: "Network | None" = None  # decides which hosts it may reach. None: no host
     has_all_network: bool = False
     is_shared: bool = False  # it shares localhost and the process list with the model's jobs
+    keeps_tmp: bool = False  # its private temporary folder is also its /tmp
     # The command sees all that lies in `source` at `place`. The other fields hold the real paths.
     moved: Substitute | None = None
 
@@ -95,4 +98,7 @@ class Scope(NamedTuple):
     # jobs running, and give their output as one stream.
     is_shared: bool = False
     is_job: bool = False  # it is meant to go on running, so its input stays open
+    scripts: Sequence[str] = ()  # it can read these, even where a rule of the user's hides them
+    takes_input: bool = False  # the caller writes to its stdin, and closes that
+    own_folder: Path | None = None  # holds its home and /tmp, which then outlast it
     is_server: bool = False  # the caller talks to it through its stdin and stdout

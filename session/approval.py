@@ -15,7 +15,8 @@ from session.command_kinds import kind_of
 from undo.describe import diff_of_contents
 from undo.recorder import Recorder
 from workspace.errors import Denied, ToolError
-from workspace.gate import Access, Gate, Write
+from workspace.file_rules import NO_RULES, Effect, FileRules
+from workspace.gate import Access, Gate, Ruling, Write
 from workspace.secrets.masking import Masker
 from workspace.wording import printable
 
@@ -29,11 +30,14 @@ class Approval:
     notice: Callable[[str], None]
     own_project: bool  # the workspace is not the sample calculator
     always: set[str] = field(default_factory=set)  # the kinds of request that need no question
+    ruling: Ruling | None = None  # on the current call
     _any_unconfined_command: bool = False
 
     def require(self, question: str, kind: str, diff: str = "") -> None:
         """The answer "always" covers all later requests of this `kind`."""
-        if self.mode != "ask" or kind in self.always:
+        if self.ruling and self.ruling.must_ask:
+            self.insist(question, self.ruling.reason, diff)
+        if self.ruling or self.mode != "ask" or kind in self.always:
             return
         if self.ask is None:
             self.notice(f"Denied, as --approve ask has no terminal to ask on: {question}")
@@ -44,6 +48,15 @@ class Approval:
             raise Denied(f"The user denied this. {decision.reason}".strip())
         if decision.always:
             self.always.add(kind)
+
+    def insist(self, question: str, reason: str, diff: str = "") -> None:
+        """Ask in any mode, and each time."""
+        if self.ask is None:
+            self.notice(f"Denied, as there is no terminal to ask on: {question} {reason}")
+            raise Denied(f"Denied: there is no terminal to ask the user on. {reason}")
+        decision = self.ask(Question(f"{reason} {question}", diff, offers_always=False))
+        if not decision.allowed:
+            raise Denied(f"The user denied this. {decision.reason}".strip())
 
     def require_for_unconfined(self, command: str, kind: str) -> None:
         """A command that cannot be confined is asked for in every mode."""
@@ -77,16 +90,38 @@ class Gatekeeper(Gate):
     # Hands what is open now to the commands. Given True, it first ends those that are running.
     use_allowed: Callable[[bool], None]
     asks_for_access: bool  # only a person on a terminal is asked
+    file_rules: FileRules = NO_RULES
     _in_approved_call: bool = False
     _shown_output: str = ""
 
     def begin_call(self) -> None:
         self.has_acted = False
 
+    @contextlib.contextmanager
+    def under(self, ruling: Ruling | None) -> Iterator[None]:
+        outer = self.approval.ruling
+        self.approval.ruling = ruling
+        try:
+            yield
+        finally:
+            self.approval.ruling = outer
+
+    def approve_reading(self, description: str) -> None:
+        if (ruling := self.approval.ruling) and ruling.must_ask:
+            self.approval.insist(f"Run {printable(description)}?", ruling.reason)
+
     def approve_write(self, write: Write) -> None:
-        if self.approval.mode == "ask" and not self._in_approved_call:
-            change = self._describe(write)
-            self.approval.require(f"Write {printable(change.path)}?", _EDITS, change.diff)
+        rule = self.file_rules.matcher(self.root, "ask before editing").rule_over(write.path)
+        may_ask = self.approval.mode == "ask" or self.approval.ruling
+        if not (rule or (may_ask and not self._in_approved_call)):
+            return
+        change = self._describe(write)
+        question = f"Write {printable(change.path)}?"
+        if rule:
+            reason = f"The rule {printable(rule.label)} asks first."
+            self.approval.insist(question, reason, change.diff)
+        else:
+            self.approval.require(question, _EDITS, change.diff)
 
     def approve_host(self, host: str) -> Literal["once", "always", "no"]:
         access = Access("host", host)
@@ -101,6 +136,7 @@ class Gatekeeper(Gate):
 
     def approve_accesses(self, accesses: Sequence[Access], is_setup: bool = False) -> list[Access]:
         ask = self.approval.ask if self.asks_for_access else None
+        accesses = [access for access in accesses if not self._is_denied(access)]
         opened = self.allowed.ask_for(accesses, ask, is_setup) if ask else []
         if opened:
             self.use_allowed(False)
@@ -174,6 +210,16 @@ class Gatekeeper(Gate):
             self.has_acted = True
             self._shown_output = ""
             yield
+
+    def _is_denied(self, access: Access) -> bool:
+        """A deny rule is the person's answer already."""
+        if access.kind not in ("read", "write"):
+            return False
+        effects: list[Effect] = ["deny reading"]
+        if access.kind == "write":
+            effects.append("deny editing")
+        matcher = self.file_rules.matcher(self.root, *effects)
+        return matcher.rule_over(Path(access.name)) is not None
 
     def _describe(self, write: Write) -> Changed:
         path = write.path.relative_to(self.root).as_posix()

@@ -98,7 +98,7 @@ def rule_for_path(effect: Effect, start: Path, path: str, label: str) -> FileRul
     if whole != start and whole.is_relative_to(start):
         return FileRule(effect, start, f"/{whole.relative_to(start).as_posix()}", label)
     base = whole.parent
-    while set("*?[") & set(str(base).removeprefix(os.path.commonprefix([base, start]))):
+    while not start.is_relative_to(base) and set("*?[") & set(str(base)):
         base = base.parent
     pattern = f"/{whole.relative_to(base).as_posix()}"
     return FileRule(effect, Path(os.path.realpath(base)), pattern, label)

@@ -32,11 +32,25 @@ class Access(NamedTuple):
         return f"{self.kind} {self.name}".strip()
 
 
+class Ruling(NamedTuple):
+    """What a rule or a hook has decided about one call, in place of the approval mode."""
+
+    must_ask: bool  # False: it needs no question
+    reason: str = ""
+
+
 class Gate:
     has_acted = True  # whether the current call has got as far as a write or a command
 
     def begin_call(self) -> None:
         pass
+
+    def under(self, ruling: Ruling | None) -> AbstractContextManager[None]:
+        """Surrounds a call. The ruling holds for the approvals inside."""
+        return nullcontext()
+
+    def approve_reading(self, description: str) -> None:
+        """Raise ToolError to refuse. Only a ruling makes anyone ask about such a call."""
 
     def approve_write(self, write: Write) -> None:
         """Raise ToolError to refuse."""

@@ -220,11 +220,13 @@ def walk(
     start: Path,
     passed_over: Callable[[str, bool], None] | None = None,
     with_ignored: bool = False,
+    is_hidden: Callable[[str, bool], object] = lambda path, is_folder: False,
 ) -> Iterator[tuple[str, os.DirEntry[str]]]:
     """Yield what is not ignored, in order of depth and then of name. Links are not followed.
 
     `passed_over` is told each path that is left out or cannot be listed, and whether it is a
-    folder. `with_ignored` leaves out only SKIPPED_FOLDERS and folders of secrets.
+    folder. `with_ignored` leaves out only SKIPPED_FOLDERS and folders of secrets. `is_hidden`
+    is given each absolute path.
     """
     rules = IgnoreRules(root)
     folders = deque(["" if start == root else start.relative_to(root).as_posix() + "/"])
@@ -246,7 +248,8 @@ def walk(
                 is_ignored = is_folder and name in config.SKIPPED_FOLDERS
             else:
                 is_ignored = name in doubtful and rules.ignores(path, is_folder)
-            if is_ignored or (is_folder and is_secret_folder(name)):
+            is_closed = (is_folder and is_secret_folder(name)) or is_hidden(entry.path, is_folder)
+            if is_ignored or is_closed:
                 if passed_over:
                     passed_over(path, is_folder)
                 continue

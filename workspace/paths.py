@@ -10,7 +10,9 @@ from collections.abc import Iterable
 from pathlib import Path
 
 import config
+from workspace.copies import path_in_copy
 from workspace.errors import Closed, ToolError
+from workspace.file_rules import NO_RULES, FileRules
 from workspace.ignore import walk
 from workspace.links import is_on_another_machine
 from workspace.repository import is_in_git_folder
@@ -30,7 +32,13 @@ def name_in(working_directory: Path | str, path: Path) -> str:
     return path.relative_to(root).as_posix() if path.is_relative_to(root) else path.name
 
 
-def resolve(working_directory: str, path: str, action: str, follow_link: bool = True) -> Path:
+def resolve(
+    working_directory: str,
+    path: str,
+    action: str,
+    follow_link: bool = True,
+    rules: FileRules = NO_RULES,
+) -> Path:
     """Return the real place of `path`, or refuse it. `action` is "read", "write to" and so on.
 
     With `follow_link=False`, a path that names a link stands for the link itself.
@@ -38,7 +46,7 @@ def resolve(working_directory: str, path: str, action: str, follow_link: bool = 
     if "\0" in path:
         raise ToolError(f'Cannot {action} "{printable(path)}" as it holds a NUL character')
     root = root_of(working_directory)
-    named = root / _without_workspace_name(working_directory, path)
+    named = root / path_in_copy(root, _without_workspace_name(working_directory, path))
     if is_on_another_machine(named, root):
         raise ToolError(_outside(action, path))
     if os.name == "nt" and ":" in os.path.splitdrive(named)[1]:  # as in .env::$DATA
@@ -61,25 +69,41 @@ def resolve(working_directory: str, path: str, action: str, follow_link: bool = 
         raise Closed(f'Cannot {action} "{path}" as it may hold secrets. Work without it.', target)
     if action == "write to" and any(_is_under_git(root, place) for place in spellings):
         raise ToolError(f'Cannot write to "{path}" as it belongs to .git or the like')
+    matcher = rules.for_reading(root)
+    if action == "write to":
+        matcher = rules.matcher(root, "deny editing", "deny reading", "hide")
+    for rule in filter(None, map(matcher.rule_over, spellings)):
+        why = f"the user's rule {printable(rule.label)} forbids it"
+        raise Closed(f'Cannot {action} "{path}" as {why}. Work without it.', target)
     return target
 
 
-def resolve_to_read(working_directory: str, path: str, action: str, places: Iterable[str]) -> Path:
+def resolve_to_read(
+    working_directory: str,
+    path: str,
+    action: str,
+    places: Iterable[str],
+    rules: FileRules = NO_RULES,
+) -> Path:
     """As `resolve`, but the person has opened `places` too. A secret in one stays closed."""
     try:
-        return resolve(working_directory, path, action)
+        return resolve(working_directory, path, action, rules=rules)
     except Closed as closed:
+        root = root_of(working_directory)
         for place in map(root_of, places):
             if closed.place == place:
                 return place
-            if closed.place.is_relative_to(place):
+            stays_hidden = rules.hides(root, closed.place) and not rules.hides(root, place)
+            if closed.place.is_relative_to(place) and not stays_hidden:
                 with contextlib.suppress(Closed):
                     return resolve(str(place), str(closed.place), action)
         raise
 
 
-def existing_file(working_directory: str, path: str, action: str) -> Path:
-    target = resolve(working_directory, path, action)
+def existing_file(
+    working_directory: str, path: str, action: str, rules: FileRules = NO_RULES
+) -> Path:
+    target = resolve(working_directory, path, action, rules=rules)
     refuse_if_no_file(working_directory, target, path)
     return target
 

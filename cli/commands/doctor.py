@@ -6,14 +6,16 @@ import os
 import re
 import sys
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import config
 from cli.console import Console
 from cli.settings_file import settings_path
+from cli.team.discovery import files_of_others
+from cli.team.entry import Entry
 from runs.events import End, Event, Events, Notice, Report
-from runs.instructions.skills import Skills
-from runs.instructions.skills_on_disk import find_skills
+from runs.instructions.inventory import describe_instructions, describe_skills
 from runs.saved.state_folder import StateFolder, state_home
 from runs.settings import Settings
 from runs.stop import Stop
@@ -61,8 +63,12 @@ def doctor(settings: Settings, console: Console, is_live: bool = False) -> End:
     report("Interpreter", lambda: scripts.interpreter(root))
     report("Confinement", lambda: try_confinement(scripts, root))
     report("Toolchains", lambda: try_toolchains(scripts, root))
+    for topic, lines in _setup(settings, root, scripts).items():
+        if lines:
+            report(topic, partial("\n".join, lines))
     if settings.traits.knows_project:
-        report("Skills", lambda: _skills(root))
+        report("Instructions", lambda: "\n".join(describe_instructions(root)) or "none")
+        report("Skills", lambda: "\n".join(describe_skills(root)) or "none")
     report("MCP servers", lambda: _servers(settings, root, console.events.masker, scripts))
     report("State folder", _state_folder)
     if is_live:  # a failure ends the command, with its exit code
@@ -110,16 +116,26 @@ def _settings(settings: Settings, keys: Keys) -> str:
     return "\n".join([*lines, "All others are the defaults in config.py."])
 
 
-def _skills(root: Path) -> str:
-    found = find_skills(root)
-    lines = [f"{skill.name}, in {printable(str(skill.folder))}" for skill in found.skills.values()]
-    lines += [
-        f"{printable(str(skill.folder))} gives way to another skill of its name."
-        for skill in found.overruled
-    ]
-    if size := len(Skills(found).catalogue(None, lines.append).encode()):
-        lines.append(f"Their catalogue adds {size:,} bytes to each request.")
-    return "\n".join([*lines, *found.notices]) or "none"
+def _setup(settings: Settings, root: Path, scripts: Commands) -> dict[str, list[str]]:
+    """By topic: the files that were found, what is used of them, and what is not."""
+    team = settings.team
+    topics = ("Set-up", "Rules", "Hooks", "Not trusted", "Passed over")
+    found: dict[str, list[str]] = {topic: [] for topic in topics}
+    rules = [f"{rule.effect}: {rule.label}" for rule in settings.file_rules.rules]
+    rules += [f"{rule.effect}: {rule.label}" for rule in team.rules]
+    found["Rules"] = list(map(printable, rules))
+    for hook in team.hooks:
+        how = ", unconfined" if hook.is_unconfined else ""
+        found["Hooks"].append(f"{Entry.of_hook(hook)} (in {hook.source}{how})")
+    for topic, line in team.findings:
+        found[topic].append(line)
+    found["Passed over"] += scripts.gaps_in_rules(root)
+    if settings.is_own_project:
+        found["Set-up"] = found["Set-up"] or [
+            "no corral.toml, .claude/settings.json or .geminiignore"
+        ]
+        found["Passed over"] += files_of_others(root)
+    return found
 
 
 def _servers(settings: Settings, root: Path, masker: Masker, scripts: Commands) -> str:

@@ -178,7 +178,7 @@ class Bubblewrap:
             mounts.append(Substitute(str(private.home), os.path.realpath(users_home), True))
         else:
             write.append(str(private.home))
-        if policy.is_shared and self._can_enter and not is_within("/tmp", opened):
+        if policy.keeps_tmp and self._can_enter and not is_within("/tmp", opened):
             mounts.append(Substitute(str(private.temporary), "/tmp", True))
             variables |= dict.fromkeys(TEMPORARY_VARIABLES, "/tmp")
         else:

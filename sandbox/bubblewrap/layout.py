@@ -46,6 +46,7 @@ def confined(program: str, launch: Launch, layout: Layout) -> Launch:
     else:
         words += ["--unshare-all", *(["--share-net"] if policy.has_all_network else [])]
     words += ["--dev", "/dev", "--proc", "/proc", "--tmpfs", "/tmp", *open_places(layout)]
+    words += _pins(policy)
 
     def staged(mount: Substitute) -> Substitute:
         """namespaces.py sees only what is in the sandbox, so the source is put there first."""
@@ -115,6 +116,27 @@ def open_places(layout: Layout) -> list[str]:
         for before in re.finditer(r"/\.\./", path):
             if not is_within(passed := os.path.realpath(path[: before.start()]), mounted):
                 words += ["--dir", passed]
+    return words
+
+
+def _pins(policy: Policy) -> list[str]:
+    """Keeps the folders above each pinned place from being renamed.
+
+    The kernel refuses to rename a folder on which anything is mounted, in whatever view of it.
+    Mounts in a second view, which is then covered, do not keep files from moving between folders.
+    """
+    words = []
+    tops = dict.fromkeys(map(os.path.realpath, policy.write if policy.pinned else ()))
+    for number, top in enumerate(tops):
+        inside = (
+            Path(place).relative_to(top) for place in policy.pinned if is_within(place, [top])
+        )
+        folders = {folder for place in inside for folder in place.parents}
+        if len(folders) > 1:
+            view = Path(f"/run/corral/pins-{number}")
+            words += ["--ro-bind", top, str(view)]
+            for folder in sorted(folders, reverse=True):  # the last is the view itself
+                words += ["--tmpfs", str(view / folder)]
     return words
 
 

@@ -4,10 +4,8 @@ import fnmatch
 import re
 from collections.abc import Callable
 
-from workspace.errors import ToolError
+from workspace.globs import without_braces
 
-MAX_GLOB_CHOICES = 256  # that the braces of one glob may stand for
-_BRACES = re.compile(r"\{([^{}]*,[^{}]*)\}")
 _SEPARATOR = re.compile(r"[,;|\s]+(?![^{]*\})")
 
 
@@ -34,26 +32,10 @@ def _any_of(globs: list[str], workspace_name: str) -> re.Pattern[str]:
     spellings = set()
     for glob in globs:
         glob = re.sub(r"\\(?=[\[\]()])", "", glob).replace("\\", "/").removeprefix("./").strip("/")
-        for each in _without_braces(glob.replace("**/", "{,*/}")):
+        for each in without_braces(glob.replace("**/", "{,*/}")):
             each = each.removeprefix(f"{workspace_name}/")
             # Brackets may be part of a name, as in app/[id]/page.tsx.
             spellings |= {each, each.replace("[", "[[]")}
             if "*" not in each:  # perhaps a folder, or an ending such as "py"
                 spellings |= {f"{each.replace('[', '[[]')}/*", f"*.{each.removeprefix('.')}"}
     return re.compile("|".join(map(fnmatch.translate, spellings)) or "(?!)")
-
-
-def _without_braces(glob: str) -> list[str]:
-    done = []
-    waiting = [glob]
-    while waiting:
-        each = waiting.pop()
-        if braces := _BRACES.search(each):
-            head = each[: braces.start()]
-            tail = each[braces.end() :]
-            waiting += [head + choice.strip() + tail for choice in braces[1].split(",")]
-        else:
-            done.append(re.sub(r"\{([^{}]*)\}", r"\1", each))
-        if len(done) + len(waiting) > MAX_GLOB_CHOICES:
-            raise ToolError(f"The glob has over {MAX_GLOB_CHOICES} choices. Use a simpler one.")
-    return done

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import config
+from workspace.file_rules import NO_RULES, FileRules
 from workspace.files.kinds import is_aside, is_source, is_test
 from workspace.ignore import walk
 from workspace.links import is_real_folder
@@ -17,9 +18,10 @@ _NAMES_PER_FOLDER = (1000, 40, 24, 16, 10, 6, 3)
 _DEPTHS = (8, 6, 5, 4, 3, 2, 1)
 
 
-def project_files(root: Path, start: Path) -> list[str]:
+def project_files(root: Path, start: Path, rules: FileRules = NO_RULES) -> list[str]:
     """The files that are not ignored, shallowest first. In a huge project, only the first."""
-    paths = (path for path, entry in walk(root, start) if not is_real_folder(entry))
+    entries = walk(root, start, is_hidden=rules.for_reading(root).rule_at)
+    paths = (path for path, entry in entries if not is_real_folder(entry))
     return list(itertools.islice(paths, config.MAX_OUTLINE_FILES))
 
 

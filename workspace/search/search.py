@@ -24,6 +24,9 @@ NO_MATCHES = "No matches found"
 MAX_FILES_NAMED = 60  # after the lines of a result that is cut
 COUNTING_SECONDS = 2  # spent on counting the matches that do not fit
 _IGNORED = "ignored (give one as directory to search it)"
+_HIDDEN = "hidden by the user"
+
+IsHidden = Callable[[str, bool], object]  # is given an absolute path, and whether it is a folder
 
 
 @dataclass
@@ -74,6 +77,7 @@ def search(
     root: Path,
     start: Path,
     wanted: Callable[[str], bool],
+    is_hidden: IsHidden,
     matcher: Matcher,
     masker: Masker,
     seconds: float,
@@ -86,7 +90,7 @@ def search(
     found = Findings()
     room = config.MAX_CHARS if most_chars is None else most_chars
     previous = ("", 0)
-    files = _files(root, start, wanted, found, deadline)
+    files = _files(root, start, wanted, is_hidden, found, deadline)
     is_one_pdf = is_pdf(start)  # a PDF takes too long to read for a search of many files
     if not is_one_pdf:
         files = Candidates(matcher.literals, root).among(files, deadline)
@@ -125,13 +129,18 @@ def search(
 
 
 def find_files(
-    root: Path, start: Path, wanted: Callable[[str], bool], seconds: float, prefix: str = ""
+    root: Path,
+    start: Path,
+    wanted: Callable[[str], bool],
+    is_hidden: IsHidden,
+    seconds: float,
+    prefix: str = "",
 ) -> Findings:
     """By their names alone."""
     found = Findings()
     names = []
     try:
-        for name, _ in _files(root, start, wanted, found, time.monotonic() + seconds):
+        for name, _ in _files(root, start, wanted, is_hidden, found, time.monotonic() + seconds):
             names.append(printable(prefix + name))
     except OutOfTime:
         found.stop = _stopped(seconds)
@@ -160,11 +169,19 @@ def _with_counts(counts: Counter[str], most: int) -> list[str]:
 
 
 def _files(
-    root: Path, start: Path, wanted: Callable[[str], bool], found: Findings, deadline: float
+    root: Path,
+    start: Path,
+    wanted: Callable[[str], bool],
+    is_hidden: IsHidden,
+    found: Findings,
+    deadline: float,
 ) -> Iterator[File]:
     def pass_over(name: str, is_folder: bool) -> None:
         base = name.rpartition("/")[2]
-        if not is_folder:
+        if is_hidden(str(root / name), is_folder):
+            if is_folder or wanted(name):
+                found.pass_over(f"{name}/" if is_folder else name, _HIDDEN)
+        elif not is_folder:
             if wanted(name):
                 found.pass_over(name, "secret" if is_secret_file(str(root / name)) else _IGNORED)
         elif is_secret_folder(base):
@@ -178,7 +195,7 @@ def _files(
         found.files += 1
         yield start.relative_to(root).as_posix(), str(start)
         return
-    for name, entry in walk(root, start, pass_over, _is_ignored_whole(root, start)):
+    for name, entry in walk(root, start, pass_over, _is_ignored_whole(root, start), is_hidden):
         if time.monotonic() > deadline:
             raise OutOfTime
         if not entry.is_file(follow_symlinks=False):

@@ -44,17 +44,22 @@ class _Finder:
         closed: list[str] = []
         spared: list[str] = []
         for path in self._finder.find(place)[0] if self._matcher.rules else ():
-            name = os.path.basename(path)
-            is_folder = os.path.isdir(path)
-            if not (is_folder and (self._dependencies.match(name) or self._builds.match(name))):
+            if not self._is_needed_by_builds(path):
                 closed.append(path)
-            elif self._with(self._firm_rules())._matcher.rule_at(path, True):
-                closed.append(path)
-            else:
-                if self._matcher.rule_at(path, True):
-                    spared.append(path)
-                closed += self._with(self._rules_inside(name)).find(Path(path))[0]
+                continue
+            if self._matcher.rule_at(path, True):
+                spared.append(path)
+            inner = self._with(self._rules_inside(os.path.basename(path)))
+            closed += inner.find(Path(path))[0]
         return closed, spared
+
+    def _is_needed_by_builds(self, path: str) -> bool:
+        name = os.path.basename(path)
+        if not (self._dependencies.match(name) or self._builds.match(name)):
+            return False
+        return os.path.isdir(path) and not self._with(self._firm_rules())._matcher.rule_at(
+            path, True
+        )
 
     def _is_wanted(self, entry: os.DirEntry[str]) -> bool:
         if self._spares_builds and self._dependencies.match(entry.name) and os.path.isdir(entry):
