@@ -40,6 +40,10 @@ def start(arguments: Arguments, console: Console, loop: "Loop") -> int:
         return 0
     settings = settle(arguments)
     console.use_output(settings.output)
+    if settings.team.has_question and console.asker and arguments.action != "doctor":
+        settings = settle(arguments, console.asker)
+        console.live.hide()
+        console.use_output(settings.output)
     for notice in settings.notices:
         console.events.notice(notice)
     if arguments.action in ("prompt", "continue", "resume"):

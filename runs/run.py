@@ -1,7 +1,9 @@
 """What a turn and its tools are handed. With the defaults, they are the plain agent."""
 
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import config
 from runs.conversation import Conversation
@@ -10,15 +12,21 @@ from runs.limits import Budget
 from runs.printing import print_trace
 from runs.seen import Seen
 from runs.task import Task
+from runs.tool_result import ToolResult
 from runs.tool_set_traits import TRAITS, Traits
 from runs.transcript import Transcript
 from runs.window import Window
 from sandbox.commands import Commands
 from workspace.errors import Closed
-from workspace.gate import Access, Gate
+from workspace.file_rules import FileRules
+from workspace.gate import Access, Gate, Ruling
 from workspace.paths import resolve, resolve_to_read, root_of
 from workspace.secrets.masking import Masker
 from workspace.wording import list_names
+
+Act = Callable[[dict[str, Any], Ruling | None], ToolResult]  # runs a tool with these arguments
+# Is given a tool's name and its arguments. A session puts its rules and hooks here.
+AroundCall = Callable[[str, dict[str, Any], Act], ToolResult]
 
 
 class Run:
@@ -35,6 +43,7 @@ class Run:
         conversation: Conversation | None = None,
         read_only: bool = False,
         stream: bool = False,
+        around_call: AroundCall = lambda tool, args, act: act(args, None),
     ) -> None:
         self.masker = masker
         self.events = events
@@ -45,6 +54,7 @@ class Run:
         self.task = Task()
         self.read_only = read_only
         self.stream = stream
+        self.around_call = around_call
         self._named_secrets: set[str] = set()
 
     @property
@@ -62,6 +72,10 @@ class Run:
     @property
     def window(self) -> Window:
         return self.transcript.window
+
+    @property
+    def file_rules(self) -> FileRules:
+        return self.scripts.options.file_rules
 
     @property
     def traits(self) -> Traits:
@@ -93,7 +107,7 @@ class Run:
             if in_tmp and (Path(*in_tmp).exists() or not Path(path).exists()):
                 return resolve(*in_tmp, action)
         try:
-            return resolve_to_read(directory, path, action, places)
+            return resolve_to_read(directory, path, action, places, self.file_rules)
         except Closed as closed:
             wanted = Access("read", str(closed.place))
             if may_ask and self.traits.knows_project and self.gate.approve_access(wanted):

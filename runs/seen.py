@@ -60,6 +60,10 @@ class Seen:
         for path in paths:
             self._known.pop(path, None)
 
+    def has_read(self, path: object) -> bool:
+        """Any part of it, as it was at any time."""
+        return str(path) in self._known
+
     def gap(self, path: object, text: str) -> str:
         """Why the model does not know all of `text`, or "" if it does."""
         ranges = sorted(self._known.get(str(path), ()))

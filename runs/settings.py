@@ -8,8 +8,10 @@ from typing import Any, NamedTuple
 
 import config
 from runs.stop import Stop
+from runs.team import Team
 from runs.tool_set_traits import TRAITS, Traits
 from sandbox.options import CommandOptions
+from workspace.file_rules import NO_RULES, FileRules
 from workspace.copies import find_copy
 from workspace.paths import root_of
 
@@ -54,6 +56,8 @@ class Settings(NamedTuple):
     pass_env: tuple[str, ...] = ()
     hide: tuple[str, ...] = ()
     trust: bool = False
+    file_rules: FileRules = NO_RULES  # from --hide, and from the project's and the user's files
+    team: Team = Team()  # the hooks, and the rules for calls
     mcp: tuple[str, ...] = ()
     mcp_servers: Mapping[str, Any] = MappingProxyType({})  # the settings file's tables, unchecked
     output: str = "plain"  # or json, quiet or verbose

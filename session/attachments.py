@@ -96,7 +96,7 @@ class Attachments:
         path = self._locate(name)
         is_inside = path.is_relative_to(self._root)
         if os.path.isdir(path) and name.strip("."):
-            files = project_files(self._root if is_inside else path, path)
+            files = project_files(self._root if is_inside else path, path, self._run.file_rules)
             text = outline(files, min(room, config.MAX_OUTLINE_CHARS))
             self.notes.append(prompts.ATTACHED_FOLDER.format(name=printable(name), outline=text))
             return len(text)
@@ -122,6 +122,7 @@ class Attachments:
             # Not through a link in the workspace, which could lead where the person cannot tell.
             named = Path(os.path.normpath(self._root / name))
             is_meant = self._is_typed and not named.is_relative_to(self._root)
+            is_meant = is_meant and not self._run.file_rules.hides(self._root, named)
             if is_meant and not any(is_secret(Path(p.anchor), p) for p in (named, closed.place)):
                 return closed.place
             raise
@@ -148,7 +149,7 @@ class Attachments:
     def _try(self, name: str, room: int) -> int:
         """Attach a file that nobody asked for in so many words, if that is allowed and of use."""
         with contextlib.suppress(ToolError, OSError, UnicodeError):
-            path = resolve(self._run.working_directory, name, "read")
+            path = resolve(self._run.working_directory, name, "read", rules=self._run.file_rules)
             if os.path.isfile(path) and path.name not in _INSTRUCTIONS:
                 return self._add(path, room, unless_known=True)
         return 0

@@ -57,7 +57,7 @@ def opening_notes(run: Run, prompt: str, is_first: bool, is_typed: bool = False)
     attachments.add_mentioned(words, _room(run, config.MAX_ATTACHED_BYTES, 1 / 2))
     if run.traits.knows_project:
         root = root_of(run.working_directory)
-        files = project_files(root, root) if is_first else []
+        files = project_files(root, root, run.file_rules) if is_first else []
         room = _room(run, config.MAX_NAMED_FILES_BYTES, 1 / 4)
         if is_first:
             notes.append(_overview(run, files))

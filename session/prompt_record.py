@@ -154,4 +154,4 @@ def _introduce(
 
 
 def _introduction_of_judges(run: Run) -> str:
-    return "\n\n".join(judge.introduction() for judge in run.task.judges)
+    return "\n\n".join(filter(None, (judge.introduction() for judge in run.task.judges)))

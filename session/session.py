@@ -19,6 +19,7 @@ from runs.task import Judge, Task
 from runs.window import Window
 from session.allowed import NETWORK, Allowed
 from session.server_tools import ServerTools
+from session.session_hooks import SessionHooks
 from session.setup.backends import ModelChoice
 from session.setup.folders import project_state, state_for
 from session.setup.keys import MODEL, Keys
@@ -92,6 +93,7 @@ class Session:
         self.asks_to_go_on = asker is not None  # at the turn limit
         self._run: Run | None = None
         self._briefed_read_only: bool | None = None  # None: the model has no briefing yet
+        self._hooks = SessionHooks(lambda: self.settings, self.state, self._masking_asker)
         self._servers = ServerTools(
             lambda: self.allowed.applied_to(self.settings),
             self._masking_asker,
@@ -189,6 +191,7 @@ class Session:
             end = ending_for(failure)
         offer_git_changes(run, self._gate, end)
         with self.cancellation.held():  # a second Ctrl-C must not keep the end from being saved
+            self._hooks.after_prompt(run, end)
             record_ending(end, run, self._gate.recorder, self.settings)
             if self.allowed.for_this_prompt:
                 self.allowed.for_this_prompt.clear()
@@ -315,6 +318,8 @@ class Session:
             return name
         self._run = None
         self._servers.forget(run)
+        run.scripts.jobs.stop_all("as the run has ended")
+        self._hooks.close()
         run.scripts.close()
         recorder = _gate_of(run).recorder
         recorder.close()
@@ -356,6 +361,7 @@ class Session:
             self._masking_asker,
             self.cancellation,
             self.allowed,
+            self._hooks.around_call,
             self.resumed,
         )
         run.conversation.use_model(self.model, limit)
@@ -406,6 +412,7 @@ class Session:
             from session.output_schema import SchemaJudge
 
             judges.append(SchemaJudge(self._schema, run))
+        judges += self._hooks.begin_task(run, text, saved)  # before the check, as they may format
         if checker:
             judges.append(checker)
         run.task = Task(
@@ -428,6 +435,7 @@ class Session:
         run = self.run
         messages = run.transcript.messages
         try:
+            self._hooks.before_prompt()
             if checker:
                 checker.begin()
             if self._servers.start(run):
@@ -499,6 +507,7 @@ class Session:
         assert self._asker
         mask = self.masker.mask
         text, diff, covers = map(mask, (question.text, question.diff, question.always_for))
+        self._hooks.before_question(text)
         return self._asker(question._replace(text=text, diff=diff, always_for=covers))
 
     def _run_named(self, name: str | bool) -> Path:

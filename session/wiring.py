@@ -8,7 +8,7 @@ from runs.conversation import Conversation
 from runs.events import Events
 from runs.instructions.skills import Skills
 from runs.instructions.skills_on_disk import Found, find_skills
-from runs.run import Run
+from runs.run import AroundCall, Run
 from runs.saved.journal import Journal, save_event
 from runs.saved.state_folder import StateFolder
 from runs.settings import Settings
@@ -29,6 +29,7 @@ def wire_run(
     ask: Asker | None,
     cancellation: Cancellation,
     allowed: Allowed,
+    around_call: AroundCall,
     resumed: Path | None,  # the journal of the run to go on with
 ) -> Run:
     journal = Journal(state, resumed) if resumed else Journal.create(state, tools=settings.tools)
@@ -60,6 +61,7 @@ def wire_run(
         allowed=allowed,
         use_allowed=lambda restarts: scripts.use(command_options(), restarts),
         asks_for_access=settings.output != "json",
+        file_rules=settings.file_rules,
     )
     return Run(
         masker,
@@ -72,4 +74,5 @@ def wire_run(
         ),
         read_only=settings.plan or settings.approve == "read-only",
         stream=settings.stream,
+        around_call=around_call,
     )

@@ -3,7 +3,8 @@
 import contextlib
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,8 +20,8 @@ from cli.dialogue import Dialogue
 from cli.flags import Arguments
 from cli.settling import settle
 from cli.slash_commands import commands_of
-from runs.asking import Decision, Question
-from runs.events import End, Event, Events, Start
+from runs.asking import Asker, Decision, Question
+from runs.events import End, Event, Events, Start, ending_for
 from runs.saved.loading import load
 from runs.saved.state_folder import StateFolder
 from runs.settings import Settings
@@ -42,13 +43,13 @@ MODES = {
 _OF_A_TERMINAL = ("/resume", "/cost", "/clear", "/exit", "/allow")
 
 
-def settings_in(folder: str, arguments: Arguments) -> Settings:
+def settings_in(folder: str, arguments: Arguments, ask: Asker | None = None) -> Settings:
     """The editor names the project. -C can name a folder from there."""
     if not os.path.isabs(folder) or not os.path.isdir(folder):
         raise Stop(f'"{folder}" is not the whole path of a folder. Open a project.', "usage")
     workspace = Path(folder, os.path.expanduser(arguments.given.get("workspace", "")))
     given = {**arguments.given, "workspace": str(workspace)}
-    return settle(arguments._replace(given=given))._replace(output="json", stream=True)
+    return settle(arguments._replace(given=given), ask)._replace(output="json", stream=True)
 
 
 class EditorConsole(Console):
@@ -63,27 +64,30 @@ class EditorConsole(Console):
 class EditorDialogue(Dialogue):
     def __init__(
         self,
-        settings: Settings,
+        settle_here: Callable[[Asker | None], Settings],
         editor: Editor,
         loop: "Loop",
         servers: Sequence[object],
         run: str | None,
     ) -> None:
         """`run` names a saved run to go on with."""
+        settings = settle_here(None)
         state = state_for(settings)
+        self._settle_here = settle_here
+        self._untrusted = settings if settings.team.has_question else None  # until it is asked
         self._editor = editor
         self._updates = Updates(state.root, editor.send)
         console = EditorConsole(self._updates)
-        for notice in settings.notices:
+        for notice in () if self._untrusted else settings.notices:
             console.events.notice(notice)
-        session = Session(
-            settings,
-            loop,
-            resume=_find(run, state) if run else False,
+        self._open_session = partial(
+            Session,
+            loop=loop,
             listeners=[console.listener],
             asker=self._ask,
             servers=list(specs_of(servers, console.events)),
         )
+        session = self._open_session(settings, resume=_find(run, state) if run else False)
         session.asks_to_go_on = False  # the protocol has an ending for the turn limit
         super().__init__(session, console, commands_of(session))
         console.events = session.events
@@ -100,7 +104,12 @@ class EditorDialogue(Dialogue):
         self._editor.start_sending()
         self._end = End("ok")
         options = self.options()
-        self.handle(prompt_text(blocks, self.session.state.root), prompt_images(blocks))
+        try:
+            self._ask_for_trust()
+        except KeyboardInterrupt as failure:
+            return ending_for(failure)
+        text = prompt_text(blocks, self.session.state.root, self.session.settings.file_rules)
+        self.handle(text, prompt_images(blocks))
         self._show_state()
         if self.options() != options:
             self._editor.send(schema.ConfigOptionUpdate(config_options=self.options()))
@@ -169,6 +178,23 @@ class EditorDialogue(Dialogue):
         super().finish(end)
         end.error = end.error and self.session.masker.mask(end.error)
         self._end = end
+
+    def _ask_for_trust(self) -> None:
+        """An editor can be asked only during a prompt. A yes needs a session with new settings."""
+        if (before := self._untrusted) is None:
+            return
+        settled = self._settle_here(self._ask)
+        for notice in settled.notices:
+            self.console.events.notice(notice)
+        old = self.session
+        now = settled._asdict()
+        changes = {name: now[name] for name in now if now[name] != getattr(before, name)}
+        self.session = self._open_session(old.settings._replace(**changes), resume=old.journal.run)
+        self.session.asks_to_go_on = False
+        self.console.events = self.session.events
+        old.run.scripts.close()
+        old.journal.close()
+        self._untrusted = None
 
     def _ask(self, question: Question) -> Decision:
         with self._updates.asking(question) as call:

@@ -15,6 +15,7 @@ from cli.prompt_input import checked_prompt
 from cli.slash_commands import built_in_commands
 from runs.stop import Stop
 from workspace.errors import ToolError
+from workspace.file_rules import FileRules
 from workspace.files.images import Image, prepared
 from workspace.secrets.protected import is_secret
 from workspace.wording import fenced
@@ -38,7 +39,7 @@ def _image_in(block: object) -> str:
     return ""
 
 
-def prompt_text(blocks: Sequence[object], root: Path) -> str:
+def prompt_text(blocks: Sequence[object], root: Path, rules: FileRules) -> str:
     """A file becomes an @path, so that it is attached under the same rules as on a terminal."""
     typed = "".join(each.text for each in blocks if isinstance(each, schema.TextContentBlock))
     if next(iter(typed.split()), "") in built_in_commands():
@@ -55,7 +56,9 @@ def prompt_text(blocks: Sequence[object], root: Path) -> str:
                 resource=schema.TextResourceContents(uri=uri, text=text)
             ):
                 path = _path_of(uri)
-                is_ours = path is not None and (_is_secret(path) or _is_saved(path, text, root))
+                is_ours = path is not None and (
+                    _is_secret(path) or rules.hides(root, path) or _is_saved(path, text, root)
+                )
                 piece = _reference(uri, root, attach=is_ours)
                 if not is_ours:  # a selection, a buffer that is not saved, or no file at all
                     attached.append(prompts.FROM_EDITOR.format(name=piece, text=fenced(text)))

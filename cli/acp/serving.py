@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import logging
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, BinaryIO, cast
 
 import acp
@@ -191,8 +192,8 @@ class Service:
         worker = Worker()
 
         def begin() -> EditorDialogue:
-            settings = settings_in(folder, self._arguments)
-            return EditorDialogue(settings, editor, self._loop, servers, run)
+            settle_here = partial(settings_in, folder, self._arguments)
+            return EditorDialogue(settle_here, editor, self._loop, servers, run)
 
         async with self._opening:
             if run in self._workers:  # a run has one writer

@@ -459,3 +459,17 @@ def test_the_editor_gets_the_servers_models_and_the_cost(editor, gemini):
     editor.until(lambda: editor.of_kind("config_option_update"))
     assert "gemini-3.8-flash" in str(editor.of_kind("config_option_update"))
     assert editor.of_kind("usage_update")[-1]["cost"]["amount"] > 0
+
+
+@linux_only
+def test_trust_is_asked_for_at_the_first_prompt(connect, gemini, ws):
+    hooks = {"hooks": {"UserPromptSubmit": [{"hooks": [{"command": "touch hooked"}]}]}}
+    put(ws, {"corral.toml": 'check = "touch checked"', ".claude/settings.json": json.dumps(hooks)})
+    editor = connect()
+    editor.open(ws)
+    editor.answers = ["allow_once"]
+    gemini.play(write("a", "1"), "done", "again")
+    assert editor.prompt("go") == editor.prompt("more") == "end_turn"
+    (question,) = editor.questions
+    assert "touch hooked" in question["toolCall"]["title"] and "Not trusted" not in editor.text()
+    assert (ws / "hooked").exists() and (ws / "checked").exists()
