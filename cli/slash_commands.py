@@ -11,15 +11,17 @@ from cli.prompt_input import checked_prompt
 from cli.terminal.closing import describe_cost, describe_usage
 from runs.stop import Stop
 from session.session import Session
+from workspace.file_rules import NO_RULES, FileRules
 
 _APPROVALS = ("auto", "ask", "read-only")
 _EFFORTS = ("low", "medium", "high", "default")
 
 
 def commands_of(session: Session) -> dict[str, Command]:
-    built_in = built_in_commands()
-    skills = skill_commands(session.state.root) if session.settings.traits.knows_project else {}
-    return built_in | skills
+    commands = built_in_commands()
+    if session.settings.traits.knows_project:
+        commands |= skill_commands(session.state.root, session.settings.file_rules)
+    return commands
 
 
 def built_in_commands() -> dict[str, Command]:
@@ -46,7 +48,7 @@ def built_in_commands() -> dict[str, Command]:
     }
 
 
-def skill_commands(root: Path) -> dict[str, Command]:
+def skill_commands(root: Path, rules: FileRules = NO_RULES) -> dict[str, Command]:
     """Each sends its line as a prompt. The session adds the skill's instructions."""
     from runs.instructions.skills import OWN_PREFIX
     from runs.instructions.skills_on_disk import find_skills
@@ -56,7 +58,7 @@ def skill_commands(root: Path) -> dict[str, Command]:
 
     built_in = built_in_commands()
     commands = {}
-    for name, skill in find_skills(root).skills.items():
+    for name, skill in find_skills(root, rules).skills.items():
         if skill.is_for_person:
             name = OWN_PREFIX + name if f"/{name}" in built_in else name
             summary = textwrap.shorten(skill.description, 60, placeholder="...")
@@ -132,7 +134,7 @@ def _clear(dialogue: Dialogue, text: str) -> None:
 
 
 def _resume(dialogue: Dialogue, text: str) -> None:
-    from cli.commands.history import numbered, runs_to_choose_from
+    from cli.commands.run_list import numbered, runs_to_choose_from
 
     session = dialogue.session
     runs = runs_to_choose_from(session.state, but=session.journal.run)

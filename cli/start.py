@@ -15,6 +15,7 @@ from runs.events import End
 from runs.printing import write_raw
 from runs.settings import FLAG, Settings
 from runs.stop import Stop
+from workspace.files.kinds import main_language
 from workspace.user_folders import PROGRAM_FOLDER
 
 if TYPE_CHECKING:
@@ -68,7 +69,7 @@ def start(arguments: Arguments, console: Console, loop: "Loop") -> int:
 
         return (demo if arguments.action == "demo" else replay)(arguments, settings, console, loop)
     if arguments.action == "history":
-        from cli.commands.history import history
+        from cli.commands.run_list import history
         from session.setup.folders import state_for
 
         return _printing(lambda: history(state_for(settings), console), console)
@@ -109,15 +110,10 @@ def _work(arguments: Arguments, settings: Settings, console: Console, loop: "Loo
         )
     resume = arguments.target or arguments.action == "continue"
     if arguments.action == "resume" and not resume:
-        from cli.commands.history import choose_run
+        from cli.commands.run_list import choose_run
         from session.setup.folders import state_for
 
         resume = choose_run(state_for(settings), console)
-    if not settings.is_own_project and _may_mean_this_folder(settings, console):
-        console.events.notice(
-            f"Working in {settings.workspace} alone, with the {settings.tools} tools. "
-            "To work on this whole folder, add -C ."
-        )
     open_session = partial(
         Session, loop=loop, resume=resume, listeners=[console.listener], asker=console.asker
     )
@@ -129,6 +125,11 @@ def _work(arguments: Arguments, settings: Settings, console: Console, loop: "Loo
         arguments = arguments._replace(given={**arguments.given, "model": model})
         settings = settings._replace(model=model, sources={**settings.sources, "model": FLAG})
         session = open_session(settings)
+    if not settings.is_own_project and _may_mean_this_folder(settings, console):
+        console.events.notice(
+            f"Working in {settings.workspace} alone, with the {settings.tools} tools. "
+            "To work on this whole folder, add -C ."
+        )
     if prompt is None and console.can_converse and not _was_cut_short(session):
         from cli.terminal.terminal_dialogue import TerminalDialogue
 
@@ -165,8 +166,7 @@ def _may_mean_this_folder(settings: Settings, console: Console) -> bool:
     """A project of the person's own may have a folder that is named as the sample is."""
     if settings.workspace != "./calculator" or os.path.samefile(".", PROGRAM_FOLDER):
         return False
-    has_files = any(os.path.isfile(name) and not name.startswith(".") for name in os.listdir())
-    return console.has_screen or has_files or os.path.exists(".git")
+    return console.has_screen or os.path.exists(".git") or bool(main_language(os.listdir()))
 
 
 def _last_try(session: "Session", prompt: str, arguments: Arguments, console: Console) -> End:

@@ -8,6 +8,7 @@ from runs.run import Run
 from runs.tool_result import ToolResult
 from workspace.errors import ToolError
 from workspace.files.pages import read_page
+from workspace.paths import root_of
 from workspace.wording import counted, list_names
 
 schema_read_skill = types.FunctionDeclaration(
@@ -43,6 +44,8 @@ def read_skill(
         )
         return ToolResult(text, summary=counted(len(text.splitlines()), "line"))
     file = file_of(skill, file_path or "SKILL.md")
+    if run.file_rules.hides(root_of(working_directory), file):
+        raise ToolError(f'Cannot read "{file_path}" as the user has hidden it')
     if os.path.isdir(file):
         names = sorted(each.name + "/" * each.is_dir() for each in file.iterdir())
         return ToolResult(list_names(names), summary=counted(len(names), "file"))

@@ -14,6 +14,7 @@ from runs.saved.entries import changed_files
 from runs.saved.loading import SavedRun
 from runs.tool_result import ToolResult
 from runs.transcript import Transcript
+from workspace.file_rules import NO_RULES, FileRules
 from workspace.paths import root_of
 
 
@@ -32,9 +33,11 @@ class Conversation:
         tools: str = "classic",
         transcript: Transcript | None = None,
         skills: Skills | None = None,
+        file_rules: FileRules = NO_RULES,
     ) -> None:
         self._events = events
         self._working_directory = working_directory
+        self._file_rules = file_rules
         self.tools = tools  # the tool set's name
         self.server_tools: dict[str, ServerTool] = {}
         self.transcript = transcript or Transcript(events)
@@ -45,7 +48,7 @@ class Conversation:
     @cached_property
     def instructions(self) -> Instructions:
         root = root_of(self._working_directory)
-        return Instructions(root, self._events.masker, self._events.notice_once)
+        return Instructions(root, self._events.masker, self._events.notice_once, self._file_rules)
 
     def use_model(self, model: str, context_tokens: int | None) -> None:
         if model != self.model:

@@ -11,8 +11,8 @@ from runs.stop import Stop
 from runs.team import Team
 from runs.tool_set_traits import TRAITS, Traits
 from sandbox.options import CommandOptions
-from workspace.file_rules import NO_RULES, FileRules
 from workspace.copies import find_copy
+from workspace.file_rules import NO_RULES, FileRules
 from workspace.paths import root_of
 
 FLAG, ENVIRONMENT = "the command line", "the environment"  # where a setting can come from

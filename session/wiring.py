@@ -35,7 +35,9 @@ def wire_run(
     journal = Journal(state, resumed) if resumed else Journal.create(state, tools=settings.tools)
     masker = shown.masker
     events = Events(masker, partial(save_event, journal), *shown.listeners)
-    skills = find_skills(state.root) if settings.traits.knows_project else Found()
+    skills = (
+        find_skills(state.root, settings.file_rules) if settings.traits.knows_project else Found()
+    )
     saver = Saver(lambda kind, fields: journal.append(kind, **fields), state.store)
     transcript = Transcript(events, saver)
     allows_git = settings.allow_git or settings.worktree is not None  # a copy has its own .git
@@ -70,7 +72,7 @@ def wire_run(
         gate=gate,
         scripts=scripts,
         conversation=Conversation(
-            events, settings.folder, settings.tools, transcript, Skills(skills)
+            events, settings.folder, settings.tools, transcript, Skills(skills), settings.file_rules
         ),
         read_only=settings.plan or settings.approve == "read-only",
         stream=settings.stream,

@@ -13,6 +13,7 @@ from runs.instructions.imports import MAX_IMPORT_DEPTH, imports_in
 from runs.instructions.instruction_files import InstructionFiles, Locate
 from runs.instructions.rules import Rule
 from workspace.errors import ToolError
+from workspace.file_rules import NO_RULES, FileRules
 from workspace.files.text import open_text
 from workspace.ignore import IgnoreRules
 from workspace.secrets.masking import MARGIN, Masker
@@ -27,9 +28,15 @@ class _Room:
 
 
 class Instructions:
-    def __init__(self, root: Path, masker: Masker, tell: Callable[[str], None]) -> None:
+    def __init__(
+        self,
+        root: Path,
+        masker: Masker,
+        tell: Callable[[str], None],
+        file_rules: FileRules = NO_RULES,
+    ) -> None:
         self.root = root
-        self.files = InstructionFiles(root, tell)
+        self.files = InstructionFiles(root, tell, file_rules)
         self.in_every_request: dict[str, Path] = {}  # by real path
         self.waiting_rules: list[Rule] = []  # each for a file that its globs fit
         self._masker = masker

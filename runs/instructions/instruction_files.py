@@ -10,6 +10,7 @@ from runs.instructions.imports import imports_in
 from runs.instructions.rules import RULES_FOLDER, Rule, markdown_files, read_rule
 from sandbox.places import can_be_redirected
 from workspace.errors import ToolError
+from workspace.file_rules import NO_RULES, FileRules
 from workspace.files.settings_text import read_settings_text
 from workspace.paths import resolve
 from workspace.repository import repository_root
@@ -46,6 +47,7 @@ def users_files() -> list[Path]:
 class InstructionFiles:
     root: Path
     tell: Callable[[str], None]  # the person
+    file_rules: FileRules = NO_RULES
 
     @property
     def top(self) -> Path:
@@ -84,7 +86,7 @@ class InstructionFiles:
         try:
             return self._admitted(path, by, locate)
         except ToolError:
-            reason = "it is secret, or lies outside the workspace. --allow-read opens it"
+            reason = "it is hidden, or lies outside the workspace and --allow-read does not open it"
             self.pass_over(path, f"{self.name(by)} imports it, but {reason}")
             return None
 
@@ -101,6 +103,8 @@ class InstructionFiles:
         real = Path(os.path.realpath(path))
         if any(is_secret(Path(place.anchor), place) for place in (path, real)):
             raise ToolError("it may hold secrets")
+        if self.file_rules.hides(self.root, path):
+            raise ToolError("it is hidden")
         if any(can_be_redirected(str(each), [self.root]) for each in (named_by, path)):
             return locate(real)
         if named_by.is_relative_to(self.top) and not real.is_relative_to(self.top):
@@ -135,6 +139,8 @@ class InstructionFiles:
             )
             if not os.path.isfile(file):
                 self.pass_over(file, "it is not a regular file")
+            elif self.file_rules.hides(self.root, file):
+                self.pass_over(file, "a rule hides it from the model")
             elif is_linked and not _leads_to_instructions(file, top):
                 self.pass_over(
                     file, "it is a link that leads to no instruction file of the project"

@@ -6,14 +6,15 @@ from runs.instructions.agents_md import Instructions
 from runs.instructions.instruction_files import users_files
 from runs.instructions.skills import Skills
 from runs.instructions.skills_on_disk import find_skills
+from workspace.file_rules import NO_RULES, FileRules
 from workspace.paths import resolve
 from workspace.secrets.masking import Masker
 from workspace.wording import printable
 
 
-def describe_instructions(root: Path) -> list[str]:
+def describe_instructions(root: Path, rules: FileRules = NO_RULES) -> list[str]:
     passed_over: list[str] = []
-    instructions = Instructions(root, Masker(), passed_over.append)
+    instructions = Instructions(root, Masker(), passed_over.append, rules)
     text = instructions.standing(None, lambda path: resolve(str(root), str(path), "read"))
     files = instructions.files
     used = list(instructions.in_every_request.values())
@@ -31,8 +32,8 @@ def describe_instructions(root: Path) -> list[str]:
     return lines + list(dict.fromkeys(passed_over))
 
 
-def describe_skills(root: Path) -> list[str]:
-    found = find_skills(root)
+def describe_skills(root: Path, rules: FileRules = NO_RULES) -> list[str]:
+    found = find_skills(root, rules)
     lines = []
     for skill in found.skills.values():
         line = f"/{skill.name}" if skill.is_command else skill.name

@@ -17,6 +17,7 @@ from runs.instructions.headers import Document, split_header
 from runs.instructions.rules import markdown_files
 from sandbox.places import can_be_redirected, is_too_wide
 from workspace.errors import ToolError
+from workspace.file_rules import NO_RULES, FileRules
 from workspace.files.settings_text import read_settings_text
 from workspace.paths import resolve, root_of
 from workspace.repository import repository_root
@@ -63,7 +64,7 @@ class Found:
     notices: list[str] = field(default_factory=list)
 
 
-def find_skills(root: Path) -> Found:
+def find_skills(root: Path, rules: FileRules = NO_RULES) -> Found:
     """The nearest skill of a name wins, and the user's own come last."""
     found = Found(root)
     top = repository_root(root) or root
@@ -90,6 +91,10 @@ def find_skills(root: Path) -> Found:
                 found.readable.add(str(shelf if is_shelved else folder))
     found.notices = [text for real, text in problems.items() if real not in loaded]
     _add_commands(found, top)
+    for skill in list(found.skills.values()):
+        if rules.hides(root, skill.folder / skill.file_name):
+            del found.skills[skill.name]
+            found.notices.append(f"/{skill.name} is not used: a rule hides it from the model.")
     return found
 
 

@@ -155,7 +155,7 @@ def test_a_log_shows_each_command_and_how_it_ended(act, ws):
 def test_a_piped_run_beside_a_calculator_of_ones_own_names_the_way(corral, gemini, ws):
     gemini.play("done", "done")
     assert "-C ." not in corral("task").err
-    put(ws.parent, {"package.json": "{}"})
+    put(ws.parent, {"index.js": ""})
     assert "add -C ." in corral("task").err
 
 

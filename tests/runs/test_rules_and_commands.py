@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import pytest
-from fake_server import read, write
+from fake_server import call, read, write
 from helpers import TOKEN, linux_only, put
 
 from cli.slash_commands import skill_commands
@@ -142,3 +142,19 @@ def test_commands_are_listed_beside_skills(ws):
     assert (
         "(without its allowed-tools)" in listed and "empty.md is not used: it has no text" in listed
     )
+
+
+def test_hidden_files_do_not_come_in_as_instructions(act, gemini, ws):
+    skill = "---\ndescription: Notes\n---\nText"
+    put(
+        ws,
+        LARGE
+        | {"AGENTS.md": "@private/a.md", "CLAUDE.local.md": "HIDDEN", "private/a.md": "HIDDEN"},
+    )
+    put(ws, {".claude/rules/private/b.md": "HIDDEN", ".claude/skills/notes/private/c.md": "HIDDEN"})
+    put(ws, {".claude/skills/notes/SKILL.md": skill})
+    put(ws, {".claude/commands/private/d.md": "---\ndescription: HIDDEN\n---\nText"})
+    put(Path.home(), {".claude/CLAUDE.md": f"@{ws}/private/a.md"})
+    step = call("read_skill", name="notes", file_path="private/c.md")
+    act(step, flags=["--hide", "private/", "--hide", "*.local.md"])
+    assert "HIDDEN" not in gemini.sent() and "a rule hides it" in act.ran.err
