@@ -33,9 +33,11 @@ def launch_in_copy(launch: Launch, copy: Copy, policy: Policy) -> Launch:
     return launch._replace(command=words)
 
 
-def variables_in_copy(variables: Mapping[str, str], copy: Copy, policy: Policy) -> dict[str, str]:
+def variables_in_copy(
+    variables: Mapping[str, str], copy: Copy, policy: Policy | None = None
+) -> dict[str, str]:
     """With each path spelled as the command will find it, such as that of an active .venv."""
-    old, new = (copy.top, copy.project) if policy.moved else (copy.project, copy.top)
+    old, new = (copy.top, copy.project) if policy and policy.moved else (copy.project, copy.top)
     return {name: respelled(value, old, new) for name, value in variables.items()}
 
 

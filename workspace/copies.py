@@ -65,8 +65,18 @@ def copies_of(root: Path) -> list[Copy]:
     return [copy for each in projects for copy in _copies_in(Copy.named("_", each).folder.parent)]
 
 
-def all_copies() -> list[Copy]:
-    return [copy for each in sorted(state_home().glob("copies/*")) for copy in _copies_in(each)]
+def all_copies(unfinished: bool = False) -> list[Copy]:
+    """With `unfinished`, those beside whose name a scratch folder lies. They need not exist."""
+    folders = sorted(state_home().glob("copies/*"))
+    if not unfinished:
+        return [copy for folder in folders for copy in _copies_in(folder)]
+    return [
+        Copy(project, folder / scratch.stem.removeprefix("."))
+        for folder in folders
+        if (project := _project_of(folder))
+        for scratch in folder.glob(".*.*")
+        if scratch.is_dir()
+    ]
 
 
 def find_copy(root: Path, name: str) -> Copy | None:

@@ -314,7 +314,7 @@ class View:
             self.folder.make_folder("refs" if is_a_file else name)
         self.clean.make_folder("objects/pack")
         self.clean.write("HEAD", b"ref: refs/heads/none\n")
-        self.clean.write("config", _clean_settings(self.real).encode())
+        self.clean.write("config", clean_settings(self.real).encode())
         self._base = {}
         self._setup = None
 
@@ -329,7 +329,8 @@ class View:
         return {name: digest for name, digest in found.items() if name.endswith(digest)}
 
 
-def _clean_settings(real: GitFolder) -> str:
+def clean_settings(real: GitFolder) -> str:
+    """Those of a repository of ours that borrows this one's objects."""
     text = "[core]\nrepositoryFormatVersion = 1\n"
     if hash_name_in(real.read("config")) == "sha256":
         text += "[extensions]\nobjectFormat = sha256\n"

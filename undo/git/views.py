@@ -28,7 +28,8 @@ _SKIPS_HOOKS = re.compile(
 )
 _NO_WORKTREE = (
     "git worktree add is refused in this repository, as the user's git could not use that folder. "
-    "For a scratch copy: git clone --shared . /tmp/NAME"
+    "For a scratch copy: git clone --shared . /tmp/NAME. For a task of its own, with dependencies "
+    "and a merge, the user can start Corral with --worktree NAME."
 )
 _GIT_CRYPT = (
     "git-crypt's key is closed to commands, so git fails wherever it must read an encrypted file. "
