@@ -27,7 +27,7 @@ from workspace.paths import root_of
 _OUTPUTS = ("json", "quiet", "verbose")
 _OF_ONE_BACKEND = ("model", "base_url", "context_tokens")
 # Others, such as --undo, must work whatever has become of the project's files.
-_USING_THE_PROJECT = ("prompt", "continue", "resume", "replay", "verify", "doctor", "acp")
+_USING_THE_PROJECT = ("prompt", "continue", "resume", "replay", "verify", "merge", "doctor", "acp")
 
 
 def settle(arguments: Arguments, ask: Asker | None = None) -> Settings:

@@ -56,11 +56,12 @@ class Hooks:
         self._mode = mode
         self._root = root_of(run.working_directory)
         self._runner = HookRunner(run)
+        self._summary = run.window.summary
         self._answers: dict[tuple[str, str], bool] = {}  # by a changed script's path and digest
 
     def before_prompt(self, prompt: str | None, start: str) -> None:
         """`start` says how the session has begun, or is "" after its first prompt."""
-        replies = []
+        replies = self._after_a_summary()
         if start:
             replies += self._fire("SessionStart", start, {"source": start})
         if prompt is not None:
@@ -135,9 +136,15 @@ class Hooks:
         changes = run.task.changes[earlier_changes:]
         notes = [
             note_on_changes(changes, call.input.get("file_path", ""), run, self._store),
-            self._context([*before, *after, *objections]),
+            self._context([*before, *after, *objections, *self._after_a_summary()]),
         ]
         return result._replace(text="\n".join([result.text, *filter(None, notes)]))
+
+    def _after_a_summary(self) -> list[Reply]:
+        """Such hooks repeat what a summary may have lost."""
+        is_new = self._run.window.summary not in (self._summary, "")
+        self._summary = self._run.window.summary
+        return self._fire("SessionStart", "compact", {"source": "compact"}) if is_new else []
 
     def _at_stop(self, answer: str, is_again: bool) -> str | None:
         run = self._run

@@ -33,14 +33,16 @@ class SetupWatch:
     def __init__(self, team: Team, root: Path) -> None:
         self._team = team
         self._root = root
-        self._known = self._digests()
+        self._first = self._digests()
+        self._known = self._first
 
     def look(self) -> list[str]:
-        """Returns the files that have changed since the last look."""
+        """The files that have changed since the last look, but not back to what they were."""
         now = self._digests()
         changed = sorted(
             n for n in {*now, *self._known} if now.get(n, "") != self._known.get(n, "")
         )
+        changed = [name for name in changed if now.get(name, "") != self._first.get(name, "")]
         self._known = now
         if changed and (path := self._team.edit_note):
             edits = read_edit_note(path).edits + [[name, now.get(name, "")] for name in changed]

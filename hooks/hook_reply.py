@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from runs.team import Hook
 
-BLOCKING_CODE = 2
+_BLOCKING_CODE = 2
 _TAKE_PLAIN_OUTPUT = ("SessionStart", "UserPromptSubmit")
 
 
@@ -29,14 +29,14 @@ def reply_of(hook: Hook, code: int, stdout: str, stderr: str) -> Reply:
     reply = Reply(hook)
     if (fields := _object_in(stdout)) is not None:
         reply = _from_json(hook, fields)
-    elif code not in (0, BLOCKING_CODE):
+    elif code not in (0, _BLOCKING_CODE):
         last_lines = " ".join((stderr or stdout).splitlines()[-2:])
         return Reply(hook, problem=f"failed with exit code {code}: {last_lines}".rstrip(": "))
     elif code == 0 and hook.event in _TAKE_PLAIN_OUTPUT:
         reply = Reply(hook, context=stdout)
     elif code == 0 and stdout.startswith('{"'):
         reply = Reply(hook, problem="printed JSON that is not valid")
-    if code == BLOCKING_CODE:
+    if code == _BLOCKING_CODE:
         reason = stderr or reply.objection or (stdout if fields is None else "")
         reply = reply._replace(objection=reason)
     if hook.is_async:

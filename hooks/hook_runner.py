@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from hooks.claude_terms import as_claude_transcript
-from hooks.hook_reply import BLOCKING_CODE, Reply, reply_of
+from hooks.hook_reply import Reply, reply_of
 from hooks.hook_scripts import named_scripts, own_folder_of, scripts_of, text_of
 from runs.run import Run
 from runs.team import Hook
@@ -26,6 +26,7 @@ from workspace.trusted_programs import find_program, trusted_path
 MAX_OUTPUT_CHARS = 1_000_000  # a hook that prints more is ended
 SLOW_SECONDS = 10  # then the person is told what is being waited for
 NOTIFIER_GOODBYE_SECONDS = 5  # the wait for notifiers when the run ends
+_NOT_CONFINED = "was not run, as it cannot be confined here"
 
 
 class HookRunner:
@@ -36,14 +37,15 @@ class HookRunner:
         self._transcript = self._folder.path / "shown" / "transcript.jsonl"
         self._transcript.parent.mkdir()
         self._transcript.touch()
-        self._admitted: set[str] = set()
-        self._notifiers: list[tuple[threading.Thread, Process]] = []
+        self._is_admitted: dict[str, bool] = {}  # by command, so that each is asked about once
+        self._notifiers: list[threading.Thread] = []
+        self._is_closing = threading.Event()
         self._late_replies: list[Reply] = []
 
     def run(self, hooks: list[Hook], fields: dict[str, Any]) -> list[Reply]:
         """One after another, so that a linter sees what the formatter before it has left."""
-        replies = [Reply(hook, problem=why) for hook in hooks if (why := self._refusal(hook))]
-        hooks = [hook for hook in hooks if hook.command in self._admitted]
+        replies = [Reply(hook, problem=_NOT_CONFINED) for hook in hooks if not self._admits(hook)]
+        hooks = list(filter(self._admits, hooks))
         if hooks:
             with self._run.gate.running(sum(hook.seconds for hook in hooks)):
                 replies += [self._reply(hook, fields) for hook in hooks]
@@ -59,18 +61,20 @@ class HookRunner:
             process = job.process
             stop = job.stop
         else:
-            self._late_replies.append(Reply(hook, problem="was not run, as it cannot be confined"))
+            self._late_replies.append(Reply(hook, problem=_NOT_CONFINED))
             return
 
         def await_end() -> None:
-            process.wait(hook.seconds, partial(_is_over, process))
-            self._late_replies.append(_reply_from(hook, process, hook.seconds))
+            process.wait(hook.seconds, lambda: _is_over(process) or self._is_closing.is_set())
+            if _is_over(process) or not self._is_closing.is_set():
+                self._late_replies.append(_reply_from(hook, process, hook.seconds))
+            else:
+                self._late_replies.append(Reply(hook, problem="was ended with the run"))
             stop()
 
         self._feed(process, hook, fields)
         thread = threading.Thread(target=await_end, daemon=True)
-        self._notifiers = [each for each in self._notifiers if each[0].is_alive()]
-        self._notifiers.append((thread, process))
+        self._notifiers = [*(each for each in self._notifiers if each.is_alive()), thread]
         thread.start()
 
     def take_late_replies(self) -> list[Reply]:
@@ -78,9 +82,10 @@ class HookRunner:
 
     def close(self) -> None:
         deadline = time.monotonic() + NOTIFIER_GOODBYE_SECONDS
-        for thread, process in self._notifiers:
+        for thread in self._notifiers:
             thread.join(max(0, deadline - time.monotonic()))
-            process.stop()
+        self._is_closing.set()
+        for thread in self._notifiers:
             thread.join()
         self._folder.remove()
 
@@ -88,18 +93,17 @@ class HookRunner:
     def _is_sandbox_off(self) -> bool:
         return self._run.scripts.options.sandbox == "off"
 
-    def _refusal(self, hook: Hook) -> str:
+    def _admits(self, hook: Hook) -> bool:
         run = self._run
         if run.read_only and not run.scripts.can_keep_read_only(self._root):
-            self._admitted.discard(hook.command)
-            return "was not run, as nothing here could keep it from changing files"
-        if hook.command not in self._admitted:
+            return False
+        if hook.command not in self._is_admitted:
             try:
                 run.scripts.admit_check(self._root, hook.command, run.gate)
+                self._is_admitted[hook.command] = True
             except ToolError:
-                return "was not run, as it cannot be confined"
-            self._admitted.add(hook.command)
-        return ""
+                self._is_admitted[hook.command] = False
+        return self._is_admitted[hook.command]
 
     def _reply(self, hook: Hook, fields: dict[str, Any]) -> Reply:
         run = self._run
@@ -114,8 +118,8 @@ class HookRunner:
                 run.events.notice(f"Waiting for the {hook}, for up to {seconds:.0f} seconds.")
                 job.wait(seconds - SLOW_SECONDS, is_over, run.gate)
             reply = _reply_from(hook, job.process, seconds)
-        if job.process.code and job.process.code != BLOCKING_CODE and not job.was_stopped:
-            job.explained(job.take_outcome(job.process.code), run.gate)  # names what was closed
+        if not job.was_stopped:  # the person learns what the sandbox has kept from it
+            job.explained(job.take_outcome(job.process.code), run.gate)
         return reply
 
     def _start(self, hook: Hook, read_only: bool) -> Job:

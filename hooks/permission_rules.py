@@ -13,6 +13,8 @@ from runs.team import CallRule
 from workspace.file_rules import Effect, FileRule, FileRules, rule_for_path
 
 _RULE = re.compile(r"([\w*.-]+)\s*(?:\((.*)\))?", re.DOTALL)
+_BETWEEN_RULES = re.compile(r"(?<=\))\s*[|,]\s*(?=[A-Z]\w+\()")
+_PIPE = re.compile(r" ?\| ?")
 _READERS = ("Read", "Grep", "Glob", "LS", "NotebookRead")
 _EDITORS = ("Edit", "Write", "MultiEdit", "NotebookEdit")
 _OTHER_TOOLS = ("Bash", "WebFetch", "Skill")
@@ -66,6 +68,8 @@ def covers(rule: CallRule, call: ClaudeCall) -> bool:
 
 def meets_condition(condition: str, call: ClaudeCall, root: Path) -> bool:
     """For the "if" of a hook. With one that is not understood, the hook runs."""
+    if len(choices := _BETWEEN_RULES.split(condition)) > 1:
+        return any(meets_condition(choice, call, root) for choice in choices)
     try:
         rule = parse_rule("deny", condition, "", root, root)
     except Unenforceable as problem:
@@ -81,6 +85,8 @@ def meets_condition(condition: str, call: ClaudeCall, root: Path) -> bool:
 def _parts(text: str) -> tuple[str, str]:
     if not (parts := _RULE.fullmatch(text)):
         raise Unenforceable("a rule has the form Tool or Tool(pattern)")
+    if _BETWEEN_RULES.search(text):
+        raise Unenforceable("each rule needs quotes of its own")
     pattern = (parts[2] or "").strip()
     return parts[1], "" if pattern == "*" else pattern
 
@@ -104,8 +110,12 @@ def _file_rule(effect: Effect, pattern: str, label: str, top: Path, folder: Path
 
 def _covers_line(pattern: str, line: str) -> bool:
     pattern = " ".join(re.sub(r":\*$", " *", pattern).split())
-    patterns = {pattern, pattern.removesuffix(" *")}
     texts = [" ".join(line.split())]
+    if "|" in pattern:  # it is about a whole pipeline, such as `curl * | sh`
+        pattern = _PIPE.sub("|", pattern)
+        pipelines = [line, *re.split(r"&&|\|\||[;\n()]", line)]
+        texts = [_PIPE.sub("|", " ".join(each.split())) for each in pipelines]
+    patterns = {pattern, pattern.removesuffix(" *")}
     for program, *arguments in simple_commands(line):
         texts += [" ".join([name, *arguments]) for name in (program, os.path.basename(program))]
     return any(_fits(each, text) for each in patterns for text in texts)

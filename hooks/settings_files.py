@@ -116,6 +116,7 @@ def _hook(event: str, matcher: Any, handler: Any, source: str) -> Hook:
     command = handler.get("command")
     if not isinstance(command, str) or not command.strip():
         raise ValueError('it has no "command"')
+    command = command.replace("\u00a0", " ")  # from a web page. A shell would not split at it
     if isinstance(arguments := handler.get("args"), list):
         command = " ".join(_quoted(str(word)) for word in (command, *arguments))
     if re.search("[\0\ud800-\udfff]", command):

@@ -27,7 +27,7 @@ def gaps_in_rules(rules: FileRules, root: Path, gaps: Collection[Gap]) -> list[s
     sentences = []
     finder = RuledFinder(rules, root)
     if spared := [f"{os.path.relpath(path, root)}/" for path in finder.spared(root)]:
-        sentences.append(f"Builds need {_listed(spared)}, so only the file tools are kept out.")
+        sentences.append(f"Commands need {_listed(spared)}, so only the file tools are kept out.")
     system = system_folders()
     of_system = [
         rule.label

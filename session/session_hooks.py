@@ -27,6 +27,7 @@ class SessionHooks:
         self._watch = SetupWatch(settings().team, state.root)
         self._hooks: Hooks | None = None
         self._changed: list[str] = []  # files of the set-up, during this prompt
+        self._had_run = False
         self._start = ""
         self._prompt: str | None = None
 
@@ -36,7 +37,8 @@ class SessionHooks:
             from hooks.dispatch import Hooks
 
             self._hooks = Hooks(team, run, saved.name, self._state.store, self._ask, self._mode)
-            self._start = "resume" if saved.prompts else "startup"
+            self._start = "resume" if saved.prompts else "clear" if self._had_run else "startup"
+            self._had_run = True
         self._prompt = prompt
         if prompt is None and saved.prompts and saved.prompts[-1].status == "blocked":
             self._prompt = saved.prompts[-1].text  # going on must not get it past the hooks

@@ -162,5 +162,8 @@ def _as_folder(folder: Path) -> str:
 
 
 def _plain(path: str) -> str:
-    path = unicodedata.normalize("NFC", path.replace(os.sep, "/"))
+    path = path.replace(os.sep, "/")
+    if not path.isascii():  # under an ASCII locale, such names arrive as escaped bytes
+        text = path.encode(errors="surrogateescape").decode(errors="surrogateescape")
+        path = unicodedata.normalize("NFC", text)
     return path.lower() if _IGNORES_CASE else path

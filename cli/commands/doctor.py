@@ -67,8 +67,9 @@ def doctor(settings: Settings, console: Console, is_live: bool = False) -> End:
         if lines:
             report(topic, partial("\n".join, lines))
     if settings.traits.knows_project:
-        report("Instructions", lambda: "\n".join(describe_instructions(root)) or "none")
-        report("Skills", lambda: "\n".join(describe_skills(root)) or "none")
+        rules = settings.file_rules
+        report("Instructions", lambda: "\n".join(describe_instructions(root, rules)) or "none")
+        report("Skills", lambda: "\n".join(describe_skills(root, rules)) or "none")
     report("MCP servers", lambda: _servers(settings, root, console.events.masker, scripts))
     report("State folder", _state_folder)
     if is_live:  # a failure ends the command, with its exit code

@@ -148,7 +148,7 @@ def _read_claude_file(root: Path, path: Path, source: str, found: Found) -> None
     rules += [Entry.of(source, "rule", list(rule)) for rule in settings.rules]
     if source.startswith("../"):
         why = "it is for that folder as the workspace"
-        found.skipped_hooks += [f"the {hook} in {source}: {why}" for hook in settings.hooks]
+        found.unused += [f"the {hook} in {source}: {why}" for hook in settings.hooks]
         return
     found.disables_hooks = found.disables_hooks or settings.disables_hooks
     for hook in settings.hooks:
@@ -163,6 +163,6 @@ def _drop_hooks_if_disabled(found: Found) -> None:
         return
     for entries in (found.entries, found.users):
         hooks = [entry.hook for entry in entries if entry.kind == "hook"]
-        found.skipped_hooks += [f"the {it} in {it.source}: disableAllHooks is set" for it in hooks]
+        found.unused += [f"the {it} in {it.source}: disableAllHooks is set" for it in hooks]
         entries[:] = [entry for entry in entries if entry.kind != "hook"]
     found.disables_hooks = False

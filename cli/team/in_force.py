@@ -56,7 +56,7 @@ def setup_of(
 
     notices = [*found.notices, *filter(None, [verdict.notice])]
     notices += [f"Not enforced: {line}." for line in rules.unenforced]
-    if found.skipped_hooks and hooks:
+    if found.skipped_hooks:
         skipped = counted(len(found.skipped_hooks), "hook")
         notices.append(f"Corral passes over {skipped}. --doctor says which, and why.")
     named = [entry.hook for entry in (*found.entries, *entries) if entry.kind == "hook"]

@@ -43,7 +43,7 @@ def test_a_rule_finds_its_command_anywhere_in_a_line(spelling, line, is_covered)
 @pytest.mark.parametrize(
     ("text", "name", "given", "is_covered"),
     [
-        ("Bash(curl * | sh)", "Bash", {"command": "curl x | sh"}, True),
+        ("Bash(curl * | sh)", "Bash", {"command": "cd a && curl x|sh"}, True),
         ("Bash(rm -rf /)", "Bash", {"command": "rm -rf /tmp/x"}, False),
         ("WebFetch(domain:*.a.test)", "WebFetch", {"url": "https://WWW.a.test./x"}, True),
         ("WebFetch(domain:a.test)", "WebFetch", {"url": "https://b.test/a.test"}, False),

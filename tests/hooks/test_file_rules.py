@@ -117,7 +117,7 @@ def test_builds_keep_their_dependencies_and_that_is_said(act, ws, bubblewrap):
     put(ws, files | {".geminiignore": "node_modules/\n*secret*\nnode_modules/b/key"})
     refused, shown = act(read("node_modules/a/secret.js"), sh(f"cat {' '.join(files)}"))
     assert refused.startswith("Error") and shown.startswith("needed") and PLAN not in shown
-    assert "Builds need node_modules/" in act.ran.err
+    assert "Commands need node_modules/" in act.ran.err
 
 
 def test_rules_that_commands_escape_are_named(act, ws):

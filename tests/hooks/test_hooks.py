@@ -62,6 +62,12 @@ def test_json_changes_the_call_and_its_result(act, ws):
     assert changed.startswith("other\n") and "key [masked" in changed and "for you" not in changed
 
 
+def test_if_narrows_a_hook_to_some_files(act, ws):
+    settings(ws, hook("PreToolUse", "exit 2", **{"if": "Edit(*.ts)|Bash(make *)"}))
+    results = act(write("a/b.ts", "1"), write("b.py", "1"), read("a/b.ts"), flags=TRUST)
+    assert ["refused" in each for each in results] == [True, False, False]
+
+
 def test_a_hook_can_ask_or_spare_a_question(act, ws, answers):
     allow = hook("PreToolUse", specific(permissionDecision="allow"))
     settings(ws, allow, hook("PreToolUse", specific(permissionDecision="ask"), "Bash"))
@@ -104,6 +110,18 @@ def test_a_refused_prompt_never_reaches_the_model(corral, gemini, ws):
     gemini.play("done")
     assert corral("-C", ws, *TRUST, "--continue", "fine").code == 0
     assert "some context" in str(gemini.requests) and "forbidden" not in str(gemini.requests)
+
+
+def test_session_start_runs_again_after_a_summary_and_a_new_run(session, gemini, ws):
+    settings(ws, hook("SessionStart", LOG))
+    opened = session(*TRUST)
+    gemini.play("one", "two", "three")
+    opened.prompt("first")
+    opened.run.window.summary = "what came before"
+    opened.prompt("second")
+    opened.close()
+    opened.prompt("third")
+    assert [each["source"] for each in logged(ws)] == ["startup", "compact", "clear"]
 
 
 def test_a_stop_hook_sends_the_model_back_and_can_read_the_transcript(corral, gemini, ws):
