@@ -81,6 +81,7 @@ class Result:
     undo_command: str | None
     resume: str | None
     apply_git: str | None
+    merge: str | None
     _origin: _Origin = field(repr=False, compare=False)
 
     @property

@@ -34,6 +34,9 @@ def workspace_command(given: Mapping[str, Any], *words: str) -> str:
 def add_warnings(end: End, given: Mapping[str, Any], root: Path) -> None:
     if end.git_unapplied and end.run:
         end.apply_git = workspace_command(given, "--apply-git", end.run)
+    if "worktree" in given and (end.changed_files or end.git_applied):
+        project = {name: value for name, value in given.items() if name != "worktree"}
+        end.merge = workspace_command(project, "--merge", given["worktree"])
     # A settings file in this workspace loosens nothing here, but it does in every other.
     places = (root_of(str(settings_path())), root_of(str(settings_path().parent)) / "config.toml")
     if any(root / path in places for path in end.changed_files):

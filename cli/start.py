@@ -53,6 +53,15 @@ def start(arguments: Arguments, console: Console, loop: "Loop") -> int:
         from cli.commands.doctor import doctor
 
         return console.finish(doctor(settings, console, "live" in arguments.given))
+    if arguments.action in ("merge", "discard"):
+        from cli.commands.worktrees import discard_copy, merge
+
+        act = merge if arguments.action == "merge" else discard_copy
+        return console.finish(act(arguments, settings, console))
+    if arguments.action == "prune":  # first, as the runs tell what of a copy has been merged
+        from cli.commands.worktrees import prune
+
+        prune(int(arguments.target or 0), console)
     if arguments.action == "verify":
         if not settings.check:
             raise Stop('--verify needs a check to judge by, such as --check "pytest -q".', "usage")
@@ -135,7 +144,7 @@ def _work(arguments: Arguments, settings: Settings, console: Console, loop: "Loo
 
         return TerminalDialogue(session, console, arguments).run()
 
-    if settings.is_own_project and "workspace" not in arguments.given:
+    if settings.is_own_project and not {"workspace", "worktree"} & arguments.given.keys():
         console.events.notice(f"Working in {session.state.root}, the current folder.")
     with leaving_on_interrupt(console.fail):
         session.load_libraries()

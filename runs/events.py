@@ -178,6 +178,7 @@ class End(Event):
     undo: str | None = None
     resume: str | None = None
     apply_git: str | None = None
+    merge: str | None = None
 
 
 def ending_for(failure: Exception | KeyboardInterrupt) -> End:

@@ -8,8 +8,11 @@ import prompts
 from runs.events import Call, Result
 from runs.run import Run
 from runs.tool_result import ToolResult
+from sandbox.in_copy import variables_in_copy
 from sandbox.output import Outcome
 from sandbox.processes import Launch, run_process
+from workspace.copies import copy_holding
+from workspace.hard_links import make_all_private
 from workspace.paths import root_of
 
 OWN_COMMAND_SECONDS = 3600  # of a !command that the person types
@@ -27,7 +30,11 @@ def run_own_command(line: str, run: Run, on_terminal: OnTerminal | None) -> None
         words = f'"{os.environ.get("COMSPEC", "cmd.exe")}" /d /s /c "{line}"'
     variables = dict(os.environ)
     variables.pop("PYDANTIC_DISABLE_PLUGINS", None)  # Corral sets that for itself
-    launch = Launch(words, str(root_of(run.working_directory)), variables, merges_output=True)
+    root = root_of(run.working_directory)
+    if copy := copy_holding(root):  # nothing guards the dependencies that it shares
+        make_all_private(copy.top)
+        variables = variables_in_copy(variables, copy)
+    launch = Launch(words, str(root), variables, merges_output=True)
     if on_terminal:
         outcome = on_terminal(launch)
     else:

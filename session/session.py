@@ -18,6 +18,7 @@ from runs.stop import Cancellation, Stop
 from runs.task import Judge, Task
 from runs.window import Window
 from session.allowed import NETWORK, Allowed
+from session.private_copy import briefing_on_copy, catch_up_with_project, make_copy_if_new
 from session.server_tools import ServerTools
 from session.session_hooks import SessionHooks
 from session.setup.backends import ModelChoice
@@ -69,6 +70,8 @@ class Session:
         if self._keys.get(MODEL) and not backend:
             settings = settings.without_model_of_file()
         self.settings = settings
+        if not resume:
+            make_copy_if_new(settings, self.events)
         self.state = state_for(settings)
         refuse_bad_options(settings)
         self._schema = None
@@ -401,6 +404,7 @@ class Session:
             last = prompt_to_go_on_with(saved)
             given = Given(last.text if last.undone else None, images, settings.plan or last.is_plan)
         self._use_mode(given.is_plan)
+        catch_up_with_project(run)
         if self._briefed_read_only is None:
             self._brief()
             for notice in run.conversation.skills.found.notices:
@@ -492,7 +496,7 @@ class Session:
 
         run = self.run
         of_servers = "" if run.read_only else self._servers.briefing()
-        run.conversation.briefing = briefing(run) + of_servers
+        run.conversation.briefing = briefing(run) + briefing_on_copy(run) + of_servers
         self._briefed_read_only = run.read_only
 
     def _masked(self, end: End) -> End:

@@ -17,6 +17,7 @@ from runs.saved.workspace_identity import WorkspaceIdentity
 from runs.saved_usage import spending_of
 from runs.stop import Stop
 from undo.changes import start_of
+from workspace.copies import copies_of
 
 MAX_RUNS_TO_CHOOSE_FROM = 20
 _WIDE_COLUMNS = 120  # on a narrower terminal, each prompt gets a line of its own
@@ -24,7 +25,8 @@ _WIDE_COLUMNS = 120  # on a narrower terminal, each prompt gets a line of its ow
 
 def history(state: StateFolder, console: Console) -> End:
     journals = state.journals()
-    if not journals:
+    copies = _copy_reports(state)
+    if not (journals or copies):
         console.events.notice(f"There are no saved runs for {state.root}.{moved_hint(state)}")
     is_narrow = console.has_screen and size_of(sys.stdout).columns < _WIDE_COLUMNS
     for path in reversed(journals):
@@ -35,7 +37,17 @@ def history(state: StateFolder, console: Console) -> End:
                 raise
             row = {"run": path.stem, "status": "unreadable"}
             console.events.emit(Report(f"{path.stem}  unreadable: {damage}", row))
+    for report in copies:
+        console.events.emit(report)
     return End("ok")
+
+
+def _copy_reports(state: StateFolder) -> list[Report]:
+    if not (copies := copies_of(state.root)):
+        return []
+    from cli.commands.worktrees import report_on
+
+    return list(map(report_on, copies))
 
 
 def moved_hint(state: StateFolder) -> str:
@@ -54,7 +66,7 @@ def runs_to_choose_from(state: StateFolder, but: str = "") -> list[SavedRun]:
     for path in state.journals()[:MAX_RUNS_TO_CHOOSE_FROM]:
         with contextlib.suppress(Stop):  # --history reports a damaged run
             if path.stem != but and (saved := load(path, history=False)).prompts:
-                runs.append(saved)
+                runs += [] if "merge" in saved.records[0] else [saved]  # that has no messages
     return runs
 
 

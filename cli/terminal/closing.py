@@ -88,7 +88,8 @@ def problems(end: End, is_reviewed: bool = False) -> Iterator[tuple[str, str]]:
     for warning in end.warnings:
         yield warning, "warning"
     if end.git_applied:
-        yield f"Applied to your repository: {list_names(end.git_applied)}", "bold"
+        repository = "the copy's repository" if end.merge else "your repository"
+        yield f"Applied to {repository}: {list_names(end.git_applied)}", "bold"
     if names := list_names(end.git_unapplied):
         yield f"Kept with the run, and not in your repository: {names}", "warning"
     if end.error and end.status == "needs_review":

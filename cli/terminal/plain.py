@@ -145,6 +145,7 @@ class Plain:
             lines += [f"To take that back: {end.undo}"] if end.undo else []
         lines += [text for text, _ in closing.problems(end)]
         lines += [f"To apply it: {end.apply_git}"] if end.apply_git else []
+        lines += [f"To merge the copy: {end.merge}"] if end.merge and not self._quiet else []
         lines += [f"To go on: {end.resume}"] if end.resume else []
         for line in lines:
             show(line, sys.stderr)

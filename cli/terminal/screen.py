@@ -307,8 +307,13 @@ class Screen:
         for text, style in closing.problems(end, is_reviewed=is_accepted):
             lines += prose(text, style)
         # A command is left for the terminal to wrap, so that it can be copied in one piece.
-        leads = ("To apply it, once this run has ended: ", "To take that back: ", "To go on: ")
-        for lead, command in zip(leads, (end.apply_git, end.undo, end.resume), strict=True):
+        commands = {
+            "To apply it, once this run has ended: ": end.apply_git,
+            "To take that back: ": end.undo,
+            "To merge the copy: ": end.merge,
+            "To go on: ": end.resume,
+        }
+        for lead, command in commands.items():
             if command:
                 lines.append(paint(lead, "dim", sys.stdout) + paint(command, "", sys.stdout))
         self._print(lines, sys.stderr)
