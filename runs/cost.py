@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
 
+import config
+
 if TYPE_CHECKING:
     from genai_prices.types import PriceCalculation
 
@@ -26,6 +28,10 @@ def cost_of(usages: Iterable[Usage]) -> float | None:
     costs = [_cost(usage) for usage in usages if usage.prompt or usage.response]
     known = [cost for cost in costs if cost is not None]
     return round(sum(known), 8) if costs and known == costs else None
+
+
+def load_prices() -> None:
+    has_price(config.MODEL, config.GEMINI_URL)
 
 
 def has_price(model: str, address: str) -> bool:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import config
+from runs.chores import Chores
 from runs.conversation import Conversation
 from runs.events import Events
 from runs.limits import Budget
@@ -52,6 +53,7 @@ class Run:
         self.scripts = scripts or Commands()
         self.conversation = conversation or Conversation(events, self.working_directory)
         self.task = Task()
+        self.chores = Chores()
         self.read_only = read_only
         self.stream = stream
         self.around_call = around_call

@@ -55,6 +55,7 @@ from sandbox.python import active_environment, choose_python, pytest_options, se
 from sandbox.rule_gaps import gaps_in_rules
 from sandbox.seccomp.observing import observed
 from sandbox.shared_tmp import place_in_shared_tmp
+from sandbox.spare import Spare
 from sandbox.temporary import TemporaryFolder
 from sandbox.tool_folders import logins_in, named_tool_folders
 from sandbox.unconfined import Unconfined
@@ -91,6 +92,7 @@ class Commands:
         self._reports = DenialReports()
         self._needs = ProjectNeeds()
         self._layer: TemporaryFolder | None = None  # takes what read-only commands write
+        self._spare: Spare | None = None
         self._has_warned = False
         self._saved: list[Path] = []
 
@@ -100,14 +102,18 @@ class Commands:
         A Job is a context manager, which stops it.
         """
         with contextlib.ExitStack() as cleanup:
-            scratch = cleanup.enter_context(self._temporary.scratch())
+            if spare := self._take_spare() if scope.is_shared else None:
+                cleanup.callback(spare.close)
+            scratch = spare.scratch if spare else cleanup.enter_context(self._temporary.scratch())
             prepared = self._prepare_launch(root, command, scope, scratch, cleanup)
             if scope.is_shared and self.jobs.stop_exposed(prepared):
                 return self.start(root, command, scope)  # they may have moved files meanwhile
             line = command if isinstance(command, str) else ""
             watching = self.writes.watching(root, prepared, scope, self.options)
             watched = cleanup.enter_context(watching)
-            process = Process(observed(prepared, watched), is_shell=bool(line))
+            launch = observed(prepared, watched)
+            prepared = prepared._replace(launch=launch)
+            process = (spare and spare.run(launch)) or Process(launch, is_shell=bool(line))
             return Job(line, scope, prepared, process, self._reports, cleanup.pop_all())
 
     def run(
@@ -145,6 +151,7 @@ class Commands:
             scope = Scope(read_only, throwaway=view, is_shared=is_line, is_job=background)
             job = self.start(root, command, scope)
             outcome = self._wait_or_keep(job, allowed, gate, background, may_outlast)
+            self._start_spare(job.prepared.launch)
         if job.is_running:  # as after `cp .env.example .env && npm run dev`
             job.known_secrets |= self._secrets(root)
         if self._may_run_again(job, outcome) and gate.approve_second_run(shown):
@@ -154,6 +161,20 @@ class Commands:
         if outcome.code:
             self._reports.note(self._needs.take_withheld_secrets())
         return job.explained(self._with_published(outcome, job, gate), gate)
+
+    def preparations(self, root: Path) -> list[Callable[[], object]]:
+        """What the first command would wait for. Each step can be done ahead, or left out."""
+
+        def launch_nothing() -> None:
+            if self.is_confined(root):
+                with self._temporary.scratch() as scratch, contextlib.ExitStack() as cleanup:
+                    self._prepare_launch(root, ":", Scope(is_shared=True), scratch, cleanup)
+
+        return [
+            lambda: self.sandbox(root),
+            lambda: self._needs.variables(root, self._withheld_variables(root)),
+            launch_nothing,
+        ]
 
     def watch_job(self, number: int, seconds: float, gate: Gate, stop: bool) -> Outcome:
         job = self.jobs.get(number)
@@ -170,6 +191,7 @@ class Commands:
     def end_prompt(self) -> list[Denial]:
         """Returns what commands went without since this was last called."""
         self._needs.end_prompt()
+        self._drop_spare()
         if not any(job.is_read_only for job in self.jobs.running()):
             self._drop_layer()
         return self._reports.take_went_without()
@@ -458,7 +480,7 @@ class Commands:
 
     def _ask_for_needs(self, root: Path, line: str, gate: Gate) -> None:
         """Before a command runs: what the project and this line show that they need."""
-        withheld = withheld_variables([*self._users_variables(root), *self.options.pass_env])
+        withheld = self._withheld_variables(root)
         missing = []
         if self._needs.are_due(root):
             missing = self._needs.variables(root, withheld)
@@ -469,6 +491,9 @@ class Commands:
         gate.approve_accesses([Access("env", name) for name in in_line])
         missing = [name for name in (*missing, *in_line) if name not in self.options.pass_env]
         self._reports.note(list(map(withheld_variable, missing)))
+
+    def _withheld_variables(self, root: Path) -> list[str]:
+        return withheld_variables([*self._users_variables(root), *self.options.pass_env])
 
     def _project_needs(self, root: Path, variables: list[str]) -> list[Access]:
         wanted = variables_and_servers(variables)
@@ -494,6 +519,21 @@ class Commands:
             return None
         self._layer = self._layer or TemporaryFolder(self.cache)
         return ThrowawayView(self._layer.path)
+
+    def _start_spare(self, last: Launch) -> None:
+        """Not beside a job, which would see it among its processes."""
+        if last.entry and last.entry.mounted_ahead and not self.jobs.running():
+            with contextlib.suppress(OSError):
+                self._spare = Spare(last._replace(keeps_input_open=False), self._temporary)
+
+    def _take_spare(self) -> Spare | None:
+        spare = self._spare
+        self._spare = None
+        return spare
+
+    def _drop_spare(self) -> None:
+        if spare := self._take_spare():
+            spare.close()
 
     def _drop_layer(self) -> None:
         if self._layer:
@@ -565,6 +605,7 @@ class Commands:
         return outcome._replace(published=tuple(addresses))
 
     def _stop_all(self, reason: str) -> None:
+        self._drop_spare()
         self.jobs.stop_all(reason)
         if self._network:
             self._network.close()

@@ -45,6 +45,8 @@ class EntryCode(NamedTuple):
     descriptors: Sequence[int] = ()  # those that the arguments name
     receive: Callable[[socket.socket], None] | None = None  # is given our end of the channel
     imports: Sequence[str] = ()  # the helper programs that it imports, each after its own imports
+    # If it can be started before its command is known: the places that it mounts by then.
+    mounted_ahead: Sequence[str] = ()
 
 
 class WatchedWrites(NamedTuple):
@@ -68,7 +70,7 @@ class Observation(NamedTuple):
 
 
 class Launch(NamedTuple):
-    command: list[str] | str  # a string is a whole command line, for Windows
+    command: list[str] | str  # a string is a whole line, for Windows. Empty: see Process.give
     folder: str
     environment: dict[str, str]
     scratch: str = ""  # a folder for this command alone
@@ -96,13 +98,20 @@ class Supervisor:
         helpers = list(OBSERVER_HELPERS) if observation else []
         helpers += [*entry.imports, entry.helper] if entry else []
         self._channel, theirs = socket.socketpair()
-        with theirs:
+        self._orders: socket.socket | None = None
+        orders = 0
+        with theirs, contextlib.ExitStack() as stack:
+            if not launch.command:
+                self._orders, their_orders = socket.socketpair()
+                orders = stack.enter_context(their_orders).fileno()
+                descriptors.append(orders)
             words = [OWN_PYTHON, "-I", "-S", "-c", _START_SUPERVISOR, str(theirs.fileno())]
             passed = [theirs.fileno(), *descriptors]
             # In a new session, so that it cannot read or write our terminal.
             self.process = _popen(words, launch, pass_fds=passed, start_new_session=True)
         self._request = {
             "command": launch.command,
+            "orders": orders,
             "memory_bytes": launch.memory_bytes,
             "modules": {name.replace("/", "."): _compiled(name) for name in helpers},
             "entry_module": entry.helper.replace("/", ".") if entry else "",
@@ -123,7 +132,22 @@ class Supervisor:
         if self._receive:
             self._receive(self._channel)
 
+    def give(self, launch: Launch) -> bool:
+        assert self._orders
+        watched = launch.watched_writes
+        descriptors = [watched.log, watched.channel] if watched else []
+        order = marshal.dumps((launch.command, tuple(watched[2:]) if watched else None))
+        try:
+            socket.send_fds(self._orders, [b"."], descriptors)
+            self._orders.sendall(order)
+            self._orders.shutdown(socket.SHUT_WR)
+            return bool(self._orders.recv(1))
+        except OSError:
+            return False
+
     def close(self) -> None:
+        if self._orders:
+            self._orders.close()
         with self._channel, contextlib.suppress(OSError):
             self._channel.shutdown(socket.SHUT_RDWR)  # tells it to end the command
         try:
@@ -153,7 +177,13 @@ class Process:
             self._stack.callback(self._log.close)
         try:
             log = self._log.descriptor if self._log else 0
-            process = self._stack.enter_context(started(launch, status_pipe, log))
+            if launch.command:
+                process = self._stack.enter_context(started(launch, status_pipe, log))
+            else:
+                self._waiting = Supervisor(launch, status_pipe, log)
+                self._stack.callback(self._waiting.close)
+                self._waiting.start_command()
+                process = self._waiting.process
         finally:
             if status_pipe:
                 os.close(status_pipe)
@@ -170,6 +200,10 @@ class Process:
         waiter = threading.Thread(target=self._await_end, args=(process, status), daemon=True)
         for thread in (*self._readers, waiter):
             thread.start()
+
+    def give(self, launch: Launch) -> bool:
+        """For one that was started with no command. Returns whether it has taken this launch's."""
+        return self._waiting.give(launch)
 
     def wait(self, seconds: float, until: Callable[[], bool], watch: Watch | None = None) -> bool:
         """Returns whether `until` came true in time. `watch` is called meanwhile, and may raise."""

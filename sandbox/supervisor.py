@@ -5,8 +5,10 @@ channel closes, because Corral asked or was killed, the command is ended. This r
 command, so it imports little.
 """
 
+import _socket
 import _thread
 import ctypes
+import marshal
 import os
 import select
 import sys
@@ -32,6 +34,7 @@ class Request:
     """As processes.py sends it."""
 
     command: list[str]
+    orders: int  # a socket that brings the command later, or 0
     memory_bytes: int
     modules: "dict[str, CodeType]"
     entry_module: str
@@ -134,9 +137,27 @@ class Supervisor:
             finally:
                 os._exit(127)
         attached = self.listener if self.listener and self.listener.attach() else None
-        self.entry.after_start(self.channel)
         if attached and self.observer:
             _thread.start_new_thread(self.observer.serve, (attached, self.entry.is_wrapper))
+        if self.request.orders:
+            self.take_order(_socket.socket(fileno=self.request.orders))
+        self.entry.after_start(self.channel)
+
+    def take_order(self, orders: _socket.socket) -> None:
+        """For a spare sandbox. Unless this answers, Corral starts the command in another."""
+        rights = orders.recvmsg(1, _socket.CMSG_SPACE(8))[1]
+        order = b"".join(iter(lambda: orders.recv(2**16), b""))
+        entry: Any = self.entry
+        command, watched = marshal.loads(order) if order else ([], None)
+        if not (command and entry.accepts(command)) or os.waitpid(self.child, os.WNOHANG)[0]:
+            self.kill_all()
+            os._exit(0)
+        if watched and self.observer:
+            from sandbox.seccomp.write_reporter import WriteReporter
+
+            log, channel = memoryview(rights[0][2]).cast("i")
+            self.observer.reporter = WriteReporter(log, channel, *watched)
+        orders.send(b".")
 
     def exec_command(self) -> None:
         os.setpgid(0, 0)

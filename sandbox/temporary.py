@@ -30,9 +30,11 @@ class TemporaryFolder:
                 _remove(other, _lock(other))
 
     @contextlib.contextmanager
-    def scratch(self) -> Iterator[Path]:
+    def scratch(self, at: Path | None = None) -> Iterator[Path]:
         """A new folder inside this one. This one lasts at least until the block ends."""
-        folder = Path(tempfile.mkdtemp(prefix="", dir=self.path))
+        if at:
+            at.mkdir(0o700)
+        folder = at or Path(tempfile.mkdtemp(prefix="", dir=self.path))
         try:
             yield folder
         finally:
@@ -46,7 +48,13 @@ class TemporaryFolder:
 
 
 def remove_later(folder: Path) -> None:
-    """Removing a folder is slow, and a command's result need not wait for that."""
+    """Removing a folder is slow, so a command's result does not wait. Its name is free at once."""
+    try:
+        folder = folder.rename(folder.with_name(f"removed-{os.urandom(8).hex()}"))
+    except FileNotFoundError:
+        return
+    except OSError:  # as on Windows, while a file in it is open
+        pass
     threading.Thread(target=remove_tree, args=(folder,), daemon=True).start()
 
 

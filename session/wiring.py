@@ -5,6 +5,7 @@ from pathlib import Path
 
 from runs.asking import Asker
 from runs.conversation import Conversation
+from runs.cost import load_prices
 from runs.events import Events
 from runs.instructions.skills import Skills
 from runs.instructions.skills_on_disk import Found, find_skills
@@ -65,7 +66,7 @@ def wire_run(
         asks_for_access=settings.output != "json",
         file_rules=settings.file_rules,
     )
-    return Run(
+    run = Run(
         masker,
         events,
         settings.folder,
@@ -78,3 +79,8 @@ def wire_run(
         stream=settings.stream,
         around_call=around_call,
     )
+    if settings.traits.knows_project:
+        run.chores.add(scripts.preparations(state.root))
+    if settings.shows_cost:
+        run.chores.add([load_prices])
+    return run

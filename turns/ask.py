@@ -47,7 +47,8 @@ def ask(
         request.effort = task.effort
         request.is_long_task = run.traits.has_long_tasks
         try:
-            reply = attempts.send(backend, request)
+            with run.chores.meanwhile():
+                reply = attempts.send(backend, request)
         except TooLong as too_long:
             overflows += 1
             if overflows > config.REQUEST_ATTEMPTS:

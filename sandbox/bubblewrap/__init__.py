@@ -90,7 +90,9 @@ class Bubblewrap:
                 else:
                     mirror_caches(self, policy, self._mirrored)
             if policy.throwaway:
-                layout = _with_throwaway_view(layout, policy.throwaway, Path(launch.scratch).name)
+                work = policy.throwaway.folder / f"work-{Path(launch.scratch).name}"
+                stack.callback(remove_later, work)
+                layout = _with_throwaway_view(layout, policy.throwaway, work)
             if proxy:
                 variables = variables | proxy_variables(proxy.port, variables)
             # Outside a shared space, all of a command's processes end when it does.
@@ -247,12 +249,12 @@ def _with_cache_overlays(layout: Layout, private: PrivateFolders, work: Path) ->
     return layout._replace(overlays=overlays, aliases=aliases)
 
 
-def _with_throwaway_view(layout: Layout, view: ThrowawayView, name: str) -> Layout:
+def _with_throwaway_view(layout: Layout, view: ThrowawayView, work: Path) -> Layout:
     for path in view.removed:
         if not os.path.lexists(view.changes / path):
             os.mknod(view.changes / path, stat.S_IFCHR, 0)  # how an overlay marks a deleted file
     workspace = str(layout.policy.workspace)
-    overlay = Overlay(workspace, workspace, str(view.changes), str(view.folder / f"work-{name}"))
+    overlay = Overlay(workspace, workspace, str(view.changes), str(work))
     if layout.policy.is_shared:
         policy = _with_hidden_layers(layout.policy, view.folder)
     else:

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from pathlib import Path
 from types import MappingProxyType
 from typing import NamedTuple
@@ -78,6 +79,7 @@ def confined(program: str, launch: Launch, layout: Layout) -> Launch:
         arguments=(words, layout.shared, finishing),
         descriptors=layout.shared,
         receive=layout.proxy.serve if layout.proxy else None,
+        mounted_ahead=_sources_in(words) if layout.shared else (),
     )
     return launch._replace(entry=entry)
 
@@ -142,6 +144,10 @@ def _pins(policy: Policy) -> list[str]:
 
 def _bind(mount: Substitute) -> list[str]:
     return ["--bind" if mount.is_writable else "--ro-bind", mount.source, mount.place]
+
+
+def _sources_in(words: list[str]) -> list[str]:
+    return [source for option, source in pairwise(words) if option in ("--bind", "--ro-bind")]
 
 
 def _substitutes(policy: Policy) -> list[Substitute]:

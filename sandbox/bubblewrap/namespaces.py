@@ -7,6 +7,7 @@ As a helper program, it makes sockets in the commands' network: namespaces CHANN
 import _socket
 import ctypes
 import os
+import select
 import sys
 
 TYPE_CHECKING = False
@@ -29,7 +30,11 @@ _INFO = 7
 _READY = 8
 _GO = 9
 # Runs in the sandbox. It says that it is there, and waits until the sandbox has been finished.
-_WAIT = 'echo >&8 && read go <&9 && cd -P "$PWD" && exec "$@" 5<&- 6<&- 8>&- 9<&-'
+# The line that ends the wait is empty, or else sets the command for a spare sandbox.
+_WAIT = (
+    'echo >&8 && IFS= read -r corral_line <&9 && eval "$corral_line" && cd -P "$PWD" && '
+    'exec "$@" 5<&- 6<&- 8>&- 9<&-'
+)
 
 
 class Entry:
@@ -45,6 +50,7 @@ class Entry:
         self._shared = shared
         self._finishing = finishing
         self._user_namespace = 0
+        self._line = ""  # for _WAIT
         self._ours: list[int] = []
         self._theirs: dict[int, int] = {}  # by the number that each gets in the command
 
@@ -72,11 +78,19 @@ class Entry:
         options = ["--info-fd", str(_INFO), *options]
         if self._shared:
             options = ["--pidns", str(_PROCESSES), "--userns2", str(_USERS), *options]
-        return [program, *options, "/bin/sh", "-c", _WAIT, "sh", *command]
+        return [program, *options, "/bin/sh", "-c", _WAIT, "sh", *(command or ["\n"])]
+
+    def accepts(self, command: list[str]) -> bool:
+        """For a sandbox that was entered with no command. Its shell has a line break as $1."""
+        quoted = (word.replace("'", "'\\''").replace("\n", "'\"$1\"'") for word in command)
+        self._line = "set -- '" + "' '".join(quoted) + "'"
+        self._close_theirs()
+        ready = select.poll()
+        ready.register(self._ours[1], select.POLLIN)
+        return ready.poll()[0][1] == select.POLLIN  # with POLLHUP, the sandbox has ended
 
     def after_start(self, channel: int) -> None:
-        for descriptor in self._theirs.values():
-            os.close(descriptor)
+        self._close_theirs()
         if self._ours and not os.fork():
             self._finish_and_exit(channel)
         for descriptor in self._ours:
@@ -92,6 +106,10 @@ class Entry:
     def after_end(self) -> None:
         pass
 
+    def _close_theirs(self) -> None:
+        while self._theirs:
+            os.close(self._theirs.popitem()[1])
+
     def _finish_and_exit(self, channel: int) -> None:
         """If this fails, the command never starts."""
         info, ready, go = self._ours
@@ -99,7 +117,8 @@ class Entry:
             if os.read(ready, 1):
                 pid = int(os.read(info, 4096).split(b'"child-pid":')[1].split()[0].strip(b","))
                 finish(pid, channel, *self._finishing)
-                os.write(go, b"\n")
+                with open(go, "wb") as pipe:
+                    pipe.write(os.fsencode(self._line + "\n"))
         except OSError as error:
             line = f"Cannot set up the confinement: {error.filename or ''} {error.strerror}\n"
             os.write(2, os.fsencode(line))
