@@ -100,7 +100,7 @@ class WriteWatch:
         self._options = options
         policy = prepared.policy
         if policy is None or not self.is_possible(root):
-            self._writes.is_complete = False
+            self.note_unwatched()
             yield None
             return
         if not self._log:
@@ -118,6 +118,10 @@ class WriteWatch:
                 list(map(policy.as_seen, guarded)),
                 self._opened_places(),
             )
+
+    def note_unwatched(self) -> None:
+        """For a program that may change files now, and is started in some other way."""
+        self._writes.is_complete = False
 
     def take(self) -> Writes:
         """All since this was last called."""

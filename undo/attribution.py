@@ -1,13 +1,14 @@
 """Decides what a command has done, from the changes that a snapshot found after it."""
 
+import contextlib
 import functools
 import math
 import os
 
 from runs.saved.effects import Effects
 from runs.saved.entries import (
-    FROM_GENERATED,
     GENERATED,
+    NOT_KEPT,
     ONLY_COPY,
     Change,
     Entry,
@@ -15,18 +16,25 @@ from runs.saved.entries import (
     in_stages,
     kind_of,
 )
+from runs.saved.inside import save_inside
+from runs.saved.store import StoreError, Version
 from undo.coverage import TOO_MANY_FILES, UNWATCHED
 from undo.snapshot import Snapshot
 from workspace.files.stamps import TICK_NS, born_at, changed_at, stamp_of
-from workspace.generated import BYTECODE, Listings, fingerprint, holds_dependencies, touched
+from workspace.generated import BYTECODE, Listings, holds_dependencies, is_cache, touched
 from workspace.installed_code import can_run_later
 
 
 def effects_of(
-    changes: list[Change], snapshot: Snapshot, since: int, until: float = math.inf
+    changes: list[Change],
+    inside: dict[str, list[Change]],  # by generated folder
+    snapshot: Snapshot,
+    since: int,
+    until: float = math.inf,
 ) -> Effects:
     """`since` and `until` are the times, as files show them, between which the command ran."""
     root = snapshot.root
+    changes = [each for each in changes if not (each.is_generated and is_cache(each.path))]
     by_path = {each.path: each for each in changes}
     effects = Effects()
     # A path has two changes if someone else wrote to it in between.
@@ -38,17 +46,16 @@ def effects_of(
             parts = (f"{folder}/hooks", f"{folder}/config")
             if paths := [path for part in parts for path in touched(root, part, since, until, {})]:
                 effects.runs_later[folder] = paths
-        elif (entry.kind == "generated" or entry == TOO_MANY_FILES) and (
-            paths := touched(root, folder, since, until, snapshot.listings)
-        ):
-            is_named = entry.kind == "generated" or folder in by_path
-            for path in [folder] if is_named else (each.rstrip("/") for each in paths):
+        elif entry == TOO_MANY_FILES:
+            paths = touched(root, folder, since, until, snapshot.listings)
+            for path in [] if folder in by_path else (each.rstrip("/") for each in paths):
                 by_path.setdefault(path, Change(path, entry, entry))
-            if entry.kind == "generated" and holds_dependencies(f"{root}/{folder}"):
-                code = [path for path in paths if can_run_later(root, path)]
-                if code:
-                    effects.runs_later[folder] = code
-    _protect_only_copies(by_path, snapshot, since, listed)
+    for folder, inner in inside.items():
+        _add_generated(effects, snapshot, folder, inner)
+        if not is_cache(folder):
+            by_path.setdefault(folder, Change(folder, GENERATED, GENERATED))
+    _protect_only_copies(by_path, effects, snapshot, since, listed)
+    _follow_held_files(by_path, inside, snapshot, since)
     for path, change in sorted(by_path.items()):
         effects.changes += [*earlier.get(path, ()), *in_stages(change)]
         is_folder = "folder" in (kind_of(change.before), kind_of(change.after))
@@ -56,7 +63,39 @@ def effects_of(
             effects.ignored.update([] if change.is_generated else [holder])
         if path.endswith(".pyc") and change.after:
             effects.runs_later.setdefault(BYTECODE, []).append(path)
+    effects.unsure = {change.path for change in effects.changes}
     return effects
+
+
+def _add_generated(effects: Effects, snapshot: Snapshot, folder: str, inner: list[Change]) -> None:
+    root = snapshot.root
+    is_saved = False
+    with contextlib.suppress(StoreError):  # the disk is full
+        effects.inside[folder] = [save_inside(snapshot.store, inner)]
+        is_saved = True
+    if not is_cache(folder) and not (is_saved and all(c.before != NOT_KEPT for c in inner)):
+        effects.partly_kept.append(folder)
+    if holds_dependencies(f"{root}/{folder}"):
+        files = (change.path for change in inner if change.after and not change.is_folder)
+        if code := sorted(path for path in files if can_run_later(root, path)):
+            effects.runs_later[folder] = code
+
+
+def _follow_held_files(
+    by_path: dict[str, Change], inside: dict[str, list[Change]], snapshot: Snapshot, since: int
+) -> None:
+    every = [*by_path.values(), *(change for inner in inside.values() for change in inner)]
+    olds = {change.before[::2] for change in every if change.before}
+    for path, _, after in by_path.values():
+        if after and after.kind in ("file", "secret") and path in snapshot.stamps:
+            version = Version.of(snapshot.stamps[path])
+            if after.data == version.name:
+                if version.modified >= since:
+                    snapshot.holder.passing.add(version)
+            elif (after.kind, version.name) in olds and snapshot.store.has(after.data):
+                # It moved here, where nothing guards the link by which the store keeps it.
+                with contextlib.suppress(StoreError):
+                    snapshot.store.note_same(version.name, after.data)
 
 
 def without(found: list[Change], known: list[Change]) -> list[Change]:
@@ -81,11 +120,16 @@ def without(found: list[Change], known: list[Change]) -> list[Change]:
 
 
 def _protect_only_copies(
-    by_path: dict[str, Change], snapshot: Snapshot, since: int, listed: Listings
+    by_path: dict[str, Change], effects: Effects, snapshot: Snapshot, since: int, listed: Listings
 ) -> None:
     """Mark what undo must not remove, because it came from a place that undo cannot restore."""
-    kinds = {kind_of(change.before) for change in by_path.values()}
-    has_loss = "uncovered" in kinds
+    has_loss = bool(effects.partly_kept) or any(
+        kind_of(before) == "uncovered"
+        or (kind_of(before) == "generated" and path not in effects.inside)
+        for path, before, _ in by_path.values()
+    )
+    if not has_loss:
+        return
 
     @functools.cache
     def old_inodes() -> set[int]:
@@ -95,30 +139,19 @@ def _protect_only_copies(
         born = born_at(f"{snapshot.root}/{path}")
         stamp = snapshot.stamps[path]
         # A move across mounts makes a new file, and keeps only the time of its last write.
-        if (has_loss or born is None) and stamp.modified < since - TICK_NS:
+        if stamp.modified < since - TICK_NS:
             return True
         # A move keeps the inode. Linux soon reuses inodes, but it alone has a sure time of birth.
         if (born is None or os.name == "nt") and stamp.inode in old_inodes():
             return True
-        return has_loss if born is None else born < since
+        return born is None or born < since
 
     restorable = None
     for path, before, after in list(by_path.values()):
-        if after and after.kind == "generated":
-            # With a fingerprint, undo can move the folder away while nobody else has changed it.
-            is_ours = before.data if before and before.kind == "generated" else not is_older(path)
-            data = fingerprint(snapshot.root, path) if is_ours and not has_loss else ""
-            snapshot.entries[path] = GENERATED._replace(data=data)
-            by_path[path] = Change(path, before, snapshot.entries[path])
-        elif (
-            not before
-            and after
-            and after.kind in ("file", "secret")
-            and ((has_loss or "generated" in kinds) and is_older(path))
-        ):
+        if not before and after and after.kind in ("file", "secret") and is_older(path):
             restorable = restorable or _restorable(by_path, snapshot)
             if after.data not in restorable:
-                by_path[path] = Change(path, None, ONLY_COPY if has_loss else FROM_GENERATED)
+                by_path[path] = Change(path, None, ONLY_COPY)
 
 
 def _restorable(by_path: dict[str, Change], snapshot: Snapshot) -> set[str]:

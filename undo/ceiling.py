@@ -4,7 +4,6 @@ import contextlib
 import json
 import os
 from collections.abc import Callable
-from pathlib import Path
 
 import config
 from runs.saved.state_folder import StateFolder
@@ -72,7 +71,7 @@ def _measure(state: StateFolder) -> int:
     for folder, _, names in (row for top in folders for row in os.walk(top)):
         for name in names:
             with contextlib.suppress(OSError):
-                status = Path(folder, name).lstat()
+                status = os.lstat(f"{folder}/{name}")
                 is_only_here = status.st_nlink == 1 or not name.endswith(".link")
                 size += status.st_size if is_only_here else 0
     return size

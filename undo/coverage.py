@@ -6,16 +6,15 @@ from collections import Counter
 from pathlib import Path
 
 import config
-from runs.saved.entries import GENERATED, TOO_LARGE, Entry, folders_above, read_entry, uncovered
+from runs.saved.entries import GENERATED, Entry, folders_above, read_entry, uncovered
 from runs.saved.store import Store
-from workspace.generated import is_generated
+from workspace.generated import is_cache, is_generated
 from workspace.ignore import IgnoreRules, read_rules
 from workspace.repository import is_git_folder
 
 UNWATCHED = uncovered("ignored")  # .git and its kin
 UNREADABLE = uncovered("unreadable folder")
 TOO_MANY_FILES = uncovered("too many files")
-_LEFT_OUT = uncovered("too many files to copy")
 _SMALL_BYTES = 2**16
 _ANY_NAME = "a name that no rule mentions"
 
@@ -57,7 +56,9 @@ class Coverage:
         if name in config.VERSION_CONTROL or is_git_folder(Path(place), self._root):
             return UNWATCHED  # undoing half of a repository would ruin it
         is_ignored = self._is_ignored_by_name(folder, parent, name)
-        if is_generated(place, is_ignored) and not self._holds_tracked_work(folder):
+        if (is_cache(name) or is_generated(place, is_ignored)) and not self._holds_tracked_work(
+            folder
+        ):
             return GENERATED
         # If a command unlocked it later, its old files would look like new ones.
         if not self._present_rules and not os.access(place, os.R_OK | os.X_OK):
@@ -81,7 +82,7 @@ class Coverage:
 
 
 class CopyBudget:
-    """Decides which files are copied. The others are kept by a hard link, where that works."""
+    """Decides which files are copied. The others are left to holder.py."""
 
     def __init__(self, root: Path, coverage: Coverage) -> None:
         self._root = root
@@ -117,15 +118,10 @@ class CopyBudget:
         return len(self._sizes) + more > config.MAX_SNAPSHOT_FILES
 
     def keep(self, path: str, size: int, store: Store, after_command: bool) -> Entry | None:
-        if self._is_crowded(1) and not after_command:  # undo could not remove a new one
-            return _LEFT_OUT
         room = config.MAX_SNAPSHOT_BYTES - self._spent.total()
-        may_copy = size <= min(config.MAX_UNDO_FILE_BYTES, room)
         is_bulk = path in self._ignored and self._spent[True] + size > config.MAX_IGNORED_COPY_BYTES
-        if is_bulk or not may_copy:
-            entry = read_entry(self._root, path, store, by_link=True)
-            if entry != TOO_LARGE or not may_copy:
-                return entry
+        if is_bulk or self._is_crowded(1) or size > min(config.MAX_UNDO_FILE_BYTES, room):
+            return read_entry(self._root, path, Store(store.folder, dry=True), by_link=True)
         self.spend(path, size)
         return read_entry(self._root, path, store, unlock=after_command)
 

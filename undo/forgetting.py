@@ -20,6 +20,7 @@ from workspace.wording import list_names
 # Digests are found by pattern, which also works on a damaged or newer journal.
 _DIGEST = re.compile(rb"[0-9a-f]{64}")
 _MANIFEST = re.compile(rb'"snapshot": ?"([0-9a-f]{64})"')
+_INSIDE = re.compile(rb'"inside":\{(?:"(?:[^"\\]|\\.)*"|[^"}])*\}')
 _SCRIPT = re.compile(rb'^\{"type": ?"(script|script_end)".*\n', re.MULTILINE)
 _DAY_SECONDS = 86_400
 
@@ -35,6 +36,9 @@ def forget(state: StateFolder, journals: list[Path]) -> None:
             data = path.read_bytes()
             named = set(_MANIFEST.findall(data))
             needed.update(set(_DIGEST.findall(data)) - named)
+            for name in _DIGEST.findall(b"".join(_INSIDE.findall(data))):
+                with contextlib.suppress(StoreError):
+                    needed.update(_DIGEST.findall(state.store.read(name.decode())))
             # A snapshot is needed only to recover from a kill, or to speed up the next run.
             manifests |= named if _ends_in_a_script(data) else named & {latest}
         for manifest in manifests:
@@ -48,6 +52,8 @@ def forget(state: StateFolder, journals: list[Path]) -> None:
         state.store.keep_only({digest.decode() for digest in needed})
         if not state.journals():
             remove_tree(state.folder / "cache")
+        if journals and not any(_ends_in_a_script(p.read_bytes()) for p in state.journals()):
+            remove_tree(state.held)
     drop_idle_staging(state)
 
 

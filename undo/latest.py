@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from runs.events import Events
-from runs.saved.loading import SavedRun, load
+from runs.saved.loading import Prompt, SavedRun, load
 from runs.saved.state_folder import StateFolder
 from runs.stop import Stop
 from undo.recovery import opened
@@ -13,7 +13,13 @@ _CLOCK_SLACK_SECONDS = 0.05  # a file's time can lag the times that are written 
 
 
 def last_run_with(kind: str, state: StateFolder) -> Path | None:
-    return _latest(state, lambda saved: saved.last_time_of(kind))
+    """A merge is saved as a run too, but has no conversation to go on with."""
+
+    def time_of(saved: SavedRun) -> float:
+        is_merge = kind == "prompt" and "merge" in saved.records[0]
+        return 0 if is_merge else saved.last_time_of(kind)
+
+    return _latest(state, time_of)
 
 
 def last_undone_run(state: StateFolder) -> Path | None:
@@ -29,6 +35,13 @@ def last_undone_run(state: StateFolder) -> Path | None:
 def last_standing_run(state: StateFolder) -> Path | None:
     """The run with the latest changes that have not been undone."""
     return _latest(state, lambda saved: p.changed_at if (p := saved.latest_standing()) else 0)
+
+
+def last_run_where(state: StateFolder, is_wanted: Callable[[Prompt], bool]) -> Path | None:
+    def changed_at(saved: SavedRun) -> float:
+        return max((p.changed_at or p.time for p in saved.prompts if is_wanted(p)), default=0)
+
+    return _latest(state, changed_at)
 
 
 def last_changed_run(state: StateFolder, events: Events) -> Path | None:

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from runs.saved.entries import Change, folders_above
-from runs.saved.loading import Record, change_from
+from runs.saved.entries import Change, change_from, folders_above
+from runs.saved.loading import Record
 from runs.saved.state_folder import StateFolder, is_going
 from runs.stop import Stop
 from undo.attribution import without

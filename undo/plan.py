@@ -1,5 +1,6 @@
 """Works out how to take changes back, and keeps whatever that would remove or overwrite."""
 
+import contextlib
 import os
 import stat
 import time
@@ -7,20 +8,23 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import config
 from runs.saved.entries import (
     FROM_GENERATED,
     ONLY_COPY,
+    TOO_LARGE,
     Change,
     Entry,
     folders_above,
     kind_of,
+    permissions,
     read_entry,
     why_uncovered,
 )
-from runs.saved.store import FOLDER, Store, StoreError, link_name
+from runs.saved.store import FOLDER, PLAIN, Store, StoreError, link_name
 from undo.unlocking import TO_READ, TO_WRITE, OpenFolders
 from workspace.files.stamps import Stamp, is_racy, stamp_of
 from workspace.generated import fingerprint
@@ -41,8 +45,8 @@ class Plan:
 
 def plan_reversal(root: Path, changes: list[Change], store: Store) -> Plan:
     by_path = defaultdict(list)
-    for change in changes:
-        by_path[change.path].append(change)
+    for path, before, after in changes:
+        by_path[path].append(Change(path, _resolved(before, store), _resolved(after, store)))
     plan = Plan()
     case_twins = _case_twins(root, by_path)
     with OpenFolders(root, TO_READ) as opened:
@@ -78,10 +82,23 @@ def look(
         return Entry("generated", 0, fingerprint(root, path))
     if not is_racy(stamp_of(status), now):
         stamps[path] = stamp_of(status)
-    by_link = status.st_size > config.MAX_UNDO_FILE_BYTES or any(
-        each.data == link_name(status) for each in expected
+    name = link_name(status)
+    files = [each for each in expected if each.kind in ("file", "secret")]
+    if known := next((each for each in files if each.data == name), None):
+        return known._replace(mode=permissions(status.st_mode))
+    # A large file is read only if it may equal a copy.
+    by_link = status.st_size > config.MAX_UNDO_FILE_BYTES and not any(
+        store.has(each.data) and not store.link_to(each.data) for each in files
     )
-    return read_entry(root, path, Store(store.folder, dry=True), by_link, unlock=True)
+    may_be_secret = not files or any(each.kind == "secret" for each in files)
+    dry = Store(store.folder, dry=True)
+    return read_entry(root, path, dry, by_link, unlock=True, may_be_secret=may_be_secret)
+
+
+def _resolved(entry: Entry | None, store: Store) -> Entry | None:
+    if entry and entry.kind in ("file", "secret"):
+        return entry._replace(data=store.resolved(entry.data))
+    return entry
 
 
 def _way_back(
@@ -116,11 +133,17 @@ def _same(one: Entry | None, other: Entry | None, store: Store, removing: bool) 
     if one.kind == other.kind == "folder":
         # An interrupted undo can leave a folder unlocked. A folder to be removed may have any mode.
         return removing or one.mode in (other.mode, other.mode | TO_WRITE)
-    # A file that a snapshot kept by a link has a second name once a tool has read it.
-    link = one[:2] == other[:2] and one.kind == "file" and store.link_to(other.data)
-    if link and os.path.getsize(link) <= config.MAX_EDIT_BYTES:
-        return Store(store.folder, dry=True).add_file(link) == one.data
+    # A file that is named by its stamp has another name once it is read, or restored from a copy.
+    if one[:2] == other[:2] and one.kind == "file":
+        return _content_name(one, store) == _content_name(other, store)
     return False
+
+
+def _content_name(entry: Entry, store: Store) -> str:
+    with contextlib.suppress(OSError):
+        if link := store.link_to(entry.data):
+            return Store(store.folder, dry=True).add_file(link)
+    return entry.data
 
 
 def _keep_what_would_be_lost(root: Path, plan: Plan, store: Store) -> None:
@@ -153,7 +176,15 @@ def _keep(root: Path, path: str, entry: Entry, store: Store) -> Entry | str:
         by_link = link_name(os.lstat(f"{root}/{path}")) == entry.data
     except OSError:
         return CHANGED_SINCE
-    kept = read_entry(root, path, store, by_link, unlock=True, durable=True)
+    if not by_link and store.find(entry.data + PLAIN):
+        return entry
+    read = partial(read_entry, root, path, store, may_be_secret=entry.kind == "secret")
+    kept = read(by_link, unlock=True, durable=True)
+    if by_link and kept == TOO_LARGE:  # the store is on another file system
+        kept = read(unlock=True, durable=True)
+        if kept and kept.kind == entry.kind:
+            store.note_same(entry.data, kept.data)
+            return kept
     return entry if kept == entry else NO_ROOM if kind_of(kept) == "uncovered" else CHANGED_SINCE
 
 
@@ -162,7 +193,7 @@ def _link(root: Path, path: str, entry: Entry, store: Store) -> Entry | str:
         return entry
     if look(root, path, [entry], store, {}) != entry:
         return CHANGED_SINCE
-    kept = read_entry(root, path, store, by_link=True)
+    kept = read_entry(root, path, store, by_link=True, may_be_secret=entry.kind == "secret")
     return kept if kept and kept.kind == entry.kind else NO_ROOM
 
 

@@ -4,26 +4,33 @@ import contextlib
 from collections.abc import Callable, Iterator
 
 import config
+from runs.asking import Asker, Question
 from runs.events import Changed, End, Events
 from runs.limits import Budget
 from runs.saved.effects import Effects
-from runs.saved.entries import Change, Entry, changed_files, permissions
+from runs.saved.entries import GENERATED, Change, Entry, changed_files, permissions
 from runs.saved.journal import Journal
 from runs.saved.loading import load
 from runs.saved.state_folder import StateFolder, unwritable
-from runs.saved.store import StoreError
+from runs.saved.store import StoreError, link_name
 from runs.stop import Cancellation, Stop
+from sandbox.write_watch import WriteWatch
 from undo.attribution import effects_of, without
+from undo.authorship import Author, Authorship
 from undo.ceiling import Ceiling
 from undo.describe import Describer
 from undo.forgetting import drop_idle_staging
+from undo.generated_changes import GeneratedChanges
+from undo.generated_files import Difference
 from undo.git.hooks import hook_paths
 from undo.git.records import GitRecorder
 from undo.other_runs import OtherRuns
+from undo.protection import Gap
 from undo.snapshot import Snapshot
 from undo.watcher import Watcher
 from workspace.files.atomic import usual_mode
 from workspace.gate import Write
+from workspace.generated import BYTECODE, is_cache
 from workspace.wording import list_names
 
 
@@ -36,6 +43,8 @@ class Recorder:
         cancellation: Cancellation,
         git: GitRecorder,
         jobs_are_running: Callable[[], object],
+        writes: WriteWatch | None = None,
+        ask: Asker | None = None,
     ) -> None:
         self.state = state
         self.journal = journal
@@ -43,6 +52,13 @@ class Recorder:
         self._events = events
         self._cancellation = cancellation
         self._jobs_are_running = jobs_are_running
+        self._writes = writes
+        self._ask = ask
+        self._authorship = Authorship(state.root, writes)
+        self._has_consent = False  # to commands that undo does not wholly cover
+        self._is_in_foreground = False  # a command is running, and not only jobs
+        self._is_in_tool = False
+        self._spares_unsure = False
         self._describer = Describer(state.store, events.masker)
         self._others = OtherRuns(state, journal.path)
         self._ceiling = Ceiling(state, events.notice)
@@ -71,6 +87,7 @@ class Recorder:
             self._watcher = self._new_watcher()
             for prompt in saved.prompts:
                 self._keep_covered(prompt.effects)
+        self._watcher.protection.begin_prompt()
         if self._had_jobs:
             reversals = (each for each in saved.records if each["type"] in ("undo", "redo"))
             ours = {change.path for each in reversals for change in each["changes"]}
@@ -89,14 +106,19 @@ class Recorder:
             return
         self._had_jobs = bool(self._jobs_are_running())  # asked first: a job may end at any time
         with self._cancellation.held():
+            is_watched = watcher.is_watched and not self._is_in_tool
+            self._authorship.before_look(self._had_jobs, self._is_in_foreground, is_watched)
             try:
                 self.git.collect()  # first, as only the files can be recovered after a kill
             finally:
                 effects = watcher.after_command(self._attribute)
                 self._written = []
+                self._is_in_foreground = self._is_in_tool = False
                 self._add(effects)
             if keeps_watching and self._had_jobs:
-                watcher.keep_watching()
+                watcher.keep_watching(None)
+                self._guard_against_jobs(watcher)
+        watcher.protection.tell_of_refusals()
         self.tell_of_other_runs()
         self._announce(effects)
 
@@ -127,6 +149,9 @@ class Recorder:
             self._watcher.close()
         with contextlib.suppress(Stop):  # it is only tidying up
             drop_idle_staging(self.state)
+            with self.state.locked():
+                if self._watcher and not any(self.state.folder.glob(self.state.staging("*").name)):
+                    self._watcher.protection.release()
         self.journal.close()
         with contextlib.suppress(Stop):  # a damaged run stays
             if not self._number and not load(self.journal.path, history=False).prompts:
@@ -142,6 +167,7 @@ class Recorder:
         changes = [Change(p.relative_to(root).as_posix(), None, folder) for p in write.new_folders]
         before, after = (self._file_entry(data, write.mode) for data in (write.old, write.new))
         changes.append(Change(write.path.relative_to(root).as_posix(), before, after))
+        self._name_replaced_version(write, before)
         self._record_write(changes)
         try:
             yield
@@ -151,36 +177,123 @@ class Recorder:
 
     @contextlib.contextmanager
     def running(self, seconds: float | None) -> Iterator[None]:
+        """With no time limit, it is not a command but a tool, whose writes cannot be watched."""
+        self.settle(keeps_watching=True)  # what changed while only jobs ran
         self.tell_of_other_runs()
         if self._watcher and self._watcher.is_in_command:  # with jobs, it is watching already
             self._check_room()
+            self._watcher.tell_of_gaps()
         else:
             self._begin_watching(seconds)
+        self._is_in_foreground = True
+        self._is_in_tool = seconds is None
         self.git.before_command()
         try:
             yield
         finally:
             self.settle(keeps_watching=True)
 
+    @contextlib.contextmanager
+    def sparing_unsure_changes(self, is_wanted: bool = True) -> Iterator[None]:
+        """Meanwhile, a source file that the person may have saved counts as theirs."""
+        self._spares_unsure = is_wanted
+        try:
+            yield
+        finally:
+            self._spares_unsure = False
+
     def _begin_watching(self, seconds: float | None) -> list[Change]:
-        self._watcher = self._watcher or self._new_watcher()
+        watcher = self._watcher = self._watcher or self._new_watcher()
+        watcher.is_watched = bool(self._writes and self._writes.is_possible(self.state.root))
         self._written = []
-        return self._watcher.before_command(seconds, self._budget)
+        has_jobs = bool(self._jobs_are_running())
+        self._authorship.begin(has_jobs)
+        found = watcher.before_command(seconds, self._budget)
+        if has_jobs:
+            self._guard_against_jobs(watcher)
+        return found
+
+    def _guard_against_jobs(self, watcher: Watcher) -> None:
+        """A job that is running waits for no link, and does not announce writes to open files."""
+        watcher.protection.await_background(lambda: None)
+        watcher.protection.copy_open_files(self._authorship.open_files)
 
     def _new_watcher(self) -> Watcher:
-        return Watcher(self.state, self.journal, self._events, self._check_room)
+        watcher = Watcher(self.state, self.journal, self._events, self._check_room, self._consent)
+        if self._writes:
+            self._writes.keeper = watcher.protection
+        return watcher
+
+    def _consent(self, gaps: list[Gap]) -> None:
+        names = list_names([str(gap) for gap in gaps], config.MAX_NAMES_IN_A_NOTICE)
+        text = f"Undo does not cover what commands do to: {names}"
+        if self._has_consent or not (self._ask and any(gap.needs_consent for gap in gaps)):
+            self._events.notice(text)
+            return
+        question = Question(
+            f"{text}. Run commands anyway?", offers_always=False, takes_reason=False
+        )
+        if not self._ask(question).allowed:
+            raise Stop(
+                "no command was run, as undo could not cover it. Move those files out of the "
+                "workspace, or set CORRAL_HOME to a folder on its file system that has room."
+            )
+        self._has_consent = True
 
     def _attribute(
         self, found: list[Change], snapshot: Snapshot, looked_at: int, since: int
     ) -> Effects:
+        assert self._watcher
+        self._authorship.after_look()
         # A command can neither change nor move a hidden file at the top, so the person did that.
         hidden = self.git.views.hidden
         found = [c for c in found if "/" in c.path or str(self.state.root / c.path) not in hidden]
-        own, shared = self._others.sort_out(without(found, self._written), snapshot, looked_at)
-        effects = effects_of(own, snapshot, since)
-        effects.shared, effects.git_directly = shared, self.git.changed_directly()
+        found = without(found, self._written)
+        authors = {
+            path: self._authorship.of(
+                path, snapshot.old_stamps.get(path), snapshot.stamps.get(path)
+            )
+            for path, _, _ in found
+        }
+        claimed = [c for c in found if self._claims(authors[c.path], c, snapshot)]
+        own, shared = self._others.sort_out(claimed, snapshot, looked_at)
+        generated = GeneratedChanges(snapshot, since, self._watcher.is_watched)
+        generated.collect(self._claims_generated)
+        effects = effects_of(own, generated.by_folder, snapshot, since)
+        effects.unsure = {path for path in effects.unsure if authors.get(path) is Author.UNSURE}
+        unclaimed = set(found).difference(claimed)
+        effects.unclaimed = [c for c in found if c in unclaimed and not c.is_generated]
+        effects.unclaimed += [
+            Change(folder, GENERATED, GENERATED)
+            for folder in generated.unclaimed
+            if not (is_cache(folder) or folder.endswith(BYTECODE))
+        ]
+        effects.outside = sorted(self._authorship.outside)
+        effects.shared = shared
+        effects.git_directly = self.git.changed_directly()
         self._note_hooks(effects)
         return effects
+
+    def _claims(self, author: Author, change: Change, snapshot: Snapshot) -> bool:
+        """In doubt, a change is the command's only while one is in the foreground."""
+        if author is not Author.UNSURE:
+            return author is Author.COMMAND
+        if not (self._is_in_foreground and self._spares_unsure):
+            return self._is_in_foreground
+        is_ignored = snapshot.coverage.outermost_ignored(change.path, change.is_folder)
+        return change.is_generated or bool(is_ignored and not change.before)
+
+    def _claims_generated(self, difference: Difference) -> bool:
+        path, old, new = difference
+        author = self._authorship.of(path, old.stamp if old else None, new.stamp if new else None)
+        return author is Author.COMMAND or (author is Author.UNSURE and self._is_in_foreground)
+
+    def _name_replaced_version(self, write: Write, before: Entry | None) -> None:
+        """A command's change may have named the old content by its stamp."""
+        path = write.path.relative_to(self.state.root).as_posix()
+        if before and self._watcher and self._watcher.snapshot.may_be_held(path):
+            with contextlib.suppress(OSError, StoreError):
+                self.state.store.note_same(link_name(write.path.stat()), before.data)
 
     def tell_of_other_runs(self, after_seconds: float = 0) -> None:
         for text in self._others.news(after_seconds):

@@ -14,15 +14,17 @@ from runs.saved.state_folder import StateFolder, unwritable
 from runs.saved.store import Store, StoreError
 from runs.stop import Stop
 from undo.attribution import effects_of, made_between, without
+from undo.generated_changes import GeneratedChanges
 from undo.manifest import apply_rows, load_manifest
 from undo.other_runs import OtherRuns
 from undo.restore import sweep
 from undo.snapshot import Snapshot
 from workspace.files.removal import remove_tree
-from workspace.files.stamps import TICK_NS
+from workspace.files.stamps import TICK_NS, changed_at
 from workspace.wording import list_names
 
 RESERVE = "reserve"  # a file in a run's staging folder, which is given up when the disk is full
+GENERATED_LISTING = "generated"  # also there: the files in generated folders
 _SLACK_NS = 10**9  # a command can outlive our last heartbeat by this much on a busy machine
 
 
@@ -31,11 +33,7 @@ def record_effects(
 ) -> None:
     def record() -> None:
         try:
-            store.commit(
-                change.before.data
-                for change in [*effects.changes, *effects.shared]
-                if change.before
-            )
+            store.commit(change.before.data for change in effects.by_anyone() if change.before)
         except StoreError as error:
             raise unwritable(error) from None
         journal.append("script_end", bool(effects.changes), **effects.fields(), **more)
@@ -76,6 +74,8 @@ def open_run(
         if script.get("seconds") is not None:
             ended = min(ended, started + int(script["seconds"] * 1e9))
         snapshot = _snapshot_before(script, saved, state.root, store)
+        snapshot.generated.load(state.staging(saved.name) / GENERATED_LISTING)
+        unlisted = snapshot.placeholders().keys() - snapshot.generated.tops
         found = snapshot.refresh(after_command=True)
     except StoreError as error:
         raise Stop(f"cannot tell what the command of run {saved.name} changed: {error}.") from None
@@ -88,7 +88,11 @@ def open_run(
         without(in_time, written), snapshot, started
     )
     died = (ended - _SLACK_NS) / 1e9
-    effects = effects_of(ours, snapshot, started - TICK_NS, ended)
+    for folder in unlisted:  # an older release did not list the files in generated folders
+        snapshot.in_generated.pop(folder, None)
+    generated = GeneratedChanges(snapshot, started - TICK_NS, is_watched=True)
+    generated.collect(lambda each: not each.new or changed_at(each.new.stamp) <= ended)
+    effects = effects_of(ours, generated.by_folder, snapshot, started - TICK_NS, ended)
     effects.shared = shared
     if later := sorted({c.path for c in found if not c.is_folder} - {c.path for c in in_time}):
         names = list_names(later)

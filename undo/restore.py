@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from runs.saved.entries import Change, Entry, in_stages, kind_of
-from runs.saved.store import FOLDER, SALT_BYTES, Store, StoreError
+from runs.saved.entries import Change, Entry, in_stages, kind_of, permissions
+from runs.saved.store import FOLDER, PLAIN, SALT_BYTES, Store, StoreError
 from undo.plan import CHANGED_SINCE, Plan, look
 from undo.unlocking import TO_READ, TO_WRITE, OpenFolders
 from workspace.files.atomic import remove_leftovers, replacing, write_atomically
@@ -99,11 +99,17 @@ class _Restorer:
             check()
             os.chmod(place, entry.mode)
         elif link := self._store.link_to(entry.data):
-            with replacing(Path(place), check) as temporary:
-                os.link(link, temporary)
-                os.chmod(temporary, entry.mode)
+            if before is None:
+                _link(link, place, entry.mode)
+            else:
+                with replacing(Path(place), check) as temporary:
+                    _link(link, str(temporary), entry.mode)
         else:
             write_atomically(Path(place), self._content(entry), entry.mode, bool(before), check)
+            if plain := self._store.find(entry.data + PLAIN):
+                # With a new time, stale build output would seem newer than its sources.
+                status = os.stat(plain)
+                os.utime(place, ns=(status.st_atime_ns, status.st_mtime_ns))
 
     def _content(self, entry: Entry) -> Iterator[bytes]:
         if entry.kind == "secret":
@@ -125,6 +131,15 @@ class _Restorer:
                 return
         if look(self._root, path, [planned] if planned else [], self._store, {}) != planned:
             raise _LeftAlone(CHANGED_SINCE)
+
+
+def _link(kept: str, place: str, mode: int) -> None:
+    try:
+        os.link(kept, place)
+    except FileExistsError:
+        raise _LeftAlone(CHANGED_SINCE) from None
+    if permissions(os.lstat(place).st_mode) != mode:
+        os.chmod(place, mode)
 
 
 def _is_real_folder(place: str) -> bool:

@@ -43,6 +43,8 @@ def rewind(
         raise Stop(f"prompt {number} was rewound already. Choose among {listed}.", "usage")
     # The files go first. After a kill in between, the model is told of an undo, as usual.
     end = changes.undo(journal, undone) if undone else End("ok")
+    named = {place for prompt in undone for place in prompt.effects.outside}
+    changes.name_outside([each for each in told if not named.issuperset(each.effects.outside)])
     if end.error and any(p.git for p in undone):
         now = open_run(changes.state, journal, changes.events).prompts
         if not all(p.undo_has_ended for p in now if p.number >= number and p.has_changes):

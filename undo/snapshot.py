@@ -10,15 +10,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 import config
-from runs.saved.entries import GENERATED, Change, Entry, kind_of, permissions, uncovered
-from runs.saved.store import Store, StoreError
+from runs.saved.entries import NOT_KEPT, Change, Entry, kind_of, permissions, read_entry
+from runs.saved.store import Store, StoreError, Version
 from undo.coverage import TOO_MANY_FILES, UNREADABLE, UNWATCHED, CopyBudget, Coverage
+from undo.generated_files import Difference, GeneratedFiles
+from undo.holder import Holder
 from undo.unlocking import TO_READ, OpenFolders
 from workspace.files.atomic import is_temporary
 from workspace.files.stamps import Listing, Stamp, is_racy, list_folder, stamp_of
-from workspace.generated import Listings, fingerprint, is_cache, note_listings
-
-_OVERWRITTEN = uncovered("too large to copy, and changed in place")
+from workspace.generated import Listings, note_listings
 
 
 class _Folder(NamedTuple):
@@ -38,13 +38,18 @@ class _Scan(NamedTuple):
 class Snapshot:
     def __init__(self, root: Path, store: Store) -> None:
         self.root = root
-        self._store = store
+        self.store = store
         self.coverage = Coverage(root)
+        self.holder = Holder(root, store)
+        self.generated = GeneratedFiles(root)
+        self.in_generated: dict[str, list[Difference]] = {}  # what the latest command's look found
+        self.fresh: dict[str, Version] = {}  # the new or changed files, until someone takes them
+        self.old_stamps: dict[str, Stamp] = {}  # as they were before the latest look
         self.entries: dict[str, Entry] = {}
         self.stamps: dict[str, Stamp] = {}
         self.racy: set[str] = set()  # to be read again, whatever their stamps say
         self.written: set[str] = set()  # by a tool, and so covered even in a generated folder
-        self.listings: Listings = {}  # of the folders below placeholders
+        self.listings: Listings = {}  # of the folders that are past the limit on files
         self.lost_inodes: set[int] = set()  # of files that changed or went, and have no copy
         # Called often during a look, with the files read and those to read. It may raise.
         self.progress: Callable[[int, int], None] = lambda done, total: None
@@ -53,8 +58,13 @@ class Snapshot:
         self._after_command = False
         self._placeholders: list[str] | None = None
 
-    def refresh(self, after_command: bool = False, known: "Snapshot | None" = None) -> list[Change]:
-        """Look again, and return what changed. `known` saves reading files that it has read."""
+    def refresh(
+        self,
+        after_command: bool = False,
+        known: "Snapshot | None" = None,  # saves reading the files that it has read
+        is_thorough: bool = True,  # as for GeneratedFiles.refresh
+    ) -> list[Change]:
+        """Look again, and return what changed outside generated folders."""
         started = time.time_ns()
         self._after_command = after_command
         self.coverage.begin_look(after_command)
@@ -63,12 +73,12 @@ class Snapshot:
             scan.stale.update(path for path in self.racy if path in scan.stamps)
             unkept: set[str] = set()
             try:
-                found = self._read(scan, self._store, known)
+                found = self._read(scan, self.store, known)
             except StoreError:
                 if not after_command:
                     raise
                 # The old contents are safe, and they are what undo needs.
-                found = self._read(scan, Store(self._store.folder, dry=True), None)
+                found = self._read(scan, Store(self.store.folder, dry=True), None)
                 unkept = set(found)
         stamps = scan.stamps
         for path in self.stamps.keys() - stamps.keys():
@@ -77,11 +87,11 @@ class Snapshot:
             else:
                 found[path] = None
         if not after_command:
-            found |= self._changed_by_others(found)
-            for folder in (f for f, entry in scan.placeholders.items() if entry != UNWATCHED):
+            for folder in (f for f, entry in scan.placeholders.items() if entry == TOO_MANY_FILES):
                 self.progress(0, len(stamps))
                 note_listings(self.root, folder, self.listings)
         changes = self._take_in(found, stamps)
+        self.old_stamps = self.stamps
         self.stamps = stamps
         self._folders = scan.folders
         self.racy = {
@@ -89,7 +99,36 @@ class Snapshot:
             for path in scan.stale
             if path in stamps and (path in unkept or is_racy(stamps[path], started))
         }
+        tops = {path for path, entry in self.placeholders().items() if entry.kind == "generated"}
+        self.in_generated = self.generated.refresh(
+            tops, is_thorough, after_command, lambda: self.progress(0, len(stamps))
+        )
         return changes
+
+    def is_held(self, path: str, version: Version) -> bool:
+        """Whether the snapshot knows this version of the file by its stamp, and has no copy."""
+        entry = self.entries.get(path)
+        return bool(entry and entry.data == version.name)
+
+    def may_be_held(self, path: str) -> bool:
+        stamp = self.stamps.get(path)
+        return stamp is None or self.is_held(path, Version.of(stamp))
+
+    def kept(self, path: str, before: Entry, old: Version, after: Entry | None) -> Change:
+        """The change to a held file, once the store has its old content."""
+        needs_copy = bool(after and after.data == before.data)
+        if needs_copy and not self.holder.differs_from_copy(path, old):
+            return Change(path, before, after)
+        is_secret = before.kind == "secret"
+        try:
+            if needs_copy:  # the new content has the same stamp, so it needs another name
+                after = read_entry(self.root, path, self.store, may_be_secret=is_secret)
+            name = self.holder.keep(old, is_secret, needs_copy)
+        except (OSError, StoreError):
+            name = None
+        if name is None:
+            self.lost_inodes.add(old.inode)
+        return Change(path, before._replace(data=name) if name else NOT_KEPT, after)
 
     def placeholders(self) -> dict[str, Entry]:
         """The folders that are not looked into."""
@@ -98,26 +137,21 @@ class Snapshot:
             self._placeholders = [p for p, e in entries if e.kind != "file" and _is_placeholder(e)]
         return {path: self.entries[path] for path in self._placeholders}
 
-    def _changed_by_others(self, found: dict[str, Entry | None]) -> dict[str, Entry | None]:
-        """Generated folders that undo may no longer remove, as they are not the commands' alone."""
-        return {
-            path: GENERATED
-            for path, entry in self.placeholders().items()
-            if entry.kind == "generated" and entry.data and found.get(path, entry) == entry
-            if fingerprint(self.root, path) != entry.data
-        }
-
     def _take_in(self, found: dict[str, Entry | None], stamps: dict[str, Stamp]) -> list[Change]:
         changes = []
         if found:
             self._placeholders = None
         for path, entry in sorted(found.items()):
             before = self.entries.get(path)
-            was_kept = before and before != entry and before.kind in ("file", "secret")
-            if before and was_kept and self._store.was_overwritten(before.data):
-                before = _OVERWRITTEN
             change = Change(path, before, entry)
-            if change.before != entry or (
+            if before and self._after_command and before.kind in ("file", "secret"):
+                old = Version.of(self.stamps[path])
+                if self.is_held(path, old):
+                    change = self.kept(path, before, old, entry)
+            self.fresh.pop(path, None)
+            if entry and entry.kind in ("file", "secret"):
+                self.fresh[path] = Version.of(stamps[path])
+            if change.before != change.after or (
                 change.is_uncovered
                 and self.stamps.get(path) != stamps.get(path)
                 and entry != UNWATCHED  # an editor touches .git all the time
@@ -159,7 +193,8 @@ class Snapshot:
 
     def _is_still_right_about(self, path: str, scan: _Scan) -> bool:
         unchanged = self.stamps.get(path) == scan.stamps[path] and path not in self.racy
-        return unchanged and self.entries[path].kind == "file"
+        is_copied = unchanged and not self.is_held(path, Version.of(scan.stamps[path]))
+        return is_copied and self.entries[path].kind == "file"
 
     def _known_placeholder(self, path: str, stamp: Stamp) -> Entry | None:
         """How a folder is treated is settled when it is first seen."""
@@ -220,7 +255,7 @@ class Snapshot:
             stamp = Stamp._make(fields)
             old = self.stamps.get(path)
             is_folder = stat.S_ISDIR(stamp.mode)
-            if old is None and (is_temporary(name) or (is_folder and is_cache(name))):
+            if old is None and is_temporary(name):
                 continue
             is_new_folder = is_folder and not (old and stat.S_ISDIR(old.mode))
             if (is_new_folder or (old is None and name == ".git")) and (

@@ -13,9 +13,10 @@ from runs.saved.entries import Change
 from runs.saved.journal import Journal
 from runs.saved.state_folder import StateFolder, unwritable
 from runs.saved.store import Store, StoreError
-from undo.coverage import UNWATCHED
+from undo.coverage import TOO_MANY_FILES, UNWATCHED
 from undo.manifest import load_manifest, rows_of, save_manifest
-from undo.recovery import RESERVE, record_effects
+from undo.protection import Gap, Protection
+from undo.recovery import GENERATED_LISTING, RESERVE, record_effects
 from undo.snapshot import Snapshot
 from workspace.files.atomic import open_private, write_atomically
 from workspace.files.removal import remove_tree
@@ -33,7 +34,12 @@ Attribute = Callable[[list[Change], Snapshot, int, int], Effects]
 
 class Watcher:
     def __init__(
-        self, state: StateFolder, journal: Journal, events: Events, check_room: Callable[[], None]
+        self,
+        state: StateFolder,
+        journal: Journal,
+        events: Events,
+        check_room: Callable[[], None],
+        consent: Callable[[list[Gap]], None],  # raises unless commands may run despite these
     ) -> None:
         self._state = state
         self._journal = journal
@@ -42,6 +48,10 @@ class Watcher:
         self._staging = state.staging(journal.run)
         self.store = Store(state.store.folder, self._staging)
         self.snapshot = Snapshot(state.root, self.store)
+        self.protection = Protection(state, self.snapshot, events.notice)
+        self._consent = consent
+        self._gaps: list[Gap] = []  # that the person has yet to hear of
+        self.is_watched = False  # the sandbox reports each write beforehand
         self.is_in_command = False  # stays true if a command's end could not be recorded
         self._prefetch: Prefetch | None = None
         self._manifest = ""
@@ -54,7 +64,7 @@ class Watcher:
     def look_ahead(self) -> None:
         """Take the first snapshot while the model thinks, in case it asks for a command."""
         if not self._manifest and not self._prefetch:
-            self._prefetch = Prefetch(self._first_look)
+            self._prefetch = Prefetch(self._prepare)
 
     def before_command(self, seconds: float | None, budget: Budget) -> list[Change]:
         """Returns what others have changed since the last snapshot."""
@@ -62,11 +72,20 @@ class Watcher:
             found = self._bring_up_to_date(self._while_waiting(budget))
         except (StoreError, OSError) as error:
             raise unwritable(error) from None
-        self.keep_watching(seconds)
+        self.keep_watching(seconds, budget)
         return found
 
-    def keep_watching(self, seconds: float | None = None) -> None:
-        """Put the snapshot on record as it is. What changes from here on counts as a command's."""
+    def keep_watching(self, seconds: float | None, budget: Budget | None = None) -> None:
+        """Put the snapshot on record as it is. What changes from here on may be a command's.
+
+        Without a `budget`, only jobs are running, and nothing may hold this up or refuse it.
+        """
+        while_waiting = self._while_waiting(budget) if budget else lambda: None
+        self._gaps += self.protection.cover(self.is_watched, while_waiting)
+        if budget:
+            self.tell_of_gaps()
+        with contextlib.suppress(OSError):
+            self.snapshot.generated.save(self._staging / GENERATED_LISTING)
         since = rows_of(self.snapshot, self._unrecorded)
         fields = {"snapshot": self._manifest, "since": since, "continues": self._is_on_record}
         self._journal.append("script", True, **fields, started=time.time_ns(), seconds=seconds)
@@ -81,12 +100,18 @@ class Watcher:
 
         threading.Thread(target=beat, daemon=True).start()
 
+    def tell_of_gaps(self) -> None:
+        if self._gaps:
+            self._consent(self._gaps)
+            self._gaps = []
+
     def after_command(self, attribute: Attribute) -> Effects:
         self._end_heartbeat.set()
         self.snapshot.progress = lambda done, total: None
         looked_at = self._looked_at
         self._looked_at = time.time_ns()
-        found = self.snapshot.refresh(after_command=True)
+        with self.protection.background.paused():
+            found = self.snapshot.refresh(after_command=True)
         self._unrecorded.update(change.path for change in found)
         effects = attribute(found, self.snapshot, looked_at, self._since)
         self._unrecorded.update(change.path for change in effects.changes)
@@ -98,8 +123,13 @@ class Watcher:
         self._end_heartbeat.set()
         if self._prefetch:
             self._prefetch.cancel()
+        self.protection.background.cancel()
         if not self.is_in_command and self._staging.exists():
             remove_tree(self._staging)
+
+    def _prepare(self, while_waiting: Callable[[], None]) -> None:
+        self._first_look(while_waiting)
+        self.protection.link_ahead()
 
     def _first_look(self, while_waiting: Callable[[], None]) -> None:
         self._look(while_waiting, self._latest_snapshot())
@@ -115,7 +145,9 @@ class Watcher:
 
         self.snapshot.progress = progress
         self._looked_at = time.time_ns()
-        found = self.snapshot.refresh(known=known)
+        with self.protection.background.paused():
+            # A watched write is copied as it then is, so it does no harm to miss an earlier one.
+            found = self.snapshot.refresh(known=known, is_thorough=not self.is_watched)
         self._unrecorded.update(change.path for change in found)
         return found
 
@@ -123,9 +155,16 @@ class Watcher:
         if self._prefetch:
             self._prefetch.wait(while_waiting)
             self._prefetch = None
+        if not self.is_watched:  # a look must not count the links while they are being made
+            self.protection.await_background(while_waiting)
         found = self._look(while_waiting) if self._manifest else []
         if not self._manifest:
             self._first_look(while_waiting)
+        if not self.is_watched:
+            replaced, gaps = self.protection.make_shared_files_private(while_waiting)
+            self._gaps += gaps
+            if replaced:
+                self._look(while_waiting)
         self._check_room()
         self.store.commit()
         if not self._is_on_record:
@@ -168,7 +207,7 @@ class Watcher:
         names = sorted(
             f"{path} ({entry.data})"
             for path, entry in self.snapshot.entries.items()
-            if entry.kind == "uncovered" and entry != UNWATCHED
+            if entry.kind == "uncovered" and entry not in (UNWATCHED, TOO_MANY_FILES)
         )
         if names:
             listed = list_names(names, config.MAX_NAMES_IN_A_NOTICE)

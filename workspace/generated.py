@@ -1,5 +1,6 @@
-"""Folders of build output and dependencies. They are never copied, and only watched by times."""
+"""Recognises folders of build output and dependencies, and compares folders by their times."""
 
+import contextlib
 import fnmatch
 import hashlib
 import os
@@ -14,6 +15,14 @@ from workspace.files.stamps import Stamp, changed_between, list_folder, stamp_of
 from workspace.links import is_link, is_real_folder
 
 BYTECODE = "__pycache__"
+_LOCK_FILES = (
+    "*.lock",
+    "*.lockb",
+    "*[-.]lock.*",
+    "*shrinkwrap.json",
+    "requirements*.txt",
+    "go.sum",
+)
 
 
 class Listed(NamedTuple):
@@ -39,8 +48,9 @@ def is_generated(place: str, is_ignored: bool) -> bool:
     return (is_named or is_ignored or "env" in name) and _holds(place, config.DEPENDENCY_MARKERS)
 
 
-def is_cache(name: str) -> bool:
+def is_cache(path: str) -> bool:
     """Caches of tools, such as .pytest_cache. They hold neither sources nor code that runs."""
+    name = path.rpartition("/")[2]
     is_other = name in config.VERSION_CONTROL or fits(name, config.DEPENDENCY_FOLDERS)
     return name in config.SKIPPED_FOLDERS and not is_other
 
@@ -50,6 +60,22 @@ def holds_dependencies(place: str) -> bool:
     return named or _holds(place, config.DEPENDENCY_MARKERS)
 
 
+def is_rebuilt_unaided(place: Path) -> bool:
+    """A cache, or dependencies with a lock file beside them or in a folder above."""
+    if is_cache(place.name) or place.name == BYTECODE:
+        return True
+    if not holds_dependencies(str(place)):
+        return False
+    for folder in place.parents:
+        with contextlib.suppress(OSError):
+            names = os.listdir(folder)
+            if any(fits(name, _LOCK_FILES) for name in names):
+                return True
+            if ".git" in names:
+                break
+    return False
+
+
 def fingerprint(root: Path, folder: str) -> str:
     """Changes with any file inside. It stays the same when the folder is moved away and back."""
     rows = [
@@ -57,6 +83,10 @@ def fingerprint(root: Path, folder: str) -> str:
         for path, stamp in _walk(root, folder)
     ]
     return hashlib.sha256(ascii([folder, *sorted(rows)]).encode()).hexdigest()
+
+
+def files_below(root: Path, folder: str) -> Iterator[str]:
+    return (path for path, stamp in _walk(root, folder) if not stat.S_ISDIR(stamp.mode))
 
 
 def note_listings(root: Path, folder: str, listings: Listings) -> None:

@@ -1,35 +1,38 @@
-"""The commands on saved runs: --history, --forget, --prune, --diff, --undo and --redo."""
+"""The commands on saved runs: --forget, --prune, --diff, --undo and --redo."""
 
-import contextlib
 import sys
-import time
+from functools import partial
+from pathlib import Path
 
+from cli.commands.run_list import moved_hint
 from cli.console import Console
-from cli.flags import Arguments, command_line
-from cli.terminal.styles import size_of
+from cli.flags import Arguments
+from cli.offered_commands import workspace_command
 from runs.asking import Question
 from runs.events import End, Report
-from runs.printing import show
-from runs.saved.effects import Effects
-from runs.saved.loading import Prompt, SavedRun, load
+from runs.saved.loading import Prompt, SavedRun
 from runs.saved.state_folder import StateFolder
 from runs.saved.workspace_identity import WorkspaceIdentity
 from runs.settings import Settings
 from runs.stop import Stop
 from session.setup.folders import state_for
 from session.setup.keys import Keys
-from undo.changes import Changes, start_of
+from undo.changes import Changes, latest_changing
 from undo.forgetting import forget, only_copies_in, prune
 from undo.git.applying import apply_git
 from undo.git.records import unapplied
-from undo.latest import last_changed_run, last_run_with, last_standing_run, last_undone_run
+from undo.latest import (
+    last_changed_run,
+    last_run_where,
+    last_run_with,
+    last_standing_run,
+    last_undone_run,
+)
 from undo.recovery import opened
 from undo.rewind import rewind
+from undo.selection import concerns, meanings
 from workspace.env_files import mask_workspace_secrets
 from workspace.wording import counted, list_names, printable
-
-MAX_RUNS_TO_CHOOSE_FROM = 20  # after --resume alone
-_HISTORY_COLUMNS = 120  # on a narrower terminal, each prompt gets a line of its own
 
 
 def act_on_saved_runs(arguments: Arguments, settings: Settings, console: Console) -> End:
@@ -39,43 +42,47 @@ def act_on_saved_runs(arguments: Arguments, settings: Settings, console: Console
     if arguments.action == "diff":  # it shows the contents of files, so it must know what to mask
         Keys(console.events.masker, console.events)
         mask_workspace_secrets(state.root, console.events.masker)
-    actions = {"history": _history, "forget": _forget, "redo": _redo_run, "apply_git": _apply_git}
-    actions["rewind"] = _rewind
+    actions = {"forget": _forget, "redo": _redo_run, "apply_git": _apply_git, "rewind": _rewind}
     return actions.get(arguments.action, _diff_or_undo)(arguments, state, console)
 
 
 def _diff_or_undo(arguments: Arguments, state: StateFolder, console: Console) -> End:
     named = arguments.target
     action = arguments.action
+    typed = arguments.given.get("only") or []
     changes = Changes(state, console.events)
     name, has_number, number = (named or "").partition(":")
     path = state.find(name) if named else last_changed_run(state, console.events)
+    if typed and not named:
+        path = last_run_where(state, partial(_concerns_any, state.root, typed)) or path
     if path is None:
-        text = f"Nothing to {action}: no saved run has changed {state.root}.{_moved_hint(state)}"
+        text = f"Nothing to {action}: no saved run has changed {state.root}.{moved_hint(state)}"
         return changes.nothing(text)
     with opened(state, path, console.events) as (journal, saved):
-        latest = saved.latest_changing()
-        chosen = saved.prompts if named else [latest] if latest else []
-        chosen = [_prompt_numbered(number, saved)] if has_number else chosen
-        if not any(prompt.has_changes for prompt in chosen):
+        chosen = [_prompt_numbered(number, saved)] if has_number else saved.prompts
+        only = changes.selected(typed, chosen, "show" if action == "diff" else action)
+        if not named:
+            latest = latest_changing(saved, only)
+            chosen = [latest] if latest else []
+        if not (only or any(prompt.has_changes for prompt in chosen)):
             what = f"prompt {number} of run" if has_number else "run"
             end = changes.nothing(f"Nothing to {action}: {what} {saved.name} changed no file.")
+            changes.name_outside(chosen if action == "undo" else [])
         elif action == "diff":
-            end = changes.diff(chosen, as_patch=not arguments.json and not sys.stdout.isatty())
+            end = changes.diff(chosen, not arguments.json and not sys.stdout.isatty(), only)
         else:
-            end = changes.undo(journal, chosen)
-    if (
-        latest
-        and action == "undo"
-        and not named
-        and not end.changed_files
-        and (further := last_standing_run(state))
-    ):
-        workspace = {k: v for k, v in arguments.given.items() if k == "workspace"}
-        end.undo = command_line(workspace, "--undo", further.stem)
+            end = changes.undo(journal, chosen, only)
+    is_repeated = chosen and action == "undo" and not (named or typed or end.changed_files)
+    if is_repeated and (further := last_standing_run(state)):
+        end.undo = workspace_command(arguments.given, "--undo", further.stem)
         console.events.notice(f"To go further back, and undo that whole run: {end.undo}")
     end.run = saved.name
     return end
+
+
+def _concerns_any(root: Path, typed: list[str], prompt: Prompt) -> bool:
+    paths = [path for text in typed for path in meanings(root, text)]
+    return concerns(prompt.effects, paths)
 
 
 def _prompt_numbered(number: str, saved: SavedRun) -> Prompt:
@@ -94,7 +101,8 @@ def _redo_run(arguments: Arguments, state: StateFolder, console: Console) -> End
     if path is None:
         return changes.nothing(f"Nothing to redo: no run has been undone in {state.root}.")
     with opened(state, path, console.events) as (journal, saved):
-        end = changes.redo(journal, saved)
+        only = changes.selected(arguments.given.get("only") or [], saved.prompts, "redo")
+        end = changes.redo(journal, saved, only)
     end.run = saved.name
     return end
 
@@ -120,55 +128,6 @@ def _apply_git(arguments: Arguments, state: StateFolder, console: Console) -> En
         end.status = "incomplete"
         end.error = f"could not apply {outcome.reasons()}."
     return end
-
-
-def _moved_hint(state: StateFolder) -> str:
-    for other in (each for each in StateFolder.all_in(state.home) if each.folder != state.folder):
-        if WorkspaceIdentity.read(other.folder).is_same_folder(state.root) and other.journals():
-            return (
-                f" This folder has runs from when it was {other.root}, the latest being "
-                f"{other.journals()[0].stem}. Name one to bring them along."
-            )
-    return ""
-
-
-def _history(arguments: Arguments, state: StateFolder, console: Console) -> End:
-    journals = state.journals()
-    if not journals:
-        console.events.notice(f"There are no saved runs for {state.root}.{_moved_hint(state)}")
-    is_narrow = console.has_screen and size_of(sys.stdout).columns < _HISTORY_COLUMNS
-    for path in reversed(journals):
-        try:
-            console.events.emit(_summary(load(path, history=False), is_narrow))
-        except Stop as damage:
-            if damage.status == "output_closed":
-                raise
-            row = {"run": path.stem, "status": "unreadable"}
-            console.events.emit(Report(f"{path.stem}  unreadable: {damage}", row))
-    return End("ok")
-
-
-def _summary(saved: SavedRun, is_narrow: bool) -> Report:
-    prompts = saved.prompts
-    files = Effects.joined(prompt.effects for prompt in prompts).names()
-    latest = saved.latest_changing()
-    status = prompts[-1].status if prompts else "unfinished"
-    undone = bool(latest and latest.undone)
-    text = start_of(prompts[0]) if prompts else ""
-    changed = f"{len(files)} changed" + (", undone" if undone else "")
-    more = f" (+{len(prompts) - 1})" if len(prompts) > 1 else ""
-    row = {
-        "run": saved.name,
-        "started": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(saved.records[0]["time"])),
-        "status": status,
-        "prompts": [prompt.text for prompt in prompts],
-        "changed_files": files,
-        "undone": undone,
-        "path": str(saved.path),
-    }
-    facts = f"{saved.name}  {status:<14}  {changed:<10}"
-    lead = f"{facts.rstrip()}\n" if is_narrow else facts
-    return Report(f"{lead}  {text}{more}", row)
 
 
 def _forget(arguments: Arguments, state: StateFolder, console: Console) -> End:
@@ -203,23 +162,3 @@ def _prune(days: int, settings: Settings, console: Console) -> End:
         text += f" They were of: {list_names(workspaces)}"
     console.events.emit(Report(text, {"forgotten": forgotten}))
     return End("ok")
-
-
-def choose_run(state: StateFolder, console: Console) -> str:
-    """For --resume with no name."""
-    from cli.terminal.questions import answer_to
-
-    runs = []
-    for path in state.journals()[:MAX_RUNS_TO_CHOOSE_FROM]:
-        with contextlib.suppress(Stop):  # --history reports a damaged run
-            runs += [saved] if (saved := load(path, history=False)).prompts else []
-    if not runs:
-        raise Stop(f"there is no saved run to resume in {state.root}. Give a prompt alone.")
-    if console.asker is None or not console.can_converse:
-        raise Stop("--resume needs a terminal to choose on. Name a run from --history.", "usage")
-    for number, saved in enumerate(runs, 1):
-        show(f"{number:>2}. {_summary(saved, is_narrow=False).text}", sys.stderr)
-    while line := answer_to("Which run?", " (Enter for 1): ", console.keyboard):
-        if (choice := line.strip() or "1").isdecimal() and 0 < int(choice[:9]) <= len(runs):
-            return runs[int(choice) - 1].name
-    raise KeyboardInterrupt  # Ctrl-D

@@ -1,8 +1,8 @@
 """All that a prompt changed, sorted into sources and by-products such as build output."""
 
 from collections import Counter
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import config
@@ -21,6 +21,10 @@ from workspace.wording import counted, list_names, printable
 HOOKS = ".git/hooks"  # in `runs_later`, it stands for the hooks that lie among the sources
 _RUNS_LATER = "was changed, and can run later outside confinement"
 
+Inside = dict[
+    str, list[str]
+]  # by generated folder: the names under which inside.py has its changes
+
 
 @dataclass
 class Effects:
@@ -28,16 +32,26 @@ class Effects:
     written: set[str] = field(default_factory=set)  # by tools, not by commands
     ignored: set[str] = field(default_factory=set)  # outermost, among what commands changed
     runs_later: dict[str, list[str]] = field(default_factory=dict)  # folder: the paths in it
-    by_commands: set[str] = field(default_factory=set)  # the person may have had a part in these
+    inside: Inside = field(default_factory=dict)  # caches are here, and not in `changes`
+    partly_kept: list[str] = field(default_factory=list)  # generated folders that lost a file
+    unsure: set[str] = field(default_factory=set)  # the person may have had a part in these
+    unclaimed: list[Change] = field(default_factory=list)  # the person's, so not in `changes`
+    outside: list[str] = field(default_factory=list)  # opened servers and places that were used
     shared: list[Change] = field(default_factory=list)  # may be another run's, so not in `changes`
     git_directly: list[str] = field(default_factory=list)  # changed in git, and not through a view
+    parts: list["Effects"] = field(default_factory=list, compare=False)  # those that were added
 
     @classmethod
     def from_record(cls, record: dict[str, Any]) -> "Effects":
         """For a journal's `write` or `script_end`."""
         changes = record["changes"]
         effects = cls.of_write(changes) if record["type"] == "write" else cls(list(changes))
-        effects.by_commands = {change.path for change in changes} - effects.written
+        by_commands = {change.path for change in changes} - effects.written
+        effects.unsure = set(record.get("unsure", by_commands))
+        effects.inside = dict(record.get("inside", {}))
+        effects.partly_kept = list(record.get("partly_kept", ()))
+        effects.unclaimed = list(record.get("unclaimed", ()))
+        effects.outside = list(record.get("outside", ()))
         effects.shared = list(record.get("shared", ()))
         effects.ignored = set(record.get("ignored", ()))
         effects.runs_later |= record.get("runs_later", {})
@@ -46,9 +60,14 @@ class Effects:
 
     def fields(self) -> dict[str, Any]:
         """For that record."""
-        more = {name: getattr(self, name) for name in ("runs_later", "shared", "git_directly")}
+        names = ["runs_later", "shared", "git_directly"]
+        names += ["inside", "partly_kept", "unclaimed", "outside"]
+        more = {name: getattr(self, name) for name in names}
         more["ignored"] = sorted(self.ignored)
-        return {"changes": self.changes, **{name: each for name, each in more.items() if each}}
+        fields = {"changes": self.changes, **{name: each for name, each in more.items() if each}}
+        if self.unsure != {change.path for change in self.changes} - self.written:
+            fields["unsure"] = sorted(self.unsure)
+        return fields
 
     @classmethod
     def of_write(cls, changes: list[Change]) -> "Effects":
@@ -70,11 +89,35 @@ class Effects:
         self.changes += later.changes
         self.written |= later.written
         self.ignored |= later.ignored
-        self.by_commands |= later.by_commands
+        self.unsure |= later.unsure
+        self.unclaimed += later.unclaimed
+        self.partly_kept += later.partly_kept
+        self.outside = sorted({*self.outside, *later.outside})
+        self.parts += later.parts or [later]
+        for folder, names in later.inside.items():
+            self.inside.setdefault(folder, []).extend(names)
         self.shared += later.shared
         self.git_directly = list(dict.fromkeys(self.git_directly + later.git_directly))
         for folder, paths in later.runs_later.items():
             self.runs_later.setdefault(folder, []).extend(paths)
+
+    def by_anyone(self) -> list[Change]:
+        """In order, and with those that may be the person's or another run's."""
+        parts = self.parts or [self]
+        return [c for part in parts for c in (*part.changes, *part.shared, *part.unclaimed)]
+
+    def narrowed(self, is_wanted: Callable[[str], bool]) -> "Effects":
+        """For showing. Only the changes to some paths."""
+        later = {key: list(filter(is_wanted, paths)) for key, paths in self.runs_later.items()}
+        return replace(
+            self,
+            changes=[change for change in self.changes if is_wanted(change.path)],
+            shared=[change for change in self.shared if is_wanted(change.path)],
+            unclaimed=[change for change in self.unclaimed if is_wanted(change.path)],
+            partly_kept=list(filter(is_wanted, self.partly_kept)),
+            runs_later={key: paths for key, paths in later.items() if paths},
+            parts=[],
+        )
 
     def note_hooks(self, hook_paths: set[str]) -> None:
         for path in (
@@ -113,12 +156,12 @@ class Effects:
         return [*(change.path for change in shown if not change.is_folder), *folders]
 
     def beyond_cover(self) -> list[str]:
-        """Each with its reason. A generated folder counts only if it is gone."""
-        names = []
+        """Each with its reason."""
+        names = [f"{folder}/ (some files had no copy)" for folder in sorted(set(self.partly_kept))]
         for path, before, after in net_changes(self.changes):
             if gap := next((s for s in (before, after) if s and s.kind == "uncovered"), None):
                 names.append(f"{path} ({why_uncovered(path, gap)})")
-            elif before and before.kind == "generated" and not after:
+            elif before and before.kind == "generated" and not after and path not in self.inside:
                 names += [] if path.endswith(BYTECODE) else [f"{path}/ (generated, so not copied)"]
         return names
 
@@ -142,6 +185,7 @@ class Effects:
         if names := self.beyond_cover():
             sentences.append(f"Undo cannot take back the changes to {list_names(names)}.")
         sentences += [self.shared_warning()] if changed_files(self.shared) else []
+        sentences += [self.unclaimed_warning()] if changed_files(self.unclaimed) else []
         sentences += [self.git_warning()] if self.git_directly else []
         later = self.paths_that_run_later()
         if hooks := later.pop(HOOKS, None):
@@ -158,6 +202,15 @@ class Effects:
     def shared_warning(self) -> str:
         names = list_names(changed_files(self.shared))
         return f"Changed while another run's command ran too, so undo leaves it alone: {names}."
+
+    def unclaimed_warning(self) -> str:
+        net = (change for change in net_changes(self.unclaimed) if not change.is_folder)
+        names = list_names([f"{c.path}/" if c.is_generated else c.path for c in net])
+        return f"Undo leaves these, as you or another program may have changed them: {names}."
+
+    def outside_warning(self) -> str:
+        names = list_names(self.outside)
+        return f"Not undone, being outside the workspace: whatever commands did at {names}."
 
     def git_warning(self) -> str:
         names = list_names(self.git_directly)

@@ -1,15 +1,18 @@
 """What stands at a path, and how that changed. None means that nothing stands there."""
 
 import os
+import re
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import config
 from runs.saved.store import Store
 from workspace.links import mode_of
 from workspace.secrets.protected import is_secret_file, is_secret_folder
+
+_DIGEST = re.compile("[0-9a-f]{64}")
 
 
 class Entry(NamedTuple):
@@ -18,7 +21,7 @@ class Entry(NamedTuple):
     file, secret   its name in the store. A secret file is kept, but never shown
     folder         nothing
     link           its target
-    generated      a folder of build output or dependencies: its fingerprint, or nothing
+    generated      a folder of build output or dependencies: nothing, or in older runs a fingerprint
     uncovered      why there is no copy
     """
 
@@ -50,6 +53,7 @@ def uncovered(reason: str) -> Entry:
 
 
 TOO_LARGE = uncovered("too large")
+NOT_KEPT = uncovered("there was no copy of it")
 GENERATED = Entry("generated", 0, "")
 # These stand for new files that undo must not delete, as it cannot restore where they came from.
 ONLY_COPY = uncovered("it may be the only copy")
@@ -82,6 +86,7 @@ def read_entry(
     by_link: bool = False,  # keep a file by a hard link, not by a copy
     unlock: bool = False,  # read a file of ours whatever its mode
     durable: bool = False,
+    may_be_secret: bool = True,  # nothing in a generated folder is, as none of it is ever shown
 ) -> Entry | None:
     """Describe a path, and keep its content in the store."""
     place = f"{root}/{path}"
@@ -94,7 +99,9 @@ def read_entry(
             return Entry("folder", mode, "")
         if not stat.S_ISREG(status.st_mode):
             return uncovered("special file")
-        is_secret = is_secret_file(place) or any(map(is_secret_folder, path.split("/")[:-1]))
+        is_secret = may_be_secret and (
+            is_secret_file(place) or any(map(is_secret_folder, path.split("/")[:-1]))
+        )
         kind = "secret" if is_secret else "file"
         add = store.add_secret if is_secret else store.add_file
         if by_link:
@@ -111,6 +118,23 @@ def read_entry(
         return None
     except OSError:
         return uncovered("unreadable")
+
+
+def change_from(path: str, before: list[Any] | None, after: list[Any] | None) -> Change:
+    if not isinstance(path, str) or "\0" in path or {"", ".", ".."} & set(path.split("/")):
+        raise ValueError(path)
+    return Change(path, _entry_from(before), _entry_from(after))
+
+
+def _entry_from(row: list[Any] | None) -> Entry | None:
+    if row is None:
+        return None
+    entry = Entry(*row)
+    well_typed = isinstance(entry.mode, int) and isinstance(entry.data, str)
+    is_name = entry.kind in ("file", "secret") or (entry.kind == "generated" and entry.data)
+    if not well_typed or (is_name and not _DIGEST.fullmatch(entry.data)):
+        raise ValueError(row)
+    return entry
 
 
 def in_stages(change: Change) -> list[Change]:
@@ -132,6 +156,11 @@ def folders_above(path: str) -> Iterator[str]:
     while path:
         path = path.rpartition("/")[0]
         yield path
+
+
+def is_among(path: str, places: Collection[str]) -> bool:
+    """Whether it is one of them, or lies below one."""
+    return path in places or any(folder in places for folder in folders_above(path))
 
 
 def net_changes(changes: Iterable[Change]) -> list[Change]:

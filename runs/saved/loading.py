@@ -1,19 +1,18 @@
 """The one reader of a journal: it says what still stands. It does not load the SDK."""
 
 import json
-import re
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from runs.origin import Origin
 from runs.saved.effects import Effects
-from runs.saved.entries import Change, Entry, changed_files, net_changes
+from runs.saved.entries import Change, change_from, changed_files, is_among, net_changes
 from runs.saved.git_steps import GitStep, Objects, changes_anything
 from runs.saved.messages import SavedConversation
 from runs.saved.migrate import DAMAGE, FORMAT, migrate
 from runs.saved.migrate import Record as Record
 from runs.stop import Stop
+from workspace.generated import is_cache
 
 _FIELDS: dict[str, dict[str, type | tuple[type, ...]]] = {
     "header": {"run": str, "workspace": str, "tools": str},
@@ -37,7 +36,6 @@ _FIELDS: dict[str, dict[str, type | tuple[type, ...]]] = {
     "end": {"status": str},
 }
 _BULKY = (b'{"type":"message"', b'{"type":"result"', b'{"type":"shorten"')
-_DIGEST = re.compile("[0-9a-f]{64}")
 
 
 @dataclass
@@ -59,6 +57,22 @@ class Prompt:
     undo_has_ended: bool = False  # an undo did all it could, which may have been nothing
     left_files: list[str] = field(default_factory=list)  # that undo could not put these back
     killed_changes: list[Change] = field(default_factory=list)  # by commands that a kill ended
+    undone_paths: set[str] = field(default_factory=set)  # by undos of some files alone
+    redone_paths: set[str] = field(default_factory=set)  # files or folders, while it is `undone`
+
+    def stands(self, path: str) -> bool:
+        """Whether its change to this path has not been undone."""
+        is_back = not self.undone or is_among(path, self.redone_paths)
+        return is_back and path not in self.undone_paths
+
+    @property
+    def is_standing(self) -> bool:
+        """Whether an undo would have something to do."""
+        if not self.has_changes or self.undo_has_ended:
+            return False
+        if not self.undone_paths or changes_anything(self.git):
+            return True
+        return not self.undone_paths.issuperset(changed_files(self.effects.changes))
 
     @property
     def has_changes(self) -> bool:
@@ -72,9 +86,20 @@ class Undo:
     """One undo, with all the attempts that it took."""
 
     prompts: list[int]
-    changes: list[Change]
-    time: float
+    only: list[str]  # the files and folders that it was limited to
+    time: float = 0
+    effects: Effects = field(default_factory=Effects)  # what it did to the files
     git: list[GitStep] = field(default_factory=list)  # what it changed in real repositories
+    redone: set[str] = field(default_factory=set)  # the files and folders that are back again
+
+    def undone_paths(self) -> set[str]:
+        paths = set(self.effects.inside) | {change.path for change in self.effects.changes}
+        return {path for path in paths if not is_among(path, self.redone)}
+
+    def concerns(self, only: list[str]) -> bool:
+        """Whether some of what it did to these files and folders is still undone."""
+        paths = self.undone_paths()
+        return any(is_among(p, only) for p in paths) or any(is_among(p, paths) for p in only)
 
 
 @dataclass
@@ -114,8 +139,11 @@ class SavedRun:
 
     def latest_standing(self) -> Prompt | None:
         """The latest prompt whose changes have not been undone."""
-        standing = (p for p in reversed(self.prompts) if p.has_changes and not p.undo_has_ended)
-        return next(standing, None)
+        return next((each for each in reversed(self.prompts) if each.is_standing), None)
+
+    def latest_undo(self, only: list[str]) -> Undo | None:
+        """Among those that are not redone. With `only`, the latest that concerns those paths."""
+        return next((u for u in reversed(self.undos) if not only or u.concerns(only)), None)
 
     def last_time_of(self, kind: str) -> float:
         return max(
@@ -160,17 +188,6 @@ def _read_records(saved: SavedRun, history: bool) -> list[Record]:
     return records
 
 
-def _entry_from(row: list[Any] | None) -> Entry | None:
-    if row is None:
-        return None
-    entry = Entry(*row)
-    well_typed = isinstance(entry.mode, int) and isinstance(entry.data, str)
-    is_name = entry.kind in ("file", "secret") or (entry.kind == "generated" and entry.data)
-    if not well_typed or (is_name and not _DIGEST.fullmatch(entry.data)):
-        raise ValueError(row)
-    return entry
-
-
 def _check_format(path: Path, first_line: bytes) -> None:
     try:
         version = int(json.loads(first_line)["format"])
@@ -189,7 +206,7 @@ def add_record(saved: SavedRun, record: Record) -> None:
     for name, expected in {"time": (int, float), **_FIELDS[kind]}.items():
         if not isinstance(record[name], expected):
             raise TypeError(name)
-    for name in {"changes", "shared"} & record.keys():
+    for name in {"changes", "shared", "unclaimed"} & record.keys():
         record[name] = [change_from(*row) for row in record[name]]
     saved.records.append(record)
     saved.conversation.add(record)
@@ -230,7 +247,7 @@ def _add_changes(prompt: Prompt, record: Record) -> None:
     effects = Effects.from_record(record)
     prompt.effects.add(effects)
     prompt.changes += [change for change in changes if not change.is_generated]
-    if effects != Effects():
+    if effects.changes or effects.runs_later or effects.git_directly or effects.shared:
         prompt.changed_at = record.get("died") or record["time"]
         prompt.undo_has_ended = False
 
@@ -271,39 +288,58 @@ def _add_reversal(saved: SavedRun, record: Record) -> None:
     """An undo or redo is recorded ahead, and a `reversed` line tells that it got to its end."""
     kind = record["type"]
     numbers = record["prompts"]
+    only = list(record.get("only", ()))
     undos = saved.undos
-    is_latest = bool(undos) and undos[-1].prompts == numbers
-    if kind != "reversed":
-        names = changed_files(record["changes"]) or ["some folders, or git"]
-        saved.reversed_since |= dict.fromkeys(names, str(kind))
-    if kind == "undo":
-        if not is_latest:
-            undos.append(Undo(numbers, [], 0))
-        undos[-1].changes += record["changes"]
-        undos[-1].git += map(GitStep.from_record, record["git"])
-        undos[-1].time = record["time"]
     ended = record["kind"] if kind == "reversed" else None
-    if ended == "redo" and is_latest:
+    if not ended:
+        folders = [f"{name}/" for name in record.get("inside", ()) if not is_cache(name)]
+        names = changed_files(record["changes"]) + folders
+        saved.reversed_since |= dict.fromkeys(names or ["some folders, or git"], str(kind))
+    latest = undos[-1] if undos and undos[-1].prompts == numbers else None
+    is_partial = bool(only or (latest and latest.only and "redo" in (kind, ended)))
+    if kind == "undo":
+        if not latest or latest.only != only:
+            undos.append(latest := Undo(numbers, only))
+        latest.effects.add(Effects(record["changes"], inside=record.get("inside", {})))
+        latest.git += map(GitStep.from_record, record["git"])
+        latest.time = record["time"]
+        latest.redone.clear()
+    elif ended == "redo" and only:
+        _add_partial_redo(saved, only)
+    elif ended == "redo" and latest:
         saved.last_redone = undos.pop()
-    undone = {number for undo in undos for number in undo.prompts}
-    for prompt in saved.prompts:
-        if prompt.number in numbers:
-            prompt.undone = prompt.number in undone
-            if ended:
-                prompt.undo_has_ended = ended == "undo" or prompt.undone
-            elif kind == "redo":
-                prompt.undo_has_ended = False
-            if ended == "undo":
-                prompt.left_files = list(record.get("left", ()))
-            for step in prompt.git:
-                step.undone = prompt.undone
-                if ended == "undo" and not record.get("left_in_git"):
-                    step.is_taken_back = True
-                elif kind == "redo" and not any(prompt.number in u.prompts for u in undos[:-1]):
-                    step.is_taken_back = False
+    for prompt in (each for each in saved.prompts if each.number in numbers):
+        own = [undo for undo in undos if prompt.number in undo.prompts]
+        prompt.undone = any(not undo.only for undo in own)
+        prompt.undone_paths = {p for undo in own if undo.only for p in undo.undone_paths()}
+        prompt.redone_paths = {p for undo in own if not undo.only for p in undo.redone}
+        if not is_partial:
+            _note_whole_reversal(prompt, record, undos)
+        elif kind == "redo":
+            prompt.undo_has_ended = False
 
 
-def change_from(path: str, before: list[Any] | None, after: list[Any] | None) -> Change:
-    if not isinstance(path, str) or "\0" in path or {"", ".", ".."} & set(path.split("/")):
-        raise ValueError(path)
-    return Change(path, _entry_from(before), _entry_from(after))
+def _add_partial_redo(saved: SavedRun, only: list[str]) -> None:
+    if undo := saved.latest_undo(only):
+        undo.redone.update(only)
+        files = {*undo.effects.inside, *changed_files(undo.effects.changes)}
+        if undo.only and files.isdisjoint(undo.undone_paths()):
+            saved.undos.remove(undo)
+
+
+def _note_whole_reversal(prompt: Prompt, record: Record, undos: list[Undo]) -> None:
+    kind = record["type"]
+    ended = record["kind"] if kind == "reversed" else None
+    if ended:
+        prompt.undo_has_ended = ended == "undo" or prompt.undone
+    elif kind == "redo":
+        prompt.undo_has_ended = False
+    if ended == "undo":
+        prompt.left_files = list(record.get("left", ()))
+    was_undone_twice = any(prompt.number in undo.prompts and not undo.only for undo in undos[:-1])
+    for step in prompt.git:
+        step.undone = prompt.undone
+        if ended == "undo" and not record.get("left_in_git"):
+            step.is_taken_back = True
+        elif kind == "redo" and not was_undone_twice:
+            step.is_taken_back = False

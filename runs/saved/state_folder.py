@@ -6,6 +6,7 @@ import json
 import os
 import sys
 import time
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
@@ -15,16 +16,13 @@ from runs.saved.workspace_identity import IDENTITY_FILE, WorkspaceIdentity
 from runs.stop import Stop
 from workspace.files.atomic import open_private, write_atomically
 from workspace.files.removal import remove_tree
+from workspace.files.stamps import Stamp, is_racy, stamp_of
+from workspace.hard_links import HELD, count_held_links
+from workspace.user_folders import state_home as state_home
 
 LOCK_SECONDS = 30
 MIN_RUN_NAME_CHARS = 4  # so that a row number is never taken for a name
 _POLL_SECONDS = 0.02
-
-
-def state_home() -> Path:
-    base = os.environ.get("XDG_STATE_HOME") or "~/.local/state"
-    home = os.environ.get("CORRAL_HOME") or os.path.join(base, "corral")
-    return Path(os.path.realpath(os.path.expanduser(home)))
 
 
 def unwritable(cause: object) -> Stop:
@@ -44,7 +42,11 @@ class StateFolder:
         self.folder = folder or home / "workspaces" / name
         self.runs = self.folder / "runs"
         self.store = Store(self.folder / "contents")
+        self.held = self.folder / HELD
         self.index = self.folder / "index"  # names the latest snapshot; only a cache
+        self._count_held_links = count_held_links(home)
+        self._store_stamp: Stamp | None = None
+        self._link_counts: Counter[int] = Counter()
 
     @classmethod
     def at(cls, folder: Path) -> "StateFolder":
@@ -72,13 +74,21 @@ class StateFolder:
         return self.runs / f"{run}.old"
 
     def links_to(self, file: os.stat_result) -> int:
-        """How many hard links to this file are kept here, by any run."""
-        count = 0
-        for folder in (self.store.folder, *self.folder.glob(self.staging("*").name)):
-            for link in folder.glob(f"*{LINK}"):
-                with contextlib.suppress(OSError):
-                    count += os.path.samestat(link.lstat(), file)
+        """How many hard links to this file are only there for undo."""
+        count = self._count_held_links(file)
+        if file.st_nlink > count + 1:
+            count += self._stored_links()[file.st_ino]
         return count
+
+    def _stored_links(self) -> Counter[int]:
+        """By inode. The store may hold very many, so it is listed again only after a change."""
+        with contextlib.suppress(OSError):
+            stamp = stamp_of(self.store.folder.stat())
+            if stamp != self._store_stamp:
+                self._store_stamp = None if is_racy(stamp, time.time_ns()) else stamp
+                entries = os.scandir(self.store.folder)
+                self._link_counts = Counter(e.inode() for e in entries if e.name.endswith(LINK))
+        return self._link_counts
 
     def find(self, run: str, anywhere: bool = False) -> Path:
         """Find a run by its name, or by a start or an end of it that fits no other.
@@ -112,6 +122,8 @@ class StateFolder:
             if going := next(filter(is_going, journals), None):
                 raise Stop(f"run {going.stem} is still going. Try again when it has ended.")
             old.store.share_with(self.store)
+            with contextlib.suppress(OSError):  # a killed run may need these
+                old.held.rename(self.held)
             self.note_workspace()
             for each in journals:
                 if old.staging(each.stem).exists():

@@ -8,16 +8,20 @@ import shutil
 import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from workspace.files.atomic import open_private
 from workspace.files.removal import remove_tree
+from workspace.files.stamps import Stamp
 
 Index = dict[str, list[int]]  # of a pack. By digest: [offset, size]
 
-# The endings of names. A plain copy has none.
+# The endings of names. A gzipped copy has none.
 LINK = ".link"
 SECRET = ".secret"
 FOLDER = ".folder"
+PLAIN = ".plain"
+SAME = ".same"
 
 PACK_PREFIX = "pack-"
 SALT_BYTES = 16
@@ -34,10 +38,26 @@ class StoreError(Exception):
     """The store cannot be written, or has lost something. Not to be taken for a workspace error."""
 
 
+class Version(NamedTuple):
+    """Identifies a file's content without reading it. A move keeps it, and a write changes it."""
+
+    inode: int
+    size: int
+    modified: int
+
+    @classmethod
+    def of(cls, file: os.stat_result | Stamp) -> "Version":
+        if isinstance(file, Stamp):
+            return cls(file.inode, file.size, file.modified)
+        return cls(file.st_ino, file.st_size, file.st_mtime_ns)
+
+    @property
+    def name(self) -> str:
+        return hashlib.sha256(f"link {self.inode} {self.size} {self.modified}".encode()).hexdigest()
+
+
 def link_name(status: os.stat_result) -> str:
-    """Names a file without reading it. A move keeps the name, and a write changes it."""
-    identity = f"link {status.st_ino} {status.st_size} {status.st_mtime_ns}"
-    return hashlib.sha256(identity.encode()).hexdigest()
+    return Version.of(status).name
 
 
 class Store:
@@ -85,14 +105,38 @@ class Store:
         name = link_name(status)
         if self._dry or self.link_to(name):
             return name
-        place = self._target / (name + LINK)
+        place = f"{self.folder}{os.sep}{name}{LINK}"
         try:
-            self._target.mkdir(0o700, exist_ok=True)
-            place.unlink(missing_ok=True)
+            if os.path.lexists(place):
+                os.unlink(place)
             os.link(path, place)
         except OSError:  # another file system, or one without hard links
             return None
         return name
+
+    def move_in(self, copy: str) -> str:
+        """Take over a copy that lies on the store's file system. It keeps its time."""
+        with self._writing():
+            os.chmod(copy, 0o600)
+            with open(copy, "rb") as file:
+                digest = hashlib.file_digest(file, "sha256").hexdigest()
+                self.written_bytes += file.tell()
+            os.replace(copy, self.folder / (digest + PLAIN))
+        return digest
+
+    def note_same(self, version_name: str, digest: str) -> None:
+        """That version of a file has this content, which is in the store."""
+        place = self.folder / (version_name + SAME)
+        with self._writing(), open(place, "w", opener=open_private) as file:
+            file.write(digest)
+
+    def resolved(self, name: str) -> str:
+        """For the name of a version: the name of its content, if that is known."""
+        try:
+            with open(f"{self.folder}{os.sep}{name}{SAME}") as file:
+                return file.read() or name
+        except OSError:
+            return name
 
     @contextlib.contextmanager
     def batch(self, files: int, durable: bool = False) -> Iterator[None]:
@@ -128,7 +172,7 @@ class Store:
             if place and _is_sound(place, _unzipped(place, digest)):
                 self._sound.add(digest)
                 return True
-            if self.link_to(digest):
+            if self.link_to(digest) or self.find(digest + PLAIN):
                 return True
             self._load_packs()
         return any(
@@ -149,6 +193,7 @@ class Store:
 
     def blocks(self, digest: str) -> Iterator[bytes]:
         """Yield the content; raise at the end if it is not what was stored."""
+        digest = self.resolved(digest)
         place = self.find(digest) or self.find(digest + SECRET)
         self._load_packs(again=not place and all(digest not in i for i in self._packs.values()))
         for name, index in self._packs.items():
@@ -158,6 +203,8 @@ class Store:
                     return
         if place:
             yield from _unzipped(place, digest)
+        elif plain := self.find(digest + PLAIN):
+            yield from _verified(plain, digest)
         elif link := self.link_to(digest):
             with open(link, "rb") as file:
                 yield from iter(lambda: file.read(_BLOCK_BYTES), b"")
@@ -174,7 +221,7 @@ class Store:
         return next(filter(os.path.lexists, places), None)
 
     def commit(self, needed: Iterable[str] = ()) -> None:
-        """Move the staged copies into the store. Links and secrets go there only if `needed`."""
+        """Move the staged copies into the store. Secrets go there only if `needed`."""
         needed = set(needed)
         with self._writing():
             for name in _listing(self._staging) if self._staging else []:
@@ -196,7 +243,10 @@ class Store:
 
     def keep_only(self, digests: set[str]) -> None:
         self._load_packs(again=True)
-        for name in os.listdir(self.folder):
+        names = os.listdir(self.folder)
+        versions = {name[:64] for name in names if name.endswith(SAME)} & digests
+        digests = digests | set(map(self.resolved, versions))
+        for name in names:
             place = self.folder / name
             if name in self._packs:
                 wanted = [digest for digest in self._packs[name] if digest in digests]
@@ -346,6 +396,16 @@ def _unzipped(place: str, digest: str) -> Iterator[bytes]:
             block = inflater.decompress(packed, _BLOCK_BYTES)
             if not packed and not block:
                 break
+            hasher.update(block)
+            yield block
+    if hasher.hexdigest() != digest:
+        raise _lost(place)
+
+
+def _verified(place: str, digest: str) -> Iterator[bytes]:
+    hasher = hashlib.sha256()
+    with contextlib.suppress(OSError), open(place, "rb") as file:
+        while block := file.read(_BLOCK_BYTES):
             hasher.update(block)
             yield block
     if hasher.hexdigest() != digest:

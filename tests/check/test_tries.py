@@ -75,11 +75,28 @@ def test_a_servers_fault_ends_the_tries(run):
     assert [end["status"] for end in run(error(400, "no")).ends] == ["model_error"]
 
 
-def test_a_try_that_cannot_be_taken_back_whole_stays_whole(run, ws):
+def test_a_tries_changes_to_dependencies_are_taken_back_too(run, ws):
     put(ws, {".gitignore": "node_modules", "node_modules/left-pad/index.js": ""})
-    (end,) = run([WRONG, sh("echo x > node_modules/left-pad/index.js")], "done").ends
-    assert "no further try" in end["warnings"][-1] and "left-pad" in end["warnings"][-1]
+    ran = run([WRONG, sh("echo x > node_modules/left-pad/index.js")], "done", RIGHT, "done")
+    assert ran.code == 0 and (ws / "node_modules/left-pad/index.js").read_text() == ""
+
+
+def test_a_try_that_cannot_be_taken_back_whole_stays_whole(run, ws):
+    (end,) = run([WRONG, sh("mkfifo pipe")], "done").ends
+    assert "no further try" in end["warnings"][-1] and "pipe" in end["warnings"][-1]
     assert (ws / "value").read_text() == "3"
+
+
+@pytest.mark.parametrize("sandbox", ["auto", "off"])
+def test_what_the_person_saves_during_the_check_outlasts_the_try(run, ws, monkeypatch, sandbox):
+    def save(*_):
+        if (ws / "value").read_text() == "3" and not (ws / "notes").exists():
+            put(ws, {"notes": "mine"})
+
+    monkeypatch.setattr("session.approval.Gatekeeper.watch", save)
+    ran = run(WRONG, "done", RIGHT, "done", flags=["--tries", 2, "--sandbox", sandbox])
+    assert ran.code == 0 and (ws / "notes").read_text() == "mine"
+    assert "notes" in ran.ends[0]["warnings"][0]
 
 
 def test_tries_need_a_check_and_a_new_run(corral, gemini, ws, tmp_path):

@@ -24,7 +24,8 @@ def test_a_journal_is_private_versioned_and_listed(act, corral, tmp_path):
     (journal,) = journals()
     assert json.loads(journal.read_text().splitlines()[0])["format"] == 4
     assert not [path for path in (tmp_path / "state").rglob("*") if path.stat().st_mode & 0o077]
-    assert corral("--history").out.split() == [journal.stem, "answered", "1", "changed", "task"]
+    *facts, _cost, prompt = corral("--history").out.split()
+    assert (facts, prompt) == ([journal.stem, "answered", "1", "changed"], "task")
     put(tmp_path, {"other/f": ""})
     assert corral("-C", "other", "--history").out == ""
     assert "another workspace" in corral("-C", "other", "--undo", journal.stem).err

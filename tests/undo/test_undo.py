@@ -166,7 +166,7 @@ def test_too_large_a_tree_is_said_and_writes_stay_covered(act, corral, ws, monke
     put(ws, {"a": "", "deep/b": "", "s.py": "import os; os.remove('a')"})
     before = tree(ws)
     act(script("s.py"), write("deep/new", "x"))
-    assert "deep (too many files)" in act.ran.err
+    assert "deep/ (too many files)" in act.ran.err
     assert corral("--undo").code == 0 and tree(ws) == before
 
 

@@ -1,4 +1,7 @@
-"""What undo covers: ignored, large and secret files. And what it only names: generated folders."""
+"""What undo covers: ignored, large and secret files, and generated folders.
+
+The tests stand in for the commands, so no sandbox reports the writes. test_undo_losses.py has that.
+"""
 
 import errno
 import os
@@ -57,14 +60,12 @@ def test_cleaning_out_all_that_is_ignored_is_undone(project, corral, tmp_path):
         shutil.rmtree(project / "data")
         shutil.rmtree(project / "build")
         (project / ".env").unlink()
-    assert run.end.warnings == [
-        "Undo cannot take back the changes to build/ (generated, so not copied)."
-    ]
+    assert not run.end.warnings
     assert "hunter2" not in corral("--diff").out + journals()[0].read_text()
     assert not [p for p in stored(tmp_path) if p.suffix != ".link" and p.stat().st_mode & 0o077]
     for _ in range(2):
         assert corral("--undo").code == 0
-        assert tree(project) == {p: row for p, row in before.items() if "build" not in p}
+        assert tree(project) == before
         assert corral("--redo").code == 0 and not (project / "data").exists()
 
 
@@ -75,35 +76,71 @@ def test_links_and_secrets_are_kept_only_while_the_run_goes(project, tmp_path):
     assert not [path for path in stored(tmp_path) if path.suffix]
 
 
-def test_a_large_file_changed_in_place_is_named_and_stays(project, corral):
+def test_a_large_file_that_is_moved_and_changed_in_place_comes_back(project, corral):
+    before = tree(project)
     with Recording(project) as run, run.command():
         os.rename(project / "data/big", project / "moved")
         append(project / "moved")
-    assert "data/big (too large" in run.notices and "data/big (too large" in run.end.warnings[0]
+    after = tree(project)
+    assert corral("--undo").code == 0 and tree(project) == before
+    assert corral("--redo").code == 0 and tree(project) == after
+
+
+def test_with_no_room_a_large_file_changed_in_place_is_named_and_stays(
+    project, corral, monkeypatch
+):
+    monkeypatch.setattr(config, "MAX_SNAPSHOT_BYTES", 1000)
+    with Recording(project) as run, run.command():
+        os.rename(project / "data/big", project / "moved")
+        append(project / "moved")
+    assert "data/big (no room" in run.notices and "data/big (there was no" in run.end.warnings[0]
     assert corral("--undo").code == 1 and (project / "moved").stat().st_size == 2004
+
+
+def test_on_another_file_system_files_are_copied(project, no_links, corral):
+    before = tree(project)
+    with Recording(project) as run, run.command():
+        for folder in ("data", "build", ".venv"):
+            shutil.rmtree(project / folder)
+        put(project, {"build/new": "new"})
+    after = tree(project)
+    assert not run.notices and corral("--undo").code == 0 and tree(project) == before
+    assert corral("--redo").code == 0 and tree(project) == after
 
 
 def test_on_another_file_system_the_budget_holds(project, no_links, corral, monkeypatch):
     monkeypatch.setattr(config, "MAX_IGNORED_COPY_BYTES", 0)
+    monkeypatch.setattr(config, "MAX_SNAPSHOT_BYTES", 1000)
     with Recording(project) as run, run.command():
         shutil.rmtree(project / "data")
-    assert "data/big (too large)" in run.end.warnings[0]
+    assert "data/big (there was no copy of it)" in run.end.warnings[0]
     assert corral("--undo").code == 1 and (project / "data/raw/a").read_text() == "precious"
 
 
-@pytest.mark.parametrize("knows_births", [True, False])
 @pytest.mark.parametrize("source", ["data/raw/a", "build/o"])
-def test_a_file_moved_out_and_appended_to_stays_in_the_workspace(
-    project, corral, monkeypatch, source, knows_births
-):
+def test_a_file_that_is_moved_out_and_later_appended_to_comes_back(project, corral, source):
+    before = tree(project)
+    with Recording(project) as run:
+        with run.command():
+            os.rename(project / source, project / "a")
+        with run.command():
+            append(project / "a")
+    assert corral("--undo").code == 0 and tree(project) == before
+
+
+@pytest.mark.parametrize("knows_births", [True, False])
+def test_the_only_copy_of_a_moved_file_stays(project, no_links, corral, monkeypatch, knows_births):
+    monkeypatch.setattr(config, "MAX_SNAPSHOT_BYTES", 1000)
     if not knows_births:
         monkeypatch.setattr(attribution, "born_at", lambda path: None)
-    original = (project / source).read_text()
+    put(project, {"build/results": "x" * 2000})
+    time.sleep(0.03)
     with Recording(project) as run, run.command():
-        os.rename(project / source, project / "a")
+        os.rename(project / "build/results", project / "a")
         append(project / "a")
-    assert corral("--undo").code == 0
-    assert (project / ("a" if "build" in source else source)).read_text().startswith(original)
+    assert "build/ (some files had no copy)" in run.end.warnings[0]
+    corral("--undo")
+    assert (project / "a").stat().st_size == 2004
 
 
 @pytest.mark.parametrize("name", ["data/raw/a", "build/o", ".venv/lib/site.py"])
@@ -159,7 +196,8 @@ def test_what_would_run_later_is_named(project, corral, name):
     ] and name in run.end.warnings[0]
     assert name in corral("--diff").out
     ran = corral("--undo")
-    assert ran.code == 0 and name in ran.err and (project / "m.py").read_text() == "earlier"
+    assert ran.code == 0 and (project / "m.py").read_text() == "earlier"
+    assert (name in ran.err) == (project / name).exists() == name.startswith(".git")
 
 
 def test_a_crowded_ignored_folder_costs_the_sources_no_cover(project, corral, monkeypatch):
@@ -314,7 +352,7 @@ def test_a_long_snapshot_shows_progress_and_keeps_to_the_time_limit(ws, monkeypa
     assert "Keeping copies for undo" in run.notices
 
 
-def test_dependencies_are_named_by_package_and_a_removal_as_such(project):
+def test_dependencies_are_named_by_package_and_a_removal_is_no_risk(project):
     site = ".venv/lib/site-packages"
     put(project, {f"{site}/old/a.py": ""})
     time.sleep(0.02)
@@ -332,7 +370,7 @@ def test_dependencies_are_named_by_package_and_a_removal_as_such(project):
     time.sleep(0.02)
     with Recording(project) as run, run.command():
         shutil.rmtree(project / site / "old")
-    assert "was removed or moved, which undo cannot take back" in run.end.warnings[0]
+    assert run.end.changed_files == [".venv/"] and not run.end.warnings
 
 
 def test_a_new_repository_is_named_for_what_it_is(project, corral):
@@ -353,16 +391,14 @@ def test_a_write_mentions_the_users_hard_links_and_not_undos(act, ws, monkeypatc
 
 
 @pytest.mark.parametrize("tracked", ["build/release.sh", "build/.gitkeep"])
-def test_a_build_folder_is_covered_if_git_tracks_work_in_it(ws, corral, tracked):
+def test_a_build_folder_holds_sources_if_git_tracks_work_in_it(ws, corral, tracked):
     commit(ws, {tracked: "committed"})
     put(ws, {tracked: "not committed", "build/CMakeCache.txt": "", ".gitignore": "build/"})
     with Recording(ws) as run, run.command():
         shutil.rmtree(ws / "build")
     assert corral("--undo").code == 0
-    if tracked.endswith(".sh"):
-        assert (ws / tracked).read_text() == "not committed" and not run.end.warnings
-    else:
-        assert "build/ (generated, so not copied)" in run.end.warnings[0]
+    assert (ws / tracked).read_text() == "not committed" and not run.end.warnings
+    assert (tracked in run.end.changed_files) == tracked.endswith(".sh")
 
 
 def test_a_run_that_changed_only_build_output_is_not_passed_over(project, corral):
@@ -370,7 +406,6 @@ def test_a_run_that_changed_only_build_output_is_not_passed_over(project, corral
         earlier.write("m.py", "earlier")
     with Recording(project) as run, run.command():
         append(project / "build/o")
-    for _ in range(2):
-        ran = corral("--undo")
-        assert "Not taken back" in ran.err and f"--undo {earlier.journal.run}" in ran.err
-        assert ran.code == 0 and (project / "m.py").read_text() == "earlier"
+    assert corral("--undo").code == 0 and (project / "build/o").read_text() == "o"
+    assert f"--undo {earlier.journal.run}" in corral("--undo").err
+    assert (project / "m.py").read_text() == "earlier"

@@ -109,8 +109,8 @@ def test_what_the_person_may_have_saved_is_named_first_and_comes_back(ws, corral
         run.write("by-tool", "x")
         with run.command():
             put(ws, {"saved": "mine"})
-    assert corral("--undo").err.endswith("a redo brings it back: saved\n")
-    assert corral("--redo").code == 0 and texts(ws)["saved"] == "mine"
+    assert corral("--undo").err.endswith("--redo --only FILE brings it back: saved\n")
+    assert corral("--redo", "--only", "saved").code == 0 and texts(ws) == {"saved": "mine"}
 
 
 def test_a_change_to_a_hidden_file_is_the_persons(act, ws, corral, monkeypatch, bubblewrap):
@@ -120,21 +120,23 @@ def test_a_change_to_a_hidden_file_is_the_persons(act, ws, corral, monkeypatch, 
     assert corral("--undo").code == 0 and texts(ws) == {".env": "A=2"}
 
 
-def test_a_jobs_changes_go_with_the_prompt_but_not_those_between_prompts(ws, corral):
+def test_unless_writes_are_watched_what_changes_beside_a_job_stays(ws, corral):
     put(ws, {"f": "old"})
     with Recording(ws) as run:
         with run.command():
             run.jobs.append("watcher")
-        put(ws, {"f": "by the job", "built": "1"})
+        put(ws, {"f": "by the job or the person", "saved": "?"})
         run.write("f", "by a tool")
-        put(ws, {"log": "1"})
+        with run.command():
+            put(ws, {"built": "1"})
         run.recorder.settle()
         put(ws, {"between": "?"})
         run.prompt()
-        put(ws, {"built": "2"})
-    assert run.end.changed_files == ["built"] and "leaves it alone: between\n" in run.notices + "\n"
-    assert corral("--undo").code == 0 and texts(ws)["built"] == "1"
-    assert corral("--undo", run.journal.run).code == 0 and texts(ws) == {"f": "old", "between": "?"}
+    assert "leaves it alone: between\n" in run.notices + "\n"
+    ran = corral("--undo")
+    assert ran.code == 0 and "may have changed them: f, saved. --only FILE" in ran.err
+    assert texts(ws) == {"f": "by the job or the person", "saved": "?", "between": "?"}
+    assert corral("--undo", "--only", "f").code == 0 and texts(ws)["f"] == "old"
 
 
 def test_once_the_jobs_have_ended_the_persons_edits_are_their_own(ws):
@@ -148,17 +150,16 @@ def test_once_the_jobs_have_ended_the_persons_edits_are_their_own(ws):
     assert not run.end.changed_files
 
 
-def test_past_the_limit_sources_stay_covered_and_a_deletion_is_named(ws, corral, monkeypatch):
+def test_past_the_limit_on_copies_files_stay_covered(ws, corral, monkeypatch):
     monkeypatch.setattr(config, "MAX_SNAPSHOT_FILES", 10)
     sources = dict.fromkeys(("m.py", "src/m.py", "src/deep/er/m.py"), "long " * 50)
     put(ws, sources | {f"{folder}/{n}": "" for n in range(20) for folder in ("a", "src/assets")})
+    before = texts(ws)
     with Recording(ws) as run, run.command():
         shutil.rmtree(ws / "src/deep")
         put(ws, {"m.py": "", "src/m.py": "", "new": ""})
         (ws / "src/assets/7").unlink()
-    assert "src/assets/7 (too many files to copy)" in run.end.warnings[0]
-    assert corral("--undo").code == 1 and texts(ws).items() >= sources.items()
-    assert not (ws / "new").exists()
+    assert not run.end.warnings and corral("--undo").code == 0 and texts(ws) == before
 
 
 @pytest.mark.parametrize("by_tool", [False, True])

@@ -21,6 +21,9 @@ class Stamp(NamedTuple):
 Listing = list[tuple[str, tuple[int, ...]]]
 
 _fields_of = operator.attrgetter("st_mode", "st_size", "st_mtime_ns", "st_ctime_ns", "st_ino")
+_with_link_count = operator.attrgetter(
+    "st_mode", "st_size", "st_mtime_ns", "st_ctime_ns", "st_ino", "st_nlink"
+)
 TICK_NS = 20_000_000  # file times lag the clock by up to this
 _COARSE_TICK_NS = 2_000_000_000
 _SECOND_NS = 1_000_000_000
@@ -30,7 +33,9 @@ def stamp_of(status: os.stat_result) -> Stamp:
     return Stamp(links.mode_of(status), *_fields_of(status)[1:])
 
 
-def list_folder(folder: str) -> Listing:
+def list_folder(folder: str, counts_links: bool = False) -> Listing:
+    """With `counts_links`, each stamp is followed by the number of the file's names."""
+    fields_of = _with_link_count if counts_links else _fields_of
     # Through a descriptor, the kernel does not walk the whole path again for each file.
     descriptor = os.open(folder, os.O_RDONLY) if os.scandir in os.supports_fd else None
     listing: Listing = []
@@ -39,9 +44,12 @@ def list_folder(folder: str) -> Listing:
             for entry in entries:
                 try:
                     if links.HAS_JUNCTIONS:  # Windows, whose listings also lack the inodes
-                        listing.append((entry.name, tuple(stamp_of(os.lstat(entry)))))
+                        status = os.lstat(entry)
+                        listing.append(
+                            (entry.name, (links.mode_of(status), *fields_of(status)[1:]))
+                        )
                     else:
-                        listing.append((entry.name, _fields_of(entry.stat(follow_symlinks=False))))
+                        listing.append((entry.name, fields_of(entry.stat(follow_symlinks=False))))
                 except FileNotFoundError:
                     continue
     finally:
