@@ -39,7 +39,7 @@ _REMEDY = (
 
 def has_work(effects: Effects) -> bool:
     """Build output does not count, as a mere look at the project can leave that."""
-    return bool(set(changed_files(effects.changes)) - effects.by_products())
+    return bool(set(changed_files(effects.changes + effects.unclaimed)) - effects.by_products())
 
 
 class Checker:
@@ -132,7 +132,9 @@ class Checker:
         self._recorder.settle()
         is_repeated = self._is_as_judged()
         if not is_repeated:
-            self._judge()
+            # A failed try is taken back unasked, which must not cost the person a save.
+            with self._recorder.sparing_unsure_changes(self._settings.tries > 1):
+                self._judge()
         told = self._what_stands_in_the_way(answer, is_repeated)
         self._passed = told is None
         if self._passed:
@@ -287,8 +289,7 @@ class Checker:
         return Effects.joined([self._earlier, self._recorder.effects])
 
     def _changes(self) -> list[Change]:
-        effects = self._effects()
-        every = (*effects.changes, *effects.shared)  # what may be another run's may be ours too
+        every = self._effects().by_anyone()  # what may be another's may be the model's too
         return net_changes(each for each in every if not each.is_generated)
 
 

@@ -26,9 +26,11 @@ def commands_of(session: Session) -> dict[str, Command]:
 
 def built_in_commands() -> dict[str, Command]:
     return {
-        "/diff": Command(_diff, "show what the latest prompt changed"),
-        "/undo": Command(_undo, "take that back; again for the one before"),
-        "/redo": Command(_redo, "reverse the last undo or rewind"),
+        "/diff": Command(
+            _diff, "show what the latest prompt changed, or all of them", "[PATH|all]"
+        ),
+        "/undo": Command(_undo, "take that back; again for the one before", "[PATH]"),
+        "/redo": Command(_redo, "reverse the last undo or rewind", "[PATH]"),
         "/rewind": Command(_rewind, "go back to before a prompt", "[N [PART]]"),
         "/plan": Command(_plan, "look and plan first; alone, switch that on or off", "[TEXT]"),
         "/continue": Command(_continue, "go on with a prompt that was stopped"),
@@ -68,15 +70,22 @@ def skill_commands(root: Path, rules: FileRules = NO_RULES) -> dict[str, Command
 
 
 def _diff(dialogue: Dialogue, text: str) -> None:
-    dialogue.finish(dialogue.session.diff())
+    session = dialogue.session
+    dialogue.finish(session.diff_all() if text == "all" else session.diff(_paths(session, text)))
 
 
 def _undo(dialogue: Dialogue, text: str) -> None:
-    dialogue.finish(dialogue.session.undo())
+    dialogue.finish(dialogue.session.undo(_paths(dialogue.session, text)))
 
 
 def _redo(dialogue: Dialogue, text: str) -> None:
-    dialogue.finish(dialogue.session.redo())
+    dialogue.finish(dialogue.session.redo(_paths(dialogue.session, text)))
+
+
+def _paths(session: Session, text: str) -> list[str]:
+    from undo.selection import paths_in_line
+
+    return paths_in_line(session.state.root, text)
 
 
 def _rewind(dialogue: Dialogue, text: str) -> None:

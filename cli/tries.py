@@ -1,11 +1,10 @@
 """--tries: takes a failed try back and starts a new run, until the check passes."""
 
 import contextlib
-import re
 from collections.abc import Iterator
 
 from check import model_texts
-from runs.events import End, Events
+from runs.events import End
 from runs.saved.store import StoreError
 from runs.stop import Stop
 from session.session import Session
@@ -17,7 +16,6 @@ MAX_ACCOUNT_CHARS = 4000  # of each part of what a new try is told about an earl
 
 # After any other ending, such as a limit on all tries or a server's fault, a new try cannot help.
 _WORTH_A_NEW_TRY = ("check_failed", "max_iterations", "loop", "gave_up", "truncated", "context")
-_HARMLESS = r"/$|\.pyc$|/\.(cache|vite[\w-]*)/"  # what tools leave among the dependencies
 
 
 def tries(session: Session, prompt: str, most: int) -> Iterator[tuple[End, bool]]:
@@ -35,7 +33,7 @@ def tries(session: Session, prompt: str, most: int) -> Iterator[tuple[End, bool]
         if is_last or end.check_passed or end.status not in _WORTH_A_NEW_TRY:
             break
         accounts.append(_account_of(session, end, len(earlier) + 1))
-        if obstacle := _spent_limit(session) or _take_back(session):
+        if obstacle := _spent_limit(session) or _take_back(session, end):
             end.warnings.append(f"There is no further try: {obstacle}")
             break
         earlier.append(end)
@@ -74,23 +72,15 @@ def _spent_limit(session: Session) -> str:
     return ""
 
 
-def _take_back(session: Session) -> str:
+def _take_back(session: Session, end: End) -> str:
     """Returns why that cannot be done, or "". A try that cannot go whole stays whole."""
     prompts = session.saved().prompts
+    if obstacle := Changes(session.state, session.events).undo_wholly(session.journal, prompts):
+        return obstacle
     effects = prompts[-1].effects
-    root = session.state.root
-    made = {each.path for each in effects.changes if each.is_generated and not each.before}
-    staying = effects.beyond_cover() + [
-        path
-        for folder, paths in effects.paths_that_run_later().items()
-        for path in paths
-        if folder not in made and path not in effects.written and not re.search(_HARMLESS, path)
-        if (root / path).exists()
-    ]
-    if staying:
-        return f"undo cannot take back what this one did to {list_names(staying)}."
-    changes = Changes(session.state, Events(session.masker))
-    if error := changes.undo(session.journal, prompts).error:
-        changes.redo_latest(session.journal)
-        return error
+    if names := sorted(effects.unsure.intersection(end.changed_files) - effects.by_products()):
+        end.warnings.append(
+            "If you saved one of these while a command ran, "
+            f"--redo {end.run} --only FILE brings it back: {list_names(names)}."
+        )
     return ""

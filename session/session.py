@@ -283,19 +283,22 @@ class Session:
 
         run_own_command(line, run, on_terminal)
 
-    def diff(self) -> End:
-        return self._changes().diff_latest(self.journal)
+    def diff(self, paths: Sequence[str] = ()) -> End:
+        return self._changes().diff_latest(self.journal, paths)
 
-    def undo(self) -> End:
+    def diff_all(self) -> End:
+        return self._changes().diff_all(self.journal)
+
+    def undo(self, paths: Sequence[str] = ()) -> End:
         """Each call takes back one more prompt's changes."""
         self.run.scripts.jobs.stop_all("for the undo")
-        return self._changes().undo_latest(self.journal)
+        return self._changes().undo_latest(self.journal, paths)
 
-    def redo(self) -> End:
+    def redo(self, paths: Sequence[str] = ()) -> End:
         self.run.scripts.jobs.stop_all("for the redo")
         rewind = self.saved().to_redo()
-        end = self._changes().redo_latest(self.journal)
-        if rewind:
+        end = self._changes().redo_latest(self.journal, paths)
+        if rewind and not paths:
             _restore_conversation(self.run)
         return end
 

@@ -57,7 +57,9 @@ def wire_run(
     gate = Gatekeeper(
         root=state.root,
         approval=Approval(settings.approve, ask, events.notice, settings.is_own_project),
-        recorder=Recorder(state, journal, events, cancellation, git, scripts.jobs.running),
+        recorder=Recorder(
+            state, journal, events, cancellation, git, scripts.jobs.running, scripts.writes, ask
+        ),
         events=events,
         masker=masker,
         cancellation=cancellation,

@@ -98,7 +98,11 @@ def _summary(saved: SavedRun, is_narrow: bool) -> Report:
     undone = bool(latest and latest.undone)
     cost = spending_of(saved).cost
     text = start_of(prompts[0]) if prompts else ""
-    changed = f"{len(files)} changed" + (", undone" if undone else "")
+    changed = f"{len(files)} changed"
+    if latest and (latest.redone_paths if undone else latest.undone_paths):
+        changed += ", partly undone" if latest.is_standing else ", undone"
+    elif undone:
+        changed += ", undone"
     more = f" (+{len(prompts) - 1})" if len(prompts) > 1 else ""
     row = {
         "run": saved.name,

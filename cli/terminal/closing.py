@@ -20,7 +20,12 @@ def ends_a_prompt(end: End) -> bool:
 
 def changes(end: End, with_counts: bool) -> str:
     names = _counted_changes(end) if with_counts else end.changed_files
-    return f"Changed: {list_names(names)}" if names else "No file changed."
+    if not names:
+        return "No file changed."
+    output = [name for name in end.changed_files if name.endswith("/")]
+    sources = [name for name in names if name not in output]
+    lead = f"Changed: {list_names(sources)}" if sources else "No source file changed"
+    return f"{lead} · output and dependencies: {list_names(output)}" if output else lead
 
 
 def _counted_changes(end: End) -> list[str]:
@@ -37,7 +42,7 @@ def _counted_changes(end: End) -> list[str]:
         group = name = (f"{old} → {path}" if old else path) + (f" ({counts})" if counts else "")
         if old and not counts:
             group = _move_of(old, path)
-        elif len(paths) > config.MAX_NAMES_LISTED and "/" in path[:-1]:
+        elif len(paths) > config.MAX_NAMES_LISTED and "/" in path and not path.endswith("/"):
             group = path[: path.index("/") + 1]
         groups.setdefault(group, []).append(name)
     return [

@@ -149,7 +149,8 @@ def test_renames_and_whole_folders_get_one_name():
 def test_a_long_list_of_changes_is_grouped_and_not_cut():
     paths = [*(f"docs/{n}.md" for n in range(50)), "src/a.py", "z.py", "build/"]
     end = End("answered", changed_files=paths, line_counts={"src/a.py": [1, 0]})
-    assert closing.changes(end, True) == "Changed: docs/ (50 files), src/a.py (+1), z.py, build/"
+    sources = "docs/ (50 files), src/a.py (+1), z.py"
+    assert closing.changes(end, True) == f"Changed: {sources} · output and dependencies: build/"
 
 
 def test_deleted_files_and_lock_files_leave_room_for_the_work(capsys):
