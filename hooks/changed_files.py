@@ -13,8 +13,8 @@ from workspace.files.text import decode, normalise
 from workspace.paths import root_of
 from workspace.wording import list_names
 
-SHOWN = "[A hook has since changed this, so build your next edit on the new text:]\n{diffs}"
-NOT_SHOWN = "[A hook has since changed {names}. Read that again before you edit a part of it.]"
+SHOWN = "[A hook has changed these files. Build your next edit on the new text:]\n{diffs}"
+NOT_SHOWN = "[A hook has changed {names}. Read that again before you edit a part of it.]"
 
 
 def note_on_changes(changes: Sequence[Change], worked_on: str, run: Run, store: Store) -> str:

@@ -134,11 +134,10 @@ class Hooks:
                 run.events.notice(f"The {reply.hook} says: {_in_one_line(reply.objection)}")
         objections = [Reply(it.hook, context=it.objection) for it in after if it.objection]
         changes = run.task.changes[earlier_changes:]
-        notes = [
-            note_on_changes(changes, call.input.get("file_path", ""), run, self._store),
-            self._context([*before, *after, *objections, *self._after_a_summary()]),
-        ]
-        return result._replace(text="\n".join([result.text, *filter(None, notes)]))
+        if note := note_on_changes(changes, call.input.get("file_path", ""), run, self._store):
+            run.transcript.post(note)  # not in the result, where the person would see it twice
+        context = self._context([*before, *after, *objections, *self._after_a_summary()])
+        return result._replace(text=f"{result.text}\n{context}") if context else result
 
     def _after_a_summary(self) -> list[Reply]:
         """Such hooks repeat what a summary may have lost."""
@@ -187,7 +186,8 @@ class Hooks:
                 raise Denied(GUARD_CHANGED)
             if reply.objection is not None or reply.stop_reason is not None:
                 reasons.append(reply.objection or reply.stop_reason or "it gave no reason")
-                self._run.events.notice(f"Denied by the {reply.hook}: {_in_one_line(reasons[-1])}")
+                first_line = _in_one_line(reasons[-1].partition("\n")[0])
+                self._run.events.notice(f"Denied by the {reply.hook}: {first_line}")
         if reasons:
             raise Denied(DENIED_BY_HOOK.format(reason=self._capped("\n".join(reasons))))
 

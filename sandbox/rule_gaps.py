@@ -26,7 +26,9 @@ def gaps_in_rules(rules: FileRules, root: Path, gaps: Collection[Gap]) -> list[s
 
     sentences = []
     finder = RuledFinder(rules, root)
-    if spared := [f"{os.path.relpath(path, root)}/" for path in finder.spared(root)]:
+    if spared := [
+        f"{os.path.relpath(path, root)}/" for path in finder.spared(root) if _matters(path)
+    ]:
         sentences.append(f"Commands need {_listed(spared)}, so only the file tools are kept out.")
     system = system_folders()
     of_system = [
@@ -43,6 +45,12 @@ def gaps_in_rules(rules: FileRules, root: Path, gaps: Collection[Gap]) -> list[s
             f"Git tracks {_listed(in_history)}, so a command can still read the committed text."
         )
     return sentences
+
+
+def _matters(folder: str) -> bool:
+    """Nobody hides a cache for what it holds, and git's history has a sentence of its own."""
+    name = os.path.basename(folder)
+    return "cache" not in name and name not in config.VERSION_CONTROL
 
 
 def _with_folders(paths: Collection[str]) -> set[str]:

@@ -111,7 +111,7 @@ def _rules_of(entries: list[Entry], root: Path) -> _Rules:
             )
         elif entry.kind == "setting" and entry.value[0] == "hide":
             glob = entry.value[1]
-            rules.for_files.append(rule_for_glob(glob, folder, f"hide = {glob} in {source}"))
+            rules.for_files.append(rule_for_glob(glob, folder, f'hide = "{glob}" in {source}'))
         elif entry.kind == "rule":
             _add_permission_rule(entry, root, folder, rules)
     return rules

@@ -15,6 +15,7 @@ from cli.team.entry import Entry
 from hooks.edit_note import read_edit_note
 from runs.asking import Asker, Question
 from runs.stop import Stop
+from workspace.copies import copy_holding
 from workspace.files.atomic import write_atomically
 from workspace.user_folders import state_home
 from workspace.wording import counted, list_names
@@ -41,7 +42,9 @@ class Trust:
         self._root = root
         self._usual = usual
         self._may_save = may_save
-        name = hashlib.sha256(os.fsencode(root)).hexdigest()[:16]
+        copy = copy_holding(root)  # named with -C, a private copy is still its project
+        project = copy.to_project(root) if copy else root
+        name = hashlib.sha256(os.fsencode(project)).hexdigest()[:16]
         self.path = state_home() / "trust" / f"{name}.json"
         self.edit_note = self.path.with_name(f"{name}-edits.json")
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from claude_files import hook, printing, settings, specific
 from fake_server import edit, read, write
-from helpers import PROJECT, TOKEN, linux_only, processes_with, program, put, sh, tree
+from helpers import PROJECT, TOKEN, commit, linux_only, processes_with, program, put, sh, tree
 
 import config
 from runs.asking import Decision
@@ -83,7 +83,7 @@ def test_continue_false_ends_the_work(corral, gemini, ws):
     assert ran.code == 1 and "enough" in ran.err and not (ws / "b").exists()
 
 
-def test_a_formatter_trips_no_edit_and_is_undone(act, corral, ws):
+def test_a_formatter_trips_no_edit_and_is_undone(act, corral, gemini, ws):
     put(ws, {"old.txt": "known\n"})
     settings(ws, hook("PostToolUse", "sed -i 's/.*/\\U&/' *.txt", "Edit|Write"))
     before = tree(ws)
@@ -95,7 +95,7 @@ def test_a_formatter_trips_no_edit_and_is_undone(act, corral, ws):
         write("a.txt", "three\n"),
         flags=TRUST,
     )
-    assert "-one\n+ONE" in results[1] and "+KNOWN" in results[1]
+    assert all(diff in str(gemini.requests[2]) for diff in ("-one\\n+ONE", "+KNOWN"))
     assert all(each.startswith("Successfully") for each in results[1:])
     assert (ws / "a.txt").read_text() == "THREE\n"
     assert corral("-C", ws, "--undo").code == 0 and tree(ws) == before
@@ -142,6 +142,22 @@ def test_a_hook_is_confined_and_keeps_a_tmp_of_its_own(act, ws, bubblewrap):
     (result,) = act(sh("cat /tmp/mark .claude/hooks/first.sh"), flags=TRUST)
     assert (ws / "seen").read_text() == "kept\n" and not (ws.parent / "outside").exists()
     assert "kept" not in result
+
+
+@pytest.mark.slow
+def test_rules_and_hooks_follow_into_a_private_copy(act, corral, ws, level):
+    program(ws / "format.sh", 'f=$(grep -o \'/[^"]*a.txt\' | head -1); echo formatted > "$f"')
+    settings(
+        ws, hook("PostToolUse", "$CLAUDE_PROJECT_DIR/format.sh", "Write"), deny=["Read(/plan)"]
+    )
+    commit(ws, {"plan": "closed"})
+    steps = (write("a.txt", "raw"), read("plan"), sh("cat a.txt plan"))
+    _, refused, shown = act(*steps, flags=[*TRUST, "--worktree", "one"])
+    assert "Read(/plan)" in refused and shown.startswith("formatted") and "closed" not in shown
+    assert not (ws / "a.txt").exists() and "waits for your trust" not in act.ran.err
+    act(sh("echo '{}' > .claude/settings.json"), flags=[*TRUST, "--worktree", "one"])
+    assert corral("-C", ws, "--merge", "one").code == 0
+    assert "Read(/plan)" in act(read("plan"), flags=TRUST)[-1]
 
 
 def test_a_plan_s_hooks_change_nothing(act, ws, level):
