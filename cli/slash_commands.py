@@ -26,9 +26,7 @@ def commands_of(session: Session) -> dict[str, Command]:
 
 def built_in_commands() -> dict[str, Command]:
     return {
-        "/diff": Command(
-            _diff, "show what the latest prompt changed, or all of them", "[PATH|all]"
-        ),
+        "/diff": Command(_diff, "show what the latest prompt, or the run, changed", "[PATH|all]"),
         "/undo": Command(_undo, "take that back; again for the one before", "[PATH]"),
         "/redo": Command(_redo, "reverse the last undo or rewind", "[PATH]"),
         "/rewind": Command(_rewind, "go back to before a prompt", "[N [PART]]"),

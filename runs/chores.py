@@ -3,7 +3,7 @@
 import contextlib
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 
 PATIENCE_SECONDS = 0.1  # a model that answers sooner than this leaves no time for chores
 
@@ -12,14 +12,15 @@ class Chores:
     """A chore never runs beside a tool, so the two need no locks."""
 
     def __init__(self) -> None:
-        self._waiting: deque[Callable[[], object]] = deque()
+        self._waiting: deque[Iterator[object]] = deque()
 
-    def add(self, chores: Iterable[Callable[[], object]]) -> None:
-        self._waiting += chores
+    def add(self, chore: Iterator[object]) -> None:
+        """`chore` is a generator, which yields wherever it can pause."""
+        self._waiting.append(chore)
 
     @contextlib.contextmanager
     def meanwhile(self) -> Iterator[None]:
-        """At the block's end, the chore under way is finished. The rest wait for the next block."""
+        """At the block's end, the step under way is finished. The rest wait for the next block."""
         if not self._waiting:
             yield
             return
@@ -35,5 +36,7 @@ class Chores:
     def _work(self, has_ended: threading.Event) -> None:
         has_ended.wait(PATIENCE_SECONDS)
         while self._waiting and not has_ended.is_set():
-            with contextlib.suppress(Exception):  # whoever needs the work meets that again
-                self._waiting.popleft()()
+            try:
+                next(self._waiting[0])
+            except Exception:  # it has ended, or failed. Whoever needs the work meets that again
+                self._waiting.popleft()

@@ -1,7 +1,7 @@
 """What requests cost: as billed, or by the list prices in genai-prices. Nothing is fetched."""
 
 import contextlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -30,8 +30,9 @@ def cost_of(usages: Iterable[Usage]) -> float | None:
     return round(sum(known), 8) if costs and known == costs else None
 
 
-def load_prices() -> None:
-    has_price(config.MODEL, config.GEMINI_URL)
+def load_prices() -> Iterator[bool]:
+    """A chore, so that the closing lines do not wait for them."""
+    yield has_price(config.MODEL, config.GEMINI_URL)
 
 
 def has_price(model: str, address: str) -> bool:

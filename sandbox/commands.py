@@ -11,14 +11,14 @@ import os
 import re
 import socket
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
 from pathlib import Path
 
 import config
 import prompts
 from sandbox.allowed_paths import AllowedPaths, without_redirected
-from sandbox.bytecode import bytecode_variables
+from sandbox.bytecode import bytecode_variables, libraries_of, link_installed_bytecode
 from sandbox.choice import NONE_WORKS, is_enough, strongest_sandbox
 from sandbox.denial_reports import DenialReports
 from sandbox.denials import Denial, withheld_variable
@@ -162,19 +162,19 @@ class Commands:
             self._reports.note(self._needs.take_withheld_secrets())
         return job.explained(self._with_published(outcome, job, gate), gate)
 
-    def preparations(self, root: Path) -> list[Callable[[], object]]:
-        """What the first command would wait for. Each step can be done ahead, or left out."""
-
-        def launch_nothing() -> None:
-            if self.is_confined(root):
-                with self._temporary.scratch() as scratch, contextlib.ExitStack() as cleanup:
-                    self._prepare_launch(root, ":", Scope(is_shared=True), scratch, cleanup)
-
-        return [
-            lambda: self.sandbox(root),
-            lambda: self._needs.variables(root, self._withheld_variables(root)),
-            launch_nothing,
-        ]
+    def prepare_ahead(self, root: Path) -> Iterator[None]:
+        """Do what the first commands would wait for. It pauses often, and need not finish."""
+        if not self.is_confined(root):
+            return
+        yield
+        self._needs.variables(root, self._withheld_variables(root))
+        yield
+        with self._temporary.scratch() as scratch, contextlib.ExitStack() as cleanup:
+            self._prepare_launch(root, ":", Scope(is_shared=True), scratch, cleanup)
+        python = self.interpreter(root)
+        for library in libraries_of(python, root) if python != sys.executable else ():
+            seen_at = self.as_seen(root, str(library))
+            yield from link_installed_bytecode(self._bytecode_cache, library, seen_at)
 
     def watch_job(self, number: int, seconds: float, gate: Gate, stop: bool) -> Outcome:
         job = self.jobs.get(number)
@@ -334,6 +334,10 @@ class Commands:
         return folder
 
     @property
+    def _bytecode_cache(self) -> Path:
+        return self.cache / "packages" / "bytecode"
+
+    @property
     def _mode(self) -> str:
         return self.options.sandbox or config.SANDBOX
 
@@ -418,7 +422,7 @@ class Commands:
         # A check must not trust bytecode that the model could have written.
         if scope.is_shared and self.is_confined(root):
             seen_at = self.as_seen(root, str(root))
-            variables |= bytecode_variables(self.cache / "packages" / "bytecode", root, seen_at)
+            variables |= bytecode_variables(self._bytecode_cache, root, seen_at)
 
         launch = Launch(
             words,

@@ -81,8 +81,8 @@ def wire_run(
         stream=settings.stream,
         around_call=around_call,
     )
-    if settings.traits.knows_project:
-        run.chores.add(scripts.preparations(state.root))
     if settings.shows_cost:
-        run.chores.add([load_prices])
+        run.chores.add(load_prices())
+    if settings.traits.knows_project:
+        run.chores.add(scripts.prepare_ahead(state.root))
     return run

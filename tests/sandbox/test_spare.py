@@ -1,7 +1,10 @@
 """The sandbox that waits for the next command, and the chores done while the model thinks."""
 
 import os
+import py_compile
 import signal
+import subprocess
+import sys
 import threading
 
 import pytest
@@ -9,6 +12,7 @@ from fake_server import call
 from helpers import commit, linux_only, processes_with, put, sh, wait_for
 
 from runs.chores import Chores
+from sandbox.bytecode import link_installed_bytecode
 from sandbox.spare import Spare
 
 
@@ -99,9 +103,12 @@ def test_chores_are_done_only_while_the_model_thinks():
         has_begun.set()
         may_end.wait()
         done.append("slow")
+        yield
+        done.append("last")
 
     chores = Chores()
-    chores.add([lambda: 1 / 0, slow, lambda: done.append("last")])
+    chores.add(1 / zero for zero in [0])
+    chores.add(slow())
     with chores.meanwhile():
         assert has_begun.wait(60)
         threading.Timer(0.05, may_end.set).start()
@@ -109,3 +116,33 @@ def test_chores_are_done_only_while_the_model_thinks():
     with chores.meanwhile():
         wait_for(lambda: len(done) == 2)
     assert done == ["slow", "last"]
+
+
+@linux_only
+def test_installed_bytecode_is_used_until_its_source_changes(tmp_path):
+    library = tmp_path / "library"
+    cache = tmp_path / "cache"
+    put(library, {"pkg/__init__.py": "", "pkg/sub/mod.py": "print('one')"})
+    py_compile.compile(library / "pkg/sub/mod.py", doraise=True)
+    list(link_installed_bytecode(cache, library, str(library)))
+    (link,) = cache.rglob("mod.*.pyc")
+    installed = link.read_bytes()
+
+    def imported():
+        words = [sys.executable, "-I", "-X", f"pycache_prefix={cache}", "-c"]
+        code = f"import sys; sys.path.insert(0, {str(library)!r}); import pkg.sub.mod"
+        return subprocess.check_output([*words, code], text=True)
+
+    assert imported() == "one\n" and link.is_symlink()
+    put(library, {"pkg/sub/mod.py": "print('three')"})
+    assert imported() == "three\n" and not link.is_symlink()
+    assert next(library.rglob("mod.*.pyc")).read_bytes() == installed
+
+
+@linux_only
+def test_a_link_that_a_command_left_in_the_cache_is_not_followed(tmp_path):
+    put(tmp_path, {"library/__pycache__/a.pyc": "", "cache/.keep": "", "outside/.keep": ""})
+    (tmp_path / "cache/seen").symlink_to(tmp_path / "outside")
+    with pytest.raises(OSError):
+        list(link_installed_bytecode(tmp_path / "cache", tmp_path / "library", "/seen"))
+    assert os.listdir(tmp_path / "outside") == [".keep"]
