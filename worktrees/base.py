@@ -24,14 +24,9 @@ UNREADABLE = Entry("unreadable", 0, "")
 
 Files = dict[str, Entry]  # by their paths from the top, with "/"
 Stamp = tuple[int, ...]  # as in a listing of workspace/files/stamps.py
-
-
-class Start(NamedTuple):
-    """One path, as it was copied. While a side's stamp stays the same, that side has `entry`."""
-
-    entry: Entry
-    in_project: Stamp = ()
-    in_copy: Stamp = ()
+# One path as it was copied: the three fields of its Entry, then its stamps in the project and in
+# the copy. While a side's stamp stays the same, that side still has that entry.
+Row = tuple[str, int, str, Stamp, Stamp]
 
 
 class Side(NamedTuple):
@@ -62,8 +57,9 @@ class Base:
         self.store = store_of(copy)
         with reading(copy):
             rows = json.loads((copy.notes / "start.json").read_bytes())
-            self._start = {p: Start(Entry(*e), tuple(a), tuple(b)) for p, (e, a, b) in rows.items()}
-            self.files: Files = {path: start.entry for path, start in self._start.items()}
+            self._start = {path: Entry(*row[:3]) for path, row in rows.items()}
+            self._stamps = {path: (tuple(row[3]), tuple(row[4])) for path, row in rows.items()}
+            self.files: Files = dict(self._start)
             self.tips = set(record.tips.get("", ()))  # the commits that both sides have
             self.conflicts: set[str] = set()
             self.was_merged = False
@@ -127,9 +123,8 @@ class Base:
                 continue
             for name, stamp in listing:
                 path = prefix + name
-                start = self._start.get(path)
-                if start and stamp in start[1:]:
-                    side.files[path] = start.entry
+                if stamp in self._stamps.get(path, ()):
+                    side.files[path] = self._start[path]
                 elif name == ".git":
                     side.repositories.append(prefix[:-1])
                 elif not stat.S_ISDIR(stamp[0]):
@@ -183,7 +178,7 @@ def store_of(copy: Copy) -> Store:
     return Store(copy.notes / "contents")
 
 
-def save_start(copy: Copy, start: dict[str, Start]) -> None:
+def save_start(copy: Copy, start: dict[str, Row]) -> None:
     data = json.dumps(start, separators=(",", ":")).encode()
     write_atomically(copy.notes / "start.json", [data], 0o600, durable=False)
 

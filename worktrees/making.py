@@ -2,26 +2,28 @@
 
 import errno
 import hashlib
+import operator
 import os
 import stat
+import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
-from runs.saved.entries import Entry, permissions
+from runs.saved.entries import permissions
+from runs.saved.store import PACK_PREFIX, PackWriter
 from runs.stop import Stop
 from workspace.copies import Copy
-from workspace.files.atomic import is_temporary
+from workspace.files.atomic import is_temporary, usual_mode
 from workspace.files.copying import copy_file
 from workspace.files.removal import remove_tree
-from workspace.files.stamps import is_racy, stamp_of
 from workspace.links import is_link, is_real_folder
 from workspace.wording import counted, list_names
 from worktrees.base import (
     FOLDER,
     MAX_KEPT_BYTES,
-    Start,
+    Row,
     entry_of_file,
     is_text,
     save_start,
@@ -37,7 +39,8 @@ PROGRESS_SECONDS = 3  # a longer wait is reported
 _BINARY = getattr(os, "O_BINARY", 0)
 _READING = os.O_RDONLY | _BINARY | getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0)
 _WRITING = os.O_WRONLY | os.O_CREAT | os.O_EXCL | _BINARY
-_MANY_FILES = 10**6
+_COARSEST_TICK_NS = 2 * 10**9  # a file that changed so lately can change again and keep its stamp
+_stamp_of = operator.attrgetter("st_mode", "st_size", "st_mtime_ns", "st_ctime_ns", "st_ino")
 
 Notice = Callable[[str], None]
 
@@ -86,13 +89,15 @@ class _Maker:
         self._copy = copy
         self._notice = notice
         self._kinds = FolderKinds(copy.project)
-        self._store = store_of(copy)
+        store_of(copy).folder.mkdir(0o700)
+        self._pack = PackWriter(f"{store_of(copy).folder}/{PACK_PREFIX}start")
+        self._usual_bits = usual_mode(0o777)
         self._record = Record(time.time())
-        self._start: dict[str, Start] = {}
+        self._start: dict[str, Row] = {}
         self._repositories: list[str] = []
         self._helper = ThreadPoolExecutor(1)
         self._tasks: list[Future[None]] = []
-        self._began = time.time_ns()
+        self._settled_before = time.time_ns() - _COARSEST_TICK_NS
         self._next_report = time.monotonic() + PROGRESS_SECONDS
         self.copier = TreeCopier(copy.project)
 
@@ -100,10 +105,11 @@ class _Maker:
         copy = self._copy
         copy.top.mkdir(folder_mode(copy.project.stat()))
         try:
-            with self._store.batch(_MANY_FILES):
+            with self._pack.file:
                 waiting = [""]
                 for prefix in waiting:
                     waiting += self._copy_folder(prefix)
+                self._pack.finish(durable=False)
             save_start(copy, self._start)
             for task in self._tasks:
                 task.result()
@@ -120,20 +126,22 @@ class _Maker:
         """Returns the folders of sources in it."""
         self._report_progress()
         folders = []
+        top = str(self._copy.top)
         for entry in self.copier.entries_in(f"{self._copy.project}/{prefix}"):
             path = prefix + entry.name
-            target = f"{self._copy.top}/{path}"
+            target = f"{top}/{path}"
             try:
                 if entry.name == ".git":
                     self._copy_repository(prefix[:-1])
+                elif entry.is_file(follow_symlinks=False):
+                    if not is_temporary(entry.name):
+                        self._start[path] = self._copy_file(entry.path, path, target)
                 elif is_real_folder(entry):
                     folders += [f"{path}/"] if self._make_folder(entry, path, target) else []
                 elif is_link(entry):
                     link = link_target(entry.path, self._copy.project)
                     make_link(link, target, entry.is_dir())
-                    self._start[path] = Start(Entry("link", 0, link))
-                elif entry.is_file() and not is_temporary(entry.name):
-                    self._start[path] = self._copy_file(entry.path, path, target)
+                    self._start[path] = ("link", 0, link, (), ())
             except FileNotFoundError:  # the person has just removed it
                 continue
             except PermissionError:
@@ -152,7 +160,7 @@ class _Maker:
         if kind == "sources":
             os.scandir(entry).close()  # one that cannot be listed is left out whole
             os.mkdir(target, folder_mode(entry.stat()))
-            self._start[path] = Start(FOLDER)
+            self._start[path] = (*FOLDER, (), ())
         elif kind == "dependencies":
             self._record.generated[path] = 0
             places = (Path(entry), Path(target), Path(entry))
@@ -164,42 +172,46 @@ class _Maker:
             )
         return kind == "sources"
 
-    def _copy_file(self, source: str, path: str, target: str) -> Start:
+    def _copy_file(self, source: str, path: str, target: str) -> Row:
         old = os.open(source, _READING)
         try:
             status = os.fstat(old)
             data = os.read(old, status.st_size + 1) if status.st_size <= MAX_KEPT_BYTES else b""
         finally:
             os.close(old)
-        stamp = stamp_of(status)
+        stamp = _stamp_of(status)
         if len(data) == status.st_size:
-            in_copy = stamp_of(_write(target, data, status))
-            digest = self._store.add(data) if is_text(data) else hashlib.sha256(data).hexdigest()
-            entry = Entry("file", permissions(status.st_mode), digest)
+            in_copy = _stamp_of(self._write(target, data, status))
+            content = hashlib.sha256(data).hexdigest()
+            if is_text(data):
+                self._pack.add(content, data)
         else:  # it is large, or is being written
             copy_file(source, target, status.st_ino)
-            in_copy = stamp_of(os.lstat(target))
-            is_bulk = in_copy.size > MAX_KEPT_BYTES and self._kinds.rules.ignores(path, False)
-            entry = entry_of_file(target, in_copy, is_bulk)
-        return Start(entry, () if is_racy(stamp, self._began) else stamp, in_copy)
+            in_copy = _stamp_of(os.lstat(target))
+            is_bulk = in_copy[1] > MAX_KEPT_BYTES and self._kinds.rules.ignores(path, False)
+            content = entry_of_file(target, in_copy, is_bulk).data
+        is_settled = max(status.st_mtime_ns, status.st_ctime_ns) < self._settled_before
+        return "file", permissions(status.st_mode), content, stamp if is_settled else (), in_copy
+
+    def _write(self, path: str, data: bytes, like: os.stat_result) -> os.stat_result:
+        """It keeps its time, so that a build finds its output up to date."""
+        mode = stat.S_IMODE(like.st_mode)
+        times = (like.st_atime_ns, like.st_mtime_ns)
+        new = os.open(path, _WRITING, mode)
+        try:
+            while data:
+                data = data[os.write(new, data) :]
+            if sys.platform != "win32":
+                if mode & ~self._usual_bits:
+                    os.fchmod(new, mode)
+                os.utime(new, ns=times)
+                return os.fstat(new)
+        finally:
+            os.close(new)
+        os.utime(path, ns=times)
+        return os.lstat(path)
 
     def _report_progress(self) -> None:
         if time.monotonic() > self._next_report:
             self._next_report = time.monotonic() + 3 * PROGRESS_SECONDS
             self._notice(f"Copying the project: {counted(len(self._start), 'file')} so far.")
-
-
-def _write(path: str, data: bytes, like: os.stat_result) -> os.stat_result:
-    """It keeps its time, so that a build finds its output up to date."""
-    times = (like.st_atime_ns, like.st_mtime_ns)
-    with open(os.open(path, _WRITING, 0o600), "wb", buffering=0) as file:
-        left = memoryview(data)
-        while left:
-            left = left[file.write(left) :]
-        if os.utime in os.supports_fd:
-            os.chmod(file.fileno(), stat.S_IMODE(like.st_mode))
-            os.utime(file.fileno(), ns=times)
-            return os.fstat(file.fileno())
-    os.utime(path, ns=times)
-    os.chmod(path, stat.S_IMODE(like.st_mode))
-    return os.lstat(path)
