@@ -248,7 +248,8 @@ class Evidence:
 
 def lost_files(prepared: Prepared, line: str) -> Iterator[Denial]:
     """What lies in the commands' own copy of a real folder, which a model may take for the real."""
-    start = Path(prepared.launch.folder)
+    folder = prepared.launch.folder
+    start = Path(prepared.policy.as_seen(folder) if prepared.policy else folder)
     waiting = [(Path(each.source), Path(each.place)) for each in prepared.private_folders]
     for own, real in waiting:
         # /tmp is for scratch files, so only a folder there counts, and only if the line names it.

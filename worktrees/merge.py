@@ -109,10 +109,11 @@ class Merge:
                 raise
             end = write_commits(state, journal, commits, applies)
             add_transfer(base, Transfer(str(journal.path), prefix, settled, commits.tips))
-        parts = [counted(len(end.changed_files), "file")]
-        parts[0] += f" ({list_names(end.changed_files)})" if end.changed_files else ""
+        names = end.changed_files
+        parts = [f"{counted(len(names), 'file')} ({list_names(names)})"] if names else []
         parts += [commits.summary] if commits.summary and end.git_applied else []
-        self._events.emit(Report(f'Merged "{copy.name}": {", and ".join(parts)}.'))
+        what = ", and ".join(parts) or "the project's files had its changes already"
+        self._events.emit(Report(f'Merged "{copy.name}": {what}.'))
         return end
 
     def _may_apply(self, commits: Commits) -> bool:

@@ -74,7 +74,7 @@ def merge(arguments: Arguments, settings: Settings, console: Console) -> End:
         end = Merge(copy, state, settings, gate, events, budget, allows_git).carry_out()
     if prompt := _PROMPTS.get(end.status):
         flags = {name: value for name, value in given.items() if name not in ("allow_git", "json")}
-        end.resume = command_line(flags | {"worktree": copy.name}, prompt)
+        end.resume = command_line({"worktree": copy.name, **flags}, prompt)
     if end.run:
         end.undo = workspace_command(given, "--undo", end.run)
         events.notice(f"To take that back: {end.undo}")

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import config
+from workspace.copies import path_in_copy
 from workspace.errors import ToolError
 from workspace.files.atomic import usual_mode, write_atomically
 from workspace.files.notebooks import REMARK, Notebook, as_notebook
@@ -118,7 +119,7 @@ class TextFile(NamedTuple):
     def _notes(self, text: str, gate: Gate, is_changed: bool) -> str:
         notes = []
         real = self.path.relative_to(self.root).as_posix()
-        if os.path.normpath(self.root / self.name) != str(self.path):
+        if os.path.normpath(self.root / path_in_copy(self.root, self.name)) != str(self.path):
             notes.append(f'Its real path in the working directory is "{printable(real)}".')
         if self.data is None and (other := look_alike(self.root, self.path)):
             notes.append(
