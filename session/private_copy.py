@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from runs.events import Events
 from runs.settings import Settings
 from session.setup.folders import project_state
-from workspace.copies import copy_holding
+from workspace.copies import copy_holding, find_copy
 from workspace.paths import root_of
 
 if TYPE_CHECKING:
@@ -13,10 +13,13 @@ if TYPE_CHECKING:
 
 
 def make_copy_if_new(settings: Settings, events: Events) -> None:
-    if settings.worktree is not None:
+    root = project_state(settings).root
+    if settings.worktree is not None and not find_copy(root, settings.worktree):
         from worktrees.entering import open_copy
+        from worktrees.index_refresh import refresh_index_meanwhile
 
-        open_copy(project_state(settings).root, settings.worktree, events.notice)
+        copy = open_copy(root, settings.worktree, events.notice, settings.is_own_project)
+        refresh_index_meanwhile(copy)
 
 
 def briefing_on_copy(run: "Run") -> str:

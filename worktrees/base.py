@@ -44,7 +44,8 @@ class Side(NamedTuple):
             return None
         with open(self.top / path, "rb") as file:
             data = file.read(MAX_KEPT_BYTES + 1)
-        return data if is_text(data) else None
+        is_as_scanned = hashlib.sha256(data).hexdigest() == entry.data
+        return data if is_as_scanned and is_text(data) else None
 
     def ignores(self, path: str) -> bool:
         return self.kinds.rules.ignores(path, self.files.get(path) == FOLDER)

@@ -1,11 +1,17 @@
 """After a merge has failed, brings the project's changes into the copy for the model to resolve."""
 
+import contextlib
 import hashlib
+import os
 import time
 from collections.abc import Callable
+from pathlib import Path
 
 from runs.saved.entries import Entry, folders_above
+from runs.saved.journal import Journal
+from runs.saved.loading import load
 from runs.saved.state_folder import StateFolder
+from undo.reversal import undo
 from workspace.copies import Copy
 from workspace.files.removal import remove_tree
 from workspace.user_folders import state_home
@@ -47,6 +53,7 @@ def catch_up(copy: Copy, notice: Callable[[str], None]) -> str:
     if not Record.of(copy).must_catch_up:
         return ""
     with locked(copy):
+        take_back_killed_catch_up(copy)
         base = Base(copy, Record.of(copy))
         project = base.project_side()
         work = base.copy_side()
@@ -74,6 +81,17 @@ def catch_up(copy: Copy, notice: Callable[[str], None]) -> str:
     return " ".join(notes)
 
 
+def take_back_killed_catch_up(copy: Copy) -> None:
+    """Or its markers would be taken for the copy's own work. The copy must be locked."""
+    record = Record.of(copy)
+    if os.path.isfile(record.catching_up):
+        state = StateFolder(copy.top, state_home())
+        with contextlib.closing(Journal(state, Path(record.catching_up))) as journal:
+            undo(state, journal, load(journal.path, history=False).prompts)
+        record.catching_up = ""
+        record.save(copy)
+
+
 def unresolved(base: Base, work: Side) -> dict[str, str]:
     """The conflicts of earlier merges that still stand in the copy."""
     found = {}
@@ -97,7 +115,8 @@ def _write(base: Base, project: Side, work: Side, files: Outcome) -> None:
         add_transfer(base, transfer)
         return
     with saved_run(state, copy.name, "Bring in the project's changes") as journal:
-        transfer.journal = str(journal.path)
+        transfer.journal = base.record.catching_up = str(journal.path)
+        base.record.save(copy)
         write_files(state, journal, changes)
         write_commits(state, journal, commits, applies=True)
         add_transfer(base, transfer)

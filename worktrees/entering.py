@@ -8,6 +8,7 @@ from sandbox.interface import Sandbox
 from sandbox.policy import Gap
 from workspace.copies import Copy, find_copy
 from workspace.files.removal import remove_tree
+from workspace.user_folders import state_home
 from workspace.wording import printable
 from worktrees.making import make_copy
 from worktrees.record import checked_name, locked, remove_scratch, states_of
@@ -18,11 +19,16 @@ _PRIVATE_COPY = (
 )
 
 
-def open_copy(root: Path, name: str, notice: Callable[[str], None]) -> Copy:
+def open_copy(
+    root: Path, name: str, notice: Callable[[str], None], is_own_project: bool = True
+) -> Copy:
     """In a folder of a repository, all of that is copied, as one package often needs another."""
     if copy := find_copy(root, name):
         return copy
-    copy = Copy.named(checked_name(name), enclosing_project(root) or root)
+    around = enclosing_project(root) if is_own_project else None
+    if around and state_home().is_relative_to(around):  # the copy would have to hold itself
+        around = None
+    copy = Copy.named(checked_name(name), around or root)
     with locked(copy):
         if not copy.folder.exists():
             remove_scratch(copy)

@@ -8,7 +8,7 @@ import stat
 import sys
 import time
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from pathlib import Path
 
 from runs.saved.entries import permissions
@@ -111,6 +111,8 @@ class _Maker:
                     waiting += self._copy_folder(prefix)
                 self._pack.finish(durable=False)
             save_start(copy, self._start)
+            while wait(self._tasks, PROGRESS_SECONDS).not_done:
+                self._report_progress()
             for task in self._tasks:
                 task.result()
         finally:
@@ -214,4 +216,5 @@ class _Maker:
     def _report_progress(self) -> None:
         if time.monotonic() > self._next_report:
             self._next_report = time.monotonic() + 3 * PROGRESS_SECONDS
-            self._notice(f"Copying the project: {counted(len(self._start), 'file')} so far.")
+            count = len(self._start) + self.copier.count
+            self._notice(f"Copying the project: {counted(count, 'file')} so far.")

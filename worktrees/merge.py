@@ -14,11 +14,11 @@ from workspace.copies import Copy
 from workspace.gate import Gate
 from workspace.wording import counted, list_names, printable
 from worktrees.base import Base, Side
-from worktrees.catching_up import unresolved
+from worktrees.catching_up import take_back_killed_catch_up, unresolved
 from worktrees.commits import Commits, commits_for
 from worktrees.folder_kinds import FolderKinds
 from worktrees.merged_check import failing_checks
-from worktrees.record import Record, Transfer, locked
+from worktrees.record import Record, Transfer, locked, one_merge_at_a_time
 from worktrees.three_way import Outcome, three_way
 from worktrees.transfer import (
     add_transfer,
@@ -53,10 +53,11 @@ class Merge:
     def carry_out(self) -> End:
         """The status is "conflict" or "check_failed" if the model can mend what is in the way."""
         copy = self._copy
-        with locked(copy):
+        with one_merge_at_a_time(copy, self._events.notice), locked(copy):
             if is_at_work(copy):
                 raise Stop(f'a prompt is running in the copy "{copy.name}". Let it end first.')
             began = time.time_ns()
+            take_back_killed_catch_up(copy)
             base = Base(copy, Record.of(copy))
             work = base.copy_side()
             project = base.project_side()

@@ -2,8 +2,9 @@
 
 import contextlib
 import json
+import math
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Literal, get_args
@@ -46,6 +47,7 @@ class Record:
     transfers: list[Transfer] = field(default_factory=list)
     merged_at: int = 0  # in nanoseconds, as the times above
     merging: str = ""  # the journal of a merge that has begun and not ended
+    catching_up: str = ""  # likewise
     must_catch_up: bool = False  # a merge has failed, and the model is to mend that
 
     @classmethod
@@ -106,6 +108,16 @@ def locked(copy: Copy) -> Iterator[None]:
     with open(of_project / f".{copy.name}.lock", "ab", opener=open_private) as file:
         if not lock(file, LOCK_SECONDS):
             raise Stop(f'another command is busy with the copy "{copy.name}". Let it end first.')
+        yield
+
+
+@contextlib.contextmanager
+def one_merge_at_a_time(copy: Copy, notice: Callable[[str], None]) -> Iterator[None]:
+    """Two at once would each pass the check without the other's work."""
+    with open(copy.folder.parent / ".merges", "ab", opener=open_private) as file:
+        if not lock(file):
+            notice("Waiting for another merge into this project.")
+            lock(file, math.inf)
         yield
 
 

@@ -2,20 +2,28 @@
 
 import contextlib
 import hashlib
-import os
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from runs.events import End
-from runs.saved.entries import Change, Entry, changed_files, in_stages, permissions, read_entry
+from runs.saved.entries import (
+    Change,
+    Entry,
+    changed_files,
+    in_stages,
+    kind_of,
+    permissions,
+    read_entry,
+)
 from runs.saved.journal import Journal, save_event
 from runs.saved.loading import load
 from runs.saved.state_folder import StateFolder
 from runs.saved.store import SALT_BYTES, Store
 from runs.stop import Stop
 from undo.git.applying import apply_git
+from undo.git.hooks import hook_paths
 from undo.git.records import unapplied
 from undo.plan import Plan
 from undo.restore import apply, sweep
@@ -94,7 +102,10 @@ def write_commits(state: StateFolder, journal: Journal, commits: Commits, applie
         journal.append("git_step", durable=True, **commits.step.fields(), **packs)
         saved = load(journal.path, history=False)
     end = End("ok", run=journal.run, prompt=1, warnings=list(commits.warnings))
-    end.changed_files = changed_files(saved.prompts[0].changes)
+    effects = saved.prompts[0].effects
+    end.changed_files = changed_files(effects.changes)
+    effects.note_hooks(hook_paths(state.root))
+    end.warnings += effects.warnings()
     if applies:
         outcome = apply_git(state, journal, saved)
         end.git_applied = outcome.done
@@ -118,25 +129,23 @@ def new_base(base: Base, source: Side, files: Outcome) -> dict[str, list[Any] | 
 
 def add_transfer(base: Base, transfer: Transfer) -> None:
     base.record.transfers.append(transfer)
-    base.record.merging = ""
+    if transfer.is_merge:
+        base.record.merging = ""
+    base.record.catching_up = ""
     base.record.must_catch_up = False
     base.record.save(base.copy)
 
 
 def _as_it_is(side: Side, path: str, store: Store) -> Entry | None:
     """Raises if it is no longer what the merge was worked out for."""
-    planned = side.files.get(path)
-    above = os.path.dirname(side.top / path)
-    if planned is None and os.path.realpath(above) != above:  # a folder is to replace that link
+    if (planned := side.files.get(path)) is None:  # the write looks again, once there is room
         return None
     entry = read_entry(side.top, path, store, durable=True)
-    if entry and planned and entry.kind == "secret":
+    if entry and entry.kind == "secret":
         digest = hashlib.sha256(store.read(entry.data)[SALT_BYTES:]).hexdigest()
         is_same = digest == planned.data
-    elif entry and planned:
-        is_same = entry.kind == planned.kind and (entry.kind != "file" or entry == planned)
     else:
-        is_same = entry == planned
+        is_same = entry == planned or kind_of(entry) == planned.kind != "file"
     if not is_same:
         raise Stop(f"nothing was changed, as {side.top / path} has changed just now. Try again.")
     return entry

@@ -1,11 +1,9 @@
 """Copies folders from a project that may be changing meanwhile."""
 
-import contextlib
 import errno
 import os
 import stat
 import threading
-from collections.abc import Iterator
 from pathlib import Path
 
 from workspace.files.copying import copy_file
@@ -20,6 +18,7 @@ class TreeCopier:
         self.project = project
         self._can_clone = True
         self.can_link = True
+        self.count = 0  # of the entries that it has come to
         self.unreadable: list[str] = []
         self.is_cancelled = threading.Event()
 
@@ -28,7 +27,9 @@ class TreeCopier:
         if self.is_cancelled.is_set():
             return
         os.mkdir(target)
-        for entry in self.entries_in(source):
+        entries = self.entries_in(source)
+        self.count += len(entries)
+        for entry in entries:
             place = f"{target}/{entry.name}"
             is_shared = shares and not is_rewritten_in_place(source, entry.name)
             if is_real_folder(entry):
@@ -49,19 +50,13 @@ class TreeCopier:
             self.unreadable.append(entry.path)
 
     def entries_in(self, folder: str) -> list[os.DirEntry[str]]:
-        with self.passing_over(folder):
-            return list(os.scandir(folder))
-        return []
-
-    @contextlib.contextmanager
-    def passing_over(self, path: str) -> Iterator[None]:
-        """Surrounds the reading of what may be gone by now, or may be closed to the user."""
         try:
-            yield
-        except (FileNotFoundError, NotADirectoryError):
-            pass
+            return list(os.scandir(folder))
+        except (FileNotFoundError, NotADirectoryError):  # it has just gone
+            return []
         except PermissionError:
-            self.unreadable.append(path)
+            self.unreadable.append(folder)
+            return []
 
     def _share(self, entry: os.DirEntry[str], target: str) -> bool:
         if self._can_clone:
