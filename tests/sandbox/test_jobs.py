@@ -278,7 +278,7 @@ def test_a_job_is_stopped_once_a_secret_file_is_no_longer_hidden_from_it(
 @pytest.mark.sample
 def test_a_switch_to_read_only_in_mid_prompt_stops_a_job(conversation, gemini, sleeper):
     def switch():
-        conversation.switch_mode("read-only", False)
+        conversation.switch_mode("read-only")
         return call("get_files_info")
 
     gemini.play(job(sleeper), switch, "done")
