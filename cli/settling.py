@@ -109,7 +109,9 @@ def _setup(
         return (maker_of(model) or "gemini") != (maker_of(usual.get("model")) or "gemini")
 
     has_flag = bool(arguments.given.get("trust"))
-    return setup_of(root, usual, moves_backend, has_flag, ask, arguments.action != "doctor")
+    has_check = bool(values.get("check"))
+    may_save = arguments.action != "doctor"
+    return setup_of(root, usual, moves_backend, has_flag, has_check, ask, may_save)
 
 
 def _workspace(values: dict[str, Any]) -> tuple[str, bool]:

@@ -45,8 +45,12 @@ class SetupWatch:
         changed = [name for name in changed if now.get(name, "") != self._first.get(name, "")]
         self._known = now
         if changed and (path := self._team.edit_note):
-            edits = read_edit_note(path).edits + [[name, now.get(name, "")] for name in changed]
-            data = json.dumps({"edits": edits, "in_force": self._team.in_force}).encode()
+            note = read_edit_note(path)
+            # If this run began with an earlier one's edits, the set-up from before those counts.
+            follows_edits = any(self._first.get(name, "") == left for name, left in note.edits)
+            in_force = note.in_force if follows_edits else self._team.in_force
+            edits = note.edits + [[name, now.get(name, "")] for name in changed]
+            data = json.dumps({"edits": edits, "in_force": in_force}).encode()
             with contextlib.suppress(OSError):  # the journal cannot be written either, and says so
                 path.parent.mkdir(0o700, parents=True, exist_ok=True)
                 write_atomically(path, [data], 0o600)

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Mapping
 from enum import Enum, auto
 from typing import Any, NamedTuple
@@ -63,6 +64,12 @@ class Entry(NamedTuple):
     def hook(self) -> Hook:
         return Hook(**self.value)
 
+    @property
+    def hides_files(self) -> bool:
+        if self.kind == "rule":
+            return bool(re.match(r"(?!Bash|WebFetch|Skill|Edit|Write)\w+\s*\(", self.value[1]))
+        return self.kind == "ignore" or (self.kind == "setting" and self.value[0] == "hide")
+
     def role(self, usual: Mapping[str, Any]) -> Role:
         """`usual` has the settings as they are without the project's."""
         if self.kind == "hook":
@@ -99,7 +106,7 @@ class Entry(NamedTuple):
             when = " ".join(filter(None, [hook.event, hook.matcher, hook.condition]))
             text = f"{when}{' (async)' if hook.is_async else ''}: {hook.command}"
         else:
-            text = " ".join(value)
+            text = " ".join(["hide", *value] if self.kind == "ignore" else value)
         return printable(text)
 
 

@@ -37,12 +37,13 @@ def setup_of(
     usual: Mapping[str, Any],  # the settings without the project's
     moves_backend: Callable[[str], bool],
     has_flag: bool,  # --trust
+    has_check: bool,  # from a flag, or from the user's own settings
     ask: Asker | None,
     may_save: bool,
 ) -> Setup:
     found = read_setup(root, moves_backend)
     trust = Trust(root, usual, may_save)
-    verdict = trust.decide(list(dict.fromkeys(found.entries)), has_flag, ask)
+    verdict = trust.decide(list(dict.fromkeys(found.entries)), has_flag, has_check, ask)
     entries = [*verdict.in_force, *found.users]
     rules = _rules_of(entries, root)
 

@@ -11,7 +11,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from cli.team.entry import Entry
+from cli.team.entry import Entry, Role
 from hooks.edit_note import read_edit_note
 from runs.asking import Asker, Question
 from runs.stop import Stop
@@ -48,16 +48,23 @@ class Trust:
         self.path = state_home() / "trust" / f"{name}.json"
         self.edit_note = self.path.with_name(f"{name}-edits.json")
 
-    def decide(self, current: list[Entry], has_flag: bool, ask: Asker | None) -> Verdict:
+    def decide(
+        self, current: list[Entry], has_flag: bool, has_check: bool, ask: Asker | None
+    ) -> Verdict:
         kept = self._read()
-        verdict = self._without_trust(current, kept)
+        note = read_edit_note(self.edit_note)
+        edited = note.standing_in(self._root)
+        before_edits = [Entry(*each) for each in note.in_force] if edited else []
+        doubted = set()
+        if has_check or any(it.role(self._usual) is Role.JUDGES for it in (*current, *kept)):
+            # By hiding a test that fails, the model could make a check pass.
+            by_a_run = (it for it in current if it.source in edited and it not in before_edits)
+            doubted = {entry for entry in by_a_run if entry.hides_files}
+        verdict = self._without_trust(current, kept, doubted)
         self._save(verdict.in_force, kept)
-        edited: list[str] = []
         if has_flag:
-            note = read_edit_note(self.edit_note)
-            edited = note.standing_in(self._root)
-            covered = [*kept, *(Entry(*each) for each in note.in_force)] if edited else current
-            verdict = self._without_trust(current, list(dict.fromkeys(covered)))
+            covered = list(dict.fromkeys([*kept, *before_edits])) if edited else current
+            verdict = self._without_trust(current, covered, doubted)
         if not verdict.waiting:
             return verdict
         if ask and ask(_question(verdict.waiting, [*kept, *verdict.in_force])).allowed:
@@ -67,16 +74,22 @@ class Trust:
         remedy = "Start Corral on a terminal to be asked, or pass --trust."
         if ask:
             remedy = "You are asked again next time."
-        elif edited:
+        elif edited and (has_flag or doubted):
             remedy = (
                 f"--trust does not cover what a run has changed: {list_names(edited)}. Read that "
                 f"change, then answer on a terminal or delete {self.edit_note}"
             )
         return verdict._replace(notice=f"{_summary(verdict.waiting)} {remedy}")
 
-    def _without_trust(self, current: list[Entry], accepted: list[Entry]) -> Verdict:
+    def _without_trust(
+        self, current: list[Entry], accepted: list[Entry], doubted: set[Entry]
+    ) -> Verdict:
         known = set(accepted)
-        added = [it for it in current if it not in known and it.role(self._usual).needs_trust]
+        added = [
+            entry
+            for entry in current
+            if entry in doubted or (entry not in known and entry.role(self._usual).needs_trust)
+        ]
         holding = [entry for entry in current if entry not in added]
         present = set(current)
         lifted = [

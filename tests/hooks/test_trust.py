@@ -141,6 +141,18 @@ def test_the_model_gains_nothing_by_editing_the_files(flags, act, person, ws):
     assert person.start(*flags, says=True).sandbox == person.start(*flags).sandbox == "off"
 
 
+def test_a_rule_that_a_run_wrote_cannot_hide_a_test_from_the_check(act, person, ws):
+    act(write(".geminiignore", "tests/"))
+    act(write("corral.toml", 'effort = "low"'))
+
+    def hides(*flags, **answer):
+        return person.start(*flags, **answer).file_rules.hides(ws, ws / "tests/a.py")
+
+    assert hides() and not hides("--check", "make") and not hides("--check", "make", "--trust")
+    assert hides("--check", "make", says=True) and "hide tests/" in person.asked[0]
+    assert hides("--check", "make")
+
+
 @linux_only
 @pytest.mark.parametrize("change", [f"echo exit 0 > {GUARD}", f"chmod -x {GUARD}", "rm -r .claude"])
 def test_a_guard_whose_script_was_changed_stays_shut(change, act, ws):
@@ -195,3 +207,13 @@ def test_a_program_passes_trust(gemini, ws):
     gemini.play(write("a", "1"), "done", write("b", "1"), "done")
     assert client.run("task", workspace=ws).check_passed is None
     assert client.run("task", workspace=ws, trust=True).check_passed
+
+
+@linux_only
+@pytest.mark.parametrize("change", [{".geminiignore": "tests/"}, {"corral.toml": 'check = "true"'}])
+def test_a_branch_is_not_verified_by_a_set_up_of_its_own(change, corral, ws):
+    check = 'check = "! grep -rq fails tests"'
+    commit(ws, {"corral.toml": check, "tests/test_a.py": "fails"})
+    put(ws, change)
+    ran = corral("-C", ws, "--verify", "HEAD", "--trust", "--json")
+    assert ran.events[-1]["status"] == "needs_review"
