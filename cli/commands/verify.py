@@ -13,6 +13,7 @@ from check.outcomes import Report
 from check.running import Bench
 from cli.console import Console
 from cli.signals import signals_to
+from cli.team.on_a_branch import objection_to_setup
 from runs import events
 from runs.events import End
 from runs.limits import Budget
@@ -48,6 +49,10 @@ class _Branch:
 
     def had_tests(self, check: Check) -> bool:
         return any(map(self._tests(check.script).is_test, self._base.files))
+
+    def objection_to_setup(self) -> str:
+        old_tests = filter(self._tests(None).may_sway, self._base.files)
+        return objection_to_setup(self._settings, self._root, self.changes, old_tests)
 
     def recorded_changes(self) -> Sequence[Change]:
         return self.changes
@@ -99,6 +104,8 @@ def verify(revision: str, settings: Settings, console: Console) -> End:
         changed_tests = {p for check in checks for p in branch.old_tests(check, reports).to_name}
         denials = commands.end_prompt()
     end = _ending(findings, rule)
+    if end.status == "ok" and (why := branch.objection_to_setup()):
+        end = End("needs_review", error=f"{why}. --tests may-change accepts that.")
     if denials:
         end.went_without = [{"name": each.name, "flag": each.flag} for each in denials]
         end.warnings.append(closing_line(denials))

@@ -66,6 +66,9 @@ def _laid_out(text: str, hint: str) -> str:
     """Wrapped at spaces. The hint stays whole, with room behind it for the answer."""
     width = size_of(sys.stderr).columns - 1
     wrapper = textwrap.TextWrapper(width, break_long_words=False, break_on_hyphens=False)
-    rows = [row for line in harmless(text).split("\n") for row in wrapper.wrap(line)] or [""]
+    rows = []
+    for line in harmless(text).split("\n"):
+        wrapper.subsequent_indent = "    " if line.startswith(" ") else ""  # an item of a list
+        rows += wrapper.wrap(line) or [""]
     fits = len(f"{rows[-1]}{hint}yes") <= width
     return paint("\n".join(rows), "bold", sys.stderr) + (hint if fits else f"\n{hint.lstrip()}")
