@@ -17,9 +17,9 @@ from workspace.files.removal import remove_tree
 from workspace.user_folders import state_home
 from workspace.wording import counted, list_names
 from worktrees.base import FOLDER, Base, Side
+from worktrees.bulk import share_dependencies
 from worktrees.commits import commits_for
 from worktrees.folder_kinds import has_changed_since
-from worktrees.making import share_dependencies
 from worktrees.own_git import tips_of
 from worktrees.record import Record, Transfer, locked, scratch_copy
 from worktrees.text_merge import has_markers

@@ -8,8 +8,6 @@ import stat
 import sys
 import time
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor, wait
-from pathlib import Path
 
 from runs.saved.entries import permissions
 from runs.saved.store import PACK_PREFIX, PackWriter
@@ -18,8 +16,8 @@ from workspace.copies import Copy
 from workspace.files.atomic import is_temporary, usual_mode
 from workspace.files.copying import copy_file
 from workspace.files.removal import remove_tree
-from workspace.links import is_link, is_real_folder
-from workspace.wording import counted, list_names
+from workspace.links import is_link
+from workspace.wording import list_names
 from worktrees.base import (
     FOLDER,
     MAX_KEPT_BYTES,
@@ -29,13 +27,14 @@ from worktrees.base import (
     save_start,
     store_of,
 )
+from worktrees.bulk import Copied, Part, copy_parts, copying_parts
 from worktrees.folder_kinds import FolderKinds
-from worktrees.own_git import copy_repository, head_of, tips_of
-from worktrees.portable import make_portable
+from worktrees.own_git import head_of, tips_of
 from worktrees.record import Record, scratch_copy
-from worktrees.trees import TreeCopier, folder_mode, link_target, make_link
+from worktrees.trees import folder_mode, link_target, make_link
 
-PROGRESS_SECONDS = 3  # a longer wait is reported
+PROGRESS_SECONDS = 5  # a longer wait is reported
+FILES_WORTH_A_PROCESS = 1000
 _BINARY = getattr(os, "O_BINARY", 0)
 _READING = os.O_RDONLY | _BINARY | getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0)
 _WRITING = os.O_WRONLY | os.O_CREAT | os.O_EXCL | _BINARY
@@ -43,6 +42,7 @@ _COARSEST_TICK_NS = 2 * 10**9  # a file that changed so lately can change again 
 _stamp_of = operator.attrgetter("st_mode", "st_size", "st_mtime_ns", "st_ctime_ns", "st_ino")
 
 Notice = Callable[[str], None]
+Entries = list[os.DirEntry[str]]
 
 
 def make_copy(copy: Copy, notice: Notice) -> None:
@@ -65,116 +65,107 @@ def fill(copy: Copy, notice: Notice) -> None:
     remove_tree(copy.folder)
     copy.folder.mkdir(0o700)
     copy.notes.mkdir()
-    maker = _Maker(copy, notice)
-    maker.make()
-    if not maker.copier.can_link:
+    copied = _Maker(copy, notice).make()
+    if not copied.could_link:
         notice(
             "The state folder is on another file system, so the dependencies had to be copied. "
             "Set CORRAL_HOME to a folder on the project's, and they take no room."
         )
-    if unreadable := [os.path.relpath(path, copy.project) for path in maker.copier.unreadable]:
+    if unreadable := [os.path.relpath(path, copy.project) for path in copied.unreadable]:
         notice(f"Left out of the copy, for lack of permission: {list_names(sorted(unreadable))}")
 
 
-def share_dependencies(source: Path, target: Path, original: Path, copier: TreeCopier) -> None:
-    """`original` is the folder's path in the project."""
-    copier.copy_tree(str(source), str(target), shares=True)
-    make_portable(target, original, copier.project)
-
-
 class _Maker:
-    """All but the sources is copied in a second thread, as most of the time is the kernel's."""
-
     def __init__(self, copy: Copy, notice: Notice) -> None:
         self._copy = copy
+        self._project = str(copy.project)
+        self._top = str(copy.top)
         self._notice = notice
         self._kinds = FolderKinds(copy.project)
-        store_of(copy).folder.mkdir(0o700)
-        self._pack = PackWriter(f"{store_of(copy).folder}/{PACK_PREFIX}start")
+        self._rows: dict[str, Row] = {}
+        self._files: list[str] = []  # the sources
+        self._parts: list[Part] = []  # all else
+        self._unreadable: list[str] = []
         self._usual_bits = usual_mode(0o777)
-        self._record = Record(time.time())
-        self._start: dict[str, Row] = {}
-        self._repositories: list[str] = []
-        self._helper = ThreadPoolExecutor(1)
-        self._tasks: list[Future[None]] = []
         self._settled_before = time.time_ns() - _COARSEST_TICK_NS
         self._next_report = time.monotonic() + PROGRESS_SECONDS
-        self.copier = TreeCopier(copy.project)
 
-    def make(self) -> None:
+    def make(self) -> Copied:
         copy = self._copy
         copy.top.mkdir(folder_mode(copy.project.stat()))
-        try:
-            with self._pack.file:
-                waiting = [""]
-                for prefix in waiting:
-                    waiting += self._copy_folder(prefix)
-                self._pack.finish(durable=False)
-            save_start(copy, self._start)
-            while wait(self._tasks, PROGRESS_SECONDS).not_done:
-                self._report_progress()
-            for task in self._tasks:
-                task.result()
-        finally:
-            self.copier.is_cancelled.set()
-            self._helper.shutdown(cancel_futures=True)
-        record = self._record
-        record.generated = dict.fromkeys(record.generated, time.time_ns())
-        record.tips = {path: sorted(tips_of(copy.top / path)) for path in self._repositories}
-        record.branch, record.head = head_of(copy.top)
-        record.save(copy)
+        waiting = [("", list(os.scandir(copy.project)))]
+        while waiting:
+            waiting += self._lay_out(*waiting.pop())
+        work = (copy.project, copy.top, self._parts)
+        if self._parts and len(self._files) >= FILES_WORTH_A_PROCESS:
+            with copying_parts(*work, self._report_progress) as wait:
+                self._copy_files()
+                copied = wait()
+        else:
+            self._copy_files()
+            copied = copy_parts(*work, self._report_progress)
+        self._record().save(copy)
+        return copied._replace(unreadable=[*self._unreadable, *copied.unreadable])
 
-    def _copy_folder(self, prefix: str) -> list[str]:
-        """Returns the folders of sources in it."""
-        self._report_progress()
+    def _record(self) -> Record:
+        top = self._copy.top
+        record = Record()
+        for kind, path in self._parts:
+            if kind == "repository":
+                record.tips[path] = sorted(tips_of(top / path))
+            else:
+                record.generated[path] = time.time_ns()
+        record.branch, record.head = head_of(top)
+        return record
+
+    def _lay_out(self, prefix: str, entries: Entries) -> list[tuple[str, Entries]]:
+        """Makes a folder's links and folders of sources, and returns those folders."""
         folders = []
-        top = str(self._copy.top)
-        for entry in self.copier.entries_in(f"{self._copy.project}/{prefix}"):
+        for entry in entries:
             path = prefix + entry.name
-            target = f"{top}/{path}"
             try:
                 if entry.name == ".git":
-                    self._copy_repository(prefix[:-1])
+                    self._parts.append(("repository", prefix[:-1]))
                 elif entry.is_file(follow_symlinks=False):
-                    if not is_temporary(entry.name):
-                        self._start[path] = self._copy_file(entry.path, path, target)
-                elif is_real_folder(entry):
-                    folders += [f"{path}/"] if self._make_folder(entry, path, target) else []
+                    self._files += [] if is_temporary(entry.name) else [path]
                 elif is_link(entry):
                     link = link_target(entry.path, self._copy.project)
-                    make_link(link, target, entry.is_dir())
-                    self._start[path] = ("link", 0, link, (), ())
+                    make_link(link, f"{self._top}/{path}", entry.is_dir())
+                    self._rows[path] = ("link", 0, link, (), ())
+                elif entry.is_dir():
+                    kind = self._kinds.of(path)
+                    if kind == "sources":
+                        folders.append((f"{path}/", list(os.scandir(entry))))
+                        os.mkdir(f"{self._top}/{path}", folder_mode(entry.stat()))
+                        self._rows[path] = (*FOLDER, (), ())
+                    elif kind != "left out":
+                        self._parts.append((kind, path))
             except FileNotFoundError:  # the person has just removed it
                 continue
             except PermissionError:
-                self.copier.unreadable.append(entry.path)
+                self._unreadable.append(entry.path)
         return folders
 
-    def _copy_repository(self, path: str) -> None:
-        copy = self._copy
-        self._repositories.append(path)
-        ends = (copy.project / path, copy.top / path)
-        self._tasks.append(self._helper.submit(copy_repository, *ends, copy.project, self.copier))
+    def _copy_files(self) -> None:
+        """Their text also goes into one pack, as the base."""
+        store = store_of(self._copy)
+        store.folder.mkdir(0o700)
+        pack = PackWriter(f"{store.folder}/{PACK_PREFIX}start")
+        with pack.file:
+            for path in self._files:
+                self._report_progress()
+                try:
+                    self._rows[path] = self._copy_file(path, pack)
+                except FileNotFoundError:
+                    continue
+                except PermissionError:
+                    self._unreadable.append(f"{self._project}/{path}")
+            pack.finish(durable=False)
+        save_start(self._copy, self._rows)
 
-    def _make_folder(self, entry: os.DirEntry[str], path: str, target: str) -> bool:
-        """Returns whether it holds sources, which are left to the caller."""
-        kind = self._kinds.of(path)
-        if kind == "sources":
-            os.scandir(entry).close()  # one that cannot be listed is left out whole
-            os.mkdir(target, folder_mode(entry.stat()))
-            self._start[path] = (*FOLDER, (), ())
-        elif kind == "dependencies":
-            self._record.generated[path] = 0
-            places = (Path(entry), Path(target), Path(entry))
-            self._tasks.append(self._helper.submit(share_dependencies, *places, self.copier))
-        elif kind == "build":  # a compiler rewrites its files in place, so they are not shared
-            self._record.generated[path] = 0
-            self._tasks.append(
-                self._helper.submit(self.copier.copy_tree, entry.path, target, False)
-            )
-        return kind == "sources"
-
-    def _copy_file(self, source: str, path: str, target: str) -> Row:
+    def _copy_file(self, path: str, pack: PackWriter) -> Row:
+        source = f"{self._project}/{path}"
+        target = f"{self._top}/{path}"
         old = os.open(source, _READING)
         try:
             status = os.fstat(old)
@@ -186,7 +177,7 @@ class _Maker:
             in_copy = _stamp_of(self._write(target, data, status))
             content = hashlib.sha256(data).hexdigest()
             if is_text(data):
-                self._pack.add(content, data)
+                pack.add(content, data)
         else:  # it is large, or is being written
             copy_file(source, target, status.st_ino)
             in_copy = _stamp_of(os.lstat(target))
@@ -215,6 +206,5 @@ class _Maker:
 
     def _report_progress(self) -> None:
         if time.monotonic() > self._next_report:
-            self._next_report = time.monotonic() + 3 * PROGRESS_SECONDS
-            count = len(self._start) + self.copier.count
-            self._notice(f"Copying the project: {counted(count, 'file')} so far.")
+            self._next_report = time.monotonic() + 6 * PROGRESS_SECONDS
+            self._notice("Still copying the project. Large data and build folders take time.")

@@ -22,7 +22,8 @@ from workspace.gate import Gate
 from workspace.hard_links import make_all_private
 from workspace.paths import root_of
 from worktrees.base import Base, Side
-from worktrees.making import fill, share_dependencies
+from worktrees.bulk import share_dependencies
+from worktrees.making import fill
 from worktrees.record import scratch_copy
 from worktrees.three_way import three_way
 from worktrees.transfer import changes_for

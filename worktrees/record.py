@@ -38,7 +38,6 @@ class Transfer:
 
 @dataclass
 class Record:
-    made: float
     # By folder of dependencies or build output: the time after which a change in it is new.
     generated: dict[str, int] = field(default_factory=dict)
     branch: str = ""  # the ref that the copy began on

@@ -71,7 +71,9 @@ class _ThreeWay:
         return result
 
     def _is_ignored(self, path: str) -> bool:
-        return self._source.ignores(path) and self._target.ignores(path)
+        """A new rule of one side does not hold for a file that the other side has."""
+        target = self._target
+        return self._source.ignores(path) and (path not in target.files or target.ignores(path))
 
     def _stays(self, path: str) -> bool:
         """Of ignored files only text crosses, so a test's database never replaces the real one."""

@@ -3,7 +3,7 @@
 import errno
 import os
 import stat
-import threading
+from collections.abc import Callable
 from pathlib import Path
 
 from workspace.files.copying import copy_file
@@ -14,22 +14,18 @@ _NO_MORE_LINKS = (errno.EXDEV, errno.ENOTSUP, errno.ENOSYS)
 
 
 class TreeCopier:
-    def __init__(self, project: Path) -> None:
+    def __init__(self, project: Path, while_waiting: Callable[[], None] = lambda: None) -> None:
+        self._while_waiting = while_waiting
         self.project = project
         self._can_clone = True
         self.can_link = True
-        self.count = 0  # of the entries that it has come to
         self.unreadable: list[str] = []
-        self.is_cancelled = threading.Event()
 
     def copy_tree(self, source: str, target: str, shares: bool) -> None:
         """With `shares`, its files take no new room: they are clones, or else hard links."""
-        if self.is_cancelled.is_set():
-            return
+        self._while_waiting()
         os.mkdir(target)
-        entries = self.entries_in(source)
-        self.count += len(entries)
-        for entry in entries:
+        for entry in self.entries_in(source):
             place = f"{target}/{entry.name}"
             is_shared = shares and not is_rewritten_in_place(source, entry.name)
             if is_real_folder(entry):

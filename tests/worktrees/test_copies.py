@@ -32,7 +32,11 @@ def editable_install(project):
     (project / ".venv/bin/shop").chmod(0o755)
 
 
-def test_a_copy_has_uncommitted_work_ignored_files_and_its_own_git(repository, copy_of):
+@pytest.mark.parametrize("few", [0, 1000], ids=["two processes", "one"])
+def test_a_copy_has_uncommitted_work_ignored_files_and_its_own_git(
+    repository, copy_of, monkeypatch, few
+):
+    monkeypatch.setattr("worktrees.making.FILES_WORTH_A_PROCESS", few)
     put(repository, {"a": "edited\n", "new": "n", ".env": "K=1", "node_modules/p/i.js": "1"})
     put(repository, {"build/out": "o", "src/__pycache__/b.pyc": "x", "staged": "s"})
     git(repository, "add staged")
