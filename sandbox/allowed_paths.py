@@ -154,7 +154,7 @@ class AllowedPaths:
             toolchains=self.toolchains,
             tool_folders=tools,
             hidden={path: copy for tool in tools for path, copy in self._logins_in(tool).items()},
-            named=self._as_typed,
+            named=[*self._as_typed, *(p for p in scope.scripts if not is_within(p, [self._root]))],
             programs=self._own / "bin",
         )
 
