@@ -60,9 +60,11 @@ class Writes:
 
 
 class Keeper(Protocol):
-    """Undo's part. Its methods are called on other threads, while the command waits."""
+    """Undo's part. The last two methods are called on other threads, while the command waits."""
 
     outside_names: OutsideNames
+
+    def command_starts(self) -> None: ...
 
     @property
     def holds_all(self) -> bool: ...
@@ -98,6 +100,8 @@ class WriteWatch:
         """Surrounds one command. Gives what its supervisor needs."""
         self._writes.commands += 1
         self._options = options
+        if self.keeper:
+            self.keeper.command_starts()
         policy = prepared.policy
         if policy is None or not self.is_possible(root):
             self.note_unwatched()

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from runs.saved.entries import folders_above
 from sandbox.write_watch import Writes, WriteWatch
+from undo.generated_files import Written
 from workspace.files.stamps import Stamp
 
 _WRITE_NS = 250_000_000  # most programs have written a file this soon after they opened it
@@ -49,6 +50,13 @@ class Authorship:
         self._was_open = self.open_files
         paths = {*self._was_open, *writes.opened} if has_jobs else ()
         self.open_files = {path for path in paths if _is_open_for_writing(self._root / path)}
+
+    def written(self) -> Written | None:
+        """All that commands may have changed in place, if that is known."""
+        writes = self._writes
+        if not (self._is_known and writes.is_complete):
+            return None
+        return Written({*writes.times, *self._was_open}, writes.inodes)
 
     def after_look(self) -> None:
         self._late = self._take()

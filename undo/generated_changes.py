@@ -9,6 +9,8 @@ from runs.saved.store import Version
 from undo.generated_files import Difference, Seen
 from undo.snapshot import Snapshot
 from workspace.files.stamps import changed_at
+from workspace.generated import holds_dependencies
+from workspace.installed_code import can_run_later
 
 IsClaimed = Callable[[Difference], bool]
 
@@ -20,7 +22,7 @@ class GeneratedChanges:
         self._since = since
         self._is_watched = is_watched
         self.by_folder: dict[str, list[Change]] = {}
-        self.unclaimed: list[str] = []  # the folders in which others changed something
+        self.unclaimed: dict[str, list[Difference]] = {}  # what others changed, by folder
 
     def collect(self, is_claimed: IsClaimed) -> None:
         for folder, differences in self._snapshot.in_generated.items():
@@ -28,8 +30,8 @@ class GeneratedChanges:
                 if is_claimed(difference):
                     if changes := list(self._changes(difference)):
                         self.by_folder.setdefault(folder, []).extend(changes)
-                elif folder not in self.unclaimed:
-                    self.unclaimed.append(folder)
+                elif not _has_only_a_new_status(difference):
+                    self.unclaimed.setdefault(folder, []).append(difference)
 
     def _is_news(self, difference: Difference) -> bool:
         path, old, new = difference
@@ -73,6 +75,44 @@ class GeneratedChanges:
     @functools.cached_property
     def _copied_versions(self) -> dict[int, list[Version]]:
         return self._snapshot.holder.copied_versions()
+
+
+def changed_code(snapshot: Snapshot, since: int) -> dict[str, list[str]]:
+    """Look at every file, and return the dependencies that were written in place since then."""
+
+    def is_rewritten(difference: Difference) -> bool:
+        _, old, new = difference
+        if not (old and new) or old.stamp.inode != new.stamp.inode:
+            return False
+        return changed_at(new.stamp) >= since and not _has_only_a_new_status(difference)
+
+    found = snapshot.generated.refresh(snapshot.generated.tops, None, True, lambda: None)
+    rewritten = {folder: list(filter(is_rewritten, each)) for folder, each in found.items()}
+    return code_among(snapshot, rewritten)
+
+
+def code_among(snapshot: Snapshot, found: dict[str, list[Difference]]) -> dict[str, list[str]]:
+    """By folder of dependencies: the new or changed files that can run later."""
+    root = snapshot.root
+    code = {}
+    for folder, differences in found.items():
+        if holds_dependencies(f"{root}/{folder}"):
+            files = (path for path, _, new in differences if new and not _is_folder(new))
+            code[folder] = sorted(
+                path for path in files if path not in snapshot.written and can_run_later(root, path)
+            )
+    return {folder: paths for folder, paths in code.items() if paths}
+
+
+def _has_only_a_new_status(difference: Difference) -> bool:
+    _, old, new = difference
+    if not (old and new):
+        return False
+    return old.stamp[:3] == new.stamp[:3] and old.stamp.inode == new.stamp.inode
+
+
+def _is_folder(seen: Seen) -> bool:
+    return stat.S_ISDIR(seen.stamp.mode)
 
 
 def _is_file(seen: Seen) -> bool:

@@ -4,7 +4,7 @@ They are many, so none is read: a file is known by its stamp, and holder.py keep
 """
 
 import contextlib
-import json
+import marshal
 import os
 import stat
 import time
@@ -16,6 +16,9 @@ from runs.saved.store import Version
 from undo.unlocking import TO_READ, OpenFolders
 from workspace.files.atomic import is_temporary, open_private
 from workspace.files.stamps import Listing, Stamp, is_racy, list_folder, stamp_of
+
+MANY_FILES = 1000  # up to this, each look after a command is thorough
+_MARSHAL_VERSION = 2  # every Python reads it
 
 Row = tuple[int, ...]  # the fields of a Stamp, and then the number of the file's names
 
@@ -30,6 +33,13 @@ class Difference(NamedTuple):
     path: str
     old: Seen | None
     new: Seen | None
+
+
+class Written(NamedTuple):
+    """The files that commands may have changed in place."""
+
+    paths: Collection[str] = ()
+    inodes: Collection[int] = ()
 
 
 class _Folder(NamedTuple):
@@ -56,24 +66,33 @@ class GeneratedFiles:
         self.fresh: dict[str, dict[str, Version]] = {}
 
     def refresh(
-        self, tops: Collection[str], is_thorough: bool, reports: bool, progress: Callable[[], None]
+        self,
+        tops: Collection[str],
+        written: Written | None,
+        reports: bool,
+        progress: Callable[[], None],
     ) -> dict[str, list[Difference]]:
         """Look again. If it `reports`, return what differs, by generated folder.
 
-        Unless it `is_thorough`, it lists only the folders that have changed. It then misses a
-        write in place, which the next thorough look finds.
+        With `written`, it lists only the folders that hold those files, or whose own stamp has
+        changed. It then misses other writes in place, until a look without `written`.
         """
         self.is_complete = False
         self._reports = reports
         self.tops.update(tops)
+        suspects = None if written is None else self._folders_holding(written)
         with OpenFolders(self._root, TO_READ) as opened:
             found = {
-                top: self._compare_tree(top, top in tops, is_thorough, opened, progress)
+                top: self._compare_tree(top, top in tops, suspects, opened, progress)
                 for top in sorted(self.tops)
             }
         self.tops = set(tops)
         self.is_complete = True
         return {top: differences for top, differences in found.items() if reports and differences}
+
+    @property
+    def is_large(self) -> bool:
+        return sum(len(folder.listing) for folder in self._folders.values()) > MANY_FILES
 
     def versions(self, most_bytes: int) -> list[Version]:
         rows = (row for folder in self._folders.values() for _, row in folder.listing)
@@ -92,30 +111,35 @@ class GeneratedFiles:
     def save(self, file: Path) -> None:
         """Add what is new to the file, from which a killed command's changes can be found."""
         if self._unsaved:
-            folders = {path: self._folders.get(path) for path in self._unsaved}
+            folders = {path: tuple(self._folders.get(path, ())) for path in self._unsaved}
             file.parent.mkdir(0o700, exist_ok=True)
-            with open(file, "a", encoding="ascii", opener=open_private) as lines:
-                lines.write(json.dumps([sorted(self.tops), folders], separators=(",", ":")) + "\n")
+            with open(file, "ab", opener=open_private) as saved:
+                # JSON would take a tenth of a second for 50,000 files.
+                saved.write(marshal.dumps((self.tops, folders), _MARSHAL_VERSION))
             self._unsaved.clear()
 
     def load(self, file: Path) -> None:
-        with contextlib.suppress(OSError, ValueError), open(file, encoding="ascii") as lines:
-            for line in lines:
-                tops, folders = json.loads(line)
-                self.tops = set(tops)
+        with contextlib.suppress(OSError, EOFError, ValueError), open(file, "rb") as saved:
+            while True:
+                self.tops, folders = marshal.load(saved)
                 for path, fields in folders.items():
                     self._folders.pop(path, None)
                     if fields:
-                        listing = [(name, tuple(row)) for name, row in fields[2]]
-                        self._folders[path] = _Folder(
-                            tuple(fields[0]), True, listing, [], fields[4]
-                        )
+                        self._folders[path] = _Folder(*fields)
+
+    def _folders_holding(self, written: Written) -> set[str]:
+        folders = {path.rpartition("/")[0] for path in written.paths}
+        if written.inodes:  # a file may have a name in another folder too
+            for path, folder in self._folders.items():
+                if any(row[4] in written.inodes for _, row in folder.listing):
+                    folders.add(path)
+        return folders
 
     def _compare_tree(
         self,
         top: str,
         exists: bool,
-        is_thorough: bool,
+        suspects: set[str] | None,  # None: all folders are
         opened: OpenFolders,
         progress: Callable[[], None],
     ) -> list[Difference]:
@@ -128,7 +152,8 @@ class GeneratedFiles:
             progress()
             path, row = waiting.pop()
             known = self._folders.get(path, _NO_FOLDER)
-            if row and row == known.row and not (is_thorough or known.is_racy):
+            is_suspect = suspects is None or path in suspects or known.is_racy
+            if row and row == known.row and not is_suspect:
                 paths = (f"{path}/{name}" for name, _ in known.subfolders)
                 waiting += [(each, self._row_of_folder(each)) for each in paths]
                 continue
@@ -159,6 +184,10 @@ class GeneratedFiles:
     ) -> None:
         old_rows = {name: row for name, row in known.listing if not stat.S_ISDIR(row[0])}
         fresh = self.fresh.setdefault(top, {})
+        if not (old_rows or self._reports):  # as in the first look, which the model may wait for
+            files = ((name, row) for name, row in now.listing if stat.S_ISREG(row[0]))
+            fresh.update({f"{folder}/{name}": Version(r[4], r[1], r[2]) for name, r in files})
+            return
         for name, row in now.listing:
             if stat.S_ISDIR(row[0]) or is_temporary(name):
                 continue

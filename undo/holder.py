@@ -10,7 +10,7 @@ import filecmp
 import os
 import shutil
 import threading
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 
 import config
@@ -22,6 +22,7 @@ from workspace.hard_links import HELD
 Files = Mapping[str, Version]  # by path
 
 _SPARE_BYTES = 256 * 2**20  # of the disk, which no copy may take
+_POLL_SECONDS = 0.05
 
 
 class Holder:
@@ -95,19 +96,18 @@ class Holder:
         return versions
 
     def linked_version(self, inode: int) -> Version | None:
-        try:
-            return Version.of(os.lstat(f"{self._links}/{inode}"))
-        except OSError:
-            return None
+        status = _status_of(f"{self._links}/{inode}")
+        return Version.of(status) if status else None
 
     def keep(self, version: Version, is_secret: bool, needs_copy: bool) -> str | None:
         """Put a version that has left the workspace into the store. Returns its name there."""
         store = self._store
         name = version.name
         link = f"{self._links}/{version.inode}"
-        is_linked = not needs_copy and self.linked_version(version.inode) == version
-        if is_linked and store.resolved(name) == name:
-            return store.add_link(link, os.lstat(link))
+        status = None if needs_copy else _status_of(link)
+        is_linked = status is not None and Version.of(status) == version
+        if status and is_linked and store.resolved(name) == name:
+            return store.add_link(link, status)
         if is_linked or self.has_copy(version):
             source = link if is_linked else self._copy_of(version)
             if is_secret:
@@ -158,18 +158,22 @@ class BackgroundHolder:
                 self.is_idle.clear()
                 threading.Thread(target=self._work, daemon=True).start()
 
-    @contextlib.contextmanager
-    def paused(self) -> Iterator[None]:
+    def pause(self) -> None:
         """Two threads that both make many short calls slow each other down."""
         self._may_work.clear()
-        try:
-            yield
-        finally:
-            self._may_work.set()
+
+    def resume(self) -> None:
+        self._may_work.set()
+
+    def finish(self, while_waiting: Callable[[], None] = lambda: None) -> None:
+        self.resume()
+        while not self.is_idle.wait(_POLL_SECONDS):
+            self.resume()
+            while_waiting()
 
     def cancel(self) -> None:
         self._is_cancelled = True
-        self.is_idle.wait()
+        self.finish()
 
     def _work(self) -> None:
         while True:
@@ -191,6 +195,13 @@ class BackgroundHolder:
                 if must_copy or not holder.link(path, version):
                     with contextlib.suppress(OSError):  # a change to it will be named
                         holder.copy(path, version)
+
+
+def _status_of(place: str) -> os.stat_result | None:
+    try:
+        return os.lstat(place)
+    except OSError:
+        return None
 
 
 def _copy_name(version: Version) -> str:

@@ -29,7 +29,6 @@ MAX_BYTES_HELD_BETWEEN_RUNS = 2**20
 _NO_ROOM = "no room for a copy"
 _ONLY_LINKED = "no room for a copy, so a write in place would be lost"
 _SHARED = "hard links to files outside the workspace, which a write would change too"
-_POLL_SECONDS = 0.05
 
 
 class Gap(NamedTuple):
@@ -76,10 +75,7 @@ class Protection:
             if self._can_link(files):
                 self._folders.add(folder)
                 self.background.add(dict(files), must_copy=False)
-
-    def await_background(self, while_waiting: Callable[[], None]) -> None:
-        while not self.background.is_idle.wait(_POLL_SECONDS):
-            while_waiting()
+        self.background.resume()
 
     def make_shared_files_private(self, while_waiting: Callable[[], None]) -> tuple[int, list[Gap]]:
         """For commands whose writes are not reported. Returns how many files were replaced."""
@@ -133,7 +129,7 @@ class Protection:
             if entry == TOO_MANY_FILES:
                 gaps.append(Gap(f"{path}/", entry.data))
         if not is_watched:
-            self.await_background(while_waiting)
+            self.background.finish(while_waiting)
         return self._new(gaps)
 
     def _new(self, gaps: list[Gap]) -> list[Gap]:
@@ -163,7 +159,10 @@ class Protection:
         else:
             self._holder.release(self._large_links)
 
-    # While a command waits
+    # For the watch on commands' writes
+
+    def command_starts(self) -> None:
+        self.background.resume()
 
     @property
     def holds_all(self) -> bool:
@@ -172,7 +171,7 @@ class Protection:
     def await_hold(self, path: str) -> None:
         folders = tuple(self._folders)
         if is_among(path, folders) or any(folder.startswith(f"{path}/") for folder in folders):
-            self.background.is_idle.wait()
+            self.background.finish()
 
     def before_overwrite(self, path: str, file: os.stat_result) -> None:
         holder = self._holder
@@ -265,5 +264,4 @@ class Protection:
 
 def _samples(files: Files) -> list[tuple[str, Version]]:
     """The first and the last."""
-    items = list(files.items())
-    return items[:1] + items[1:][-1:]
+    return [(path, files[path]) for path in {min(files), max(files)}] if files else []

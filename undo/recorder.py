@@ -20,7 +20,7 @@ from undo.authorship import Author, Authorship
 from undo.ceiling import Ceiling
 from undo.describe import Describer
 from undo.forgetting import drop_idle_staging
-from undo.generated_changes import GeneratedChanges
+from undo.generated_changes import GeneratedChanges, code_among
 from undo.generated_files import Difference
 from undo.git.hooks import hook_paths
 from undo.git.records import GitRecorder
@@ -101,9 +101,14 @@ class Recorder:
 
     def settle(self, keeps_watching: bool = False) -> None:
         """Put on record what commands and jobs have changed so far."""
-        watcher = self._watcher
-        if watcher is None or not watcher.is_in_command:
-            return
+        if self._watcher and self._watcher.is_in_command:
+            self._record_changes(self._watcher, keeps_watching)
+        if self._watcher and not keeps_watching and (code := self._watcher.unreported_code()):
+            effects = Effects(runs_later=code)
+            self.journal.append("write", **effects.fields())
+            self._add(effects)
+
+    def _record_changes(self, watcher: Watcher, keeps_watching: bool) -> None:
         self._had_jobs = bool(self._jobs_are_running())  # asked first: a job may end at any time
         with self._cancellation.held():
             is_watched = watcher.is_watched and not self._is_in_tool
@@ -111,7 +116,7 @@ class Recorder:
             try:
                 self.git.collect()  # first, as only the files can be recovered after a kill
             finally:
-                effects = watcher.after_command(self._attribute)
+                effects = watcher.after_command(self._attribute, self._authorship.written())
                 self._written = []
                 self._is_in_foreground = self._is_in_tool = False
                 self._add(effects)
@@ -215,7 +220,7 @@ class Recorder:
 
     def _guard_against_jobs(self, watcher: Watcher) -> None:
         """A job that is running waits for no link, and does not announce writes to open files."""
-        watcher.protection.await_background(lambda: None)
+        watcher.protection.background.finish()
         watcher.protection.copy_open_files(self._authorship.open_files)
 
     def _new_watcher(self) -> Watcher:
@@ -268,6 +273,8 @@ class Recorder:
             for folder in generated.unclaimed
             if not (is_cache(folder) or folder.endswith(BYTECODE))
         ]
+        for folder, paths in code_among(snapshot, generated.unclaimed).items():
+            effects.runs_later.setdefault(folder, []).extend(paths)  # it may be a job's after all
         effects.outside = sorted(self._authorship.outside)
         effects.shared = shared
         effects.git_directly = self.git.changed_directly()

@@ -13,7 +13,7 @@ import config
 from runs.saved.entries import NOT_KEPT, Change, Entry, kind_of, permissions, read_entry
 from runs.saved.store import Store, StoreError, Version
 from undo.coverage import TOO_MANY_FILES, UNREADABLE, UNWATCHED, CopyBudget, Coverage
-from undo.generated_files import Difference, GeneratedFiles
+from undo.generated_files import Difference, GeneratedFiles, Written
 from undo.holder import Holder
 from undo.unlocking import TO_READ, OpenFolders
 from workspace.files.atomic import is_temporary
@@ -62,7 +62,7 @@ class Snapshot:
         self,
         after_command: bool = False,
         known: "Snapshot | None" = None,  # saves reading the files that it has read
-        is_thorough: bool = True,  # as for GeneratedFiles.refresh
+        written: Written | None = None,  # as for GeneratedFiles.refresh
     ) -> list[Change]:
         """Look again, and return what changed outside generated folders."""
         started = time.time_ns()
@@ -101,7 +101,7 @@ class Snapshot:
         }
         tops = {path for path, entry in self.placeholders().items() if entry.kind == "generated"}
         self.in_generated = self.generated.refresh(
-            tops, is_thorough, after_command, lambda: self.progress(0, len(stamps))
+            tops, written, after_command, lambda: self.progress(0, len(stamps))
         )
         return changes
 

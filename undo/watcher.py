@@ -14,6 +14,8 @@ from runs.saved.journal import Journal
 from runs.saved.state_folder import StateFolder, unwritable
 from runs.saved.store import Store, StoreError
 from undo.coverage import TOO_MANY_FILES, UNWATCHED
+from undo.generated_changes import changed_code
+from undo.generated_files import Written
 from undo.manifest import load_manifest, rows_of, save_manifest
 from undo.protection import Gap, Protection
 from undo.recovery import GENERATED_LISTING, RESERVE, record_effects
@@ -58,6 +60,7 @@ class Watcher:
         self._is_on_record = False  # the journal names the manifest
         self._unrecorded: set[str] = set()  # paths that differ from what is on record
         self._count = (0, 0)
+        self._unchecked_since = 0  # from then on, the looks relied on the sandbox's reports
         self._since = self._looked_at = 0
         self._end_heartbeat = threading.Event()
 
@@ -105,19 +108,36 @@ class Watcher:
             self._consent(self._gaps)
             self._gaps = []
 
-    def after_command(self, attribute: Attribute) -> Effects:
+    def after_command(self, attribute: Attribute, written: Written | None) -> Effects:
+        """`written` is what the sandbox has reported, if that is known to be all."""
         self._end_heartbeat.set()
         self.snapshot.progress = lambda done, total: None
         looked_at = self._looked_at
         self._looked_at = time.time_ns()
-        with self.protection.background.paused():
-            found = self.snapshot.refresh(after_command=True)
+        if not self.snapshot.generated.is_large:
+            written = None
+        self._unchecked_since = self._unchecked_since or (self._since if written else 0)
+        self.protection.background.pause()
+        try:
+            found = self.snapshot.refresh(after_command=True, written=written)
+        finally:
+            self.protection.background.resume()
         self._unrecorded.update(change.path for change in found)
         effects = attribute(found, self.snapshot, looked_at, self._since)
         self._unrecorded.update(change.path for change in effects.changes)
         record_effects(self._state, self._journal, self.store, effects)
         self.is_in_command = False
         return effects
+
+    def unreported_code(self) -> dict[str, list[str]]:
+        """The dependencies that were changed in place, and that the sandbox has not reported.
+
+        That takes an outside program, or a command that races the report. So one thorough look
+        for many commands will do.
+        """
+        since = self._unchecked_since
+        self._unchecked_since = 0
+        return changed_code(self.snapshot, since) if since else {}
 
     def close(self) -> None:
         self._end_heartbeat.set()
@@ -145,9 +165,9 @@ class Watcher:
 
         self.snapshot.progress = progress
         self._looked_at = time.time_ns()
-        with self.protection.background.paused():
-            # A watched write is copied as it then is, so it does no harm to miss an earlier one.
-            found = self.snapshot.refresh(known=known, is_thorough=not self.is_watched)
+        self.protection.background.pause()  # until the command starts
+        # A watched write is copied as it then is, so it does no harm to miss an earlier one.
+        found = self.snapshot.refresh(known=known, written=Written() if self.is_watched else None)
         self._unrecorded.update(change.path for change in found)
         return found
 
@@ -156,7 +176,7 @@ class Watcher:
             self._prefetch.wait(while_waiting)
             self._prefetch = None
         if not self.is_watched:  # a look must not count the links while they are being made
-            self.protection.await_background(while_waiting)
+            self.protection.background.finish(while_waiting)
         found = self._look(while_waiting) if self._manifest else []
         if not self._manifest:
             self._first_look(while_waiting)

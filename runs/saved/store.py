@@ -103,13 +103,16 @@ class Store:
     def add_link(self, path: str, status: os.stat_result) -> str | None:
         """Keep a file by a hard link, which outlasts its removal but not a write in place."""
         name = link_name(status)
-        if self._dry or self.link_to(name):
+        if self._dry:
             return name
         place = f"{self.folder}{os.sep}{name}{LINK}"
         try:
-            if os.path.lexists(place):
-                os.unlink(place)
-            os.link(path, place)
+            try:
+                os.link(path, place)
+            except FileExistsError:
+                if not self.link_to(name):
+                    os.unlink(place)
+                    os.link(path, place)
         except OSError:  # another file system, or one without hard links
             return None
         return name
@@ -132,11 +135,12 @@ class Store:
 
     def resolved(self, name: str) -> str:
         """For the name of a version: the name of its content, if that is known."""
-        try:
-            with open(f"{self.folder}{os.sep}{name}{SAME}") as file:
-                return file.read() or name
-        except OSError:
+        place = f"{self.folder}{os.sep}{name}{SAME}"
+        if not os.access(place, os.R_OK):
             return name
+        with open(place, errors="replace") as file:
+            digest = file.read()
+        return digest if len(digest) == len(name) and digest.isalnum() else name
 
     @contextlib.contextmanager
     def batch(self, files: int, durable: bool = False) -> Iterator[None]:

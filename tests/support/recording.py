@@ -16,17 +16,20 @@ from workspace.secrets.masking import Masker
 
 
 class Recording:
-    def __init__(self, root, resumed=None, home=None):
+    def __init__(self, root, resumed=None, home=None, commands=None):
+        """With `commands`, those run for real, and their writes are watched."""
         self.root, self.state = root, StateFolder(root.resolve(), home or state_home())
         self.heard = []
         self.events = Events(Masker({}), self.heard.append)
         self.journal = (
             Journal(self.state, resumed) if resumed else Journal.create(self.state, tools="full")
         )
+        self.commands = commands
         self.jobs = []  # the test stands in for those too
         git = GitRecorder(self.state, self.journal, self.events.notice)
+        writes = commands.writes if commands else None
         self.recorder = Recorder(
-            self.state, self.journal, self.events, Cancellation(), git, lambda: self.jobs
+            self.state, self.journal, self.events, Cancellation(), git, lambda: self.jobs, writes
         )
 
     def saved(self):
