@@ -51,6 +51,7 @@ class Recording:
         self.recorder._begin_watching(60)
         yield
         self.recorder._watcher._end_heartbeat.set()
+        self.recorder._watcher.protection.background.cancel()
         self.journal.beat()
         self.journal.close()
 

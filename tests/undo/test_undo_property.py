@@ -5,6 +5,7 @@ import itertools
 import os
 import shutil
 import stat
+import subprocess
 import tempfile
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from hypothesis.stateful import RuleBasedStateMachine, rule, run_state_machine_a
 from recording import Recording
 
 import config
+from runs.saved.entries import is_among
 from sandbox.commands import Commands
 from sandbox.options import CommandOptions
 from undo.git.applying import apply_git
@@ -26,14 +28,22 @@ from workspace.secrets.masking import Masker
 pytestmark = linux_only
 
 FILES = ["a", "b", "src/a", "src/deep/b", "data/a", "data/raw/b", "x.log", ".env", "build/o"]
-PATHS = st.sampled_from([*FILES, "src", "data", "data/raw", "build", "new", "new/a"])
-ACTS = ["create", "large", "append", "move", "replace", "delete", "chmod", "symlink"]
-STEPS = st.lists(st.tuples(st.sampled_from(ACTS), PATHS, PATHS), min_size=1, max_size=4)
+FILES += ["data/big", "node_modules/p/index.js", ".pytest_cache/v"]
+SHARED = "node_modules/p/shared.js"  # a hard link to a cache outside the workspace
+FOLDERS = ["src", "data", "data/raw", "build", "node_modules", "node_modules/p"]
+PATHS = st.sampled_from([*FILES, *FOLDERS, SHARED, "new", "new/a"])
+LINES = {
+    "create": "mkdir -p $(dirname {path}); printf '{text}' > {path}",
+    "large": "mkdir -p $(dirname {path}); printf '{large}' > {path}",
+    "append": "printf '{text}' >> {path}",
+    "move": "mkdir -p $(dirname {other}); mv -T {path} {other}",
+    "replace": "printf '{text}' > temporary; mv -T temporary {path}",
+    "delete": "rm -r {path}",
+    "chmod": "test -L {path} || chmod g+x {path}",
+    "symlink": "ln -sT {other} {path}",
+}
+STEPS = st.lists(st.tuples(st.sampled_from(list(LINES)), PATHS, PATHS), min_size=1, max_size=4)
 LARGE = 2000
-
-
-def covered(found):
-    return {path: row for path, row in found.items() if path.split("/")[0] != "build"}
 
 
 def contents(found):
@@ -41,61 +51,73 @@ def contents(found):
 
 
 class History(RuleBasedStateMachine):
+    """Its commands are not confined, so nothing reports their writes."""
+
+    commands = None
+
     def __init__(self):
         super().__init__()
-        self.scratch = Path(tempfile.mkdtemp(dir="."))
-        self.ws, self.numbers = (self.scratch / "ws").resolve(), itertools.count()
+        self.scratch = Path(tempfile.mkdtemp(dir=".")).resolve()
+        self.ws = self.scratch / "ws"
+        self.numbers = itertools.count()
         put(self.ws, {name: self.text() for name in FILES} | {"data/big": self.text(LARGE)})
-        put(self.ws, {".gitignore": "data/\nbuild/\n*.log\n.env\n"})
-        self.run = Recording(self.ws, home=self.scratch.resolve() / "state")
+        put(self.ws, {".gitignore": "data/\nbuild/\nnode_modules/\n*.log\n.env\n"})
+        self.cache = self.scratch / "cache"
+        put(self.cache, {"file": self.text()})
+        os.link(self.cache / "file", self.ws / SHARED)
+        self.open_run(None)
         self.other = Recording(self.ws, home=self.run.state.home).prompt()
         # What the person or the other run last saved at a path, while nothing has replaced it.
         self.persons = {}
+        self.has_job_written = False
         self.next_prompt()
 
     def teardown(self):
         self.run.close()
         self.other.close()
+        if self.commands:
+            self.commands.close()
         shutil.rmtree(self.scratch)
+
+    def open_run(self, journal):
+        self.run = Recording(self.ws, journal, self.scratch / "state", self.commands)
 
     def text(self, length=0):
         """Never the same twice, and never of the same length within one tick of the clock."""
         number = next(self.numbers)
         return f"text {number}".ljust(length + number + 10)
 
-    def can_hold(self, name):
-        parents = [self.ws / each for each in Path(name).parents]
-        return all(not os.path.lexists(p) or (p.is_dir() and not p.is_symlink()) for p in parents)
-
     def can_write(self, name):
         path = self.ws / name
-        return self.can_hold(name) and not path.is_dir() and not path.is_symlink()
+        parents = [self.ws / each for each in Path(name).parents]
+        can_hold = all(
+            not os.path.lexists(p) or (p.is_dir() and not p.is_symlink()) for p in parents
+        )
+        return can_hold and not path.is_dir() and not path.is_symlink()
 
     def act(self, steps):
-        for act, name, other in steps:
-            path, target = self.ws / name, self.ws / other
-            if not (self.can_hold(name) and self.can_hold(other)):
-                continue
-            with contextlib.suppress(OSError):
-                if act in ("create", "large", "append") and self.can_write(name):
-                    path.parent.mkdir(parents=True, exist_ok=True)
-                    with path.open("a" if act == "append" else "w") as file:
-                        file.write(self.text(LARGE * (act == "large")))
-                elif act == "move":
-                    os.renames(path, target)
-                elif act == "replace":
-                    put(self.ws, {"temporary": self.text()})
-                    os.replace(self.ws / "temporary", path)
-                elif act == "delete":
-                    (shutil.rmtree if path.is_dir() and not path.is_symlink() else os.unlink)(path)
-                elif act == "chmod" and not path.is_symlink():
-                    path.chmod(path.stat().st_mode ^ 0o010)
-                elif act == "symlink":
-                    path.symlink_to(other)
-
-    def note_agents_work(self, before):
+        line = "; ".join(
+            LINES[act].format(path=path, other=other, text=self.text(), large=self.text(LARGE))
+            for act, path, other in steps
+        )
+        before = tree(self.ws)
+        with self.cache_untouched():
+            if self.commands:
+                self.commands.start(self.ws, line).finish(60, Gate())
+            else:
+                subprocess.run(line, shell=True, cwd=self.ws, capture_output=True)
         now = tree(self.ws)
         self.persons = {p: row for p, row in self.persons.items() if now.get(p) == before.get(p)}
+
+    @contextlib.contextmanager
+    def cache_untouched(self):
+        published = tree(self.cache)
+        yield
+        assert tree(self.cache) == published
+
+    def note_others_work(self, name):
+        self.persons[name] = (self.ws / name).read_bytes()
+        self.start = None
 
     @rule()
     def next_prompt(self):
@@ -106,50 +128,44 @@ class History(RuleBasedStateMachine):
     def resume(self):
         self.run.recorder.settle()
         self.run.close()
-        self.run = Recording(self.ws, self.run.journal.path, self.run.state.home)
+        self.open_run(self.run.journal.path)
         self.next_prompt()
 
-    @rule(name=st.sampled_from([name for name in FILES if name != ".env"]))
+    @rule(name=st.sampled_from([SHARED, *(name for name in FILES if name != ".env")]))
     def tool_write(self, name):
         if self.can_write(name):
             self.persons.pop(name, None)
-            self.run.write(name, self.text())
+            with self.cache_untouched():
+                self.run.write(name, self.text())
 
-    @rule(steps=STEPS)
-    def command(self, steps):
-        before = tree(self.ws)
+    @rule(steps=STEPS, person_saves=st.booleans())
+    def command(self, steps, person_saves):
         with self.run.command():
             self.act(steps)
-        self.note_agents_work(before)
+            if person_saves and self.commands:
+                put(self.ws, {"mine": self.text()})
+                self.note_others_work("mine")
 
     @rule(steps=STEPS, then_undo=st.booleans())
     def kill(self, steps, then_undo):
-        before = tree(self.ws)
         with self.run.killed_command():
             self.act(steps)
-        self.note_agents_work(before)
-        self.run = Recording(self.ws, self.run.journal.path, self.run.state.home)
-        self.undo(False, False) if then_undo else self.next_prompt()
+        self.open_run(self.run.journal.path)
+        self.undo(False, False, None) if then_undo else self.next_prompt()
 
     @rule(name=st.sampled_from(FILES))
     def person_saves(self, name):
-        if self.run.jobs:  # while a job runs, only between prompts can the person be told apart
-            self.run.recorder.settle()
+        if self.has_job_written:  # a save within a moment of a job's write counts as the job's
+            self.run.recorder.settle(keeps_watching=True)
+            self.has_job_written = False
         if self.can_write(name):
             put(self.ws, {name: self.text()})
             self.note_others_work(name)
-        if self.run.jobs:
-            self.next_prompt()
 
-    def note_others_work(self, name):
-        self.persons[name], self.start = (self.ws / name).read_bytes(), None
-
-    @rule(name=st.sampled_from(FILES[:-2]), steps=STEPS, by_command=st.booleans())
+    @rule(name=st.sampled_from(FILES[:7]), steps=STEPS, by_command=st.booleans())
     def other_run_works_during_a_command(self, name, steps, by_command):
-        before = tree(self.ws)
         with self.run.command():
             self.act(steps)
-            self.note_agents_work(before)
             if self.can_write(name):
                 with self.other.command() if by_command else contextlib.nullcontext():
                     text = self.text()
@@ -162,30 +178,45 @@ class History(RuleBasedStateMachine):
         if not self.run.jobs:
             with self.run.command():
                 self.run.jobs.append("job")
-        before = tree(self.ws)
+        self.run.recorder.settle(keeps_watching=True)
         self.act(steps)
-        self.note_agents_work(before)
+        self.has_job_written = True
+        if not self.commands:  # it might have been the person
+            self.start = None
         if ends:
             self.run.jobs.clear()
             self.run.recorder.settle()
 
-    @rule(whole_run=st.booleans(), then_redo=st.booleans())
-    def undo(self, whole_run, then_redo):
+    @rule(whole_run=st.booleans(), then_redo=st.booleans(), first=st.none() | PATHS)
+    def undo(self, whole_run, then_redo, first):
         self.run.jobs.clear()
-        saved, before = self.run.saved(), tree(self.ws)
-        prompt = saved.latest_standing()
-        if prompt:
+        saved = self.run.saved()
+        before = tree(self.ws)
+        if prompt := saved.latest_standing():
             prompts = saved.prompts if whole_run else [prompt]
-            is_fresh = not saved.undos or saved.undos[-1].prompts != [p.number for p in prompts]
+            if first:
+                self.undo_part(prompts, first)
             reversal = self.checked(lambda: undo(self.run.state, self.run.journal, prompts))
-            is_alone = self.start and prompts == saved.prompts[-1:]
-            is_alone = is_alone and not prompt.effects.shared
-            if is_alone and not prompt.effects.beyond_cover() and not reversal.by_products:
-                assert not reversal.left and covered(tree(self.ws)) == covered(self.start)
-            if then_redo and reversal.done and is_fresh:
-                self.redo()
+            effects = prompt.effects
+            if self.start and prompts == saved.prompts[-1:] and not effects.shared:
+                assert not (effects.beyond_cover() or reversal.left or reversal.by_products)
+                assert tree(self.ws) == self.start
+            is_fresh = not saved.undos or saved.undos[-1].prompts != [p.number for p in prompts]
+            if then_redo and is_fresh:
+                for _ in self.run.saved().undos[len(saved.undos) :]:
+                    self.redo()
                 assert tree(self.ws) == before
         self.next_prompt()
+
+    def undo_part(self, prompts, path):
+        def others():
+            found = tree(self.ws)
+            return {p: found[p] for p in found if not (is_among(p, [path]) or is_among(path, [p]))}
+
+        self.persons.pop(path, None)  # to name a file is to choose that it goes
+        before = others()
+        self.checked(lambda: undo(self.run.state, self.run.journal, prompts, only=[path]))
+        assert others() == before
 
     @rule()
     def redo(self):
@@ -197,17 +228,28 @@ class History(RuleBasedStateMachine):
 
     def checked(self, reverse):
         before = tree(self.ws)
-        reversal = reverse()
-        after, store = tree(self.ws), self.run.state.store
-        kept = [c.before for c in reversal.done if c.before and c.before.kind in ("file", "secret")]
+        with self.cache_untouched():
+            reversal = reverse()
+        after = tree(self.ws)
+        store = self.run.state.store
+        replaced = (
+            old for _, old, new in reversal.done if not (old and new and old.data == new.data)
+        )
+        kept = [entry for entry in replaced if entry and entry.kind in ("file", "secret")]
         salted = {e.data for e in kept if e.kind == "secret" and not store.link_to(e.data)}
         stored = {store.read(entry.data)[16 * (entry.data in salted) :] for entry in kept}
-        for folder in store.folder.glob("*.folder"):
-            stored |= contents(tree(folder))
         assert contents(before) - contents(after) <= stored
         for name, data in self.persons.items():
             assert after[name][1] == data
         return reversal
+
+
+class WatchedHistory(History):
+    """Its commands run in the real sandbox, which reports each write."""
+
+    def __init__(self):
+        self.commands = Commands()
+        super().__init__()
 
 
 GIT_LINES = [
@@ -299,11 +341,19 @@ def test_git_moves_with_the_files_and_no_commit_is_lost(bubblewrap, tmp_path):
 
 
 @pytest.mark.slow
-def test_undo_and_redo_never_destroy_bytes(monkeypatch):
+@pytest.mark.parametrize("is_watched", [False, True])
+def test_undo_and_redo_never_destroy_bytes(monkeypatch, request, is_watched):
+    if is_watched:
+        request.getfixturevalue("bubblewrap")
+        monkeypatch.setattr("undo.generated_files.MANY_FILES", 0)
     monkeypatch.setattr(config, "MAX_UNDO_FILE_BYTES", LARGE)
     monkeypatch.setattr(os, "fsync", lambda descriptor: None)  # no power is cut, and it is slow
     examples = int(os.environ.get("CORRAL_TESTS_HISTORIES", 25))
     run_state_machine_as_test(
-        History,
-        settings=settings(max_examples=examples, stateful_step_count=20, phases=[Phase.generate]),
+        WatchedHistory if is_watched else History,
+        settings=settings(
+            max_examples=examples // 2 if is_watched else examples,
+            stateful_step_count=20,
+            phases=[Phase.generate],
+        ),
     )
