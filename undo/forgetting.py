@@ -119,5 +119,11 @@ def drop_idle_staging(state: StateFolder) -> None:
                 remove_tree(staging)
 
 
+def is_held_needed(state: StateFolder, own: Path) -> bool:
+    """By another run that is going, or by one that was killed. Ask only while `state` is locked."""
+    has_staging = any(state.folder.glob(state.staging("*").name))
+    return has_staging or any(is_going(path) for path in state.journals() if path != own)
+
+
 def _ends_in_a_script(journal: bytes) -> bool:
     return _SCRIPT.findall(journal)[-1:] == [b"script"]

@@ -16,11 +16,11 @@ IsClaimed = Callable[[Difference], bool]
 
 
 class GeneratedChanges:
-    def __init__(self, snapshot: Snapshot, since: int, is_watched: bool) -> None:
-        """If the command's writes were watched, the look before it was not thorough."""
+    def __init__(self, snapshot: Snapshot, since: int, was_look_quick: bool) -> None:
+        """If the look before the command was quick, it has missed the person's writes in place."""
         self._snapshot = snapshot
         self._since = since
-        self._is_watched = is_watched
+        self._was_look_quick = was_look_quick
         self.by_folder: dict[str, list[Change]] = {}
         self.unclaimed: dict[str, list[Difference]] = {}  # what others changed, by folder
 
@@ -40,7 +40,7 @@ class GeneratedChanges:
         if not (old and new and _is_file(old) and old.stamp.inode == new.stamp.inode):
             return True
         is_overwritten = new.stamp.inode in self._snapshot.generated.overwritten
-        if not self._is_watched or is_overwritten or old.stamp.mode != new.stamp.mode:
+        if not self._was_look_quick or is_overwritten or old.stamp.mode != new.stamp.mode:
             return changed_at(new.stamp) >= self._since or old.stamp[:3] != new.stamp[:3]
         return new.stamp.modified >= self._since and old.stamp[:3] != new.stamp[:3]
 
@@ -60,7 +60,7 @@ class GeneratedChanges:
     def _version_at_the_start(self, old: Seen, new: Seen | None) -> Version:
         """The person may have written to the file since it was last seen."""
         seen = Version.of(old.stamp)
-        if not self._is_watched:
+        if not self._was_look_quick:
             return seen
         linked = self._snapshot.holder.linked_version(seen.inode)
         if linked == seen:

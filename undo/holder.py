@@ -7,6 +7,7 @@ Once a command has changed such a file, what was held moves to the store.
 import collections
 import contextlib
 import filecmp
+import math
 import os
 import shutil
 import threading
@@ -34,6 +35,7 @@ class Holder:
         self._linked: set[str] | None = None  # the names in `_links`
         # This prompt's commands made these versions. Undo goes back past them, so needs no copy.
         self.passing: set[Version] = set()
+        self.passing_since = math.inf  # after a kill, only a version's time can tell that
 
     def room(self) -> int:
         """For one more copy, in bytes."""
@@ -70,7 +72,20 @@ class Holder:
             self._copies.mkdir(0o700, parents=True, exist_ok=True)
             temporary = f"{self._copies}/{temporary_name()}"
             copy_file(f"{self._root}/{path}", temporary, version.inode, must_clone=must_clone)
+            if os.lstat(temporary).st_mtime_ns != version.modified:
+                os.unlink(temporary)
+                raise FileNotFoundError(f"that version of {path} is gone")
             os.replace(temporary, place)
+
+    def can_clone(self, path: str, version: Version) -> bool:
+        temporary = f"{self._links}/{temporary_name()}"
+        try:
+            self._links.mkdir(0o700, exist_ok=True)
+            copy_file(f"{self._root}/{path}", temporary, version.inode, must_clone=True)
+            os.unlink(temporary)
+        except OSError:
+            return False
+        return True
 
     def has_link(self, inode: int) -> bool:
         return os.path.lexists(f"{self._links}/{inode}")
@@ -103,6 +118,8 @@ class Holder:
         """Put a version that has left the workspace into the store. Returns its name there."""
         store = self._store
         name = version.name
+        if version in self.passing:
+            return name
         link = f"{self._links}/{version.inode}"
         status = None if needs_copy else _status_of(link)
         is_linked = status is not None and Version.of(status) == version
@@ -116,7 +133,7 @@ class Holder:
                 digest = store.add_file(source) if is_linked else store.move_in(source)
             store.note_same(name, digest)
             return digest
-        if version in self.passing or store.has(store.resolved(name)):
+        if version.modified >= self.passing_since or store.has(store.resolved(name)):
             return store.resolved(name)
         return None
 

@@ -110,7 +110,8 @@ def _way_back(
     uncovered = f"undo does not cover it ({why_uncovered(history[0].path, gap)})" if gap else ""
     if kind_of(original) == "uncovered" or (uncovered and kind_of(current) == "uncovered"):
         return current, uncovered
-    if current == original and gap not in _MOVED_IN:
+    # If the last change led back to the original, it may have wiped out a save of the person's.
+    if current == original and gap not in _MOVED_IN and (gap or current != history[-1].after):
         return current, ""
     if original and original.kind == "generated" and not store.find(original.data + FOLDER):
         return current, "generated folders are not copied"

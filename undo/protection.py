@@ -6,8 +6,9 @@ files are copied in advance, as far as there is room. What is left over is a Gap
 
 import contextlib
 import errno
+import itertools
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import config
@@ -29,6 +30,7 @@ MAX_BYTES_HELD_BETWEEN_RUNS = 2**20
 _NO_ROOM = "no room for a copy"
 _ONLY_LINKED = "no room for a copy, so a write in place would be lost"
 _SHARED = "hard links to files outside the workspace, which a write would change too"
+_SAMPLES = 3  # the files of a folder that show what its file system can do
 
 
 class Gap(NamedTuple):
@@ -59,6 +61,7 @@ class Protection:
         self._large_links: set[str] = set()
         self._gaps: set[Gap] = set()
         self._refused: list[str] = []
+        self.are_all_linked = True  # the generated folders
 
     def begin_prompt(self) -> None:
         """The last prompt's results are what an undo of this one goes back to."""
@@ -120,7 +123,10 @@ class Protection:
         fresh = snapshot.generated.fresh
         # Build output goes first, as no lock file brings it back.
         for folder in sorted(fresh, key=lambda each: holds_dependencies(f"{self._root}/{each}")):
-            files = self._needed(folder, fresh[folder])
+            if is_watched and self.are_all_linked:  # in case the person edits what is passing
+                files: Files = fresh[folder]
+            else:
+                files = self._needed(folder, fresh[folder])
             if files and (reason := self._cover_folder(folder, files, is_watched)):
                 place = self._root / folder
                 gaps.append(Gap(f"{folder}/", reason, not is_rebuilt_unaided(place)))
@@ -230,6 +236,9 @@ class Protection:
             largest = max(version.size for version in files.values())
             return "" if largest <= self._holder.room() else _ONLY_LINKED
         place = self._root / folder
+        if any(self._holder.can_clone(*sample) for sample in self._samples(files)):
+            self.background.add(files, must_copy=True)
+            return ""
         if can_link and len(files) > MAX_DEPENDENCIES_COPIED and is_rebuilt_unaided(place):
             # Installers replace files, and write in place only to their notes at the top.
             notes = {
@@ -237,21 +246,24 @@ class Protection:
             }
             self.background.add(notes, must_copy=True)
             return "too many files to copy, so a write in place would be lost"
-        if self._can_clone(files) or self._take_room(files):
+        if self._take_room(files):
             self.background.add(files, must_copy=True)
             return ""
         return _ONLY_LINKED if can_link else _NO_ROOM
 
     def _can_link(self, files: Files) -> bool:
-        return any(self._holder.link(path, version) for path, version in _samples(files))
+        outcomes = [self._holder.link(*sample) for sample in self._samples(files)]
+        can_link = any(outcomes) or not outcomes
+        self.are_all_linked &= can_link
+        return can_link
 
-    def _can_clone(self, files: Files) -> bool:
-        for path, version in _samples(files):
-            if not self._holder.has_copy(version):
-                with contextlib.suppress(OSError):
-                    self._holder.copy(path, version, must_clone=True)
-                    return True
-        return False
+    def _samples(self, files: Files) -> Iterator[tuple[str, Version]]:
+        def is_there(item: tuple[str, Version]) -> bool:
+            with contextlib.suppress(OSError):
+                return Version.of(os.lstat(f"{self._root}/{item[0]}")) == item[1]
+            return False
+
+        return itertools.islice(filter(is_there, files.items()), _SAMPLES)
 
     def _take_room(self, files: Files) -> bool:
         sizes = self._copied | {path: version.size for path, version in files.items()}
@@ -260,8 +272,3 @@ class Protection:
             return False
         self._copied = sizes
         return True
-
-
-def _samples(files: Files) -> list[tuple[str, Version]]:
-    """The first and the last."""
-    return [(path, files[path]) for path in {min(files), max(files)}] if files else []

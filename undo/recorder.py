@@ -19,7 +19,7 @@ from undo.attribution import effects_of, without
 from undo.authorship import Author, Authorship
 from undo.ceiling import Ceiling
 from undo.describe import Describer
-from undo.forgetting import drop_idle_staging
+from undo.forgetting import drop_idle_staging, is_held_needed
 from undo.generated_changes import GeneratedChanges, code_among
 from undo.generated_files import Difference
 from undo.git.hooks import hook_paths
@@ -155,7 +155,7 @@ class Recorder:
         with contextlib.suppress(Stop):  # it is only tidying up
             drop_idle_staging(self.state)
             with self.state.locked():
-                if self._watcher and not any(self.state.folder.glob(self.state.staging("*").name)):
+                if self._watcher and not is_held_needed(self.state, self.journal.path):
                     self._watcher.protection.release()
         self.journal.close()
         with contextlib.suppress(Stop):  # a damaged run stays
@@ -262,7 +262,7 @@ class Recorder:
         }
         claimed = [c for c in found if self._claims(authors[c.path], c, snapshot)]
         own, shared = self._others.sort_out(claimed, snapshot, looked_at)
-        generated = GeneratedChanges(snapshot, since, self._watcher.is_watched)
+        generated = GeneratedChanges(snapshot, since, self._watcher.looks_quickly)
         generated.collect(self._claims_generated)
         effects = effects_of(own, generated.by_folder, snapshot, since)
         effects.unsure = {path for path in effects.unsure if authors.get(path) is Author.UNSURE}

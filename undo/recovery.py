@@ -75,6 +75,7 @@ def open_run(
             ended = min(ended, started + int(script["seconds"] * 1e9))
         snapshot = _snapshot_before(script, saved, state.root, store)
         snapshot.generated.load(state.staging(saved.name) / GENERATED_LISTING)
+        snapshot.holder.passing_since = saved.prompts[-1].time * 1e9 - TICK_NS
         unlisted = snapshot.placeholders().keys() - snapshot.generated.tops
         found = snapshot.refresh(after_command=True)
     except StoreError as error:
@@ -90,7 +91,7 @@ def open_run(
     died = (ended - _SLACK_NS) / 1e9
     for folder in unlisted:  # an older release did not list the files in generated folders
         snapshot.in_generated.pop(folder, None)
-    generated = GeneratedChanges(snapshot, started - TICK_NS, is_watched=True)
+    generated = GeneratedChanges(snapshot, started - TICK_NS, was_look_quick=True)
     generated.collect(lambda each: not each.new or changed_at(each.new.stamp) <= ended)
     effects = effects_of(ours, generated.by_folder, snapshot, started - TICK_NS, ended)
     effects.shared = shared

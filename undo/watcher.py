@@ -64,6 +64,14 @@ class Watcher:
         self._since = self._looked_at = 0
         self._end_heartbeat = threading.Event()
 
+    @property
+    def looks_quickly(self) -> bool:
+        """Whether a look before a command may miss writes in place, in generated folders.
+
+        That does no harm to a linked file, which is copied as it is when a command writes to it.
+        """
+        return self.is_watched and self.protection.are_all_linked
+
     def look_ahead(self) -> None:
         """Take the first snapshot while the model thinks, in case it asks for a command."""
         if not self._manifest and not self._prefetch:
@@ -166,8 +174,9 @@ class Watcher:
         self.snapshot.progress = progress
         self._looked_at = time.time_ns()
         self.protection.background.pause()  # until the command starts
-        # A watched write is copied as it then is, so it does no harm to miss an earlier one.
-        found = self.snapshot.refresh(known=known, written=Written() if self.is_watched else None)
+        found = self.snapshot.refresh(
+            known=known, written=Written() if self.looks_quickly else None
+        )
         self._unrecorded.update(change.path for change in found)
         return found
 

@@ -57,7 +57,7 @@ _RESOLVE_IN_ROOT = 0x10
 _MAX_LINKS = 40
 _STREAMS = ("/dev/stdin", "/dev/stdout", "/dev/stderr")
 _OWN_DESCRIPTORS = ("/dev/fd/", "/proc/self/fd/", "/proc/thread-self/fd/")
-_LEADS_NOWHERE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.EXDEV, errno.EFAULT)
+_LEADS_NOWHERE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.EXDEV, errno.EFAULT, errno.EACCES)
 
 
 class WriteReporter:

@@ -12,6 +12,7 @@ import time
 import pytest
 from fake_server import edit, write
 from helpers import commit, journals, linux_only, put, sh, tree, wait_for
+from recording import Recording
 
 import config
 from runs.asking import Decision
@@ -193,6 +194,40 @@ def test_a_patch_that_the_person_makes_between_commands_stays(
     name = "node_modules/left-pad/index.js"
     act(sh("true"), saving(project, {name: "patched again"}, sh(line.format(name))))
     assert corral("--undo").code == 0 and (project / name).read_text() == "patched again"
+
+
+def test_so_does_one_on_another_file_system(project, act, corral, bubblewrap, monkeypatch):
+    monkeypatch.setattr(holder.Holder, "link", lambda *_: False)
+    name = "node_modules/left-pad/index.js"
+    act(sh("true"), saving(project, {name: "patched again"}, sh(f"echo x > {name}")))
+    assert corral("--undo").code == 0 and (project / name).read_text() == "patched again"
+
+
+def test_so_does_one_to_a_file_that_the_prompt_installed(project, act, corral, bubblewrap):
+    name = "node_modules/new.js"
+    act(sh(f"touch {name}"), sh("true"), saving(project, {name: "patched"}, sh(f"rm {name}")))
+    assert corral("--undo").code == 0 and (project / name).read_text() == "patched"
+
+
+def test_code_that_changes_unreported_is_still_named(project, act, bubblewrap, monkeypatch):
+    monkeypatch.setattr("undo.generated_files.MANY_FILES", 0)
+    time.sleep(0.03)
+    planting = {".venv/lib/six.py": "planted"}
+    monkeypatch.setattr("session.approval.Gatekeeper.watch", lambda *_: put(project, planting))
+    act(sh("true"))
+    assert "can run later outside confinement: .venv/lib/six.py" in act.ran.err
+
+
+def test_a_run_that_ends_leaves_the_links_that_another_needs(project, corral, monkeypatch):
+    monkeypatch.setattr(protection, "MAX_BYTES_HELD_BETWEEN_RUNS", 0)
+    results = project / "build/week/results.csv"
+    waiting = Recording(project).prompt(looks_ahead=True)
+    wait_for(lambda: results.stat().st_nlink == 2)
+    with Recording(project) as run, run.command():
+        pass
+    assert results.stat().st_nlink == 2
+    waiting.close()
+    assert results.stat().st_nlink == 1
 
 
 def test_dependencies_in_which_the_person_has_since_installed_stay_whole(ws, act, corral):
