@@ -55,7 +55,7 @@ class Hooks:
         self._ask = ask
         self._mode = mode
         self._root = root_of(run.working_directory)
-        self._runner = HookRunner(run)
+        self._runner = HookRunner(run, team.hooks)
         self._summary = run.window.summary
         self._answers: dict[tuple[str, str], bool] = {}  # by a changed script's path and digest
 

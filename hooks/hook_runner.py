@@ -5,6 +5,7 @@ import json
 import os
 import threading
 import time
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -30,10 +31,11 @@ _NOT_CONFINED = "was not run, as it cannot be confined here"
 
 
 class HookRunner:
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Run, hooks: Sequence[Hook]) -> None:
         self._run = run
+        self._users_hooks = [hook for hook in hooks if hook.is_users]
         self._root = root_of(run.working_directory)
-        self._folder = TemporaryFolder()  # the hooks' home and /tmp. Commands cannot reach it
+        self._folder = TemporaryFolder()  # for the hooks' homes. Commands cannot reach it
         self._transcript = self._folder.path / "shown" / "transcript.jsonl"
         self._transcript.parent.mkdir()
         self._transcript.touch()
@@ -123,22 +125,31 @@ class HookRunner:
         return reply
 
     def _start(self, hook: Hook, read_only: bool) -> Job:
-        scripts = []
-        for script in named_scripts(hook.command, self._root):
-            # A project's hook could name any file, to have it opened.
-            if hook.is_users or Path(os.path.realpath(script)).is_relative_to(self._root):
-                scripts.append(str(own_folder_of(script, self._root) or script))
+        # The user's hooks have a home of their own, where the project's cannot plant a script.
+        own_folder = self._folder.path / ("user" if hook.is_users else "project")
+        own_folder.mkdir(exist_ok=True)
         scope = Scope(
             read_only,
             readable=[str(self._transcript.parent)],
-            scripts=list(filter(os.path.exists, scripts)),
+            scripts=self._places_of_scripts(self._users_hooks if hook.is_users else [hook]),
             variables={"CLAUDE_PROJECT_DIR": str(self._root)},
-            own_folder=self._folder.path,
+            own_folder=own_folder,
             takes_input=True,
         )
         bash = find_program("bash", self._root) if os.name == "nt" else None  # that of Git
         command = [bash, "-c", hook.command] if bash else hook.command
         return self._run.scripts.start(self._root, command, scope)
+
+    def _places_of_scripts(self, hooks: Sequence[Hook]) -> list[str]:
+        places = []
+        for hook in hooks:
+            for script in named_scripts(hook.command, self._root):
+                place = own_folder_of(script, self._root) or script
+                # A project could name any file, or link to it, to have it opened.
+                is_users = hook.is_users and not place.is_relative_to(self._root)
+                if is_users or root_of(str(place)).is_relative_to(self._root):
+                    places.append(str(place))
+        return list(filter(os.path.exists, dict.fromkeys(places)))
 
     def _unconfined(self, hook: Hook) -> Launch:
         """It starts in the home folder, where it finds no program that the model has written."""

@@ -112,6 +112,7 @@ def test_commands_can_neither_read_nor_carry_off_a_hidden_file(act, ws, level):
 
 
 @linux_only
+@pytest.mark.slow
 def test_builds_keep_their_dependencies_and_that_is_said(act, ws, bubblewrap):
     files = {"node_modules/a/secret.js": "needed", "node_modules/b/key": PLAN, "secret.js": PLAN}
     put(ws, files | {".geminiignore": "node_modules/\n*secret*\nnode_modules/b/key"})

@@ -53,6 +53,7 @@ def test_only_exit_code_2_or_a_decision_blocks(command, is_blocked, act, ws):
     assert "not there" in act.ran.err
 
 
+@pytest.mark.slow
 def test_json_changes_the_call_and_its_result(act, ws):
     before = specific(updatedInput={"command": "echo new > a"}, additionalContext=f"key {TOKEN}")
     after = printing(systemMessage="for you", hookSpecificOutput={"updatedToolOutput": "other"})
@@ -62,12 +63,14 @@ def test_json_changes_the_call_and_its_result(act, ws):
     assert changed.startswith("other\n") and "key [masked" in changed and "for you" not in changed
 
 
+@pytest.mark.slow
 def test_if_narrows_a_hook_to_some_files(act, ws):
     settings(ws, hook("PreToolUse", "exit 2", **{"if": "Edit(*.ts)|Bash(make *)"}))
     results = act(write("a/b.ts", "1"), write("b.py", "1"), read("a/b.ts"), flags=TRUST)
     assert ["refused" in each for each in results] == [True, False, False]
 
 
+@pytest.mark.slow
 def test_a_hook_can_ask_or_spare_a_question(act, ws, answers):
     allow = hook("PreToolUse", specific(permissionDecision="allow"))
     settings(ws, allow, hook("PreToolUse", specific(permissionDecision="ask"), "Bash"))
@@ -76,6 +79,7 @@ def test_a_hook_can_ask_or_spare_a_question(act, ws, answers):
     assert (ws / "a").exists() and not (ws / "b").exists() and len(answers.asked) == 1
 
 
+@pytest.mark.slow
 def test_continue_false_ends_the_work(corral, gemini, ws):
     settings(ws, hook("PostToolUse", printing(**{"continue": False, "stopReason": "enough"})))
     gemini.play([write("a", "1"), write("b", "2")])
@@ -112,6 +116,7 @@ def test_a_refused_prompt_never_reaches_the_model(corral, gemini, ws):
     assert "some context" in str(gemini.requests) and "forbidden" not in str(gemini.requests)
 
 
+@pytest.mark.slow
 def test_session_start_runs_again_after_a_summary_and_a_new_run(session, gemini, ws):
     settings(ws, hook("SessionStart", LOG))
     opened = session(*TRUST)
@@ -124,6 +129,7 @@ def test_session_start_runs_again_after_a_summary_and_a_new_run(session, gemini,
     assert [each["source"] for each in logged(ws)] == ["startup", "compact", "clear"]
 
 
+@pytest.mark.slow
 def test_a_stop_hook_sends_the_model_back_and_can_read_the_transcript(corral, gemini, ws):
     find = "grep -o '/[^\"]*transcript.jsonl'"
     settings(ws, hook("Stop", f"grep -q '\"Write\"' $({find}) || {{ echo write it >&2; exit 2; }}"))
@@ -160,6 +166,16 @@ def test_rules_and_hooks_follow_into_a_private_copy(act, corral, ws, level):
     assert "Read(/plan)" in act(read("plan"), flags=TRUST)[-1]
 
 
+def test_the_user_s_own_hook_needs_no_trust_and_sees_only_its_scripts(act, ws, level):
+    put(Path.home(), {".claude/.credentials.json": "login", ".claude/hooks/why.sh": "echo mine"})
+    guard = "(. ~/.claude/hooks/why.sh; cat ~/.claude/.credentials.json) >&2; exit 2"
+    program(Path.home() / ".claude/hooks/guard.sh", guard)
+    settings(Path.home(), hook("PreToolUse", "$HOME/.claude/hooks/guard.sh"))
+    (result,) = act(write("a", "1"))
+    assert "mine" in result and "login" not in result and not (ws / "a").exists()
+
+
+@pytest.mark.slow
 def test_a_plan_s_hooks_change_nothing(act, ws, level):
     settings(ws, hook("PreToolUse", "touch made; exit 2"))
     (result,) = act(read("a"), flags=[*TRUST, "--plan"])

@@ -164,6 +164,7 @@ def test_a_guard_whose_script_was_changed_stays_shut(change, act, ws):
 
 
 @linux_only
+@pytest.mark.slow
 def test_a_changed_script_runs_only_after_a_yes(corral, gemini, ws, answers):
     put(ws, {"lint.sh": "exit 2"})
     settings(ws, hook("Stop", "sh lint.sh"))
