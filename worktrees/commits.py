@@ -48,6 +48,14 @@ class Commits:
     warnings: list[str] = field(default_factory=list)
 
 
+class NotReady(Stop):
+    """The copy's git is in no state to be merged. `prompt` has the model mend that."""
+
+    def __init__(self, problem: str, prompt: str) -> None:
+        super().__init__(f"{problem}, so nothing was changed.", "conflict")
+        self.prompt = prompt
+
+
 class _CannotJoin(Exception):
     """The commits must get a branch of their own. It holds the reason."""
 
@@ -136,18 +144,17 @@ class _Planner:
         record = self._base.record
         name = self._base.copy.name
         if "operation" in self._theirs:
-            raise Stop(
-                f'a merge, rebase or bisection is unfinished in the copy "{name}". '
-                "Have the model finish or abort it first."
+            raise NotReady(
+                f'a merge, rebase or bisection is unfinished in the copy "{name}"',
+                "Finish or abort the merge, rebase or bisection",
             )
         head = self._theirs.get("HEAD")
         has_switched = branch_of(head) != record.branch
         if has_switched and not self._leads_to(record.head, commit_at(self._theirs, "HEAD")):
             began = short_name(f"ref: {record.branch}" if record.branch else record.head)
-            raise Stop(
-                f'the copy "{name}" is on {short_name(head)}, which lacks commits that it began '
-                f"with, and its files would take those out of yours. Have the model switch back "
-                f"to {began} first. Its other branches then come along as they are."
+            raise NotReady(
+                f'the copy "{name}" is on {short_name(head)}, which lacks commits of {began}',
+                f"Commit your work on this branch, and switch back to {began}",
             )
 
     def _bring_head(self) -> None:

@@ -5,7 +5,7 @@ from cli.flags import Arguments, command_line
 from cli.offered_commands import workspace_command
 from cli.signals import signals_to
 from runs.asking import Question
-from runs.events import End, Report
+from runs.events import End, Report, ending_for
 from runs.limits import Budget
 from runs.settings import Settings
 from runs.stop import Stop
@@ -47,6 +47,7 @@ class _CheckGate(Gate):
 
 
 def merge(arguments: Arguments, settings: Settings, console: Console) -> End:
+    from worktrees.commits import NotReady
     from worktrees.merge import Merge
 
     settings = settings._replace(worktree=None)
@@ -69,10 +70,15 @@ def merge(arguments: Arguments, settings: Settings, console: Console) -> End:
         return settings.allow_git or _says_yes(lead + question, console)
 
     budget = Budget(settings.max_seconds)
-    with signals_to(budget.cancellation):
-        gate = _CheckGate(console)
-        end = Merge(copy, state, settings, gate, events, budget, allows_git).carry_out()
-    if prompt := _PROMPTS.get(end.status):
+    merging = Merge(copy, state, settings, _CheckGate(console), events, budget, allows_git)
+    try:
+        with signals_to(budget.cancellation):
+            end = merging.carry_out()
+        prompt = _PROMPTS.get(end.status)
+    except NotReady as problem:
+        end = ending_for(problem)
+        prompt = problem.prompt
+    if prompt:
         flags = {name: value for name, value in given.items() if name not in ("allow_git", "json")}
         end.resume = command_line({"worktree": copy.name, **flags}, prompt)
     if end.run:

@@ -120,6 +120,7 @@ def test_where_nothing_mounts_the_project_is_closed(repository, work, level):
     assert f"{repository} is closed to commands" in work.ran.err
 
 
+@pytest.mark.slow
 def test_a_copy_in_the_home_folder_is_not_taken_for_scratch(
     work, bubblewrap, tmp_path, monkeypatch
 ):
@@ -138,6 +139,7 @@ def test_an_answer_in_one_copy_holds_for_the_project(repository, work, act, answ
     assert len(answers.asked) == 1
 
 
+@pytest.mark.slow
 def test_git_settings_that_go_by_the_projects_path_follow_it(repository, work, tmp_path, level):
     put(tmp_path, {"home/work.inc": "[user]\nemail=work@example.com\n"})
     with (tmp_path / "home/.gitconfig").open("a") as file:
@@ -145,6 +147,7 @@ def test_git_settings_that_go_by_the_projects_path_follow_it(repository, work, t
     assert work(sh("git config user.email"))[0].startswith("work@example.com")
 
 
+@pytest.mark.slow
 def test_undo_diff_and_continue_work_in_the_copy(repository, work, here, gemini):
     work(call("write_file", file_path="new", content="1\n"))
     top = find_copy(repository, "task").top
@@ -171,6 +174,7 @@ def test_only_a_prompt_makes_a_copy(project, here, words):
     assert find_copy(project, "typo") is None
 
 
+@pytest.mark.slow
 def test_a_folder_of_a_repository_gets_its_neighbours(repository, corral, gemini, bubblewrap):
     gemini.play(sh("cat ../a | head -1; pwd; echo new > b; git commit -qam two"), "done")
     assert corral("-C", repository / "src", "--worktree", "task", "go").code == 0
@@ -183,6 +187,7 @@ def test_a_folder_of_a_repository_gets_its_neighbours(repository, corral, gemini
     assert corral("-C", repository, "--history", "--json").events[0]["data"]["state"] == "changed"
 
 
+@pytest.mark.slow
 def test_a_worktree_of_gits_is_copied_with_a_repository_of_its_own(
     repository, copy_of, corral, tmp_path
 ):
@@ -199,6 +204,7 @@ def test_a_worktree_of_gits_is_copied_with_a_repository_of_its_own(
     assert not (copy_of("main") / ".claude/worktrees/other").exists()
 
 
+@pytest.mark.slow
 def test_a_submodule_belongs_to_the_copy(repository, copy_of, here, tmp_path):
     commit(tmp_path / "library", {"l": "1\n"})
     git(repository, f"submodule add -q {tmp_path / 'library'} lib")
@@ -217,6 +223,7 @@ def test_a_link_that_names_the_project_stays_in_the_copy(project, copy_of, here)
     assert "Nothing to merge" in here("--merge", "task").out
 
 
+@pytest.mark.slow
 def test_git_worktree_add_names_the_way(repository, act, level):
     assert "--worktree" in act(sh("git worktree add ../side"))[0]
 

@@ -14,6 +14,7 @@ from runs.asking import Decision
 from worktrees import text_merge
 
 MERGE = ("--merge", "task")
+QUICK_ON_ONE = ["bubblewrap", pytest.param("landlock", marks=pytest.mark.slow)]
 
 
 def edit(top, old, new, name="a"):
@@ -140,6 +141,7 @@ def test_a_conflict_without_lines_stops_merges_until_it_is_settled(
     assert not (project.parent / "outside/new").exists()
 
 
+@pytest.mark.parametrize("level", QUICK_ON_ONE, indirect=True)
 def test_the_check_judges_the_merged_result(repository, copy_of, here, corral, gemini, level):
     top = copy_of()
     put(top, {"uses": "src/b"})
@@ -181,6 +183,7 @@ def test_an_ignored_database_stays_in_the_copy(repository, copy_of, here):
     assert "dev.db" in here("--discard", "task").err
 
 
+@pytest.mark.parametrize("level", QUICK_ON_ONE, indirect=True)
 def test_commits_come_along_and_are_undone(repository, work, here, level):
     work(sh("echo 2 > src/b; git commit -qam two; git tag v2; echo loose > new"))
     assert subjects(repository) == ["first"]
@@ -192,6 +195,7 @@ def test_commits_come_along_and_are_undone(repository, work, here, level):
     assert git(repository, "status -s") + git(repository, "tag") == ""
 
 
+@pytest.mark.slow
 def test_commits_on_both_sides_get_a_merge_commit(repository, copy_of, here, answers):
     top = copy_of()
     git(top, "switch -qc fix")
@@ -213,6 +217,7 @@ def test_commits_on_both_sides_get_a_merge_commit(repository, copy_of, here, ans
     assert here("--discard", "task").code == 0
 
 
+@pytest.mark.slow
 def test_without_leave_the_commits_wait(repository, copy_of, here, corral):
     top = copy_of()
     edit(top, "line 2", "theirs")
@@ -226,6 +231,7 @@ def test_without_leave_the_commits_wait(repository, copy_of, here, corral):
 
 
 @pytest.mark.parametrize("commits", [True, False])
+@pytest.mark.slow
 def test_commits_that_conflict_join_once_the_resolution_is_committed(
     repository, copy_of, here, work, commits
 ):
@@ -248,6 +254,7 @@ def test_commits_that_conflict_join_once_the_resolution_is_committed(
         assert subjects(repository, "corral/task") == ["theirs", "first"]
 
 
+@pytest.mark.slow
 def test_a_copy_that_catches_up_gets_the_projects_commits(repository, copy_of, here, work):
     top = copy_of()
     edit(top, "line 2", "theirs")
@@ -262,6 +269,7 @@ def test_a_copy_that_catches_up_gets_the_projects_commits(repository, copy_of, h
     assert (top / "node_modules/p/i").exists()
 
 
+@pytest.mark.slow
 def test_after_your_switch_only_the_copys_own_changes_come(repository, copy_of, here):
     git(repository, "branch old")
     put(repository, {"later": "l"})
