@@ -79,43 +79,31 @@ class Views:
     ) -> Policy:
         self.sandbox = sandbox
         self.hidden = () if Gap.HIDDEN_FILES in sandbox.gaps else policy.hide
-        main = project or self._root
-        inside = (Path(each).parent for each in policy.read_only if each.endswith("/.git"))
-        self._tops |= dict.fromkeys([main, *sorted(inside, key=lambda top: len(top.parts))])
-        trusted = [str(self._root), str(main / ".git"), *linked_git_folders(main)]
-        worktrees: dict[View, dict[Path, str]] = {}
-        for top in self._tops:
-            if found := self._view_of(top, trusted):
-                view, prefix = found
-                worktrees.setdefault(view, {})[top] = prefix
-        views = sorted(worktrees, key=lambda view: view.real.path)
-        views = [view for view in views if self._sync(view, worktrees[view], policy)]
+        views = self._ready_views(policy, project or self._root)
         if not views:
             return policy
         if re.search(r"\bworktree\s+add\b", command):
             self.notes.append(_NO_WORKTREE)
+        read = [*policy.read, str(self._area)]
+        read += [place for view in views for place in self._settings[view][1].readable]
+        substitutes: list[Substitute] = []
+        for view, worktrees in views.items():
+            self._skipped_hooks[view] = self._hooks_skipped_by(command, view, read, policy)
+            self._tell_of_closed_history(view, [*read, *policy.write])
+            self._open_git_crypt(view, worktrees.values(), opened)
+            if self._moves_history:
+                substitutes += _history_of(view)
+                substitutes += self._submodules_of(view, worktrees.values())
         # A check's second run works on a copy of the workspace, and must leave nothing in git.
         is_on_copy = policy.folder != self._root or policy.throwaway is not None
         is_writable = str(self._root) in policy.write and not is_on_copy
-        read = [*policy.read, str(self._area)]
-        substitutes: list[Substitute] = []
-        for view in views:
-            settings = self._settings[view][1]
-            read += settings.readable
-            closed = [each for each in settings.needed if not _is_open(each, read, policy.hide)]
-            self._skipped_hooks[view] = settings.hooks if _SKIPS_HOOKS.search(command) else closed
-            self._tell_of_closed_history(view, [*read, *policy.write])
-            if self._moves_history:
-                substitutes += _history_of(view)
-                substitutes += self._submodules_of(view, worktrees[view].values())
-            self._open_git_crypt(view, worktrees[view].values(), opened)
         return policy._replace(
             read=read,
             write=[*policy.write, *(str(view.lfs) for view in views)],
             substitutes=[*substitutes, *policy.substitutes],
             repositories=[
-                Repository(view.real.path, view.folder.path, is_writable, worktrees[view])
-                for view in views
+                Repository(view.real.path, view.folder.path, is_writable, worktrees)
+                for view, worktrees in views.items()
             ],
         )
 
@@ -144,6 +132,29 @@ class Views:
     def _moves_history(self) -> bool:
         """A view that is shown at the real folder's path needs the real history at another."""
         return self.sandbox is not None and Gap.SUBSTITUTES not in self.sandbox.gaps
+
+    def _ready_views(self, policy: Policy, main: Path) -> dict[View, dict[Path, str]]:
+        """Those that are in step with their repositories, each with its worktrees' prefixes."""
+        inside = (Path(each).parent for each in policy.read_only if each.endswith("/.git"))
+        self._tops |= dict.fromkeys([main, *sorted(inside, key=lambda top: len(top.parts))])
+        trusted = [str(self._root), str(main / ".git"), *linked_git_folders(main)]
+        worktrees: dict[View, dict[Path, str]] = {}
+        for top in self._tops:
+            if found := self._view_of(top, trusted):
+                view, prefix = found
+                worktrees.setdefault(view, {})[top] = prefix
+        views = sorted(worktrees, key=lambda view: view.real.path)
+        return {
+            each: worktrees[each] for each in views if self._sync(each, worktrees[each], policy)
+        }
+
+    def _hooks_skipped_by(
+        self, command: str, view: View, read: list[str], policy: Policy
+    ) -> list[str]:
+        settings = self._settings[view][1]
+        if _SKIPS_HOOKS.search(command):
+            return settings.hooks
+        return [each for each in settings.needed if not _is_open(each, read, policy.hide)]
 
     def _tell_once(self, text: str) -> None:
         if text not in self._told:
