@@ -258,7 +258,7 @@ def workspace(bench: Bench, scale: int) -> None:
 
 
 def search(bench: Bench, scale: int) -> None:
-    """Each file has 10 kB. A PATH that holds no program stands for a machine without ripgrep."""
+    """With default settings, after some commands. Each file has 10 kB."""
     count = 2000 * scale
     path = bench.environment["PATH"]
     digits = random.Random(0).randbytes(count * 12 + 5000).hex()
@@ -269,17 +269,22 @@ def search(bench: Bench, scale: int) -> None:
         ("search_files", {"pattern": "a needle"}),
         ("search_files", {"pattern": r"\b(a|the) ne+dle\w*", "regex": True}),
     ]
+    commands = [command(f"echo {n} > note.txt") for n in range(3)]
+    without_ripgrep = bench.folder.with_name("programs")
+    without_ripgrep.mkdir(exist_ok=True)
+    for name in {"bwrap", "bash", "git"} - set(os.listdir(without_ripgrep)):
+        (without_ripgrep / name).symlink_to(shutil.which(name) or name)
+    paths = {", no ripgrep": str(without_ripgrep), "": path}
     for kind, files in (("2,000 files of code", code), ("2,000 files of hex words", hex_words)):
         bench.fresh(files | {".gitignore": GITIGNORE, "z/last.txt": "a needle"})
         os.sync()
         for _ in range(ROUNDS):
             grep = measure(["grep", "-rIF", "a needle", "."], bench.folder, bench.environment)
             bench.note(f"{kind}: `grep -rIF`", scale, grep)
-            for remark, bench.environment["PATH"] in ((", no ripgrep", "/nowhere"), ("", path)):
-                # Read-only, or undo's first snapshot would be taken at the same time.
-                run = bench.prompt(steps, "last.txt:1", "--approve", "read-only")
-                bench.note(f"{kind}: literal search{remark}", scale, run, 0)
-                bench.note(f"{kind}: regex search{remark}", scale, run, 1)
+            for remark, bench.environment["PATH"] in paths.items():
+                run = bench.prompt([*commands, *steps], "last.txt:1")
+                bench.note(f"{kind}: literal search{remark}", scale, run, len(commands))
+                bench.note(f"{kind}: regex search{remark}", scale, run, len(commands) + 1)
 
 
 def long_history(bench: Bench, scale: int) -> None:
