@@ -16,7 +16,7 @@ def make_copy_if_new(settings: Settings, events: Events) -> None:
     root = project_state(settings).root
     if settings.worktree is not None and not find_copy(root, settings.worktree):
         from worktrees.entering import open_copy
-        from worktrees.index_refresh import refresh_index_meanwhile
+        from worktrees.first_refresh import refresh_index_meanwhile
 
         copy = open_copy(root, settings.worktree, events.notice, settings.is_own_project)
         refresh_index_meanwhile(copy)

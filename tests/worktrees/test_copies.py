@@ -16,7 +16,7 @@ import config
 from runs.asking import Decision
 from sandbox.helper_programs import OWN_PYTHON
 from workspace.copies import find_copy
-from worktrees.index_refresh import refresh_index
+from worktrees.first_refresh import refresh_own_index
 
 
 def editable_install(project):
@@ -269,7 +269,7 @@ def test_git_need_not_read_a_copys_files_again(repository, copy_of):
     top = copy_of()
     put(top, {"src/b": "c\n"})
     assert git(top, "diff-files --name-only").split() == [".gitignore", "a", "src/b"]
-    refresh_index(find_copy(repository, "task"))
+    refresh_own_index(find_copy(repository, "task"))
     assert git(top, "diff-files --name-only").split() == ["src/b"]
 
 

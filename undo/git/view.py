@@ -16,6 +16,7 @@ from runs.saved.store import Store
 from undo.git.folder import Files, GitFolder, is_reflog
 from undo.git.merging import merge_steps, rescue_branch
 from undo.git.reading import read_state
+from undo.git.refreshing import is_racy, refresh_index
 from undo.git.runner import Git, Runner
 from undo.git.state import (
     ASSUME_UNCHANGED,
@@ -69,10 +70,14 @@ class Setup(NamedTuple):
     """What a view shows beside the real folder's own files."""
 
     history: Path  # the folder in which commands find the real objects
-    prefixes: frozenset[str]  # the worktrees that commands can work in
+    prefixes: dict[str, Path]  # the worktrees that commands can work in, each with its top
     settings: dict[str, bytes]
     excluded: list[str]  # lines for info/exclude
     hidden: list[str]  # the index's keys for the files and folders that commands cannot reach
+
+
+# Starts git for a view. It can also read the given folders.
+RunningGit = Callable[["View", Collection[Path]], AbstractContextManager[Runner]]
 
 
 class View:
@@ -82,7 +87,7 @@ class View:
         area: Path,
         store: Store,
         tell: Callable[[str], None],
-        running_git: Callable[["View"], AbstractContextManager[Runner]],
+        running_git: RunningGit,
     ) -> None:
         self.real = GitFolder(real)
         self.area = area
@@ -151,7 +156,7 @@ class View:
 
     @contextlib.contextmanager
     def clean_git(self) -> Iterator[Git]:
-        with self._running_git(self) as runner:
+        with self._running_git(self, ()) as runner:
             yield Git(runner, self.clean)
 
     def _sync(self, setup: Setup) -> None:
@@ -161,7 +166,7 @@ class View:
         with self.folder.in_bulk(), self.real.in_bulk():
             self._copy_files(real, setup)
         prefixes = {*setup.prefixes, *(p for s in self.steps for p in prefixes_in(s.differences))}
-        with self._running_git(self) as runner:
+        with self._running_git(self, ()) as runner:
             view = Git(runner, self.folder)
             add_objects(Git(runner, self.clean), self.objects, self._store)
             shown = read_state(view, self._store, prefixes)
@@ -171,6 +176,7 @@ class View:
             hidden = _hidden_keys(merge.state, setup.hidden)
             marked = merge.state | {key: _marked(merge.state[key]) for key in hidden}
             write_changes(view, differences(shown, marked, prefixes), self._store, "corral")
+        self._refresh_racy_indexes(setup)
         for name in merge.rescued:
             if name not in self._state:
                 self._tell(prompts.GIT_USER_MOVED.format(name.removeprefix("refs/heads/")))
@@ -183,6 +189,12 @@ class View:
         self.real_commits = commits_of(base)
         self._shown = self.steps
         self._has_lost_marks = False
+
+    def _refresh_racy_indexes(self, setup: Setup) -> None:
+        for prefix, top in setup.prefixes.items():
+            if is_racy(self.folder, prefix):
+                with self._running_git(self, [top]) as runner:
+                    refresh_index(Git(runner, self.folder), top, prefix)
 
     def _collect(self, setup: Setup) -> Found | None:
         files = self.folder.files()
@@ -197,7 +209,7 @@ class View:
             for name in filter(_NEVER_KEPT.fullmatch, files)
         )
         old = self._state
-        with self._running_git(self) as runner:
+        with self._running_git(self, ()) as runner:
             view = Git(runner, self.folder)
             new = read_state(view, self._store, setup.prefixes)
             if view.complaints != self._complaints and "broken" in view.complaints:
@@ -226,7 +238,7 @@ class View:
         changes = []
         objects: Objects = {}
         old = self._state
-        with contextlib.suppress(OSError, *DAMAGE), self._running_git(self) as runner:
+        with contextlib.suppress(OSError, *DAMAGE), self._running_git(self, ()) as runner:
             clean = Git(runner, self.clean)
             new = read_state(Git(runner, self.folder), self._store, indexes=())
             for key in (key for key in new if new[key] != old.get(key)):

@@ -185,12 +185,12 @@ class Views:
             return None
         return self.views[name], "" if own == common else f"worktrees/{own.name}/"
 
-    def _running_git(self, view: View) -> AbstractContextManager[Runner]:
+    def _running_git(self, view: View, tops: Collection[Path]) -> AbstractContextManager[Runner]:
         assert self.sandbox
         read = [str(view.area), str(view.real.path), *needed_to_read(view.real.path, self._root)]
         write = [view.folder.path, view.clean.path]
         history = _history_of(view) if self._moves_history else []
-        return running_git(self.sandbox, self._root, read, write, history)
+        return running_git(self.sandbox, self._root, [*read, *tops], write, history)
 
     def _sync(self, view: View, worktrees: dict[Path, str], policy: Policy) -> bool:
         """Whether the view is ready. If not, commands get the real folder, read-only."""
@@ -208,7 +208,7 @@ class Views:
                 raise OSError(0, "its refs are kept elsewhere")
             settings = self._settings_of(view, worktrees, policy)
             history = view.history if self._moves_history else view.real.path
-            prefixes = frozenset(worktrees.values())
+            prefixes = {prefix: top for top, prefix in worktrees.items()}
             view.sync(Setup(history, prefixes, settings.files, excluded, hidden))
         except (OSError, *DAMAGE) as error:
             cause = getattr(error, "strerror", "it is damaged")

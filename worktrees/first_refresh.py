@@ -7,6 +7,7 @@ import threading
 
 from sandbox.choice import strongest_sandbox
 from undo.git.folder import GitFolder
+from undo.git.refreshing import refresh_index
 from undo.git.runner import Git, running_git
 from workspace.copies import Copy
 from workspace.files.stamps import stamp_of
@@ -18,10 +19,10 @@ def refresh_index_meanwhile(copy: Copy) -> None:
     """The model's first turn need not wait for it."""
     index = copy.top / ".git" / "index"
     if index.is_file() and index.stat().st_size > _MIN_INDEX_BYTES:
-        threading.Thread(target=refresh_index, args=(copy,)).start()
+        threading.Thread(target=refresh_own_index, args=(copy,)).start()
 
 
-def refresh_index(copy: Copy) -> None:
+def refresh_own_index(copy: Copy) -> None:
     """Git works on a second index, so that a kill leaves no lock on the real one."""
     folder = copy.top / ".git"
     index = folder / "index"
@@ -32,8 +33,6 @@ def refresh_index(copy: Copy) -> None:
         shutil.copy2(index, new)
         sandbox = strongest_sandbox(copy.top, copy.notes)
         with running_git(sandbox, copy.top, [copy.top], [new.parent]) as runner:
-            variables = {"GIT_WORK_TREE": str(copy.top), "GIT_INDEX_FILE": str(new)}
-            words = ["update-index", "-q", "--unmerged", "--ignore-submodules", "--refresh"]
-            Git(runner, GitFolder(folder)).run(*words, variables=variables)
+            refresh_index(Git(runner, GitFolder(folder)), copy.top, index=new)
         if stamp_of(index.stat()) == before:
             os.replace(new, index)
