@@ -51,8 +51,7 @@ class _Branch:
         return any(map(self._tests(check.script).is_test, self._base.files))
 
     def objection_to_setup(self) -> str:
-        old_tests = filter(self._tests(None).may_sway, self._base.files)
-        return objection_to_setup(self._settings, self._root, self.changes, old_tests)
+        return objection_to_setup(self._settings, self._root, self.changes, self._base.files)
 
     def recorded_changes(self) -> Sequence[Change]:
         return self.changes

@@ -10,14 +10,15 @@ from workspace.wording import list_names
 
 
 def objection_to_setup(
-    settings: Settings, root: Path, changes: Sequence[Change], old_tests: Iterable[str]
+    settings: Settings, root: Path, changes: Sequence[Change], old_files: Iterable[str]
 ) -> str:
     """It is "" if there is none."""
     is_waived = settings.tests == "may-change" and settings.sources["tests"] != PROJECT_FILE
     changed = {each.path: each for each in changes if each.path in settings.team.watched}
     if is_waived or not changed:
         return ""
-    if hidden := [path for path in old_tests if settings.file_rules.hides(root, root / path)]:
+    judged = dict.fromkeys([*old_files, *(each.path for each in changes if each.after)])
+    if hidden := [path for path in judged if settings.file_rules.hides(root, root / path)]:
         return f"{list_names(list(changed))} changed, and a rule hides {list_names(hidden)}"
     was_there = PROJECT_FILE in changed and changed[PROJECT_FILE].before is not None
     if was_there and PROJECT_FILE in settings.sources.values():

@@ -218,3 +218,11 @@ def test_a_branch_is_not_verified_by_a_set_up_of_its_own(change, corral, ws):
     put(ws, change)
     ran = corral("-C", ws, "--verify", "HEAD", "--trust", "--json")
     assert ran.events[-1]["status"] == "needs_review"
+
+
+@linux_only
+def test_a_branch_cannot_hide_its_new_source_from_a_linter(corral, ws):
+    commit(ws, {"good.py": ""})
+    put(ws, {"bad.py": "untidy", ".geminiignore": "bad.py"})
+    ran = corral("-C", ws, "--verify", "HEAD", "--check", "! grep -q untidy *.py", "--json")
+    assert ran.events[-1]["status"] == "needs_review" and "bad.py" in ran.events[-1]["error"]
