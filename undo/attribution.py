@@ -4,6 +4,7 @@ import contextlib
 import functools
 import math
 import os
+from pathlib import Path
 
 from runs.saved.effects import Effects
 from runs.saved.entries import (
@@ -52,7 +53,7 @@ def effects_of(
                 by_path.setdefault(path, Change(path, entry, entry))
     for folder, inner in inside.items():
         _add_generated(effects, snapshot, folder, inner)
-        if not is_cache(folder):
+        if not (is_cache(folder) or _are_only_notes(root, inner)):
             by_path.setdefault(folder, Change(folder, GENERATED, GENERATED))
     _protect_only_copies(by_path, effects, snapshot, since, listed)
     _follow_held_files(by_path, inside, snapshot, since)
@@ -65,6 +66,12 @@ def effects_of(
             effects.runs_later.setdefault(BYTECODE, []).append(path)
     effects.unsure = {change.path for change in effects.changes}
     return effects
+
+
+def _are_only_notes(root: Path, inner: list[Change]) -> bool:
+    """As when a test runner keeps its cache among the dependencies."""
+    paths = (f"{change.path}/" if change.is_folder else change.path for change in inner)
+    return not any(can_run_later(root, path) for path in paths)
 
 
 def _add_generated(effects: Effects, snapshot: Snapshot, folder: str, inner: list[Change]) -> None:

@@ -103,7 +103,10 @@ class Describer:
         try:
             old, new = (self._content(side) if side else None for side in (before, after))
         except StoreError:
-            return lead + self._note(path, f"File {name} {verb} (too large, or its copy is lost)")
+            # What a command leaves in a large file is not stored until something replaces it.
+            if before is None or self.store.has(self.store.resolved(before.data)):
+                return lead + self._note(path, f"Large file {name} {verb}")
+            return lead + self._note(path, f"File {name} {verb} (there is no copy to show)")
         if max(len(old or b""), len(new or b"")) > config.MAX_EDIT_BYTES:
             return lead + self._note(path, f"Large file {name} {verb}")
         readable = _readable(old, new)

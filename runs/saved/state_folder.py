@@ -14,6 +14,7 @@ from typing import IO
 from runs.saved.store import LINK, Store
 from runs.saved.workspace_identity import IDENTITY_FILE, WorkspaceIdentity
 from runs.stop import Stop
+from workspace.copies import copy_holding
 from workspace.files.atomic import open_private, write_atomically
 from workspace.files.removal import remove_tree
 from workspace.files.stamps import Stamp, is_racy, stamp_of
@@ -113,6 +114,9 @@ class StateFolder:
     def _bring_along(self, journal: Path) -> Path:
         old = StateFolder.at(journal.parent.parent)
         identity = WorkspaceIdentity.read(old.folder)
+        if copy := copy_holding(old.root):
+            advice = f"Add --worktree {copy.name}."
+            raise Stop(f"run {journal.stem} belongs to a copy of {copy.project}. {advice}")
         if not identity.has_moved_to(self.root):
             where = f"another workspace, {old.root}"
             raise Stop(f"run {journal.stem} belongs to {where}. Name it with -C.")

@@ -124,7 +124,9 @@ class WriteReporter:
         self._note(kind, inside, inode, status.st_mtime_ns if status else 0)
         if self._are_all_held and not inode:
             return False
-        return self._wait_for_corral(call, kind, inside, inode, is_by_descriptor=not path)
+        is_answered = self._wait_for_corral(call, kind, inside, inode, is_by_descriptor=not path)
+        self._note(kind, inside, inode)  # with the time at which the call goes on
+        return is_answered
 
     def _wait_for_corral(
         self, call: Call, kind: str, path: str, inode: int, is_by_descriptor: bool

@@ -164,10 +164,10 @@ def test_an_install_and_the_caches_of_tools_are_undone(project, act, corral, bub
     assert goes_back_and_forth(corral, project, before)
 
 
-def test_a_prompt_that_only_filled_a_cache_is_not_the_one_to_undo(ws, act, corral):
+def test_a_prompt_that_only_filled_caches_is_not_the_one_to_undo(project, act, corral):
     act(write("f", "x"))
-    act(sh("mkdir .ruff_cache; touch .ruff_cache/x"))
-    assert corral("--undo").code == 0 and not (ws / "f").exists()
+    act(sh("mkdir .ruff_cache node_modules/.vite; touch .ruff_cache/x node_modules/.vite/a.json"))
+    assert corral("--undo").code == 0 and not (project / "f").exists()
 
 
 def test_a_removal_waits_for_the_links_and_other_work_does_not(
