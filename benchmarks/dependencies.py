@@ -7,6 +7,7 @@ import argparse
 import os
 import shutil
 import tempfile
+import time
 from collections import defaultdict
 from pathlib import Path
 from statistics import median
@@ -15,7 +16,7 @@ from benchmarks.growth import GIT, ROUNDS, Bench, command, sources
 from benchmarks.measuring import measure, prepare, print_table
 
 SOURCES = 800
-CLOCK = "python3 -I -S -c \"import time; open('started', 'w').write(repr(time.monotonic()))\""
+CLOCK = "touch started"
 IDLE_COMMANDS = 6
 
 
@@ -40,7 +41,7 @@ class Rounds:
         bench.server.thinking_seconds = thinking_seconds
         bench.prompt([command(line)], "No output produced", *self._flags)
         bench.server.thinking_seconds = 0
-        started = float((bench.folder / "started").read_text())
+        started = (bench.folder / "started").stat().st_mtime - (time.time() - time.monotonic())
         self.seconds[label].append(started - bench.server.times[0])
 
     def idle_commands(self) -> None:
