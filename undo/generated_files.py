@@ -15,7 +15,7 @@ from typing import NamedTuple
 from runs.saved.store import Version
 from undo.unlocking import TO_READ, OpenFolders
 from workspace.files.atomic import is_temporary, open_private
-from workspace.files.stamps import Listing, Stamp, is_racy, list_folder, stamp_of
+from workspace.files.stamps import WALKING, Listing, Stamp, is_racy, list_folder, stamp_of
 
 MANY_FILES = 1000  # up to this, each look after a command is thorough
 _MARSHAL_VERSION = 2  # every Python reads it
@@ -81,7 +81,7 @@ class GeneratedFiles:
         self._reports = reports
         self.tops.update(tops)
         suspects = None if written is None else self._folders_holding(written)
-        with OpenFolders(self._root, TO_READ) as opened:
+        with WALKING, OpenFolders(self._root, TO_READ) as opened:
             found = {
                 top: self._compare_tree(top, top in tops, suspects, opened, progress)
                 for top in sorted(self.tops)

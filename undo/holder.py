@@ -11,6 +11,7 @@ import math
 import os
 import shutil
 import threading
+import time
 from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 
@@ -18,12 +19,14 @@ import config
 from runs.saved.store import Store, Version
 from workspace.files.atomic import temporary_name
 from workspace.files.copying import copy_file
+from workspace.files.stamps import WALKING
 from workspace.hard_links import HELD
 
 Files = Mapping[str, Version]  # by path
 
 _SPARE_BYTES = 256 * 2**20  # of the disk, which no copy may take
 _POLL_SECONDS = 0.05
+_BATCH = 200
 
 
 class Holder:
@@ -176,7 +179,7 @@ class BackgroundHolder:
                 threading.Thread(target=self._work, daemon=True).start()
 
     def pause(self) -> None:
-        """Two threads that both make many short calls slow each other down."""
+        """While someone waits for other work."""
         self._may_work.clear()
 
     def resume(self) -> None:
@@ -204,14 +207,16 @@ class BackgroundHolder:
     def _hold(self, files: Files, must_copy: bool) -> None:
         holder = self._holder
         linked = holder.linked()
-        for path, version in files.items():
-            if self._is_cancelled:
-                return
-            if must_copy or str(version.inode) not in linked:
-                self._may_work.wait()
-                if must_copy or not holder.link(path, version):
-                    with contextlib.suppress(OSError):  # a change to it will be named
-                        holder.copy(path, version)
+        waiting = [each for each in files.items() if must_copy or str(each[1].inode) not in linked]
+        while waiting and not self._is_cancelled:
+            self._may_work.wait()
+            with WALKING:
+                for path, version in waiting[-_BATCH:]:
+                    if must_copy or not holder.link(path, version):
+                        with contextlib.suppress(OSError):  # a change to it will be named
+                            holder.copy(path, version)
+            del waiting[-_BATCH:]
+            time.sleep(0)  # so that another thread gets the lock
 
 
 def _status_of(place: str) -> os.stat_result | None:

@@ -29,6 +29,7 @@ MAX_BYTES_HELD_BETWEEN_RUNS = 2**20
 
 _NO_ROOM = "no room for a copy"
 _ONLY_LINKED = "no room for a copy, so a write in place would be lost"
+TOO_MANY_TO_COPY = "too many files to copy, so a write in place would be lost"
 _SHARED = "hard links to files outside the workspace, which a write would change too"
 _SAMPLES = 3  # the files of a folder that show what its file system can do
 
@@ -57,6 +58,7 @@ class Protection:
         self._state = state
         self._copied: dict[str, int] = {}  # the bytes, by path
         self._deferred: dict[str, dict[str, Version]] = {}  # by generated folder, or else under ""
+        self._uncopied: dict[str, dict[str, Version]] = {}  # likewise: those that rely on the watch
         self._folders: set[str] = set()  # the generated ones that the background has worked on
         self._large_links: set[str] = set()
         self._gaps: set[Gap] = set()
@@ -66,11 +68,15 @@ class Protection:
     def begin_prompt(self) -> None:
         """The last prompt's results are what an undo of this one goes back to."""
         self._holder.passing.clear()
-        for folder, files in self._deferred.items():
+        self._take_up(self._deferred)
+
+    def _take_up(self, put_off: dict[str, dict[str, Version]]) -> None:
+        """Have the next `cover` look at these files again."""
+        for folder, files in put_off.items():
             fresh = self._snapshot.generated.fresh.setdefault(folder, {}) if folder else None
             for path, version in files.items():
                 (self._snapshot.fresh if fresh is None else fresh).setdefault(path, version)
-        self._deferred = {}
+        put_off.clear()
 
     def link_ahead(self) -> None:
         """While the model thinks. A link is of use however the commands will be confined."""
@@ -113,6 +119,8 @@ class Protection:
         """Hold all that is new or changed. Returns the gaps that were not known yet."""
         snapshot = self._snapshot
         snapshot.generated.overwritten.clear()
+        if not is_watched:
+            self._take_up(self._uncopied)
         gaps = []
         held = {p: version for p, version in snapshot.fresh.items() if snapshot.is_held(p, version)}
         for path, version in sorted(self._needed("", held).items(), key=lambda item: item[1].size):
@@ -214,6 +222,7 @@ class Protection:
         is_linked = holder.link(path, version)
         self._large_links.add(str(version.inode))
         if is_linked and is_watched and version.size <= holder.room():
+            self._uncopied.setdefault("", {})[path] = version
             return ""
         has_room = self._take_room({path: version})
         try:
@@ -233,6 +242,7 @@ class Protection:
         if can_link:
             self.background.add(files, must_copy=False)
         if can_link and is_watched:
+            self._uncopied.setdefault(folder, {}).update(files)
             largest = max(version.size for version in files.values())
             return "" if largest <= self._holder.room() else _ONLY_LINKED
         place = self._root / folder
@@ -245,7 +255,7 @@ class Protection:
                 path: each for path, each in files.items() if "/" not in path[len(folder) + 1 :]
             }
             self.background.add(notes, must_copy=True)
-            return "too many files to copy, so a write in place would be lost"
+            return TOO_MANY_TO_COPY
         if self._take_room(files):
             self.background.add(files, must_copy=True)
             return ""

@@ -57,7 +57,6 @@ class Recorder:
         self._authorship = Authorship(state.root, writes)
         self._has_consent = False  # to commands that undo does not wholly cover
         self._is_in_foreground = False  # a command is running, and not only jobs
-        self._is_in_tool = False
         self._spares_unsure = False
         self._describer = Describer(state.store, events.masker)
         self._others = OtherRuns(state, journal.path)
@@ -111,14 +110,13 @@ class Recorder:
     def _record_changes(self, watcher: Watcher, keeps_watching: bool) -> None:
         self._had_jobs = bool(self._jobs_are_running())  # asked first: a job may end at any time
         with self._cancellation.held():
-            is_watched = watcher.is_watched and not self._is_in_tool
-            self._authorship.before_look(self._had_jobs, self._is_in_foreground, is_watched)
+            self._authorship.before_look(self._had_jobs, self._is_in_foreground, watcher.is_watched)
             try:
                 self.git.collect()  # first, as only the files can be recovered after a kill
             finally:
                 effects = watcher.after_command(self._attribute, self._authorship.written())
                 self._written = []
-                self._is_in_foreground = self._is_in_tool = False
+                self._is_in_foreground = watcher.is_for_tool = False
                 self._add(effects)
             if keeps_watching and self._had_jobs:
                 watcher.keep_watching(None)
@@ -183,15 +181,16 @@ class Recorder:
     @contextlib.contextmanager
     def running(self, seconds: float | None) -> Iterator[None]:
         """With no time limit, it is not a command but a tool, whose writes cannot be watched."""
-        self.settle(keeps_watching=True)  # what changed while only jobs ran
+        is_tool = seconds is None
+        if self._watcher and self._watcher.is_in_command:  # what changed while only jobs ran
+            self._record_changes(self._watcher, keeps_watching=not is_tool)
         self.tell_of_other_runs()
         if self._watcher and self._watcher.is_in_command:  # with jobs, it is watching already
             self._check_room()
             self._watcher.tell_of_gaps()
         else:
-            self._begin_watching(seconds)
+            self._begin_watching(seconds, is_tool)
         self._is_in_foreground = True
-        self._is_in_tool = seconds is None
         self.git.before_command()
         try:
             yield
@@ -207,9 +206,10 @@ class Recorder:
         finally:
             self._spares_unsure = False
 
-    def _begin_watching(self, seconds: float | None) -> list[Change]:
+    def _begin_watching(self, seconds: float | None, is_tool: bool = False) -> list[Change]:
         watcher = self._watcher = self._watcher or self._new_watcher()
-        watcher.is_watched = bool(self._writes and self._writes.is_possible(self.state.root))
+        watcher.can_watch = bool(self._writes and self._writes.is_possible(self.state.root))
+        watcher.is_for_tool = is_tool
         self._written = []
         has_jobs = bool(self._jobs_are_running())
         self._authorship.begin(has_jobs)

@@ -17,7 +17,7 @@ from undo.coverage import TOO_MANY_FILES, UNWATCHED
 from undo.generated_changes import changed_code
 from undo.generated_files import Written
 from undo.manifest import load_manifest, rows_of, save_manifest
-from undo.protection import Gap, Protection
+from undo.protection import TOO_MANY_TO_COPY, Gap, Protection
 from undo.recovery import GENERATED_LISTING, RESERVE, record_effects
 from undo.snapshot import Snapshot
 from workspace.files.atomic import open_private, write_atomically
@@ -53,7 +53,8 @@ class Watcher:
         self.protection = Protection(state, self.snapshot, events.notice)
         self._consent = consent
         self._gaps: list[Gap] = []  # that the person has yet to hear of
-        self.is_watched = False  # the sandbox reports each write beforehand
+        self.can_watch = False  # the sandbox reports each write of a command beforehand
+        self.is_for_tool = False  # what runs next is no command, but an MCP tool or the user's own
         self.is_in_command = False  # stays true if a command's end could not be recorded
         self._prefetch: Prefetch | None = None
         self._manifest = ""
@@ -63,6 +64,10 @@ class Watcher:
         self._unchecked_since = 0  # from then on, the looks relied on the sandbox's reports
         self._since = self._looked_at = 0
         self._end_heartbeat = threading.Event()
+
+    @property
+    def is_watched(self) -> bool:
+        return self.can_watch and not self.is_for_tool
 
     @property
     def looks_quickly(self) -> bool:
@@ -92,7 +97,11 @@ class Watcher:
         Without a `budget`, only jobs are running, and nothing may hold this up or refuse it.
         """
         while_waiting = self._while_waiting(budget) if budget else lambda: None
-        self._gaps += self.protection.cover(self.is_watched, while_waiting)
+        gaps = self.protection.cover(self.is_watched, while_waiting)
+        # Commands install packages, and tools seldom do. If one does, that is named afterwards.
+        self._gaps += [
+            gap for gap in gaps if not (self.can_watch and gap.reason == TOO_MANY_TO_COPY)
+        ]
         if budget:
             self.tell_of_gaps()
         with contextlib.suppress(OSError):
@@ -189,7 +198,7 @@ class Watcher:
         found = self._look(while_waiting) if self._manifest else []
         if not self._manifest:
             self._first_look(while_waiting)
-        if not self.is_watched:
+        if not self.can_watch:  # a confined MCP server has a watch of its own for that
             replaced, gaps = self.protection.make_shared_files_private(while_waiting)
             self._gaps += gaps
             if replaced:

@@ -16,7 +16,9 @@ from recording import Recording
 
 import config
 from runs.asking import Decision
+from sandbox.commands import Commands
 from undo import holder, protection
+from workspace.gate import Gate
 
 pytestmark = linux_only
 IGNORED = ".venv/\nnode_modules/\nbuild/\n*.db\n"
@@ -139,6 +141,29 @@ def test_a_file_that_a_job_holds_open_goes_back_prompt_by_prompt(ws, session, ge
     assert not talk.prompt("one").warnings and not talk.prompt("two").warnings
     assert not talk.undo().error and (ws / "log").read_text() == "x" * 5000 + "1\n"
     assert not talk.undo().error and (ws / "log").read_text() == "x" * 5000
+
+
+@pytest.mark.parametrize("has_job", [False, True])
+def test_a_tool_that_writes_unreported_loses_nothing(project, corral, bubblewrap, has_job):
+    """As an MCP server does that keeps its database open, or a tool of the user's own."""
+    put(project, {"shop.db": "x" * 5000})
+    names = ("shop.db", "build/week/results.csv", ".venv/lib/six.py")
+    states = []
+    with contextlib.closing(Commands()) as commands, Recording(project, commands=commands) as run:
+        run.jobs += ["job"] if has_job else []
+        for _ in range(2):
+            states.append(files(project))
+            run.prompt()
+            with run.command():
+                commands.start(project, "true").finish(60, Gate())
+            with run.recorder.running(None):
+                for name in names:
+                    with open(project / name, "a") as file:
+                        file.write("more")
+    assert not run.notices
+    for number in (3, 2):
+        assert corral("--undo", f"{run.journal.run}:{number}").code == 0
+        assert files(project) == states.pop()
 
 
 # Dependencies and build output
