@@ -14,6 +14,7 @@ from workspace.git_index import DAMAGE, SPARSE_FOLDER, SUBMODULE, hash_name_in, 
 from workspace.links import is_on_another_machine
 
 _MAX_INDEX_BYTES = 2**28  # over two million files
+_ODD_STEP = re.compile(rb"/\.{0,2}/")  # in a path: an empty name, "." or ".."
 
 
 def repository_root(root: Path) -> Path | None:
@@ -106,7 +107,7 @@ def _index_entries(top: Path) -> list[tuple[str, int]]:
     return [
         (os.fsdecode(entry.path), entry.mode)
         for entry in entries
-        if not any(step in b"/" + entry.path + b"/" for step in (b"//", b"/./", b"/../"))
+        if not _ODD_STEP.search(b"/%b/" % entry.path)
     ]
 
 
