@@ -81,7 +81,7 @@ class GeneratedFiles:
         self._reports = reports
         self.tops.update(tops)
         suspects = None if written is None else self._folders_holding(written)
-        with WALKING, OpenFolders(self._root, TO_READ) as opened:
+        with OpenFolders(self._root, TO_READ) as opened:
             found = {
                 top: self._compare_tree(top, top in tops, suspects, opened, progress)
                 for top in sorted(self.tops)
@@ -157,7 +157,8 @@ class GeneratedFiles:
                 paths = (f"{path}/{name}" for name, _ in known.subfolders)
                 waiting += [(each, self._row_of_folder(each)) for each in paths]
                 continue
-            listing = self._list(path, known, opened) if row else []
+            with WALKING:
+                listing = self._list(path, known, opened) if row else []
             if row == known.row and listing == known.listing and not known.is_racy:
                 waiting += [(f"{path}/{name}", each) for name, each in known.subfolders]
                 continue

@@ -7,6 +7,7 @@ Once a command has changed such a file, what was held moves to the store.
 import collections
 import contextlib
 import filecmp
+import functools
 import math
 import os
 import shutil
@@ -158,12 +159,16 @@ class Holder:
         return f"{self._copies}/{_copy_name(version)}"
 
 
+class _Cancelled(Exception):
+    pass
+
+
 class BackgroundHolder:
     """Has many files held on a thread of its own, since 50,000 links take a second."""
 
     def __init__(self, holder: Holder) -> None:
         self._holder = holder
-        self._waiting: collections.deque[tuple[Files, bool]] = collections.deque()
+        self._waiting: collections.deque[Callable[[], None]] = collections.deque()
         self._lock = threading.Lock()
         self._may_work = threading.Event()
         self._may_work.set()
@@ -172,11 +177,20 @@ class BackgroundHolder:
         self.is_idle.set()
 
     def add(self, files: Files, must_copy: bool) -> None:
+        self.run(functools.partial(self._hold, files, must_copy))
+
+    def run(self, job: Callable[[], None]) -> None:
+        """`job` should call `give_way` often."""
         with self._lock:
-            self._waiting.append((files, must_copy))
+            self._waiting.append(job)
             if self.is_idle.is_set():
                 self.is_idle.clear()
                 threading.Thread(target=self._work, daemon=True).start()
+
+    def give_way(self) -> None:
+        self._may_work.wait()
+        if self._is_cancelled:
+            raise _Cancelled
 
     def pause(self) -> None:
         """While someone waits for other work."""
@@ -185,9 +199,11 @@ class BackgroundHolder:
     def resume(self) -> None:
         self._may_work.set()
 
-    def finish(self, while_waiting: Callable[[], None] = lambda: None) -> None:
+    def finish(
+        self, while_waiting: Callable[[], None] = lambda: None, until: threading.Event | None = None
+    ) -> None:
         self.resume()
-        while not self.is_idle.wait(_POLL_SECONDS):
+        while not (until or self.is_idle).wait(_POLL_SECONDS):
             self.resume()
             while_waiting()
 
@@ -201,15 +217,16 @@ class BackgroundHolder:
                 if not self._waiting:
                     self.is_idle.set()
                     return
-                files, must_copy = self._waiting.popleft()
-            self._hold(files, must_copy)
+                job = self._waiting.popleft()
+            with contextlib.suppress(_Cancelled, OSError):
+                job()
 
     def _hold(self, files: Files, must_copy: bool) -> None:
         holder = self._holder
         linked = holder.linked()
         waiting = [each for each in files.items() if must_copy or str(each[1].inode) not in linked]
-        while waiting and not self._is_cancelled:
-            self._may_work.wait()
+        while waiting:
+            self.give_way()
             with WALKING:
                 for path, version in waiting[-_BATCH:]:
                     if must_copy or not holder.link(path, version):

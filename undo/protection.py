@@ -8,7 +8,10 @@ import contextlib
 import errno
 import itertools
 import os
+import stat
+import threading
 from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
 from typing import NamedTuple
 
 import config
@@ -18,7 +21,7 @@ from runs.saved.store import Version
 from undo.coverage import TOO_MANY_FILES
 from undo.holder import BackgroundHolder, Files
 from undo.snapshot import Snapshot
-from workspace.generated import holds_dependencies, is_rebuilt_unaided
+from workspace.generated import files_below, holds_dependencies, is_rebuilt_unaided
 from workspace.hard_links import OutsideNames, make_private
 from workspace.wording import printable
 
@@ -63,6 +66,8 @@ class Protection:
         self._large_links: set[str] = set()
         self._gaps: set[Gap] = set()
         self._refused: list[str] = []
+        self.is_listed = threading.Event()  # the generated folders' files
+        self.is_listed.set()
         self.are_all_linked = True  # the generated folders
 
     def begin_prompt(self) -> None:
@@ -78,13 +83,38 @@ class Protection:
                 (self._snapshot.fresh if fresh is None else fresh).setdefault(path, version)
         put_off.clear()
 
-    def link_ahead(self) -> None:
-        """While the model thinks. A link is of use however the commands will be confined."""
-        for folder, files in self._snapshot.generated.fresh.items():
-            if self._can_link(files):
-                self._folders.add(folder)
-                self.background.add(dict(files), must_copy=False)
-        self.background.resume()
+    def list_and_link_ahead(self, listing: Path) -> None:
+        """In the background. A link is of use however the commands will be confined."""
+        generated = self._snapshot.generated
+        folders = self._snapshot.generated_folders()
+
+        def work() -> None:
+            try:
+                generated.refresh(folders, None, False, self.background.give_way)
+                for files in filter(self._can_link, generated.fresh.values()):
+                    self.background.add(dict(files), must_copy=False)
+                generated.save(listing)
+            finally:
+                self.is_listed.set()
+
+        if folders:
+            self._folders |= folders
+            self.is_listed.clear()
+            self.background.resume()
+            self.background.run(work)
+
+    def can_go_on_listing(self) -> bool:
+        """Whether a watched command may start meanwhile. Only its writes there would then wait."""
+        if self.is_listed.is_set() or self._snapshot.generated_folders() != self._folders:
+            return False
+        for folder in self._folders:
+            for path in itertools.islice(files_below(self._root, folder), _SAMPLES):
+                with contextlib.suppress(OSError):
+                    status = os.lstat(f"{self._root}/{path}")
+                    is_file = stat.S_ISREG(status.st_mode)
+                    if is_file and not self._holder.link(path, Version.of(status)):
+                        return False
+        return True
 
     def make_shared_files_private(self, while_waiting: Callable[[], None]) -> tuple[int, list[Gap]]:
         """For commands whose writes are not reported. Returns how many files were replaced."""
@@ -115,7 +145,9 @@ class Protection:
         names = {next((f"{f}/" for f in folders_above(p) if f in generated.fresh), p) for p in left}
         return len(shared) - len(left), self._new([Gap(name, _SHARED) for name in sorted(names)])
 
-    def cover(self, is_watched: bool, while_waiting: Callable[[], None]) -> list[Gap]:
+    def cover(
+        self, is_watched: bool, is_listing: bool, while_waiting: Callable[[], None]
+    ) -> list[Gap]:
         """Hold all that is new or changed. Returns the gaps that were not known yet."""
         snapshot = self._snapshot
         snapshot.generated.overwritten.clear()
@@ -128,7 +160,7 @@ class Protection:
             if reason := self._cover_file(path, version, is_watched):
                 gaps.append(Gap(path, reason))
         snapshot.fresh.clear()
-        fresh = snapshot.generated.fresh
+        fresh = {} if is_listing else snapshot.generated.fresh
         # Build output goes first, as no lock file brings it back.
         for folder in sorted(fresh, key=lambda each: holds_dependencies(f"{self._root}/{each}")):
             if is_watched and self.are_all_linked:  # in case the person edits what is passing

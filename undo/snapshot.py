@@ -63,6 +63,7 @@ class Snapshot:
         after_command: bool = False,
         known: "Snapshot | None" = None,  # saves reading the files that it has read
         written: Written | None = None,  # as for GeneratedFiles.refresh
+        lists_generated: bool = True,
     ) -> list[Change]:
         """Look again, and return what changed outside generated folders."""
         started = time.time_ns()
@@ -99,11 +100,17 @@ class Snapshot:
             for path in scan.stale
             if path in stamps and (path in unkept or is_racy(stamps[path], started))
         }
-        tops = {path for path, entry in self.placeholders().items() if entry.kind == "generated"}
-        self.in_generated = self.generated.refresh(
-            tops, written, after_command, lambda: self.progress(0, len(stamps))
-        )
+        if lists_generated:
+            self.in_generated = self.generated.refresh(
+                self.generated_folders(),
+                written,
+                after_command,
+                lambda: self.progress(0, len(stamps)),
+            )
         return changes
+
+    def generated_folders(self) -> set[str]:
+        return {path for path, entry in self.placeholders().items() if entry.kind == "generated"}
 
     def is_held(self, path: str, version: Version) -> bool:
         """Whether the snapshot knows this version of the file by its stamp, and has no copy."""

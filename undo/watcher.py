@@ -61,6 +61,7 @@ class Watcher:
         self._is_on_record = False  # the journal names the manifest
         self._unrecorded: set[str] = set()  # paths that differ from what is on record
         self._count = (0, 0)
+        self._is_listing = False  # the command has started before the generated files were listed
         self._unchecked_since = 0  # from then on, the looks relied on the sandbox's reports
         self._since = self._looked_at = 0
         self._end_heartbeat = threading.Event()
@@ -80,7 +81,7 @@ class Watcher:
     def look_ahead(self) -> None:
         """Take the first snapshot while the model thinks, in case it asks for a command."""
         if not self._manifest and not self._prefetch:
-            self._prefetch = Prefetch(self._prepare)
+            self._prefetch = Prefetch(self._first_look)
 
     def before_command(self, seconds: float | None, budget: Budget) -> list[Change]:
         """Returns what others have changed since the last snapshot."""
@@ -97,15 +98,16 @@ class Watcher:
         Without a `budget`, only jobs are running, and nothing may hold this up or refuse it.
         """
         while_waiting = self._while_waiting(budget) if budget else lambda: None
-        gaps = self.protection.cover(self.is_watched, while_waiting)
+        gaps = self.protection.cover(self.is_watched, self._is_listing, while_waiting)
         # Commands install packages, and tools seldom do. If one does, that is named afterwards.
         self._gaps += [
             gap for gap in gaps if not (self.can_watch and gap.reason == TOO_MANY_TO_COPY)
         ]
         if budget:
             self.tell_of_gaps()
-        with contextlib.suppress(OSError):
-            self.snapshot.generated.save(self._staging / GENERATED_LISTING)
+        if not self._is_listing:
+            with contextlib.suppress(OSError):
+                self.snapshot.generated.save(self._staging / GENERATED_LISTING)
         since = rows_of(self.snapshot, self._unrecorded)
         fields = {"snapshot": self._manifest, "since": since, "continues": self._is_on_record}
         self._journal.append("script", True, **fields, started=time.time_ns(), seconds=seconds)
@@ -131,6 +133,8 @@ class Watcher:
         self.snapshot.progress = lambda done, total: None
         looked_at = self._looked_at
         self._looked_at = time.time_ns()
+        self.protection.background.finish(until=self.protection.is_listed)
+        self._is_listing = False
         if not self.snapshot.generated.is_large:
             written = None
         self._unchecked_since = self._unchecked_since or (self._since if written else 0)
@@ -154,7 +158,13 @@ class Watcher:
         """
         since = self._unchecked_since
         self._unchecked_since = 0
-        return changed_code(self.snapshot, since) if since else {}
+        if not since:
+            return {}
+        self.protection.background.pause()
+        try:
+            return changed_code(self.snapshot, since)
+        finally:
+            self.protection.background.resume()
 
     def close(self) -> None:
         self._end_heartbeat.set()
@@ -164,17 +174,17 @@ class Watcher:
         if not self.is_in_command and self._staging.exists():
             remove_tree(self._staging)
 
-    def _prepare(self, while_waiting: Callable[[], None]) -> None:
-        self._first_look(while_waiting)
-        self.protection.link_ahead()
-
     def _first_look(self, while_waiting: Callable[[], None]) -> None:
-        self._look(while_waiting, self._latest_snapshot())
+        self._look(while_waiting, self._latest_snapshot(), lists_generated=False)
         self._manifest = save_manifest(self.snapshot, self.store)
         self._unrecorded.clear()
+        self.protection.list_and_link_ahead(self._staging / GENERATED_LISTING)
 
     def _look(
-        self, while_waiting: Callable[[], None], known: Snapshot | None = None
+        self,
+        while_waiting: Callable[[], None],
+        known: Snapshot | None = None,
+        lists_generated: bool = True,
     ) -> list[Change]:
         def progress(done: int, total: int) -> None:
             self._count = done, total
@@ -183,9 +193,8 @@ class Watcher:
         self.snapshot.progress = progress
         self._looked_at = time.time_ns()
         self.protection.background.pause()  # until the command starts
-        found = self.snapshot.refresh(
-            known=known, written=Written() if self.looks_quickly else None
-        )
+        written = Written() if self.looks_quickly else None
+        found = self.snapshot.refresh(False, known, written, lists_generated)
         self._unrecorded.update(change.path for change in found)
         return found
 
@@ -193,11 +202,19 @@ class Watcher:
         if self._prefetch:
             self._prefetch.wait(while_waiting)
             self._prefetch = None
-        if not self.is_watched:  # a look must not count the links while they are being made
-            self.protection.background.finish(while_waiting)
-        found = self._look(while_waiting) if self._manifest else []
+        protection = self.protection
+        found = []
         if not self._manifest:
             self._first_look(while_waiting)
+        elif not protection.is_listed.is_set():
+            found = self._look(while_waiting, lists_generated=False)
+        protection.background.pause()
+        self._is_listing = self.is_watched and protection.can_go_on_listing()
+        if not self._is_listing:
+            # An unwatched look counts each file's links, so none may be in the making.
+            until = protection.is_listed if self.is_watched else None
+            protection.background.finish(while_waiting, until)
+            found += self._look(while_waiting)
         if not self.can_watch:  # a confined MCP server has a watch of its own for that
             replaced, gaps = self.protection.make_shared_files_private(while_waiting)
             self._gaps += gaps

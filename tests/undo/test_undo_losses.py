@@ -195,19 +195,20 @@ def test_a_prompt_that_only_filled_caches_is_not_the_one_to_undo(project, act, c
     assert corral("--undo").code == 0 and not (project / "f").exists()
 
 
-def test_a_removal_waits_for_the_links_and_other_work_does_not(
-    project, act, corral, bubblewrap, monkeypatch
+@pytest.mark.parametrize("step", ["give_way", "_hold"])
+def test_a_removal_waits_for_the_listing_and_the_links_and_other_work_does_not(
+    project, act, corral, bubblewrap, monkeypatch, step
 ):
     put(project, MANY)
     before = files(project)
-    hold = holder.BackgroundHolder._hold
+    original = getattr(holder.BackgroundHolder, step)
 
     def late(*arguments):
         wait_for((project / "started").exists, 10)
-        time.sleep(0.1)
-        hold(*arguments)
+        time.sleep(0.1 if step == "_hold" else 0.003)
+        original(*arguments)
 
-    monkeypatch.setattr(holder.BackgroundHolder, "_hold", late)
+    monkeypatch.setattr(holder.BackgroundHolder, step, late)
     act(sh("touch started; rm -r node_modules"))
     assert goes_back_and_forth(corral, project, before)
 
