@@ -186,13 +186,13 @@ MIN_KEY_CHARS = 6  # masking a stand-in key such as "x" would garble all text
 HISTORY_PROMPT_CHARS = 50
 MAX_UNDO_FILE_BYTES = 50 * 2**20  # a larger file is kept by a hard link, not copied
 MAX_STATE_BYTES = 20 * 2**30  # of all saved runs and their copies; package caches do not count
-MAX_SNAPSHOT_FILES = 250_000  # that are kept; a change to one of the others is named
+MAX_SNAPSHOT_FILES = 250_000  # that are copied; the rest is kept by hard links
 MAX_WATCHED_FILES = 1_000_000  # past these, only the folder of a change is named
-MAX_SNAPSHOT_BYTES = 2 * 2**30  # copied in all; the rest is kept by hard links
-MAX_IGNORED_COPY_BYTES = 256 * 2**20  # of that, for ignored files where a hard link would work
+MAX_SNAPSHOT_BYTES = 2 * 2**30  # copied in all; as much again where a link is not enough
+MAX_IGNORED_COPY_BYTES = 256 * 2**20  # of that, for ignored files
 MAX_FILES_COUNTED = 200  # for the lines added and removed, and to find renames with edits
-# A folder is generated, and so not copied for undo, if it shows two of three signs:
-# it is ignored, its name fits one of these shell patterns, or it holds one of the markers.
+# A folder is generated, and so kept by hard links and shown as one line, if it shows two of three
+# signs: it is ignored, its name fits one of these shell patterns, or it holds one of the markers.
 DEPENDENCY_FOLDERS = (
     ".venv*", "venv*", "node_modules", ".tox", ".nox", "__pypackages__", "bower_components",
     "Pods", "vendor", "__pycache__",

@@ -4,7 +4,6 @@ import fnmatch
 import functools
 import os
 import re
-import threading
 import time
 import unicodedata
 from collections.abc import Callable, Container
@@ -12,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import config
+from workspace.files.stamps import WALKING
 
 MAX_PEM_BYTES = 2**16  # read of a .pem file, to see whether it holds a private key
 # What editors, file managers and people add to the name of a copy.
@@ -119,11 +119,10 @@ class FileFinder:
         self._is_wanted = is_wanted
         self._skipped = skipped
         self._walks: dict[Path, dict[str, _Listed]] = {}  # the latest of each root
-        self._finding = threading.Lock()
 
     def find(self, root: Path) -> tuple[list[str], list[str]]:
         """The wanted paths, and the folders that we may not list."""
-        with self._finding:
+        with WALKING:
             known = self._walks.get(root, {})
             listed = {}
             locked = []
