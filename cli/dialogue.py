@@ -13,6 +13,17 @@ from session.session import Session
 from workspace.files.images import Image
 from workspace.paths import root_of
 
+# What to do in place of a command that people know from other agents.
+_OF_OTHER_AGENTS = {
+    "/init": 'Type "write an AGENTS.md for this project".',
+    "/memory": "Edit the project's AGENTS.md or CLAUDE.md.",
+    "/new": "Use /clear.",
+    "/export": "Run `corral --show` for this run as Markdown.",
+    "/permissions": "Use /approve and /allow.",
+    **dict.fromkeys(("/context", "/status", "/stats"), "Use /usage."),
+    **dict.fromkeys(("/doctor", "/hooks", "/mcp", "/config"), "Run `corral --doctor`."),
+}
+
 
 class Command(NamedTuple):
     run: Callable[["Dialogue", str], None]  # is given the text after the name
@@ -85,8 +96,9 @@ class Dialogue:
         name = {"/quit": "/exit", "/?": "/help", "/": "/help"}.get(typed.lower(), typed.lower())
         command = self.commands.get(typed) or self.commands.get(name)
         if command is None:
-            near = difflib.get_close_matches(name, self.commands, n=1)
+            near = difflib.get_close_matches(name, self.commands, n=1, cutoff=0.75)
             hint = f"Did you mean {near[0]}?" if near else "/help lists the commands."
+            hint = _OF_OTHER_AGENTS.get(name, hint)
             self.say(f"There is no {typed}. {hint}")
         elif rest and not command.argument:
             self.say(f"{name} takes nothing after it, so nothing was done.")

@@ -78,7 +78,7 @@ def flag_groups() -> dict[str, list[Flag]]:
                  "`openai` is any OpenAI-compatible server; also `CORRAL_BACKEND`",
                  f"`{config.BACKEND}`, or that of `--model claude-...` or `gpt-...`"),
             Flag("--effort low|medium|high", "How much the model thinks"),
-            Flag("--base-url URL", "Where that API is",
+            Flag("--base-url URL", "Where that API is; not for `gemini`",
                  f"its maker's; for Ollama `OLLAMA_HOST`, else `{config.OLLAMA_URL}`"),
             Flag("--context-tokens N", "The model's context size", "asked of the server"),
             Flag("--request-seconds S", "How long a server may stay silent",

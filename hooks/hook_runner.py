@@ -10,22 +10,26 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import config
 from hooks.claude_terms import as_claude_transcript
 from hooks.hook_reply import Reply, reply_of
 from hooks.hook_scripts import named_scripts, own_folder_of, scripts_of, text_of
 from runs.run import Run
+from runs.saved.entries import changed_files
 from runs.team import Hook
 from sandbox.jobs import Job
 from sandbox.policy import Scope
 from sandbox.processes import Launch, Process
 from sandbox.temporary import TemporaryFolder
 from workspace.errors import ToolError
+from workspace.files.settings_text import read_settings_text
 from workspace.paths import root_of
 from workspace.secrets.masking import Masker
 from workspace.trusted_programs import find_program, trusted_path
+from workspace.wording import list_names
 
 MAX_OUTPUT_CHARS = 1_000_000  # a hook that prints more is ended
-SLOW_SECONDS = 10  # then the person is told what is being waited for
+SLOW_SECONDS = 3  # then the person is told what is being waited for
 NOTIFIER_GOODBYE_SECONDS = 5  # the wait for notifiers when the run ends
 _NOT_CONFINED = "was not run, as it cannot be confined here"
 
@@ -39,6 +43,8 @@ class HookRunner:
         self._transcript = self._folder.path / "shown" / "transcript.jsonl"
         self._transcript.parent.mkdir()
         self._transcript.touch()
+        self._env_file = self._folder.path / "variables" / "env.sh"
+        self._env_file.parent.mkdir()
         self._is_admitted: dict[str, bool] = {}  # by command, so that each is asked about once
         self._notifiers: list[threading.Thread] = []
         self._is_closing = threading.Event()
@@ -49,8 +55,14 @@ class HookRunner:
         replies = [Reply(hook, problem=_NOT_CONFINED) for hook in hooks if not self._admits(hook)]
         hooks = list(filter(self._admits, hooks))
         if hooks:
+            earlier_changes = len(self._run.task.changes)
             with self._run.gate.running(sum(hook.seconds for hook in hooks)):
                 replies += [self._reply(hook, fields) for hook in hooks]
+            if names := changed_files(self._run.task.changes[earlier_changes:]):
+                listed = list_names(names, config.MAX_NAMES_IN_A_NOTICE)
+                self._run.events.notice_once(f"A {hooks[0].event} hook has changed {listed}.")
+            if hooks[0].event == "SessionStart":
+                self._pass_on_variables()
         return replies
 
     def notify(self, hook: Hook, fields: dict[str, Any]) -> None:
@@ -128,17 +140,31 @@ class HookRunner:
         # The user's hooks have a home of their own, where the project's cannot plant a script.
         own_folder = self._folder.path / ("user" if hook.is_users else "project")
         own_folder.mkdir(exist_ok=True)
+        variables = {"CLAUDE_PROJECT_DIR": str(self._root)}
+        writable = []
+        if hook.event == "SessionStart":
+            variables["CLAUDE_ENV_FILE"] = str(self._env_file)
+            writable.append(str(self._env_file.parent))
         scope = Scope(
             read_only,
+            writable=writable,
             readable=[str(self._transcript.parent)],
             scripts=self._places_of_scripts(self._users_hooks if hook.is_users else [hook]),
-            variables={"CLAUDE_PROJECT_DIR": str(self._root)},
+            variables=variables,
             own_folder=own_folder,
             takes_input=True,
         )
         bash = find_program("bash", self._root) if os.name == "nt" else None  # that of Git
         command = [bash, "-c", hook.command] if bash else hook.command
         return self._run.scripts.start(self._root, command, scope)
+
+    def _pass_on_variables(self) -> None:
+        """What a hook wrote to CLAUDE_ENV_FILE runs before each of the model's commands."""
+        if os.path.lexists(self._env_file) and not self._env_file.is_symlink():
+            try:
+                self._run.scripts.begin_each_line_with(read_settings_text(self._env_file))
+            except ToolError as problem:
+                self._run.events.notice(f"A hook's CLAUDE_ENV_FILE is not used: it {problem}.")
 
     def _places_of_scripts(self, hooks: Sequence[Hook]) -> list[str]:
         places = []

@@ -93,6 +93,7 @@ class Commands:
         self._needs = ProjectNeeds()
         self._layer: TemporaryFolder | None = None  # takes what read-only commands write
         self._spare: Spare | None = None
+        self._startup_file: Path | None = None
         self._has_warned = False
         self._saved: list[Path] = []
 
@@ -267,6 +268,11 @@ class Commands:
         elif self._network:
             self._network.allow(options.allow_host)
 
+    def begin_each_line_with(self, script: str) -> None:
+        """Bash reads it before each of the model's shell lines, so it can set variables."""
+        self._startup_file = self._temporary.path / "shown" / "startup.sh"
+        self._startup_file.write_text(f"unset BASH_ENV\n{script}", encoding="utf-8")
+
     def close(self) -> None:
         self._stop_all("as the run has ended")
         self._drop_layer()
@@ -419,6 +425,8 @@ class Commands:
         variables |= active_environment(copy.to_project(python) if copy else python)
         if self._sees_closed_parents(root) and (ours := pytest_options(root)):
             variables["PYTEST_ADDOPTS"] = f"{ours} {variables.get('PYTEST_ADDOPTS', '')}".strip()
+        if scope.is_shared and self._startup_file:
+            variables["BASH_ENV"] = str(self._startup_file)
         # A check must not trust bytecode that the model could have written.
         if scope.is_shared and self.is_confined(root):
             seen_at = self.as_seen(root, str(root))

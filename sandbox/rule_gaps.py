@@ -27,7 +27,9 @@ def gaps_in_rules(rules: FileRules, root: Path, gaps: Collection[Gap]) -> list[s
     sentences = []
     finder = RuledFinder(rules, root)
     if spared := [
-        f"{os.path.relpath(path, root)}/" for path in finder.spared(root) if _matters(path)
+        os.path.relpath(path, root) + ("/" if os.path.isdir(path) else "")
+        for path in finder.spared(root)
+        if _matters(path)
     ]:
         sentences.append(f"Commands need {_listed(spared)}, so only the file tools are kept out.")
     system = system_folders()

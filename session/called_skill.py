@@ -40,6 +40,7 @@ def run_inline_commands(run: Run, prompt: str) -> None:
         if is_safe:
             note = prompts.INLINE_OUTPUT.format(command=command, output=_output(run, command))
         else:
+            run.events.notice(f"Not run, as your text could act in the shell: {command}")
             note = prompts.INLINE_NOT_RUN.format(command=command, reason=_NOT_PLAIN)
         run.transcript.post(note)
 

@@ -23,15 +23,24 @@ _TAKES_ONLY_ARGUMENTS = re.compile("pytest|echo|printf|touch|mkdir|ls|cat|head|t
 
 
 def kind_of(line: str) -> str:
-    """Such as "pytest ...". A line that chains or hides another command is a kind of its own."""
-    simple = line.strip().removesuffix("2>&1")
-    unquoted = simple if os.name == "nt" else _ONLY_TEXT.sub(_as_placeholder, simple)
+    """Such as "pytest ...", or "git add ... && git commit ...".
+
+    A line that pipes, redirects or hides another command is a kind of its own.
+    """
+    unquoted = line if os.name == "nt" else _ONLY_TEXT.sub(_as_placeholder, line)
+    kinds = [_kind_of_simple(part) for part in unquoted.split("&&")]
+    return " && ".join(kinds) if all(kinds) else line
+
+
+def _kind_of_simple(command: str) -> str:
+    """It is "" if the command has no kind."""
+    command = command.strip().removesuffix("2>&1")
     try:
-        words = shlex.split(unquoted)
+        words = shlex.split(command)
     except ValueError:
-        return line
-    if not words or "=" in words[0] or _SHELL_SYNTAX.search(unquoted):
-        return line
+        return ""
+    if not words or "=" in words[0] or _SHELL_SYNTAX.search(command):
+        return ""
     length = 1
     while length < len(words) and _goes_on(words[length - 1], words[length]):
         length += 1
@@ -40,12 +49,12 @@ def kind_of(line: str) -> str:
     if _INTERPRETER.fullmatch(last):
         extra = 2 if rest[:1] == ["-m"] else 1 if rest and not rest[0].startswith("-") else 0
         if not extra:
-            return line
+            return ""
         length += extra
     elif _RUNS_ANYTHING.fullmatch(last):
-        return line
+        return ""
     kind = shlex.join(words[:length])
-    return line if _TEXT in kind else f"{kind} ..."
+    return "" if _TEXT in kind else f"{kind} ..."
 
 
 def _as_placeholder(quoted: re.Match[str]) -> str:

@@ -15,6 +15,7 @@ from runs.settings import Settings
 from runs.stop import Stop
 from sandbox.denial_reports import closing_line
 from session.briefing import news_of_undo, opening_notes
+from session.kept_safeguards import kept_safeguards
 from undo.git.records import news_of_git
 from undo.recorder import Recorder
 from workspace.files.images import Image
@@ -86,6 +87,7 @@ def record_prompt(
         check=check,
         conversation=settings.in_conversation,
         plan=given.is_plan,
+        **kept_safeguards(settings),
     )
     may_run_commands = not run.traits.is_for_machine and not run.read_only
     recorder.begin_prompt(run.task.changes, run.budget, may_run_commands)

@@ -350,9 +350,12 @@ class Session:
     def _take_up(self, journal: Path) -> None:
         from runs.saved.loading import load
         from runs.saved_usage import context_tokens_of, spending_of
+        from session.kept_safeguards import with_safeguards_of
 
         saved = load(journal, history=False)
         self.resumed = journal
+        can_ask = self._asker is not None
+        self.settings = with_safeguards_of(saved, self.settings, can_ask, self.events.notice)
         self.spending = spending_of(saved)
         self._saved_window = Window(used=context_tokens_of(saved))
 

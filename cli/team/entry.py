@@ -107,7 +107,7 @@ class Entry(NamedTuple):
             text = f"{when}{' (async)' if hook.is_async else ''}: {hook.command}"
         else:
             text = " ".join(["hide", *value] if self.kind == "ignore" else value)
-        return printable(text)
+        return "\n      | ".join(printable(line.expandtabs(2)) for line in text.strip().split("\n"))
 
 
 def has_strictness(name: str) -> bool:

@@ -136,7 +136,7 @@ def lines_of(waiting: Difference, earlier: Sequence[Entry]) -> list[str]:
     for source in dict.fromkeys(entry.source for entry in (*waiting.added, *waiting.lifted)):
         lines.append(f"{source}:")
         for entry in (each for each in waiting.added if each.source == source):
-            lines.append(f"  {entry}{_what_changed(olds.get((source, str(entry))), entry)}")
+            lines += f"  {entry}{_what_changed(olds.get((source, str(entry))), entry)}".split("\n")
         lines += [
             f"  no longer: {entry}"
             for entry in waiting.lifted

@@ -117,7 +117,7 @@ def cost(end: End, window: "Window | None") -> str:
 
 def describe_context(window: "Window") -> str:
     if not window.limit:
-        return f"{window.used:,} in context"
+        return f"{window.used:,} tokens in context"
     return f"context {max(window.used / window.limit, 0.01):.0%} full"
 
 

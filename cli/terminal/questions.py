@@ -27,6 +27,7 @@ def ask(question: Question, keyboard: Keyboard) -> Decision:
             if line and not reason and question.takes_reason:
                 reason = answer_to("Why not?", " (for the model; Enter to skip): ", keyboard)
             return Decision(False, reason=reason.strip())
+        write_raw("Answer this question first. Esc is a no.\n", sys.stderr)
 
 
 def ask_of_plan(keyboard: Keyboard) -> Decision:

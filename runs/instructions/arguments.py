@@ -1,5 +1,6 @@
 """Fills in what the person typed after /NAME, and finds the shell commands of its text."""
 
+import os
 import re
 import shlex
 from collections.abc import Iterator, Sequence
@@ -40,7 +41,12 @@ class TypedArguments(NamedTuple):
         for in_line, in_block in dict.fromkeys(_INLINE_COMMAND.findall(text)):
             written = in_line or in_block
             filled = self.fill(written)
-            yield filled, is_plain or filled == written
+            if is_plain or filled == written:
+                yield filled, True
+            elif os.name != "nt" and filled == written.replace("$ARGUMENTS", self.typed):
+                yield f"ARGUMENTS={shlex.quote(self.typed)}; {written}", True
+            else:
+                yield filled, False
 
     def _words(self) -> list[str]:
         try:

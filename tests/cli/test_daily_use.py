@@ -11,6 +11,7 @@ from fake_server import call, edit, read, write
 from helpers import TOKEN, held, journals, linux_only, program, put, sh
 
 import config
+from runs.asking import Decision
 
 SHIFT_TAB = "\x1b[Z"
 
@@ -168,3 +169,13 @@ def test_bash_completes_flags_and_their_choices(corral):
     )
     ran = subprocess.run(["bash", "-c", f"{script}\n{asked}"], capture_output=True, text=True)
     assert ran.stdout.split() == ["--worktree", "read-only"]
+
+
+def test_a_resumed_run_keeps_its_hidden_files_and_its_questions(corral, gemini, ws, answers):
+    put(ws, {"shop.sqlite": "CUSTOMERS"})
+    gemini.play("one", read("shop.sqlite"), "two", read("shop.sqlite"), write("f", ""), "three")
+    corral("-C", ws, "--hide", "*.sqlite", "--approve", "ask", "first")
+    answers.extend([Decision(False)] * 3)
+    assert "keeps its --hide '*.sqlite' --approve ask" in corral("-C", ws, "-c", "second").err
+    assert corral("-C", ws, "-c", "third").code == 0
+    assert "CUSTOMERS" not in gemini.sent() and not (ws / "f").exists()

@@ -163,3 +163,11 @@ def test_the_plain_agent_reads_none_of_these_files(corral, gemini, ws, tmp_path)
     ran = corral("task")
     assert (ran.code, ran.err, gemini.results()) == (0, "", ["text"])
     assert not (tmp_path / "state/trust").exists()
+
+
+@linux_only
+def test_an_ignored_lock_file_stays_open_to_commands(act, ws):
+    put(ws, {".geminiignore": "package-lock.json\n", "package-lock.json": "LOCKED"})
+    by_tool, by_command = act(read("package-lock.json"), sh("cat package-lock.json"))
+    assert by_tool.startswith("Error:") and by_command.startswith("LOCKED")
+    assert "Commands need package-lock.json" in act.ran.err

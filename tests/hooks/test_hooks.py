@@ -236,3 +236,18 @@ def test_a_project_without_hooks_loads_nothing_to_run_them(gemini, ws):
     words = [sys.executable, "-c", code, "-C", str(ws), "task"]
     ran = subprocess.run(words, cwd=PROJECT, capture_output=True, text=True)
     assert ran.stdout.endswith("['hooks.edit_note']\n")
+
+
+def test_a_hook_sets_variables_for_the_commands_and_its_changes_are_named(act, ws, level):
+    line = 'echo "export FOO=bar" >> "$CLAUDE_ENV_FILE"; touch started'
+    settings(ws, hook("SessionStart", line))
+    (result,) = act(sh("echo $FOO ${BASH_ENV-unset}"), flags=TRUST)
+    assert result.split() == ["bar", "unset"]
+    assert "A SessionStart hook has changed started." in act.ran.err
+
+
+def test_a_hook_cannot_pass_on_a_closed_file_as_variables(act, gemini, ws):
+    put(ws.parent, {"private.sh": "echo PRIVATE"})
+    settings(ws, hook("SessionStart", f'ln -s {ws.parent}/private.sh "$CLAUDE_ENV_FILE"'))
+    act(sh("true"), flags=TRUST)
+    assert "PRIVATE" not in gemini.sent()

@@ -56,7 +56,7 @@ def test_one_question_shows_it_all_and_returns_for_what_is_new(person, ws):
     settings(ws, hook("Stop", "one\ntwo \x1b[2K"))
     assert not person.start(says=False).team.hooks
     assert person.start(says=True).team.hooks and person.start().check == ("make",)
-    assert 'check = "make"' in person.asked[1] and "one\\ntwo \\x1b[2K" in person.asked[1]
+    assert 'check = "make"' in person.asked[1] and "one\n      | two \\x1b[2K" in person.asked[1]
     assert "hide" not in person.asked[1]
     toml(ws, '# a comment\ncheck = ["make"]\nhide = ["a", "b"]\nallow-network = true')
     got = person.start(says=False)

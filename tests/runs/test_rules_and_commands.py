@@ -123,6 +123,11 @@ def test_a_command_brings_its_files_and_the_output_of_its_commands(corral, gemin
     assert corral("-C", ws, "/git:review x;touch${IFS}typed").code == 0
     assert "was not run" in gemini.sent() and not (ws / "typed").exists()
 
+    put(ws, {".claude/commands/find.md": 'Found: !`echo "[$ARGUMENTS]" $ARGUMENTS | rev`'})
+    gemini.play("done")
+    assert corral("-C", ws, "/find don't; $(touch typed)").code == 0
+    assert "t'nod[" in gemini.sent() and not (ws / "typed").exists()
+
 
 def test_commands_are_listed_beside_skills(ws):
     skill = "---\ndescription: The skill\n---\nText"

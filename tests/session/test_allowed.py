@@ -185,6 +185,8 @@ def test_always_covers_one_kind(session, gemini, ws):
         ("git commit -m wip", "git commit -m \"$(cat <<'EOF'\nEOF\nrm x\nEOF\n)\"", False),
         ("git commit -m wip", 'git commit -m "$(cat <<EOF\n$(rm x)\nEOF\n)"', False),
         ("git commit -m wip", "git commit # '\nrm x # '", False),
+        ("git add a.py && git commit -m wip", 'git add -A && git commit -m "a && b"', True),
+        ("git add a.py && git commit -m wip", "git add a && git push", False),
         ("python 'a(1).py'", "python 'b(2).py'", False),
         ("pytest", "PYTEST_PLUGINS=x pytest", False),
     ],

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import config
 from workspace.file_rules import FileRule, FileRules, RuleMatcher
+from workspace.files.kinds import is_lock_file
 from workspace.secrets.protected import FileFinder
 
 
@@ -26,7 +27,7 @@ class RuledFinder:
         return Ruled(self._hidden.find(place)[0], self._read_only.find(place)[0])
 
     def spared(self, place: Path) -> list[str]:
-        """The folders that a rule names, but that builds need."""
+        """The folders and lock files that a rule names, but that builds need."""
         return sorted({*self._hidden.find(place)[1], *self._read_only.find(place)[1]})
 
 
@@ -40,12 +41,15 @@ class _Finder:
         self._spares_builds = any(rule.spares_builds for rule in matcher.rules)
 
     def find(self, place: Path) -> tuple[list[str], list[str]]:
-        """The paths that are closed, and the folders that are spared."""
+        """The paths that are closed, and those that are spared."""
         closed: list[str] = []
         spared: list[str] = []
         for path in self._finder.find(place)[0] if self._matcher.rules else ():
             if not self._is_needed_by_builds(path):
                 closed.append(path)
+                continue
+            if not os.path.isdir(path):
+                spared.append(path)
                 continue
             if self._matcher.rule_at(path, True):
                 spared.append(path)
@@ -55,11 +59,12 @@ class _Finder:
 
     def _is_needed_by_builds(self, path: str) -> bool:
         name = os.path.basename(path)
-        if not (self._dependencies.match(name) or self._builds.match(name)):
-            return False
-        return os.path.isdir(path) and not self._with(self._firm_rules())._matcher.rule_at(
-            path, True
-        )
+        is_folder = os.path.isdir(path)
+        if is_folder:
+            is_needed = bool(self._dependencies.match(name) or self._builds.match(name))
+        else:
+            is_needed = is_lock_file(name)
+        return is_needed and not self._with(self._firm_rules())._matcher.rule_at(path, is_folder)
 
     def _is_wanted(self, entry: os.DirEntry[str]) -> bool:
         if self._spares_builds and self._dependencies.match(entry.name) and os.path.isdir(entry):
