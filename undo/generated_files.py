@@ -15,7 +15,8 @@ from typing import NamedTuple
 from runs.saved.store import Version
 from undo.unlocking import TO_READ, OpenFolders
 from workspace.files.atomic import is_temporary, open_private
-from workspace.files.stamps import WALKING, Listing, Stamp, is_racy, list_folder, stamp_of
+from workspace.files.stamps import Listing, Stamp, is_racy, list_folder, stamp_of
+from workspace.walking import WALKING
 
 MANY_FILES = 1000  # up to this, each look after a command is thorough
 _MARSHAL_VERSION = 2  # every Python reads it

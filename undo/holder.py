@@ -20,8 +20,8 @@ import config
 from runs.saved.store import Store, Version
 from workspace.files.atomic import temporary_name
 from workspace.files.copying import copy_file
-from workspace.files.stamps import WALKING
 from workspace.hard_links import HELD
+from workspace.walking import WALKING
 
 Files = Mapping[str, Version]  # by path
 

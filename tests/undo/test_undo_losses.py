@@ -11,16 +11,18 @@ import time
 
 import pytest
 from fake_server import edit, write
-from helpers import commit, journals, linux_only, put, sh, tree, wait_for
+from helpers import commit, journals, linux_only, need, put, sh, tree, wait_for
 from recording import Recording
 
 import config
 from runs.asking import Decision
+from sandbox.choice import strongest_sandbox
 from sandbox.commands import Commands
 from undo import holder, protection
 from workspace.gate import Gate
 
 pytestmark = linux_only
+slow = pytest.mark.slow
 IGNORED = ".venv/\nnode_modules/\nbuild/\n*.db\n"
 MANY = {f"node_modules/p{n // 10}/{n}.js": f"module {n}" for n in range(300)}
 
@@ -30,13 +32,23 @@ def small_limits(monkeypatch):
     monkeypatch.setattr(config, "MAX_UNDO_FILE_BYTES", 1000)
 
 
-@pytest.fixture(params=["bubblewrap", "landlock", "off"])
-def flags(request):
+@pytest.fixture(params=["bubblewrap", pytest.param("landlock", marks=slow)])
+def level(request, monkeypatch, ws):
+    use_sandbox(request.param, monkeypatch, ws)
+
+
+@pytest.fixture(params=["bubblewrap", pytest.param("landlock", marks=slow), "off"])
+def flags(request, monkeypatch, ws):
     """For each way of confining commands. With none, writes are not reported."""
     if request.param == "off":
         return ["--sandbox", "off"]
-    request.getfixturevalue("monkeypatch").setattr(config, "SANDBOX_LEVELS", (request.param,))
+    use_sandbox(request.param, monkeypatch, ws)
     return []
+
+
+def use_sandbox(name, monkeypatch, ws):
+    monkeypatch.setattr(config, "SANDBOX_LEVELS", (name,))
+    need(strongest_sandbox(ws, ws.parent).name == name, f"{name} does not work here")
 
 
 @pytest.fixture
@@ -90,7 +102,7 @@ def test_a_table_that_was_emptied_in_a_large_database_comes_back(project, act, c
 @pytest.mark.parametrize(
     "line",
     [
-        pytest.param(line, marks=[pytest.mark.slow] if number else [])
+        pytest.param(line, marks=[slow] if number else [])
         for number, line in enumerate(
             [
                 "touch -r {0} t; printf X | dd of={0} conv=notrunc; touch -r t {0}; rm t",
@@ -112,6 +124,7 @@ def test_every_way_to_change_a_file_in_place_is_undone(project, act, corral, lev
     assert goes_back_and_forth(corral, project, before)
 
 
+@slow
 def test_a_large_file_is_copied_once_a_prompt_and_only_if_it_is_written(
     ws, session, gemini, bubblewrap, tmp_path
 ):
@@ -128,7 +141,7 @@ def test_a_large_file_is_copied_once_a_prompt_and_only_if_it_is_written(
     assert sizes == [5006, 5000]
 
 
-@pytest.mark.slow
+@slow
 def test_a_file_that_a_job_holds_open_goes_back_prompt_by_prompt(ws, session, gemini, bubblewrap):
     put(ws, {"log": "x" * 5000})
     talk = session()
@@ -189,6 +202,7 @@ def test_an_install_and_the_caches_of_tools_are_undone(project, act, corral, bub
     assert goes_back_and_forth(corral, project, before)
 
 
+@slow
 def test_a_prompt_that_only_filled_caches_is_not_the_one_to_undo(project, act, corral):
     act(write("f", "x"))
     act(sh("mkdir .ruff_cache node_modules/.vite; touch .ruff_cache/x node_modules/.vite/a.json"))
@@ -196,6 +210,7 @@ def test_a_prompt_that_only_filled_caches_is_not_the_one_to_undo(project, act, c
 
 
 @pytest.mark.parametrize("step", ["give_way", "_hold"])
+@slow
 def test_a_removal_waits_for_the_listing_and_the_links_and_other_work_does_not(
     project, act, corral, bubblewrap, monkeypatch, step
 ):
@@ -214,6 +229,7 @@ def test_a_removal_waits_for_the_listing_and_the_links_and_other_work_does_not(
 
 
 @pytest.mark.parametrize("line", ["rm -r node_modules", "echo x >> {}", "touch other"])
+@slow
 def test_a_patch_that_the_person_makes_between_commands_stays(
     project, act, corral, bubblewrap, line
 ):
@@ -222,6 +238,7 @@ def test_a_patch_that_the_person_makes_between_commands_stays(
     assert corral("--undo").code == 0 and (project / name).read_text() == "patched again"
 
 
+@slow
 def test_so_does_one_on_another_file_system(project, act, corral, bubblewrap, monkeypatch):
     monkeypatch.setattr(holder.Holder, "link", lambda *_: False)
     name = "node_modules/left-pad/index.js"
@@ -229,6 +246,7 @@ def test_so_does_one_on_another_file_system(project, act, corral, bubblewrap, mo
     assert corral("--undo").code == 0 and (project / name).read_text() == "patched again"
 
 
+@slow
 def test_so_does_one_to_a_file_that_the_prompt_installed(project, act, corral, bubblewrap):
     name = "node_modules/new.js"
     act(sh(f"touch {name}"), sh("true"), saving(project, {name: "patched"}, sh(f"rm {name}")))
@@ -256,6 +274,7 @@ def test_a_run_that_ends_leaves_the_links_that_another_needs(project, corral, mo
     assert results.stat().st_nlink == 1
 
 
+@slow
 def test_dependencies_in_which_the_person_has_since_installed_stay_whole(ws, act, corral):
     put(ws, {".gitignore": IGNORED})
     act(sh("mkdir -p node_modules/a; touch node_modules/a/index.js package.json"))
@@ -267,6 +286,7 @@ def test_dependencies_in_which_the_person_has_since_installed_stay_whole(ws, act
     assert os.listdir(ws / "node_modules") == ["b"]
 
 
+@slow
 def test_forgetting_another_run_keeps_what_a_folder_needs(project, act, corral, tmp_path):
     before = files(project)
     act(write("first", ""), sh("rm first"))
@@ -291,11 +311,9 @@ def cache(project, tmp_path):
     "line",
     [
         "echo patch >> {}",
-        pytest.param("chmod 700 {}", marks=pytest.mark.slow),
-        pytest.param("ln {} twin; echo patch > twin", marks=pytest.mark.slow),
-        pytest.param(
-            "python3 -c \"import os; os.fchmod(os.open('{}', 0), 0o700)\"", marks=pytest.mark.slow
-        ),
+        pytest.param("chmod 700 {}", marks=slow),
+        pytest.param("ln {} twin; echo patch > twin", marks=slow),
+        pytest.param("python3 -c \"import os; os.fchmod(os.open('{}', 0), 0o700)\"", marks=slow),
     ],
 )
 def test_no_command_changes_a_cache_through_a_hard_link(project, cache, act, corral, flags, line):
@@ -314,11 +332,13 @@ def test_no_tool_changes_a_cache_through_a_hard_link(project, cache, act, corral
     assert goes_back_and_forth(corral, project, before) and tree(cache) == published
 
 
+@slow
 def test_files_stay_shared_until_they_are_written(project, cache, act, level):
     act(sh("cat .venv/lib/linked.py; echo >> vendored.py"))
     assert (project / ".venv/lib/linked.py").samefile(cache / "linked.py")
 
 
+@slow
 def test_two_names_inside_the_workspace_stay_one_file(ws, act, corral, flags):
     put(ws, {"a": "x" * 5000})
     os.link(ws / "a", ws / "b")
@@ -360,6 +380,7 @@ def test_what_a_lock_file_rebuilds_is_only_named(project, other_disk, session, g
     assert not talk.questions and ".venv/ (no room" in notices[0]
 
 
+@slow
 def test_unwatched_dependencies_past_the_limit_outlast_their_removal(
     project, act, corral, monkeypatch
 ):
@@ -387,7 +408,6 @@ def test_a_write_is_refused_if_the_room_for_its_copy_has_gone(ws, act, level, mo
 # The person's saves
 
 
-@pytest.mark.slow
 def test_a_save_while_a_job_runs_stays(ws, act, corral, flags):
     put(ws, {"mine": "old", "doomed": "old"})
 
@@ -402,6 +422,7 @@ def test_a_save_while_a_job_runs_stays(ws, act, corral, flags):
     )
 
 
+@slow
 def test_a_jobs_writes_go_and_a_save_over_one_stays(ws, act, corral, bubblewrap):
     job = "until [ -e /tmp/go ]; do sleep .02; done; sleep .2; touch both built; sleep 60"
 

@@ -4,7 +4,6 @@ import operator
 import os
 import struct
 import sys
-import threading
 from typing import NamedTuple
 
 from workspace import links
@@ -25,9 +24,6 @@ _fields_of = operator.attrgetter("st_mode", "st_size", "st_mtime_ns", "st_ctime_
 _with_link_count = operator.attrgetter(
     "st_mode", "st_size", "st_mtime_ns", "st_ctime_ns", "st_ino", "st_nlink"
 )
-# Held by a thread that goes through many files. Two at once would hand Python's global lock back
-# and forth at each file, and take three times as long as one after the other.
-WALKING = threading.RLock()
 TICK_NS = 20_000_000  # file times lag the clock by up to this
 _COARSE_TICK_NS = 2_000_000_000
 _SECOND_NS = 1_000_000_000
