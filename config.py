@@ -202,6 +202,7 @@ BUILD_FOLDERS = (
     "htmlcov", "*.egg-info", ".gradle", ".next", ".nuxt", ".svelte-kit", ".turbo", ".parcel-cache",
     ".nyc_output", ".hypothesis", ".zig-cache",
 )  # fmt: skip
+LOCK_FILE_ENDINGS = (".lock", "-lock.json", "-lock.yaml", "go.sum")
 DEPENDENCY_MARKERS = ("pyvenv.cfg", "conda-meta")
 BUILD_MARKERS = ("CACHEDIR.TAG", "CMakeCache.txt", "build.ninja")
 # Ignored files with these names never make an undo fail.

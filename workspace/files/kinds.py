@@ -3,6 +3,8 @@
 import re
 from collections import Counter
 
+import config
+
 LANGUAGES = {
     "Python": "py pyi pyx ipynb", "JavaScript": "js jsx mjs cjs vue svelte",
     "TypeScript": "ts tsx mts", "Go": "go", "Rust": "rs", "Java": "java", "Kotlin": "kt",
@@ -51,4 +53,4 @@ def is_prose(path: str) -> bool:
 
 
 def is_lock_file(path: str) -> bool:
-    return path.endswith((".lock", "-lock.json", "-lock.yaml", "go.sum"))
+    return path.endswith(config.LOCK_FILE_ENDINGS)

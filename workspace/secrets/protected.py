@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import config
-from workspace.files.stamps import WALKING
+from workspace.walking import WALKING
 
 MAX_PEM_BYTES = 2**16  # read of a .pem file, to see whether it holds a private key
 # What editors, file managers and people add to the name of a copy.

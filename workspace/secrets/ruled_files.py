@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import config
 from workspace.file_rules import FileRule, FileRules, RuleMatcher
-from workspace.files.kinds import is_lock_file
 from workspace.secrets.protected import FileFinder
 
 
@@ -63,7 +62,7 @@ class _Finder:
         if is_folder:
             is_needed = bool(self._dependencies.match(name) or self._builds.match(name))
         else:
-            is_needed = is_lock_file(name)
+            is_needed = name.endswith(config.LOCK_FILE_ENDINGS)
         return is_needed and not self._with(self._firm_rules())._matcher.rule_at(path, is_folder)
 
     def _is_wanted(self, entry: os.DirEntry[str]) -> bool:
