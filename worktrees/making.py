@@ -104,7 +104,7 @@ class _Maker:
         else:
             self._copy_files()
             copied = copy_parts(*work, self._report_progress)
-        self._record().save(copy)
+        self._record().save(copy, durable=False)  # or the disk would first write all the rest
         return copied._replace(unreadable=[*self._unreadable, *copied.unreadable])
 
     def _record(self) -> Record:

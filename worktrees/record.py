@@ -59,9 +59,9 @@ class Record:
             record.transfers = [Transfer(**each) for each in fields["transfers"]]
             return record
 
-    def save(self, copy: Copy) -> None:
+    def save(self, copy: Copy, durable: bool = True) -> None:
         data = json.dumps({"format": FORMAT, **asdict(self)}).encode()
-        write_atomically(copy.notes / "record.json", [data], 0o600)
+        write_atomically(copy.notes / "record.json", [data], 0o600, durable)
 
 
 @contextlib.contextmanager
