@@ -1,8 +1,8 @@
 """Private copies of a project, for --worktree, --merge and --discard. See docs/worktrees.md.
 
     entering.py     finds or makes the copy for a session
-    making.py       makes a copy, with the help of folder_kinds.py, bulk.py, trees.py,
-                    own_git.py, portable.py and first_refresh.py
+    making.py       makes a copy, with the help of folder_kinds.py, sources.py, bulk.py,
+                    trees.py, own_git.py, portable.py, second_process.py and first_refresh.py
     record.py       what is kept about a copy; base.py holds the files as they were at its start
     three_way.py    works out what two sides' changes come to; text_merge.py does that in a file
     commits.py      the same for commits, branches, tags and stashes

@@ -1,45 +1,32 @@
 """Makes a copy of a project as it stands."""
 
 import errno
-import hashlib
-import operator
 import os
-import stat
-import sys
 import time
 from collections.abc import Callable
 
-from runs.saved.entries import permissions
-from runs.saved.store import PACK_PREFIX, PackWriter
 from runs.stop import Stop
 from workspace.copies import Copy
-from workspace.files.atomic import is_temporary, usual_mode
-from workspace.files.copying import copy_file
+from workspace.files.atomic import is_temporary
 from workspace.files.removal import remove_tree
 from workspace.links import is_link
 from workspace.wording import list_names
 from worktrees.base import (
     FOLDER,
-    MAX_KEPT_BYTES,
     Row,
-    entry_of_file,
-    is_text,
     save_start,
     store_of,
 )
-from worktrees.bulk import Copied, Part, copy_parts, copying_parts
+from worktrees.bulk import Part, copy_parts
 from worktrees.folder_kinds import FolderKinds
 from worktrees.own_git import head_of, tips_of
 from worktrees.record import Record, scratch_copy
+from worktrees.second_process import in_second_process
+from worktrees.sources import copy_sources
 from worktrees.trees import folder_mode, link_target, make_link
 
 PROGRESS_SECONDS = 5  # a longer wait is reported
-FILES_WORTH_A_PROCESS = 1000
-_BINARY = getattr(os, "O_BINARY", 0)
-_READING = os.O_RDONLY | _BINARY | getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0)
-_WRITING = os.O_WRONLY | os.O_CREAT | os.O_EXCL | _BINARY
-_COARSEST_TICK_NS = 2 * 10**9  # a file that changed so lately can change again and keep its stamp
-_stamp_of = operator.attrgetter("st_mode", "st_size", "st_mtime_ns", "st_ctime_ns", "st_ino")
+FILES_WORTH_PROCESSES = 3000
 
 Notice = Callable[[str], None]
 Entries = list[os.DirEntry[str]]
@@ -65,13 +52,13 @@ def fill(copy: Copy, notice: Notice) -> None:
     remove_tree(copy.folder)
     copy.folder.mkdir(0o700)
     copy.notes.mkdir()
-    copied = _Maker(copy, notice).make()
-    if not copied.could_link:
+    maker = _Maker(copy, notice)
+    if not maker.make():
         notice(
             "The state folder is on another file system, so the dependencies had to be copied. "
             "Set CORRAL_HOME to a folder on the project's, and they take no room."
         )
-    if unreadable := [os.path.relpath(path, copy.project) for path in copied.unreadable]:
+    if unreadable := [os.path.relpath(path, copy.project) for path in maker.unreadable]:
         notice(f"Left out of the copy, for lack of permission: {list_names(sorted(unreadable))}")
 
 
@@ -85,27 +72,20 @@ class _Maker:
         self._rows: dict[str, Row] = {}
         self._files: list[str] = []  # the sources
         self._parts: list[Part] = []  # all else
-        self._unreadable: list[str] = []
-        self._usual_bits = usual_mode(0o777)
-        self._settled_before = time.time_ns() - _COARSEST_TICK_NS
+        self.unreadable: list[str] = []
         self._next_report = time.monotonic() + PROGRESS_SECONDS
 
-    def make(self) -> Copied:
+    def make(self) -> bool:
+        """Returns whether the dependencies could be shared."""
         copy = self._copy
         copy.top.mkdir(folder_mode(copy.project.stat()))
         waiting = [("", list(os.scandir(copy.project)))]
         while waiting:
             waiting += self._lay_out(*waiting.pop())
-        work = (copy.project, copy.top, self._parts)
-        if self._parts and len(self._files) >= FILES_WORTH_A_PROCESS:
-            with copying_parts(*work, self._report_progress) as wait:
-                self._copy_files()
-                copied = wait()
-        else:
-            self._copy_files()
-            copied = copy_parts(*work, self._report_progress)
+        could_link = self._copy_files()
+        save_start(copy, self._rows)
         self._record().save(copy, durable=False)  # or the disk would first write all the rest
-        return copied._replace(unreadable=[*self._unreadable, *copied.unreadable])
+        return could_link
 
     def _record(self) -> Record:
         top = self._copy.top
@@ -143,66 +123,34 @@ class _Maker:
             except FileNotFoundError:  # the person has just removed it
                 continue
             except PermissionError:
-                self._unreadable.append(entry.path)
+                self.unreadable.append(entry.path)
         return folders
 
-    def _copy_files(self) -> None:
-        """Their text also goes into one pack, as the base."""
-        store = store_of(self._copy)
-        store.folder.mkdir(0o700)
-        pack = PackWriter(f"{store.folder}/{PACK_PREFIX}start")
-        with pack.file:
-            for path in self._files:
-                self._report_progress()
-                try:
-                    self._rows[path] = self._copy_file(path, pack)
-                except FileNotFoundError:
-                    continue
-                except PermissionError:
-                    self._unreadable.append(f"{self._project}/{path}")
-            pack.finish(durable=False)
-        save_start(self._copy, self._rows)
-
-    def _copy_file(self, path: str, pack: PackWriter) -> Row:
-        source = f"{self._project}/{path}"
-        target = f"{self._top}/{path}"
-        old = os.open(source, _READING)
-        try:
-            status = os.fstat(old)
-            data = os.read(old, status.st_size + 1) if status.st_size <= MAX_KEPT_BYTES else b""
-        finally:
-            os.close(old)
-        stamp = _stamp_of(status)
-        if len(data) == status.st_size:
-            in_copy = _stamp_of(self._write(target, data, status))
-            content = hashlib.sha256(data).hexdigest()
-            if is_text(data):
-                pack.add(content, data)
-        else:  # it is large, or is being written
-            copy_file(source, target, status.st_ino)
-            in_copy = _stamp_of(os.lstat(target))
-            is_bulk = in_copy[1] > MAX_KEPT_BYTES and self._kinds.rules.ignores(path, False)
-            content = entry_of_file(target, in_copy, is_bulk).data
-        is_settled = max(status.st_mtime_ns, status.st_ctime_ns) < self._settled_before
-        return "file", permissions(status.st_mode), content, stamp if is_settled else (), in_copy
-
-    def _write(self, path: str, data: bytes, like: os.stat_result) -> os.stat_result:
-        """It keeps its time, so that a build finds its output up to date."""
-        mode = stat.S_IMODE(like.st_mode)
-        times = (like.st_atime_ns, like.st_mtime_ns)
-        new = os.open(path, _WRITING, mode)
-        try:
-            while data:
-                data = data[os.write(new, data) :]
-            if sys.platform != "win32":
-                if mode & ~self._usual_bits:
-                    os.fchmod(new, mode)
-                os.utime(new, ns=times)
-                return os.fstat(new)
-        finally:
-            os.close(new)
-        os.utime(path, ns=times)
-        return os.lstat(path)
+    def _copy_files(self) -> bool:
+        """A large project's are shared among three processes. Returns as make() does."""
+        store = store_of(self._copy).folder
+        store.mkdir(0o700)
+        ends = [self._project, self._top]
+        waiting = self._report_progress
+        if len(self._files) < FILES_WORTH_PROCESSES:
+            sources = [copy_sources(self._project, self._top, self._files, str(store), waiting)]
+            could_link, unreadable = copy_parts(self._project, self._top, self._parts, waiting)
+        else:
+            half = len(self._files) // 2
+            theirs = [*ends, self._files[:half], str(store)]
+            with (
+                in_second_process(copy_parts, [*ends, self._parts], waiting) as parts,
+                in_second_process(copy_sources, theirs, waiting) as first_half,
+            ):
+                ours = self._files[half:]
+                sources = [copy_sources(self._project, self._top, ours, str(store), waiting)]
+                sources.append(first_half())
+                could_link, unreadable = parts()
+        self.unreadable += unreadable
+        for rows, unreadable in sources:
+            self._rows |= rows
+            self.unreadable += unreadable
+        return could_link
 
     def _report_progress(self) -> None:
         if time.monotonic() > self._next_report:

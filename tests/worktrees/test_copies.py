@@ -17,6 +17,7 @@ from runs.asking import Decision
 from sandbox.helper_programs import OWN_PYTHON
 from workspace.copies import find_copy
 from worktrees.first_refresh import refresh_own_index
+from worktrees.upkeep import holdings_of
 
 
 def editable_install(project):
@@ -32,11 +33,11 @@ def editable_install(project):
     (project / ".venv/bin/shop").chmod(0o755)
 
 
-@pytest.mark.parametrize("few", [0, 1000], ids=["two processes", "one"])
+@pytest.mark.parametrize("few", [0, 1000], ids=["three processes", "one"])
 def test_a_copy_has_uncommitted_work_ignored_files_and_its_own_git(
     repository, copy_of, monkeypatch, few
 ):
-    monkeypatch.setattr("worktrees.making.FILES_WORTH_A_PROCESS", few)
+    monkeypatch.setattr("worktrees.making.FILES_WORTH_PROCESSES", few)
     put(repository, {"a": "edited\n", "new": "n", ".env": "K=1", "node_modules/p/i.js": "1"})
     put(repository, {"build/out": "o", "src/__pycache__/b.pyc": "x", "staged": "s"})
     git(repository, "add staged")
@@ -48,6 +49,7 @@ def test_a_copy_has_uncommitted_work_ignored_files_and_its_own_git(
     assert tree(top) == wanted
     assert git(top, "status -s") == git(repository, "status -s")
     assert (top / "src/b").stat().st_mtime_ns == (repository / "src/b").stat().st_mtime_ns
+    assert not holdings_of(find_copy(repository, "task"))
     git(top, "commit -qam mine")
     assert git(repository, "log --format=%s") == "first\n"
 
