@@ -111,6 +111,8 @@ def _work(arguments: Arguments, settings: Settings, console: Console, loop: "Loo
 
     if arguments.action == "prompt" and arguments.prompt is None and not console.can_converse:
         example = '"fix the bug in the calculator"'
+        if settings.worktree:
+            example = f"--worktree NAME {example}. The first word names the copy"
         raise Stop(f"a prompt is required, such as {example}. See --help for usage.", "usage")
     prompt = prompt_text(arguments, console.events)
     if "tries" in arguments.given and not (settings.check and prompt):

@@ -26,6 +26,7 @@ from sandbox.environment import (
     TEMPORARY_VARIABLES,
     UNATTENDED,
     named_variables,
+    node_proxy_variables,
     toolchain_variables,
     withheld_variables,
 )
@@ -425,6 +426,8 @@ class Commands:
         variables |= active_environment(copy.to_project(python) if copy else python)
         if self._sees_closed_parents(root) and (ours := pytest_options(root)):
             variables["PYTEST_ADDOPTS"] = f"{ours} {variables.get('PYTEST_ADDOPTS', '')}".strip()
+        if self.is_confined(root) and not self.options.allow_network:
+            variables |= node_proxy_variables(self.options.allow_host)
         if scope.is_shared and self._startup_file:
             variables["BASH_ENV"] = str(self._startup_file)
         # A check must not trust bytecode that the model could have written.

@@ -7,14 +7,15 @@ from collections.abc import Sequence
 
 import config
 import prompts
-from sandbox.denials import Denial
+from sandbox.denials import Denial, denial_of
 from sandbox.evidence import Evidence, lost_files
 from sandbox.interface import Prepared
 from sandbox.output import Outcome
 from sandbox.places import is_within
 from sandbox.policy import Policy
 from sandbox.seccomp.attempt_log import Attempt
-from workspace.gate import Gate
+from workspace.gate import Access, Gate
+from workspace.secrets.masking import Masker
 from workspace.wording import list_names
 
 _NO_LSOF = Denial("", "no command can see a job's ports or files, but ps and kill work")
@@ -46,6 +47,8 @@ class DenialReports:
             found += evidence.denials(attempts)
             if prepared.hides_files:
                 outcome = outcome._replace(hidden=hidden_files(prepared.policy))
+            if has_failed and prepared.policy.repositories and "git" in line:
+                found += _in_the_way_of_git(outcome, prepared.policy)
         lost = (each for each in lost_files(prepared, line) if str(each) not in self._told)
         found += itertools.islice(lost, config.MAX_NAMES_IN_A_NOTICE)
         if prepared.neighbours == "jobs" and re.search(r"\b(lsof|fuser)\b", line):
@@ -93,6 +96,18 @@ class DenialReports:
         if str(denial) not in self._told:
             self._told.add(str(denial))
             gate.warn(f"Confinement: {denial}.")
+
+
+def _in_the_way_of_git(outcome: Outcome, policy: Policy) -> list[Denial]:
+    """Git blames "your local changes" for a hidden file that a switch or a merge would change."""
+    listed = re.findall(r"(?m)^\t(.+)$", outcome.stdout.last(config.MAX_CHARS, Masker({})))
+    problem = "{} is hidden, so git cannot change it, and a stash does not help"
+    paths = {name: str(policy.workspace / name) for name in listed}
+    return [
+        denial_of(Access("write", path), problem, name, is_offered=False)
+        for name, path in paths.items()
+        if is_within(path, policy.hide)
+    ]
 
 
 def closing_line(went_without: Sequence[Denial]) -> str:

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Mapping
 
 import config
 from sandbox.credentials import holds_credentials, without_url_credentials
+from sandbox.hosts import parse_host
 
 # Passed on too, unless they hold a credential. These are shell patterns, matched in upper case.
 TOOLCHAIN_VARIABLES = tuple("""
@@ -82,7 +83,13 @@ def proxy_variables(port: int, variables_so_far: Mapping[str, str]) -> dict[str,
     for_java = (f"-D{s}.proxyHost=127.0.0.1 -D{s}.proxyPort={port}" for s in ("http", "https"))
     gradle = " ".join([variables_so_far.get("GRADLE_OPTS", ""), *for_java]).strip()
     variables |= {name.upper(): value for name, value in variables.items()}
-    return variables | {"GRADLE_OPTS": gradle, "NODE_USE_ENV_PROXY": "1"}
+    return variables | {"GRADLE_OPTS": gradle}
+
+
+def node_proxy_variables(allowed_hosts: Iterable[str]) -> dict[str, str]:
+    """Node's fetch follows http_proxy only with this. Node 22 then warns at each start."""
+    is_needed = any(not parse_host(host).is_loopback for host in allowed_hosts)
+    return {"NODE_USE_ENV_PROXY": "1"} if is_needed else {}
 
 
 def places_in(variables: Mapping[str, str]) -> list[str]:

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from claude_files import SETTINGS, settings
 from fake_server import call, edit, read, write
-from helpers import commit, linux_only, put, sh
+from helpers import commit, git, linux_only, put, sh
 
 from cli.flags import parse_arguments
 from cli.settling import settle
@@ -171,3 +171,13 @@ def test_an_ignored_lock_file_stays_open_to_commands(act, ws):
     by_tool, by_command = act(read("package-lock.json"), sh("cat package-lock.json"))
     assert by_tool.startswith("Error:") and by_command.startswith("LOCKED")
     assert "Commands need package-lock.json" in act.ran.err
+
+
+@linux_only
+def test_a_switch_that_a_hidden_file_blocks_names_the_cause(act, ws, bubblewrap):
+    commit(ws, {"plan.txt": "one"})
+    git(ws, "switch -qc other")
+    commit(ws, {"plan.txt": "two"})
+    git(ws, "switch -q -")
+    (refused,) = act(sh("git switch other"), flags=["--hide", "plan.txt"])
+    assert "plan.txt is hidden, so git cannot change it" in refused

@@ -232,3 +232,10 @@ def test_any_request_is_refused_or_names_one_plain_host(start, before, after, he
     assert not set("\r\n\0") & set(request.path + "".join(request.headers))
     named = [each for each in request.headers if each.lower().startswith("host:")]
     assert named == ([] if request.method == "CONNECT" else [f"Host: {request.host}"])
+
+
+@linux_only
+def test_node_is_told_of_the_proxy_only_when_a_host_is_allowed(act, level):
+    step = sh("echo ${NODE_USE_ENV_PROXY-unset}")
+    assert act(step, flags=["--allow-host", "localhost:5432"])[-1].split() == ["unset"]
+    assert act(step, flags=["--allow-host", "a.example"])[-1].split() == ["1"]
