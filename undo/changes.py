@@ -21,7 +21,7 @@ from undo.selection import concerns, resolve_paths, selector, with_other_names
 from workspace.generated import is_cache
 from workspace.packages import by_package
 from workspace.repository import repository_root
-from workspace.wording import list_names, printable
+from workspace.wording import list_names, list_paths, printable
 
 
 @dataclass
@@ -201,7 +201,7 @@ class Changes:
         paths = [f"{each.path}/" if each.is_folder else each.path for each in shown]
         paths += folders
         if paths:
-            events.emit(Report(f"{lead}: {list_names(paths)}", {"restored": paths}))
+            events.emit(Report(f"{lead}: {list_paths(paths)}", {"restored": paths}))
         if git.done:
             events.emit(Report(f"{lead} git: {list_names(git.done)}", {"git": git.done}))
         if not (paths or reversal.left or reversal.by_products or git.done or git.left):

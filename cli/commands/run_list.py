@@ -27,7 +27,7 @@ def history(state: StateFolder, console: Console) -> End:
     journals = state.journals()
     copies = _copy_reports(state)
     if not (journals or copies):
-        console.events.notice(f"There are no saved runs for {state.root}.{moved_hint(state)}")
+        console.events.notice(f"There are no saved runs for {state.root}.{where_else(state)}")
     is_narrow = console.has_screen and size_of(sys.stdout).columns < _WIDE_COLUMNS
     for path in reversed(journals):
         try:
@@ -50,7 +50,11 @@ def _copy_reports(state: StateFolder) -> list[Report]:
     return list(map(report_on, copies))
 
 
-def moved_hint(state: StateFolder) -> str:
+def where_else(state: StateFolder) -> str:
+    """For a folder with no runs: a sentence on those that the person may have meant."""
+    for steps, folder in enumerate(state.root.parents, 1):
+        if StateFolder(folder, state.home).journals():
+            return f" The folder {folder} has runs. To act on those, add -C {'../' * steps}"
     for other in (each for each in StateFolder.all_in(state.home) if each.folder != state.folder):
         if WorkspaceIdentity.read(other.folder).is_same_folder(state.root) and other.journals():
             return (
@@ -115,6 +119,6 @@ def _summary(saved: SavedRun, is_narrow: bool) -> Report:
         "path": str(saved.path),
     }
     price = "-" if cost is None else dollars(cost)
-    facts = f"{saved.name}  {status:<14}  {changed:<10}  {price:>7}"
+    facts = f"{saved.name}  {status:<14}  {changed:<18}  {price:>7}"
     lead = f"{facts}\n" if is_narrow else facts
     return Report(f"{lead}  {text}{more}", row)

@@ -4,7 +4,7 @@ import sys
 from functools import partial
 from pathlib import Path
 
-from cli.commands.run_list import moved_hint
+from cli.commands.run_list import where_else
 from cli.console import Console
 from cli.flags import Arguments
 from cli.offered_commands import workspace_command
@@ -56,7 +56,7 @@ def _diff_or_undo(arguments: Arguments, state: StateFolder, console: Console) ->
     if typed and not named:
         path = last_run_where(state, partial(_concerns_any, state.root, typed)) or path
     if path is None:
-        text = f"Nothing to {action}: no saved run has changed {state.root}.{moved_hint(state)}"
+        text = f"Nothing to {action}: no saved run has changed {state.root}.{where_else(state)}"
         return changes.nothing(text)
     with opened(state, path, console.events) as (journal, saved):
         chosen = [_prompt_numbered(number, saved)] if has_number else saved.prompts
@@ -99,7 +99,8 @@ def _redo_run(arguments: Arguments, state: StateFolder, console: Console) -> End
         raise Stop(f"--redo reverses a run's last undo, so give the run alone: {name}.", "usage")
     path = state.find(name) if name else last_undone_run(state)
     if path is None:
-        return changes.nothing(f"Nothing to redo: no run has been undone in {state.root}.")
+        text = f"Nothing to redo: no run has been undone in {state.root}.{where_else(state)}"
+        return changes.nothing(text)
     with opened(state, path, console.events) as (journal, saved):
         only = changes.selected(arguments.given.get("only") or [], saved.prompts, "redo")
         end = changes.redo(journal, saved, only)

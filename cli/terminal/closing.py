@@ -7,7 +7,7 @@ import config
 from cli.terminal.styles import duration
 from runs.events import End
 from runs.saved.entries import folders_above
-from workspace.wording import counted, list_names
+from workspace.wording import counted, list_names, list_paths
 
 if TYPE_CHECKING:
     from runs.window import Window
@@ -24,7 +24,7 @@ def changes(end: End, with_counts: bool) -> str:
         return "No file changed."
     output = [name for name in end.changed_files if name.endswith("/")]
     sources = [name for name in names if name not in output]
-    lead = f"Changed: {list_names(sources)}" if sources else "No source file changed"
+    lead = f"Changed: {list_paths(sources)}" if sources else "No source file changed"
     return f"{lead} · output and dependencies: {list_names(output)}" if output else lead
 
 

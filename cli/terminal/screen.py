@@ -20,7 +20,7 @@ from runs.printing import write_raw
 from runs.tool_result import STOPPED, Kind
 from runs.window import Window
 from workspace.files.kinds import is_lock_file
-from workspace.wording import list_names, printable
+from workspace.wording import list_paths, printable
 
 if TYPE_CHECKING:
     from cli.terminal.markdown import Stream
@@ -127,7 +127,7 @@ class Screen:
             case events.Report(text, data) if "diff" in data:
                 self._print(diffs.drawn(diffs.rows_of(text), columns()))
             case events.Report(text, {"restored": paths}):
-                names = list_names(closing.by_folder(paths))
+                names = list_paths(closing.by_folder(paths))
                 self._print(prose(f"{text.partition(':')[0]}: {names}"))
             case events.Report(text):
                 self._print(prose(text))

@@ -179,3 +179,12 @@ def test_a_resumed_run_keeps_its_hidden_files_and_its_questions(corral, gemini, 
     assert "keeps its --hide '*.sqlite' --approve ask" in corral("-C", ws, "-c", "second").err
     assert corral("-C", ws, "-c", "third").code == 0
     assert "CUSTOMERS" not in gemini.sent() and not (ws / "f").exists()
+
+
+@linux_only
+def test_a_large_new_folder_hides_no_other_change(act, corral, ws):
+    act(sh("mkdir gen lib; for n in $(seq 60); do touch gen/$n; done; touch lib/a.js z.json"))
+    assert "Changed: gen/ (60 files), lib/a.js, z.json" in act.ran.err
+    assert "add -C ../" in corral("-C", ws / "lib", "--undo").err
+    undone = corral("-C", ws, "--undo").out
+    assert "gen/ (60 files)" in undone and "z.json" in undone
