@@ -27,7 +27,7 @@ NEEDS = {
     """,
     "a file's time of change, which no program can set back": "test_what_would_run_later_is_named",
     "control characters in a file's name": "test_control_characters_never_reach_the_terminal",
-    "git": "test_a_build_folder_is_covered_if_git_tracks_work_in_it",
+    "git": "test_a_build_folder_holds_sources_if_git_tracks_work_in_it",
     "a POSIX shell": "test_endings_without_an_answer",
 }
 
