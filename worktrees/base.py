@@ -61,6 +61,7 @@ class Base:
             self._start = {path: Entry(*row[:3]) for path, row in rows.items()}
             self._stamps = {path: (tuple(row[3]), tuple(row[4])) for path, row in rows.items()}
             self.files: Files = dict(self._start)
+            self.caught_up: Files = {}  # the project's versions that came after the start
             self.tips = set(record.tips.get("", ()))  # the commits that both sides have
             self.conflicts: set[str] = set()
             self.was_merged = False
@@ -73,6 +74,10 @@ class Base:
             with contextlib.suppress(StoreError):
                 return self.store.read(entry.data)
         return None
+
+    def given(self, path: str) -> Entry | None:
+        """The version that the copy last got from the project."""
+        return self.caught_up.get(path) or self._start.get(path)
 
     def changes_in(self, side: Side) -> dict[str, Entry | None]:
         paths = sorted(self.files.keys() | side.files.keys())
@@ -105,6 +110,8 @@ class Base:
                 continue
             if row:
                 self.files[path] = Entry(*row)
+                if not transfer.is_merge:
+                    self.caught_up[path] = self.files[path]
             else:
                 self.files.pop(path, None)
         self.tips.update(transfer.tips if has_commits else ())

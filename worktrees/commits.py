@@ -16,6 +16,7 @@ from runs.saved.state_folder import StateFolder
 from runs.stop import Stop
 from sandbox.choice import strongest_sandbox
 from undo.git.folder import GitFolder
+from undo.git.preview import LOG, describe_commits
 from undo.git.reading import read_state
 from undo.git.runner import Git, GitError, Runner, needed_to_read, running_git
 from undo.git.state import (
@@ -30,12 +31,12 @@ from undo.git.vetting import Refused, changed_entries, vet
 from undo.git.view import clean_settings
 from workspace.git_index import DAMAGE
 from workspace.repository import common_folder, git_folder, git_settings
-from workspace.wording import counted, list_names
+from workspace.wording import list_names, list_paths
 from worktrees.base import Base, Side
 from worktrees.own_git import tips_of
 from worktrees.three_way import Outcome
 
-MAX_SUBJECTS_SHOWN = 10
+_LFS_POINTER = b"version https://git-lfs"
 
 
 @dataclass
@@ -45,6 +46,7 @@ class Commits:
     old_objects: Objects = field(default_factory=dict)
     tips: list[str] = field(default_factory=list)  # those of the source that the step carries
     summary: str = ""  # of the commits that join the current branch
+    note: str = ""  # on those, for the person to know before they say yes
     warnings: list[str] = field(default_factory=list)
 
 
@@ -164,6 +166,8 @@ class _Planner:
             return
         try:
             joined = self._join(ours, theirs)
+            if self.is_merge:
+                self._mind_uncommitted_work(ours, joined)
         except _CannotJoin as reason:
             if self.is_merge:
                 branch = self._spare_branch("", theirs)
@@ -176,12 +180,44 @@ class _Planner:
         self._update_index(ours, joined)
         self._commits.tips = [theirs, joined] if joined == theirs else [theirs]
         lines = [theirs, *([f"^{ours}"] if ours else [])]
-        subjects = self._both.text("log", "--stdin", "--reverse", "--format=%s", lines=lines)
-        quoted = [f'"{subject}"' for subject in subjects.splitlines()]
-        self._commits.summary = (
-            f"{counted(len(quoted), 'commit')} for {short_name(self._old[self._head])}: "
-            f"{list_names(quoted, MAX_SUBJECTS_SHOWN)}"
-        )
+        described = describe_commits(self._both.text(*LOG, lines=lines))
+        branch = short_name(self._old[self._head])
+        self._commits.summary = described.replace(":", f" for {branch}:", 1)
+
+    def _mind_uncommitted_work(self, ours: str | None, joined: str) -> None:
+        """A copy gets the person's uncommitted work too, and a commit may have taken it in."""
+        held = [
+            path
+            for path in changed_entries(self._both, ours or self._empty_tree(), joined)
+            if self._was_given_uncommitted(path, ours)
+        ]
+        # Nobody meant to commit what only came along to have a conflict resolved.
+        if unmeant := [path for path in held if path in self._base.caught_up]:
+            raise _CannotJoin(f"they hold your uncommitted work in {list_paths(unmeant)}")
+        if held:
+            self._commits.note = f"Its commits hold your uncommitted work in: {list_paths(held)}."
+
+    def _was_given_uncommitted(self, path: str, ours: str | None) -> bool:
+        given = self._base.given(path)
+        now = self._target.files.get(path)
+        if not (given and now and given.kind == "file") or self._has(ours, path, now.data):
+            return False
+        return not any(self._has(each, path, given.data) for each in (ours, self._base.record.head))
+
+    def _has(self, commit: str | None, path: str, digest: str) -> bool:
+        """Whether the commit has this content there. Of a file of Git LFS it has the digest."""
+        if not commit:
+            return False
+        blob = self._both.run("cat-file", "blob", f"{commit}:{path}", may_fail=True)
+        if self._both.complaints:
+            return False
+        if blob.startswith(_LFS_POINTER):
+            return digest.encode() in blob
+        spellings = (blob, blob.replace(b"\n", b"\r\n"))
+        return digest in (hashlib.sha256(each).hexdigest() for each in spellings)
+
+    def _empty_tree(self) -> str:
+        return self._both.text("hash-object", "-w", "-t", "tree", "--stdin").strip()
 
     def _join(self, ours: str | None, theirs: str) -> str:
         """Returns the commit that has both."""
@@ -218,9 +254,7 @@ class _Planner:
             elif path not in committed:  # git has kept the copy's version
                 continue
             elif stages and entry:
-                blob = self._both.run("cat-file", "blob", stages[0].name)
-                spellings = (blob, blob.replace(b"\n", b"\r\n"))
-                is_resolved = entry.data in (hashlib.sha256(each).hexdigest() for each in spellings)
+                is_resolved = self._has(theirs, path, entry.data)
             else:
                 is_resolved = not (stages or entry)
             if not is_resolved:
@@ -232,7 +266,7 @@ class _Planner:
         return self._both.text("write-tree").strip()
 
     def _update_index(self, old: str | None, new: str) -> None:
-        old = old or self._both.text("hash-object", "-w", "-t", "tree", "--stdin").strip()
+        old = old or self._empty_tree()
         before = changed_entries(self._both, new, old)
         restaged = []
         for path, value in changed_entries(self._both, old, new).items():

@@ -1,5 +1,6 @@
 """--merge: brings a copy's work into its project, or changes nothing."""
 
+import re
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -12,7 +13,7 @@ from runs.stop import Stop
 from undo.git.records import words_for
 from workspace.copies import Copy
 from workspace.gate import Gate
-from workspace.wording import counted, list_names, printable
+from workspace.wording import counted, list_names, list_paths, printable
 from worktrees.base import Base, Side
 from worktrees.catching_up import take_back_killed_catch_up, unresolved
 from worktrees.commits import Commits, commits_for
@@ -29,6 +30,8 @@ from worktrees.transfer import (
     write_files,
 )
 from worktrees.upkeep import changed_generated, is_at_work, stranded_work
+
+_NOTE_FOR_MODEL = re.compile(r"(?m)^\[Confinement\b.*\]$")  # the person gets notices
 
 
 class Merge:
@@ -66,7 +69,7 @@ class Merge:
                 return self._give_up(base, self._conflict(conflicts))
             self._refuse_outside_workspace(files)
             commits = commits_for(base, work, project, files, self._state)
-            generated = changed_generated(work, base.record, base.record.merged_at)
+            generated = changed_generated(work, base.record)
             has_news = bool(files.steps or commits.step or base.record.merging)
             if has_news and self._settings.check:
                 if failures := self._failing_checks(base, work):
@@ -79,7 +82,7 @@ class Merge:
             else:
                 add_transfer(base, Transfer("", "", new_base(base, work, files), commits.tips))
                 end = End("ok", warnings=commits.warnings)
-                text = f'Nothing to merge: the project has the work of "{copy.name}".'
+                text = f'Nothing to merge: "{copy.name}" has no sources or commits that are new.'
                 self._events.emit(Report(text))
             end.warnings += self._left_behind(base, work, files, generated)
             end.check_passed = True if has_news and self._settings.check else None
@@ -111,7 +114,7 @@ class Merge:
             end = write_commits(state, journal, commits, applies)
             add_transfer(base, Transfer(str(journal.path), prefix, settled, commits.tips))
         names = end.changed_files
-        parts = [f"{counted(len(names), 'file')} ({list_names(names)})"] if names else []
+        parts = [f"{counted(len(names), 'file')} ({list_paths(names)})"] if names else []
         parts += [commits.summary] if commits.summary and end.git_applied else []
         what = ", and ".join(parts) or "the project's files had its changes already"
         self._events.emit(Report(f'Merged "{copy.name}": {what}.'))
@@ -120,8 +123,9 @@ class Merge:
     def _may_apply(self, commits: Commits) -> bool:
         if commits.step is None:
             return True
+        sentences = [commits.summary and f"The copy has {commits.summary}.", commits.note]
         names = words_for(commits.step.folder, commits.step.differences)
-        return self._allows_git(commits.summary, names)
+        return self._allows_git(" ".join(filter(None, sentences)), names)
 
     def _failing_checks(self, base: Base, work: Side) -> list[Checked]:
         kinds = FolderKinds(work.top)
@@ -161,12 +165,14 @@ class Merge:
 
     def _failure(self, failures: list[Checked]) -> End:
         for each in failures:
-            self._events.emit(Report(f"$ {each.command}\n{each.output.strip()}\n"))
+            output = _NOTE_FOR_MODEL.sub("", each.output).strip()
+            self._events.emit(Report(f"$ {each.command}\n{output}\n"))
         error = "the check fails on the merged result, so nothing was changed."
         return End("check_failed", error=error, check_passed=False)
 
     def _give_up(self, base: Base, end: End) -> End:
         base.record.must_catch_up = True
+        base.record.has_conflicts = end.status == "conflict"
         base.record.save(self._copy)
         return end
 
@@ -180,7 +186,7 @@ class Merge:
                 f"Changed in the copy and not merged, so install or build again: {names}"
             )
         if names_left := [*files.ignored, *stranded_work(base, work)]:
-            warnings.append(f"Not merged, and still in {self._copy.top}: {list_names(names_left)}")
+            warnings.append(f"Not merged, and still in {self._copy.top}: {list_paths(names_left)}")
         return warnings
 
 

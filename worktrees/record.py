@@ -47,6 +47,7 @@ class Record:
     merged_at: int = 0  # in nanoseconds, as the times above
     merging: str = ""  # the journal of a merge that has begun and not ended
     catching_up: str = ""  # likewise
+    has_conflicts: bool = False  # why the latest merge that failed did. Else it was the check
     must_catch_up: bool = False  # a merge has failed, and the model is to mend that
 
     @classmethod

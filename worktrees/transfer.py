@@ -102,6 +102,7 @@ def write_commits(state: StateFolder, journal: Journal, commits: Commits, applie
         journal.append("git_step", durable=True, **commits.step.fields(), **packs)
         saved = load(journal.path, history=False)
     end = End("ok", run=journal.run, prompt=1, warnings=list(commits.warnings))
+    end.warnings += filter(None, [commits.note])
     effects = saved.prompts[0].effects
     end.changed_files = changed_files(effects.changes)
     effects.note_hooks(hook_paths(state.root))

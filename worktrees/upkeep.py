@@ -13,7 +13,7 @@ from runs.stop import Stop
 from undo.forgetting import only_copies_in
 from workspace.copies import Copy, all_copies
 from workspace.files.removal import remove_tree
-from workspace.wording import counted, list_names, printable
+from workspace.wording import counted, list_names, list_paths, printable
 from worktrees.base import FOLDER, Base, Side, what_stands_of
 from worktrees.folder_kinds import has_changed_since
 from worktrees.own_git import tips_of
@@ -26,15 +26,16 @@ _DAY_SECONDS = 86_400
 class Holdings(NamedTuple):
     """What would be lost with a copy."""
 
-    state: str  # working, changed, conflicts, merging, merged, unchanged or damaged
+    state: str  # as docs/worktrees.md lists them
     files: list[str]
     others: list[str]  # each in a few words, such as "commits"
+    can_be_merged: bool = False  # some of it
 
     def __bool__(self) -> bool:
         return bool(self.files or self.others)
 
     def __str__(self) -> str:
-        files = [f"changes to {list_names(self.files)}"] if self.files else []
+        files = [f"changes to {list_paths(self.files)}"] if self.files else []
         return "; ".join([*files, *self.others])
 
 
@@ -51,16 +52,27 @@ def holdings_of(copy: Copy) -> Holdings:
         if {entry, base.files.get(path)} != {None, FOLDER} and not is_by_product(work, path)
     ]
     others = ["commits"] if tips_of(copy.top) - base.tips else []
-    others += stranded_work(base, work)
-    others += [f"changes in {path}/" for path in changed_generated(work, record, record.merged_at)]
+    can_be_merged = bool(others) or any(not work.ignores(p) or work.read(p) for p in files)
+    is_working = is_at_work(copy)
+    if not is_working:  # a command that is running looks like one that was killed
+        others += stranded_work(base, work)
+    named_at = record.merged_at if base.was_merged else 0  # a merge names these folders
+    others += [f"changes in {path}/" for path in changed_generated(work, record, named_at)]
     if not copy.project.is_dir():
         others.append(f"all that is left of {printable(str(copy.project))}")
     state = "changed" if files or others else "merged" if base.was_merged else "unchanged"
     if record.must_catch_up:
-        state = "conflicts"
-    if record.merging:
+        state = "conflicts" if record.has_conflicts else "failing"
+    if _is_half_merged(record):
         state = "merging"
-    return Holdings("working" if is_at_work(copy) else state, files, others)
+    return Holdings("working" if is_working else state, files, others, can_be_merged)
+
+
+def _is_half_merged(record: Record) -> bool:
+    with contextlib.suppress(Stop):
+        prompts = load(Path(record.merging), history=False).prompts if record.merging else []
+        return any(prompt.has_changes and not prompt.undo_has_ended for prompt in prompts)
+    return False
 
 
 def stranded_work(base: Base, work: Side) -> list[str]:

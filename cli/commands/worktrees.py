@@ -66,8 +66,8 @@ def merge(arguments: Arguments, settings: Settings, console: Console) -> End:
 
     def allows_git(commits: str, changes: list[str]) -> bool:
         question = f"Apply to your repository: {list_names(changes)}? The files come either way."
-        lead = f"The copy has {commits}. " if commits else ""
-        return settings.allow_git or _says_yes(lead + question, console)
+
+        return settings.allow_git or _says_yes(f"{commits} {question}".strip(), console)
 
     budget = Budget(settings.max_seconds)
     merging = Merge(copy, state, settings, _CheckGate(console), events, budget, allows_git)
@@ -96,7 +96,10 @@ def discard_copy(arguments: Arguments, settings: Settings, console: Console) -> 
     def may_lose(holdings: Holdings) -> None:
         problem = f'copy "{copy.name}" has work that the project lacks: {holdings}.'
         if not _says_yes(f"The {problem} Lose it?", console):
-            raise Stop(f"the {problem} Use --merge first, or say yes on a terminal.")
+            remedy = f"A merge leaves that, so take what you need from {copy.top}"
+            if holdings.can_be_merged:
+                remedy = "Use --merge first"
+            raise Stop(f"the {problem} {remedy}, or say yes on a terminal.")
 
     discard(copy, may_lose)
     console.events.emit(Report(f'Discarded the copy "{copy.name}".', {"discarded": copy.name}))
@@ -113,15 +116,16 @@ def report_on(copy: Copy) -> Report:
     """For --history."""
     holdings = holdings_of(copy)
     prompts = prompts_in(copy)
+    state = "new" if holdings.state == "unchanged" and not prompts else holdings.state
     row = {
         "worktree": copy.name,
-        "state": holdings.state,
+        "state": state,
         "path": str(copy.top),
         "prompts": [prompt.text for prompt in prompts],
         "changed_files": holdings.files,
     }
     changed = ", ".join([f"{len(holdings.files)} changed", *holdings.others])
-    facts = f"copy {copy.name:<17}  {holdings.state:<14}  {changed:<10}"
+    facts = f"copy {copy.name:<17}  {state:<14}  {changed:<10}"
     task = start_of(prompts[0]) if prompts else ""
     return Report(f"{f'{facts}  {task}'.rstrip()}\n  {printable(str(copy.top))}", row)
 

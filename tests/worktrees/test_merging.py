@@ -11,7 +11,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from runs.asking import Decision
+from workspace.copies import find_copy
 from worktrees import text_merge
+from worktrees.catching_up import catch_up
 
 MERGE = ("--merge", "task")
 QUICK_ON_ONE = ["bubblewrap", pytest.param("landlock", marks=pytest.mark.slow)]
@@ -150,6 +152,7 @@ def test_the_check_judges_the_merged_result(repository, copy_of, here, corral, g
     ran = here(*MERGE, "--check", "touch litter && cat $(cat uses)")
     assert ran.code == 1 and "src/b: No such file" in ran.out
     assert tree(repository) == before
+    assert "failing" in here("--history").out
 
     gemini.play(sh("ls src/c > uses"), "mended")
     assert corral(*offered(ran)).code == 0
@@ -168,6 +171,8 @@ def test_the_check_gets_what_the_model_installed(repository, copy_of, here, leve
     os.utime(top / "node_modules/new/i", (2**32, 2**32))
     ran = here(*MERGE, "--check", "cat node_modules/new/i && echo x >> node_modules/old/i")
     assert ran.code == 0 and "install or build again: node_modules/" in ran.err
+    here("--undo")
+    assert "install or build again: node_modules/" in here(*MERGE).err
     assert tree(repository / "node_modules").keys() == {"old", "old/i"}
     assert (repository / "node_modules/old/i").read_text() == "old\n"
 
@@ -180,7 +185,8 @@ def test_an_ignored_database_stays_in_the_copy(repository, copy_of, here):
     assert (repository / "dev.db").read_bytes() == b"\0real"
     assert (repository / ".env").read_text() == "A=1\nB=2\n"
     assert "B=2" not in here("--diff").out
-    assert "dev.db" in here("--discard", "task").err
+    refusal = here("--discard", "task").err
+    assert "dev.db" in refusal and "A merge leaves that" in refusal
 
 
 @pytest.mark.parametrize("level", QUICK_ON_ONE, indirect=True)
@@ -291,6 +297,34 @@ def test_a_copy_on_an_older_branch_is_not_merged(repository, copy_of, here):
     ran = here(*MERGE)
     assert ran.code == 1 and "switch back to main" in ran.err
     assert git(repository, "status -s") == ""
+
+
+def test_work_in_progress_that_a_resolution_took_in_stays_uncommitted(repository, copy_of, here):
+    top = copy_of()
+    for side, word in ((top, "theirs"), (repository, "mine")):
+        edit(side, "line 2", word)
+        git(side, f"commit -qam {word}")
+    edit(repository, "line 19", "unfinished")
+    here(*MERGE)
+    catch_up(find_copy(repository, "task"), print)
+    os.system(f"sed -i '/^[<=>]/d' {top}/a")
+    git(top, "commit -qam resolved")
+    ran = here(*MERGE, "--allow-git")
+    assert "corral/task" in ran.err and "your uncommitted work in a" in ran.err
+    assert subjects(repository) == ["mine", "first"]
+    assert "+unfinished" in git(repository, "diff")
+
+
+def test_your_uncommitted_work_in_a_commit_is_named(repository, copy_of, here):
+    put(repository, {"src/b": "mine\n", "scratch": "s\n"})
+    top = copy_of()
+    edit(top, "line 2", "theirs")
+    git(top, "add -A")
+    git(top, "commit -qm all")
+    edit(repository, "line 19", "later")
+    ran = here(*MERGE, "--allow-git")
+    assert "3 files: a +1 -1, scratch +1 -0, src/b +1 -1" in ran.out
+    assert "uncommitted work in: scratch, src/b." in ran.err
 
 
 def test_continue_passes_over_a_merge(project, act, copy_of, here, gemini):

@@ -40,10 +40,10 @@ def test_history_lists_each_copy_with_its_state_and_path(project, copy_of, here)
     for name in ("changed", "merged", "conflicts"):
         put(copy_of(name), {"a" if name == "conflicts" else name: name})
     put(project, {"a": "mine"})
-    top = copy_of("unchanged")
+    top = copy_of("new")
     here("--merge", "merged")
     here("--merge", "conflicts")
-    assert states(here) == {name: name for name in ("changed", "merged", "conflicts", "unchanged")}
+    assert states(here) == {name: name for name in ("changed", "merged", "conflicts", "new")}
     assert str(top) in here("--history").out
 
 
@@ -147,6 +147,7 @@ def test_a_merge_that_is_killed_can_be_finished_or_undone(project, copy_of, here
             assert here("--merge", "task").code == 0
             assert tree(project) == merged
         assert here("--undo").code == 0
+        assert states(here) == {"task": "changed"}
         assert tree(project) == before and tree(top) == work
         if not was_killed:
             break

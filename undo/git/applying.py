@@ -27,7 +27,7 @@ from undo.git.vetting import changed_entries
 from workspace.git_config import is_true
 from workspace.git_index import DAMAGE
 from workspace.repository import git_folder, git_settings, worktree_of
-from workspace.wording import list_names
+from workspace.wording import counted, list_names
 
 FAILURES = (OSError, StoreError, *DAMAGE)
 _NO_KEY = "as commands get no key"
@@ -91,6 +91,7 @@ def _apply(
         merge.made.append(replace(merge.made[-1], differences=staged))
         changes = differences(real.now, with_changes(merge.state, staged), real.prefixes)
     warnings = [hooks_warning(steps), *_how_to_sign(real, changes)]
+    words = _words_with_commits(real, name, changes)
     journal.append("git_apply", durable=True, folder=name, steps=[s.fields() for s in merge.made])
     try:
         real.write(changes, "corral: apply")
@@ -98,9 +99,25 @@ def _apply(
         journal.append("git_apply_end", folder=name, applied=False)
         raise
     journal.append("git_apply_end", durable=True, folder=name, applied=True)
-    outcome.done += words_for(name, changes)
+    outcome.done += words
     outcome.warnings += filter(None, warnings)
     outcome.leave(name, merge.left)
+
+
+def _words_with_commits(real: RealRepository, name: str, changes: list[Difference]) -> list[str]:
+    """Asked before the changes are made, while the new commits can be told from the others."""
+    tips = [
+        after
+        for key, before, after in changes
+        if key.startswith("refs/heads/") or parse_key(key).kind == "HEAD"
+        if after and after != before and OBJECT_NAME.fullmatch(after)
+    ]
+    count = int(real.git.text("rev-list", "--count", *tips, "--not", "--all")) if tips else 0
+    if not count:
+        return words_for(name, changes)
+    # That a commit changes the index goes without saying.
+    others = [change for change in changes if parse_key(change.key).kind != "index"]
+    return [counted(count, "commit"), *words_for(name, others)]
 
 
 def _refuse_what_could_run(real: RealRepository, changes: list[Difference]) -> None:

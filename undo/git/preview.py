@@ -15,6 +15,7 @@ MAX_SUBJECTS_SHOWN = 10
 MAX_SUBJECT_CHARS = 72
 MAX_FILES_SHOWN = 10
 _FILE_ROW = re.compile(r"(?m)^(\d+|-)\t(\d+|-)\t(.*)$")
+LOG = ("log", "--stdin", "--reverse", "--no-renames", "--numstat", "--format=%x00%s")
 
 
 def question_about(waiting: dict[str, list[GitStep]], views: Views) -> str:
@@ -49,21 +50,14 @@ def _new_commits(view: View, changes: list[Difference]) -> dict[Difference, str]
         for change in changes:
             key, before, after = change
             is_branch = key.startswith("refs/heads/") or parse_key(key).kind == "HEAD"
-            if is_branch and after and after != before and OBJECT_NAME.fullmatch(after):
-                words = [
-                    "log",
-                    "--stdin",
-                    "--reverse",
-                    "--no-renames",
-                    "--numstat",
-                    "--format=%x00%s",
-                ]
-                if log := git.text(*words, lines=[after, *known]):
-                    described[change] = _describe(log)
+            is_moved = is_branch and after and after != before and OBJECT_NAME.fullmatch(after)
+            if is_moved and (log := git.text(*LOG, lines=[str(after), *known])):
+                described[change] = describe_commits(log)
     return described
 
 
-def _describe(log: str) -> str:
+def describe_commits(log: str) -> str:
+    """`log` is the output of LOG."""
     subjects = []
     lines: dict[str, tuple[int, int]] = {}  # by path: added, removed
     for commit in log.split("\0")[1:]:

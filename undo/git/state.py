@@ -128,7 +128,7 @@ def with_changes(state: State, changes: Iterable[Difference]) -> State:
 
 
 def summary(changes: Iterable[Difference]) -> list[str]:
-    """Such as "new branch fix", "switch to fix" and "the index"."""
+    """Such as "new branch fix", "switch to fix" and "staged changes"."""
     words = []
     is_staged = False
     made = {each.key: each for each in changes if each.before != each.after}
@@ -149,7 +149,7 @@ def summary(changes: Iterable[Difference]) -> list[str]:
             words.append(f"{'an unfinished' if after else 'the end of a'} merge, rebase or bisect")
         else:
             is_staged = True
-    return [*words, "the index"] if is_staged else words
+    return [*words, "staged changes"] if is_staged else words
 
 
 def short_name(head: str | None) -> str:

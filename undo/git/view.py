@@ -74,6 +74,7 @@ class Setup(NamedTuple):
     settings: dict[str, bytes]
     excluded: list[str]  # lines for info/exclude
     hidden: list[str]  # the index's keys for the files and folders that commands cannot reach
+    attributes: list[str]  # lines for info/attributes
 
 
 # Starts git for a view. It can also read the given folders.
@@ -300,6 +301,8 @@ class View:
         folder.make_folder("worktrees", 0o500)  # the user's git could not use a new one
         lines = [real.get("info/exclude", b""), *map(os.fsencode, setup.excluded), b""]
         folder.write("info/exclude", b"\n".join(lines))
+        lines = [real.get("info/attributes", b""), *map(os.fsencode, setup.attributes), b""]
+        folder.write("info/attributes", b"\n".join(lines))
         borrowed = os.fsencode(f"{setup.history}/objects\n")
         folder.write(_ALTERNATES, borrowed + os.fsencode(f"{self.clean.path}/objects\n"))
         self.clean.write(_ALTERNATES, borrowed)

@@ -196,11 +196,16 @@ class Views:
         """Whether the view is ready. If not, commands get the real folder, read-only."""
         excluded = []
         hidden = []
+        undiffed = []
         for top, prefix in worktrees.items():
             for path in sorted(each for each in policy.hide if is_within(each, [top])):
                 name = os.path.relpath(path, top)
                 # A hidden file reads as empty or missing, and `git add -A` would commit it so.
                 excluded.append("/" + re.sub(r"[*?\[\\ \n]", r"\\\g<0>", name))
+                if path in policy.pinned:  # a rule hides it, so `git log -p` must not print it
+                    # An attribute's pattern ends at a space, however that is escaped.
+                    pattern = "/" + re.sub(r"\s", "?", re.sub(r"[*?\[\\]", r"\\\g<0>", name))
+                    undiffed += [f"{pattern} -diff", f"{pattern}/** -diff"]
                 if path in self.hidden:
                     hidden.append(f"{prefix}index:{name}")
         try:
@@ -209,7 +214,7 @@ class Views:
             settings = self._settings_of(view, worktrees, policy)
             history = view.history if self._moves_history else view.real.path
             prefixes = {prefix: top for top, prefix in worktrees.items()}
-            view.sync(Setup(history, prefixes, settings.files, excluded, hidden))
+            view.sync(Setup(history, prefixes, settings.files, excluded, hidden, undiffed))
         except (OSError, *DAMAGE) as error:
             cause = getattr(error, "strerror", "it is damaged")
             self._tell_once(f"{view.real.path} is read-only for commands: {cause}.")

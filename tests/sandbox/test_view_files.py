@@ -1,4 +1,4 @@
-"""After a clone, a command's git does not read every file again and again."""
+"""What Corral writes into a view, so that git there is quick and prints no hidden file."""
 
 import os
 
@@ -17,3 +17,12 @@ def test_a_racy_index_is_refreshed_in_the_view_alone(ws, act, level):
     status, written = result.splitlines()[:2]
     assert status == " M 7" and int(written) > 10**9
     assert (ws / ".git/index").stat().st_mtime == 10**9
+
+
+def test_git_prints_no_file_that_a_rule_hides(ws, act, level):
+    commit(
+        ws, {"my plans/q [1].md": "launch in May\n", "note.txt": "launch later\n", "a": "open\n"}
+    )
+    line = "git log -p; git grep launch; git grep launch HEAD"
+    (result,) = act(sh(line), flags=["--hide", "my plans/", "--hide", "note.txt"])
+    assert "+open" in result and "launch in" not in result and "launch later" not in result
