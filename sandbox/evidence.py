@@ -24,6 +24,7 @@ from workspace.copies import copy_holding
 from workspace.gate import Access
 from workspace.repository import is_in_git_folder
 from workspace.secrets.protected import is_secret
+from workspace.user_folders import PROGRAM_FOLDER
 from workspace.wording import printable
 
 _OF_THE_SYSTEM = ("/etc", "/usr")
@@ -215,6 +216,8 @@ class Evidence:
         """~/Desktop can be opened, but not ~/.config, nor what is Corral's own."""
         private = self._policy.private
         if private and is_within(path, [private.cache_folder.parent, private.programs.parent]):
+            return False
+        if path == str(PROGRAM_FOLDER):  # with an editable install, our own Python looks there
             return False
         folder, name = os.path.split(path)
         return not is_too_wide(path) or (folder == self._home and not name.startswith("."))
