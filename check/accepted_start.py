@@ -32,7 +32,7 @@ def unaccepted_effects(state: StateFolder, own: SavedRun, goes_on: bool, events:
     net: dict[str, Change] = {}
     changed_by: dict[str, Prompt] = {}
     for prompt in prompts:
-        for change in (*prompt.effects.changes, *prompt.effects.shared):
+        for change in prompt.effects.by_anyone():
             earlier = net.get(change.path)
             is_continued = earlier and earlier.after == change.before  # else the person edited it
             net[change.path] = (
@@ -42,6 +42,8 @@ def unaccepted_effects(state: StateFolder, own: SavedRun, goes_on: bool, events:
     names_only = Store(state.store.folder, dry=True)
     commits = _Commits(state.root, runs) if net else None
     effects.shared = []
+    effects.unclaimed = []
+    effects.parts = []
     effects.changes = []
     for path, change in net.items():
         present = following[path] if path in following else read_entry(state.root, path, names_only)

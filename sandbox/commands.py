@@ -11,6 +11,7 @@ import os
 import re
 import socket
 import sys
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
 from pathlib import Path
@@ -106,7 +107,9 @@ class Commands:
         with contextlib.ExitStack() as cleanup:
             if spare := self._take_spare() if scope.is_shared else None:
                 cleanup.callback(spare.close)
-            scratch = spare.scratch if spare else cleanup.enter_context(self._temporary.scratch())
+            # A check has its home in there, and that tells afterwards what it went without.
+            holder = cleanup if scope.is_shared else contextlib.ExitStack()
+            scratch = spare.scratch if spare else holder.enter_context(self._temporary.scratch())
             prepared = self._prepare_launch(root, command, scope, scratch, cleanup)
             if scope.is_shared and self.jobs.stop_exposed(prepared):
                 return self.start(root, command, scope)  # they may have moved files meanwhile
@@ -116,7 +119,9 @@ class Commands:
             launch = observed(prepared, watched)
             prepared = prepared._replace(launch=launch)
             process = (spare and spare.run(launch)) or Process(launch, is_shell=bool(line))
-            return Job(line, scope, prepared, process, self._reports, cleanup.pop_all())
+            job = Job(line, scope, prepared, process, self._reports, cleanup.pop_all())
+            weakref.finalize(job, holder.close).atexit = False
+            return job
 
     def run(
         self,

@@ -37,6 +37,7 @@ _OF_THE_MACHINE = (
 )  # fmt: skip
 # Any other server behind a socket, such as Docker's, may do anything in the user's name.
 _DATABASE_SOCKET = re.compile(r"\.s\.PGSQL\.\d+|(mysql|mariadb|redis|valkey|mongodb)[\w.-]*\.sock")
+_JAVAS_COUNTERS = "/tmp/hsperfdata_"  # every Java program tries it, and does as well without
 _DNS_PORT = 53
 _CLOSED_SERVER = "the user's server at {} is closed"
 
@@ -83,6 +84,8 @@ class Evidence:
             return self._of_address(attempt.target)
         path = self._as_outside(attempt.target)
         if is_within(attempt.target, _OF_THE_MACHINE) or is_within(path, _OF_THE_MACHINE):
+            return None
+        if path.startswith(_JAVAS_COUNTERS):
             return None
         copy = copy_holding(self._policy.workspace)
         if copy and is_within(path, [copy.project]):
@@ -217,7 +220,7 @@ class Evidence:
         private = self._policy.private
         if private and is_within(path, [private.cache_folder.parent, private.programs.parent]):
             return False
-        if path == str(PROGRAM_FOLDER):  # with an editable install, our own Python looks there
+        if path == str(PROGRAM_FOLDER):  # an editable install makes our own Python look there
             return False
         folder, name = os.path.split(path)
         return not is_too_wide(path) or (folder == self._home and not name.startswith("."))

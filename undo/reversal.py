@@ -116,7 +116,7 @@ def _reverse(
         git.carry_out(keeps_work=bool(lost))
     outcome = git.outcome
     if in_views and not (outcome.done or outcome.left):
-        outcome.done.append("the run's private view")
+        outcome.done.append("what was not yet applied to your repository")
     if not outcome.has_failed:  # so that the next attempt knows that there is more to do
         with contextlib.suppress(Stop):
             journal.append(

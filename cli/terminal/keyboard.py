@@ -185,10 +185,10 @@ class Keyboard:
                     return text
                 _set_mode(usual, is_muted=True)
                 time.sleep(_PASTE_GAP_SECONDS)
-                following = self._waiting_keys()
-                if not following.startswith(("[", "O")):  # else it began a key such as an arrow
+                keys = _KEY.findall(_ESCAPE + self._waiting_keys())
+                if _ESCAPE in keys:  # else it began another key, such as an arrow
                     return ""
-                text += "".join(_KEY.findall(_ESCAPE + following)[1:]).replace("\r", "\n")
+                text += "".join(key for key in keys if key[0] != _ESCAPE).replace("\r", "\n")
                 if text.endswith("\n"):
                     return text
         finally:

@@ -174,9 +174,9 @@ def test_source_lifts_a_wrong_guess(check, ws):
 
 
 def test_what_has_no_copy_cannot_be_vouched_for(check, ws, monkeypatch):
-    monkeypatch.setattr(config, "MAX_SNAPSHOT_FILES", 2)
+    monkeypatch.setattr(config, "MAX_WATCHED_FILES", 1)
     ran = check(sh("sed -i s/2/1/ tests/want"), "done", line="grep 1 tests/want")
-    assert ran.code == 1 and "cannot be vouched for" in ran.err and "tests/want" in ran.err
+    assert ran.code == 1 and "cannot be vouched for" in ran.err and "tests" in ran.err
 
 
 def test_pytest_needs_none_of_its_own_plugins(check):

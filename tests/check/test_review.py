@@ -107,7 +107,8 @@ def test_a_person_can_accept_it(run, ws, how):
     else:
         time.sleep(0.02)  # a file's time lags the clock
         git("commit -am reviewed")
-    assert run("done")["status"] == "answered"
+    end = run("done")
+    assert end["status"] == "answered", end["error"]
 
 
 @pytest.mark.slow

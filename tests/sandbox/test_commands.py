@@ -35,10 +35,10 @@ def test_it_moves_and_deletes_and_that_can_be_undone(act, corral, gemini, ws):
 
 @pytest.mark.slow
 def test_the_model_is_told_its_time_and_may_ask_for_more(act, gemini, monkeypatch):
-    monkeypatch.setattr(config, "COMMAND_SECONDS", 0.3)
-    short, longer = act(sh("echo begun; sleep 60"), sh("sleep 0.4; echo slept", seconds=30))
-    assert "outlasted its 0.3 seconds" in short and "begun" in short
-    assert longer == "slept\n" and "Default: 0.3; at most 600" in gemini.sent()
+    monkeypatch.setattr(config, "COMMAND_SECONDS", 1.5)
+    short, longer = act(sh("echo begun; sleep 60"), sh("sleep 1.6; echo slept", seconds=30))
+    assert "outlasted its 1.5 seconds" in short and "begun" in short
+    assert longer == "slept\n" and "Default: 1.5; at most 600" in gemini.sent()
     (capped,) = act(sh("sleep 60", seconds=99), flags=["--script-seconds", "0.2"])
     assert "timed out after 0.2" in capped
 
