@@ -113,7 +113,7 @@ class Data:
             numbers = tuple(map(int, version.split(".")))
             text = f"__version__ = version = {version!r}\nversion_tuple = {numbers}\n"
             (workspace / "src/_pytest/_version.py").write_text(text)
-        environment = self._environment(task.project)
+        environment = self.environment(task.project)
         source = workspace / "src" if (workspace / "src").is_dir() else workspace
         return {
             "PATH": f"{environment / 'bin'}:/usr/bin:/bin",
@@ -122,7 +122,8 @@ class Data:
             "LANG": "C.UTF-8",
         }
 
-    def _environment(self, project: str) -> Path:
+    def environment(self, project: str) -> Path:
+        """The project's virtual environment, which is installed on first use."""
         folder = self.folder / "environments" / project
         if not (folder / "ready").exists():
             subprocess.run([self.folder / "python/bin/python", "-m", "venv", folder], check=True)

@@ -189,8 +189,12 @@ def compare(
     return Comparison(run.task.project, len(commands), plain.seconds, costs, problems)
 
 
+def cloned_projects(data: Data) -> list[str]:
+    return [name for name in PACKAGES if (data.folder / name).exists()]
+
+
 def chosen_runs(data: Data, each: int, only: str) -> Iterator[RecordedRun]:
-    for project in (name for name in PACKAGES if (data.folder / name).exists()):
+    for project in cloned_projects(data):
         runs = [r for r in data.runs(project) if len(r.commands) < _TURNS and only in r.task.name]
         yield from runs[:: max(1, len(runs) // each)][:each]
 
@@ -278,10 +282,12 @@ def main() -> None:
     parser.add_argument("--edits", action="store_true", help="play Claude Code's edits instead")
     parser.add_argument("--peers", action="store_true", help="also through Codex and pi")
     options = parser.parse_args()
+    data = Data(options.data)
     if options.peers:
+        for project in cloned_projects(data):
+            data.environment(project)  # while there is still a network to install from
         enter_private_network()
     prepare()
-    data = Data(options.data)
     server = ScriptedServer(options.think)
     # On the clones' disk, so that a checkout links to their history.
     with tempfile.TemporaryDirectory(dir=data.folder) as scratch:
