@@ -170,7 +170,7 @@ def sources(count: int) -> dict[str, str]:
 
 
 def script(name: str, *args: object) -> Step:
-    return ("run_python_file", {"file_path": name, "args": list(map(str, args))})
+    return command(" ".join(["python3", name, *map(str, args)]))
 
 
 def first_command(bench: Bench, scale: int) -> None:
@@ -253,7 +253,7 @@ def workspace(bench: Bench, scale: int) -> None:
     (bench.folder / "wipe.py").write_text(
         "import glob, shutil\nfor p in glob.glob('p*'): shutil.rmtree(p)"
     )
-    bench.prompt([("run_python_file", {"file_path": "wipe.py"})], "No output produced")
+    bench.prompt([script("wipe.py")], "No output produced")
     bench.note("2,000 files: `--undo` of deleting them all", scale, bench.corral("--undo"))
 
 
@@ -393,7 +393,7 @@ def large_file(bench: Bench, scale: int) -> None:
 def output(bench: Bench, scale: int) -> None:
     bench.fresh({"flood.py": f"for _ in range({200 * scale}): print('x' * 99_999)"})
     for _ in range(ROUNDS):
-        run = bench.prompt([("run_python_file", {"file_path": "flood.py"})], "characters left out")
+        run = bench.prompt([script("flood.py")], "characters left out")
         bench.note("20 MB of script output", scale, run, 0)
 
 
