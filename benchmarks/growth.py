@@ -378,7 +378,7 @@ def large_file(bench: Bench, scale: int) -> None:
     lines = 100_000 * scale
     bench.fresh({"big.log": ("x" * 99 + "\n") * lines + "the end"})
     steps: dict[str, tuple[Step, str]] = {
-        "first page": (("get_file_content", {"file_path": "big.log"}), "truncated"),
+        "first page": (("get_file_content", {"file_path": "big.log"}), "[Lines 1"),
         "last page": (
             ("get_file_content", {"file_path": "big.log", "start_line": lines}),
             "the end",

@@ -13,13 +13,13 @@ from runs.saved.entries import permissions
 from runs.saved.store import PACK_PREFIX, PackWriter
 from workspace.files.atomic import usual_mode
 from workspace.files.copying import copy_file
+from workspace.files.stamps import COARSE_TICK_NS
 from workspace.ignore import IgnoreRules
 from worktrees.base import MAX_KEPT_BYTES, Row, entry_of_file, is_text
 
 _BINARY = getattr(os, "O_BINARY", 0)
 _READING = os.O_RDONLY | _BINARY | getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0)
 _WRITING = os.O_WRONLY | os.O_CREAT | os.O_EXCL | _BINARY
-_COARSEST_TICK_NS = 2 * 10**9  # a file that changed so lately can change again and keep its stamp
 _stamp_of = operator.attrgetter("st_mode", "st_size", "st_mtime_ns", "st_ctime_ns", "st_ino")
 
 
@@ -54,7 +54,8 @@ class _SourceCopier:
         self._top = top
         self._rules = IgnoreRules(Path(project))
         self._usual_bits = usual_mode(0o777)
-        self._settled_before = time.time_ns() - _COARSEST_TICK_NS
+        # A file that changed since then can change again and keep its stamp.
+        self._settled_before = time.time_ns() - COARSE_TICK_NS
 
     def copy(self, path: str, pack: PackWriter) -> Row:
         source = f"{self._project}/{path}"

@@ -90,7 +90,7 @@ def test_a_file_that_a_tool_wrote_among_dependencies_is_still_followed(tmp_path)
 
 
 def test_each_new_secret_file_is_found(tmp_path, monkeypatch):
-    monkeypatch.setattr(protected, "_COARSEST_TICK_NS", 10**7)
+    monkeypatch.setattr(protected, "COARSE_TICK_NS", 10**7)
     root = tmp_path / "root"
     finder = protected.ProtectedFinder()
 

@@ -25,7 +25,7 @@ _with_link_count = operator.attrgetter(
     "st_mode", "st_size", "st_mtime_ns", "st_ctime_ns", "st_ino", "st_nlink"
 )
 TICK_NS = 20_000_000  # file times lag the clock by up to this
-_COARSE_TICK_NS = 2_000_000_000
+COARSE_TICK_NS = 2_000_000_000  # on the file systems with the slowest clocks
 _SECOND_NS = 1_000_000_000
 
 
@@ -66,13 +66,13 @@ def changed_at(stamp: Stamp) -> int:
 
 def is_racy(stamp: Stamp, taken: int) -> bool:
     """Whether the file changed so recently that a second change could leave the same stamp."""
-    tick = TICK_NS if changed_at(stamp) % _SECOND_NS else _COARSE_TICK_NS
+    tick = TICK_NS if changed_at(stamp) % _SECOND_NS else COARSE_TICK_NS
     return changed_at(stamp) > taken - tick
 
 
 def changed_between(stamp: Stamp, since: int, until: float) -> bool:
     """`since` is itself a file's time, so only a coarser clock needs any slack."""
-    slack = 0 if changed_at(stamp) % _SECOND_NS else _COARSE_TICK_NS
+    slack = 0 if changed_at(stamp) % _SECOND_NS else COARSE_TICK_NS
     return since - slack <= changed_at(stamp) <= until
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import config
+from workspace.files.stamps import COARSE_TICK_NS
 from workspace.walking import WALKING
 
 MAX_PEM_BYTES = 2**16  # read of a .pem file, to see whether it holds a private key
@@ -20,7 +21,6 @@ _COPY = re.compile(
     r"|[-._](?:bak|backup|bkp?|old|orig|save|saved|copy|prev|tmp|new|rej|sw[a-p]|~?\d[\d_t:-]*)\d*$"
     r"|[-._](?:bak|backup|old|copy)(?=\.\w+$)"
 )
-_COARSEST_TICK_NS = 2 * 10**9  # of a file system's clock
 
 
 class Protected(NamedTuple):
@@ -155,7 +155,7 @@ class FileFinder:
                     wanted.append(entry.path)
                 elif entry.is_dir(follow_symlinks=False) and entry.name not in self._skipped:
                     subfolders.append(entry.path)
-        is_at_rest = max(stamp[:2]) < now - _COARSEST_TICK_NS
+        is_at_rest = max(stamp[:2]) < now - COARSE_TICK_NS
         return _Listed(stamp if is_at_rest else None, subfolders, wanted)
 
 
