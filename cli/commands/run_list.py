@@ -119,6 +119,8 @@ def _summary(saved: SavedRun, is_narrow: bool) -> Report:
         "path": str(saved.path),
     }
     price = "-" if cost is None else dollars(cost)
-    facts = f"{saved.name}  {status:<14}  {changed:<18}  {price:>7}"
-    lead = f"{facts}\n" if is_narrow else facts
+    if is_narrow:
+        lead = f"{saved.name}  {status}  {changed}  {price}\n"
+    else:
+        lead = f"{saved.name}  {status:<14}  {changed:<18}  {price:>7}"
     return Report(f"{lead}  {text}{more}", row)

@@ -1,6 +1,7 @@
 """The last lines on the screen, which are drawn again while we wait and then erased."""
 
 import contextlib
+import os
 import sys
 import threading
 import time
@@ -81,6 +82,18 @@ class Live:
         self._write(f"{_NO_WRAP}{frame}{_WRAP}")
 
     def _write(self, frame: str) -> None:
+        if _is_in_background():  # the screen's last lines are the shell's
+            self.forget_frame()
+            return
         up = f"\x1b[{self._rows - 1}A" if self._rows > 1 else ""
         self._rows = frame.count("\n") + bool(frame)
         write_raw(f"\r{up}{frame}{_ERASE_BELOW}", sys.stderr)
+
+
+def _is_in_background() -> bool:
+    if sys.platform == "win32":
+        return False
+    try:
+        return os.tcgetpgrp(sys.stderr.fileno()) != os.getpgrp()
+    except OSError:  # this is not our controlling terminal, so job control does not apply
+        return False

@@ -3,6 +3,7 @@
 import os
 import shlex
 import signal
+import time
 
 import pytest
 from fake_server import HANG, write
@@ -101,6 +102,8 @@ def test_ctrl_z_bg_and_fg(terminal, gemini, ws):
     user.answer("Waiting for the model", "\x1a")
     user.answer("Stopped", "bg\r")
     user.expect("&")
+    time.sleep(0.5)  # some frames' time
+    assert "Waiting for the model" not in user.whole_text.rpartition("&")[2]
     slow.release()
     user.expect("Slow.")
     user.answer("Stopped", "fg\r")

@@ -23,7 +23,7 @@ def test_a_patch_is_judged_by_the_tasks_own_tests(
 ):
     data = tmp_path / "data"
     commit(data / "flask", {"vat.py": "RATE = 1\n"})
-    monkeypatch.setattr("benchmarks.recorded.Data._environment", lambda *_: Path(sys.prefix))
+    monkeypatch.setattr("benchmarks.recorded.Data.environment", lambda *_: Path(sys.prefix))
     row = {
         "instance_id": "a",
         "repo": "pallets/flask",
