@@ -21,7 +21,8 @@ from runs.saved.inside import save_inside
 from runs.saved.store import StoreError, Version
 from undo.coverage import TOO_MANY_FILES, UNWATCHED
 from undo.snapshot import Snapshot
-from workspace.files.stamps import TICK_NS, born_at, changed_at, stamp_of
+from workspace.file_times import TICK_NS
+from workspace.files.stamps import born_at, changed_at, stamp_of
 from workspace.generated import BYTECODE, Listings, holds_dependencies, is_cache, touched
 from workspace.installed_code import can_run_later
 

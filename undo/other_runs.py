@@ -15,7 +15,8 @@ from runs.saved.state_folder import StateFolder, is_going
 from runs.stop import Stop
 from undo.attribution import without
 from undo.snapshot import Snapshot
-from workspace.files.stamps import TICK_NS, changed_at, stamp_of
+from workspace.file_times import TICK_NS
+from workspace.files.stamps import changed_at, stamp_of
 
 _WRITES = ("write", "undo", "redo")  # each is recorded ahead, and done before the next line
 _STARTS = tuple(f'{{"type":"{kind}"'.encode() for kind in (*_WRITES, "script", "script_end"))

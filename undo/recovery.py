@@ -19,8 +19,9 @@ from undo.manifest import apply_rows, load_manifest
 from undo.other_runs import OtherRuns
 from undo.restore import sweep
 from undo.snapshot import Snapshot
+from workspace.file_times import TICK_NS
 from workspace.files.removal import remove_tree
-from workspace.files.stamps import TICK_NS, changed_at
+from workspace.files.stamps import changed_at
 from workspace.wording import list_names
 
 RESERVE = "reserve"  # a file in a run's staging folder, which is given up when the disk is full

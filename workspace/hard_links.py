@@ -14,9 +14,9 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import config
+from workspace.file_times import TICK_NS
 from workspace.files.atomic import temporary_name
 from workspace.files.copying import copy_file
-from workspace.files.stamps import TICK_NS
 from workspace.links import is_real_folder
 from workspace.user_folders import state_home
 

@@ -11,9 +11,9 @@ from pathlib import Path
 
 from runs.saved.entries import permissions
 from runs.saved.store import PACK_PREFIX, PackWriter
+from workspace.file_times import COARSE_TICK_NS
 from workspace.files.atomic import usual_mode
 from workspace.files.copying import copy_file
-from workspace.files.stamps import COARSE_TICK_NS
 from workspace.ignore import IgnoreRules
 from worktrees.base import MAX_KEPT_BYTES, Row, entry_of_file, is_text
 

@@ -368,7 +368,7 @@ def test_what_a_job_changes_is_undone_with_its_prompt_unless_it_came_between_two
         wait_for((ws / "a.out").exists)
         return "done"
 
-    builder = "echo begun; while :; do for f in *.in; do cp -n $f ${f%in}out; done 2> /dev/null; sleep 0.02; done"
+    builder = 'echo begun; while :; do for f in *.in; do [ -e "$f" ] && cp -n $f ${f%in}out; done; sleep 0.02; done'
     gemini.play(job(builder), "done")
     conversation.prompt("start the builder")
     put(ws, {"mine.in": ""})

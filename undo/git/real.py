@@ -19,8 +19,8 @@ from undo.git.runner import GIT_LOCK_SECONDS, Git, GitError, needed_to_read, run
 from undo.git.state import OBJECT_NAME, State, branch_of, commit_at, parse_key, prefixes_in
 from undo.git.updating import Stage, add_objects, write_changes
 from undo.git.vetting import require_objects
+from workspace.file_times import TICK_NS
 from workspace.files.atomic import open_private
-from workspace.files.stamps import TICK_NS
 
 _LOCKS_NOTE = "git-locks"  # in the state folder. It names the locks that our git may hold
 _LOCKS_TAKEN_WITHIN_NS = 5 * 10**9

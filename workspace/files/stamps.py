@@ -7,6 +7,7 @@ import sys
 from typing import NamedTuple
 
 from workspace import links
+from workspace.file_times import COARSE_TICK_NS, TICK_NS
 
 
 class Stamp(NamedTuple):
@@ -24,8 +25,6 @@ _fields_of = operator.attrgetter("st_mode", "st_size", "st_mtime_ns", "st_ctime_
 _with_link_count = operator.attrgetter(
     "st_mode", "st_size", "st_mtime_ns", "st_ctime_ns", "st_ino", "st_nlink"
 )
-TICK_NS = 20_000_000  # file times lag the clock by up to this
-COARSE_TICK_NS = 2_000_000_000  # on the file systems with the slowest clocks
 _SECOND_NS = 1_000_000_000
 
 

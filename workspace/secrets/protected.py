@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import config
-from workspace.files.stamps import COARSE_TICK_NS
+from workspace.file_times import COARSE_TICK_NS
 from workspace.walking import WALKING
 
 MAX_PEM_BYTES = 2**16  # read of a .pem file, to see whether it holds a private key
