@@ -139,8 +139,9 @@ class Evidence:
         shown = policy.hide[path]
         is_of_project = is_within(path, [policy.workspace])
         name = os.path.relpath(path, policy.workspace) if is_of_project else path
+        what = "the hidden folder {}" if os.path.isdir(path) else "the secret file {}"
         if kind == "write":
-            problem = "the secret file {} cannot be changed, moved or removed"
+            problem = f"{what} cannot be changed, moved or removed"
             return denial_of(Access("write", path), problem, name, is_offered=False)
         if not os.path.getsize(path) or (shown and filecmp.cmp(path, shown, shallow=False)):
             return None
@@ -148,7 +149,7 @@ class Evidence:
             return self._of_login(path)
         # A search of the whole project opens every file, which is no reason for a question.
         is_needed = self._is_plainly_needed(path)
-        problem = "the secret file {} read as " + ("git's copy" if shown else "empty")
+        problem = f"{what} read as " + ("git's copy" if shown else "empty")
         return denial_of(Access("read", path), problem, name, is_needed and is_of_project)
 
     def _of_login(self, path: str) -> Denial | None:

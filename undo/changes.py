@@ -97,8 +97,8 @@ class Changes:
             paths = effects.unsure - effects.by_products()
             if not only and (names := [path for path in changed_files(steps) if path in paths]):
                 self.events.notice(
-                    "Changed while a command ran, so any edit of yours from that time goes too, "
-                    f"and --redo --only FILE brings it back: {list_names(names)}"
+                    "Changed while a command or a tool ran, so any edit of yours from that time "
+                    f"goes too, and --redo --only FILE brings it back: {list_names(names)}"
                 )
 
         reversal = undo(self.state, journal, prompts, announce, only)

@@ -181,3 +181,9 @@ def test_a_switch_that_a_hidden_file_blocks_names_the_cause(act, ws, bubblewrap)
     git(ws, "switch -q -")
     (refused,) = act(sh("git switch other"), flags=["--hide", "plan.txt"])
     assert "plan.txt is hidden, so git cannot change it" in refused
+
+
+def test_a_hidden_folder_is_called_one(act, ws, bubblewrap):
+    put(ws, {"customers/a.csv": "names"})
+    (result,) = act(sh("cat customers/a.csv"), flags=["--hide", "customers/"])
+    assert "the hidden folder customers read as empty" in result
