@@ -107,7 +107,8 @@ class Commands:
         with contextlib.ExitStack() as cleanup:
             if spare := self._take_spare() if scope.is_shared else None:
                 cleanup.callback(spare.close)
-            # A check has its home in there, and that tells afterwards what it went without.
+            # A check's or a hook's home is in its scratch folder. That is kept as long as the Job,
+            # because it is read afterwards to learn what the command was denied.
             holder = cleanup if scope.is_shared else contextlib.ExitStack()
             scratch = spare.scratch if spare else holder.enter_context(self._temporary.scratch())
             prepared = self._prepare_launch(root, command, scope, scratch, cleanup)

@@ -70,3 +70,7 @@ def can_be_redirected(path: str, writable: Iterable[str | Path]) -> bool:
     real, links = follow_links(path)
     places = list(writable)
     return any(is_within(step, places) for step in (real, *links))
+
+
+def real_paths(paths: Iterable[str]) -> list[str]:
+    return [os.path.realpath(path) for path in paths]

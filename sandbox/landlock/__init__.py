@@ -19,6 +19,7 @@ from sandbox.interface import Prepared
 from sandbox.landlock import rulesets
 from sandbox.landlock.broker_filter import broker_filter
 from sandbox.landlock.remedy import bubblewrap_remedy
+from sandbox.places import real_paths
 from sandbox.policy import Gap, Policy
 from sandbox.processes import OBSERVER_HELPERS, EntryCode, Launch, run_process
 from sandbox.seccomp.syscalls import this_processor
@@ -113,10 +114,10 @@ class Landlock:
         processor = this_processor()
         assert processor
         places = (
-            _real(*policy.read),
-            _real(*policy.write, *rulesets.WRITABLE_DEVICES),
-            _real(*policy.read_only),
-            dict(zip(_real(*policy.hide), policy.hide.values(), strict=True)),
+            real_paths(policy.read),
+            real_paths([*policy.write, *rulesets.WRITABLE_DEVICES]),
+            real_paths(policy.read_only),
+            dict(zip(real_paths(policy.hide), policy.hide.values(), strict=True)),
         )
         seccomp = (broker_filter(os.uname().machine, policy.has_all_network), processor.numbers)
         entry = EntryCode(
@@ -180,7 +181,3 @@ def _new_shared_file() -> int:
     descriptor = os.memfd_create("corral-brokers")
     fcntl.fcntl(descriptor, fcntl.F_SETFL, os.O_APPEND)
     return descriptor
-
-
-def _real(*paths: str) -> list[str]:
-    return [os.path.realpath(path) for path in paths]

@@ -5,12 +5,11 @@ the last rule that matches wins, but a rule on one operation beats a wildcard fo
 rules see a path with all links resolved.
 """
 
-import os
 from collections.abc import Collection, Iterable
 from pathlib import PurePath
 from typing import NamedTuple
 
-from sandbox.places import follow_links, is_within
+from sandbox.places import follow_links, is_within, real_paths
 from sandbox.policy import Policy
 
 _SYSCTLS = """
@@ -90,13 +89,13 @@ class Profile:
         opened = [*policy.read, *policy.write]
         # Without the folders and links on the way, realpath() and getcwd() fail.
         links = [link for path in opened for link in follow_links(path)[1]]
-        on_the_way = [*links, *_folders_above([*links, *_real(opened)])]
+        on_the_way = [*links, *_folders_above([*links, *real_paths(opened)])]
         self._add("allow file-read-metadata file-test-existence", self._each("literal", on_the_way))
-        self._add(f"allow {_READING}", self._each("subpath", _real(opened)))
-        self._add("allow file-write* file-link", self._each("subpath", _real(policy.write)))
+        self._add(f"allow {_READING}", self._each("subpath", real_paths(opened)))
+        self._add("allow file-write* file-link", self._each("subpath", real_paths(policy.write)))
 
     def _allow_network(self, policy: Policy, ports: Ports) -> None:
-        places = self._each("subpath", _real(policy.write))
+        places = self._each("subpath", real_paths(policy.write))
         self._add(
             "allow network-bind network-inbound", [f"(local unix-socket {p})" for p in places]
         )
@@ -115,11 +114,11 @@ class Profile:
             self._add("deny network-outbound", _on_localhost(closed))
 
     def _deny_guarded(self, policy: Policy) -> None:
-        hidden = _real(policy.hide)
-        guarded = [*_real(policy.read_only), *hidden]
+        hidden = real_paths(policy.hide)
+        guarded = [*real_paths(policy.read_only), *hidden]
         self._add("deny file-write* file-link", self._each("subpath", guarded))
         # A guarded place could be carried off by renaming a folder above it.
-        writable = _real(policy.write)
+        writable = real_paths(policy.write)
         above = [folder for folder in _folders_above(guarded) if is_within(folder, writable)]
         self._add("deny file-write-unlink file-write-create", self._each("literal", above))
         # A file cannot be shown as empty. Loaders of .env files cope with a missing one.
@@ -144,10 +143,6 @@ def _named(kind: str, names: str) -> list[str]:
 
 def _on_localhost(ports: Iterable[int | str]) -> list[str]:
     return [f'(remote tcp "localhost:{port}")' for port in ports]
-
-
-def _real(paths: Iterable[str]) -> list[str]:
-    return [os.path.realpath(path) for path in paths]
 
 
 def _folders_above(paths: Iterable[str]) -> list[str]:

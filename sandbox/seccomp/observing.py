@@ -3,9 +3,9 @@
 import errno
 import functools
 import os
-from collections.abc import Iterable
 
 from sandbox.interface import Prepared
+from sandbox.places import real_paths
 from sandbox.processes import Launch, Observation, WatchedWrites
 from sandbox.seccomp.filters import ALLOW, NOTIFY, Argument, Rule, build_filter, fail_with
 from sandbox.seccomp.syscalls import this_processor
@@ -48,8 +48,8 @@ def observed(prepared: Prepared, watched: WatchedWrites | None = None) -> Launch
     if policy.throwaway:
         changeable.append(str(policy.workspace))
     places = {
-        "read": _real([*policy.read, *(place for place, _ in shown)]),
-        "write": _real([*policy.write, *changeable]),
+        "read": real_paths([*policy.read, *(place for place, _ in shown)]),
+        "write": real_paths([*policy.write, *changeable]),
         "read_only": [place for place in policy.read_only if place not in changeable],
         "hide": list(policy.hide),
         "mounted": [mount.place for mount in prepared.private_folders],
@@ -57,10 +57,6 @@ def observed(prepared: Prepared, watched: WatchedWrites | None = None) -> Launch
     moved = {policy.moved.place: policy.moved.source} if policy.moved else {}
     observation = Observation(_filter(bool(watched)), processor.numbers, places, private, moved)
     return prepared.launch._replace(observation=observation, watched_writes=watched)
-
-
-def _real(paths: Iterable[str]) -> list[str]:
-    return [os.path.realpath(path) for path in paths]
 
 
 @functools.cache
